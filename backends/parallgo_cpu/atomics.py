@@ -1,0 +1,45 @@
+"""What the driver needs beyond Numba's language. Every address and value is an int64."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+_WORD = ir.IntType(64)
+
+
+def _operation(count: int, emit: Callable[..., Any]) -> tuple[Any, Callable[..., Any]]:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return emit(builder, builder.inttoptr(args[0], _WORD.as_pointer()), *args[1:])
+
+    return types.int64(*[types.int64] * count), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def load(context: Any, address: Any) -> Any:
+    return _operation(1, lambda builder, word: builder.load_atomic(word, "seq_cst", 8))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def exchange(context: Any, address: Any, value: Any) -> Any:
+    return _operation(2, lambda builder, *args: builder.atomic_rmw("xchg", *args, "seq_cst"))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def fetch_add(context: Any, address: Any, value: Any) -> Any:
+    return _operation(2, lambda builder, *args: builder.atomic_rmw("add", *args, "seq_cst"))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def call(context: Any, function: Any, args: Any) -> Any:
+    """Calls the C function at an address with a tuple of integers, and drops its result."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        words = [builder.extract_value(values[1], k) for k in range(len(args))]
+        kind = ir.FunctionType(ir.VoidType(), [_WORD] * len(args))
+        builder.call(builder.inttoptr(values[0], kind.as_pointer()), words)
+        return context.get_dummy_value()
+
+    return types.void(types.int64, args), generate

@@ -1,0 +1,109 @@
+"""One generated function: its arguments, variables and loops."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from llvmlite import ir
+
+from parallgo.kernel import Kernel
+from parallgo_cpu.vectors import I32, I64, Elements, Value, Vectors, memory_type, register_type
+
+# What a launch packs ahead of its addresses and scalars.
+HEADER = ("units", "length", "streaming")
+
+
+class Routine(Vectors):
+    """A function of int64 arguments, the first of which is the address of the launch's record."""
+
+    def __init__(self, module: Any, kernel: Kernel, name: str, count: int) -> None:
+        self.function = ir.Function(module, ir.FunctionType(ir.VoidType(), [I64] * count), name)
+        self.function.attributes.add("nounwind")
+        self.record, *self.args = self.function.args
+        builder = ir.IRBuilder(self.function.append_basic_block())
+        self.element_type = ir.LiteralStructType([register_type(m) for m in kernel.members])
+        words = len(HEADER) + len(kernel.slots)
+        types = [I64] * words + [memory_type(scalar.dtype) for scalar in kernel.scalars]
+        record = builder.inttoptr(self.record, ir.LiteralStructType(types).as_pointer())
+        fields = [builder.load(builder.gep(record, [I32(0), I32(k)])) for k in range(len(types))]
+        self.header = dict(zip(HEADER, fields, strict=False))
+        super().__init__(builder, kernel, fields[len(HEADER) : words], fields[words:])
+
+    def call(self, name: str, *args: Value) -> None:
+        callee = self.builder.module.globals[name]
+        callee.attributes.add("noinline")
+        self.builder.call(callee, [self.record, *args])
+
+    def reserve(self, kind: Any, count: int = 1) -> Value:
+        """Stack memory, in the entry block so that LLVM can keep it in registers."""
+        entry = self.function.entry_basic_block
+        block = self.builder.block
+        self.builder.position_at_start(entry)
+        pointer = self.builder.alloca(kind, None if count == 1 else count)
+        self.builder.position_at_end(block)
+        return pointer
+
+    def variable(self, *initial: Value) -> "Variable":
+        return Variable(self, list(initial))
+
+    @contextmanager
+    def loop(self, condition: Callable[[], Value]) -> Iterator[None]:
+        test, body, end = (self.function.append_basic_block() for _ in range(3))
+        self.builder.branch(test)
+        self.builder.position_at_end(test)
+        self.builder.cbranch(condition(), body, end)
+        self.builder.position_at_end(body)
+        yield
+        self.builder.branch(test)
+        self.builder.position_at_end(end)
+
+    @contextmanager
+    def blocks(self, position: "Variable", stop: Value, width: int) -> Iterator[Value]:
+        """Loops over `position` in steps of `width`, as long as a whole step fits."""
+
+        def after() -> Value:
+            return self.builder.add(position.value, I64(width))
+
+        with self.loop(lambda: self.builder.icmp_signed("<=", after(), stop)):
+            yield position.value
+            position.set(after())
+
+    def nonzero(self, value: Value) -> Value:
+        return self.builder.icmp_signed("!=", value, I64(0))
+
+    def element_at(self, address: Value) -> Value:
+        return self.builder.inttoptr(address, self.element_type.as_pointer())
+
+    def read(self, pointer: Value, width: int = 1) -> Elements:
+        """The element in memory, in each of `width` lanes."""
+        return [self.splat(self.builder.load(field), width) for field in self._fields(pointer)]
+
+    def write(self, pointer: Value, element: Elements) -> None:
+        for field, member in zip(self._fields(pointer), element, strict=True):
+            self.builder.store(self.builder.extract_element(member, I32(0)), field)
+
+    def _fields(self, pointer: Value) -> list[Value]:
+        count = len(self.kernel.members)
+        return [self.builder.gep(pointer, [I32(0), I32(k)]) for k in range(count)]
+
+
+class Variable:
+    """Values that change in a loop."""
+
+    def __init__(self, routine: Routine, initial: list[Value]) -> None:
+        self._builder = routine.builder
+        self._cells = [routine.reserve(value.type) for value in initial]
+        self.set(*initial)
+
+    @property
+    def values(self) -> list[Value]:
+        return [self._builder.load(cell) for cell in self._cells]
+
+    @property
+    def value(self) -> Value:
+        (only,) = self.values
+        return only
+
+    def set(self, *values: Value) -> None:
+        for cell, value in zip(self._cells, values, strict=True):
+            self._builder.store(value, cell)

@@ -1,0 +1,69 @@
+"""The host as a device. Every call has finished when it returns."""
+
+import ctypes
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from parallgo import host_memory
+from parallgo.array import Array
+from parallgo.backend import Device, Runtime
+from parallgo.dtypes import DType
+from parallgo.host_memory import address_of
+from parallgo.kernel import Kernel
+from parallgo.pooling import Lease
+from parallgo_cpu.program import CpuProgram
+
+
+class HostMailbox:
+    def __init__(self, idle: list["HostMailbox"]) -> None:
+        self._idle = idle
+        self._memory = np.empty(2, np.uint64)
+        self.address = address_of(self._memory)
+
+    def collect(self, dtype: DType) -> Any:
+        value = self._memory.view(dtype)[0]
+        self._idle.append(self)
+        return value
+
+
+class CpuRuntime(Runtime):
+    is_host = True
+    pool = host_memory.POOL
+    dlpack_device = (1, 0)
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self._mailboxes: list[HostMailbox] = []
+
+    def compile(self, kernel: Kernel) -> CpuProgram:
+        return CpuProgram(kernel)
+
+    def allocate(self, nbytes: int) -> Lease:
+        return host_memory.allocate(nbytes)
+
+    # Nothing is transferred to the host's own cores, so there is nothing to lock pages for.
+    allocate_pinned = allocate
+
+    def mailbox(self) -> HostMailbox:
+        try:
+            return self._mailboxes.pop()
+        except IndexError:
+            return HostMailbox(self._mailboxes)
+
+    def upload(self, target: int, source: NDArray[Any]) -> None:
+        self.copy(target, address_of(source), source.nbytes)
+
+    def download(self, target: NDArray[Any], source: int) -> None:
+        self.copy(address_of(target), source, target.nbytes)
+
+    def copy(self, target: int, source: int, nbytes: int) -> None:
+        ctypes.memmove(target, source, nbytes)
+
+    def synchronize(self) -> None:
+        pass
+
+    def export(self, array: Array, like: Any = None) -> NDArray[Any]:
+        layout = array._layout
+        return host_memory.view(array, array._address, layout.shape, layout.dtype, layout.strides)

@@ -1,0 +1,137 @@
+"""The contract's orders on the CPU: across the lanes of a block, and over a stack of subtrees."""
+
+from collections.abc import Iterable
+
+from parallgo.kernel import Order
+from parallgo_cpu.routine import Routine
+from parallgo_cpu.vectors import I64, Elements, Value
+
+# One subtree for each bit of an index.
+_DEEPEST = 64
+
+
+def _width(x: Elements) -> int:
+    return int(x[0].type.count)
+
+
+def _lanes(r: Routine, x: Elements, lanes: Iterable[int], more: Elements | None = None) -> Elements:
+    picks = list(lanes)
+    return [r.shuffle(a, picks, b) for a, b in zip(x, more or x, strict=True)]
+
+
+def _blend(r: Routine, x: Elements, y: Elements, from_y: Iterable[bool]) -> Elements:
+    return _lanes(r, x, (k + _width(x) * bool(taken) for k, taken in enumerate(from_y)), y)
+
+
+def block_total(r: Routine, x: Elements) -> Elements:
+    """The balanced tree over the lanes."""
+    # Which subtree each lane holds. Shuffles within 16 bytes are the cheap ones, so pairs are
+    # taken from the same 16 bytes of neighbouring registers, and the lanes drift out of order.
+    held = list(range(_width(x)))
+    half = max(16 // max(member.itemsize for member in r.kernel.members), 2)
+    while len(held) > 1:
+        if r.kernel.order is Order.FREE:
+            held = held[: len(held) // 2]
+            left, right = held, [lane + len(held) for lane in held]
+        else:
+            lane_of = {subtree: lane for lane, subtree in enumerate(held)}
+            left = sorted(
+                (lane for lane, subtree in enumerate(held) if subtree % 2 == 0),
+                key=lambda lane: (lane // (4 * half), lane // half % 2, lane),
+            )
+            right = [lane_of[held[lane] + 1] for lane in left]
+            held = [held[lane] // 2 for lane in left]
+        x = r.combine(_lanes(r, x, left), _lanes(r, x, right))
+    return x
+
+
+def sums_within(r: Routine, x: Elements) -> Elements:
+    """The prefix-sum order over the lanes: each right half takes its left half's last value."""
+    lanes, span = range(_width(x)), 1
+    while span < len(lanes):
+        lefts = _lanes(r, x, (k & -2 * span | span - 1 for k in lanes))
+        x = _blend(r, x, r.combine(lefts, x), (bool(k & span) for k in lanes))
+        span *= 2
+    return x
+
+
+def _after(r: Routine, prefixes: Elements, present: Value, x: Elements) -> Elements:
+    """`prefixes` combined with `x`, where the first lane has a prefix only if `present`."""
+    combined = r.combine(prefixes, x)
+    bare = _blend(r, combined, x, (k == 0 for k in range(_width(x))))
+    return [r.builder.select(present, *pair) for pair in zip(combined, bare, strict=True)]
+
+
+def _prefixes(r: Routine, x: Elements, prefix: Elements, present: Value) -> tuple[Elements, ...]:
+    """What precedes each lane, as the left fold of the subtrees before it; and the total."""
+    width = _width(x)
+    if width == 1:
+        return prefix, x
+    left, right = _lanes(r, x, range(0, width, 2)), _lanes(r, x, range(1, width, 2))
+    before_pairs, total = _prefixes(r, r.combine(left, right), prefix, present)
+    before_right = _after(r, before_pairs, present, left)
+    interleaved = (k // 2 + k % 2 * width // 2 for k in range(width))
+    return _lanes(r, before_pairs, interleaved, before_right), total
+
+
+class Stack:
+    """The totals of the whole subtrees before the current position, largest first."""
+
+    def __init__(self, routine: Routine) -> None:
+        self.r = routine
+        self.totals = routine.reserve(routine.element_type, _DEEPEST)
+        self.depth = routine.variable(I64(0))
+
+    def _at(self, level: Value, width: int = 1) -> Elements:
+        return self.r.read(self.r.builder.gep(self.totals, [level]), width)
+
+    def _below(self, level: Value) -> Value:
+        return self.r.builder.sub(level, I64(1))
+
+    def push(self, total: Elements, siblings: Value) -> None:
+        """Adds a subtree. It joins one on the stack for each trailing 1 bit of `siblings`."""
+        r, builder = self.r, self.r.builder
+        if r.kernel.order is Order.FREE:
+            siblings = self.depth.value
+        joined, pending = r.variable(*total), r.variable(siblings)
+        with r.loop(lambda: r.nonzero(builder.and_(pending.value, I64(1)))):
+            self.depth.set(self._below(self.depth.value))
+            joined.set(*r.combine(self._at(self.depth.value), joined.values))
+            pending.set(builder.lshr(pending.value, I64(1)))
+        r.write(builder.gep(self.totals, [self.depth.value]), joined.values)
+        self.depth.set(builder.add(self.depth.value, I64(1)))
+
+    def added_to(self, x: Elements) -> Elements:
+        """`x` with each subtree combined in from the left, smallest first."""
+        r = self.r
+        result, level = r.variable(*x), r.variable(self.depth.value)
+        with r.loop(lambda: r.nonzero(level.value)):
+            level.set(self._below(level.value))
+            result.set(*r.combine(self._at(level.value, _width(x)), result.values))
+        return result.values
+
+    def pop_total(self) -> Elements:
+        self.depth.set(self._below(self.depth.value))
+        return self.added_to(self._at(self.depth.value))
+
+    def scan(self, x: Elements, siblings: Value) -> Elements:
+        """The prefixes that end in the block `x`, whose total is then pushed."""
+        r = self.r
+        if r.kernel.order is Order.TREE:
+            present = r.nonzero(self.depth.value)
+            before, total = _prefixes(r, x, self._left_fold(_lanes(r, x, [0])), present)
+            scanned = _after(r, before, present, x)
+        else:
+            within = sums_within(r, x)
+            scanned, total = self.added_to(within), _lanes(r, within, [_width(x) - 1])
+        self.push(total, siblings)
+        return scanned
+
+    def _left_fold(self, if_empty: Elements) -> Elements:
+        r = self.r
+        prefix, level = r.variable(*if_empty), r.variable(I64(1))
+        with r.builder.if_then(r.nonzero(self.depth.value)):
+            prefix.set(*self._at(I64(0)))
+            with r.blocks(level, self.depth.value, 1) as at:
+                prefix.set(*r.combine(prefix.values, self._at(at)))
+        return prefix.values

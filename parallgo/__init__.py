@@ -1,0 +1,34 @@
+"""STL-style parallel algorithms on CUDA, OpenCL and all CPU cores, with the same bits on each."""
+
+from parallgo.algorithms.creation import arange, empty, empty_pinned, full, zeros
+from parallgo.algorithms.reduce import reduce
+from parallgo.algorithms.scan import scan
+from parallgo.algorithms.transfer import to_device, to_host
+from parallgo.algorithms.transform import saxpy, transform
+from parallgo.array import Array
+from parallgo.backend import Device
+from parallgo.errors import BackendUnavailableError, OperatorError
+from parallgo.registry import backends, devices, pool, synchronize, use
+
+__all__ = [
+    "Array",
+    "BackendUnavailableError",
+    "Device",
+    "OperatorError",
+    "arange",
+    "backends",
+    "devices",
+    "empty",
+    "empty_pinned",
+    "full",
+    "pool",
+    "reduce",
+    "saxpy",
+    "scan",
+    "synchronize",
+    "to_device",
+    "to_host",
+    "transform",
+    "use",
+    "zeros",
+]

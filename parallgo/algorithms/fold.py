@@ -1,0 +1,135 @@
+"""What reduce and scan share: the operator, the one type that it works in, and `init`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from parallgo import dtypes, trees
+from parallgo.call import Call
+from parallgo.dtypes import BOOL, DType
+from parallgo.errors import OperatorError
+from parallgo.formula import Formula, as_params, map_formula, members, traced
+from parallgo.kernel import Order, Primitive
+from parallgo.layout import Shape, View
+from parallgo.operators import builtin, ufuncs, values
+from parallgo.operators.capture import Signature, capture
+from parallgo.operators.tracer import trace
+from parallgo.operators.values import Number, Strong, cast
+from parallgo.trees import Tree
+
+Operator: TypeAlias = str | Callable[[Any, Any], Any]
+
+# The position of `init` among the operands.
+INIT = (1,)
+
+
+@dataclass(frozen=True)
+class Fold:
+    formula: Formula
+    # What stands for no elements: `init`, else the identity, if there is one.
+    nothing: Formula | None
+    # Whether NumPy would give that for an empty input.
+    reduces_empty: bool
+
+
+def describe(op: Operator, operands: list[Any]) -> Signature:
+    """The ufunc of a built-in operator; else the function's signature, as `capture` gives it."""
+    try:
+        ufunc = builtin.BUILT_IN.get(op)
+    except TypeError:
+        ufunc = None
+    if ufunc is None:
+        builtin.check_custom(op)
+        return capture(op, operands)
+    return ufunc
+
+
+@lru_cache(maxsize=1024)
+def fold(
+    primitive: Primitive, op: Signature, dtype: DType | None, x: Tree, init: Tree, captured: Tree
+) -> Fold:
+    element = trees.mapped(lambda n: cast(n, values.dtype_of(n)), traced(x))
+    start = None if init is None else traced(init)
+    if start is not None and trees.form(start) != trees.form(element):
+        what = f"a tuple of {len(element)}" if type(element) is tuple else "one number"
+        raise ValueError(f"init must be {what}, to match the elements")
+    ufunc = op if isinstance(op, np.ufunc) else None
+    apply = partial(_built_in, ufunc) if ufunc else partial(_custom, op, traced(captured))
+    if dtype is not None:
+        types = trees.mapped(lambda _: dtypes.checked(dtype), element)
+        element = trees.mapped(cast, element, types)
+    else:
+        types = _working_types(ufunc, apply, element, start)
+    if ufunc in builtin.LOGICAL:
+        element = trees.mapped(lambda number: cast(number, BOOL), element)
+    element = trees.mapped(cast, element, types)
+
+    def combine(left: Tree, right: Tree) -> Tree:
+        return trees.mapped(cast, apply(left, right), types)
+
+    left, right = as_params(element), as_params(element, len(members(element)))
+    if start is not None:
+        start = trees.mapped(cast, start, types)
+    formula = Formula(
+        primitive,
+        load=members(element),
+        results=left if start is None else combine(start, left),
+        combine=members(combine(left, right)),
+        order=builtin.order(ufunc, trees.leaves(types)) if ufunc else Order.TREE,
+    )
+    reduces_empty = start is not None or (ufunc is not None and ufunc.identity is not None)
+    if start is None and ufunc:
+        start = trees.mapped(lambda t: cast(values.constant(builtin.identity(ufunc, t)), t), types)
+    return Fold(formula, None if start is None else map_formula(start), reduces_empty)
+
+
+def _built_in(ufunc: np.ufunc, left: Tree, right: Tree) -> Tree:
+    return trees.mapped(partial(ufuncs.apply, ufunc), left, right)
+
+
+def _custom(op: Signature, captured: Tree, left: Tree, right: Tree) -> Tree:
+    result = trace(op, captured, (left, right))
+    if trees.form(result) != trees.form(left):
+        what = f"a tuple of {len(left)}" if type(left) is tuple else "one number"
+        raise OperatorError(f"the operator must return {what}, like each of its arguments")
+    return result
+
+
+def _working_types(
+    ufunc: np.ufunc | None, apply: Callable[[Tree, Tree], Tree], element: Tree, start: Tree
+) -> Tree:
+    """The operator's result type, promoted with `init` and until the operator keeps it."""
+
+    def of_type(dtype: DType) -> Strong:
+        return values.passed_scalar(dtype, lambda _: None)
+
+    def promoted(*numbers: Number) -> Strong:
+        return of_type(values.common_type(*numbers))
+
+    if ufunc:
+        element = trees.mapped(lambda n: of_type(builtin.widened(ufunc, n.dtype)), element)
+    state = trees.mapped(lambda n: of_type(values.dtype_of(n)), apply(element, element))
+    if start is not None:
+        state = trees.mapped(promoted, state, start)
+    while True:
+        types = trees.mapped(values.dtype_of, state)
+        state = trees.mapped(promoted, state, apply(state, state))
+        if trees.mapped(values.dtype_of, state) == types:
+            return types
+
+
+def whole_input(call: Call, x: Tree, init: Tree, axis: Any) -> tuple[Shape, list[View], list[View]]:
+    """The input's shape, its views, and those of an `init` that is an array of no dimensions."""
+    shape = call.shape(x)
+    if axis is not None:
+        normalize_axis_tuple(axis, len(shape))
+        if len(shape) != 1 or axis == ():
+            raise NotImplementedError("axis= is not supported yet for more than one dimension")
+    if call.shape(init):
+        raise ValueError(f"init must be a number, not an array of shape {call.shape(init)}")
+    reads = [view.broadcast(shape) for view in call.views(x)]
+    return shape, reads, [view.broadcast((2,)) for view in call.views(init)]

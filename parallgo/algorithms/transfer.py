@@ -1,0 +1,53 @@
+"""`to_device` and `to_host`."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from parallgo import dtypes, host_memory, inputs, placement, registry, staging
+from parallgo.algorithms.transform import copy_into
+from parallgo.array import Array, new_array, usable_runtime
+from parallgo.layout import Layout, View, dense_strides
+from parallgo.registry import BackendName
+
+
+def to_device(x: Any, backend: BackendName = None) -> Array:
+    """A copy of `x` on a device. An array that is already there is used in place."""
+    value = inputs.adopted(x)
+    if type(value) is Array:
+        if placement.allows(backend, usable_runtime(value._layout)):
+            return value
+        runtime = registry.for_new_arrays(backend)
+        value = to_host(value)
+    else:
+        runtime = registry.for_new_arrays(backend)
+    if type(value) is range:
+        return copy_into(new_array(runtime, (len(value),), dtypes.INT64), value)  # type: ignore[no-any-return]
+    array = np.asarray(value)
+    dtype = dtypes.checked(array.dtype)
+    lease = staging.upload_in_c_order(runtime, array, dtype)
+    layout = Layout(runtime, dtype, array.shape, dense_strides(array.shape, dtype))
+    return Array(layout, lease.address, lease)
+
+
+def to_host(a: Any) -> NDArray[Any]:
+    """A NumPy copy of a device array, once the work on it is done. Host arrays pass through."""
+    value = inputs.adopted(a)
+    if type(value) is not Array:
+        return np.asarray(value)
+    runtime = usable_runtime(value._layout)
+    result = host_memory.empty(value.shape, value.dtype)
+    if result.size:
+        source = dense(value)
+        runtime.download(result, source._address)
+    return result
+
+
+def dense(array: Array) -> Array:
+    """The array, or a copy of it if it is not contiguous in C order."""
+    layout = array._layout
+    runs = View(0, layout.dtype, layout.shape, layout.strides).runs()
+    if runs == [(array.size, layout.dtype.itemsize)]:
+        return array
+    return copy_into(new_array(usable_runtime(layout), layout.shape, layout.dtype), array)  # type: ignore[no-any-return]

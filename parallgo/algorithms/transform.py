@@ -1,0 +1,88 @@
+"""`transform` and `saxpy`: one result for each element."""
+
+import operator
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from parallgo import dtypes, trees
+from parallgo.call import Call
+from parallgo.dispatch import run
+from parallgo.dtypes import DType
+from parallgo.formula import Formula, map_formula, traced
+from parallgo.layout import Shape, memory_order
+from parallgo.operators import library, values
+from parallgo.operators.capture import Signature, capture, direct
+from parallgo.operators.tracer import trace
+from parallgo.registry import BackendName
+from parallgo.trees import Tree
+
+
+def transform(
+    f: Callable[..., Any],
+    *inputs: Any,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    backend: BackendName = None,
+) -> Any:
+    """`f` of each element of `inputs`, which broadcast together. `dtype` casts the result."""
+    if not callable(f):
+        raise TypeError(f"f must be a function, not {type(f).__name__}")
+    if not inputs:
+        raise TypeError("transform needs at least one input")
+    operands = [out, *inputs]
+    options = (capture(f, operands), len(inputs), None if dtype is None else np.dtype(dtype))
+    return run(plan_transform, options, operands, backend)
+
+
+def _multiply_add(a: Any, x: Any, y: Any) -> Any:
+    if tuple in (type(a), type(x), type(y)):
+        raise TypeError("saxpy takes arrays and numbers, not tuples of arrays")
+    return library.call(operator.add, (library.call(operator.mul, (a, x), {}), y), {})
+
+
+_SAXPY = (direct(_multiply_add), 3, None)
+_COPY = (direct(lambda x: x), 1, None)
+
+
+def saxpy(a: Any, x: Any, y: Any, *, out: Any = None, backend: BackendName = None) -> Any:
+    """`a * x + y` in one pass, rounded twice as NumPy's is."""
+    return run(plan_transform, _SAXPY, [out, a, x, y], backend)
+
+
+def copy_into(out: Any, source: Any) -> Any:
+    return run(plan_transform, _COPY, [out, source], None)
+
+
+def plan_transform(call: Call, options: tuple[Signature, int, DType | None]) -> None:
+    function, count, dtype = options
+    inputs, captured = call.operands[:count], call.operands[count:]
+    formula = _formula(function, inputs, captured, dtype)
+    shape = call.shape(inputs)
+    if call.out_layout and _broadcasts_to(shape, call.out_layout[0]):
+        shape = call.out_layout[0]
+    reads = [view.broadcast(shape) for view in call.views(inputs)]
+    # Any order gives the same result, so follow the memory, as NumPy does.
+    guides = [view.strides for view in reads if not view.repeats_elements()]
+    if call.out_layout and call.out_layout[0] == shape:
+        guides = [call.out_layout[1]]
+    axes = memory_order(guides[0]) if guides else list(range(len(shape)))
+    writes = [view.transposed(axes) for view in call.results(shape, formula.dtypes, axes)]
+    call.launch(formula, 1, writes[0].size, [view.transposed(axes) for view in reads], writes)
+
+
+def _broadcasts_to(shape: Shape, target: Shape) -> bool:
+    pairs = zip(shape[::-1], target[::-1], strict=False)
+    return len(shape) <= len(target) and all(n in (1, wanted) for n, wanted in pairs)
+
+
+@lru_cache(maxsize=1024)
+def _formula(function: Signature, inputs: Tree, captured: Tree, dtype: DType | None) -> Formula:
+    def stored(number: values.Number) -> values.Strong:
+        own = values.dtype_of(number)
+        return values.cast(number, own if dtype is None else dtypes.checked(dtype))
+
+    return map_formula(trees.mapped(stored, trace(function, traced(captured), traced(inputs))))

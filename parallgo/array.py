@@ -1,0 +1,143 @@
+"""`pg.Array`: a view of memory on one device."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from parallgo import host_memory, registry
+from parallgo.backend import Device, Runtime
+from parallgo.dtypes import DType
+from parallgo.layout import Layout, Shape, dense_strides
+
+# Any address will do for a NumPy array that is sliced and reshaped but never read.
+_NOWHERE = 1 << 40
+
+
+class Array:
+    """An array on a device. `to_device`, the creation calls and the algorithms make them."""
+
+    __slots__ = ("__weakref__", "_address", "_layout", "_owner")
+
+    def __init__(self, layout: Layout, address: int, owner: Any) -> None:
+        self._layout = layout
+        self._address = address
+        self._owner = owner
+
+    @property
+    def shape(self) -> Shape:
+        return self._layout.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._layout.dtype
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def device(self) -> Device:
+        return self._layout.runtime.device
+
+    @property
+    def backend(self) -> str:
+        return self.device.backend
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("an array of no dimensions has no len()")
+        return self.shape[0]
+
+    def __bool__(self) -> bool:
+        return bool(np.asarray(self))
+
+    def __repr__(self) -> str:
+        return f"parallgo.Array(shape={self.shape}, dtype={self.dtype}, device={self.device.id!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from parallgo.algorithms.transfer import to_device, to_host
+
+        return to_device, (to_host(self), self.device.id)
+
+    def __getitem__(self, index: Any) -> Array:
+        """A view, by NumPy's basic slicing."""
+        items = [_basic(item) for item in (index if isinstance(index, tuple) else (index,))]
+        # The ellipsis makes NumPy give a view where it would read an element.
+        return self._like(self._phantom()[(*items, *([] if ... in items else [...]))])
+
+    def reshape(self, *shape: int | Sequence[int]) -> Array:
+        """A view in the new shape, or a copy where the strides allow none."""
+        from parallgo.algorithms.transfer import dense
+
+        wanted: Any = shape[0] if len(shape) == 1 else shape
+        try:
+            return self._like(self._phantom().reshape(wanted, copy=False))
+        except ValueError:
+            copy = dense(self)
+            return copy._like(copy._phantom().reshape(wanted, copy=False))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        from parallgo.algorithms.transfer import to_host
+
+        if self._layout.runtime.is_host:
+            return np.asarray(self._exported(), dtype, copy=copy)
+        if copy is False:
+            raise ValueError(f"an array on {self.device.id} reaches the host only as a copy")
+        return np.asarray(to_host(self), dtype)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._exported().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._layout.runtime.dlpack_device
+
+    @property
+    def __cuda_array_interface__(self) -> Any:
+        try:
+            return self._exported().__cuda_array_interface__
+        except BufferError as error:
+            raise AttributeError(str(error)) from None
+
+    def _exported(self) -> Any:
+        return usable_runtime(self._layout).export(self)
+
+    def _phantom(self) -> NDArray[Any]:
+        return host_memory.view(None, _NOWHERE, self.shape, self.dtype, self._layout.strides)
+
+    def _like(self, phantom: NDArray[Any]) -> Array:
+        layout = self._layout._replace(shape=phantom.shape, strides=phantom.strides)
+        offset = host_memory.address_of(phantom) - _NOWHERE if phantom.size else 0
+        return Array(layout, self._address + offset, self._owner)
+
+
+def _basic(item: Any) -> Any:
+    if item is None or item is ... or isinstance(item, slice):
+        return item
+    if isinstance(item, int | np.integer) and not isinstance(item, bool):
+        return operator.index(item)
+    raise IndexError(f"an Array takes integers, slices, None and ..., not {type(item).__name__}")
+
+
+def usable_runtime(layout: Layout) -> Runtime:
+    """The array's runtime, unless a fork has cut this process off from it."""
+    registry.refuse_if_forked(layout.runtime.device.backend)
+    return layout.runtime
+
+
+def new_array(runtime: Runtime, shape: Shape, dtype: DType) -> Array:
+    lease = runtime.allocate(math.prod(shape) * dtype.itemsize)
+    return Array(Layout(runtime, dtype, shape, dense_strides(shape, dtype)), lease.address, lease)

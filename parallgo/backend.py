@@ -1,0 +1,110 @@
+"""The protocol between the library and a backend.
+
+A backend is a package with `devices()`, `start(device)` and, if it knows other libraries' arrays,
+`adopt(foreign)`. A started device is a `Runtime`. It deals in addresses: integers to which a byte
+offset can be added, and whose ranges meet only where the memory does.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+
+from numpy.typing import NDArray
+
+from parallgo.dtypes import DType
+from parallgo.kernel import Kernel
+from parallgo.pooling import Lease, Pool
+
+if TYPE_CHECKING:
+    from parallgo.array import Array
+
+# Takes the address for each of a kernel's slots, then the value of each of its scalars.
+Launch: TypeAlias = Callable[..., object]
+
+
+@dataclass(frozen=True)
+class Device:
+    """A place where calls can run. Its `id`, or the object itself, is valid as `backend=`."""
+
+    id: str
+    backend: str
+    name: str
+    kind: str
+
+
+class Program(Protocol):
+    source: str
+
+    def bind(self, rows: int, length: int) -> Launch:
+        """Settles all that depends on the extent alone. Both numbers are positive."""
+
+
+class Mailbox(Protocol):
+    """Room for one element that a kernel writes and the host then reads."""
+
+    address: int
+
+    def collect(self, dtype: DType) -> Any:
+        """Waits for the device, and gives the element. The mailbox is then someone else's."""
+
+
+class Runtime(ABC):
+    """A started device. Its work runs in the order of the calls, from whichever thread."""
+
+    device: Device
+    pool: Pool
+    dlpack_device: tuple[int, int]
+    # Whether NumPy's memory is this device's own.
+    is_host = False
+    # Whether it works in another library's context on the device.
+    is_guest = False
+
+    @abstractmethod
+    def compile(self, kernel: Kernel) -> Program: ...
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Lease: ...
+
+    @abstractmethod
+    def allocate_pinned(self, nbytes: int) -> Lease:
+        """Host memory that this device transfers at full speed."""
+
+    @abstractmethod
+    def mailbox(self) -> Mailbox: ...
+
+    @abstractmethod
+    def upload(self, target: int, source: NDArray[Any]) -> None:
+        """Copies contiguous bytes in. `source` has been read when this returns."""
+
+    @abstractmethod
+    def download(self, target: NDArray[Any], source: int) -> None:
+        """Copies contiguous bytes out, and waits for them."""
+
+    @abstractmethod
+    def copy(self, target: int, source: int, nbytes: int) -> None: ...
+
+    @abstractmethod
+    def synchronize(self) -> None: ...
+
+    def export(self, array: Array, like: Any = None) -> Any:
+        """`array` as the native library's own type, safe for that library's work on it.
+
+        `like` is the input that a result takes after; with None the consumer is unknown.
+        """
+        raise BufferError(f"{self.device.backend} arrays cannot be exported; use to_host")
+
+    def hand_back(self, foreign: Any) -> None:  # noqa: B027
+        """Orders later work on an adopted array after the call that has just used it."""
+
+
+class Backend(Protocol):
+    def devices(self) -> list[Device]:
+        """At least one device, or a BackendUnavailableError."""
+
+    def start(self, device: Device) -> Runtime: ...
+
+    def adopt(self, foreign: Any) -> Array:
+        """A view of another library's device array, ordered after its pending work."""

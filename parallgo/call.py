@@ -1,0 +1,161 @@
+"""A call being planned: what an algorithm sees of its operands, and how it asks for launches."""
+
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from parallgo import assembly, dtypes, staging, trees
+from parallgo.array import Array
+from parallgo.dtypes import INT64
+from parallgo.formula import Formula, Source
+from parallgo.layout import Shape, View
+from parallgo.operators.values import Reader
+from parallgo.placement import place
+from parallgo.plan import Addresses, Hazard, Plan, Prepare, Step, Values
+from parallgo.registry import BackendName
+from parallgo.results import Results
+from parallgo.trees import Tree
+
+
+class Call:
+    """`operands` has a `Source` for each number and array given, and None where None was."""
+
+    def __init__(self, values: Values, form: Tree, backend: BackendName) -> None:
+        resident = [value._layout for value in values if type(value) is Array]
+        self.runtime = place(resident, backend)
+        self._preparations: list[Prepare] = []
+        self._hazards: dict[Hazard, None] = {}
+        self._steps: list[Step] = []
+        self._views: dict[int, View] = {}
+        self._staged: set[int] = set()
+        out, *given = trees.rebuilt(form, range(len(values)))
+        self.operands = trees.mapped(lambda at: self._take(at, values[at]), tuple(given))
+        self._results = Results(self.runtime, values, out, self._preparations, bool(resident))
+
+    def views(self, sources: Tree) -> list[View]:
+        """The arrays and ranges among `sources`."""
+        return [self._views[s.position] for s in trees.leaves(sources) if s and s.is_array]
+
+    def shape(self, sources: Tree) -> Shape:
+        """The shape that `sources` broadcast to."""
+        shapes = [view.shape for view in self.views(sources)]
+        try:
+            return np.broadcast_shapes(*shapes)
+        except ValueError:
+            names = ", ".join(map(str, shapes))
+            raise ValueError(f"the inputs' shapes {names} do not broadcast together") from None
+
+    @property
+    def out_layout(self) -> tuple[Shape, Shape] | None:
+        """The shape and strides of `out`, if it is given."""
+        return self._results.out_layout
+
+    def results(
+        self, shape: Shape, types: Tree, axes: Sequence[int] | None = None, scalar: bool = False
+    ) -> list[View]:
+        """Where to write the results: `out`, or new arrays whose memory order is `axes`."""
+        return self._results.declare(shape, types, axes, scalar)
+
+    def launch(
+        self, formula: Formula, rows: int, length: int, reads: list[View], writes: list[View]
+    ) -> None:
+        """Runs `formula` over the views, each in its own C order."""
+        if not rows * length:
+            return
+        geometry: list[int] = []
+        accesses = [tuple(assembly.access(v, geometry) for v in side) for side in (reads, writes)]
+        kernel, program = assembly.compiled(self.runtime, formula, *accesses)
+        places = [
+            (view.position, view.offset + part * dtype.itemsize)
+            for view in (*reads, *writes)
+            if not view.counted
+            for part, dtype in enumerate(dtypes.storage(view.dtype))
+        ]
+        scalars = [_reader(node.literal, geometry) for node in kernel.scalars]
+        self._steps.append(Step(program.bind(rows, length), _picker(places), scalars))
+        for read in reads:
+            for write in writes:
+                self._guard(read, write, in_step=formula.primitive != "reduce")
+
+    def plan(self) -> Plan:
+        hazards = list(self._hazards)
+        return Plan(self.runtime, self._preparations, hazards, self._steps, self._results.finish)
+
+    def _take(self, position: int, value: Any) -> Source | None:
+        if value is None:
+            return None
+        if isinstance(value, np.generic):
+            return Source(position, dtypes.checked(value.dtype))
+        if type(value) is range:
+            view = View(position, INT64, (len(value),), (1,), counted=True)
+        elif type(value) is Array:
+            view = View(position, value.dtype, value.shape, value._layout.strides)
+            if value._layout.runtime is not self.runtime and view.size:
+                self._stage_from_other_context(view)
+        elif type(value) is np.ndarray:
+            view = self._host_view(position, value)
+        else:
+            return Source(position, type(value))
+        self._views[position] = view
+        return Source(position, view.dtype, is_array=True)
+
+    def _host_view(self, position: int, array: Any) -> View:
+        runtime, dtype = self.runtime, dtypes.checked(array.dtype)
+        if runtime.is_host and array.flags.aligned and array.dtype.isnative:
+            return View(position, dtype, array.shape, array.strides)
+
+        def upload(values: Values, addresses: Addresses) -> None:
+            values[position] = lease = staging.upload(runtime, values[position], dtype)
+            addresses[position] = lease.address
+
+        self._stage(position, upload)
+        strides = staging.uploaded_strides(array.shape, array.strides, dtype)
+        return View(position, dtype, array.shape, strides)
+
+    def _stage_from_other_context(self, view: View) -> None:
+        runtime, position = self.runtime, view.position
+
+        def carry(values: Values, addresses: Addresses) -> None:
+            home = values[position]._layout.runtime
+            copy = staging.duplicate(view, runtime, home, addresses[position])
+            values[position], addresses[position] = copy
+
+        self._stage(position, carry)
+
+    def _stage(self, position: int, prepare: Prepare) -> None:
+        self._preparations.append(prepare)
+        self._staged.add(position)
+
+    def _guard(self, read: View, write: View, in_step: bool) -> None:
+        if read.counted or read.position in self._staged or not self._results.is_users(write):
+            return
+        (read_low, read_high), (write_low, write_high) = read.span(), write.span()
+        alike = in_step and read.runs() == write.runs() and _width(read) == _width(write)
+        hazard = Hazard(
+            self._views[read.position],
+            read.position,
+            write.position,
+            read_low - write_high,
+            read_high - write_low,
+            read.offset - write.offset if alike else None,
+        )
+        self._hazards[hazard] = None
+
+
+def _width(view: View) -> tuple[int, ...]:
+    return tuple(part.itemsize for part in dtypes.storage(view.dtype))
+
+
+def _reader(literal: int | Reader, geometry: list[int]) -> Reader:
+    if isinstance(literal, int):
+        number = geometry[literal]
+        return lambda _: number
+    return literal
+
+
+def _picker(places: list[tuple[int, int]]) -> Callable[[Addresses], Sequence[int]]:
+    if len(places) > 1 and not any(offset for _, offset in places):
+        return itemgetter(*(position for position, _ in places))
+    return lambda addresses: [addresses[position] + offset for position, offset in places]

@@ -1,0 +1,49 @@
+"""The element types, and how each lies in memory."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+DType: TypeAlias = np.dtype[Any]
+
+BOOL: DType = np.dtype(np.bool_)
+INT64: DType = np.dtype(np.int64)
+UINT64: DType = np.dtype(np.uint64)
+FLOAT32: DType = np.dtype(np.float32)
+FLOAT64: DType = np.dtype(np.float64)
+
+_REFUSED_KINDS = {
+    "O": "Python objects (None, integers past 64 bits and mixed types give them)",
+    "S": "strings",
+    "U": "strings",
+    "T": "strings",
+    "V": "structured and raw records",
+}
+
+
+def checked(requested: DTypeLike) -> DType:
+    """The native form of a supported type; a TypeError that names the cause for any other."""
+    dtype = np.dtype(requested)
+    if dtype.char in "gG":
+        raise TypeError(f"long doubles are not supported (got {dtype}); convert to float64")
+    if dtype.char in "eFD":
+        raise TypeError(f"{dtype} is not supported yet; convert to float32 or float64")
+    if dtype.kind not in "biufmM":
+        cause = _REFUSED_KINDS.get(dtype.kind, "such elements")
+        raise TypeError(f"{cause} are not supported (got dtype {dtype}); pass numbers")
+    return np.dtype(dtype.newbyteorder("=").str)
+
+
+def is_time(dtype: DType) -> bool:
+    return dtype.kind in "mM"
+
+
+def storage(dtype: DType) -> tuple[DType, ...]:
+    """The machine numbers that make up one element in memory."""
+    return (INT64,) if is_time(dtype) else (dtype,)
+
+
+def unsigned(dtype: DType) -> DType:
+    """The unsigned integer type of the same width."""
+    return np.dtype(f"u{dtype.itemsize}")

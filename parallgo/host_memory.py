@@ -1,0 +1,70 @@
+"""Host memory: its pool, and the way between NumPy arrays and addresses."""
+
+import ctypes
+import math
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from parallgo.dtypes import DType
+from parallgo.pooling import Lease, Pool
+
+CAPACITY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+POOL = Pool("the host", CAPACITY)
+# Below this, malloc reuses memory well enough and is quicker than the pool.
+SMALLEST_POOLED_RESULT = 1 << 17
+_ALIGNMENT = 64
+
+# The data pointer follows the object header in NumPy's C ABI; `.ctypes.data` takes 9 times as long.
+DATA_OFFSET = object.__basicsize__
+word_at = ctypes.c_size_t.from_address
+
+
+def address_of(array: NDArray[Any]) -> int:
+    return word_at(id(array) + DATA_OFFSET).value
+
+
+def _allocate(nbytes: int) -> tuple[Any, int]:
+    memory = np.empty(nbytes + _ALIGNMENT, np.uint8)
+    return memory, -(-address_of(memory) // _ALIGNMENT) * _ALIGNMENT
+
+
+def allocate(nbytes: int) -> Lease:
+    return POOL.lease(nbytes, _allocate)
+
+
+class _Exposed:
+    """The base of a NumPy view, which keeps the memory's owner alive."""
+
+    def __init__(self, owner: Any, interface: dict[str, Any]) -> None:
+        self.owner = owner
+        self.__array_interface__ = interface
+
+
+def view(
+    owner: Any,
+    address: int,
+    shape: tuple[int, ...],
+    dtype: DType,
+    strides: tuple[int, ...] | None = None,
+) -> NDArray[Any]:
+    interface = {"data": (address, False), "shape": shape, "typestr": dtype.str, "strides": strides}
+    return np.asarray(_Exposed(owner, interface | {"version": 3}))
+
+
+def maker(
+    shape: tuple[int, ...], dtype: DType, strides: tuple[int, ...] | None = None
+) -> Callable[[], NDArray[Any]]:
+    """Makes dense arrays for results. Large ones are pooled, which spares their page faults."""
+    nbytes = math.prod(shape) * dtype.itemsize
+    if nbytes < SMALLEST_POOLED_RESULT:
+        return partial(np.ndarray, shape, dtype, None, 0, strides)
+    return lambda: view(lease := allocate(nbytes), lease.address, shape, dtype, strides)
+
+
+def empty(shape: tuple[int, ...], dtype: DType) -> NDArray[Any]:
+    return maker(shape, dtype)()

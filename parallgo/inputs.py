@@ -1,0 +1,76 @@
+"""Turns arrays as users hold them into the few kinds that plans know."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from parallgo import dtypes, registry
+from parallgo.array import Array
+
+_INT64_VALUES = range(-(2**63), 2**63)
+
+
+def is_zipped(value: Any) -> bool:
+    """Whether this is a tuple of sequences, which is one input whose elements are tuples."""
+    return isinstance(value, tuple) and any(
+        is_zipped(item) or isinstance(item, list | range) or getattr(item, "ndim", 0) > 0
+        for item in value
+    )
+
+
+def adopted(value: Any) -> Any:
+    """None, a number, a range, a NumPy array or a `pg.Array`."""
+    if value is None or type(value) in (np.ndarray, Array):
+        return value
+    if isinstance(value, np.generic):
+        dtypes.checked(value.dtype)
+        return value
+    if isinstance(value, int | float):
+        return next(kind(value) for kind in (bool, int, float) if isinstance(value, kind))
+    if isinstance(value, range):
+        if value and (value[0] not in _INT64_VALUES or value[-1] not in _INT64_VALUES):
+            raise OverflowError(f"{value} does not fit in int64")
+        return value
+    if backend := registry.owner_of(value):
+        return backend.adopt(value)
+    return host_array(value)
+
+
+def adopted_output(value: Any) -> Any:
+    """Like `adopted`, for what must be written in place."""
+    if value is None or type(value) in (np.ndarray, Array):
+        return value
+    if isinstance(value, np.ndarray) or hasattr(value, "__dlpack__") or registry.owner_of(value):
+        return adopted(value)
+    raise TypeError(f"out must be an array, not {type(value).__name__}")
+
+
+def host_array(value: Any) -> NDArray[Any]:
+    _refuse_hidden_state(value)
+    if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        return np.from_dlpack(value)
+    return np.asarray(value)
+
+
+def _refuse_hidden_state(value: Any) -> None:
+    """Refuses what `np.asarray` would compute, or change, without a word."""
+    rows = value if isinstance(value, list | tuple) else ()
+    for kind in {type(value), *map(type, rows)}:
+        if issubclass(kind, np.ma.MaskedArray):
+            raise TypeError("masked arrays are not supported; use .filled(value) or .compressed()")
+    if hasattr(value, "__dask_graph__") and value.__dask_graph__() is not None:
+        raise TypeError("a Dask array is not computed silently; call .compute() or use map_blocks")
+    if _has_missing_values(value):
+        raise ValueError(
+            "the nullable column has missing values; drop or fill them first, "
+            "for example with .dropna() or .fillna(value)"
+        )
+
+
+def _has_missing_values(value: Any) -> bool:
+    if hasattr(value, "isna"):  # pandas, where NaN in a plain float column is a value
+        columns = [c for _, c in value.items()] if hasattr(value, "columns") else [value]
+        return any(not isinstance(c.dtype, np.dtype) and c.isna().any() for c in columns)
+    nulls = getattr(value, "null_count", 0)  # Arrow's is a number, and Polars' a method
+    return bool(np.any(np.asarray(nulls() if callable(nulls) else nulls)))

@@ -1,0 +1,94 @@
+"""What a backend is asked to compile: a primitive with a load, a combine and a store."""
+
+from dataclasses import dataclass
+from enum import Enum, IntEnum
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from parallgo.dtypes import DType
+from parallgo.operators.graph import Node, schedule
+
+Primitive: TypeAlias = Literal["map", "reduce", "scan"]
+
+
+class Order(Enum):
+    """How the combines may be grouped. docs/numbers.md defines the orders."""
+
+    FREE = "exact and commutative, so any grouping gives the same bits"
+    PREFIX_SUM = "the balanced tree; a scan adds the subtrees on its left, smallest first"
+    TREE = "the balanced tree; a scan folds the subtrees on its left, largest first"
+
+
+class Step(IntEnum):
+    """How an array's position follows the index. The first two can be loaded as vectors."""
+
+    FORWARD = 1
+    BACKWARD = -1
+    COMPUTED = 0
+
+
+@dataclass(frozen=True)
+class Slot:
+    """An array argument. A launch passes the address of its element for index 0."""
+
+    dtype: DType
+    step: Step
+    written: bool = False
+
+
+@dataclass(frozen=True)
+class Write:
+    slot: int
+    value: Node
+    offset: Node | None = None  # In elements; only for a slot whose step is COMPUTED.
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """Works on `rows` rows of `length` elements; `index` counts on through the rows.
+
+    `load` gives the members of the element at an index. `combine` takes the left element's members
+    as its first params and the right one's as the rest. `writes` take one element's members: each
+    loaded element in a map, each prefix in a scan, and in a reduce each row's total, with the row's
+    number as the index.
+    """
+
+    primitive: Primitive
+    slots: tuple[Slot, ...]
+    load: tuple[Node, ...]
+    combine: tuple[Node, ...]
+    writes: tuple[Write, ...]
+    order: Order
+
+    @cached_property
+    def members(self) -> tuple[DType, ...]:
+        return tuple(node.dtype for node in self.load)
+
+    @cached_property
+    def store(self) -> tuple[Node, ...]:
+        """Everything that the writes need."""
+        return tuple(n for w in self.writes for n in (w.value, w.offset) if n is not None)
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        return schedule((*self.load, *self.combine, *self.store))
+
+    @cached_property
+    def scalars(self) -> list[Node]:
+        """The numbers that a launch passes after the addresses."""
+        return [node for node in self.nodes if node.op == "scalar"]
+
+    @cached_property
+    def scalar_format(self) -> str:
+        """The scalars in the notation of `struct`."""
+        return "".join(node.dtype.char for node in self.scalars)
+
+    @cached_property
+    def element_size(self) -> int:
+        """The bytes of a C struct of the members."""
+        return np.dtype([("", member) for member in self.members], align=True).itemsize
+
+    def bytes_per_index(self, written: bool) -> int:
+        return sum(slot.dtype.itemsize for slot in self.slots if slot.written == written)

@@ -1,0 +1,93 @@
+"""Shapes and strides: where an array's elements lie, and in what order a kernel meets them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
+
+from parallgo.backend import Runtime
+from parallgo.dtypes import DType
+
+Shape: TypeAlias = tuple[int, ...]
+
+
+class Layout(NamedTuple):
+    """All that a plan needs to know of a device array but its address."""
+
+    runtime: Runtime
+    dtype: DType
+    shape: Shape
+    strides: Shape
+    writable: bool = True
+
+
+@dataclass(frozen=True)
+class View:
+    """The elements of the call's operand at `position`, as a launch is to see them.
+
+    Strides and offset are in bytes. A `counted` view is a range, and has them in steps.
+    """
+
+    position: int
+    dtype: DType
+    shape: Shape
+    strides: Shape
+    offset: int = 0
+    counted: bool = False
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def broadcast(self, shape: Shape) -> View:
+        own = [0 if n == 1 else s for n, s in zip(self.shape, self.strides, strict=True)]
+        return replace(self, shape=shape, strides=(*[0] * (len(shape) - len(own)), *own))
+
+    def transposed(self, axes: Sequence[int]) -> View:
+        shape = tuple(self.shape[axis] for axis in axes)
+        return replace(self, shape=shape, strides=tuple(self.strides[axis] for axis in axes))
+
+    def flipped(self) -> View:
+        """The view with every axis reversed, which reverses its C order."""
+        last = sum((n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True))
+        return replace(self, strides=tuple(-s for s in self.strides), offset=self.offset + last)
+
+    def sliced(self, axis: int, start: int, stop: int) -> View:
+        shape = (*self.shape[:axis], stop - start, *self.shape[axis + 1 :])
+        return replace(self, shape=shape, offset=self.offset + start * self.strides[axis])
+
+    def runs(self) -> list[tuple[int, int]]:
+        """The fewest (length, stride) pairs that give the view's C order, innermost first."""
+        merged: list[tuple[int, int]] = []
+        for length, stride in zip(self.shape[::-1], self.strides[::-1], strict=True):
+            if merged and stride == merged[-1][0] * merged[-1][1]:
+                merged[-1] = (merged[-1][0] * length, merged[-1][1])
+            elif length != 1:
+                merged.append((length, stride))
+        return merged or [(1, self.dtype.itemsize)]
+
+    def span(self) -> tuple[int, int]:
+        """The first byte and the one past the last, from the operand's address."""
+        reaches = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
+        low = self.offset + sum(reach for reach in reaches if reach < 0)
+        return low, low + sum(map(abs, reaches)) + self.dtype.itemsize
+
+    def repeats_elements(self) -> bool:
+        return any(n > 1 and not s for n, s in zip(self.shape, self.strides, strict=True))
+
+
+def memory_order(strides: Shape) -> list[int]:
+    """The axes from the widest stride to the narrowest."""
+    return sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
+
+
+def dense_strides(shape: Shape, dtype: DType, axes: Sequence[int] | None = None) -> Shape:
+    """The strides of a new array whose memory order is `axes`, by default C's."""
+    strides = [0] * len(shape)
+    stride = dtype.itemsize
+    for axis in reversed(range(len(shape)) if axes is None else axes):
+        strides[axis] = stride
+        stride *= max(shape[axis], 1)
+    return tuple(strides)

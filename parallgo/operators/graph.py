@@ -1,0 +1,163 @@
+"""The typed form: a graph of machine operations, each total and with one meaning everywhere.
+
+There are no jumps. A branch becomes `select`, so the same graph is emitted as scalar C for a GPU
+thread and as vectors for a CPU core. Whatever NumPy means beyond these operations (floor division,
+wide shifts, mixed signs) is spelled out with them, once, in `arithmetic`.
+
+    const      `literal`, a NumPy scalar
+    scalar     a number passed at each launch; `literal` reads it from the call's operands
+    index      the position of the element, as int64
+    param      member `literal` of the element that a combine or a store is given
+    input      an operand's element, until `assembly` replaces it with one of the next two
+    element    what the streamed array in slot `literal` holds at this position
+    gather     what the array in slot `literal` holds at the offset `args[0]`
+
+    add sub mul neg        integers wrap
+    div rem                IEEE division and C's fmod; integers truncate, and the divisor must be
+                           neither 0 nor, if signed, -1
+    mulhi                  the upper half of a uint64 product
+    and or xor             on integers and bool
+    shl shr                the count must be below the width
+    lt le eq ne            give bool
+    select                 `args[1] if args[0] else args[2]`
+    cast                   never to bool; from a float to an integer, the value must fit
+    bitcast
+    abs sqrt floor         on floats, exactly rounded
+    libm                   the C library's function named `literal`
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from parallgo.dtypes import BOOL, INT64, DType
+
+Term: TypeAlias = "Node | int | float"
+
+
+@dataclass(frozen=True, eq=False, repr=False, slots=True)
+class Node:
+    op: str
+    dtype: DType
+    args: tuple[Node, ...] = ()
+    literal: Any = None
+
+    def like(self, term: Term) -> Node:
+        """`term` as a node of this node's type."""
+        node = term if isinstance(term, Node) else const(term, self.dtype)
+        assert node.dtype == self.dtype, (node.dtype, self.dtype)
+        return node
+
+    def apply(self, op: str, *others: Term) -> Node:
+        return Node(op, self.dtype, (self, *map(self.like, others)))
+
+    def __add__(self, other: Term) -> Node:
+        return self.apply("add", other)
+
+    def __sub__(self, other: Term) -> Node:
+        return self.apply("sub", other)
+
+    def __mul__(self, other: Term) -> Node:
+        return self.apply("mul", other)
+
+    def __truediv__(self, other: Term) -> Node:
+        return self.apply("div", other)
+
+    def __and__(self, other: Term) -> Node:
+        return self.apply("and", other)
+
+    def __or__(self, other: Term) -> Node:
+        return self.apply("or", other)
+
+    def __xor__(self, other: Term) -> Node:
+        return self.apply("xor", other)
+
+    def __lshift__(self, other: Term) -> Node:
+        return self.apply("shl", other)
+
+    def __rshift__(self, other: Term) -> Node:
+        return self.apply("shr", other)
+
+    def __neg__(self) -> Node:
+        return self.apply("neg")
+
+    def __invert__(self) -> Node:
+        return self ^ Node("const", self.dtype, literal=~self.dtype.type(0))
+
+    def __lt__(self, other: Term) -> Node:
+        return Node("lt", BOOL, (self, self.like(other)))
+
+    def __le__(self, other: Term) -> Node:
+        return Node("le", BOOL, (self, self.like(other)))
+
+    def __gt__(self, other: Term) -> Node:
+        return self.like(other) < self
+
+    def __ge__(self, other: Term) -> Node:
+        return self.like(other) <= self
+
+    def eq(self, other: Term) -> Node:
+        return Node("eq", BOOL, (self, self.like(other)))
+
+    def ne(self, other: Term) -> Node:
+        return Node("ne", BOOL, (self, self.like(other)))
+
+    def cast(self, dtype: DType) -> Node:
+        return self if dtype == self.dtype else Node("cast", dtype, (self,))
+
+    def bitcast(self, dtype: DType) -> Node:
+        return self if dtype == self.dtype else Node("bitcast", dtype, (self,))
+
+
+def const(value: Any, dtype: DType) -> Node:
+    return Node("const", dtype, literal=dtype.type(value))
+
+
+TRUE = const(True, BOOL)
+FALSE = const(False, BOOL)
+INDEX = Node("index", INT64)
+
+
+def select(condition: Node, yes: Term, no: Term) -> Node:
+    typed = yes if isinstance(yes, Node) else no
+    assert isinstance(typed, Node)
+    yes, no = typed.like(yes), typed.like(no)
+    if condition.op == "const":
+        return yes if condition.literal else no
+    return yes if yes is no else Node("select", typed.dtype, (condition, yes, no))
+
+
+def libm(name: str, *args: Node) -> Node:
+    return Node("libm", args[0].dtype, args, name)
+
+
+def bits_of(node: Node) -> int:
+    """A constant's bit pattern, which is how it is written exactly in any language."""
+    return int(np.array(node.literal).view(f"u{node.dtype.itemsize}"))
+
+
+def schedule(results: Iterable[Node]) -> list[Node]:
+    """Every node that `results` need, each after its arguments."""
+    order: dict[Node, None] = {}
+    pending = list(results)[::-1]
+    while pending:
+        waiting = [arg for arg in pending[-1].args if arg not in order]
+        if waiting:
+            pending += waiting[::-1]
+        else:
+            order[pending.pop()] = None
+    return list(order)
+
+
+def substitute(results: Iterable[Node], swap: Callable[[Node], Node]) -> tuple[Node, ...]:
+    """The same graph with `swap(node)` in place of each node."""
+    results = tuple(results)
+    new: dict[Node, Node] = {}
+    for node in schedule(results):
+        args = tuple(new[arg] for arg in node.args)
+        new[node] = swap(node if args == node.args else replace(node, args=args))
+    return tuple(new[result] for result in results)

@@ -1,0 +1,34 @@
+"""Decides which device runs a call."""
+
+from collections.abc import Sequence
+
+from parallgo import registry
+from parallgo.array import usable_runtime
+from parallgo.backend import Runtime
+from parallgo.layout import Layout
+from parallgo.registry import BackendName
+
+
+def place(resident: Sequence[Layout], backend: BackendName) -> Runtime:
+    """The runtime for a call with these device arrays, `out` among them."""
+    if not resident:
+        return registry.for_host_inputs(backend)
+    runtimes = list(dict.fromkeys(map(usable_runtime, resident)))
+    homes = sorted({runtime.device.id for runtime in runtimes})
+    if len(homes) > 1:
+        raise ValueError(
+            f"the arrays are on {' and '.join(homes)}; move them to one device with to_device"
+        )
+    if not allows(backend, runtimes[0]):
+        raise ValueError(
+            f"the arrays are on {homes[0]}, but backend is {backend!r}; move them with to_device"
+        )
+    # One device can have several contexts. Staying in another library's spares its arrays a copy.
+    return max(runtimes, key=lambda runtime: runtime.is_guest)
+
+
+def allows(backend: BackendName, runtime: Runtime) -> bool:
+    name, number = registry.parse("auto" if backend is None else backend)
+    if number is None:
+        return name in ("auto", runtime.device.backend)
+    return runtime.device.id == f"{name}:{number}"

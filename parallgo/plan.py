@@ -1,0 +1,60 @@
+"""A plan: all that is left to do, at each call, once its types and layouts have been seen."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+from parallgo import staging
+from parallgo.backend import Launch, Runtime
+from parallgo.layout import View
+from parallgo.operators.values import Reader
+
+# A call's state is two parallel lists. A step that allocates appends to both, which also keeps
+# the memory alive until the call ends.
+Values: TypeAlias = list[Any]
+Addresses: TypeAlias = list[int]
+Prepare: TypeAlias = Callable[[Values, Addresses], None]
+Finish: TypeAlias = Callable[[Values, Addresses], Any]
+
+
+class Hazard(NamedTuple):
+    """An input that the call would overwrite if `out` lay between `low` and `high` past it."""
+
+    source: View
+    position: int
+    out_position: int
+    low: int
+    high: int
+    # The one distance at which each element is read just before its own place is written.
+    harmless: int | None
+
+
+class Step(NamedTuple):
+    launch: Launch
+    addresses: Callable[[Addresses], Sequence[int]]
+    scalars: Sequence[Reader]
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    runtime: Runtime
+    preparations: Sequence[Prepare]
+    hazards: Sequence[Hazard]
+    steps: Sequence[Step]
+    finish: Finish
+
+    def run(self, values: Values, addresses: Addresses) -> Any:
+        for prepare in self.preparations:
+            prepare(values, addresses)
+        for source, position, out_position, low, high, harmless in self.hazards:
+            gap = addresses[out_position] - addresses[position]
+            if low < gap < high and gap != harmless:
+                runtime = self.runtime
+                copy, address = staging.duplicate(source, runtime, runtime, addresses[position])
+                values[position], addresses[position] = (values[position], copy), address
+        for launch, pick, scalars in self.steps:
+            if scalars:
+                launch(*pick(addresses), *[read(values) for read in scalars])
+            else:
+                launch(*pick(addresses))
+        return self.finish(values, addresses)

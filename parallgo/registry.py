@@ -1,0 +1,210 @@
+"""The table of backends: which exist here, which one a call means, and their started devices."""
+
+import importlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, TypeAlias
+
+from parallgo.backend import Backend, Device, Runtime
+from parallgo.errors import BackendUnavailableError
+from parallgo.locks import SETUP
+from parallgo.pooling import Pool
+
+BackendName: TypeAlias = str | Device | None
+
+HOST = "cpu"
+# Each backend's package, and what installs the library that it needs.
+TABLE = {
+    "cpu": ("parallgo_cpu", "`pip install numba`"),
+    "opencl": (
+        "parallgo_opencl",
+        '`pip install pyopencl`, or `pip install "pyopencl[pocl]"` for a CPU device as well',
+    ),
+    "cuda": (
+        "parallgo_cuda",
+        '`pip install "cupy-cuda13x[ctk]"`, or cupy-cuda12x for a CUDA 12 driver',
+    ),
+}
+_ALIASES = {"numba": "cpu"}
+_ACCELERATORS = ("cuda", "opencl")
+_DLPACK_DEVICE_TYPES = {2: "cuda", 13: "cuda"}
+_NATIVE_ARRAYS = {"cupy": "cuda", "pyopencl": "opencl"}
+
+_loaded: dict[str, Backend] = {}
+_lost_to_fork: set[str] = set()
+_runtimes: dict[Device, Runtime] = {}
+_chosen: ContextVar[BackendName] = ContextVar("parallgo.use", default=None)
+
+# Read at every call, where os.environ.get would take as long as a small kernel.
+_environment: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
+
+
+def refuse_if_forked(name: str) -> None:
+    if name in _lost_to_fork:
+        raise BackendUnavailableError(
+            f"the {name} runtime was started before this process was forked, and does not survive "
+            f'that; start workers with multiprocessing.get_context("spawn")'
+        )
+
+
+def load(name: str) -> Backend:
+    refuse_if_forked(name)
+    if name in _loaded:
+        return _loaded[name]
+    package, remedy = TABLE[name]
+    with SETUP:
+        try:
+            module: Any = importlib.import_module(package)
+        except ImportError as error:
+            raise BackendUnavailableError(
+                f"the {name} backend cannot be loaded: {str(error).strip()}. Install it: {remedy}"
+            ) from error
+        _loaded[name] = module
+    return _loaded[name]
+
+
+@cache
+def devices_of(name: str) -> list[Device]:
+    with SETUP:
+        return load(name).devices()
+
+
+def devices() -> list[Device]:
+    """Every usable device."""
+    found: list[Device] = []
+    for name in TABLE:
+        with suppress(BackendUnavailableError):
+            found += devices_of(name)
+    return found
+
+
+def backends() -> list[str]:
+    """The names of the usable backends."""
+    return list(dict.fromkeys(device.backend for device in devices()))
+
+
+def runtime(device: Device) -> Runtime:
+    with SETUP:
+        backend = load(device.backend)
+        if device not in _runtimes:
+            _runtimes[device] = backend.start(device)
+        return _runtimes[device]
+
+
+def parse(backend: BackendName) -> tuple[str, int | None]:
+    """The backend's name, or "auto", and the device's number if one is given."""
+    if isinstance(backend, Device):
+        backend = backend.id
+    if not isinstance(backend, str):
+        raise TypeError(f"backend must be a name or a Device, not {type(backend).__name__}")
+    name, colon, number = backend.lower().partition(":")
+    name = _ALIASES.get(name, name)
+    if (name in TABLE and (number.isdecimal() or not colon)) or (name == "auto" and not colon):
+        return name, int(number) if colon else None
+    raise ValueError(
+        f"unknown backend {backend!r}; use one of {', '.join([*TABLE, *_ALIASES])}, auto, "
+        f"or a device id such as opencl:0"
+    )
+
+
+def default() -> BackendName:
+    """What `backend=None` means for host inputs."""
+    return _chosen.get() or _environment.get(b"PARALLGO_BACKEND", b"").decode() or "auto"
+
+
+def for_host_inputs(backend: BackendName) -> Runtime:
+    name, number = parse(default() if backend is None else backend)
+    return runtime(_find(HOST if name == "auto" else name, number))
+
+
+def for_new_arrays(backend: BackendName) -> Runtime:
+    backend = default() if backend is None else backend
+    return _runtime_for_new_arrays(*parse(backend))
+
+
+@cache
+def _runtime_for_new_arrays(name: str, number: int | None) -> Runtime:
+    if name != "auto":
+        return runtime(_find(name, number))
+    for candidate in _ACCELERATORS:
+        with suppress(BackendUnavailableError):
+            if (device := _find(candidate, None)).kind == "gpu":
+                return runtime(device)
+    return runtime(_find(HOST, None))
+
+
+def _find(name: str, number: int | None) -> Device:
+    found = devices_of(name)
+    if number is None:
+        return min(found, key=lambda device: device.kind != "gpu")
+    if number >= len(found):
+        raise BackendUnavailableError(
+            f"there is no device {name}:{number}, only {', '.join(d.id for d in found)}; "
+            f"`parallgo info` lists them"
+        )
+    return found[number]
+
+
+@cache
+def native_backend(array_type: type) -> str | None:
+    """The backend whose library's own array type this is."""
+    roots = (kind.__module__.partition(".")[0] for kind in array_type.__mro__)
+    return next((_NATIVE_ARRAYS[root] for root in roots if root in _NATIVE_ARRAYS), None)
+
+
+def owner_of(foreign: Any) -> Backend | None:
+    """The backend in whose memory another library's array lies; None for the host's."""
+    name = native_backend(type(foreign))
+    if name is None and hasattr(foreign, "__dlpack_device__"):
+        name = _DLPACK_DEVICE_TYPES.get(foreign.__dlpack_device__()[0])
+    elif name is None and hasattr(foreign, "__cuda_array_interface__"):
+        name = "cuda"
+    return load(name) if name else None
+
+
+@contextmanager
+def use(backend: str | Device) -> Iterator[None]:
+    """Makes `backend` the default of this thread or task, for host inputs and new arrays."""
+    for_host_inputs(backend)
+    token = _chosen.set(backend)
+    try:
+        yield
+    finally:
+        _chosen.reset(token)
+
+
+def pool(backend: BackendName = None) -> Pool:
+    """The memory pool of a device."""
+    return for_new_arrays(backend).pool
+
+
+def synchronize(backend: BackendName = None) -> None:
+    """Waits for a device's work, or for that of every started device. Starts none."""
+    for started in _started(backend):
+        started.synchronize()
+
+
+def _started(backend: BackendName) -> list[Runtime]:
+    name, number = parse("auto" if backend is None else backend)
+    if name != "auto":
+        _find(name, number)
+    return [
+        started
+        for device, started in list(_runtimes.items())
+        if name in ("auto", device.backend)
+        and (number is None or device.id == f"{name}:{number}")
+        and device.backend not in _lost_to_fork
+    ]
+
+
+def _after_fork() -> None:
+    # The lost runtimes stay referenced: freeing their objects would call into the dead driver.
+    _lost_to_fork.update(_loaded.keys() - {HOST})
+    devices_of.cache_clear()
+    _runtime_for_new_arrays.cache_clear()
+
+
+os.register_at_fork(after_in_child=_after_fork)

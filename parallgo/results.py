@@ -1,0 +1,154 @@
+"""Plans where a call's results are written, and what it then returns."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from parallgo import dtypes, host_memory, staging, trees
+from parallgo.array import Array
+from parallgo.backend import Runtime
+from parallgo.dtypes import DType
+from parallgo.layout import Layout, Shape, View, dense_strides
+from parallgo.plan import Addresses, Finish, Prepare, Values
+from parallgo.trees import Tree
+
+
+class Results:
+    """`out` is the tree of the positions of the `out` argument among the call's `values`."""
+
+    finish: Finish
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        values: Values,
+        out: Tree,
+        preparations: list[Prepare],
+        stay_on_device: bool,
+    ) -> None:
+        self._runtime = runtime
+        self._values = values
+        self._out = None if type(out) is int and values[out] is None else out
+        self._preparations = preparations
+        self._stay_on_device = stay_on_device
+        self._next_position = len(values)
+        self.out_layout: tuple[Shape, Shape] | None = None
+        if self._out is not None:
+            first = self._given(trees.leaves(out)[0])
+            self.out_layout = first.shape, first.strides
+
+    def is_users(self, view: View) -> bool:
+        return view.position < len(self._values)
+
+    def declare(
+        self, shape: Shape, types: Tree, axes: Sequence[int] | None, scalar: bool
+    ) -> list[View]:
+        order = list(range(len(shape)) if axes is None else axes)
+        wanted = trees.leaves(types)
+        if self._out is None:
+            planned = [self._scalar(t) if scalar else self._new(shape, t, order) for t in wanted]
+        elif trees.form(self._out) != trees.form(types):
+            what = f"a tuple of {len(types)} arrays" if type(types) is tuple else "one array"
+            raise ValueError(f"out must be {what}, to match the result")
+        else:
+            pairs = zip(trees.leaves(self._out), wanted, strict=True)
+            planned = [self._into(position, shape, t, order) for position, t in pairs]
+        finishes = [finish for _, finish in planned]
+        if type(types) is tuple:
+            self.finish = lambda v, a: trees.rebuilt(types, [finish(v, a) for finish in finishes])
+        else:
+            self.finish = finishes[0]
+        return [view for view, _ in planned]
+
+    def _given(self, position: int) -> View:
+        out = self._values[position]
+        if type(out) is Array:
+            strides, writable = out._layout.strides, out._layout.writable
+        elif type(out) is np.ndarray:
+            strides, writable = out.strides, out.flags.writeable
+        else:
+            raise TypeError(f"out must be an array, not {type(out).__name__}")
+        view = View(position, dtypes.checked(out.dtype), out.shape, strides)
+        if not writable:
+            raise ValueError("out is read-only")
+        if view.size and view.repeats_elements():
+            raise ValueError("out is a broadcast view, whose elements share their memory")
+        return view
+
+    def _into(self, at: int, shape: Shape, dtype: DType, axes: list[int]) -> tuple[View, Finish]:
+        runtime, view, out = self._runtime, self._given(at), self._values[at]
+        if view.shape != shape:
+            raise ValueError(f"out has shape {view.shape}, but the result has shape {shape}")
+        if not _storable(dtype, view.dtype):
+            raise TypeError(f"cannot cast the {dtype} result to out's {view.dtype} as 'same_kind'")
+        if type(out) is Array:
+            if out._layout.runtime is not runtime and view.size:
+                return self._into_other_context(view, out._layout.runtime)
+        elif not (runtime.is_host and out.flags.aligned and out.dtype.isnative):
+            temporary = self._temporary(shape, view.dtype, axes)
+
+            def download(values: Values, addresses: Addresses) -> Any:
+                staging.download(runtime, values[at], addresses[temporary.position], axes)
+                return values[at]
+
+            return temporary, download
+        return view, lambda values, _: values[at]
+
+    def _into_other_context(self, view: View, home: Runtime) -> tuple[View, Finish]:
+        runtime = self._runtime
+        position = self._add(lambda a: staging.duplicate(view, runtime, home, a[view.position]))
+
+        def carry_back(values: Values, addresses: Addresses) -> Any:
+            staging.copy_span(view, home, addresses[view.position], runtime, addresses[position])
+            return values[view.position]
+
+        return replace(view, position=position), carry_back
+
+    def _scalar(self, dtype: DType) -> tuple[View, Finish]:
+        take = self._runtime.mailbox
+        position = self._add(lambda _: (mailbox := take(), mailbox.address))
+        return View(position, dtype, (), ()), lambda values, _: values[position].collect(dtype)
+
+    def _new(self, shape: Shape, dtype: DType, axes: list[int]) -> tuple[View, Finish]:
+        runtime, strides = self._runtime, dense_strides(shape, dtype, axes)
+        make_on_host = host_memory.maker(shape, dtype, strides)
+        if runtime.is_host and not self._stay_on_device:
+            address_of = host_memory.address_of
+            at = self._add(lambda _: (array := make_on_host(), address_of(array)))
+            return View(at, dtype, shape, strides), lambda values, _: values[at]
+        view = self._temporary(shape, dtype, axes)
+        at, layout = view.position, Layout(runtime, dtype, shape, strides)
+        if self._stay_on_device:
+            return view, lambda values, addresses: Array(layout, addresses[at], values[at])
+
+        def download(_: Values, addresses: Addresses) -> Any:
+            array = make_on_host()
+            staging.download(runtime, array, addresses[at], axes)
+            return array
+
+        return view, download
+
+    def _temporary(self, shape: Shape, dtype: DType, axes: list[int]) -> View:
+        allocate, nbytes = self._runtime.allocate, math.prod(shape) * dtype.itemsize
+        position = self._add(lambda _: (lease := allocate(nbytes), lease.address))
+        return View(position, dtype, shape, dense_strides(shape, dtype, axes))
+
+    def _add(self, make: Callable[[Addresses], tuple[Any, int]]) -> int:
+        """Has each call append what `make` gives to its values and addresses."""
+
+        def prepare(values: Values, addresses: Addresses) -> None:
+            value, address = make(addresses)
+            values.append(value)
+            addresses.append(address)
+
+        self._preparations.append(prepare)
+        self._next_position += 1
+        return self._next_position - 1
+
+
+def _storable(result: DType, out: DType) -> bool:
+    # A time may only go to a finer unit, since times are moved but never rounded.
+    return bool(np.can_cast(result, out, "safe" if dtypes.is_time(result) else "same_kind"))
