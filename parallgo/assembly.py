@@ -5,9 +5,10 @@ streamed and arrays that are read at a computed offset.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
-from itertools import count
-from typing import Any, NamedTuple
+from itertools import count, product
+from typing import Any, NamedTuple, TypeAlias
 
 from parallgo import dtypes, trees
 from parallgo.backend import Program, Runtime
@@ -29,6 +30,9 @@ class Access(NamedTuple):
     counted: bool
 
 
+Accesses: TypeAlias = tuple[Access, ...]
+
+
 def access(view: View, geometry: list[int]) -> Access:
     """Classifies `view`, and appends the numbers that its offsets will need to `geometry`."""
     unit = 1 if view.counted else dtypes.storage(view.dtype)[0].itemsize
@@ -46,6 +50,14 @@ def access(view: View, geometry: list[int]) -> Access:
     if rank:
         geometry.append(outermost)
     return Access(view.position, view.dtype, Step.COMPUTED, rank, view.counted)
+
+
+def table_access(view: View, geometry: list[int]) -> Access:
+    """Like `access`, for an array that a function indexes."""
+    unit = dtypes.storage(view.dtype)[0].itemsize
+    for length, stride in zip(view.shape, view.strides, strict=True):
+        geometry += (length, stride // unit)
+    return Access(view.position, view.dtype, Step.COMPUTED, len(view.shape), False)
 
 
 def _geometry(numbering: Iterator[int], dtype: DType = INT64) -> Node:
@@ -72,39 +84,47 @@ def _counted(read: Access, numbering: Iterator[int]) -> Node:
     return field("start") + field("step") * (_geometry(numbering) + _offset(read.rank, numbering))
 
 
-def assemble(formula: Formula, reads: Sequence[Access], writes: Sequence[Access]) -> Kernel:
-    """The slots are the parts of each stored array among `reads`, then those of `writes`.
+def assemble(formula: Formula, tables: Accesses, reads: Accesses, writes: Accesses) -> Kernel:
+    """The slots are the failure flag, if any, then the parts of each stored array, in order.
 
     A scalar whose `literal` is an integer is that entry of the launch's geometry.
     """
     numbering = count()
-    slots: list[Slot] = []
-    inputs: dict[tuple[int, int], Node] = {}
+    slots = [Slot(INT64, Step.COMPUTED)] if formula.can_fail else []
+    known: dict[tuple[str, Any], Node] = {}
+    table_slots: dict[tuple[int, int], int] = {}
+    for table in tables:
+        for axis, op in product(range(table.rank), ("extent", "stride")):
+            known[op, (table.position, axis)] = _geometry(numbering)
+        for part, dtype in enumerate(dtypes.storage(table.dtype)):
+            table_slots[table.position, part] = len(slots)
+            slots.append(Slot(dtype, Step.COMPUTED))
     for read in reads:
         if read.counted:
-            inputs[read.position, 0] = _counted(read, numbering)
+            known["input", (read.position, 0)] = _counted(read, numbering)
             continue
         at = (_offset(read.rank, numbering),) if read.step is Step.COMPUTED else ()
         for part, dtype in enumerate(dtypes.storage(read.dtype)):
-            inputs[read.position, part] = Node("gather" if at else "element", dtype, at, len(slots))
+            node = Node("gather" if at else "element", dtype, at, len(slots))
+            known["input", (read.position, part)] = node
             slots.append(Slot(dtype, read.step))
 
-    def resolved(nodes: Sequence[Node]) -> tuple[Node, ...]:
-        return substitute(nodes, lambda node: inputs[node.literal] if node.op == "input" else node)
+    def placed(node: Node) -> Node:
+        if node.op == "lookup":
+            return replace(node, op="gather", literal=table_slots[node.literal])
+        return known[node.op, node.literal] if node.op in ("input", "extent", "stride") else node
 
     stores = []
     for result, write in zip(trees.leaves(formula.results), writes, strict=True):
         offset = _offset(write.rank, numbering) if write.step is Step.COMPUTED else None
-        for value in resolved(values.to_storage(values.cast(result, write.dtype))):
+        for value in substitute(values.to_storage(values.cast(result, write.dtype)), placed):
             stores.append(Write(len(slots), value, offset))
             slots.append(Slot(value.dtype, write.step, written=True))
-    load, combine = resolved(formula.load), formula.combine
+    load, combine = substitute(formula.load, placed), substitute(formula.combine, placed)
     return Kernel(formula.primitive, tuple(slots), load, combine, tuple(stores), formula.order)
 
 
 @lru_cache(maxsize=4096)
-def compiled(
-    runtime: Runtime, formula: Formula, reads: tuple[Access, ...], writes: tuple[Access, ...]
-) -> tuple[Kernel, Program]:
-    kernel = assemble(formula, reads, writes)
+def compiled(runtime: Runtime, formula: Formula, *accesses: Accesses) -> tuple[Kernel, Program]:
+    kernel = assemble(formula, *accesses)
     return kernel, runtime.compile(kernel)

@@ -47,6 +47,9 @@ class Mailbox(Protocol):
 
     address: int
 
+    def cleared(self) -> int:
+        """Zeroes it, and gives its address."""
+
     def collect(self, dtype: DType) -> Any:
         """Waits for the device, and gives the element. The mailbox is then someone else's."""
 

@@ -36,7 +36,7 @@ class Call:
 
     def views(self, sources: Tree) -> list[View]:
         """The arrays and ranges among `sources`."""
-        return [self._views[s.position] for s in trees.leaves(sources) if s and s.is_array]
+        return [self._views[s.position] for s in trees.leaves(sources) if s and s.ndim is not None]
 
     def shape(self, sources: Tree) -> Shape:
         """The shape that `sources` broadcast to."""
@@ -65,23 +65,40 @@ class Call:
         if not rows * length:
             return
         geometry: list[int] = []
-        accesses = [tuple(assembly.access(v, geometry) for v in side) for side in (reads, writes)]
+        tables = [self._table(position) for position in formula.tables]
+        accesses = [tuple(assembly.table_access(view, geometry) for view in tables)]
+        accesses += [tuple(assembly.access(v, geometry) for v in side) for side in (reads, writes)]
         kernel, program = assembly.compiled(self.runtime, formula, *accesses)
-        places = [
+        places = [(self._results.failure_flag(), 0)] if formula.can_fail else []
+        places += [
             (view.position, view.offset + part * dtype.itemsize)
-            for view in (*reads, *writes)
+            for view in (*tables, *reads, *writes)
             if not view.counted
             for part, dtype in enumerate(dtypes.storage(view.dtype))
         ]
         scalars = [_reader(node.literal, geometry) for node in kernel.scalars]
         self._steps.append(Step(program.bind(rows, length), _picker(places), scalars))
-        for read in reads:
-            for write in writes:
+        for write in writes:
+            for read in reads:
                 self._guard(read, write, in_step=formula.primitive != "reduce")
+            for table in tables:
+                self._guard(table, write, in_step=False)
 
     def plan(self) -> Plan:
         hazards = list(self._hazards)
         return Plan(self.runtime, self._preparations, hazards, self._steps, self._results.finish)
+
+    def _table(self, position: int) -> View:
+        view, allocate = self._views[position], self.runtime.allocate
+
+        # A lookup that fails reads offset 0 instead, so even an empty array needs memory there.
+        def stand_in(values: Values, addresses: Addresses) -> None:
+            values[position] = lease = allocate(view.dtype.itemsize)
+            addresses[position] = lease.address
+
+        if not view.size:
+            self._stage(position, stand_in)
+        return view
 
     def _take(self, position: int, value: Any) -> Source | None:
         if value is None:
@@ -99,7 +116,7 @@ class Call:
         else:
             return Source(position, type(value))
         self._views[position] = view
-        return Source(position, view.dtype, is_array=True)
+        return Source(position, view.dtype, len(view.shape))
 
     def _host_view(self, position: int, array: Any) -> View:
         runtime, dtype = self.runtime, dtypes.checked(array.dtype)

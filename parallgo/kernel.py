@@ -8,9 +8,12 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from parallgo.dtypes import DType
-from parallgo.operators.graph import Node, schedule
+from parallgo.operators.graph import Node, walk
 
 Primitive: TypeAlias = Literal["map", "reduce", "scan"]
+
+# In a kernel with `check` nodes, this slot is the int64 that a failed check sets to 1.
+FAILURE_SLOT = 0
 
 
 class Order(Enum):
@@ -73,7 +76,7 @@ class Kernel:
 
     @cached_property
     def nodes(self) -> list[Node]:
-        return schedule((*self.load, *self.combine, *self.store))
+        return walk((*self.load, *self.combine, *self.store))
 
     @cached_property
     def scalars(self) -> list[Node]:

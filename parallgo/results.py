@@ -63,6 +63,19 @@ class Results:
             self.finish = finishes[0]
         return [view for view, _ in planned]
 
+    def failure_flag(self) -> int:
+        """The position of a word that kernels set on a bad index. The call then waits for it."""
+        take, finish = self._runtime.mailbox, self.finish
+        position = self._add(lambda _: (mailbox := take(), mailbox.cleared()))
+
+        def checked(values: Values, addresses: Addresses) -> Any:
+            if values[position].collect(dtypes.INT64):
+                raise IndexError("the function indexed a captured array out of its range")
+            return finish(values, addresses)
+
+        self.finish = checked
+        return position
+
     def _given(self, position: int) -> View:
         out = self._values[position]
         if type(out) is Array:

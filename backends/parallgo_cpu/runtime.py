@@ -22,6 +22,10 @@ class HostMailbox:
         self._memory = np.empty(2, np.uint64)
         self.address = address_of(self._memory)
 
+    def cleared(self) -> int:
+        self._memory.fill(0)
+        return self.address
+
     def collect(self, dtype: DType) -> Any:
         value = self._memory.view(dtype)[0]
         self._idle.append(self)

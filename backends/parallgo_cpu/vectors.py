@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 from llvmlite import ir
 
 from parallgo.dtypes import BOOL, INT64, DType
-from parallgo.kernel import Kernel, Step
-from parallgo.operators.graph import Node, bits_of, schedule
+from parallgo.kernel import FAILURE_SLOT, Kernel, Step
+from parallgo.operators.graph import Body, Node, bits_of, schedule
 
 Value: TypeAlias = Any
 # One vector for each member; lane k of all of them is one element.
@@ -119,12 +119,23 @@ class Vectors:
         return self.builder.call(module.globals[name], args)
 
     def evaluate(
-        self, results: Sequence[Node], width: int, index: Value, params: Elements
+        self,
+        results: Sequence[Node],
+        width: int,
+        index: Value,
+        params: Elements,
+        variables: dict[Node, Value] | None = None,
     ) -> Elements:
-        known: dict[Node, Value] = {}
+        known = dict(variables or {})
         for node in schedule(results):
             args = [known[arg] for arg in node.args]
             match node.op:
+                case "variable":
+                    pass
+                case "loop":
+                    known[node] = self._loop(node.literal, args, width)
+                case "result":
+                    known[node] = args[0][node.literal]
                 case "param":
                     known[node] = params[node.literal]
                 case "index":
@@ -139,6 +150,29 @@ class Vectors:
                     known[node] = self._operation(node, args, width)
         return [known[result] for result in results]
 
+    def _any(self, lanes: Value) -> Value:
+        mask = ir.IntType(lanes.type.count)
+        return self.builder.icmp_unsigned("!=", self.builder.bitcast(lanes, mask), mask(0))
+
+    def _loop(self, body: Body, args: list[Value], width: int) -> Elements:
+        """Runs until every lane has finished. A finished lane keeps its values."""
+        builder, count = self.builder, len(body.updates)
+        before = builder.block
+        test, turn, end = (builder.append_basic_block() for _ in range(3))
+        builder.branch(test)
+        builder.position_at_end(test)
+        current = [builder.phi(initial.type) for initial in args[:count]]
+        builder.cbranch(self._any(current[0]), turn, end)
+        builder.position_at_end(turn)
+        variables = dict(zip(body.leaves, current + args[count:], strict=True))
+        updated = self.evaluate(body.updates, width, None, [], variables)
+        for phi, initial, update in zip(current, args, updated, strict=False):
+            phi.add_incoming(initial, before)
+            phi.add_incoming(builder.select(current[0], update, phi), builder.block)
+        builder.branch(test)
+        builder.position_at_end(end)
+        return current
+
     def _operation(self, node: Node, args: list[Value], width: int) -> Value:
         builder = self.builder
         vector = ir.VectorType(register_type(node.dtype), width)
@@ -151,6 +185,11 @@ class Vectors:
                 return self._from_memory(self.splat(self.scalars[node], width), node.dtype)
             case "gather":
                 return self._from_memory(self._gather(node.literal, args[0]), node.dtype)
+            case "check":
+                with builder.if_then(self._any(args[0]), likely=False):
+                    flag = builder.inttoptr(self.addresses[FAILURE_SLOT], I64.as_pointer())
+                    builder.store_atomic(I64(1), flag, "monotonic", 8)
+                return args[1]
             case "select":
                 return builder.select(*args)
             case "bitcast":

@@ -12,7 +12,7 @@ from parallgo import dtypes, trees
 from parallgo.call import Call
 from parallgo.dtypes import BOOL, DType
 from parallgo.errors import OperatorError
-from parallgo.formula import Formula, as_params, map_formula, members, traced
+from parallgo.formula import Formula, as_captured, as_params, map_formula, members, traced
 from parallgo.kernel import Order, Primitive
 from parallgo.layout import Shape, View
 from parallgo.operators import builtin, ufuncs, values
@@ -58,7 +58,7 @@ def fold(
         what = f"a tuple of {len(element)}" if type(element) is tuple else "one number"
         raise ValueError(f"init must be {what}, to match the elements")
     ufunc = op if isinstance(op, np.ufunc) else None
-    apply = partial(_built_in, ufunc) if ufunc else partial(_custom, op, traced(captured))
+    apply = partial(_built_in, ufunc) if ufunc else partial(_custom, op, as_captured(captured))
     if dtype is not None:
         types = trees.mapped(lambda _: dtypes.checked(dtype), element)
         element = trees.mapped(cast, element, types)

@@ -12,7 +12,7 @@ from parallgo import dtypes, trees
 from parallgo.call import Call
 from parallgo.dispatch import run
 from parallgo.dtypes import DType
-from parallgo.formula import Formula, map_formula, traced
+from parallgo.formula import Formula, as_captured, map_formula, traced
 from parallgo.layout import Shape, memory_order
 from parallgo.operators import library, values
 from parallgo.operators.capture import Signature, capture, direct
@@ -85,4 +85,4 @@ def _formula(function: Signature, inputs: Tree, captured: Tree, dtype: DType | N
         own = values.dtype_of(number)
         return values.cast(number, own if dtype is None else dtypes.checked(dtype))
 
-    return map_formula(trees.mapped(stored, trace(function, traced(captured), traced(inputs))))
+    return map_formula(trees.mapped(stored, trace(function, as_captured(captured), traced(inputs))))

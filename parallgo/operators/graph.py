@@ -11,6 +11,13 @@ wide shifts, mixed signs) is spelled out with them, once, in `arithmetic`.
     input      an operand's element, until `assembly` replaces it with one of the next two
     element    what the streamed array in slot `literal` holds at this position
     gather     what the array in slot `literal` holds at the offset `args[0]`
+    lookup     a captured array's element at the offset `args[0]`; `assembly` makes it a gather
+    extent     a captured array's length along an axis; `assembly` makes it a scalar
+    stride     likewise, its stride in machine numbers
+    check      `args[1]`; where `args[0]` holds, it also marks the call as failed
+
+    loop       see `loop`, whose values are its `result` nodes
+    variable   a leaf of a loop's body
 
     add sub mul neg        integers wrap
     div rem                IEEE division and C's fmod; integers truncate, and the divisor must be
@@ -28,7 +35,7 @@ wide shifts, mixed signs) is spelled out with them, once, in `arithmetic`.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -135,6 +142,38 @@ def libm(name: str, *args: Node) -> Node:
     return Node("libm", args[0].dtype, args, name)
 
 
+@dataclass(frozen=True, eq=False)
+class Body:
+    """A loop's `updates`, in terms of `leaves` alone: its variables, then its constant inputs."""
+
+    leaves: tuple[Node, ...]
+    updates: tuple[Node, ...]
+
+
+def variable(dtype: DType) -> Node:
+    return Node("variable", dtype)
+
+
+def loop(
+    variables: Sequence[Node], initial: Sequence[Node], updates: Sequence[Node]
+) -> tuple[Node, ...]:
+    """The variables' values once the first of them, a bool, is false.
+
+    Until then all are replaced at once by `updates`. On a CPU the lanes that have finished still
+    compute the body, so a check or a loop inside it must be conditional on the first variable.
+    """
+    varying = set(variables)
+    for node in schedule(updates):
+        if not varying.isdisjoint(node.args):
+            varying.add(node)
+    used = [arg for node in schedule(updates) if node in varying for arg in node.args]
+    outer = [node for node in (*used, *updates) if node not in varying and node.op != "const"]
+    inputs = {node: variable(node.dtype) for node in outer}
+    body = Body((*variables, *inputs.values()), substitute(updates, known=inputs))
+    whole = Node("loop", BOOL, (*initial, *inputs), body)
+    return tuple(Node("result", v.dtype, (whole,), k) for k, v in enumerate(variables))
+
+
 def bits_of(node: Node) -> int:
     """A constant's bit pattern, which is how it is written exactly in any language."""
     return int(np.array(node.literal).view(f"u{node.dtype.itemsize}"))
@@ -153,11 +192,26 @@ def schedule(results: Iterable[Node]) -> list[Node]:
     return list(order)
 
 
-def substitute(results: Iterable[Node], swap: Callable[[Node], Node]) -> tuple[Node, ...]:
-    """The same graph with `swap(node)` in place of each node."""
+def walk(results: Iterable[Node]) -> list[Node]:
+    """`schedule`, and the nodes inside loops too."""
+    nodes = schedule(results)
+    return nodes + [n for node in nodes if node.op == "loop" for n in walk(node.literal.updates)]
+
+
+def substitute(
+    results: Iterable[Node],
+    swap: Callable[[Node], Node] = lambda node: node,
+    known: Mapping[Node, Node] | None = None,
+) -> tuple[Node, ...]:
+    """The same graph with `known[node]`, or else `swap(node)`, in place of each node."""
     results = tuple(results)
-    new: dict[Node, Node] = {}
+    new = dict(known or {})
     for node in schedule(results):
-        args = tuple(new[arg] for arg in node.args)
-        new[node] = swap(node if args == node.args else replace(node, args=args))
+        if node not in new:
+            args = tuple(new[arg] for arg in node.args)
+            changed = node if args == node.args else replace(node, args=args)
+            if changed.op == "loop":
+                body = Body(node.literal.leaves, substitute(node.literal.updates, swap))
+                changed = replace(changed, literal=body)
+            new[node] = swap(changed)
     return tuple(new[result] for result in results)

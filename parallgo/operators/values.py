@@ -18,7 +18,7 @@ from parallgo import dtypes
 from parallgo.dtypes import BOOL, FLOAT32, DType
 from parallgo.errors import OperatorError
 from parallgo.operators import arithmetic
-from parallgo.operators.graph import Node, const, select
+from parallgo.operators.graph import FALSE, Node, const, select
 
 Reader: TypeAlias = Callable[[Sequence[Any]], Any]
 
@@ -62,6 +62,31 @@ class Computed:
 
     kind: type
     value: Strong
+
+
+@dataclass(frozen=True)
+class Table:
+    """A captured array: the call's operand at `position`."""
+
+    position: int
+    dtype: DType
+    ndim: int
+
+    def extent(self, axis: int) -> Node:
+        return Node("extent", dtypes.INT64, literal=(self.position, axis))
+
+    def at(self, indices: Sequence[Node], reached: Node) -> Strong:
+        """The element at int64 `indices`. Where `reached` holds, one out of range is an error."""
+        offset, outside = const(0, dtypes.INT64), FALSE
+        for axis, given in enumerate(indices):
+            index = select(given < 0, given + self.extent(axis), given)
+            outside |= arithmetic.bits(index) >= arithmetic.bits(self.extent(axis))
+            offset += index * Node("stride", dtypes.INT64, literal=(self.position, axis))
+        if indices:
+            offset = Node("check", offset.dtype, (reached & outside, select(outside, 0, offset)))
+        parts = enumerate(dtypes.storage(self.dtype))
+        nodes = [Node("lookup", dtype, (offset,), (self.position, part)) for part, dtype in parts]
+        return from_storage(self.dtype, nodes)
 
 
 Weak: TypeAlias = Host | Choice | Computed
