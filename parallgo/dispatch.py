@@ -20,7 +20,7 @@ from parallgo.trees import Tree
 Planner: TypeAlias = Callable[[Call, Any], None]
 
 MOST_PLANS = 4096
-_NUMBERS = {type(None), bool, int, float, *(np.dtype(code).type for code in "?bBhHiIlLqQfd")}
+_NUMBERS = {type(None), bool, int, float, complex, *(np.dtype(c).type for c in "?bBhHiIlLqQefdFD")}
 _plans: dict[tuple[Any, ...], Plan] = {}
 
 # A forked child plans anew, and so learns which runtimes it has lost.

@@ -66,18 +66,23 @@ def fold(
         types = _working_types(ufunc, apply, element, start)
     if ufunc in builtin.LOGICAL:
         element = trees.mapped(lambda number: cast(number, BOOL), element)
-    element = trees.mapped(cast, element, types)
+    inner = trees.mapped(partial(builtin.accumulator, ufunc), types)
+
+    def entered(given: Tree) -> Tree:
+        return trees.mapped(cast, trees.mapped(cast, given, types), inner)
 
     def combine(left: Tree, right: Tree) -> Tree:
-        return trees.mapped(cast, apply(left, right), types)
+        return trees.mapped(cast, apply(left, right), inner)
 
+    element = entered(element)
     left, right = as_params(element), as_params(element, len(members(element)))
+    total = left if start is None else combine(entered(start), left)
     if start is not None:
         start = trees.mapped(cast, start, types)
     formula = Formula(
         primitive,
         load=members(element),
-        results=left if start is None else combine(start, left),
+        results=trees.mapped(cast, total, types),
         combine=members(combine(left, right)),
         order=builtin.order(ufunc, trees.leaves(types)) if ufunc else Order.TREE,
     )

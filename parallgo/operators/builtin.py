@@ -57,6 +57,11 @@ def widened(ufunc: np.ufunc, dtype: DType) -> DType:
     return dtype
 
 
+def accumulator(ufunc: np.ufunc | None, dtype: DType) -> DType:
+    """The type of the running totals: float16 sums and products are rounded once, at the end."""
+    return dtypes.FLOAT32 if ufunc in (np.add, np.multiply) and dtype == np.float16 else dtype
+
+
 def order(ufunc: np.ufunc, types: list[DType]) -> Order:
     integral = all(dtype.kind in "biu" for dtype in types)
     if ufunc in _EXACT or (integral and ufunc in (np.add, np.multiply)):
