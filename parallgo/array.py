@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from parallgo import host_memory, registry
+from parallgo import dtypes, host_memory, registry
 from parallgo.backend import Device, Runtime
 from parallgo.dtypes import DType
 from parallgo.layout import Layout, Shape, dense_strides
@@ -141,3 +141,14 @@ def usable_runtime(layout: Layout) -> Runtime:
 def new_array(runtime: Runtime, shape: Shape, dtype: DType) -> Array:
     lease = runtime.allocate(math.prod(shape) * dtype.itemsize)
     return Array(Layout(runtime, dtype, shape, dense_strides(shape, dtype)), lease.address, lease)
+
+
+def foreign_array(layout: Layout, address: int, owner: Any) -> Array:
+    """A view of another library's device array."""
+    unit = dtypes.storage(dtypes.checked(layout.dtype))[0].itemsize
+    if not layout.dtype.isnative or address % unit or any(s % unit for s in layout.strides):
+        raise ValueError(
+            f"the device array's {layout.dtype} elements are byte-swapped or not aligned to their "
+            f"size, so no kernel can read them; make a plain copy first"
+        )
+    return Array(layout._replace(dtype=dtypes.checked(layout.dtype)), address, owner)

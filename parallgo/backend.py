@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 from numpy.typing import NDArray
 
 from parallgo.dtypes import DType
-from parallgo.kernel import Kernel
+from parallgo.kernel import Extent, Kernel
 from parallgo.pooling import Lease, Pool
 
 if TYPE_CHECKING:
@@ -38,8 +38,8 @@ class Device:
 class Program(Protocol):
     source: str
 
-    def bind(self, rows: int, length: int) -> Launch:
-        """Settles all that depends on the extent alone. Both numbers are positive."""
+    def bind(self, extent: Extent) -> Launch:
+        """Settles all that depends on the extent alone. It is not empty, and for a map flat."""
 
 
 class Mailbox(Protocol):

@@ -10,6 +10,7 @@ from parallgo import assembly, dtypes, staging, trees
 from parallgo.array import Array
 from parallgo.dtypes import INT64
 from parallgo.formula import Formula, Source
+from parallgo.kernel import Extent
 from parallgo.layout import Shape, View
 from parallgo.operators.values import Reader
 from parallgo.placement import place
@@ -59,10 +60,10 @@ class Call:
         return self._results.declare(shape, types, axes, scalar)
 
     def launch(
-        self, formula: Formula, rows: int, length: int, reads: list[View], writes: list[View]
+        self, formula: Formula, extent: Extent, reads: list[View], writes: list[View]
     ) -> None:
         """Runs `formula` over the views, each in its own C order."""
-        if not rows * length:
+        if not extent.size:
             return
         geometry: list[int] = []
         tables = [self._table(position) for position in formula.tables]
@@ -77,7 +78,7 @@ class Call:
             for part, dtype in enumerate(dtypes.storage(view.dtype))
         ]
         scalars = [_reader(node.literal, geometry) for node in kernel.scalars]
-        self._steps.append(Step(program.bind(rows, length), _picker(places), scalars))
+        self._steps.append(Step(program.bind(extent), _picker(places), scalars))
         for write in writes:
             for read in reads:
                 self._guard(read, write, in_step=formula.primitive != "reduce")

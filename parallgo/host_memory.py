@@ -4,7 +4,6 @@ import ctypes
 import math
 import os
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -62,9 +61,38 @@ def maker(
     """Makes dense arrays for results. Large ones are pooled, which spares their page faults."""
     nbytes = math.prod(shape) * dtype.itemsize
     if nbytes < SMALLEST_POOLED_RESULT:
-        return partial(np.ndarray, shape, dtype, None, 0, strides)
+        return lambda: np.ndarray(shape, dtype, None, 0, strides)
     return lambda: view(lease := allocate(nbytes), lease.address, shape, dtype, strides)
 
 
 def empty(shape: tuple[int, ...], dtype: DType) -> NDArray[Any]:
     return maker(shape, dtype)()
+
+
+class HostMailbox:
+    """A mailbox in host memory that a device writes. It joins `idle` once it is collected."""
+
+    # The largest element is a complex128.
+    SIZE = 16
+
+    def __init__(
+        self, idle: list[Any], owner: Any, address: int, wait: Callable[[], None] | None = None
+    ) -> None:
+        self.address = address
+        self._idle = idle
+        self._wait = wait
+        self._bytes = view(owner, address, (self.SIZE,), np.dtype(np.uint8))
+        self._typed: dict[DType, NDArray[Any]] = {}
+
+    def cleared(self) -> int:
+        self._bytes.fill(0)
+        return self.address
+
+    def collect(self, dtype: DType) -> Any:
+        if self._wait:
+            self._wait()
+        if dtype not in self._typed:
+            self._typed[dtype] = self._bytes.view(dtype)
+        value = self._typed[dtype][0]
+        self._idle.append(self)
+        return value

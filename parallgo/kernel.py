@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum, IntEnum
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -32,6 +32,26 @@ class Step(IntEnum):
     COMPUTED = 0
 
 
+class Extent(NamedTuple):
+    """A reduce or a scan runs along `length`, on each line: each pair of a row and a column."""
+
+    rows: int
+    length: int
+    columns: int
+
+    @property
+    def lines(self) -> int:
+        return self.rows * self.columns
+
+    @property
+    def size(self) -> int:
+        return self.lines * self.length
+
+
+def flat(length: int) -> Extent:
+    return Extent(1, length, 1)
+
+
 @dataclass(frozen=True)
 class Slot:
     """An array argument. A launch passes the address of its element for index 0."""
@@ -50,12 +70,12 @@ class Write:
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """Works on `rows` rows of `length` elements; `index` counts on through the rows.
+    """Works on an `Extent`, through which `index` counts in C order.
 
     `load` gives the members of the element at an index. `combine` takes the left element's members
     as its first params and the right one's as the rest. `writes` take one element's members: each
-    loaded element in a map, each prefix in a scan, and in a reduce each row's total, with the row's
-    number as the index.
+    loaded element in a map, each prefix in a scan, and in a reduce each line's total, with the
+    line's number as the index.
     """
 
     primitive: Primitive
@@ -92,6 +112,15 @@ class Kernel:
     def element_size(self) -> int:
         """The bytes of a C struct of the members."""
         return np.dtype([("", member) for member in self.members], align=True).itemsize
+
+    @cached_property
+    def streamed_reads(self) -> list[int]:
+        """The slots that the load streams."""
+        return sorted({node.literal for node in walk(self.load) if node.op == "element"})
+
+    @cached_property
+    def streamed_writes(self) -> list[int]:
+        return [write.slot for write in self.writes if write.offset is None]
 
     def bytes_per_index(self, written: bool) -> int:
         return sum(slot.dtype.itemsize for slot in self.slots if slot.written == written)

@@ -36,6 +36,8 @@ _NATIVE_ARRAYS = {"cupy": "cuda", "pyopencl": "opencl"}
 _loaded: dict[str, Backend] = {}
 _lost_to_fork: set[str] = set()
 _runtimes: dict[Device, Runtime] = {}
+# The runtimes that work in other libraries' contexts.
+GUESTS: list[Runtime] = []
 _chosen: ContextVar[BackendName] = ContextVar("parallgo.use", default=None)
 
 # Read at every call, where os.environ.get would take as long as a small kernel.
@@ -193,10 +195,10 @@ def _started(backend: BackendName) -> list[Runtime]:
         _find(name, number)
     return [
         started
-        for device, started in list(_runtimes.items())
-        if name in ("auto", device.backend)
-        and (number is None or device.id == f"{name}:{number}")
-        and device.backend not in _lost_to_fork
+        for started in (*_runtimes.values(), *GUESTS)
+        if name in ("auto", started.device.backend)
+        and (number is None or started.device.id == f"{name}:{number}")
+        and started.device.backend not in _lost_to_fork
     ]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from parallgo import host_memory
 from parallgo.backend import Launch
 from parallgo.host_memory import address_of
-from parallgo.kernel import Kernel
+from parallgo.kernel import Extent, Kernel
 from parallgo_cpu import driver, kernels, native, team
 from parallgo_cpu.routine import HEADER
 
@@ -32,7 +32,8 @@ class CpuProgram:
         self._address_of = native.load_source(self.source)
         self._record = struct.Struct(f"{len(HEADER) + len(kernel.slots)}q{kernel.scalar_format}")
 
-    def bind(self, rows: int, length: int) -> Launch:
+    def bind(self, extent: Extent) -> Launch:
+        rows, length, _ = extent
         kernel, pack = self.kernel, self._record.pack
         whole = _Whole(self._address_of("whole"))
         read, written = kernel.bytes_per_index(False), kernel.bytes_per_index(True)

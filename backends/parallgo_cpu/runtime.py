@@ -9,27 +9,10 @@ from numpy.typing import NDArray
 from parallgo import host_memory
 from parallgo.array import Array
 from parallgo.backend import Device, Runtime
-from parallgo.dtypes import DType
-from parallgo.host_memory import address_of
+from parallgo.host_memory import HostMailbox, address_of
 from parallgo.kernel import Kernel
 from parallgo.pooling import Lease
 from parallgo_cpu.program import CpuProgram
-
-
-class HostMailbox:
-    def __init__(self, idle: list["HostMailbox"]) -> None:
-        self._idle = idle
-        self._memory = np.empty(2, np.uint64)
-        self.address = address_of(self._memory)
-
-    def cleared(self) -> int:
-        self._memory.fill(0)
-        return self.address
-
-    def collect(self, dtype: DType) -> Any:
-        value = self._memory.view(dtype)[0]
-        self._idle.append(self)
-        return value
 
 
 class CpuRuntime(Runtime):
@@ -54,7 +37,8 @@ class CpuRuntime(Runtime):
         try:
             return self._mailboxes.pop()
         except IndexError:
-            return HostMailbox(self._mailboxes)
+            memory = np.empty(HostMailbox.SIZE, np.uint8)
+            return HostMailbox(self._mailboxes, memory, address_of(memory))
 
     def upload(self, target: int, source: NDArray[Any]) -> None:
         self.copy(target, address_of(source), source.nbytes)

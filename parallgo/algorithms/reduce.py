@@ -10,6 +10,7 @@ from parallgo.algorithms.fold import INIT, Operator, describe, fold, whole_input
 from parallgo.call import Call
 from parallgo.dispatch import run
 from parallgo.dtypes import DType
+from parallgo.kernel import flat
 from parallgo.operators.capture import Signature
 from parallgo.registry import BackendName
 
@@ -40,6 +41,6 @@ def _plan(call: Call, options: tuple[Signature, DType | None, Any]) -> None:
         raise ValueError("an empty input cannot be reduced by this operator without init")
     writes = call.results((), folded.formula.dtypes, scalar=True)
     if length:
-        call.launch(folded.formula, 1, length, reads + starts, writes)
+        call.launch(folded.formula, flat(length), reads + starts, writes)
     elif folded.nothing:
-        call.launch(folded.nothing, 1, 1, starts, writes)
+        call.launch(folded.nothing, flat(1), starts, writes)

@@ -10,6 +10,7 @@ from parallgo.algorithms.fold import INIT, Operator, describe, fold, whole_input
 from parallgo.call import Call
 from parallgo.dispatch import run
 from parallgo.dtypes import DType
+from parallgo.kernel import flat
 from parallgo.operators.capture import Signature
 from parallgo.registry import BackendName
 
@@ -54,7 +55,7 @@ def _plan(call: Call, options: tuple[Signature, DType | None, Any, bool, bool]) 
     if exclusive and folded.nothing:
         # A prefix does not depend on what follows it, so the last element can be left out.
         rest = [view.sliced(0, 1, length) for view in writes]
-        call.launch(folded.formula, 1, length - 1, reads, rest)
-        call.launch(folded.nothing, 1, 1, starts, [view.sliced(0, 0, 1) for view in writes])
+        call.launch(folded.formula, flat(length - 1), reads, rest)
+        call.launch(folded.nothing, flat(1), starts, [view.sliced(0, 0, 1) for view in writes])
     else:
-        call.launch(folded.formula, 1, length, reads, writes)
+        call.launch(folded.formula, flat(length), reads, writes)

@@ -13,6 +13,7 @@ from parallgo.call import Call
 from parallgo.dispatch import run
 from parallgo.dtypes import DType
 from parallgo.formula import Formula, as_captured, map_formula, traced
+from parallgo.kernel import flat
 from parallgo.layout import Shape, memory_order
 from parallgo.operators import library, values
 from parallgo.operators.capture import Signature, capture, direct
@@ -71,7 +72,7 @@ def plan_transform(call: Call, options: tuple[Signature, int, DType | None]) -> 
         guides = [call.out_layout[1]]
     axes = memory_order(guides[0]) if guides else list(range(len(shape)))
     writes = [view.transposed(axes) for view in call.results(shape, formula.dtypes, axes)]
-    call.launch(formula, 1, writes[0].size, [view.transposed(axes) for view in reads], writes)
+    call.launch(formula, flat(writes[0].size), [view.transposed(axes) for view in reads], writes)
 
 
 def _broadcasts_to(shape: Shape, target: Shape) -> bool:

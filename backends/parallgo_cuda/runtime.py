@@ -1,0 +1,129 @@
+"""A started CUDA device."""
+
+from functools import partial
+from typing import Any
+
+import cupy
+import numpy as np
+from cupy.cuda import runtime as cuda
+from numpy.typing import NDArray
+
+from parallgo import dtypes, host_memory
+from parallgo.array import Array
+from parallgo.backend import Device, Launch
+from parallgo.host_memory import HostMailbox, address_of
+from parallgo.layout import View
+from parallgo.pooling import Lease, Pool
+from parallgo_cuda import compiler
+from parallgo_cuda.streams import Streams
+from parallgo_gpu.runtime import CompilingRuntime, Record
+from parallgo_gpu.tuning import Style
+
+_DLPACK_CUDA = 2
+_PINNED_FOR_KERNELS = cuda.hostAllocPortable | cuda.hostAllocMapped
+
+
+class CudaModule:
+    # Launch bounds make every kernel fit the group that it was compiled for.
+    most_threads = 1024
+
+    def __init__(self, streams: Streams, binary: bytes) -> None:
+        self._streams = streams
+        with streams:
+            self._module = cupy.cuda.Module()
+            self._module.load(binary)
+
+    def launcher(self, name: str, groups: int, threads: int, record: Record) -> Launch:
+        streams, grid, block, pack = self._streams, (groups,), (threads,), record.pack
+        as_array, whole = np.frombuffer, np.dtype((np.void, record.size))
+        with streams:
+            function = self._module.get_function(name)
+
+        def launch(*arguments: Any) -> None:
+            # CuPy passes an array of one element by value.
+            by_value = (as_array(pack(*arguments), whole),)
+            with streams as stream:
+                function(grid, block, by_value, 0, stream)
+
+        return launch
+
+
+class CudaRuntime(CompilingRuntime):
+    style = Style.WARPS
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self._number = int(device.id.partition(":")[2])
+        self.dlpack_device = (_DLPACK_CUDA, self._number)
+        self._streams = Streams(self._number)
+        self._gpu = cupy.cuda.Device(self._number)
+        self._pinned = Pool(f"the page-locked memory of {device.id}", host_memory.CAPACITY)
+        self.pool = Pool(device.id, self._gpu.mem_info[1], self._pinned)
+        self._mailboxes: list[HostMailbox] = []
+
+    def build(self, source: str) -> CudaModule:
+        binary = compiler.compiled(source, int(self._gpu.compute_capability))
+        return CudaModule(self._streams, binary)
+
+    def new_block(self, nbytes: int) -> tuple[Any, int]:
+        return self._allocated(cupy.cuda.Memory, nbytes)
+
+    def allocate_pinned(self, nbytes: int) -> Lease:
+        return self._pinned.lease(nbytes, self._new_pinned_block)
+
+    def _new_pinned_block(self, nbytes: int) -> tuple[Any, int]:
+        return self._allocated(cupy.cuda.PinnedMemory, nbytes, _PINNED_FOR_KERNELS)
+
+    def _allocated(self, kind: Any, *arguments: int) -> tuple[Any, int]:
+        try:
+            with cupy.cuda.Device(self._number):
+                memory = kind(*arguments)
+        except cuda.CUDARuntimeError as error:
+            if error.status == cuda.errorMemoryAllocation:
+                raise MemoryError("the driver is out of memory") from None
+            raise
+        return memory, memory.ptr
+
+    def mailbox(self) -> HostMailbox:
+        try:
+            return self._mailboxes.pop()
+        except IndexError:
+            # Kernels write straight to page-locked memory, so no copy follows them.
+            memory, address = self._new_pinned_block(HostMailbox.SIZE)
+            return HostMailbox(self._mailboxes, memory, address, self.synchronize)
+
+    def upload(self, target: int, source: NDArray[Any]) -> None:
+        self.copy(target, address_of(source), source.nbytes)
+        self.synchronize()
+
+    def download(self, target: NDArray[Any], source: int) -> None:
+        self.copy(address_of(target), source, target.nbytes)
+        self.synchronize()
+
+    def copy(self, target: int, source: int, nbytes: int) -> None:
+        with self._streams as stream:
+            cuda.memcpyAsync(target, source, nbytes, cuda.memcpyDefault, stream.ptr)
+
+    def clear(self, address: int, nbytes: int) -> None:
+        with self._streams as stream:
+            cuda.memsetAsync(address, 0, nbytes, stream.ptr)
+
+    def synchronize(self) -> None:
+        self._streams.wait()
+
+    def export(self, array: Array, like: Any = None) -> Any:
+        if dtypes.is_time(array.dtype):
+            raise BufferError(f"CuPy and DLPack have no {array.dtype}; use to_host")
+        layout = array._layout
+        low, high = View(0, layout.dtype, layout.shape, layout.strides).span()
+        memory = cupy.cuda.UnownedMemory(array._address + low, high - low, array, self._number)
+        pointer = cupy.cuda.MemoryPointer(memory, -low)
+        with self._streams as stream:
+            exported = cupy.ndarray(layout.shape, layout.dtype, pointer, layout.strides)
+        if type(array._owner) is Lease:
+            fences = array._owner.block.fences
+            if like is None:
+                fences[None] = self._gpu.synchronize
+            else:
+                fences[stream.ptr] = partial(self._streams.follow, stream)
+        return exported

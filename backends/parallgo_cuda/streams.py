@@ -1,0 +1,74 @@
+"""Keeps a device's work in the order of the calls, on whichever CuPy stream each caller has."""
+
+from threading import RLock, get_ident
+from typing import Any
+
+import cupy
+from cupy.cuda import get_current_stream
+from cupy.cuda.runtime import getDevice, setDevice
+
+# One handle stands for every thread's own default stream.
+_PER_THREAD = 2
+
+
+class Streams:
+    """`with streams as stream` gives the caller's current stream, ordered after all earlier work.
+
+    Inside, the device is the current one, and no other thread adds work to it.
+    """
+
+    def __init__(self, number: int) -> None:
+        self._number = number
+        self._lock = RLock()
+        self._latest = cupy.cuda.Stream.null
+        self._latest_identity = 0
+        self._callers_devices: list[int] = []
+
+    def __enter__(self) -> Any:
+        self._lock.acquire()
+        try:
+            callers_device = getDevice()
+            if callers_device != self._number:
+                setDevice(self._number)
+            stream = get_current_stream(self._number)
+            identity = -get_ident() if stream.ptr == _PER_THREAD else stream.ptr
+            if identity != self._latest_identity:
+                _order(self._latest, stream)
+                self._latest, self._latest_identity = stream, identity
+            self._callers_devices.append(callers_device)
+        except BaseException:
+            self._lock.release()
+            raise
+        return stream
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        try:
+            if (callers_device := self._callers_devices.pop()) != self._number:
+                setDevice(callers_device)
+        finally:
+            self._lock.release()
+
+    def wait(self) -> None:
+        """Waits for all the work so far. Other threads can go on adding theirs."""
+        latest = self._latest
+        if getDevice() != self._number:
+            with cupy.cuda.Device(self._number):
+                self.wait()
+        elif latest.ptr == _PER_THREAD:
+            cupy.cuda.runtime.deviceSynchronize()
+        else:
+            latest.synchronize()
+
+    def follow(self, other: Any) -> None:
+        """Orders later work after what `other` holds now."""
+        with self as stream:
+            if other.ptr != stream.ptr or other.ptr == _PER_THREAD:
+                _order(other, stream)
+
+
+def _order(earlier: Any, later: Any) -> None:
+    if earlier.ptr == _PER_THREAD:
+        # It may be another thread's, on which this one can record nothing.
+        cupy.cuda.runtime.deviceSynchronize()
+    else:
+        later.wait_event(earlier.record(cupy.cuda.Event(disable_timing=True)))

@@ -1,0 +1,112 @@
+"""The typed form as statements in the C that CUDA and OpenCL have in common."""
+
+from collections.abc import Mapping, Sequence
+from itertools import count
+
+from parallgo.dtypes import BOOL, DType
+from parallgo.kernel import FAILURE_SLOT, Kernel
+from parallgo.operators.graph import Body, Node, bits_of, schedule
+
+_WRAPPING = {"add": "+", "sub": "-", "mul": "*", "shl": "<<"}
+_INFIX = {
+    **_WRAPPING,
+    **{"div": "/", "rem": "%", "and": "&", "or": "|", "xor": "^", "shr": ">>"},
+    **{"lt": "<", "le": "<=", "eq": "==", "ne": "!="},
+}
+_FUNCTIONS = {"abs": "fabs", "sqrt": "sqrt", "floor": "floor", "rem": "fmod"}
+
+
+def memory_type(dtype: DType) -> str:
+    return "u8" if dtype == BOOL else f"{dtype.kind}{8 * dtype.itemsize}"
+
+
+class Statements:
+    """The body of one function. Every name in it is made here, and none comes from the user."""
+
+    def __init__(self, kernel: Kernel, params: Sequence[str], fetched: bool = False) -> None:
+        self.lines: list[str] = []
+        self._kernel = kernel
+        self._params = params
+        self._fetched = fetched
+        self._scalars = {node: k for k, node in enumerate(kernel.scalars)}
+        self._numbering = count()
+        self._depth = 1
+
+    def add(self, line: str) -> None:
+        self.lines.append("    " * self._depth + line)
+
+    def evaluate(
+        self, results: Sequence[Node], variables: Mapping[Node, str] | None = None
+    ) -> list[str]:
+        """Adds the statements that compute `results`, and gives their names."""
+        names = dict(variables or {})
+        loops: dict[Node, list[str]] = {}
+        for node in schedule(results):
+            if node.op == "loop":
+                loops[node] = self._loop(node.literal, [names[arg] for arg in node.args])
+            elif node.op == "result":
+                names[node] = loops[node.args[0]][node.literal]
+            elif node.op != "variable":
+                args = [names[arg] for arg in node.args]
+                names[node] = self._declare(node.dtype, self._expression(node, args))
+        return [names[result] for result in results]
+
+    def _declare(self, dtype: DType, value: str) -> str:
+        name = f"v{next(self._numbering)}"
+        self.add(f"{'bool' if dtype == BOOL else memory_type(dtype)} {name} = {value};")
+        return name
+
+    def _copies(self, nodes: Sequence[Node], names: Sequence[str]) -> list[str]:
+        return [self._declare(node.dtype, name) for node, name in zip(nodes, names, strict=False)]
+
+    def _loop(self, body: Body, args: list[str]) -> list[str]:
+        current = self._copies(body.updates, args)
+        self.add(f"while ({current[0]}) {{")
+        self._depth += 1
+        variables = dict(zip(body.leaves, current + args[len(current) :], strict=True))
+        # Copied first, since one variable's update may be another variable.
+        updated = self._copies(body.updates, self.evaluate(body.updates, variables))
+        for name, update in zip(current, updated, strict=True):
+            self.add(f"{name} = {update};")
+        self._depth -= 1
+        self.add("}")
+        return current
+
+    def _expression(self, node: Node, args: list[str]) -> str:
+        kind, is_float = memory_type(node.dtype), node.dtype.kind == "f"
+        match node.op:
+            case "const":
+                bits = f"{bits_of(node):#x}{'UL' if node.dtype.itemsize == 8 else 'U'}"
+                return f"{kind}_from_bits({bits}) /* {node.literal} */" if is_float else bits
+            case "scalar":
+                return f"a->record.c{self._scalars[node]}"
+            case "index":
+                return "index"
+            case "param":
+                return self._params[node.literal]
+            case "element" if self._fetched:
+                return f"in.s{node.literal}"
+            case "element":
+                return f"a->s{node.literal}[{self._kernel.slots[node.literal].step:d} * index]"
+            case "gather":
+                return f"a->s{node.literal}[{args[0]}]"
+            case "check":
+                self.add(f"if ({args[0]}) *a->s{FAILURE_SLOT} = 1;")
+                return args[1]
+            case "select":
+                return "{} ? {} : {}".format(*args)
+            case "bitcast" if is_float:
+                return f"{kind}_from_bits({args[0]})"
+            case "bitcast" if node.args[0].dtype.kind == "f":
+                return f"{memory_type(node.args[0].dtype)}_to_bits({args[0]})"
+            case "cast" | "bitcast":
+                return f"({kind}){args[0]}"
+            case "mulhi":
+                return "mulhi({}, {})".format(*args)
+            case op if is_float and (op == "libm" or op in _FUNCTIONS):
+                name = _FUNCTIONS.get(op, node.literal)
+                return f"{f'F32({name})' if kind == 'f32' else name}({', '.join(args)})"
+        if not is_float and node.op in (*_WRAPPING, "neg"):
+            # Signed overflow is undefined in C, and narrow types would be promoted to signed.
+            args = [f"({'u64' if node.dtype.itemsize == 8 else 'u32'}){arg}" for arg in args]
+        return f"-{args[0]}" if node.op == "neg" else f" {_INFIX[node.op]} ".join(args)

@@ -1,0 +1,41 @@
+// The passes between totalling the parts of each line and finishing them. No group waits for
+// another here, so they run on any device.
+//
+// A part's node first holds its total, then that of the largest subtree that ends with the part.
+
+DEVICE GLOBAL Element *node(const Args *a, i64 row, i64 part, i64 column) {
+    const i64 slab = row * parts_per_line(a) + part;
+    return (GLOBAL Element *)a->scratch + slab * a->record.columns + column;
+}
+
+// A line in one part needs no more passes.
+DEVICE void hand_in(const Args *a, i64 row, i64 part, i64 column, Element total) {
+    if (parts_per_line(a) == 1) store(a, row * a->record.columns + column, total);
+    else *node(a, row, part, column) = total;
+}
+
+// Each thread joins FAN_IN neighbouring subtrees of `span` parts.
+KERNEL(grow) {
+    BEGIN;
+    const i64 span = a->record.span, columns = a->record.columns;
+    const i64 subtrees = parts_per_line(a) / span, families = (subtrees - 1) / FAN_IN + 1;
+    const i64 family = ITEM / columns % families, row = ITEM / columns / families;
+    if (row >= a->record.rows) return;
+    GLOBAL Element *nodes = node(a, row, (family * FAN_IN + 1) * span - 1, ITEM % columns);
+    const i64 members = least(FAN_IN, subtrees - family * FAN_IN), stride = span * columns;
+    for (i64 gap = 1; gap < members; gap *= 2)
+        for (i64 k = 2 * gap - 1; k < members; k += 2 * gap)
+            nodes[k * stride] = combine(a, nodes[(k - gap) * stride], nodes[k * stride]);
+}
+
+#if !SCAN
+KERNEL(finish) {
+    BEGIN;
+    const i64 row = ITEM / a->record.columns, column = ITEM % a->record.columns;
+    if (row >= a->record.rows) return;
+    i64 covered = parts_per_line(a);
+    Element total = *node(a, row, covered - 1, column);
+    while ((covered &= covered - 1)) total = combine(a, *node(a, row, covered - 1, column), total);
+    store(a, ITEM, total);
+}
+#endif

@@ -1,0 +1,63 @@
+// Reduce in one launch. Each group totals a tile. Of THREADS neighbouring groups, the last to
+// finish totals their totals, and so on up to the root.
+
+// The balanced tree over lanes of `unit` elements each, of which `left` remain from this lane on.
+// The first lane gets the total.
+DEVICE Element lanes_total(const Args *a, Element x, int unit, int left) {
+    UNROLLED(level, 5) {
+        const Element right = from_lane(x, LANE + (1 << level));
+        if (unit << level < left) x = combine(a, x, right);
+    }
+    return x;
+}
+
+// The same over the first lanes of the warps. The first thread gets the total.
+DEVICE Element warps_total(const Args *a, Element x, int unit, int count, LOCAL Element *totals) {
+    if (LANE == 0) totals[WARP] = x;
+    BARRIER();
+    return WARP ? x : lanes_total(a, totals[LANE % WARPS], unit, count - LANE * unit);
+}
+
+DEVICE Element warp_total(const Args *a, i64 first, int count) {
+    Element x[RUNS][WIDTH], tree[RUNS];
+    load_tile(a, first, count, x);
+    UNROLLED(r, RUNS) {
+        const int left = count - run_start(r);
+        tree[r] = lanes_total(a, run_total(a, x[r], left), WIDTH, left);
+    }
+    UNROLLED(level, LOG_RUNS) UNROLLED(r, RUNS) {
+        const int right = r + (1 << level);
+        if (r % (2 << level) == 0 && run_start(right) < count)
+            tree[r] = combine(a, tree[r], tree[right]);
+    }
+    return tree[0];
+}
+
+KERNEL(reduce) {
+    BEGIN;
+    SHARED Element totals[WARPS];
+    SHARED int is_last;
+    const Part tile = part_numbered(a, GROUP, 1);
+    Element total = warp_total(a, tile.first, tile.count);
+    total = warps_total(a, total, WARP_SPAN, tile.count, totals);
+
+    // Each level has its totals, then a counter for each THREADS of them.
+    GLOBAL u64 *level = (GLOBAL u64 *)a->scratch + tile.row * a->record.span;
+    i64 number = tile.part, count = parts_per_line(a);
+    while (count > 1) {
+        const i64 family = number >> LOG_THREADS, families = ((count - 1) >> LOG_THREADS) + 1;
+        const int members = least(THREADS, count - family * THREADS);
+        if (THREAD == 0) {
+            publish(a, level + number * WORDS, total);
+            is_last = count_in(a, level + count * WORDS + family) == members - 1;
+        }
+        BARRIER();
+        if (!is_last) return;
+        total = awaited(a, level + (family * THREADS + clamped(THREAD, members)) * WORDS);
+        total = warps_total(a, lanes_total(a, total, 1, members - THREAD), 32, members, totals);
+        level += count * WORDS + families;
+        number = family;
+        count = families;
+    }
+    if (THREAD == 0) store(a, tile.row, total);
+}

@@ -1,0 +1,51 @@
+"""OpenCL source to kernels that can be launched, by way of the kernel cache."""
+
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from parallgo import kernel_cache
+from parallgo.backend import Launch
+from parallgo_gpu.runtime import Record
+from parallgo_opencl.addresses import OFFSET_BITS, OFFSET_MASK
+from parallgo_opencl.queues import Queues
+
+_DIALECT = (files("parallgo_opencl") / "dialect.h").read_text()
+
+
+class OpenclModule:
+    def __init__(self, context: Any, device: Any, queues: Queues, source: str) -> None:
+        source, options = _DIALECT + source, ["-w"]
+        if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+            options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+        built = []
+
+        def build() -> bytes:
+            built.append(cl.Program(context, source).build(options, [device], cache_dir=False))
+            return bytes(built[0].binaries[built[0].devices.index(device)])
+
+        versions = (device.name, device.driver_version, device.platform.version)
+        binary = kernel_cache.fetch((source, options, *versions), build)
+        program = built[0] if built else cl.Program(context, [device], [binary]).build(options)
+        self._queues = queues
+        self._kernels = {kernel.function_name: kernel for kernel in program.all_kernels()}
+        for kernel in self._kernels.values():
+            kernel.set_scalar_arg_dtypes([np.void, *[None] * (kernel.num_args - 1)])
+        most = cl.kernel_work_group_info.WORK_GROUP_SIZE
+        limits = [kernel.get_work_group_info(most, device) for kernel in self._kernels.values()]
+        self.most_threads: int = min(*limits, device.max_work_item_sizes[0])
+
+    def launcher(self, name: str, groups: int, threads: int, record: Record) -> Launch:
+        kernel, queues, (pack, _, pointers) = self._kernels[name], self._queues, record
+        items, group, buffer_of = (groups * threads,), (threads,), cl.Buffer.from_int_ptr
+
+        def launch(tag: int, *arguments: Any) -> None:
+            places = arguments[:pointers]
+            buffers = [buffer_of(place >> OFFSET_BITS) if place else None for place in places]
+            packed = pack(tag, *[place & OFFSET_MASK for place in places], *arguments[pointers:])
+            with queues.lock:
+                kernel(queues.current, items, group, packed, *buffers)
+
+        return launch

@@ -1,0 +1,47 @@
+// OpenCL's words for what the shared kernels need.
+
+#pragma OPENCL FP_CONTRACT OFF
+
+typedef char i8;
+typedef short i16;
+typedef int i32;
+typedef long i64;
+typedef uchar u8;
+typedef ushort u16;
+typedef uint u32;
+typedef ulong u64;
+typedef float f32;
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+typedef double f64;
+#endif
+
+typedef u8 Word1;
+typedef u16 Word2;
+typedef u32 Word4;
+typedef u64 Word8;
+typedef uint4 Word16;
+#define READ(place) (*(place))
+#define WRITE(place, word) (*(place) = (word))
+
+// A struct cannot carry pointers in, so each is a buffer, with its offset in the record.
+#define BUFFER(k) , global u8 *buffer##k
+#define KERNEL(name) \
+    kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) \
+    void name(const Record record EACH_POINTER(BUFFER))
+#define POINTER(k) (buffer##k + record.at[k])
+#define DEVICE static inline __attribute__((always_inline))
+#define GLOBAL global
+#define LOCAL local
+#define SHARED local
+#define THREAD ((int)get_local_id(0))
+#define GROUP get_group_id(0)
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+
+#define F32(name) name
+#define f32_from_bits(bits) as_float(bits)
+#define f32_to_bits(x) as_uint(x)
+#define f64_from_bits(bits) as_double(bits)
+#define f64_to_bits(x) as_ulong(x)
+#define mulhi(x, y) mul_hi(x, y)
+#define leading_zeros(x) ((int)clz((u64)(x)))

@@ -1,0 +1,165 @@
+"""A started OpenCL device, in the library's own context or as a guest in a caller's."""
+
+import os
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from parallgo import host_memory
+from parallgo.array import Array
+from parallgo.backend import Device
+from parallgo.dtypes import DType
+from parallgo.host_memory import HostMailbox, address_of
+from parallgo.pooling import Lease, Pool
+from parallgo_gpu.runtime import CompilingRuntime
+from parallgo_gpu.tuning import Style
+from parallgo_opencl import addresses
+from parallgo_opencl.compiler import OpenclModule
+from parallgo_opencl.queues import Queues
+
+_DLPACK_OPENCL = 4
+_STYLES = {"portable": Style.PORTABLE, "cpu": Style.CORES}
+
+
+def _style(device: Device, native: Any) -> Style:
+    if chosen := os.environ.get("PARALLGO_OPENCL_KERNELS"):
+        if chosen not in _STYLES:
+            raise ValueError(f"PARALLGO_OPENCL_KERNELS is {chosen!r}; use portable or cpu")
+        return _STYLES[chosen]
+    if device.kind == "cpu":
+        return Style.CORES
+    return Style.WARPS if "cl_nv_compiler_options" in native.extensions else Style.PORTABLE
+
+
+class DeviceMailbox:
+    def __init__(self, runtime: "OpenclRuntime", idle: list["DeviceMailbox"]) -> None:
+        self._runtime = runtime
+        self._idle = idle
+        self._buffer, self.address = runtime.new_block(HostMailbox.SIZE)
+        self._landing = np.empty(HostMailbox.SIZE, np.uint8)
+
+    def cleared(self) -> int:
+        self._runtime.clear(self.address, HostMailbox.SIZE)
+        return self.address
+
+    def collect(self, dtype: DType) -> Any:
+        self._runtime.download(self._landing, self.address)
+        value = self._landing.view(dtype)[0]
+        self._idle.append(self)
+        return value
+
+
+class OpenclRuntime(CompilingRuntime):
+    def __init__(self, device: Device, native: Any, context: Any, is_guest: bool = False) -> None:
+        self.device = device
+        self.is_guest = is_guest
+        self.dlpack_device = (_DLPACK_OPENCL, int(device.id.partition(":")[2]))
+        self.style = _style(device, native)
+        self.has_float64 = "cl_khr_fp64" in native.extensions
+        self.queues = Queues(context, native)
+        self._native = native
+        self._context = context
+        self._largest_block: int = native.max_mem_alloc_size
+        # Drivers find memory at a buffer's first use. On this queue that is at once, and alone.
+        self._allocating = cl.CommandQueue(context, native)
+        self._pinned = Pool(f"the page-locked memory of {device.id}", host_memory.CAPACITY)
+        self.pool = Pool(device.id, native.global_mem_size, self._pinned)
+        self._mailboxes: list[DeviceMailbox] = []
+
+    def build(self, source: str) -> OpenclModule:
+        return OpenclModule(self._context, self._native, self.queues, source)
+
+    def allocate(self, nbytes: int) -> Lease:
+        if nbytes > self._largest_block:
+            raise MemoryError(
+                f"cannot allocate {nbytes} bytes on {self.device.id}: "
+                f"its largest buffer is {self._largest_block} bytes"
+            )
+        return self.pool.lease(nbytes, self.new_block)
+
+    def new_block(self, nbytes: int) -> tuple[Any, int]:
+        try:
+            # Rounding up to a size class must not pass the limit that the request kept to.
+            size = min(nbytes, self._largest_block)
+            buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
+            cl.enqueue_copy(self._allocating, buffer, np.zeros(1, np.uint8))
+        except cl.Error as error:
+            raise MemoryError(f"the driver refused ({error})") from None
+        return buffer, addresses.of(buffer)
+
+    def allocate_pinned(self, nbytes: int) -> Lease:
+        if self.device.kind == "cpu":
+            return host_memory.allocate(nbytes)
+        return self._pinned.lease(nbytes, self._new_pinned_block)
+
+    def _new_pinned_block(self, nbytes: int) -> tuple[Any, int]:
+        try:
+            buffer = cl.Buffer(self._context, cl.mem_flags.ALLOC_HOST_PTR, nbytes)
+            access = cl.map_flags.READ | cl.map_flags.WRITE
+            mapped, _ = cl.enqueue_map_buffer(self._allocating, buffer, access, 0, nbytes, np.uint8)
+        except cl.Error as error:
+            raise MemoryError(f"the driver refused ({error})") from None
+        return mapped, address_of(mapped)
+
+    def mailbox(self) -> DeviceMailbox:
+        try:
+            return self._mailboxes.pop()
+        except IndexError:
+            return DeviceMailbox(self, self._mailboxes)
+
+    def upload(self, target: int, source: NDArray[Any]) -> None:
+        buffer, offset = addresses.split(target)
+        self._enqueue_copy(buffer, _bytes_of(source), dst_offset=offset, is_blocking=False).wait()
+
+    def download(self, target: NDArray[Any], source: int) -> None:
+        buffer, offset = addresses.split(source)
+        self._enqueue_copy(_bytes_of(target), buffer, src_offset=offset, is_blocking=False).wait()
+
+    def copy(self, target: int, source: int, nbytes: int) -> None:
+        (to, dst_offset), (of, src_offset) = addresses.split(target), addresses.split(source)
+        self._enqueue_copy(to, of, byte_count=nbytes, dst_offset=dst_offset, src_offset=src_offset)
+
+    def _enqueue_copy(self, target: Any, source: Any, **options: Any) -> Any:
+        with self.queues.lock:
+            return cl.enqueue_copy(self.queues.current, target, source, **options)
+
+    def clear(self, address: int, nbytes: int) -> None:
+        buffer, offset = addresses.split(address)
+        with self.queues.lock:
+            cl.enqueue_fill_buffer(self.queues.current, buffer, np.uint8(0), offset, nbytes)
+
+    def synchronize(self) -> None:
+        self.queues.current.finish()
+
+    def export(self, array: Array, like: Any = None) -> Any:
+        if like is None:
+            return super().export(array)
+        from pyopencl.array import Array as NativeArray
+
+        layout, (buffer, offset) = array._layout, addresses.split(array._address)
+        # Every PyOpenCL view holds this object, and so keeps the block out of the pool.
+        buffer.lease = array._owner
+        if like.queue is not None:
+            array._owner.block.fences[like.queue] = partial(self.queues.follow, like.queue)
+        result = NativeArray(
+            like.queue or self._context,
+            layout.shape,
+            layout.dtype,
+            allocator=like.allocator,
+            data=buffer,
+            offset=offset,
+            strides=layout.strides,
+        )
+        self.hand_back(result)
+        return result
+
+    def hand_back(self, foreign: Any) -> None:
+        self.queues.hand_back(foreign)
+
+
+def _bytes_of(array: NDArray[Any]) -> NDArray[Any]:
+    # Times have no buffer protocol.
+    return array.reshape(-1).view(np.uint8)
