@@ -21,7 +21,8 @@ def compiled(source: str, capability: int) -> bytes:
         program = nvrtc.createProgram(source, "parallgo.cu", [], [])
         try:
             nvrtc.compileProgram(program, options)
-            return bytes(nvrtc.getCUBIN(program) if is_native else nvrtc.getPTX(program))
+            # CuPy leaves off the last byte of both, a zero.
+            return bytes((nvrtc.getCUBIN if is_native else nvrtc.getPTX)(program)) + b"\0"
         except nvrtc.NVRTCError as error:
             raise RuntimeError(f"NVRTC failed: {error}\n{nvrtc.getProgramLog(program)}") from None
         finally:

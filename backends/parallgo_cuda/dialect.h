@@ -19,7 +19,9 @@ typedef uint4 Word16;
 #define READ(place) __ldcs(place)
 #define WRITE(place, word) __stcs(place, word)
 
-#define KERNEL(name) extern "C" __global__ void __launch_bounds__(THREADS) name(const Record record)
+#define RESIDENT_GROUPS (REGISTERS < 255 ? 65536 / (THREADS * REGISTERS) : 0)
+#define KERNEL(name) \
+    extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_GROUPS) name(const Record record)
 #define POINTER(k) record.at[k]
 #define DEVICE static __device__ __forceinline__
 #define GLOBAL

@@ -61,7 +61,7 @@ class CudaRuntime(CompilingRuntime):
         self.pool = Pool(device.id, self._gpu.mem_info[1], self._pinned)
         self._mailboxes: list[HostMailbox] = []
 
-    def build(self, source: str) -> CudaModule:
+    def build(self, source: str, registers: int) -> CudaModule:
         binary = compiler.compiled(source, int(self._gpu.compute_capability))
         return CudaModule(self._streams, binary)
 

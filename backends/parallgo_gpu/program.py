@@ -35,6 +35,7 @@ def whole_source(kernel: Kernel, family: Family) -> str:
         "LOG_THREADS": family.threads.bit_length() - 1,
         "LOG_WIDTH": family.width.bit_length() - 1,
         "LOG_RUNS": family.runs.bit_length() - 1,
+        "REGISTERS": family.registers,
         "FAN_IN": family.fan_in,
         "SCAN": kernel.primitive == "scan",
         "PREFIX_SUM": kernel.order is Order.PREFIX_SUM,
@@ -138,7 +139,8 @@ class GpuProgram:
 
     def _module(self, family: Family) -> Module:
         if family not in self._modules:
-            self._modules[family] = self._runtime.build(whole_source(self._kernel, family))
+            text = whole_source(self._kernel, family)
+            self._modules[family] = self._runtime.build(text, family.registers)
         return self._modules[family]
 
     def _launcher(

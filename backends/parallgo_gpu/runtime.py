@@ -32,7 +32,7 @@ class CompilingRuntime(Runtime):
     has_float64 = True
 
     @abstractmethod
-    def build(self, source: str) -> Module:
+    def build(self, source: str, registers: int) -> Module:
         """Compiles `source`, after the prelude of the device's dialect."""
 
     @abstractmethod

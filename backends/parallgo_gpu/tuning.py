@@ -12,10 +12,14 @@ MOST_UNROLLED_NODES = 1024
 WIDEST_ACCESS = 16
 # What one thread holds, in bytes.
 RUN_BYTES = 64
-REDUCE_BYTES = 256
-SCAN_BYTES = {Order.PREFIX_SUM: 128, Order.TREE: 128, Order.FREE: 128}
 THREADS = 256
-SCAN_THREADS = 512
+# Threads in a group, then bytes and registers of each, by primitive and for the prefix-sum order.
+ONE_PASS = {
+    ("reduce", True): (256, 256, 128),
+    ("reduce", False): (256, 256, 128),
+    ("scan", True): (512, 128, 64),
+    ("scan", False): (512, 128, 64),
+}
 # Half of the least local memory that OpenCL promises.
 STAGED_BYTES = 1 << 14
 # What a CPU core takes at a time, in bytes.
@@ -37,6 +41,8 @@ class Family:
     width: int
     runs: int = 1
     fan_in: int = 16
+    # The most that a thread may take on NVIDIA's GPUs, where fewer let more groups run at once.
+    registers: int = 255
 
     @property
     def tile(self) -> int:
@@ -75,18 +81,19 @@ def gpu_map(kernel: Kernel) -> Family:
 
 
 def one_pass(kernel: Kernel) -> Family:
+    threads, held, registers = ONE_PASS[kernel.primitive, kernel.order is Order.PREFIX_SUM]
+    size = kernel.element_size
     if kernel.primitive == "reduce":
-        threads = THREADS
-        held = REDUCE_BYTES // max(sum(_sizes(kernel, kernel.streamed_reads)), 4)
+        size = sum(_sizes(kernel, kernel.streamed_reads))
     else:
         # Its stores are staged through shared memory.
-        threads = max(min(SCAN_THREADS, power_below(2 * STAGED_BYTES // kernel.element_size)), 32)
-        held = SCAN_BYTES[kernel.order] // max(kernel.element_size, 4)
+        threads = max(min(threads, power_below(2 * STAGED_BYTES // max(size, RUN_BYTES))), 32)
     width = _wide(kernel)
-    runs = min(max(_unrolled(kernel, held) // width, 1), 32)
-    return Family(
-        ("wide.h", "runs.h", "warp.h", f"warp_{kernel.primitive}.h"), threads, width, runs
-    )
+    runs = min(max(_unrolled(kernel, held // max(size, 4)) // width, 1), 32)
+    files = ("wide.h", "runs.h", "warp.h", f"warp_{kernel.primitive}.h")
+    if kernel.element_size > WIDEST_ACCESS:
+        return Family(files, threads, width, runs)
+    return Family(files, threads, width, runs, registers=registers)
 
 
 def _in_passes(kernel: Kernel, file: str, threads: int) -> Family:

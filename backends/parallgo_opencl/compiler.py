@@ -16,8 +16,8 @@ _DIALECT = (files("parallgo_opencl") / "dialect.h").read_text()
 
 
 class OpenclModule:
-    def __init__(self, context: Any, device: Any, queues: Queues, source: str) -> None:
-        source, options = _DIALECT + source, ["-w"]
+    def __init__(self, context: Any, device: Any, queues: Queues, source: str, options: list[str]) -> None:
+        source, options = _DIALECT + source, ["-w", *options]
         if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         built = []

@@ -69,8 +69,9 @@ class OpenclRuntime(CompilingRuntime):
         self.pool = Pool(device.id, native.global_mem_size, self._pinned)
         self._mailboxes: list[DeviceMailbox] = []
 
-    def build(self, source: str) -> OpenclModule:
-        return OpenclModule(self._context, self._native, self.queues, source)
+    def build(self, source: str, registers: int) -> OpenclModule:
+        options = [f"-cl-nv-maxrregcount={registers}"] if self.style is Style.WARPS else []
+        return OpenclModule(self._context, self._native, self.queues, source, options)
 
     def allocate(self, nbytes: int) -> Lease:
         if nbytes > self._largest_block:
