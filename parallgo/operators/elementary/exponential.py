@@ -1,5 +1,7 @@
 """Exponentials and hyperbolic functions, from exp(x) = 2**k * exp(r) with |r| <= log(2) / 2."""
 
+from collections.abc import Callable
+
 from parallgo.operators.elementary.floats import (
     LN2,
     bias,
@@ -25,14 +27,11 @@ _TANH = Polynomial(lambda n: (4 ** (n + 2) - 1) * coth_term(n + 2), 0, SMALL_TAN
 
 
 def exp(x: Node) -> Node:
-    return _exp(_clamped(x, _saturation(x) * float(LN2)))
+    return _saturating(_exp, x, _saturation(x) * float(LN2))
 
 
 def exp2(x: Node) -> Node:
-    x = _clamped(x, _saturation(x))
-    k, exponents = nearest_integer(x, 2 * bias(x))
-    r = (x - k) * float(LN2)
-    return _times_power_of_two(r + r * r * _EXP(r) + 1, exponents)
+    return _saturating(_exp2, x, _saturation(x))
 
 
 def expm1(x: Node) -> Node:
@@ -76,6 +75,12 @@ def _exp(x: Node, doublings: int = 0) -> Node:
     return _times_power_of_two(head + tail + 1, exponents)
 
 
+def _exp2(x: Node) -> Node:
+    k, exponents = nearest_integer(x, 2 * bias(x))
+    r = (x - k) * float(LN2)
+    return _times_power_of_two(r + r * r * _EXP(r) + 1, exponents)
+
+
 def _reduced(x: Node, doublings: int = 0) -> tuple[Node, Node, Node]:
     """The exponents for 2**(k + doublings), and expm1(r) as a head and a tail."""
     k, exponents = nearest_integer(x * float(1 / LN2), 2 * bias(x) + doublings)
@@ -105,5 +110,7 @@ def _at_most(x: Node, limit: float) -> Node:
     return select(x > limit, limit, x)
 
 
-def _clamped(x: Node, limit: float) -> Node:
-    return _at_most(select(x < -limit, -limit, x), limit)
+def _saturating(function: Callable[[Node], Node], x: Node, limit: float) -> Node:
+    """Does not let the product underflow to zero, which takes a CPU five times as long."""
+    vanishes = x < -limit
+    return select(vanishes, 0, function(select(vanishes, 0, _at_most(x, limit))))

@@ -35,10 +35,11 @@ def reduced(x: Node) -> tuple[Node, Node, Node]:
     k, quadrant = nearest_integer(size * float(1 / _half_pi()))
     first, second, third, fourth = split(_half_pi(), *places)
     head, tail = exact_sum(size - k * first - k * second, k * -third)
-    # A loop of at most one turn is a branch. What it skips must depend on its variables.
+    # A loop of at most one turn is a branch. The size is a variable that changes, or else
+    # compilers would lift the work on it out of the loop.
     initial = (size >= huge, size, quadrant, head, tail - k * fourth)
     variables = [variable(node.dtype) for node in initial]
-    updates = (FALSE, variables[1], *_reduced_huge(variables[1]))
+    updates = (FALSE, size.like(0), *_reduced_huge(variables[1]))
     *_, quadrant, head, tail = loop(variables, initial, updates)
     return quadrant, head, tail
 
