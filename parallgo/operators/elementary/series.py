@@ -8,7 +8,7 @@ from math import comb, factorial
 
 from parallgo.operators.graph import Node
 
-# On the intervals in use, the terms after these add less than 2**-60.
+# On the intervals in use, later terms are too small to reach a float64.
 TAYLOR_TERMS = 24
 
 
@@ -36,12 +36,12 @@ def _economised(series: Polynomial, terms: int) -> list[float]:
     """Cancels each top term with a Chebyshev polynomial, which spreads its loss evenly."""
     low, high = (Fraction(end).limit_denominator(1000) for end in (series.low, series.high))
     coefficients = [series.taylor(n) for n in range(min(2 * terms, TAYLOR_TERMS))]
-    middle, step = (low + high) / 2, ((high - low) / 4) ** 2
+    middle, step, zero = (low + high) / 2, ((high - low) / 4) ** 2, Fraction(0)
     # Scaled to the interval and to a leading coefficient of 1.
     chebyshev = [[Fraction(2)], [-middle, Fraction(1)]]
     while len(chebyshev) < len(coefficients):
         older, last = chebyshev[-2:]
-        columns = zip([0, *last], [*last, 0], [*older, 0, 0], strict=True)
+        columns = zip([zero, *last], [*last, zero], [*older, zero, zero], strict=True)
         chebyshev.append([raised - middle * same - step * old for raised, same, old in columns])
     while len(coefficients) > terms:
         top = coefficients.pop()
@@ -62,4 +62,4 @@ def _bernoulli(n: int) -> Fraction:
 
 def coth_term(n: int) -> Fraction:
     """The coefficient of x**(2 * n) in x * coth(x)."""
-    return 4**n * _bernoulli(2 * n) / factorial(2 * n)
+    return _bernoulli(2 * n) * Fraction(4**n, factorial(2 * n))

@@ -1,0 +1,107 @@
+"""Prints the worst error found in each transcendental function, in ulp, as a Markdown table.
+
+python examples/measure_accuracy.py [backend ...]
+"""
+
+import ctypes
+import ctypes.util
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+import parallgo as pg
+from parallgo.algorithms.transform import plan_transform
+from parallgo.dispatch import run
+from parallgo.dtypes import FLOAT32, FLOAT64, DType
+from parallgo.operators import elementary
+from parallgo.operators.capture import direct
+from parallgo.operators.values import Strong, strong
+
+Floats: TypeAlias = NDArray[Any]
+
+SAMPLES_PER_KIND = 40_000
+PORTABLE = list(elementary.PORTABLE)
+BINARY = ["atan2", "hypot", "pow"]
+NOT_IN_NUMPY = ["erf", "erfc", "tgamma", "lgamma"]
+PLATFORM = ["asin", "acos", "atan", "asinh", "acosh", "atanh", "cbrt", *BINARY, *NOT_IN_NUMPY]
+
+
+class LongDouble(ctypes.c_longdouble):
+    """ctypes rounds a plain c_longdouble result to a Python float, but not a subclass."""
+
+
+def samples(rng: np.random.Generator, dtype: DType) -> Floats:
+    def spread(low: float, high: float) -> Floats:
+        return np.copysign(2.0 ** rng.uniform(low, high, count), rng.uniform(-1, 1, count))
+
+    count, info = SAMPLES_PER_KIND, np.finfo(dtype)
+    kinds = [
+        spread(info.minexp - info.nmant, info.maxexp - 0.001),
+        spread(-12, 4),
+        spread(0, 11),
+        spread(11, 26),
+        rng.uniform(-1, 1, count),
+        rng.uniform(-2, 2, count),
+        1 + spread(-info.nmant, 0),
+        np.round(spread(0, 24)) * np.pi / 2,
+    ]
+    return rng.permutation(np.concatenate(kinds)).astype(dtype)
+
+
+def exact(name: str, x: Floats, y: Floats) -> Floats:
+    """The C library's result in long double."""
+    if name in NOT_IN_NUMPY:
+        function = getattr(ctypes.CDLL(ctypes.util.find_library("m")), name + "l")
+        function.argtypes, function.restype = [ctypes.c_longdouble], LongDouble
+        return np.frombuffer(b"".join(map(function, x.tolist())), np.longdouble)
+    args = (x, y) if name in BINARY else (x,)
+    return np.asarray(getattr(np, name)(*args, dtype=np.longdouble))
+
+
+def computed(names: list[str], x: Floats, y: Floats, backend: str) -> dict[str, Floats]:
+    """The functions share one kernel, since compiling takes longer than running."""
+
+    def functions(a: Strong, b: Strong) -> tuple[Strong, ...]:
+        return tuple(
+            strong(elementary.apply(name, *((a.node, b.node) if name in BINARY else (a.node,))))
+            for name in names
+        )
+
+    results = run(plan_transform, (direct(functions), 2, None), [None, x, y], backend)
+    return dict(zip(names, results, strict=True))
+
+
+def worst_error(actual: Floats, expected: Floats) -> float:
+    """Infinity counts as the number after the largest, and a wrong NaN as an infinite error."""
+    if (np.isnan(actual) != np.isnan(expected)).any():
+        return np.inf
+    info, numbers = np.finfo(actual.dtype), ~np.isnan(expected)
+    end = np.ldexp(np.longdouble(1), info.maxexp)
+    actual, expected = (np.clip(values[numbers], -end, end) for values in (actual, expected))
+    exponents = np.frexp(np.maximum(abs(expected), info.tiny))[1]
+    return float(np.ldexp(abs(actual - expected), info.nmant + 1 - exponents).max())
+
+
+def main(backends: list[str]) -> None:
+    if np.finfo(np.longdouble).nmant < 63:
+        sys.exit("The reference needs a long double wider than float64; this platform has none.")
+    rng = np.random.default_rng(0)
+    header = ["function"]
+    rows = {name: [f"`{name}`"] for name in PORTABLE + PLATFORM}
+    for dtype in (FLOAT32, FLOAT64):
+        x, y = samples(rng, dtype), samples(rng, dtype)
+        header += [f"{dtype} {backend}" for backend in backends]
+        for names in (PORTABLE, PLATFORM):
+            results = [computed(names, x, y, backend) for backend in backends]
+            for name in names:
+                expected = exact(name, x, y)
+                rows[name] += [f"{worst_error(found[name], expected):.2f}" for found in results]
+    for row in (header, ["---"] + ["---:"] * (len(header) - 1), *rows.values()):
+        print("|", " | ".join(row), "|")
+
+
+if __name__ == "__main__":
+    with np.errstate(all="ignore"):
+        main(sys.argv[1:] or pg.backends())
