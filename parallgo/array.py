@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -143,12 +144,15 @@ def new_array(runtime: Runtime, shape: Shape, dtype: DType) -> Array:
     return Array(Layout(runtime, dtype, shape, dense_strides(shape, dtype)), lease.address, lease)
 
 
-def foreign_array(layout: Layout, address: int, owner: Any) -> Array:
-    """A view of another library's device array."""
-    unit = dtypes.storage(dtypes.checked(layout.dtype))[0].itemsize
-    if not layout.dtype.isnative or address % unit or any(s % unit for s in layout.strides):
+@lru_cache(maxsize=1024)
+def foreign_layout(
+    runtime: Runtime, dtype: DType, shape: Shape, strides: Shape, skew: int, writable: bool = True
+) -> Layout:
+    """The layout of another library's device array, whose address is `skew` past alignment."""
+    native = dtypes.checked(dtype)
+    if not dtype.isnative or skew or any(stride % dtype.alignment for stride in strides):
         raise ValueError(
-            f"the device array's {layout.dtype} elements are byte-swapped or not aligned to their "
-            f"size, so no kernel can read them; make a plain copy first"
+            f"the device array's {dtype} elements are byte-swapped or not aligned to their size, "
+            f"so no kernel can read them; make a plain copy first"
         )
-    return Array(layout._replace(dtype=dtypes.checked(layout.dtype)), address, owner)
+    return Layout(runtime, native, shape, strides, writable)

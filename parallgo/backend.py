@@ -1,8 +1,8 @@
 """The protocol between the library and a backend.
 
 A backend is a package with `devices()`, `start(device)` and, if it knows other libraries' arrays,
-`adopt(foreign)`. A started device is a `Runtime`. It deals in addresses: integers to which a byte
-offset can be added, and whose ranges meet only where the memory does.
+`locate` and `adopt`. A started device is a `Runtime`. It deals in addresses: integers to which a
+byte offset can be added, and whose ranges meet only where the memory does.
 """
 
 from __future__ import annotations
@@ -16,10 +16,11 @@ from numpy.typing import NDArray
 
 from parallgo.dtypes import DType
 from parallgo.kernel import Extent, Kernel
-from parallgo.pooling import Lease, Pool
+from parallgo.pooling import Lease, Pool, Supply
 
 if TYPE_CHECKING:
     from parallgo.array import Array
+    from parallgo.layout import Layout
 
 # Takes the address for each of a kernel's slots, then the value of each of its scalars.
 Launch: TypeAlias = Callable[..., object]
@@ -69,7 +70,11 @@ class Runtime(ABC):
     def compile(self, kernel: Kernel) -> Program: ...
 
     @abstractmethod
-    def allocate(self, nbytes: int) -> Lease: ...
+    def supply(self, nbytes: int) -> Supply:
+        """A source of device memory of this size."""
+
+    def allocate(self, nbytes: int) -> Lease:
+        return self.supply(nbytes)()
 
     @abstractmethod
     def allocate_pinned(self, nbytes: int) -> Lease:
@@ -92,15 +97,17 @@ class Runtime(ABC):
     @abstractmethod
     def synchronize(self) -> None: ...
 
-    def export(self, array: Array, like: Any = None) -> Any:
-        """`array` as the native library's own type, safe for that library's work on it.
-
-        `like` is the input that a result takes after; with None the consumer is unknown.
-        """
+    def export(self, array: Array) -> Any:
+        """`array` as the native library's own type, safe for work on it from anywhere."""
         raise BufferError(f"{self.device.backend} arrays cannot be exported; use to_host")
 
-    def hand_back(self, foreign: Any) -> None:  # noqa: B027
-        """Orders later work on an adopted array after the call that has just used it."""
+    def native_result(self, layout: Layout) -> Callable[[Lease, Any], Any]:
+        """Makes a finished result into the native library's array, like the given input."""
+        raise NotImplementedError
+
+    def hand_back(self, native: Any) -> None:
+        """As a guest, orders later work on a native array after the call that has just used it."""
+        raise NotImplementedError
 
 
 class Backend(Protocol):
@@ -108,6 +115,9 @@ class Backend(Protocol):
         """At least one device, or a BackendUnavailableError."""
 
     def start(self, device: Device) -> Runtime: ...
+
+    def locate(self, native: Any) -> tuple[Layout, int]:
+        """Where an array of the native library lies. Later work is ordered after its own."""
 
     def adopt(self, foreign: Any) -> Array:
         """A view of another library's device array, ordered after its pending work."""

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from parallgo import assembly, dtypes, staging, trees
+from parallgo import assembly, dtypes, inputs, registry, staging, trees
 from parallgo.array import Array
+from parallgo.backend import Runtime
 from parallgo.dtypes import INT64
 from parallgo.formula import Formula, Source
 from parallgo.kernel import Extent
 from parallgo.layout import Shape, View
 from parallgo.operators.values import Reader
 from parallgo.placement import place
-from parallgo.plan import Addresses, Hazard, Plan, Prepare, Step, Values
+from parallgo.plan import Addresses, Hazard, Plan, Prepare, Step, Values, planned
 from parallgo.registry import BackendName
 from parallgo.results import Results
 from parallgo.trees import Tree
@@ -24,6 +25,10 @@ class Call:
     """`operands` has a `Source` for each number and array given, and None where None was."""
 
     def __init__(self, values: Values, form: Tree, backend: BackendName) -> None:
+        natives = [at for at, value in enumerate(values) if registry.native_backend(value)]
+        values = [inputs.adopted(v) if at in natives else v for at, v in enumerate(values)]
+        homes = {at: values[at]._layout.runtime for at in natives}
+        self._guests = {at: home for at, home in homes.items() if home.is_guest}
         resident = [value._layout for value in values if type(value) is Array]
         self.runtime = place(resident, backend)
         self._preparations: list[Prepare] = []
@@ -31,9 +36,12 @@ class Call:
         self._steps: list[Step] = []
         self._views: dict[int, View] = {}
         self._staged: set[int] = set()
+        self._carried = 0
         out, *given = trees.rebuilt(form, range(len(values)))
         self.operands = trees.mapped(lambda at: self._take(at, values[at]), tuple(given))
-        self._results = Results(self.runtime, values, out, self._preparations, bool(resident))
+        like = natives[0] if 0 < len(natives) == len(resident) else None
+        values += [None] * self._carried
+        self._results = Results(self.runtime, values, out, self._preparations, bool(resident), like)
 
     def views(self, sources: Tree) -> list[View]:
         """The arrays and ranges among `sources`."""
@@ -66,13 +74,16 @@ class Call:
         if not extent.size:
             return
         geometry: list[int] = []
-        tables = [self._table(position) for position in formula.tables]
+        tables = [self._views[position] for position in formula.tables]
         accesses = [tuple(assembly.table_access(view, geometry) for view in tables)]
         accesses += [tuple(assembly.access(v, geometry) for v in side) for side in (reads, writes)]
         kernel, program = assembly.compiled(self.runtime, formula, *accesses)
         places = [(self._results.failure_flag(), 0)] if formula.can_fail else []
+        # A lookup that fails reads offset 0 instead, so an empty table borrows the flag's memory.
         places += [
             (view.position, view.offset + part * dtype.itemsize)
+            if view.size or not places
+            else places[0]
             for view in (*tables, *reads, *writes)
             if not view.counted
             for part, dtype in enumerate(dtypes.storage(view.dtype))
@@ -86,20 +97,16 @@ class Call:
                 self._guard(table, write, in_step=False)
 
     def plan(self) -> Plan:
-        hazards = list(self._hazards)
-        return Plan(self.runtime, self._preparations, hazards, self._steps, self._results.finish)
+        finish, guests = self._results.finish, self._guests
 
-    def _table(self, position: int) -> View:
-        view, allocate = self._views[position], self.runtime.allocate
+        def hand_back_and_finish(values: Values, addresses: Addresses) -> Any:
+            result = finish(values, addresses)
+            for position, home in guests.items():
+                home.hand_back(values[position])
+            return result
 
-        # A lookup that fails reads offset 0 instead, so even an empty array needs memory there.
-        def stand_in(values: Values, addresses: Addresses) -> None:
-            values[position] = lease = allocate(view.dtype.itemsize)
-            addresses[position] = lease.address
-
-        if not view.size:
-            self._stage(position, stand_in)
-        return view
+        last = hand_back_and_finish if guests else finish
+        return planned(self.runtime, self._preparations, list(self._hazards), self._steps, last)
 
     def _take(self, position: int, value: Any) -> Source | None:
         if value is None:
@@ -111,7 +118,7 @@ class Call:
         elif type(value) is Array:
             view = View(position, value.dtype, value.shape, value._layout.strides)
             if value._layout.runtime is not self.runtime and view.size:
-                self._stage_from_other_context(view)
+                self._stage_from_other_context(view, value._layout.runtime)
         elif type(value) is np.ndarray:
             view = self._host_view(position, value)
         else:
@@ -132,15 +139,16 @@ class Call:
         strides = staging.uploaded_strides(array.shape, array.strides, dtype)
         return View(position, dtype, array.shape, strides)
 
-    def _stage_from_other_context(self, view: View) -> None:
+    def _stage_from_other_context(self, view: View, home: Runtime) -> None:
         runtime, position = self.runtime, view.position
 
         def carry(values: Values, addresses: Addresses) -> None:
-            home = values[position]._layout.runtime
-            copy = staging.duplicate(view, runtime, home, addresses[position])
-            values[position], addresses[position] = copy
+            lease, addresses[position] = staging.duplicate(view, runtime, home, addresses[position])
+            values.append(lease)
+            addresses.append(0)
 
         self._stage(position, carry)
+        self._carried += 1
 
     def _stage(self, position: int, prepare: Prepare) -> None:
         self._preparations.append(prepare)

@@ -7,13 +7,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy import ndarray
 
-from parallgo import inputs, registry, trees
+from parallgo import inputs, registry
 from parallgo.array import Array
 from parallgo.call import Call
-from parallgo.host_memory import DATA_OFFSET, word_at
+from parallgo.host_memory import DATA_POINTERS
+from parallgo.layout import Layout
 from parallgo.locks import SETUP
 from parallgo.plan import Plan
-from parallgo.registry import BackendName, default
+from parallgo.registry import BackendName, chosen, environment
 from parallgo.trees import Tree
 
 # Takes the call and the algorithm's options, and asks the call for results and launches.
@@ -22,9 +23,12 @@ Planner: TypeAlias = Callable[[Call, Any], None]
 MOST_PLANS = 4096
 _NUMBERS = {type(None), bool, int, float, complex, *(np.dtype(c).type for c in "?bBhHiIlLqQefdFD")}
 _plans: dict[tuple[Any, ...], Plan] = {}
+# For each array type that is a backend's own library's, that backend's `locate`.
+_locators: dict[type, Callable[[Any], tuple[Layout, int]]] = {}
 
 # A forked child plans anew, and so learns which runtimes it has lost.
 os.register_at_fork(after_in_child=_plans.clear)
+os.register_at_fork(after_in_child=_locators.clear)
 
 
 def run(
@@ -41,19 +45,25 @@ def run(
     `form` is set once the operands are adopted and flat, and tells how they were nested.
     """
     # Small calls spend most of their time in this loop, so it calls as little as it can.
-    key = [planner, options, form, backend, backend is None and default()]
+    key = [planner, options, form, backend]
+    if backend is None:
+        key += (chosen(), environment.get(b"PARALLGO_BACKEND"))
     addresses = []
     for value in operands:
         kind = type(value)
         if kind is ndarray:
             key += (value.dtype, value.shape, value.strides, value.flags.num)
-            addresses.append(word_at(id(value) + DATA_OFFSET).value)
-        elif kind is Array:
-            key.append(value._layout)
-            addresses.append(value._address)
+            addresses.append(DATA_POINTERS[id(value) >> 3])
         elif kind in _NUMBERS:
             key.append(kind)
             addresses.append(0)
+        elif kind is Array:
+            key.append(value._layout)
+            addresses.append(value._address)
+        elif kind in _locators:
+            layout, address = _locators[kind](value)
+            key += (kind, layout)
+            addresses.append(address)
         elif form is None:
             return _adopt_and_run(planner, options, operands, backend, states)
         else:
@@ -70,7 +80,7 @@ def run(
             if len(_plans) >= MOST_PLANS:
                 del _plans[next(iter(_plans))]
             plan = _plans[tuple(key)] = call.plan()
-    return plan.run(operands, addresses)
+    return plan(operands, addresses)
 
 
 def _adopt_and_run(
@@ -80,36 +90,21 @@ def _adopt_and_run(
     backend: BackendName,
     states: Sequence[int],
 ) -> Any:
-    """`run`, for tuples and for other libraries' arrays."""
+    """`run`, for tuples and for the arrays that it cannot read as they are."""
     out = operands[0]
     values: list[Any] = []
-    foreign: list[tuple[Any, Array]] = []
 
     def flatten(given: Any, position: int) -> Tree:
         is_state = position == 0 or position in states
         if isinstance(given, tuple) and (is_state or inputs.is_zipped(given)):
             return tuple(flatten(item, position) for item in given)
-        value = inputs.adopted(given) if position else inputs.adopted_output(given)
-        values.append(value)
-        if type(value) is Array:
-            foreign.append((given, value))
+        if name := registry.native_backend(given):
+            _locators[type(given)] = registry.load(name).locate
+            values.append(given)
+        else:
+            values.append(inputs.adopted(given) if position else inputs.adopted_output(given))
         return None
 
     form = tuple(flatten(given, position) for position, given in enumerate(operands))
     result = run(planner, options, values, backend, states, form)
-    if out is None and foreign:
-        result = _of_the_inputs_kind(result, [given for given, _ in foreign])
-    for given, array in foreign:
-        if given is not array:
-            array._layout.runtime.hand_back(given)
     return result if out is None else out
-
-
-def _of_the_inputs_kind(result: Tree, device_inputs: list[Any]) -> Tree:
-    def exported(member: Any) -> Any:
-        if type(member) is not Array:
-            return member
-        return member._layout.runtime.export(member, like=device_inputs[0])
-
-    native = all(registry.native_backend(type(given)) for given in device_inputs)
-    return trees.mapped(exported, result) if native else result

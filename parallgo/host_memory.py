@@ -4,13 +4,14 @@ import ctypes
 import math
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from parallgo.dtypes import DType
-from parallgo.pooling import Lease, Pool
+from parallgo.pooling import Pool, Supply
 
 CAPACITY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 POOL = Pool("the host", CAPACITY)
@@ -18,13 +19,13 @@ POOL = Pool("the host", CAPACITY)
 SMALLEST_POOLED_RESULT = 1 << 17
 _ALIGNMENT = 64
 
-# The data pointer follows the object header in NumPy's C ABI; `.ctypes.data` takes 9 times as long.
-DATA_OFFSET = object.__basicsize__
-word_at = ctypes.c_size_t.from_address
+# An array's data pointer follows its object header in NumPy's C ABI, so this is indexed by its id
+# in words. Small calls need it three times, and `.ctypes.data` takes 20 times as long.
+DATA_POINTERS = (ctypes.c_uint64 * 2**59).from_address(object.__basicsize__)
 
 
 def address_of(array: NDArray[Any]) -> int:
-    return word_at(id(array) + DATA_OFFSET).value
+    return int(DATA_POINTERS[id(array) >> 3])
 
 
 def _allocate(nbytes: int) -> tuple[Any, int]:
@@ -32,8 +33,8 @@ def _allocate(nbytes: int) -> tuple[Any, int]:
     return memory, -(-address_of(memory) // _ALIGNMENT) * _ALIGNMENT
 
 
-def allocate(nbytes: int) -> Lease:
-    return POOL.lease(nbytes, _allocate)
+def supply(nbytes: int) -> Supply:
+    return POOL.supply(nbytes, _allocate)
 
 
 class _Exposed:
@@ -61,8 +62,11 @@ def maker(
     """Makes dense arrays for results. Large ones are pooled, which spares their page faults."""
     nbytes = math.prod(shape) * dtype.itemsize
     if nbytes < SMALLEST_POOLED_RESULT:
+        if strides in (None, (dtype.itemsize,)):
+            return partial(np.empty, shape, dtype)
         return lambda: np.ndarray(shape, dtype, None, 0, strides)
-    return lambda: view(lease := allocate(nbytes), lease.address, shape, dtype, strides)
+    take = supply(nbytes)
+    return lambda: view(lease := take(), lease.address, shape, dtype, strides)
 
 
 def empty(shape: tuple[int, ...], dtype: DType) -> NDArray[Any]:

@@ -1,7 +1,6 @@
 """A plan: all that is left to do, at each call, once its types and layouts have been seen."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from parallgo import staging
@@ -15,6 +14,7 @@ Values: TypeAlias = list[Any]
 Addresses: TypeAlias = list[int]
 Prepare: TypeAlias = Callable[[Values, Addresses], None]
 Finish: TypeAlias = Callable[[Values, Addresses], Any]
+Plan: TypeAlias = Callable[[Values, Addresses], Any]
 
 
 class Hazard(NamedTuple):
@@ -35,26 +35,29 @@ class Step(NamedTuple):
     scalars: Sequence[Reader]
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
-    runtime: Runtime
-    preparations: Sequence[Prepare]
-    hazards: Sequence[Hazard]
-    steps: Sequence[Step]
-    finish: Finish
-
-    def run(self, values: Values, addresses: Addresses) -> Any:
-        for prepare in self.preparations:
+def planned(
+    runtime: Runtime,
+    preparations: Sequence[Prepare],
+    hazards: Sequence[Hazard],
+    steps: Sequence[Step],
+    finish: Finish,
+) -> Plan:
+    def plan(values: Values, addresses: Addresses) -> Any:
+        for prepare in preparations:
             prepare(values, addresses)
-        for source, position, out_position, low, high, harmless in self.hazards:
+        for source, position, out_position, low, high, harmless in hazards:
             gap = addresses[out_position] - addresses[position]
             if low < gap < high and gap != harmless:
-                runtime = self.runtime
-                copy, address = staging.duplicate(source, runtime, runtime, addresses[position])
-                values[position], addresses[position] = (values[position], copy), address
-        for launch, pick, scalars in self.steps:
-            if scalars:
-                launch(*pick(addresses), *[read(values) for read in scalars])
-            else:
+                copy = staging.duplicate(source, runtime, runtime, addresses[position])
+                values.append(copy[0])
+                addresses[position] = copy[1]
+        for launch, pick, scalars in steps:
+            if not scalars:
                 launch(*pick(addresses))
-        return self.finish(values, addresses)
+            elif len(scalars) == 1:
+                launch(*pick(addresses), scalars[0](values))
+            else:
+                launch(*pick(addresses), *[read(values) for read in scalars])
+        return finish(values, addresses)
+
+    return plan

@@ -13,6 +13,7 @@ from parallgo.locks import POOLS
 
 # Gives (handle, address) for a size in bytes, or raises MemoryError. Dropping the handle frees it.
 Allocator: TypeAlias = Callable[[int], tuple[Any, int]]
+Supply: TypeAlias = Callable[[], "Lease"]
 
 SMALLEST_BLOCK = 512
 
@@ -25,7 +26,8 @@ def size_class(nbytes: int) -> int:
 
 @dataclass(eq=False, slots=True)
 class Block:
-    allocator: Allocator
+    # The idle blocks of its size and allocator, oldest first.
+    peers: list[Block]
     size: int
     handle: Any
     address: int
@@ -100,51 +102,74 @@ class Pool:
             self._take_back()
             return PoolStats(self._in_use, self._cached, self._peak, self._hits, self._misses)
 
-    def lease(self, nbytes: int, allocator: Allocator) -> Lease:
-        size = size_class(nbytes)
+    def supply(self, nbytes: int, allocator: Allocator) -> Supply:
+        """Gives a lease of at least `nbytes` each time that it is called."""
+        size, returned = size_class(nbytes), self._returned
+        idle = self._idle.setdefault((allocator, size), [])
+
+        def take() -> Lease:
+            with POOLS:
+                # A loop mostly asks for what it has just given up, which leaves the books alone.
+                if returned and returned[0].peers is idle and self._in_use <= self._limit:
+                    block: Block | None = returned.popleft()
+                    self._hits += 1
+                else:
+                    block = self._reused(idle)
+            if block is None:
+                block = self._new(nbytes, idle, allocator)
+            block.uses += 1
+            lease = Lease(block, returned)
+            while block.fences:
+                block.fences.popitem()[1]()
+            return lease
+
+        return take
+
+    def _reused(self, idle: list[Block]) -> Block | None:
+        self._take_back()
+        if not idle:
+            return None
+        block = idle.pop()
+        del self._by_age[block]
+        self._cached -= block.size
+        self._hits += 1
+        return self._count_in(block)
+
+    def _new(self, nbytes: int, peers: list[Block], allocator: Allocator) -> Block:
         try:
-            lease = self._lease(size, allocator)
+            return self._allocated(size_class(nbytes), peers, allocator)
         except MemoryError:
             # Arrays caught in reference cycles may hold the memory that is missing.
             gc.collect()
             self.release()
-            try:
-                lease = self._lease(size, allocator)
-            except MemoryError as error:
-                raise MemoryError(
-                    f"cannot allocate {nbytes} bytes on {self._name}: {error}; "
-                    f"{self._in_use} bytes are in use, and the limit is {self._limit}"
-                ) from None
-        fences = lease.block.fences
-        while fences:
-            fences.popitem()[1]()
-        return lease
+        try:
+            return self._allocated(size_class(nbytes), peers, allocator)
+        except MemoryError as error:
+            raise MemoryError(
+                f"cannot allocate {nbytes} bytes on {self._name}: {error}; "
+                f"{self._in_use} bytes are in use, and the limit is {self._limit}"
+            ) from None
 
-    def _lease(self, size: int, allocator: Allocator) -> Lease:
+    def _allocated(self, size: int, peers: list[Block], allocator: Allocator) -> Block:
         with POOLS:
-            self._take_back()
-            if idle := self._idle.get((allocator, size)):
-                block = idle.pop()
-                del self._by_age[block]
-                self._cached -= size
-                self._hits += 1
-            else:
-                room = self._limit - self._in_use - size
-                if room < 0:
-                    raise MemoryError("the pool's limit would be passed")
-                # Ever-changing sizes must not fill memory that other programs need.
-                self._trim(min(room, self._capacity // 2))
-                block = Block(allocator, size, *allocator(size))
-                self._misses += 1
-            block.uses += 1
-            self._in_use += size
-            self._peak = max(self._peak, self._in_use)
-            return Lease(block, self._returned)
+            room = self._limit - self._in_use - size
+            if room < 0:
+                raise MemoryError("the pool's limit would be passed")
+            # Ever-changing sizes must not fill memory that other programs need.
+            self._trim(min(room, self._capacity // 2))
+            block = Block(peers, size, *allocator(size))
+            self._misses += 1
+            return self._count_in(block)
+
+    def _count_in(self, block: Block) -> Block:
+        self._in_use += block.size
+        self._peak = max(self._peak, self._in_use)
+        return block
 
     def _take_back(self) -> None:
         while self._returned:
             block = self._returned.popleft()
-            self._idle.setdefault((block.allocator, block.size), []).append(block)
+            block.peers.append(block)
             self._by_age[block] = None
             self._in_use -= block.size
             self._cached += block.size
@@ -155,7 +180,7 @@ class Pool:
         while self._cached > max(most_cached, 0):
             oldest = next(iter(self._by_age))
             del self._by_age[oldest]
-            self._idle[oldest.allocator, oldest.size].remove(oldest)
+            oldest.peers.remove(oldest)
             self._cached -= oldest.size
 
     def __repr__(self) -> str:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeAlias
 
 from parallgo.backend import Backend, Device, Runtime
@@ -39,9 +39,10 @@ _runtimes: dict[Device, Runtime] = {}
 # The runtimes that work in other libraries' contexts.
 GUESTS: list[Runtime] = []
 _chosen: ContextVar[BackendName] = ContextVar("parallgo.use", default=None)
+chosen = _chosen.get
 
 # Read at every call, where os.environ.get would take as long as a small kernel.
-_environment: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
+environment: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
 
 
 def refuse_if_forked(name: str) -> None:
@@ -114,7 +115,7 @@ def parse(backend: BackendName) -> tuple[str, int | None]:
 
 def default() -> BackendName:
     """What `backend=None` means for host inputs."""
-    return _chosen.get() or _environment.get(b"PARALLGO_BACKEND", b"").decode() or "auto"
+    return chosen() or environment.get(b"PARALLGO_BACKEND", b"").decode() or "auto"
 
 
 def for_host_inputs(backend: BackendName) -> Runtime:
@@ -150,16 +151,20 @@ def _find(name: str, number: int | None) -> Device:
     return found[number]
 
 
-@cache
-def native_backend(array_type: type) -> str | None:
-    """The backend whose library's own array type this is."""
-    roots = (kind.__module__.partition(".")[0] for kind in array_type.__mro__)
+def native_backend(array: Any) -> str | None:
+    """The backend whose library's own array this is."""
+    return _native_backend(type(array).__mro__)
+
+
+@lru_cache(maxsize=256)
+def _native_backend(lineage: tuple[type, ...]) -> str | None:
+    roots = (kind.__module__.partition(".")[0] for kind in lineage)
     return next((_NATIVE_ARRAYS[root] for root in roots if root in _NATIVE_ARRAYS), None)
 
 
 def owner_of(foreign: Any) -> Backend | None:
     """The backend in whose memory another library's array lies; None for the host's."""
-    name = native_backend(type(foreign))
+    name = native_backend(foreign)
     if name is None and hasattr(foreign, "__dlpack_device__"):
         name = _DLPACK_DEVICE_TYPES.get(foreign.__dlpack_device__()[0])
     elif name is None and hasattr(foreign, "__cuda_array_interface__"):

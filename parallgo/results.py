@@ -9,15 +9,20 @@ import numpy as np
 
 from parallgo import dtypes, host_memory, staging, trees
 from parallgo.array import Array
-from parallgo.backend import Runtime
+from parallgo.backend import Mailbox, Runtime
 from parallgo.dtypes import DType
+from parallgo.host_memory import DATA_POINTERS
 from parallgo.layout import Layout, Shape, View, dense_strides
 from parallgo.plan import Addresses, Finish, Prepare, Values
+from parallgo.pooling import Lease
 from parallgo.trees import Tree
 
 
 class Results:
-    """`out` is the tree of the positions of the `out` argument among the call's `values`."""
+    """`out` is the tree of the positions of the `out` argument among the call's `values`.
+
+    `like` is the position of an input, of a backend's native library, whose kind new results have.
+    """
 
     finish: Finish
 
@@ -28,12 +33,14 @@ class Results:
         out: Tree,
         preparations: list[Prepare],
         stay_on_device: bool,
+        like: int | None,
     ) -> None:
         self._runtime = runtime
         self._values = values
         self._out = None if type(out) is int and values[out] is None else out
         self._preparations = preparations
         self._stay_on_device = stay_on_device
+        self._like = like
         self._next_position = len(values)
         self.out_layout: tuple[Shape, Shape] | None = None
         if self._out is not None:
@@ -121,19 +128,25 @@ class Results:
         return replace(view, position=position), carry_back
 
     def _scalar(self, dtype: DType) -> tuple[View, Finish]:
-        take = self._runtime.mailbox
-        position = self._add(lambda _: (mailbox := take(), mailbox.address))
+        position = self._add_memory(self._runtime.mailbox)
         return View(position, dtype, (), ()), lambda values, _: values[position].collect(dtype)
 
     def _new(self, shape: Shape, dtype: DType, axes: list[int]) -> tuple[View, Finish]:
         runtime, strides = self._runtime, dense_strides(shape, dtype, axes)
         make_on_host = host_memory.maker(shape, dtype, strides)
         if runtime.is_host and not self._stay_on_device:
-            address_of = host_memory.address_of
-            at = self._add(lambda _: (array := make_on_host(), address_of(array)))
+
+            def make(values: Values, addresses: Addresses) -> None:
+                values.append(array := make_on_host())
+                addresses.append(DATA_POINTERS[id(array) >> 3])
+
+            at = self._appended_by(make)
             return View(at, dtype, shape, strides), lambda values, _: values[at]
         view = self._temporary(shape, dtype, axes)
-        at, layout = view.position, Layout(runtime, dtype, shape, strides)
+        at, like, layout = view.position, self._like, Layout(runtime, dtype, shape, strides)
+        if like is not None:
+            native = runtime.native_result(layout)
+            return view, lambda values, _: native(values[at], values[like])
         if self._stay_on_device:
             return view, lambda values, addresses: Array(layout, addresses[at], values[at])
 
@@ -145,18 +158,26 @@ class Results:
         return view, download
 
     def _temporary(self, shape: Shape, dtype: DType, axes: list[int]) -> View:
-        allocate, nbytes = self._runtime.allocate, math.prod(shape) * dtype.itemsize
-        position = self._add(lambda _: (lease := allocate(nbytes), lease.address))
+        position = self._add_memory(self._runtime.supply(math.prod(shape) * dtype.itemsize))
         return View(position, dtype, shape, dense_strides(shape, dtype, axes))
 
-    def _add(self, make: Callable[[Addresses], tuple[Any, int]]) -> int:
-        """Has each call append what `make` gives to its values and addresses."""
+    def _add_memory(self, take: Callable[[], Lease | Mailbox]) -> int:
+        def prepare(values: Values, addresses: Addresses) -> None:
+            values.append(memory := take())
+            addresses.append(memory.address)
 
+        return self._appended_by(prepare)
+
+    def _add(self, make: Callable[[Addresses], tuple[Any, int]]) -> int:
         def prepare(values: Values, addresses: Addresses) -> None:
             value, address = make(addresses)
             values.append(value)
             addresses.append(address)
 
+        return self._appended_by(prepare)
+
+    def _appended_by(self, prepare: Prepare) -> int:
+        """The position of what `prepare` appends to each call's values and addresses."""
         self._preparations.append(prepare)
         self._next_position += 1
         return self._next_position - 1

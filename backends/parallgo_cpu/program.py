@@ -48,13 +48,14 @@ class CpuProgram:
         grain = CHUNK_BYTES >> (max(read, kernel.element_size) - 1).bit_length()
         template, chunks = self._job(rows, length, max(grain, kernels.block_width(kernel)))
         workers = team.shared()
+        take_scratch = host_memory.supply(chunks * (8 + kernel.element_size))
 
         def launch(*arguments: Any) -> None:
             record = pack(units, length, streaming, *arguments)
             pinned_record, job = np.frombuffer(record, np.uint8), template.copy()
             job[driver.RECORD // 8] = address_of(pinned_record)
             if chunks:
-                scratch = host_memory.allocate(chunks * (8 + kernel.element_size))
+                scratch = take_scratch()
                 job[driver.READY // 8] = scratch.address
                 job[driver.NODES // 8] = scratch.address + 8 * chunks
             if not workers.run(address_of(job), threads):

@@ -11,7 +11,7 @@ from parallgo.array import Array
 from parallgo.backend import Device, Runtime
 from parallgo.host_memory import HostMailbox, address_of
 from parallgo.kernel import Kernel
-from parallgo.pooling import Lease
+from parallgo.pooling import Lease, Supply
 from parallgo_cpu.program import CpuProgram
 
 
@@ -27,11 +27,12 @@ class CpuRuntime(Runtime):
     def compile(self, kernel: Kernel) -> CpuProgram:
         return CpuProgram(kernel)
 
-    def allocate(self, nbytes: int) -> Lease:
-        return host_memory.allocate(nbytes)
+    def supply(self, nbytes: int) -> Supply:
+        return host_memory.supply(nbytes)
 
-    # Nothing is transferred to the host's own cores, so there is nothing to lock pages for.
-    allocate_pinned = allocate
+    def allocate_pinned(self, nbytes: int) -> Lease:
+        # Nothing is transferred to the host's own cores, so there is nothing to lock pages for.
+        return self.allocate(nbytes)
 
     def mailbox(self) -> HostMailbox:
         try:
@@ -52,6 +53,6 @@ class CpuRuntime(Runtime):
     def synchronize(self) -> None:
         pass
 
-    def export(self, array: Array, like: Any = None) -> NDArray[Any]:
+    def export(self, array: Array) -> NDArray[Any]:
         layout = array._layout
         return host_memory.view(array, array._address, layout.shape, layout.dtype, layout.strides)

@@ -162,7 +162,10 @@ class Vectors:
         builder.branch(test)
         builder.position_at_end(test)
         current = [builder.phi(initial.type) for initial in args[:count]]
-        builder.cbranch(self._any(current[0]), turn, end)
+        branch = builder.cbranch(self._any(current[0]), turn, end)
+        if body.updates[0].op == "const":
+            # A loop of one turn guards a rare path, which must not take the registers.
+            branch.set_weights([1, 99])
         builder.position_at_end(turn)
         variables = dict(zip(body.leaves, current + args[count:], strict=True))
         updated = self.evaluate(body.updates, width, None, [], variables)
@@ -210,7 +213,7 @@ class Vectors:
                     numbers = [builder.extract_element(arg, lane) for arg in args]
                     number = self.intrinsic(name, vector.element, *numbers)
                     # Left to itself LLVM rewrites some calls, and differently at each site.
-                    number.attributes.add("nobuiltin")
+                    set.add(number.attributes, "nobuiltin")  # llvmlite's own `add` refuses it.
                     result = builder.insert_element(result, number, lane)
                 return result
             case op if op in _INTRINSICS:

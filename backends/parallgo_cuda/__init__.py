@@ -1,11 +1,12 @@
 """The cuda backend: CuPy for memory and streams, NVRTC for the shared GPU kernels."""
 
+from functools import cache
 from typing import Any
 
 import cupy
 
 from parallgo import registry
-from parallgo.array import Array, foreign_array
+from parallgo.array import Array, foreign_layout
 from parallgo.backend import Device, Runtime
 from parallgo.errors import BackendUnavailableError
 from parallgo.layout import Layout
@@ -33,14 +34,28 @@ def start(device: Device) -> Runtime:
     return CudaRuntime(device)
 
 
+@cache
+def _runtime(number: int) -> Runtime:
+    return registry.runtime(registry.devices_of("cuda")[number])
+
+
+def locate(native: Any) -> tuple[Layout, int]:
+    try:
+        data, dtype = native.data, native.dtype
+        runtime, address = _runtime(data.device_id), data.ptr
+    except AttributeError:
+        raise TypeError(f"a {type(native).__name__} is not a dense CuPy array") from None
+    skew = address % dtype.alignment
+    return foreign_layout(runtime, dtype, native.shape, native.strides, skew), address
+
+
 def adopt(foreign: Any) -> Array:
-    array, writable = foreign, True
-    if not isinstance(foreign, cupy.ndarray):
-        # Both ways make the current stream wait for the exporter's.
-        if hasattr(foreign, "__dlpack__"):
-            array = cupy.from_dlpack(foreign)
-        else:
-            array, writable = cupy.asarray(foreign), not foreign.__cuda_array_interface__["data"][1]
-    runtime = registry.runtime(registry.devices_of("cuda")[array.data.device_id])
-    layout = Layout(runtime, array.dtype, array.shape, array.strides, writable)
-    return foreign_array(layout, array.data.ptr, array)
+    if registry.native_backend(foreign):
+        return Array(*locate(foreign), foreign)
+    # Both ways make the current stream wait for the exporter's.
+    if hasattr(foreign, "__dlpack__"):
+        native, read_only = cupy.from_dlpack(foreign), False
+    else:
+        native, read_only = cupy.asarray(foreign), foreign.__cuda_array_interface__["data"][1]
+    layout, address = locate(native)
+    return Array(layout._replace(writable=not read_only), address, native)

@@ -1,10 +1,13 @@
 """A started CUDA device."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import cupy
 import numpy as np
+from cupy import ndarray
+from cupy.cuda import MemoryPointer, UnownedMemory, get_current_stream
 from cupy.cuda import runtime as cuda
 from numpy.typing import NDArray
 
@@ -12,7 +15,7 @@ from parallgo import dtypes, host_memory
 from parallgo.array import Array
 from parallgo.backend import Device, Launch
 from parallgo.host_memory import HostMailbox, address_of
-from parallgo.layout import View
+from parallgo.layout import Layout, View
 from parallgo.pooling import Lease, Pool
 from parallgo_cuda import compiler
 from parallgo_cuda.streams import Streams
@@ -36,14 +39,19 @@ class CudaModule:
     def launcher(self, name: str, groups: int, threads: int, record: Record) -> Launch:
         streams, grid, block, pack = self._streams, (groups,), (threads,), record.pack
         as_array, whole = np.frombuffer, np.dtype((np.void, record.size))
+        lock, number, getDevice = streams.lock, streams.number, cuda.getDevice
         with streams:
             function = self._module.get_function(name)
 
-        def launch(*arguments: Any) -> None:
+        def launch(*arguments: Any) -> object:
             # CuPy passes an array of one element by value.
             by_value = (as_array(pack(*arguments), whole),)
+            # All that `with streams` does when nothing has changed, at a third of its cost.
+            with lock:
+                if get_current_stream() is streams.unchanged and getDevice() == number:
+                    return function(grid, block, by_value, 0, streams.unchanged)
             with streams as stream:
-                function(grid, block, by_value, 0, stream)
+                return function(grid, block, by_value, 0, stream)
 
         return launch
 
@@ -69,7 +77,7 @@ class CudaRuntime(CompilingRuntime):
         return self._allocated(cupy.cuda.Memory, nbytes)
 
     def allocate_pinned(self, nbytes: int) -> Lease:
-        return self._pinned.lease(nbytes, self._new_pinned_block)
+        return self._pinned.supply(nbytes, self._new_pinned_block)()
 
     def _new_pinned_block(self, nbytes: int) -> tuple[Any, int]:
         return self._allocated(cupy.cuda.PinnedMemory, nbytes, _PINNED_FOR_KERNELS)
@@ -111,19 +119,32 @@ class CudaRuntime(CompilingRuntime):
     def synchronize(self) -> None:
         self._streams.wait()
 
-    def export(self, array: Array, like: Any = None) -> Any:
-        if dtypes.is_time(array.dtype):
-            raise BufferError(f"CuPy and DLPack have no {array.dtype}; use to_host")
-        layout = array._layout
+    def export(self, array: Array) -> Any:
+        layout = _exportable(array._layout)
         low, high = View(0, layout.dtype, layout.shape, layout.strides).span()
-        memory = cupy.cuda.UnownedMemory(array._address + low, high - low, array, self._number)
-        pointer = cupy.cuda.MemoryPointer(memory, -low)
-        with self._streams as stream:
-            exported = cupy.ndarray(layout.shape, layout.dtype, pointer, layout.strides)
+        memory = UnownedMemory(array._address + low, high - low, array, self._number)
         if type(array._owner) is Lease:
-            fences = array._owner.block.fences
-            if like is None:
-                fences[None] = self._gpu.synchronize
-            else:
-                fences[stream.ptr] = partial(self._streams.follow, stream)
-        return exported
+            # Whoever takes it may work on any stream.
+            array._owner.block.fences[None] = self._gpu.synchronize
+        # CuPy's export orders the consumer after the current stream, and this that after ours.
+        with self._streams:
+            return ndarray(layout.shape, layout.dtype, MemoryPointer(memory, -low), layout.strides)
+
+    def native_result(self, layout: Layout) -> Callable[[Lease, Any], Any]:
+        _, dtype, shape, strides, _ = _exportable(layout)
+        number, streams = self._number, self._streams
+
+        def native(lease: Lease, like: Any) -> Any:
+            block = lease.block
+            # As with CuPy's own pool, the block is reused in order with the stream that made it.
+            block.fences["stream"] = partial(streams.follow, get_current_stream(number))
+            memory = UnownedMemory(block.address, block.size, lease, number)
+            return ndarray(shape, dtype, MemoryPointer(memory, 0), strides)
+
+        return native
+
+
+def _exportable(layout: Layout) -> Layout:
+    if dtypes.is_time(layout.dtype):
+        raise BufferError(f"CuPy and DLPack have no {layout.dtype}; use to_host")
+    return layout

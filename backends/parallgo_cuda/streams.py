@@ -18,41 +18,44 @@ class Streams:
     """
 
     def __init__(self, number: int) -> None:
-        self._number = number
-        self._lock = RLock()
+        self.number = number
+        self.lock = RLock()
         self._latest = cupy.cuda.Stream.null
         self._latest_identity = 0
+        # The latest stream, if its object alone tells that it is the same one.
+        self.unchanged = self._latest
         self._callers_devices: list[int] = []
 
     def __enter__(self) -> Any:
-        self._lock.acquire()
+        self.lock.acquire()
         try:
             callers_device = getDevice()
-            if callers_device != self._number:
-                setDevice(self._number)
-            stream = get_current_stream(self._number)
+            if callers_device != self.number:
+                setDevice(self.number)
+            stream = get_current_stream(self.number)
             identity = -get_ident() if stream.ptr == _PER_THREAD else stream.ptr
             if identity != self._latest_identity:
                 _order(self._latest, stream)
-                self._latest, self._latest_identity = stream, identity
+            self._latest, self._latest_identity = stream, identity
+            self.unchanged = None if stream.ptr == _PER_THREAD else stream
             self._callers_devices.append(callers_device)
         except BaseException:
-            self._lock.release()
+            self.lock.release()
             raise
         return stream
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         try:
-            if (callers_device := self._callers_devices.pop()) != self._number:
+            if (callers_device := self._callers_devices.pop()) != self.number:
                 setDevice(callers_device)
         finally:
-            self._lock.release()
+            self.lock.release()
 
     def wait(self) -> None:
         """Waits for all the work so far. Other threads can go on adding theirs."""
         latest = self._latest
-        if getDevice() != self._number:
-            with cupy.cuda.Device(self._number):
+        if getDevice() != self.number:
+            with cupy.cuda.Device(self.number):
                 self.wait()
         elif latest.ptr == _PER_THREAD:
             cupy.cuda.runtime.deviceSynchronize()
@@ -61,8 +64,8 @@ class Streams:
 
     def follow(self, other: Any) -> None:
         """Orders later work after what `other` holds now."""
-        with self as stream:
-            if other.ptr != stream.ptr or other.ptr == _PER_THREAD:
+        if other is not self.unchanged:
+            with self as stream:
                 _order(other, stream)
 
 

@@ -89,13 +89,7 @@ class GpuProgram:
         start = self._launcher(family, name, groups, extent, family.tile, words)
         if tiles == 1:
             return partial(start, 0, 0)
-        allocate, nbytes = self._runtime.allocate_tagged, 8 * (1 + extent.rows * words)
-
-        def launch(*arguments: Any) -> None:
-            scratch = allocate(nbytes)
-            start(scratch.block.uses, scratch.address, *arguments)
-
-        return launch
+        return self._runtime.tagged(8 * (1 + extent.rows * words), start)
 
     def _thread_per_part(self, extent: Extent) -> Launch:
         kernel, style = self._kernel, self._runtime.style
@@ -122,10 +116,10 @@ class GpuProgram:
             passes.append(over("grow", extent.lines * _ceil(parts // span, family.fan_in), span))
             span *= family.fan_in
         passes.append(over("scan", items) if is_scan else over("finish", extent.lines))
-        allocate, nbytes = self._runtime.allocate, extent.lines * parts * self._kernel.element_size
+        take = self._runtime.supply(extent.lines * parts * self._kernel.element_size)
 
         def launch(*arguments: Any) -> None:
-            scratch = allocate(nbytes)
+            scratch = take()
             for start in passes:
                 start(0, scratch.address, *arguments)
 

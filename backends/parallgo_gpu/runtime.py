@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from parallgo.backend import Launch, Runtime
 from parallgo.kernel import Kernel
-from parallgo.pooling import Lease
+from parallgo.pooling import Supply
 from parallgo_gpu.tuning import Style
 
 
@@ -52,18 +52,24 @@ class CompilingRuntime(Runtime):
             )
         return GpuProgram(self, kernel)
 
-    def allocate(self, nbytes: int) -> Lease:
-        return self.pool.lease(nbytes, self.new_block)
+    def supply(self, nbytes: int) -> Supply:
+        return self.pool.supply(nbytes, self.new_block)
 
-    def allocate_tagged(self, nbytes: int) -> Lease:
-        """Scratch in which no word has yet the block's `uses`, or more, as its upper half."""
-        lease = self.pool.lease(nbytes, self._new_tagged_block)
-        block = lease.block
-        if block.uses == 1 or block.uses >> 32:
-            block.uses = 0
-            self.clear(block.address, block.size)
-            block.uses = 1
-        return lease
+    def tagged(self, nbytes: int, start: Launch) -> Launch:
+        """`start`, given a tag, and scratch whose words all have lower ones as upper halves."""
+        take = self.pool.supply(nbytes, self._new_tagged_block)
+
+        def launch(*arguments: Any) -> None:
+            scratch = take()
+            block = scratch.block
+            if not 1 < block.uses < 2**32:
+                # Counted only once it is clear, in case the clearing is interrupted.
+                block.uses = 0
+                self.clear(block.address, block.size)
+                block.uses = 1
+            start(block.uses, block.address, *arguments)
+
+        return launch
 
     def _new_tagged_block(self, nbytes: int) -> tuple[Any, int]:
         # An allocator of its own, so that the pool never hands these blocks out for data.

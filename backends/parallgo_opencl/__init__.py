@@ -7,7 +7,7 @@ from typing import Any
 import pyopencl as cl
 
 from parallgo import registry
-from parallgo.array import Array, foreign_array
+from parallgo.array import Array, foreign_layout
 from parallgo.backend import Device, Runtime
 from parallgo.errors import BackendUnavailableError
 from parallgo.layout import Layout
@@ -31,6 +31,8 @@ def _found() -> dict[Any, Device]:
             f"OpenCL finds no device: {cause}. Install your GPU's OpenCL driver, or a CPU device: "
             f'`pip install "pyopencl[pocl]"`'
         )
+    # A driver that is registered twice lists its devices twice.
+    found = list(dict.fromkeys(found))
     kinds = ["cpu" if device.type & 0b1110 == cl.device_type.CPU else "gpu" for device in found]
     return {
         device: Device(f"opencl:{k}", "opencl", device.name.strip(), kinds[k])
@@ -56,19 +58,21 @@ def _guest(context: Any, native: Any) -> OpenclRuntime:
     return runtime
 
 
-def adopt(foreign: Any) -> Array:
-    if not hasattr(foreign, "base_data"):
-        raise TypeError(f"a {type(foreign).__name__} has no shape; wrap it in a pyopencl array")
-    memory, context, queue = foreign.base_data, foreign.context, foreign.queue
+def locate(native: Any) -> tuple[Layout, int]:
+    if not hasattr(native, "base_data"):
+        raise TypeError(f"a {type(native).__name__} has no shape; wrap it in a PyOpenCL array")
+    memory, context, queue, dtype = native.base_data, native.context, native.queue, native.dtype
     if memory is not None and not isinstance(memory, cl.MemoryObjectHolder):
         raise TypeError("PyOpenCL arrays in shared virtual memory are not supported; use a buffer")
     with SETUP:
         runtime = _guest(context, queue.device if queue else context.devices[0])
-    runtime.queues.take_over(queue, foreign.events)
-    if memory is None:
-        address, writable = 0, True
-    else:
-        address = addresses.of(memory) + foreign.offset
-        writable = not memory.flags & cl.mem_flags.READ_ONLY
-    layout = Layout(runtime, foreign.dtype, foreign.shape, foreign.strides, writable)
-    return foreign_array(layout, address, foreign)
+    runtime.queues.take_over(queue, native.events)
+    # An empty array has no buffer.
+    address = 0 if memory is None else addresses.of(memory) + native.offset
+    writable = memory is None or not memory.flags & cl.mem_flags.READ_ONLY
+    skew = address % dtype.alignment
+    return foreign_layout(runtime, dtype, native.shape, native.strides, skew, writable), address
+
+
+def adopt(foreign: Any) -> Array:
+    return Array(*locate(foreign), foreign)

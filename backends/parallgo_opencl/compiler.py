@@ -1,5 +1,6 @@
 """OpenCL source to kernels that can be launched, by way of the kernel cache."""
 
+import warnings
 from importlib.resources import files
 from typing import Any
 
@@ -16,7 +17,9 @@ _DIALECT = (files("parallgo_opencl") / "dialect.h").read_text()
 
 
 class OpenclModule:
-    def __init__(self, context: Any, device: Any, queues: Queues, source: str, options: list[str]) -> None:
+    def __init__(
+        self, context: Any, device: Any, queues: Queues, source: str, options: list[str]
+    ) -> None:
         source, options = _DIALECT + source, ["-w", *options]
         if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
@@ -27,8 +30,10 @@ class OpenclModule:
             return bytes(built[0].binaries[built[0].devices.index(device)])
 
         versions = (device.name, device.driver_version, device.platform.version)
-        binary = kernel_cache.fetch((source, options, *versions), build)
-        program = built[0] if built else cl.Program(context, [device], [binary]).build(options)
+        # NVIDIA's compiler always has something to say.
+        with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+            binary = kernel_cache.fetch((source, options, *versions), build)
+            program = built[0] if built else cl.Program(context, [device], [binary]).build(options)
         self._queues = queues
         self._kernels = {kernel.function_name: kernel for kernel in program.all_kernels()}
         for kernel in self._kernels.values():

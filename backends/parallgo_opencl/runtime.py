@@ -1,6 +1,7 @@
 """A started OpenCL device, in the library's own context or as a guest in a caller's."""
 
 import os
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,11 +10,11 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from parallgo import host_memory
-from parallgo.array import Array
 from parallgo.backend import Device
 from parallgo.dtypes import DType
 from parallgo.host_memory import HostMailbox, address_of
-from parallgo.pooling import Lease, Pool
+from parallgo.layout import Layout
+from parallgo.pooling import Lease, Pool, Supply
 from parallgo_gpu.runtime import CompilingRuntime
 from parallgo_gpu.tuning import Style
 from parallgo_opencl import addresses
@@ -73,13 +74,13 @@ class OpenclRuntime(CompilingRuntime):
         options = [f"-cl-nv-maxrregcount={registers}"] if self.style is Style.WARPS else []
         return OpenclModule(self._context, self._native, self.queues, source, options)
 
-    def allocate(self, nbytes: int) -> Lease:
+    def supply(self, nbytes: int) -> Supply:
         if nbytes > self._largest_block:
             raise MemoryError(
                 f"cannot allocate {nbytes} bytes on {self.device.id}: "
                 f"its largest buffer is {self._largest_block} bytes"
             )
-        return self.pool.lease(nbytes, self.new_block)
+        return super().supply(nbytes)
 
     def new_block(self, nbytes: int) -> tuple[Any, int]:
         try:
@@ -93,8 +94,8 @@ class OpenclRuntime(CompilingRuntime):
 
     def allocate_pinned(self, nbytes: int) -> Lease:
         if self.device.kind == "cpu":
-            return host_memory.allocate(nbytes)
-        return self._pinned.lease(nbytes, self._new_pinned_block)
+            return host_memory.supply(nbytes)()
+        return self._pinned.supply(nbytes, self._new_pinned_block)()
 
     def _new_pinned_block(self, nbytes: int) -> tuple[Any, int]:
         try:
@@ -135,30 +136,26 @@ class OpenclRuntime(CompilingRuntime):
     def synchronize(self) -> None:
         self.queues.current.finish()
 
-    def export(self, array: Array, like: Any = None) -> Any:
-        if like is None:
-            return super().export(array)
+    def native_result(self, layout: Layout) -> Callable[[Lease, Any], Any]:
         from pyopencl.array import Array as NativeArray
 
-        layout, (buffer, offset) = array._layout, addresses.split(array._address)
-        # Every PyOpenCL view holds this object, and so keeps the block out of the pool.
-        buffer.lease = array._owner
-        if like.queue is not None:
-            array._owner.block.fences[like.queue] = partial(self.queues.follow, like.queue)
-        result = NativeArray(
-            like.queue or self._context,
-            layout.shape,
-            layout.dtype,
-            allocator=like.allocator,
-            data=buffer,
-            offset=offset,
-            strides=layout.strides,
-        )
-        self.hand_back(result)
-        return result
+        _, dtype, shape, strides, _ = layout
 
-    def hand_back(self, foreign: Any) -> None:
-        self.queues.hand_back(foreign)
+        def native(lease: Lease, like: Any) -> Any:
+            buffer, _ = addresses.split(lease.address)
+            # Every PyOpenCL view holds this object, and so keeps the block out of the pool.
+            buffer.lease = lease
+            if like.queue is not None:
+                lease.block.fences["queue"] = partial(self.queues.follow, like.queue)
+            place = like.queue or self._context
+            result = NativeArray(place, shape, dtype, "C", like.allocator, buffer, 0, strides)
+            self.queues.hand_back(result)
+            return result
+
+        return native
+
+    def hand_back(self, native: Any) -> None:
+        self.queues.hand_back(native)
 
 
 def _bytes_of(array: NDArray[Any]) -> NDArray[Any]:
