@@ -1,6 +1,7 @@
 """The loops of map, reduce and scan. Each is a few functions that the driver calls on chunks.
 
 piece(first, count)              elements of a map, or whole rows of a reduce or a scan
+singles(start, stop)             the ends of a map's piece, one element at a time
 whole()                          all the pieces
 total(start, count, result)      the tree over part of a row
 merge(left, right)               right = combine(left, right)
@@ -20,7 +21,7 @@ from parallgo_cpu.trees import Stack, block_total
 from parallgo_cpu.vectors import I1, I64, STREAM_ALIGNMENT, Value
 
 # The bytes of elements in one block: what the vector registers hold, or stream through.
-BLOCK_BYTES = {"map": 128, "reduce": 512, "scan": 256}
+BLOCK_BYTES = {"map": 256, "reduce": 512, "scan": 256}
 # A graph with more nodes than this is bound by arithmetic, and a wide block only slows compiling.
 LIGHT_NODES = 24
 HEAVY_LANES = 16
@@ -70,13 +71,30 @@ def _streaming(r: Routine, start: Value, width: int) -> Iterator[Value | None]:
 
 
 def _map(module: Any, kernel: Kernel) -> None:
+    with _routine(module, kernel, "singles", 2) as r:
+        start, stop = r.args
+        with r.blocks(r.variable(start), stop, 1) as index:
+            r.store(index, r.load(index, 1))
     with _routine(module, kernel, "piece", 2) as r:
         start, count = r.args
-        position, stop, width = r.variable(start), r.builder.add(start, count), block_width(kernel)
-        with _streaming(r, start, width) as streaming, r.blocks(position, stop, width) as index:
+        stop, width = r.builder.add(start, count), block_width(kernel)
+        aligned = r.builder.add(start, _head(r, start))
+        r.call("singles", start, aligned)
+        position = r.variable(aligned)
+        with _streaming(r, aligned, width) as streaming, r.blocks(position, stop, width) as index:
             r.store(index, r.load(index, width), streaming)
-        with r.blocks(position, stop, 1) as index:
-            r.store(index, r.load(index, 1))
+        r.call("singles", position.value, stop)
+
+
+def _head(r: Routine, start: Value) -> Value:
+    """How many elements a streaming piece stores before its first result is on a cache line."""
+    builder, slot = r.builder, r.kernel.writes[0].slot
+    gap = builder.and_(builder.neg(r.stream_address(slot, start, 1)), I64(STREAM_ALIGNMENT - 1))
+    head = builder.udiv(gap, I64(r.kernel.slots[slot].dtype.itemsize))
+    wanted = builder.and_(
+        r.nonzero(r.header["streaming"]), builder.icmp_signed("<", head, r.args[1])
+    )
+    return builder.select(wanted, head, I64(0))
 
 
 def _blocks_before(r: Routine, index: Value, start: Value, width: int) -> Value:

@@ -53,7 +53,7 @@ class Team:
             (driver.ACQUIRE, ctypes.pythonapi.PyThread_acquire_lock),
             (driver.RELEASE, ctypes.pythonapi.PyThread_release_lock),
         ):
-            self._words[word // 8] = ctypes.cast(function, ctypes.c_void_p).value
+            self._words[word // 8] = ctypes.cast(function, ctypes.c_void_p).value or 0
         for number in range(1, THREADS):
             _acquire_lock(lock := _allocate_lock(), 1)
             self._words[(driver.SEATS + driver.SEAT_SIZE * number + driver.LOCK) // 8] = lock

@@ -14,7 +14,8 @@ Value: TypeAlias = Any
 Elements: TypeAlias = list[Value]
 
 I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
-STREAM_ALIGNMENT = 16
+# Stores past the cache are slower than ordinary ones unless each fills a whole cache line.
+STREAM_ALIGNMENT = 64
 
 # The builder's method for floats, signed and unsigned integers.
 _INSTRUCTIONS = {

@@ -15,12 +15,13 @@ from parallgo import dtypes, host_memory
 from parallgo.array import Array
 from parallgo.backend import Device, Launch
 from parallgo.host_memory import HostMailbox, address_of
+from parallgo.kernel import Kernel
 from parallgo.layout import Layout, View
 from parallgo.pooling import Lease, Pool
 from parallgo_cuda import compiler
 from parallgo_cuda.streams import Streams
+from parallgo_gpu.program import GpuProgram
 from parallgo_gpu.runtime import CompilingRuntime, Record
-from parallgo_gpu.tuning import Style
 
 _DLPACK_CUDA = 2
 _PINNED_FOR_KERNELS = cuda.hostAllocPortable | cuda.hostAllocMapped
@@ -57,7 +58,7 @@ class CudaModule:
 
 
 class CudaRuntime(CompilingRuntime):
-    style = Style.WARPS
+    has_warps = True
 
     def __init__(self, device: Device) -> None:
         self.device = device
@@ -68,6 +69,9 @@ class CudaRuntime(CompilingRuntime):
         self._pinned = Pool(f"the page-locked memory of {device.id}", host_memory.CAPACITY)
         self.pool = Pool(device.id, self._gpu.mem_info[1], self._pinned)
         self._mailboxes: list[HostMailbox] = []
+
+    def compile(self, kernel: Kernel) -> GpuProgram:
+        return GpuProgram(self, kernel)
 
     def build(self, source: str, registers: int) -> CudaModule:
         binary = compiler.compiled(source, int(self._gpu.compute_capability))

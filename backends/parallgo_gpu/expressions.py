@@ -7,9 +7,9 @@ from parallgo.dtypes import BOOL, DType
 from parallgo.kernel import FAILURE_SLOT, Kernel
 from parallgo.operators.graph import Body, Node, bits_of, schedule
 
-_WRAPPING = {"add": "+", "sub": "-", "mul": "*", "shl": "<<"}
-_INFIX = {
-    **_WRAPPING,
+WRAPPING = {"add": "+", "sub": "-", "mul": "*", "shl": "<<"}
+INFIX = {
+    **WRAPPING,
     **{"div": "/", "rem": "%", "and": "&", "or": "|", "xor": "^", "shr": ">>"},
     **{"lt": "<", "le": "<=", "eq": "==", "ne": "!="},
 }
@@ -48,12 +48,22 @@ class Statements:
                 names[node] = loops[node.args[0]][node.literal]
             elif node.op != "variable":
                 args = [names[arg] for arg in node.args]
-                names[node] = self._declare(node.dtype, self._expression(node, args))
+                names[node] = self._declare(node.dtype, self.expression(node, args))
         return [names[result] for result in results]
+
+    def type_name(self, dtype: DType) -> str:
+        return "bool" if dtype == BOOL else memory_type(dtype)
+
+    def any_holds(self, condition: str) -> str:
+        return condition
+
+    def updated(self, running: str, dtype: DType, new: str, old: str) -> str:
+        """A loop variable's next value."""
+        return new
 
     def _declare(self, dtype: DType, value: str) -> str:
         name = f"v{next(self._numbering)}"
-        self.add(f"{'bool' if dtype == BOOL else memory_type(dtype)} {name} = {value};")
+        self.add(f"{self.type_name(dtype)} {name} = {value};")
         return name
 
     def _copies(self, nodes: Sequence[Node], names: Sequence[str]) -> list[str]:
@@ -61,18 +71,20 @@ class Statements:
 
     def _loop(self, body: Body, args: list[str]) -> list[str]:
         current = self._copies(body.updates, args)
-        self.add(f"while ({current[0]}) {{")
+        self.add(f"while ({self.any_holds(current[0])}) {{")
         self._depth += 1
         variables = dict(zip(body.leaves, current + args[len(current) :], strict=True))
+        triples = zip(body.updates, self.evaluate(body.updates, variables), current, strict=True)
+        values = [self.updated(current[0], node.dtype, new, old) for node, new, old in triples]
         # Copied first, since one variable's update may be another variable.
-        updated = self._copies(body.updates, self.evaluate(body.updates, variables))
+        updated = self._copies(body.updates, values)
         for name, update in zip(current, updated, strict=True):
             self.add(f"{name} = {update};")
         self._depth -= 1
         self.add("}")
         return current
 
-    def _expression(self, node: Node, args: list[str]) -> str:
+    def expression(self, node: Node, args: list[str]) -> str:
         kind, is_float = memory_type(node.dtype), node.dtype.kind == "f"
         match node.op:
             case "const":
@@ -83,7 +95,7 @@ class Statements:
             case "index":
                 return "index"
             case "param":
-                return self._params[node.literal]
+                return self._params[int(node.literal)]
             case "element" if self._fetched:
                 return f"in.s{node.literal}"
             case "element":
@@ -106,7 +118,7 @@ class Statements:
             case op if is_float and (op == "libm" or op in _FUNCTIONS):
                 name = _FUNCTIONS.get(op, node.literal)
                 return f"{f'F32({name})' if kind == 'f32' else name}({', '.join(args)})"
-        if not is_float and node.op in (*_WRAPPING, "neg"):
+        if not is_float and node.op in (*WRAPPING, "neg"):
             # Signed overflow is undefined in C, and narrow types would be promoted to signed.
             args = [f"({'u64' if node.dtype.itemsize == 8 else 'u32'}){arg}" for arg in args]
-        return f"-{args[0]}" if node.op == "neg" else f" {_INFIX[node.op]} ".join(args)
+        return f"-{args[0]}" if node.op == "neg" else f" {INFIX[node.op]} ".join(args)

@@ -5,9 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 from parallgo.backend import Launch, Runtime
-from parallgo.kernel import Kernel
 from parallgo.pooling import Supply
-from parallgo_gpu.tuning import Style
 
 
 class Record(NamedTuple):
@@ -28,7 +26,8 @@ class Module(Protocol):
 
 
 class CompilingRuntime(Runtime):
-    style: Style
+    # Whether it is NVIDIA's, with shuffles, and lets a running group wait for another.
+    has_warps: bool
     has_float64 = True
 
     @abstractmethod
@@ -41,16 +40,6 @@ class CompilingRuntime(Runtime):
 
     @abstractmethod
     def clear(self, address: int, nbytes: int) -> None: ...
-
-    def compile(self, kernel: Kernel) -> Any:
-        from parallgo_gpu.program import GpuProgram
-
-        if not self.has_float64 and any(node.dtype.char == "d" for node in kernel.nodes):
-            raise TypeError(
-                f"{self.device.id} ({self.device.name}) has no float64, which this call needs; "
-                f"use float32 data, or another device"
-            )
-        return GpuProgram(self, kernel)
 
     def supply(self, nbytes: int) -> Supply:
         return self.pool.supply(nbytes, self.new_block)

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from enum import Enum
+from functools import partial
 
 from parallgo.kernel import Kernel, Order
 from parallgo.operators.graph import walk
+from parallgo_gpu.source import kernel_files
 
 # Unrolling stops at about this many operations, which keeps a compile well under a second.
 MOST_UNROLLED_NODES = 1024
@@ -22,21 +23,15 @@ ONE_PASS = {
 }
 # Half of the least local memory that OpenCL promises.
 STAGED_BYTES = 1 << 14
-# What a CPU core takes at a time, in bytes.
-CORE_RUN_BYTES = {"map": 128, "reduce": 256, "scan": 256}
 
-
-class Style(Enum):
-    WARPS = "NVIDIA's GPUs, which have shuffles and let a running group wait for another"
-    PORTABLE = "any GPU; no group ever waits for another"
-    CORES = "CPUs, where a work-item is a core's long loop"
+_files = partial(kernel_files, "parallgo_gpu.kernels")
 
 
 @dataclass(frozen=True)
 class Family:
     """Kernel files, for groups of `threads` that each hold `runs` runs of `width` elements."""
 
-    files: tuple[str, ...]
+    sources: tuple[str, ...]
     threads: int
     width: int
     runs: int = 1
@@ -58,11 +53,11 @@ def power_above(number: int) -> int:
     return 1 << (number - 1).bit_length()
 
 
-def _unrolled(kernel: Kernel, wanted: int) -> int:
+def unrolled(kernel: Kernel, wanted: int, cost: int = 1) -> int:
     """How many elements a thread can take at once, of the `wanted`, for the size of their code."""
     # A scan's combine is written out several times for each element.
     combines = len(walk(kernel.combine)) * (3 if kernel.primitive == "scan" else 0)
-    return power_below(min(wanted, MOST_UNROLLED_NODES // (len(kernel.nodes) + combines)))
+    return power_below(min(wanted, MOST_UNROLLED_NODES // cost // (len(kernel.nodes) + combines)))
 
 
 def _sizes(kernel: Kernel, slots: Iterable[int]) -> list[int]:
@@ -73,11 +68,11 @@ def _wide(kernel: Kernel) -> int:
     """The elements in the widest access of the widest stream."""
     written = [] if kernel.primitive == "reduce" else kernel.streamed_writes
     widest = max(_sizes(kernel, kernel.streamed_reads + written), default=4)
-    return _unrolled(kernel, min(WIDEST_ACCESS // widest, RUN_BYTES // kernel.element_size))
+    return unrolled(kernel, min(WIDEST_ACCESS // widest, RUN_BYTES // kernel.element_size))
 
 
 def gpu_map(kernel: Kernel) -> Family:
-    return Family(("wide.h", "map.h"), THREADS, _wide(kernel))
+    return Family(_files("wide.h", "map.h"), THREADS, _wide(kernel))
 
 
 def one_pass(kernel: Kernel) -> Family:
@@ -89,16 +84,16 @@ def one_pass(kernel: Kernel) -> Family:
         # Its stores are staged through shared memory.
         threads = max(min(threads, power_below(2 * STAGED_BYTES // max(size, RUN_BYTES))), 32)
     width = _wide(kernel)
-    runs = min(max(_unrolled(kernel, held // max(size, 4)) // width, 1), 32)
-    files = ("wide.h", "runs.h", "warp.h", f"warp_{kernel.primitive}.h")
+    runs = min(max(unrolled(kernel, held // max(size, 4)) // width, 1), 32)
+    files = _files("wide.h", "runs.h", "warp.h", f"warp_{kernel.primitive}.h")
     if kernel.element_size > WIDEST_ACCESS:
         return Family(files, threads, width, runs)
     return Family(files, threads, width, runs, registers=registers)
 
 
 def _in_passes(kernel: Kernel, file: str, threads: int) -> Family:
-    width = _unrolled(kernel, RUN_BYTES // max(kernel.element_size, 4))
-    return Family(("runs.h", "nodes.h", "stack.h", file), threads, width)
+    width = unrolled(kernel, RUN_BYTES // max(kernel.element_size, 4))
+    return Family(_files("runs.h", "nodes.h", "stack.h", file), threads, width)
 
 
 def staged(kernel: Kernel) -> Family:
@@ -108,10 +103,3 @@ def staged(kernel: Kernel) -> Family:
 
 def serial(kernel: Kernel) -> Family:
     return _in_passes(kernel, "serial.h", THREADS)
-
-
-def cores(kernel: Kernel) -> Family:
-    width = _unrolled(kernel, CORE_RUN_BYTES[kernel.primitive] // max(kernel.element_size, 4))
-    if kernel.primitive == "map":
-        return Family(("core_map.h",), 1, width)
-    return Family(("runs.h", "nodes.h", "stack.h", "core_rows.h"), 1, width, fan_in=1 << 16)

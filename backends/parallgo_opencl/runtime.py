@@ -10,29 +10,32 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from parallgo import host_memory
-from parallgo.backend import Device
+from parallgo.backend import Device, Program
 from parallgo.dtypes import DType
 from parallgo.host_memory import HostMailbox, address_of
+from parallgo.kernel import Kernel
 from parallgo.layout import Layout
 from parallgo.pooling import Lease, Pool, Supply
+from parallgo_gpu.program import GpuProgram
 from parallgo_gpu.runtime import CompilingRuntime
-from parallgo_gpu.tuning import Style
 from parallgo_opencl import addresses
 from parallgo_opencl.compiler import OpenclModule
+from parallgo_opencl.cores.program import CoreProgram
 from parallgo_opencl.queues import Queues
 
 _DLPACK_OPENCL = 4
-_STYLES = {"portable": Style.PORTABLE, "cpu": Style.CORES}
+# That of OpenCL's widest type.
+_ALIGNMENT = 128
 
 
-def _style(device: Device, native: Any) -> Style:
+def _kernels_for(device: Device, native: Any) -> str:
     if chosen := os.environ.get("PARALLGO_OPENCL_KERNELS"):
-        if chosen not in _STYLES:
-            raise ValueError(f"PARALLGO_OPENCL_KERNELS is {chosen!r}; use portable or cpu")
-        return _STYLES[chosen]
+        if chosen != "portable":
+            raise ValueError(f"PARALLGO_OPENCL_KERNELS is {chosen!r}; unset it, or use portable")
+        return chosen
     if device.kind == "cpu":
-        return Style.CORES
-    return Style.WARPS if "cl_nv_compiler_options" in native.extensions else Style.PORTABLE
+        return "cores"
+    return "warps" if "cl_nv_compiler_options" in native.extensions else "portable"
 
 
 class DeviceMailbox:
@@ -53,12 +56,29 @@ class DeviceMailbox:
         return value
 
 
+class HostBuffer:
+    """A CPU device's buffer in NumPy's memory, whose huge pages a driver's own would lack."""
+
+    def __init__(self, context: Any, queues: Queues, nbytes: int) -> None:
+        self._queues = queues
+        self._process = os.getpid()
+        memory = np.empty(nbytes + _ALIGNMENT, np.uint8)
+        memory = memory[-address_of(memory) % _ALIGNMENT :][:nbytes]
+        self.buffer = cl.Buffer(context, cl.mem_flags.USE_HOST_PTR, hostbuf=memory)
+
+    def __del__(self, process: Callable[[], int] = os.getpid) -> None:
+        # The driver keeps its own memory for work in flight, but not ours.
+        if self._process == process():
+            self._queues.current.finish()
+
+
 class OpenclRuntime(CompilingRuntime):
     def __init__(self, device: Device, native: Any, context: Any, is_guest: bool = False) -> None:
         self.device = device
         self.is_guest = is_guest
         self.dlpack_device = (_DLPACK_OPENCL, int(device.id.partition(":")[2]))
-        self.style = _style(device, native)
+        self._kernels = _kernels_for(device, native)
+        self.has_warps = self._kernels == "warps"
         self.has_float64 = "cl_khr_fp64" in native.extensions
         self.queues = Queues(context, native)
         self._native = native
@@ -70,8 +90,11 @@ class OpenclRuntime(CompilingRuntime):
         self.pool = Pool(device.id, native.global_mem_size, self._pinned)
         self._mailboxes: list[DeviceMailbox] = []
 
+    def compile(self, kernel: Kernel) -> Program:
+        return (CoreProgram if self._kernels == "cores" else GpuProgram)(self, kernel)
+
     def build(self, source: str, registers: int) -> OpenclModule:
-        options = [f"-cl-nv-maxrregcount={registers}"] if self.style is Style.WARPS else []
+        options = [f"-cl-nv-maxrregcount={registers}"] if self.has_warps else []
         return OpenclModule(self._context, self._native, self.queues, source, options)
 
     def supply(self, nbytes: int) -> Supply:
@@ -83,6 +106,9 @@ class OpenclRuntime(CompilingRuntime):
         return super().supply(nbytes)
 
     def new_block(self, nbytes: int) -> tuple[Any, int]:
+        if self.device.kind == "cpu":
+            block = HostBuffer(self._context, self.queues, min(nbytes, self._largest_block))
+            return block, addresses.of(block.buffer)
         try:
             # Rounding up to a size class must not pass the limit that the request kept to.
             size = min(nbytes, self._largest_block)

@@ -2,6 +2,7 @@
 //
 // The data is rows x length x columns, and a line is what runs along its middle axis. Lines are
 // cut into parts of `segment` elements, a power of two, so that each part is a whole subtree.
+// `span` is each kernel's own number, and `tag` marks the scratch words of a launch.
 
 #define UNROLLED(k, count) _Pragma("unroll") for (int k = 0; k < (count); k++)
 #define BEGIN const Args args = ARGUMENTS, *a = &args

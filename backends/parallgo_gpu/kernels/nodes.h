@@ -8,6 +8,8 @@ DEVICE GLOBAL Element *node(const Args *a, i64 row, i64 part, i64 column) {
     return (GLOBAL Element *)a->scratch + slab * a->record.columns + column;
 }
 
+#define EARLIER_PART(a, p, part) (*node(a, p.row, part, p.column))
+
 // A line in one part needs no more passes.
 DEVICE void hand_in(const Args *a, i64 row, i64 part, i64 column, Element total) {
     if (parts_per_line(a) == 1) store(a, row * a->record.columns + column, total);
@@ -28,7 +30,7 @@ KERNEL(grow) {
             nodes[k * stride] = combine(a, nodes[(k - gap) * stride], nodes[k * stride]);
 }
 
-#if !SCAN
+#if REDUCE
 KERNEL(finish) {
     BEGIN;
     const i64 row = ITEM / a->record.columns, column = ITEM % a->record.columns;

@@ -5,14 +5,23 @@ typedef struct {
     int depth;
 } Stack;
 
-// One subtree for each bit of an index. The array stands apart so that `depth` is a register.
-#define DEEPEST 48
-#define NEW_STACK(name) Element name##_totals[DEEPEST]; Stack name = {name##_totals, 0}
+// One subtree for each bit of an index. For the tree order, the fold up to each one follows.
+#define DEEPEST 40
+#define KEEPS_FOLDS (SCAN && !PREFIX_SUM)
+#define STACK_SIZE (DEEPEST << KEEPS_FOLDS)
+// The array stands apart so that `depth` can be a register.
+#define NEW_STACK(name) Element name##_totals[STACK_SIZE]; Stack name = {name##_totals, 0}
 
 // Adds a subtree, which joins one on the stack for each trailing 1 bit of `siblings`.
 DEVICE void push(const Args *a, Stack *stack, Element total, i64 siblings) {
+    if (EXACT) siblings = stack->depth;
     for (; siblings & 1; siblings >>= 1) total = combine(a, stack->totals[--stack->depth], total);
-    stack->totals[stack->depth++] = total;
+    Element *top = stack->totals + stack->depth;
+#if KEEPS_FOLDS
+    top[DEEPEST] = stack->depth ? combine(a, top[DEEPEST - 1], total) : total;
+#endif
+    *top = total;
+    stack->depth++;
 }
 
 // The balanced tree over everything on the stack and then `last`.
@@ -20,6 +29,8 @@ DEVICE Element total_with(const Args *a, const Stack *stack, Element last) {
     for (int level = stack->depth; level--;) last = combine(a, stack->totals[level], last);
     return last;
 }
+
+#if SCAN
 
 // The end of the next subtree on the way from `covered` to `position`.
 DEVICE i64 next_covered(i64 covered, i64 position) {
@@ -29,22 +40,33 @@ DEVICE i64 next_covered(i64 covered, i64 position) {
 DEVICE void push_earlier_parts(const Args *a, Stack *stack, Part p) {
     for (i64 covered = 0; covered < p.part;) {
         covered = next_covered(covered, p.part);
-        push(a, stack, *node(a, p.row, covered - 1, p.column), 0);
+        push(a, stack, EARLIER_PART(a, p, covered - 1), 0);
     }
 }
 
+#if PREFIX_SUM
+
 // Scans the run that follows the stack, and gives the run's own total.
 DEVICE Element scan_after(const Args *a, const Stack *stack, Element *x) {
-#if PREFIX_SUM
     run_sums(a, x);
     const Element total = x[WIDTH - 1];
     for (int level = stack->depth; level--;) add_on_left(a, stack->totals[level], x);
-#else
-    const Element total = run_total(a, x, WIDTH);
-    Prefix prefix = {x[0], false};
-    for (int level = 0; level < stack->depth; level++)
-        prefix = extended(a, prefix, stack->totals[level]);
-    run_scan(a, prefix, x);
-#endif
     return total;
 }
+
+#else
+
+DEVICE Prefix folded(const Stack *stack, Element any) {
+    const Prefix prefix = {stack->depth ? stack->totals[DEEPEST + stack->depth - 1] : any,
+                           stack->depth > 0};
+    return prefix;
+}
+
+DEVICE Element scan_after(const Args *a, const Stack *stack, Element *x) {
+    const Element total = run_total(a, x, WIDTH);
+    run_scan(a, folded(stack, x[0]), x);
+    return total;
+}
+
+#endif
+#endif

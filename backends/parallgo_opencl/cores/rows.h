@@ -1,0 +1,134 @@
+// Reduce and scan along rows: a work-item takes `span` parts, with a pack's lanes along the row.
+
+#define LOG_BLOCK 9
+#define BLOCK (1 << LOG_BLOCK)
+#define RUNS (1 << LOG_RUNS)
+#define EACH_PART(p) \
+    for (i64 number = GROUP * a->record.span; number < (GROUP + 1) * a->record.span; number++) \
+        for (Part p = part_numbered(a, number, 1); p.row < a->record.rows; p.row = a->record.rows)
+
+#define EVERY_OTHER(lane, n) (2 * lane + n)
+
+// The totals of neighbouring pairs, through `p` and then `q`.
+DEVICE Pack pairs(const Args *a, Pack p, Pack q) {
+    return combine_packs(a, SHUFFLED(p, q, EVERY_OTHER, 0), SHUFFLED(p, q, EVERY_OTHER, 1));
+}
+
+#define RIGHT_SIBLING(lane, level) (lane | 1 << level)
+
+DEVICE Element pack_total(const Args *a, Pack p, int count) {
+#define FOLD(level) p = blend((LANE | 1 << level) < count, \
+                              combine_packs(a, p, SHUFFLED(p, p, RIGHT_SIBLING, level)), p);
+    FOLD(0) FOLD(1) FOLD(2) FOLD(3)
+    return lane_of(p, 0);
+}
+
+// A pack of the totals of the block's 16 subtrees.
+DEVICE Pack block_totals(const Args *a, i64 first) {
+    Pack tree[BLOCK / PACK];
+    const int leaves = BLOCK / PACK / 2;
+    for (int k = 0; k < leaves; k++) {
+        const i64 index = first + 2 * PACK * k;
+        tree[leaves + k] = pairs(a, load_pack(a, index, PACK), load_pack(a, index + PACK, PACK));
+    }
+    for (int k = leaves - 1; k; k--) tree[k] = pairs(a, tree[2 * k], tree[2 * k + 1]);
+    return tree[1];
+}
+
+KERNEL(totals) {
+    BEGIN;
+    NEW_STACK(stack);
+    EACH_PART(p) {
+        stack.depth = 0;
+        Element total;
+        for (i64 done = 0;;) {
+            const i64 left = p.count - done;
+            const bool is_block = left >= BLOCK;
+            const int count = least(PACK, left);
+            const Pack x =
+                is_block ? block_totals(a, p.first + done) : load_pack(a, p.first + done, count);
+            total = pack_total(a, x, count);
+            if (left == (is_block ? BLOCK : count)) break;
+            push(a, &stack, total, is_block ? done >> LOG_BLOCK : done % BLOCK / PACK);
+            done += is_block ? BLOCK : PACK;
+        }
+        hand_in(a, p.row, p.part, 0, total_with(a, &stack, total));
+    }
+}
+
+#if SCAN
+
+#define IN_RIGHT_HALF(level) ((LANE >> level & 1) != 0)
+#define END_OF_LEFT_HALF(lane, level) ((lane >> level >> 1 << 1 << level) + (1 << level) - 1)
+#define LEFT_HALVES(p, level) SHUFFLED(p, p, END_OF_LEFT_HALF, level)
+
+#if PREFIX_SUM
+
+// Scans the `runs` packs that follow the stack, and gives their own total.
+DEVICE Element scan_packs(const Args *a, const Stack *stack, Pack *x, const int runs) {
+#define ADD_LEFT_HALVES(level) \
+    x[r] = blend(IN_RIGHT_HALF(level), combine_packs(a, LEFT_HALVES(x[r], level), x[r]), x[r]);
+    UNROLLED(r, RUNS) if (r < runs) {
+        ADD_LEFT_HALVES(0) ADD_LEFT_HALVES(1) ADD_LEFT_HALVES(2) ADD_LEFT_HALVES(3)
+    }
+    UNROLLED(level, LOG_RUNS) UNROLLED(r, RUNS) if (r < runs && r >> level & 1)
+        x[r] = combine_packs(a, splat(lane_of(x[(r >> level << level) - 1], PACK - 1)), x[r]);
+    const Element total = lane_of(x[runs - 1], PACK - 1);
+    for (int level = stack->depth; level--;) {
+        const Pack subtree = splat(stack->totals[level]);
+        UNROLLED(r, RUNS) if (r < runs) x[r] = combine_packs(a, subtree, x[r]);
+    }
+    return total;
+}
+
+#else
+
+// RUNS is 1 here.
+DEVICE Element scan_packs(const Args *a, const Stack *stack, Pack *x, const int runs) {
+    // Each lane gets the largest subtree that ends at it.
+    Pack ending = *x;
+#define JOIN(level) ending = blend((LANE + 1 & (2 << level) - 1) == 0, \
+                                   combine_packs(a, LEFT_HALVES(ending, level), ending), ending);
+    JOIN(0) JOIN(1) JOIN(2)
+    const Element total = combine(a, lane_of(ending, PACK / 2 - 1), lane_of(ending, PACK - 1));
+
+    // Then the fold of the subtrees before it. A lane with none holds some real element.
+    const Prefix prefix = folded(stack, lane_of(*x, 0));
+    Pack before = splat(prefix.total);
+#define EXTENDED(by, level) \
+    blend((LANE >> level | (int)prefix.present) != 0, combine_packs(a, before, by), by)
+#define DESCEND(level) \
+    before = blend(IN_RIGHT_HALF(level), EXTENDED(LEFT_HALVES(ending, level), level >> 1), before);
+    DESCEND(3) DESCEND(2) DESCEND(1) DESCEND(0)
+    *x = EXTENDED(*x, 0);
+    return total;
+}
+
+#endif
+
+KERNEL(scan) {
+    BEGIN;
+    NEW_STACK(stack);
+    EACH_PART(p) {
+        stack.depth = 0;
+        push_earlier_parts(a, &stack, p);
+        const bool streaming = p.count >= BLOCK && streams_from(a, p.first);
+        Pack x[RUNS];
+        i64 done = 0;
+        for (; RUNS > 1 && done + RUNS * PACK <= p.count; done += RUNS * PACK) {
+            UNROLLED(r, RUNS) x[r] = load_pack(a, p.first + done + r * PACK, PACK);
+            push(a, &stack, scan_packs(a, &stack, x, RUNS), done / (RUNS * PACK));
+            UNROLLED(r, RUNS) store_pack(a, p.first + done + r * PACK, x[r], PACK, streaming);
+        }
+        for (i64 packs = 0; done < p.count; done += PACK, packs++) {
+            const int count = least(PACK, p.count - done);
+            *x = load_pack(a, p.first + done, count);
+            const Element total = scan_packs(a, &stack, x, 1);
+            store_pack(a, p.first + done, *x, count, streaming);
+            if (done + PACK < p.count) push(a, &stack, total, packs);
+        }
+        end_stream(streaming);
+    }
+}
+
+#endif

@@ -1,0 +1,23 @@
+// Vectors of 16 lanes. Every OpenCL compiler for CPUs is built on Clang, whose builtins give
+// single instructions where the standard library's functions go lane by lane.
+
+#define PACK 16
+#define VECTOR(name, type) \
+    typedef type##16 name##x16; \
+    typedef type##16 __attribute__((aligned(1))) unaligned_##name;
+VECTOR(i8, char) VECTOR(i16, short) VECTOR(i32, int) VECTOR(i64, long)
+VECTOR(u8, uchar) VECTOR(u16, ushort) VECTOR(u32, uint) VECTOR(u64, ulong)
+VECTOR(f32, float)
+#ifdef cl_khr_fp64
+VECTOR(f64, double)
+#endif
+
+#define CONVERT(x, type) __builtin_convertvector(x, type##x16)
+#define BITCAST(x, type) __builtin_astype(x, type##x16)
+#define TRUTH(mask) (CONVERT(mask, u8) & (u8)1)
+#define EACH_LANE(F, n) F(0, n), F(1, n), F(2, n), F(3, n), F(4, n), F(5, n), F(6, n), F(7, n), \
+    F(8, n), F(9, n), F(10, n), F(11, n), F(12, n), F(13, n), F(14, n), F(15, n)
+#define PLUS(lane, n) (lane + n)
+#define LANE ((i32x16)(EACH_LANE(PLUS, 0)))
+
+DEVICE bool any_lane(u8x16 truths) { return as_ulong2(truths).x | as_ulong2(truths).y; }
