@@ -1,8 +1,9 @@
 """STL-style parallel algorithms on CUDA, OpenCL and all CPU cores, with the same bits on each."""
 
 from parallgo.algorithms.creation import arange, empty, empty_pinned, full, zeros
-from parallgo.algorithms.reduce import reduce
-from parallgo.algorithms.scan import scan
+from parallgo.algorithms.explain import explain
+from parallgo.algorithms.reduce import reduce, transform_reduce
+from parallgo.algorithms.scan import scan, transform_scan
 from parallgo.algorithms.transfer import to_device, to_host
 from parallgo.algorithms.transform import saxpy, transform
 from parallgo.array import Array
@@ -20,6 +21,7 @@ __all__ = [
     "devices",
     "empty",
     "empty_pinned",
+    "explain",
     "full",
     "pool",
     "reduce",
@@ -29,6 +31,8 @@ __all__ = [
     "to_device",
     "to_host",
     "transform",
+    "transform_reduce",
+    "transform_scan",
     "use",
     "zeros",
 ]

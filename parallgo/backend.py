@@ -37,7 +37,8 @@ class Device:
 
 
 class Program(Protocol):
-    source: str
+    def source(self, extent: Extent) -> str:
+        """The code that is generated for the kernel."""
 
     def bind(self, extent: Extent) -> Launch:
         """Settles all that depends on the extent alone. It is not empty, and for a map flat."""
@@ -105,7 +106,7 @@ class Runtime(ABC):
         """Makes a finished result into the native library's array, like the given input."""
         raise NotImplementedError
 
-    def hand_back(self, native: Any) -> None:
+    def hand_back(self, native: Any, written: bool) -> None:
         """As a guest, orders later work on a native array after the call that has just used it."""
         raise NotImplementedError
 

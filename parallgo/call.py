@@ -1,24 +1,34 @@
 """A call being planned: what an algorithm sees of its operands, and how it asks for launches."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import product
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from parallgo import assembly, dtypes, inputs, registry, staging, trees
 from parallgo.array import Array
-from parallgo.backend import Runtime
+from parallgo.backend import Program, Runtime
 from parallgo.dtypes import INT64
+from parallgo.explanation import Explanation
 from parallgo.formula import Formula, Source
 from parallgo.kernel import Extent
 from parallgo.layout import Shape, View
 from parallgo.operators.values import Reader
-from parallgo.placement import place
+from parallgo.placement import place, reason
 from parallgo.plan import Addresses, Hazard, Plan, Prepare, Step, Values, planned
 from parallgo.registry import BackendName
 from parallgo.results import Results
 from parallgo.trees import Tree
+
+
+class _Launch(NamedTuple):
+    program: Program
+    extent: Extent
+    addresses: Callable[[Addresses], Sequence[int]]
+    scalars: list[Reader]
 
 
 class Call:
@@ -28,16 +38,19 @@ class Call:
         natives = [at for at, value in enumerate(values) if registry.native_backend(value)]
         values = [inputs.adopted(v) if at in natives else v for at, v in enumerate(values)]
         homes = {at: values[at]._layout.runtime for at in natives}
-        self._guests = {at: home for at, home in homes.items() if home.is_guest}
         resident = [value._layout for value in values if type(value) is Array]
         self.runtime = place(resident, backend)
+        self._reason = partial(reason, resident, backend)
         self._preparations: list[Prepare] = []
         self._hazards: dict[Hazard, None] = {}
-        self._steps: list[Step] = []
+        self._launches: list[_Launch] = []
+        self._written: list[View] = []
         self._views: dict[int, View] = {}
         self._staged: set[int] = set()
         self._carried = 0
         out, *given = trees.rebuilt(form, range(len(values)))
+        outs = trees.leaves(out)
+        self._guests = [(at, home, at in outs) for at, home in homes.items() if home.is_guest]
         self.operands = trees.mapped(lambda at: self._take(at, values[at]), tuple(given))
         like = natives[0] if 0 < len(natives) == len(resident) else None
         values += [None] * self._carried
@@ -89,24 +102,32 @@ class Call:
             for part, dtype in enumerate(dtypes.storage(view.dtype))
         ]
         scalars = [_reader(node.literal, geometry) for node in kernel.scalars]
-        self._steps.append(Step(program.bind(extent), _picker(places), scalars))
-        for write in writes:
-            for read in reads:
+        self._launches.append(_Launch(program, extent, _picker(places), scalars))
+        for read in reads:
+            for write in writes:
                 self._guard(read, write, in_step=formula.primitive != "reduce")
-            for table in tables:
-                self._guard(table, write, in_step=False)
+            for write in self._written:
+                self._guard(read, write, in_step=False)
+        self._written += writes
+        for table, write in product(tables, self._written):
+            self._guard(table, write, in_step=False)
+
+    def explanation(self) -> Explanation:
+        sources = dict.fromkeys(each.program.source(each.extent) for each in self._launches)
+        return Explanation(self.runtime.device, self._reason(), "\n".join(sources))
 
     def plan(self) -> Plan:
         finish, guests = self._results.finish, self._guests
 
         def hand_back_and_finish(values: Values, addresses: Addresses) -> Any:
             result = finish(values, addresses)
-            for position, home in guests.items():
-                home.hand_back(values[position])
+            for position, home, written in guests:
+                home.hand_back(values[position], written)
             return result
 
         last = hand_back_and_finish if guests else finish
-        return planned(self.runtime, self._preparations, list(self._hazards), self._steps, last)
+        steps = [Step(s.program.bind(s.extent), s.addresses, s.scalars) for s in self._launches]
+        return planned(self.runtime, self._preparations, list(self._hazards), steps, last)
 
     def _take(self, position: int, value: Any) -> Source | None:
         if value is None:

@@ -10,6 +10,7 @@ from numpy import ndarray
 from parallgo import inputs, registry
 from parallgo.array import Array
 from parallgo.call import Call
+from parallgo.explanation import Explained, Question
 from parallgo.host_memory import DATA_POINTERS
 from parallgo.layout import Layout
 from parallgo.locks import SETUP
@@ -35,7 +36,7 @@ def run(
     planner: Planner,
     options: Hashable,
     operands: list[Any],
-    backend: BackendName,
+    backend: BackendName | Question,
     states: Sequence[int] = (),
     form: Tree = None,
 ) -> Any:
@@ -75,8 +76,11 @@ def run(
         plan = None
     if plan is None:
         with SETUP:
-            call = Call(operands, form or (None,) * len(operands), backend)
+            wanted = backend.backend if isinstance(backend, Question) else backend
+            call = Call(operands, form or (None,) * len(operands), wanted)
             planner(call, options)
+            if isinstance(backend, Question):
+                raise Explained(call.explanation())
             if len(_plans) >= MOST_PLANS:
                 del _plans[next(iter(_plans))]
             plan = _plans[tuple(key)] = call.plan()
@@ -87,7 +91,7 @@ def _adopt_and_run(
     planner: Planner,
     options: Hashable,
     operands: list[Any],
-    backend: BackendName,
+    backend: BackendName | Question,
     states: Sequence[int],
 ) -> Any:
     """`run`, for tuples and for the arrays that it cannot read as they are."""

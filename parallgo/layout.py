@@ -78,6 +78,11 @@ class View:
         return any(n > 1 and not s for n, s in zip(self.shape, self.strides, strict=True))
 
 
+def broadcasts_to(shape: Shape, target: Shape) -> bool:
+    pairs = zip(shape[::-1], target[::-1], strict=False)
+    return len(shape) <= len(target) and all(n in (1, wanted) for n, wanted in pairs)
+
+
 def memory_order(strides: Shape) -> list[int]:
     """The axes from the widest stride to the narrowest."""
     return sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))

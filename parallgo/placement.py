@@ -27,6 +27,18 @@ def place(resident: Sequence[Layout], backend: BackendName) -> Runtime:
     return max(runtimes, key=lambda runtime: runtime.is_guest)
 
 
+def reason(resident: Sequence[Layout], backend: BackendName) -> str:
+    """Why `place` chooses as it does."""
+    if resident:
+        return "its arrays are there"
+    chosen = registry.default() if backend is None else backend
+    if registry.parse(chosen)[0] == "auto":
+        return '"auto" keeps host inputs on the cpu, where they need no transfer'
+    if backend is not None:
+        return "backend= names it"
+    return "parallgo.use names it" if registry.chosen() else "PARALLGO_BACKEND names it"
+
+
 def allows(backend: BackendName, runtime: Runtime) -> bool:
     name, number = registry.parse("auto" if backend is None else backend)
     if number is None:

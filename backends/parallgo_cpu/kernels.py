@@ -1,7 +1,6 @@
 """The loops of map, reduce and scan. Each is a few functions that the driver calls on chunks.
 
 piece(first, count)              elements of a map, or whole rows of a reduce or a scan
-singles(start, stop)             the ends of a map's piece, one element at a time
 whole()                          all the pieces
 total(start, count, result)      the tree over part of a row
 merge(left, right)               right = combine(left, right)
@@ -9,81 +8,60 @@ finish(row, total)               a reduce's store
 scan(start, count, nodes, chunk) part of a row, after the subtrees of the chunks before it
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 
 from parallgo.kernel import Kernel, Step
-from parallgo_cpu.routine import Routine
-from parallgo_cpu.trees import Stack, block_total
-from parallgo_cpu.vectors import I1, I64, STREAM_ALIGNMENT, Value
+from parallgo_cpu import trees
+from parallgo_cpu.memory import I64, STREAM_ALIGNMENT, Value
+from parallgo_cpu.routine import PACK, Routine, routine
+from parallgo_cpu.trees import Stack
+
+# Adds a kernel's functions to a module.
+Loops: TypeAlias = Callable[[Any, Kernel], None]
 
 # The bytes of elements in one block: what the vector registers hold, or stream through.
 BLOCK_BYTES = {"map": 256, "reduce": 512, "scan": 256}
 # A graph with more nodes than this is bound by arithmetic, and a wide block only slows compiling.
 LIGHT_NODES = 24
-HEAVY_LANES = 16
+
+
+def is_heavy(kernel: Kernel) -> bool:
+    gathers = any(slot.step is Step.COMPUTED for slot in kernel.slots)
+    return len(kernel.nodes) > LIGHT_NODES or gathers
 
 
 def block_width(kernel: Kernel) -> int:
     lanes = BLOCK_BYTES[kernel.primitive] >> (kernel.element_size - 1).bit_length()
-    gathers = any(slot.step is Step.COMPUTED for slot in kernel.slots)
-    heavy = len(kernel.nodes) > LIGHT_NODES or gathers
-    return max(min(lanes, HEAVY_LANES if heavy else 128), 4)
+    return PACK if is_heavy(kernel) else max(min(lanes, 128), PACK)
 
 
-def generate(kernel: Kernel) -> str:
+def generate(kernel: Kernel, loops: Loops) -> str:
     module = ir.Module()
-    if kernel.primitive == "map":
-        _map(module, kernel)
-    else:
-        _total(module, kernel)
-        _merge(module, kernel)
-        (_reduce if kernel.primitive == "reduce" else _scan)(module, kernel)
-    with _routine(module, kernel, "whole", 0) as r:
+    loops(module, kernel)
+    with routine(module, kernel, "whole", 0) as r:
         r.call("piece", I64(0), r.header["units"])
     return str(module)
 
 
-@contextmanager
-def _routine(module: Any, kernel: Kernel, name: str, arguments: int) -> Iterator[Routine]:
-    routine = Routine(module, kernel, name, 1 + arguments)
-    yield routine
-    routine.builder.ret_void()
-
-
-@contextmanager
-def _streaming(r: Routine, start: Value, width: int) -> Iterator[Value | None]:
-    """Whether the blocks from `start` on are stored past the cache; None if they never can be."""
-    streams = [k for k, s in enumerate(r.kernel.slots) if s.written and s.step is not Step.COMPUTED]
-    if any(r.kernel.slots[k].dtype.itemsize * width < STREAM_ALIGNMENT for k in streams):
-        yield None
-        return
-    wanted = r.nonzero(r.header["streaming"])
-    for slot in streams:
-        skew = r.builder.and_(r.stream_address(slot, start, width), I64(STREAM_ALIGNMENT - 1))
-        wanted = r.builder.select(r.nonzero(skew), I1(0), wanted)
-    yield wanted
-    with r.builder.if_then(wanted):
-        r.builder.fence("seq_cst")
-
-
-def _map(module: Any, kernel: Kernel) -> None:
-    with _routine(module, kernel, "singles", 2) as r:
+def elementwise(module: Any, kernel: Kernel) -> None:
+    with routine(module, kernel, "in_packs", 2) as r:
         start, stop = r.args
-        with r.blocks(r.variable(start), stop, 1) as index:
-            r.store(index, r.load(index, 1))
-    with _routine(module, kernel, "piece", 2) as r:
+        with r.streaming(start, PACK) as streaming, r.packs(r.variable(start), stop) as (at, count):
+            r.store(at, r.load(at, PACK, count), streaming, count)
+    with routine(module, kernel, "piece", 2) as r:
         start, count = r.args
         stop, width = r.builder.add(start, count), block_width(kernel)
-        aligned = r.builder.add(start, _head(r, start))
-        r.call("singles", start, aligned)
+        aligned = r.builder.add(start, r.least(_head(r, start), count))
+        r.call("in_packs", start, aligned)
         position = r.variable(aligned)
-        with _streaming(r, aligned, width) as streaming, r.blocks(position, stop, width) as index:
-            r.store(index, r.load(index, width), streaming)
-        r.call("singles", position.value, stop)
+        if width > PACK:
+            with r.streaming(aligned, width) as streaming, r.blocks(position, stop, width) as index:
+                r.store(index, r.load(index, width), streaming)
+        r.call("in_packs", position.value, stop)
 
 
 def _head(r: Routine, start: Value) -> Value:
@@ -91,72 +69,79 @@ def _head(r: Routine, start: Value) -> Value:
     builder, slot = r.builder, r.kernel.writes[0].slot
     gap = builder.and_(builder.neg(r.stream_address(slot, start, 1)), I64(STREAM_ALIGNMENT - 1))
     head = builder.udiv(gap, I64(r.kernel.slots[slot].dtype.itemsize))
-    wanted = builder.and_(
-        r.nonzero(r.header["streaming"]), builder.icmp_signed("<", head, r.args[1])
-    )
-    return builder.select(wanted, head, I64(0))
-
-
-def _blocks_before(r: Routine, index: Value, start: Value, width: int) -> Value:
-    return r.builder.udiv(r.builder.sub(index, start), I64(width))
-
-
-def _total(module: Any, kernel: Kernel) -> None:
-    with _routine(module, kernel, "total", 3) as r:
-        start, count, result = r.args
-        position, stop, stack = r.variable(start), r.builder.add(start, count), Stack(r)
-        widest = block_width(kernel)
-        for width in (widest, 8, 1) if widest > HEAVY_LANES else (widest, 1):
-            with r.blocks(position, stop, width) as index:
-                total = block_total(r, r.load(index, width))
-                stack.push(total, _blocks_before(r, index, start, width))
-        r.write(r.element_at(result), stack.pop_total())
-
-
-def _merge(module: Any, kernel: Kernel) -> None:
-    with _routine(module, kernel, "merge", 2) as r:
-        left, right = map(r.element_at, r.args)
-        r.write(right, r.combine(r.read(left), r.read(right)))
+    return builder.select(r.nonzero(r.header["streaming"]), head, I64(0))
 
 
 @contextmanager
-def _each_row(module: Any, kernel: Kernel) -> Iterator[tuple[Routine, Value, Value]]:
-    with _routine(module, kernel, "piece", 2) as r:
+def each_row(module: Any, kernel: Kernel) -> Iterator[tuple[Routine, Value, Value]]:
+    with routine(module, kernel, "piece", 2) as r:
         first, count = r.args
         with r.blocks(r.variable(first), r.builder.add(first, count), 1) as row:
             yield r, row, r.builder.mul(row, r.header["length"])
 
 
+def short_rows(module: Any, kernel: Kernel) -> None:
+    """For rows that fit in a pack."""
+    with each_row(module, kernel) as (r, row, start):
+        length = r.header["length"]
+        x = r.load(start, PACK, length)
+        if kernel.primitive == "reduce":
+            r.store(row, trees.partial_total(r, x, length))
+        else:
+            r.store(start, trees.scan_alone(r, x), None, length)
+
+
+def long_rows(module: Any, kernel: Kernel) -> None:
+    _total(module, kernel)
+    with routine(module, kernel, "merge", 2) as r:
+        left, right = map(r.element_at, r.args)
+        r.write(right, r.combine(r.read(left), r.read(right)))
+    (_reduce if kernel.primitive == "reduce" else _scan)(module, kernel)
+
+
+def _total(module: Any, kernel: Kernel) -> None:
+    with routine(module, kernel, "total", 3) as r:
+        start, count, result = r.args
+        position, stop, stack = r.variable(start), r.builder.add(start, count), Stack(r)
+        width = block_width(kernel)
+        with r.blocks(position, stop, width) as index:
+            total = trees.block_total(r, r.load(index, width))
+            stack.push(total, r.blocks_between(start, index, width))
+        with r.packs(position, stop) as (index, lanes):
+            total = trees.partial_total(r, r.load(index, PACK, lanes), lanes)
+            stack.push(total, r.blocks_between(start, index, PACK))
+        r.write(r.element_at(result), stack.pop_total())
+
+
 def _reduce(module: Any, kernel: Kernel) -> None:
-    with _routine(module, kernel, "finish", 2) as r:
+    with routine(module, kernel, "finish", 2) as r:
         row, total = r.args
         r.store(row, r.read(r.element_at(total)))
-    with _each_row(module, kernel) as (r, row, start):
+    with each_row(module, kernel) as (r, row, start):
         total = r.builder.ptrtoint(r.reserve(r.element_type), I64)
         r.call("total", start, r.header["length"], total)
         r.call("finish", row, total)
 
 
 def _scan(module: Any, kernel: Kernel) -> None:
-    with _routine(module, kernel, "scan", 4) as r:
+    with routine(module, kernel, "scan", 4) as r:
         start, count, nodes, chunk = r.args
-        builder, stack, width = r.builder, Stack(r), block_width(kernel)
-        # Each set bit of the chunk's number is a subtree, whose total is at its last chunk.
-        covered = r.variable(I64(0))
-        with r.loop(lambda: builder.icmp_signed("<", covered.value, chunk)):
-            zeros = builder.ctlz(builder.sub(chunk, covered.value), I1(0))
-            covered.set(builder.add(covered.value, builder.lshr(I64(-(2**63)), zeros)))
-            node = builder.gep(r.element_at(nodes), [builder.sub(covered.value, I64(1))])
-            stack.push(r.read(node), I64(0))
-        position, stop = r.variable(start), builder.add(start, count)
+        stack, width = Stack(r), block_width(kernel)
+        with trees.earlier_subtrees(r, chunk) as last:
+            stack.push(r.read(r.builder.gep(r.element_at(nodes), [last])), I64(0))
+        position, stop = r.variable(start), r.builder.add(start, count)
 
-        def scan_blocks(width: int, streaming: Value | None) -> None:
-            with r.blocks(position, stop, width) as index:
-                scanned = stack.scan(r.load(index, width), _blocks_before(r, index, start, width))
-                r.store(index, scanned, streaming)
+        def scan_block(index: Value, width: int, streaming: Value, lanes: Value = None) -> None:
+            scanned = stack.scan(r.load(index, width, lanes), r.blocks_between(start, index, width))
+            r.store(index, scanned, streaming, lanes)
 
-        with _streaming(r, start, width) as streaming:
-            scan_blocks(width, streaming)
-        scan_blocks(1, None)
-    with _each_row(module, kernel) as (r, _, start):
+        # The fence after a stream costs more than a short row gains from it.
+        is_long = r.builder.icmp_signed(">=", count, I64(64 * PACK))
+        with r.streaming(start, width, is_long) as streaming:
+            if width > PACK:
+                with r.blocks(position, stop, width) as index:
+                    scan_block(index, width, streaming)
+            with r.packs(position, stop) as (index, lanes):
+                scan_block(index, PACK, streaming if width == PACK else None, lanes)
+    with each_row(module, kernel) as (r, _, start):
         r.call("scan", start, r.header["length"], I64(0), I64(0))

@@ -7,10 +7,22 @@ from typing import Any
 from llvmlite import ir
 
 from parallgo.kernel import Kernel
-from parallgo_cpu.vectors import I32, I64, Elements, Value, Vectors, memory_type, register_type
+from parallgo_cpu.memory import (
+    I1,
+    I32,
+    I64,
+    STREAM_ALIGNMENT,
+    Elements,
+    Value,
+    memory_type,
+    register_type,
+)
+from parallgo_cpu.vectors import Vectors
 
 # What a launch packs ahead of its addresses and scalars.
-HEADER = ("units", "length", "streaming")
+HEADER = ("units", "length", "columns", "node_size", "streaming")
+# The lanes of a vector that may be partly filled, and of any in a kernel that computes much.
+PACK = 16
 
 
 class Routine(Vectors):
@@ -68,6 +80,38 @@ class Routine(Vectors):
             yield position.value
             position.set(after())
 
+    @contextmanager
+    def packs(self, position: "Variable", stop: Value) -> Iterator[tuple[Value, Value]]:
+        """Loops over `position` up to `stop`, and tells how many of each PACK lanes exist."""
+        with self.loop(lambda: self.builder.icmp_signed("<", position.value, stop)):
+            start = position.value
+            count = self.least(self.builder.sub(stop, start), I64(PACK))
+            yield start, count
+            position.set(self.builder.add(start, count))
+
+    @contextmanager
+    def streaming(self, start: Value, width: int, allowed: Value = None) -> Iterator[Value | None]:
+        """Whether the blocks from `start` on are stored past the cache; None if they never are."""
+        streams = self.kernel.streamed_writes
+        if any(self.kernel.slots[k].dtype.itemsize * width < STREAM_ALIGNMENT for k in streams):
+            yield None
+            return
+        builder, wanted = self.builder, self.nonzero(self.header["streaming"])
+        if allowed is not None:
+            wanted = builder.and_(wanted, allowed)
+        for slot in streams:
+            skew = builder.and_(self.stream_address(slot, start, width), I64(STREAM_ALIGNMENT - 1))
+            wanted = builder.select(self.nonzero(skew), I1(0), wanted)
+        yield wanted
+        with builder.if_then(wanted):
+            builder.fence("seq_cst")
+
+    def least(self, a: Value, b: Value) -> Value:
+        return self.builder.select(self.builder.icmp_signed("<", a, b), a, b)
+
+    def blocks_between(self, start: Value, index: Value, width: int) -> Value:
+        return self.builder.udiv(self.builder.sub(index, start), I64(width))
+
     def nonzero(self, value: Value) -> Value:
         return self.builder.icmp_signed("!=", value, I64(0))
 
@@ -107,3 +151,10 @@ class Variable:
     def set(self, *values: Value) -> None:
         for cell, value in zip(self._cells, values, strict=True):
             self._builder.store(value, cell)
+
+
+@contextmanager
+def routine(module: Any, kernel: Kernel, name: str, arguments: int) -> Iterator[Routine]:
+    made = Routine(module, kernel, name, 1 + arguments)
+    yield made
+    made.builder.ret_void()

@@ -1,13 +1,16 @@
 """The contract's orders on the CPU: across the lanes of a block, and over a stack of subtrees."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from llvmlite import ir
 
 from parallgo.kernel import Order
+from parallgo_cpu.memory import I1, I32, I64, Elements, Value
 from parallgo_cpu.routine import Routine
-from parallgo_cpu.vectors import I64, Elements, Value
 
 # One subtree for each bit of an index.
-_DEEPEST = 64
+DEEPEST = 48
 
 
 def _width(x: Elements) -> int:
@@ -45,6 +48,21 @@ def block_total(r: Routine, x: Elements) -> Elements:
     return x
 
 
+def partial_total(r: Routine, x: Elements, count: Value) -> Elements:
+    """The balanced tree over the first `count` lanes."""
+    lanes, span = range(_width(x)), 1
+    while span < len(lanes):
+        siblings = [k | span for k in lanes]
+        exists = r.below(ir.VectorType(I32, len(lanes))(siblings), count)
+        x = chosen(r, exists, r.combine(x, _lanes(r, x, siblings)), x)
+        span *= 2
+    return _lanes(r, x, [0])
+
+
+def chosen(r: Routine, condition: Value, yes: Elements, no: Elements) -> Elements:
+    return [r.builder.select(condition, *pair) for pair in zip(yes, no, strict=True)]
+
+
 def sums_within(r: Routine, x: Elements) -> Elements:
     """The prefix-sum order over the lanes: each right half takes its left half's last value."""
     lanes, span = range(_width(x)), 1
@@ -59,7 +77,7 @@ def _after(r: Routine, prefixes: Elements, present: Value, x: Elements) -> Eleme
     """`prefixes` combined with `x`, where the first lane has a prefix only if `present`."""
     combined = r.combine(prefixes, x)
     bare = _blend(r, combined, x, (k == 0 for k in range(_width(x))))
-    return [r.builder.select(present, *pair) for pair in zip(combined, bare, strict=True)]
+    return chosen(r, present, combined, bare)
 
 
 def _prefixes(r: Routine, x: Elements, prefix: Elements, present: Value) -> tuple[Elements, ...]:
@@ -74,16 +92,41 @@ def _prefixes(r: Routine, x: Elements, prefix: Elements, present: Value) -> tupl
     return _lanes(r, before_pairs, interleaved, before_right), total
 
 
+def scan_after(r: Routine, prefix: Elements, present: Value, x: Elements) -> tuple[Elements, ...]:
+    """The tree order's scan of the lanes, after `prefix` if it is `present`; and their total."""
+    before, total = _prefixes(r, x, prefix, present)
+    return _after(r, before, present, x), total
+
+
+def scan_alone(r: Routine, x: Elements) -> Elements:
+    if r.kernel.order is Order.TREE:
+        return scan_after(r, _lanes(r, x, [0]), I1(0), x)[0]
+    return sums_within(r, x)
+
+
+@contextmanager
+def earlier_subtrees(r: Routine, chunk: Value) -> Iterator[Value]:
+    """Each set bit of a chunk's number is a subtree before it. Gives the last chunk of each."""
+    builder, covered = r.builder, r.variable(I64(0))
+    with r.loop(lambda: builder.icmp_signed("<", covered.value, chunk)):
+        zeros = builder.ctlz(builder.sub(chunk, covered.value), I1(0))
+        covered.set(builder.add(covered.value, builder.lshr(I64(-(2**63)), zeros)))
+        yield builder.sub(covered.value, I64(1))
+
+
 class Stack:
     """The totals of the whole subtrees before the current position, largest first."""
 
     def __init__(self, routine: Routine) -> None:
         self.r = routine
-        self.totals = routine.reserve(routine.element_type, _DEEPEST)
+        self.totals = routine.reserve(routine.element_type, DEEPEST)
         self.depth = routine.variable(I64(0))
 
-    def _at(self, level: Value, width: int = 1) -> Elements:
+    def at(self, level: Value, width: int = 1) -> Elements:
         return self.r.read(self.r.builder.gep(self.totals, [level]), width)
+
+    def put(self, level: Value, total: Elements) -> None:
+        self.r.write(self.r.builder.gep(self.totals, [level]), total)
 
     def _below(self, level: Value) -> Value:
         return self.r.builder.sub(level, I64(1))
@@ -96,42 +139,43 @@ class Stack:
         joined, pending = r.variable(*total), r.variable(siblings)
         with r.loop(lambda: r.nonzero(builder.and_(pending.value, I64(1)))):
             self.depth.set(self._below(self.depth.value))
-            joined.set(*r.combine(self._at(self.depth.value), joined.values))
+            joined.set(*r.combine(self.at(self.depth.value), joined.values))
             pending.set(builder.lshr(pending.value, I64(1)))
-        r.write(builder.gep(self.totals, [self.depth.value]), joined.values)
+        self.put(self.depth.value, joined.values)
         self.depth.set(builder.add(self.depth.value, I64(1)))
 
-    def added_to(self, x: Elements) -> Elements:
-        """`x` with each subtree combined in from the left, smallest first."""
+    def added_to(self, *blocks: Elements) -> list[Elements]:
+        """Each block with each subtree combined in from the left, smallest first."""
         r = self.r
-        result, level = r.variable(*x), r.variable(self.depth.value)
+        results, level = [r.variable(*x) for x in blocks], r.variable(self.depth.value)
         with r.loop(lambda: r.nonzero(level.value)):
             level.set(self._below(level.value))
-            result.set(*r.combine(self._at(level.value, _width(x)), result.values))
-        return result.values
+            subtree = self.at(level.value, _width(blocks[0]))
+            for result in results:
+                result.set(*r.combine(subtree, result.values))
+        return [result.values for result in results]
 
     def pop_total(self) -> Elements:
         self.depth.set(self._below(self.depth.value))
-        return self.added_to(self._at(self.depth.value))
+        return self.added_to(self.at(self.depth.value))[0]
 
     def scan(self, x: Elements, siblings: Value) -> Elements:
         """The prefixes that end in the block `x`, whose total is then pushed."""
         r = self.r
         if r.kernel.order is Order.TREE:
-            present = r.nonzero(self.depth.value)
-            before, total = _prefixes(r, x, self._left_fold(_lanes(r, x, [0])), present)
-            scanned = _after(r, before, present, x)
+            prefix = self.left_fold(_lanes(r, x, [0]))
+            scanned, total = scan_after(r, prefix, r.nonzero(self.depth.value), x)
         else:
             within = sums_within(r, x)
-            scanned, total = self.added_to(within), _lanes(r, within, [_width(x) - 1])
+            scanned, total = self.added_to(within)[0], _lanes(r, within, [_width(x) - 1])
         self.push(total, siblings)
         return scanned
 
-    def _left_fold(self, if_empty: Elements) -> Elements:
+    def left_fold(self, if_empty: Elements) -> Elements:
         r = self.r
         prefix, level = r.variable(*if_empty), r.variable(I64(1))
         with r.builder.if_then(r.nonzero(self.depth.value)):
-            prefix.set(*self._at(I64(0)))
+            prefix.set(*self.at(I64(0)))
             with r.blocks(level, self.depth.value, 1) as at:
-                prefix.set(*r.combine(prefix.values, self._at(at)))
+                prefix.set(*r.combine(prefix.values, self.at(at)))
         return prefix.values

@@ -1,21 +1,25 @@
 """The typed form as LLVM vector instructions, of any width."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any
 
 from llvmlite import ir
 
-from parallgo.dtypes import BOOL, INT64, DType
-from parallgo.kernel import FAILURE_SLOT, Kernel, Step
+from parallgo.dtypes import BOOL, DType
+from parallgo.kernel import FAILURE_SLOT, Kernel
 from parallgo.operators.graph import Body, Node, bits_of, schedule
-
-Value: TypeAlias = Any
-# One vector for each member; lane k of all of them is one element.
-Elements: TypeAlias = list[Value]
-
-I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
-# Stores past the cache are slower than ordinary ones unless each fills a whole cache line.
-STREAM_ALIGNMENT = 64
+from parallgo_cpu.memory import (
+    I8,
+    I32,
+    I64,
+    Elements,
+    Lanes,
+    Memory,
+    Value,
+    numbered,
+    register_type,
+    suffix,
+)
 
 # The builder's method for floats, signed and unsigned integers.
 _INSTRUCTIONS = {
@@ -34,100 +38,45 @@ _RELATIONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
 _INTRINSICS = {"abs": "fabs", "sqrt": "sqrt", "floor": "floor"}
 
 
-def register_type(dtype: DType) -> Any:
-    if dtype.kind == "f":
-        return ir.FloatType() if dtype.itemsize == 4 else ir.DoubleType()
-    return I1 if dtype == BOOL else ir.IntType(8 * dtype.itemsize)
-
-
-def memory_type(dtype: DType) -> Any:
-    return I8 if dtype == BOOL else register_type(dtype)
-
-
-def _suffix(vector: Any) -> str:
-    return f"v{vector.count}{vector.element.intrinsic_name}"
-
-
-class Vectors:
+class Vectors(Memory):
     """Emits a kernel's graphs into one function, which has loaded its addresses and scalars."""
 
     def __init__(
         self, builder: Any, kernel: Kernel, addresses: Sequence[Value], scalars: Sequence[Value]
     ) -> None:
-        self.builder = builder
-        self.kernel = kernel
-        self.addresses = addresses
+        super().__init__(builder, kernel, addresses)
         self.scalars = dict(zip(kernel.scalars, scalars, strict=True))
 
-    def load(self, index: Value, width: int) -> Elements:
-        return self.evaluate(self.kernel.load, width, index, [])
+    def load(self, index: Value, width: int, count: Value | None = None) -> Elements:
+        """With `count`, only so many lanes are read, and the others repeat the first."""
+        return self.evaluate(self.kernel.load, Lanes(width, index, count), [])
 
     def combine(self, left: Elements, right: Elements) -> Elements:
-        return self.evaluate(self.kernel.combine, left[0].type.count, None, left + right)
+        return self.evaluate(self.kernel.combine, Lanes(left[0].type.count), left + right)
 
-    def store(self, index: Value, elements: Elements, streaming: Value | None = None) -> None:
-        """Where `streaming` holds, the writes go past the cache. They must then be aligned."""
-        builder, width = self.builder, elements[0].type.count
-        nodes = self.kernel.store
-        computed = dict(zip(nodes, self.evaluate(nodes, width, index, elements), strict=True))
-        streamed = []
+    def store(
+        self, index: Value, x: Elements, streaming: Value | None = None, count: Value | None = None
+    ) -> None:
+        """Where `streaming` holds, whole vectors go past the cache. They must then be aligned."""
+        lanes, nodes = Lanes(x[0].type.count, index, count), self.kernel.store
+        computed = dict(zip(nodes, self.evaluate(nodes, lanes, x), strict=True))
         for write in self.kernel.writes:
-            slot, value = self.kernel.slots[write.slot], computed[write.value]
-            if slot.dtype == BOOL:
-                value = builder.zext(value, ir.VectorType(I8, width))
-            if write.offset is not None:
-                self._scatter(write.slot, computed[write.offset], value)
+            value = computed[write.value]
+            if write.value.dtype == BOOL:
+                value = self.builder.zext(value, ir.VectorType(I8, lanes.width))
+            if write.offset is None:
+                self.write_stream(write.slot, lanes, value, streaming)
             else:
-                pointer = self._stream_pointer(write.slot, index, width)
-                streamed.append((self._oriented(value, slot.step), pointer, slot.dtype.itemsize))
-        if streaming is None:
-            for value, pointer, alignment in streamed:
-                builder.store(value, pointer, alignment)
-            return
-        with builder.if_else(streaming) as (past_cache, cached):
-            with past_cache:
-                # The empty statements keep LLVM from merging the two branches' stores.
-                self._opaque()
-                for value, pointer, _ in streamed:
-                    store = builder.store(value, pointer, STREAM_ALIGNMENT)
-                    store.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
-                self._opaque()
-            with cached:
-                for value, pointer, alignment in streamed:
-                    builder.store(value, pointer, alignment)
-
-    def stream_address(self, slot: int, index: Value, width: int) -> Value:
-        """The lowest address of `width` elements from `index` on."""
-        spec = self.kernel.slots[slot]
-        last = index if spec.step is Step.FORWARD else self.builder.add(index, I64(width - 1))
-        offset = self.builder.mul(last, I64(spec.step * spec.dtype.itemsize))
-        return self.builder.add(self.addresses[slot], offset)
-
-    def shuffle(self, first: Value, lanes: Iterable[int], second: Value | None = None) -> Value:
-        picks = list(lanes)
-        mask = ir.Constant(ir.VectorType(I32, len(picks)), picks if any(picks) else None)
-        return self.builder.shuffle_vector(first, first if second is None else second, mask)
-
-    def splat(self, scalar: Value, width: int) -> Value:
-        single = ir.Constant(ir.VectorType(scalar.type, 1), ir.Undefined)
-        single = self.builder.insert_element(single, scalar, I32(0))
-        return single if width == 1 else self.shuffle(single, [0] * width)
-
-    def intrinsic(self, name: str, returns: Any, *args: Value) -> Value:
-        module = self.builder.module
-        if name not in module.globals:
-            ir.Function(module, ir.FunctionType(returns, [arg.type for arg in args]), name)
-        return self.builder.call(module.globals[name], args)
+                self.scatter(write.slot, computed[write.offset], self.padded(value, lanes))
 
     def evaluate(
         self,
         results: Sequence[Node],
-        width: int,
-        index: Value,
+        lanes: Lanes,
         params: Elements,
         variables: dict[Node, Value] | None = None,
     ) -> Elements:
-        known = dict(variables or {})
+        known, width = dict(variables or {}), lanes.width
         for node in schedule(results):
             args = [known[arg] for arg in node.args]
             match node.op:
@@ -140,13 +89,11 @@ class Vectors:
                 case "param":
                     known[node] = params[node.literal]
                 case "index":
-                    lanes = ir.Constant(ir.VectorType(I64, width), list(range(width)))
-                    known[node] = self.builder.add(self.splat(index, width), lanes)
+                    steps = self.padded(numbered(I64, width), lanes)
+                    known[node] = self.builder.add(self.splat(lanes.index, width), steps)
                 case "element":
-                    pointer = self._stream_pointer(node.literal, index, width)
-                    stored = self.builder.load(pointer, align=node.dtype.itemsize)
-                    step = self.kernel.slots[node.literal].step
-                    known[node] = self._from_memory(self._oriented(stored, step), node.dtype)
+                    stored = self.read_stream(node.literal, lanes)
+                    known[node] = self._from_memory(stored, node.dtype)
                 case _:
                     known[node] = self._operation(node, args, width)
         return [known[result] for result in results]
@@ -169,7 +116,7 @@ class Vectors:
             branch.set_weights([1, 99])
         builder.position_at_end(turn)
         variables = dict(zip(body.leaves, current + args[count:], strict=True))
-        updated = self.evaluate(body.updates, width, None, [], variables)
+        updated = self.evaluate(body.updates, Lanes(width), [], variables)
         for phi, initial, update in zip(current, args, updated, strict=False):
             phi.add_incoming(initial, before)
             phi.add_incoming(builder.select(current[0], update, phi), builder.block)
@@ -188,7 +135,7 @@ class Vectors:
             case "scalar":
                 return self._from_memory(self.splat(self.scalars[node], width), node.dtype)
             case "gather":
-                return self._from_memory(self._gather(node.literal, args[0]), node.dtype)
+                return self._from_memory(self.gather(node.literal, args[0]), node.dtype)
             case "check":
                 with builder.if_then(self._any(args[0]), likely=False):
                     flag = builder.inttoptr(self.addresses[FAILURE_SLOT], I64.as_pointer())
@@ -218,7 +165,7 @@ class Vectors:
                     result = builder.insert_element(result, number, lane)
                 return result
             case op if op in _INTRINSICS:
-                return self.intrinsic(f"llvm.{_INTRINSICS[op]}.{_suffix(vector)}", vector, *args)
+                return self.intrinsic(f"llvm.{_INTRINSICS[op]}.{suffix(vector)}", vector, *args)
             case op if op in _RELATIONS:
                 floats = builder.fcmp_unordered if op == "ne" else builder.fcmp_ordered
                 compare = {"f": floats, "i": builder.icmp_signed}.get(kind, builder.icmp_unsigned)
@@ -245,32 +192,3 @@ class Vectors:
         if dtype != BOOL:
             return stored
         return self.builder.icmp_unsigned("!=", stored, stored.type(None))
-
-    def _oriented(self, vector: Value, step: Step) -> Value:
-        lanes = range(vector.type.count)
-        return vector if step is Step.FORWARD else self.shuffle(vector, reversed(lanes))
-
-    def _stream_pointer(self, slot: int, index: Value, width: int) -> Value:
-        vector = ir.VectorType(memory_type(self.kernel.slots[slot].dtype), width)
-        return self.builder.inttoptr(self.stream_address(slot, index, width), vector.as_pointer())
-
-    def _lane_pointers(self, slot: int, offsets: Value) -> Iterable[tuple[Value, Value]]:
-        element = memory_type(self.kernel.slots[slot].dtype)
-        base = self.builder.inttoptr(self.addresses[slot], element.as_pointer())
-        assert offsets.type.element == register_type(INT64)
-        for lane in map(I32, range(offsets.type.count)):
-            yield lane, self.builder.gep(base, [self.builder.extract_element(offsets, lane)])
-
-    def _gather(self, slot: int, offsets: Value) -> Value:
-        element = memory_type(self.kernel.slots[slot].dtype)
-        result = ir.VectorType(element, offsets.type.count)(ir.Undefined)
-        for lane, pointer in self._lane_pointers(slot, offsets):
-            result = self.builder.insert_element(result, self.builder.load(pointer), lane)
-        return result
-
-    def _scatter(self, slot: int, offsets: Value, values: Value) -> None:
-        for lane, pointer in self._lane_pointers(slot, offsets):
-            self.builder.store(self.builder.extract_element(values, lane), pointer)
-
-    def _opaque(self) -> None:
-        self.builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)

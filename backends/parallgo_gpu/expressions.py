@@ -27,7 +27,7 @@ class Statements:
         self.lines: list[str] = []
         self._kernel = kernel
         self._params = params
-        self._fetched = fetched
+        self.fetched = fetched
         self._scalars = {node: k for k, node in enumerate(kernel.scalars)}
         self._numbering = count()
         self._depth = 1
@@ -96,10 +96,11 @@ class Statements:
                 return "index"
             case "param":
                 return self._params[int(node.literal)]
-            case "element" if self._fetched:
+            case "element" if self.fetched:
                 return f"in.s{node.literal}"
             case "element":
-                return f"a->s{node.literal}[{self._kernel.slots[node.literal].step:d} * index]"
+                step, index = self._kernel.slots[node.literal].step, args[0] if args else "index"
+                return f"a->s{node.literal}[{step:d} * {index}]"
             case "gather":
                 return f"a->s{node.literal}[{args[0]}]"
             case "check":

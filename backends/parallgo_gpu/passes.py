@@ -26,11 +26,14 @@ class Passes:
                 f"{runtime.device.id} ({runtime.device.name}) has no float64, which this call "
                 f"needs; use float32 data, or another device"
             )
-        self.source = source.generate(kernel)
+        self._generated = source.generate(kernel)
         self.runtime = runtime
         self.kernel = kernel
         self._record = source.record_format(kernel)
         self._modules: dict[Family, Module] = {}
+
+    def source(self, extent: Extent) -> str:
+        return self._generated
 
     def knobs(self) -> dict[str, int]:
         """What the kernel files need to know of the kernel."""
@@ -59,7 +62,7 @@ class Passes:
         return "\n".join(
             [f"#define {name} {value:d}" for name, value in knobs.items()]
             + [f"typedef Word{size} Chunk_{kind};" for kind, size in chunks.items()]
-            + [self.source, *kernel_files("parallgo_gpu.kernels", "extent.h"), *family.sources]
+            + [self._generated, *kernel_files("parallgo_gpu.kernels", "extent.h"), *family.sources]
         )
 
     def fitted(self, family: Family) -> Family:

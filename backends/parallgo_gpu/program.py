@@ -30,9 +30,9 @@ class GpuProgram(Passes):
         if tiles == 1:
             return self.single(family, name, extent.rows, extent, family.tile)
         # A row's words: all the levels of its tree of totals.
-        words = 2 * tiles * (ceiling(self.kernel.element_size, 4) + 1)
+        words = 2 * tiles * ceiling(self.kernel.element_size, 4)
         start = self.launcher(family, name, extent.rows * tiles, extent, family.tile, words)
-        return self.runtime.tagged(8 * (1 + extent.rows * words), start)
+        return self.runtime.tagged(8 * extent.rows * words, start)
 
     def _staged(self, extent: Extent) -> Launch:
         family = self.fitted(tuning.staged(self.kernel))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
-from parallgo.kernel import Kernel, Order
+from parallgo.kernel import Kernel
 from parallgo.operators.graph import walk
 from parallgo_gpu.source import kernel_files
 
@@ -14,13 +14,10 @@ WIDEST_ACCESS = 16
 # What one thread holds, in bytes.
 RUN_BYTES = 64
 THREADS = 256
-# Threads in a group, then bytes and registers of each, by primitive and for the prefix-sum order.
-ONE_PASS = {
-    ("reduce", True): (256, 256, 128),
-    ("reduce", False): (256, 256, 128),
-    ("scan", True): (512, 128, 64),
-    ("scan", False): (512, 128, 64),
-}
+# Threads in a group, then the bytes and registers of each, as measured on an H200.
+REDUCE_TILE = (256, 128, 64)
+NARROW_SCAN_TILE = (256, 256, 128)
+WIDE_SCAN_TILE = (512, 128, 64)
 # Half of the least local memory that OpenCL promises.
 STAGED_BYTES = 1 << 14
 
@@ -76,11 +73,12 @@ def gpu_map(kernel: Kernel) -> Family:
 
 
 def one_pass(kernel: Kernel) -> Family:
-    threads, held, registers = ONE_PASS[kernel.primitive, kernel.order is Order.PREFIX_SUM]
     size = kernel.element_size
     if kernel.primitive == "reduce":
+        threads, held, registers = REDUCE_TILE
         size = sum(_sizes(kernel, kernel.streamed_reads))
     else:
+        threads, held, registers = NARROW_SCAN_TILE if size <= 4 else WIDE_SCAN_TILE
         # Its stores are staged through shared memory.
         threads = max(min(threads, power_below(2 * STAGED_BYTES // max(size, RUN_BYTES))), 32)
     width = _wide(kernel)

@@ -50,7 +50,6 @@ class OpenclModule:
             places = arguments[:pointers]
             buffers = [buffer_of(place >> OFFSET_BITS) if place else None for place in places]
             packed = pack(tag, *[place & OFFSET_MASK for place in places], *arguments[pointers:])
-            with queues.lock:
-                kernel(queues.current, items, group, packed, *buffers)
+            queues.submit(kernel, items, group, packed, *buffers)
 
         return launch

@@ -1,6 +1,6 @@
 """Keeps a device's work in the order of the calls, on its own queue or on a caller's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from threading import RLock
 from typing import Any
 
@@ -10,34 +10,46 @@ _OUT_OF_ORDER = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
 
 
 class Queues:
-    """Work goes on `current`, with `lock` held. It also guards the kernels' arguments."""
-
     def __init__(self, context: Any, device: Any) -> None:
-        self.lock = RLock()
-        self.current = cl.CommandQueue(context, device)
+        self._lock = RLock()
+        self._current = cl.CommandQueue(context, device)
+        self._awaited: list[Any] = []
+        self._latest: Any = None
+
+    def submit(self, enqueue: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        """Enqueues after all earlier work. The lock also guards a kernel's arguments."""
+        with self._lock:
+            self._latest = enqueue(self._current, *arguments, wait_for=self._awaited, **options)
+            self._awaited = []
+            return self._latest
+
+    def finish(self) -> None:
+        self._current.finish()
 
     def take_over(self, queue: Any, events: Sequence[Any]) -> None:
         """Orders later work after a PyOpenCL array's. Its queue is used if it runs in order."""
-        with self.lock:
-            if queue is not None and queue.properties & _OUT_OF_ORDER:
-                _order(queue, self.current)
-            elif queue is not None and queue != self.current:
-                _order(self.current, queue)
-                self.current = queue
-            if events:
-                cl.enqueue_barrier(self.current, wait_for=events)
+        with self._lock:
+            self._awaited += events
+            if queue is None or queue == self._current:
+                return
+            if queue.properties & _OUT_OF_ORDER:
+                _order(queue, self._current)
+            else:
+                _order(self._current, queue)
+                self._current = queue
 
-    def hand_back(self, array: Any) -> None:
+    def hand_back(self, array: Any, written: bool) -> None:
         """Orders later work on a PyOpenCL array after the work so far."""
-        with self.lock:
-            if array.queue is not None and array.queue != self.current:
-                _order(self.current, array.queue)
-            array.add_event(cl.enqueue_marker(self.current))
+        with self._lock:
+            if array.queue is not None and array.queue != self._current:
+                _order(self._current, array.queue)
+            if self._latest is not None and (written or array.queue is None):
+                array.add_event(self._latest)
 
     def follow(self, other: Any) -> None:
-        with self.lock:
-            if other != self.current:
-                _order(other, self.current)
+        with self._lock:
+            if other != self._current:
+                _order(other, self._current)
 
 
 def _order(earlier: Any, later: Any) -> None:

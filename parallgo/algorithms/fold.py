@@ -1,20 +1,22 @@
 """What reduce and scan share: the operator, the one type that it works in, and `init`."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from parallgo import dtypes, trees
+from parallgo.algorithms.lines import Lines, lines_of
+from parallgo.algorithms.transform import require_function
 from parallgo.call import Call
 from parallgo.dtypes import BOOL, DType
 from parallgo.errors import OperatorError
 from parallgo.formula import Formula, as_captured, as_params, map_formula, members, traced
 from parallgo.kernel import Order, Primitive
-from parallgo.layout import Shape, View
+from parallgo.layout import View, broadcasts_to
 from parallgo.operators import builtin, ufuncs, values
 from parallgo.operators.capture import Signature, capture
 from parallgo.operators.tracer import trace
@@ -48,11 +50,67 @@ def describe(op: Operator, operands: list[Any]) -> Signature:
     return ufunc
 
 
+class Mapping(NamedTuple):
+    """The function that gives the elements, if any, and how many operands follow `init` for it."""
+
+    function: Signature
+    inputs: int
+    captured: int
+
+
+UNMAPPED = Mapping(None, 1, 0)
+
+
+def mapping(f: Callable[..., Any], operands: list[Any]) -> Mapping:
+    count = len(operands)
+    require_function(f, count - 2)
+    return Mapping(capture(f, operands), count - 2, len(operands) - count)
+
+
+def exact(axis: Any) -> Any:
+    """`axis` in integers, so that 1.0 or True never finds the plan of 1."""
+    if isinstance(axis, tuple):
+        return tuple(map(_index, axis))
+    return None if axis is None else _index(axis)
+
+
+def _index(axis: Any) -> int:
+    if isinstance(axis, bool) or not hasattr(axis, "__index__"):
+        raise TypeError(f"axis must be an integer, not {type(axis).__name__}")
+    return operator.index(axis)
+
+
+def unpacked(
+    call: Call, primitive: Primitive, mapped: Mapping, op: Signature, dtype: DType | None, axis: Any
+) -> tuple[Fold, Lines, list[View], list[View]]:
+    """What to compute, along which lines, and the views of the inputs and of `init`."""
+    init, *rest = call.operands
+    inputs = tuple(rest[: mapped.inputs])
+    folded = _fold(primitive, mapped, op, dtype, init, tuple(rest))
+    lines = lines_of(call.shape(inputs), axis, call.views(inputs))
+    for view in call.views(init):
+        if not broadcasts_to(view.shape, lines.reduced_shape):
+            raise ValueError(
+                f"init has shape {view.shape}, which does not broadcast to the reduced shape "
+                f"{lines.reduced_shape}"
+            )
+    return folded, lines, call.views(inputs), call.views(init)
+
+
 @lru_cache(maxsize=1024)
-def fold(
-    primitive: Primitive, op: Signature, dtype: DType | None, x: Tree, init: Tree, captured: Tree
+def _fold(
+    primitive: Primitive,
+    mapped: Mapping,
+    op: Signature,
+    dtype: DType | None,
+    init: Tree,
+    rest: Tree,
 ) -> Fold:
-    element = trees.mapped(lambda n: cast(n, values.dtype_of(n)), traced(x))
+    inputs, rest = traced(rest[: mapped.inputs]), rest[mapped.inputs :]
+    given, captured = inputs[0], rest[mapped.captured :]
+    if mapped.function is not None:
+        given = trace(mapped.function, as_captured(rest[: mapped.captured]), inputs)
+    element = trees.mapped(lambda n: cast(n, values.dtype_of(n)), given)
     start = None if init is None else traced(init)
     if start is not None and trees.form(start) != trees.form(element):
         what = f"a tuple of {len(element)}" if type(element) is tuple else "one number"
@@ -125,16 +183,3 @@ def _working_types(
         state = trees.mapped(promoted, state, apply(state, state))
         if trees.mapped(values.dtype_of, state) == types:
             return types
-
-
-def whole_input(call: Call, x: Tree, init: Tree, axis: Any) -> tuple[Shape, list[View], list[View]]:
-    """The input's shape, its views, and those of an `init` that is an array of no dimensions."""
-    shape = call.shape(x)
-    if axis is not None:
-        normalize_axis_tuple(axis, len(shape))
-        if len(shape) != 1 or axis == ():
-            raise NotImplementedError("axis= is not supported yet for more than one dimension")
-    if call.shape(init):
-        raise ValueError(f"init must be a number, not an array of shape {call.shape(init)}")
-    reads = [view.broadcast(shape) for view in call.views(x)]
-    return shape, reads, [view.broadcast((2,)) for view in call.views(init)]

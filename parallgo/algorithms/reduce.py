@@ -1,17 +1,15 @@
-"""`reduce`: all the elements combined, in the balanced tree."""
+"""`reduce` and `transform_reduce`: all the elements combined, in the balanced tree."""
 
-import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from parallgo.algorithms.fold import INIT, Operator, describe, fold, whole_input
+from parallgo.algorithms.fold import INIT, UNMAPPED, Operator, describe, exact, mapping, unpacked
 from parallgo.call import Call
 from parallgo.dispatch import run
-from parallgo.dtypes import DType
 from parallgo.kernel import flat
-from parallgo.operators.capture import Signature
 from parallgo.registry import BackendName
 
 
@@ -27,20 +25,36 @@ def reduce(
 ) -> Any:
     """Combines the elements of `x` with the associative `op`, and `init` with their total."""
     operands = [out, init, x]
-    options = (describe(op, operands), None if dtype is None else np.dtype(dtype), axis)
+    dtype = None if dtype is None else np.dtype(dtype)
+    options = (UNMAPPED, describe(op, operands), dtype, axis if axis is None else exact(axis))
     return run(_plan, options, operands, backend, INIT)
 
 
-def _plan(call: Call, options: tuple[Signature, DType | None, Any]) -> None:
-    op, dtype, axis = options
-    init, x, *captured = call.operands
-    folded = fold("reduce", op, dtype, x, init, tuple(captured))
-    shape, reads, starts = whole_input(call, x, init, axis)
-    length = math.prod(shape)
-    if not length and not folded.reduces_empty:
+def transform_reduce(
+    f: Callable[..., Any],
+    *inputs: Any,
+    op: Operator = "sum",
+    init: Any = None,
+    axis: int | tuple[int, ...] | None = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    backend: BackendName = None,
+) -> Any:
+    """`reduce(transform(f, *inputs), op)` in one pass, with no temporary."""
+    operands = [out, init, *inputs]
+    dtype = None if dtype is None else np.dtype(dtype)
+    options = (mapping(f, operands), describe(op, operands), dtype, exact(axis))
+    return run(_plan, options, operands, backend, INIT)
+
+
+def _plan(call: Call, options: tuple[Any, ...]) -> None:
+    folded, lines, reads, starts = unpacked(call, "reduce", *options)
+    extent, shape = lines.extent, lines.reduced_shape
+    if not extent.length and not folded.reduces_empty:
         raise ValueError("an empty input cannot be reduced by this operator without init")
-    writes = call.results((), folded.formula.dtypes, scalar=True)
-    if length:
-        call.launch(folded.formula, flat(length), reads + starts, writes)
+    results = call.results(shape, folded.formula.dtypes, lines.reduced_order, scalar=not shape)
+    starts, writes = lines.of_lines(starts), lines.of_lines(results)
+    if extent.length:
+        call.launch(folded.formula, extent, lines.of_elements(reads) + starts, writes)
     elif folded.nothing:
-        call.launch(folded.nothing, flat(1), starts, writes)
+        call.launch(folded.nothing, flat(extent.lines), starts, writes)

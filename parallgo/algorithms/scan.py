@@ -1,17 +1,19 @@
-"""`scan`: every prefix of the elements combined."""
+"""`scan` and `transform_scan`: every prefix of the elements combined."""
 
-import math
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from parallgo.algorithms.fold import INIT, Operator, describe, fold, whole_input
+from parallgo.algorithms.fold import INIT, UNMAPPED, Operator, describe, exact, mapping, unpacked
+from parallgo.algorithms.lines import Lines
 from parallgo.call import Call
 from parallgo.dispatch import run
-from parallgo.dtypes import DType
+from parallgo.formula import Formula
 from parallgo.kernel import flat
-from parallgo.operators.capture import Signature
+from parallgo.layout import View
 from parallgo.registry import BackendName
 
 
@@ -34,28 +36,78 @@ def scan(
     """
     operands = [out, init, x]
     dtype = None if dtype is None else np.dtype(dtype)
-    options = (describe(op, operands), dtype, axis, exclusive, reverse)
+    axis = axis if axis is None else exact(axis)
+    options = (exclusive, reverse, UNMAPPED, describe(op, operands), dtype, axis)
     return run(_plan, options, operands, backend, INIT)
 
 
-def _plan(call: Call, options: tuple[Signature, DType | None, Any, bool, bool]) -> None:
-    op, dtype, axis, exclusive, reverse = options
-    init, x, *captured = call.operands
-    folded = fold("scan", op, dtype, x, init, tuple(captured))
+def transform_scan(
+    f: Callable[..., Any],
+    *inputs: Any,
+    op: Operator = "sum",
+    exclusive: bool = False,
+    reverse: bool = False,
+    init: Any = None,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    backend: BackendName = None,
+) -> Any:
+    """`scan(transform(f, *inputs), op)`, with no temporary."""
+    operands = [out, init, *inputs]
+    dtype = None if dtype is None else np.dtype(dtype)
+    options = (exclusive, reverse, mapping(f, operands), describe(op, operands), dtype, exact(axis))
+    return run(_plan, options, operands, backend, INIT)
+
+
+def _plan(call: Call, options: tuple[Any, ...]) -> None:
+    exclusive, reverse, *_, axis = options
+    if isinstance(axis, tuple):
+        raise TypeError("a scan runs along one axis; give axis as an integer")
+    folded, lines, reads, starts = unpacked(call, "scan", *options[2:])
     if exclusive and not folded.nothing:
         raise ValueError("an exclusive scan with your own function needs init to start with")
-    shape, reads, starts = whole_input(call, x, init, axis)
-    length = math.prod(shape)
-    writes = call.results((length,), folded.formula.dtypes)
-    if not length:
+    reads, types = lines.of_elements(reads), folded.formula.dtypes
+    if axis is None:
+        lines = Lines((lines.extent.length,), [], [0], [])
+    writes = lines.of_elements(call.results(lines.shape, types, lines.order))
+    if not lines.extent.size:
         return
+    sides = [reads, lines.repeated(starts), writes]
     if reverse:
-        reads, writes = [view.flipped() for view in reads], [view.flipped() for view in writes]
-    reads += starts
+        # Flipping the other axes too changes no line, and keeps whole arrays in one piece.
+        sides = [[view.flipped() for view in side] for side in sides]
+    reads, starts, writes = sides
     if exclusive and folded.nothing:
-        # A prefix does not depend on what follows it, so the last element can be left out.
-        rest = [view.sliced(0, 1, length) for view in writes]
-        call.launch(folded.formula, flat(length - 1), reads, rest)
-        call.launch(folded.nothing, flat(1), starts, [view.sliced(0, 0, 1) for view in writes])
+        _shifted(call, folded.formula, lines, reads + starts, writes)
+        starts, writes = (_cut(side, len(lines.rows), 0, 1) for side in (starts, writes))
+        call.launch(folded.nothing, flat(lines.extent.lines), starts, writes)
     else:
-        call.launch(folded.formula, flat(length), reads, writes)
+        call.launch(folded.formula, lines.extent, reads + starts, writes)
+
+
+def _cut(views: list[View], axis: int, start: int, stop: int) -> list[View]:
+    return [view.sliced(axis, start, stop) for view in views]
+
+
+def _shifted(
+    call: Call, formula: Formula, lines: Lines, reads: list[View], writes: list[View]
+) -> None:
+    """Writes each prefix one place on. None depends on what follows, so the last is left out."""
+    extent, along = lines.extent, len(lines.rows)
+    if extent.rows > 1 and all(len(view.runs()) == 1 for view in writes):
+        # Whole rows can be streamed. Each spills into the first place of the next, which is
+        # written afterwards, so only the last rows must be cut short.
+        axis, count = next((k, n) for k, n in enumerate(writes[0].shape) if n > 1)
+        early = [
+            replace(view, offset=view.offset + view.runs()[0][1] * extent.columns)
+            for view in _cut(writes, axis, 0, count - 1)
+        ]
+        extent = extent._replace(rows=extent.rows // count)
+        most = extent._replace(rows=extent.rows * (count - 1))
+        call.launch(formula, most, _cut(reads, axis, 0, count - 1), early)
+        reads, writes = (_cut(side, axis, count - 1, count) for side in (reads, writes))
+    if extent.rows > 1:
+        reads = _cut(reads, along, 0, extent.length - 1)
+    shorter = extent._replace(length=extent.length - 1)
+    call.launch(formula, shorter, reads, _cut(writes, along, 1, extent.length))

@@ -14,7 +14,7 @@ from parallgo.dispatch import run
 from parallgo.dtypes import DType
 from parallgo.formula import Formula, as_captured, map_formula, traced
 from parallgo.kernel import flat
-from parallgo.layout import Shape, memory_order
+from parallgo.layout import broadcasts_to, memory_order
 from parallgo.operators import library, values
 from parallgo.operators.capture import Signature, capture, direct
 from parallgo.operators.tracer import trace
@@ -30,13 +30,17 @@ def transform(
     backend: BackendName = None,
 ) -> Any:
     """`f` of each element of `inputs`, which broadcast together. `dtype` casts the result."""
-    if not callable(f):
-        raise TypeError(f"f must be a function, not {type(f).__name__}")
-    if not inputs:
-        raise TypeError("transform needs at least one input")
+    require_function(f, len(inputs))
     operands = [out, *inputs]
     options = (capture(f, operands), len(inputs), None if dtype is None else np.dtype(dtype))
     return run(plan_transform, options, operands, backend)
+
+
+def require_function(f: Any, inputs: int) -> None:
+    if not callable(f):
+        raise TypeError(f"f must be a function, not {type(f).__name__}; it comes before the inputs")
+    if not inputs:
+        raise TypeError("f needs at least one input")
 
 
 def _multiply_add(a: Any, x: Any, y: Any) -> Any:
@@ -63,7 +67,7 @@ def plan_transform(call: Call, options: tuple[Signature, int, DType | None]) -> 
     inputs, captured = call.operands[:count], call.operands[count:]
     formula = _formula(function, inputs, captured, dtype)
     shape = call.shape(inputs)
-    if call.out_layout and _broadcasts_to(shape, call.out_layout[0]):
+    if call.out_layout and broadcasts_to(shape, call.out_layout[0]):
         shape = call.out_layout[0]
     reads = [view.broadcast(shape) for view in call.views(inputs)]
     # Any order gives the same result, so follow the memory, as NumPy does.
@@ -73,11 +77,6 @@ def plan_transform(call: Call, options: tuple[Signature, int, DType | None]) -> 
     axes = memory_order(guides[0]) if guides else list(range(len(shape)))
     writes = [view.transposed(axes) for view in call.results(shape, formula.dtypes, axes)]
     call.launch(formula, flat(writes[0].size), [view.transposed(axes) for view in reads], writes)
-
-
-def _broadcasts_to(shape: Shape, target: Shape) -> bool:
-    pairs = zip(shape[::-1], target[::-1], strict=False)
-    return len(shape) <= len(target) and all(n in (1, wanted) for n, wanted in pairs)
 
 
 @lru_cache(maxsize=1024)

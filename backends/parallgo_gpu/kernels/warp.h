@@ -1,5 +1,8 @@
 // For NVIDIA's GPUs, in PTX so that CUDA and OpenCL share it: shuffles within a warp, words that
 // pass between running groups, and the tile that a group loads.
+//
+// A group only ever waits for groups with lower numbers. NVIDIA's GPUs start groups in order, so
+// those are running or done.
 
 #define LANE (THREAD & 31)
 #define WARP (THREAD >> 5)
@@ -42,14 +45,6 @@ DEVICE Element awaited(const Args *a, GLOBAL u64 *place) {
         }
     } while (!complete);
     return held.element;
-}
-
-// How many groups of this launch have counted here before.
-DEVICE u32 count_in(const Args *a, GLOBAL u64 *counter) {
-    u64 before;
-    asm volatile("red.max.u64 [%1], %2;\n\tatom.add.u64 %0, [%1], 1;"
-                 : "=l"(before) : "l"((u64)counter), "l"((u64)a->record.tag << 32) : "memory");
-    return before;
 }
 
 // Where this thread's run r starts in the tile. A warp has RUNS stretches of 32 runs.

@@ -1,5 +1,5 @@
-// Reduce in one launch. Each group totals a tile. Of THREADS neighbouring groups, the last to
-// finish totals their totals, and so on up to the root.
+// Reduce in one launch. Each group totals a tile. Of THREADS neighbouring groups, the last one
+// totals their totals, and so on up to the root.
 
 // The balanced tree over lanes of `unit` elements each, of which `left` remain from this lane on.
 // The first lane gets the total.
@@ -36,26 +36,21 @@ DEVICE Element warp_total(const Args *a, i64 first, int count) {
 KERNEL(reduce) {
     BEGIN;
     SHARED Element totals[WARPS];
-    SHARED int is_last;
     const Part tile = part_numbered(a, GROUP, 1);
     Element total = warp_total(a, tile.first, tile.count);
     total = warps_total(a, total, WARP_SPAN, tile.count, totals);
 
-    // Each level has its totals, then a counter for each THREADS of them.
     GLOBAL u64 *level = (GLOBAL u64 *)a->scratch + tile.row * a->record.span;
     i64 number = tile.part, count = parts_per_line(a);
     while (count > 1) {
         const i64 family = number >> LOG_THREADS, families = ((count - 1) >> LOG_THREADS) + 1;
         const int members = least(THREADS, count - family * THREADS);
-        if (THREAD == 0) {
-            publish(a, level + number * WORDS, total);
-            is_last = count_in(a, level + count * WORDS + family) == members - 1;
-        }
+        if (THREAD == 0) publish(a, level + number * WORDS, total);
+        if (number + 1 < family * THREADS + members) return;
         BARRIER();
-        if (!is_last) return;
         total = awaited(a, level + (family * THREADS + clamped(THREAD, members)) * WORDS);
         total = warps_total(a, lanes_total(a, total, 1, members - THREAD), 32, members, totals);
-        level += count * WORDS + families;
+        level += count * WORDS;
         number = family;
         count = families;
     }

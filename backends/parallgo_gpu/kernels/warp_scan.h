@@ -15,7 +15,7 @@ DEVICE Element joined(const Args *a, Element x, int bit, int lanes) {
 
 // One warp's wait for the tile's left siblings on one level.
 DEVICE void look_back(const Args *a, Part tile, int level, Element any, LOCAL Element *subtrees) {
-    GLOBAL u64 *words = (GLOBAL u64 *)a->scratch + 1 + tile.row * a->record.span;
+    GLOBAL u64 *words = (GLOBAL u64 *)a->scratch + tile.row * a->record.span;
     u32 count = parts_per_line(a);
     for (int below = 0; below < level; below++, count = (count + 31) / 32)
         words += (u64)count * WORDS;
@@ -39,7 +39,7 @@ DEVICE Element exchange(const Args *a, Part tile, Element warp_total, LOCAL Elem
     Element ending = totals[LANE % WARPS];
     UNROLLED(bit, LOG_WARPS) ending = joined(a, ending, bit, WARPS);
     if (THREAD == WARPS - 1 && parts_per_line(a) > 1) {
-        GLOBAL u64 *words = (GLOBAL u64 *)a->scratch + 1 + tile.row * a->record.span;
+        GLOBAL u64 *words = (GLOBAL u64 *)a->scratch + tile.row * a->record.span;
         publish(a, words + tile.part * WORDS, ending);
     }
     warp_barrier();
@@ -142,11 +142,7 @@ DEVICE void store_tile(const Args *a, Part tile, Element x[RUNS][WIDTH], LOCAL E
 KERNEL(scan) {
     BEGIN;
     SHARED Element totals[WARPS], subtrees[5 * MOST_LEVELS], staged[THREADS * WIDTH];
-    SHARED u32 ticket;
-    // Numbered as they start, so that a tile only ever waits for tiles that are running.
-    if (THREAD == 0) ticket = parts_per_line(a) > 1 ? count_in(a, (GLOBAL u64 *)a->scratch) : GROUP;
-    BARRIER();
-    const Part tile = part_numbered(a, ticket, 1);
+    const Part tile = part_numbered(a, GROUP, 1);
     Element x[RUNS][WIDTH];
     load_tile(a, tile.first, tile.count, x);
     scan_tile(a, tile, x, totals, subtrees);

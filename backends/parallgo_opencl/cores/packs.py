@@ -33,7 +33,10 @@ class PackStatements(Statements):
             case "const" | "scalar":
                 return f"({vector})(({kind})({super().expression(node, args)}))"
             case "element" | "gather":
-                read = f"in.s{node.literal}" if node.op == "element" else self._by_lane(node, args)
+                is_fetched = node.op == "element" and self.fetched
+                read = (
+                    f"in.s{node.literal}" if is_fetched else self._by_lane(node, args or ["index"])
+                )
                 return f"TRUTH({read} != (u8)0)" if node.dtype == BOOL else read
             case "check":
                 self.add(f"if (any_lane({args[0]})) *a->s{FAILURE_SLOT} = 1;")

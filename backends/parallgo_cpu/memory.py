@@ -1,0 +1,166 @@
+"""LLVM vectors of any width, and their way to and from a kernel's arrays."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from llvmlite import ir
+
+from parallgo.dtypes import BOOL, DType
+from parallgo.kernel import Kernel, Step
+
+Value: TypeAlias = Any
+# One vector for each member; lane k of all of them is one element.
+Elements: TypeAlias = list[Value]
+
+I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
+# Stores past the cache are slower than ordinary ones unless each fills a whole cache line.
+STREAM_ALIGNMENT = 64
+
+
+class Lanes(NamedTuple):
+    """`width` positions from `index` on, of which the first `count_present` exist, or else all."""
+
+    width: int
+    index: Value = None
+    count_present: Value = None
+
+
+def register_type(dtype: DType) -> Any:
+    if dtype.kind == "f":
+        return ir.FloatType() if dtype.itemsize == 4 else ir.DoubleType()
+    return I1 if dtype == BOOL else ir.IntType(8 * dtype.itemsize)
+
+
+def memory_type(dtype: DType) -> Any:
+    return I8 if dtype == BOOL else register_type(dtype)
+
+
+def suffix(vector: Any) -> str:
+    return f"v{vector.count}{vector.element.intrinsic_name}"
+
+
+def numbered(kind: Any, width: int) -> Value:
+    return ir.Constant(ir.VectorType(kind, width), list(range(width)))
+
+
+class Memory:
+    def __init__(self, builder: Any, kernel: Kernel, addresses: Sequence[Value]) -> None:
+        self.builder = builder
+        self.kernel = kernel
+        self.addresses = addresses
+
+    def shuffle(self, first: Value, lanes: Iterable[int], second: Value | None = None) -> Value:
+        picks = list(lanes)
+        mask = ir.Constant(ir.VectorType(I32, len(picks)), picks if any(picks) else None)
+        return self.builder.shuffle_vector(first, first if second is None else second, mask)
+
+    def splat(self, scalar: Value, width: int) -> Value:
+        single = ir.Constant(ir.VectorType(scalar.type, 1), ir.Undefined)
+        single = self.builder.insert_element(single, scalar, I32(0))
+        return single if width == 1 else self.shuffle(single, [0] * width)
+
+    def intrinsic(self, name: str, returns: Any, *args: Value) -> Value:
+        module = self.builder.module
+        if name not in module.globals:
+            ir.Function(module, ir.FunctionType(returns, [arg.type for arg in args]), name)
+        return self.builder.call(module.globals[name], args)
+
+    def below(self, numbers: Value, count: Value) -> Value:
+        limit = self.splat(self.builder.trunc(count, I32), numbers.type.count)
+        return self.builder.icmp_signed("<", numbers, limit)
+
+    def padded(self, vector: Value, lanes: Lanes) -> Value:
+        """The vector with its first lane in place of those that do not exist."""
+        if lanes.count_present is None:
+            return vector
+        first = self.shuffle(vector, [0] * lanes.width)
+        return self.builder.select(self._present(lanes), vector, first)
+
+    def stream_address(self, slot: int, index: Value, width: int) -> Value:
+        """The lowest address of `width` elements from `index` on."""
+        spec = self.kernel.slots[slot]
+        last = index if spec.step is Step.FORWARD else self.builder.add(index, I64(width - 1))
+        offset = self.builder.mul(last, I64(spec.step * spec.dtype.itemsize))
+        return self.builder.add(self.addresses[slot], offset)
+
+    def read_stream(self, slot: int, lanes: Lanes) -> Value:
+        builder, pointer = self.builder, self._stream_pointer(slot, lanes)
+        if lanes.count_present is None:
+            return self._oriented(builder.load(pointer, align=1), slot)
+        vector, ways = pointer.type.pointee, []
+        with builder.if_else(self._is_whole(lanes)) as (whole, partial):
+            with whole:
+                ways.append((self._oriented(builder.load(pointer, align=1), slot), builder.block))
+            with partial:
+                mask = self._oriented(self._present(lanes), slot)
+                name = f"llvm.masked.load.{suffix(vector)}.p0"
+                read = self.intrinsic(name, vector, pointer, I32(1), mask, vector(None))
+                ways.append((self.padded(self._oriented(read, slot), lanes), builder.block))
+        result = builder.phi(vector)
+        for way in ways:
+            result.add_incoming(*way)
+        return result
+
+    def write_stream(self, slot: int, lanes: Lanes, value: Value, streaming: Value | None) -> None:
+        value, pointer = self._oriented(value, slot), self._stream_pointer(slot, lanes)
+        if lanes.count_present is None:
+            self._write_whole(value, pointer, streaming)
+            return
+        with self.builder.if_else(self._is_whole(lanes)) as (whole, partial):
+            with whole:
+                self._write_whole(value, pointer, streaming)
+            with partial:
+                mask = self._oriented(self._present(lanes), slot)
+                name = f"llvm.masked.store.{suffix(value.type)}.p0"
+                self.intrinsic(name, ir.VoidType(), value, pointer, I32(1), mask)
+
+    def gather(self, slot: int, offsets: Value) -> Value:
+        element = memory_type(self.kernel.slots[slot].dtype)
+        result = ir.VectorType(element, offsets.type.count)(ir.Undefined)
+        for lane, pointer in self._lane_pointers(slot, offsets):
+            result = self.builder.insert_element(result, self.builder.load(pointer), lane)
+        return result
+
+    def scatter(self, slot: int, offsets: Value, values: Value) -> None:
+        for lane, pointer in self._lane_pointers(slot, offsets):
+            self.builder.store(self.builder.extract_element(values, lane), pointer)
+
+    def _write_whole(self, value: Value, pointer: Value, streaming: Value | None) -> None:
+        builder = self.builder
+        if streaming is None:
+            builder.store(value, pointer, 1)
+            return
+        with builder.if_else(streaming) as (past_cache, cached):
+            with past_cache:
+                # The empty statements keep LLVM from merging the two branches' stores.
+                self._opaque()
+                store = builder.store(value, pointer, STREAM_ALIGNMENT)
+                store.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
+                self._opaque()
+            with cached:
+                builder.store(value, pointer, 1)
+
+    def _present(self, lanes: Lanes) -> Value:
+        return self.below(numbered(I32, lanes.width), lanes.count_present)
+
+    def _is_whole(self, lanes: Lanes) -> Value:
+        return self.builder.icmp_signed("==", lanes.count_present, I64(lanes.width))
+
+    def _oriented(self, vector: Value, slot: int) -> Value:
+        if self.kernel.slots[slot].step is Step.FORWARD:
+            return vector
+        return self.shuffle(vector, reversed(range(vector.type.count)))
+
+    def _stream_pointer(self, slot: int, lanes: Lanes) -> Value:
+        vector = ir.VectorType(memory_type(self.kernel.slots[slot].dtype), lanes.width)
+        address = self.stream_address(slot, lanes.index, lanes.width)
+        return self.builder.inttoptr(address, vector.as_pointer())
+
+    def _lane_pointers(self, slot: int, offsets: Value) -> Iterable[tuple[Value, Value]]:
+        element = memory_type(self.kernel.slots[slot].dtype)
+        base = self.builder.inttoptr(self.addresses[slot], element.as_pointer())
+        for lane in map(I32, range(offsets.type.count)):
+            yield lane, self.builder.gep(base, [self.builder.extract_element(offsets, lane)])
+
+    def _opaque(self) -> None:
+        self.builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
