@@ -1,0 +1,1 @@
+"""The airspeed-velocity suite. docs/benchmarks.md says how to run it."""

@@ -1,0 +1,160 @@
+"""`python -m asv_bench.ratios BACKEND [TABLE ...]`: the tables of docs/benchmarks.md.
+
+The calls of a table take turns in one process, so that each ratio compares like with like.
+"""
+
+import argparse
+import importlib
+import statistics
+import time
+from collections.abc import Iterator
+from itertools import product
+from typing import Any, TypeAlias
+
+import numpy as np
+
+import parallgo as pg
+
+from . import first_calls, workloads
+from .workloads import Call, Data
+
+Rows: TypeAlias = Iterator[tuple[str, ...]]
+
+SIZE = 10**8
+SMALL = 10**3
+# Each table's calls are repeated for about this long, within these counts of rounds.
+SECONDS = 2.0
+ROUNDS = (7, 1001)
+
+
+def medians(calls: dict[str, Call]) -> dict[str, float]:
+    samples: dict[str, list[float]] = {name: [] for name in calls}
+    deadline = time.perf_counter() + SECONDS
+    for done in range(ROUNDS[1]):
+        if done >= ROUNDS[0] and time.perf_counter() > deadline:
+            break
+        for name, call in calls.items():
+            start = time.perf_counter()
+            call()
+            samples[name].append(time.perf_counter() - start)
+    return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def _timed(d: Data, *names: str) -> dict[str, Call]:
+    return {name: d.waited(getattr(workloads, name)(d)) for name in names}
+
+
+def _shown(seconds: float) -> str:
+    return f"{seconds * 1e3:.3g} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.3g} µs"
+
+
+def _against(times: dict[str, float], name: str, base: str) -> str:
+    return f"{_shown(times[name])}, {times[name] / times[base]:.2f} of {base}"
+
+
+def bandwidth(backend: str) -> Rows:
+    """An OpenCL CPU device is held to the cpu backend's copy."""
+    yield "dtype", "kernel copy", "native copy", "sum", "scan", "saxpy"
+    for dtype in ("float32", "float64", "int32"):
+        d = Data(backend, dtype, SIZE)
+        copier = Data("cpu", dtype, SIZE) if d.x.device.kind == "cpu" != d.x.backend else d
+        copies = _timed(copier, "kernel_copy", "native_copy")
+        times = medians(copies | _timed(d, "reduce", "scan", "saxpy"))
+        times["copy"] = min(times[name] for name in copies)
+        ours = (_against(times, name, "copy") for name in ("reduce", "scan", "saxpy"))
+        yield dtype, *(_shown(times[name]) for name in copies), *ours
+
+
+def small(backend: str) -> Rows:
+    """Each line allocates its result, and a sum ends on the host."""
+    d = Data(backend, "float32", SMALL)
+    xp, x, y, _ = d.peer()
+    if d.x.backend == "opencl":
+        cl, xp = map(importlib.import_module, ("pyopencl", "pyopencl.array"))
+        devices = (device for platform in cl.get_platforms() for device in platform.get_devices())
+        native = next(device for device in devices if device.name.strip() == d.x.device.name)
+        queue = cl.CommandQueue(cl.Context([native]))
+        x, y = xp.to_device(queue, x), xp.to_device(queue, y)
+    fetch: Any = (lambda total: total) if xp is np else (lambda total: total.get())
+
+    def on_peer(call: Call) -> Call:
+        if d.x.backend != "opencl":
+            return d.waited(call)
+        call()
+        return lambda: (call(), queue.finish())
+
+    lines: dict[str, Any] = {
+        "sum": (lambda x, _: pg.reduce(x), lambda x, _: fetch(xp.sum(x))),
+        "scan": (lambda x, _: pg.scan(x), lambda x, _: xp.cumsum(x)),
+        "saxpy": (lambda x, y: pg.saxpy(2.5, x, y), lambda x, y: 2.5 * x + y),
+    }
+    yield "call", f"{xp.__name__}", "on pg.Array", "on the peer's arrays"
+    for name, (ours, theirs) in lines.items():
+        calls = {
+            "peer": on_peer(lambda line=theirs: line(x, y)),  # type: ignore[misc]
+            "own": d.waited(lambda line=ours: line(d.x, d.y)),  # type: ignore[misc]
+            "foreign": on_peer(lambda line=ours: line(x, y)),  # type: ignore[misc]
+        }
+        times = medians(calls)
+        yield name, _shown(times["peer"]), *(_against(times, k, "peer") for k in ("own", "foreign"))
+
+
+def functions(backend: str) -> Rows:
+    d = Data(backend, "float32", SIZE)
+    pairs = [("own_reduce", "reduce"), ("own_saxpy", "saxpy"), ("dot", "reduce")]
+    on_gpu = d.x.device.kind == "gpu"
+    pairs += [("moving_average", "native_copy" if on_gpu else "scipy_moving_average")]
+    has_peer = not on_gpu or backend == "cuda"
+    pairs += [("trigonometry", "peer_trigonometry" if has_peer else "native_copy")]
+    yield "work", "time"
+    for name, base in pairs:
+        yield name, _against(medians(_timed(d, name, base)), name, base)
+    times = medians(_timed(Data(backend, "float32", SMALL), "own_saxpy", "saxpy"))
+    yield f"own_saxpy of {SMALL}", _against(times, "own_saxpy", "saxpy")
+
+
+def axes(backend: str) -> Rows:
+    d = Data(backend, "float32", SIZE)
+    yield "call", "shape", "axis", "time", "against the peer"
+    for algorithm, shape, axis in product(("reduce", "scan"), workloads.SHAPES, (0, 1)):
+        calls = {
+            "flat": d.waited(getattr(workloads, algorithm)(d)),
+            "ours": d.waited(workloads.along(d, algorithm, shape, axis)),
+        }
+        times = medians(calls)
+        against_peer = ""
+        if d.x.backend != "opencl":
+            # Timed apart and once, since some of the peers' calls take seconds.
+            peer, start = (
+                d.waited(workloads.peer_along(d, algorithm, shape, axis)),
+                time.perf_counter(),
+            )
+            peer()
+            against_peer = f"{times['ours'] / (time.perf_counter() - start):.2f}"
+        yield algorithm, str(shape), str(axis), _against(times, "ours", "flat"), against_peer
+
+
+def first(backend: str) -> Rows:
+    yield "first call", "time"
+    yield from ((stage, f"{time:.3f} s") for stage, time in first_calls.measure(backend).items())
+
+
+def main() -> None:
+    tables = {table.__name__: table for table in (bandwidth, small, functions, axes, first)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("backend")
+    parser.add_argument("tables", nargs="*", help=f"of {', '.join(tables)}; all by default")
+    options = parser.parse_args()
+    if unknown := set(options.tables) - tables.keys():
+        parser.error(f"no such table: {', '.join(unknown)}")
+    print(pg.empty(0, backend=options.backend).device)
+    for name in options.tables or tables:
+        print()
+        for number, row in enumerate(tables[name](options.backend)):
+            print("|", " | ".join(row), "|", flush=True)
+            if not number:
+                print("| --- " * len(row) + "|")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+from parallgo.cli import main
+
+raise SystemExit(main())
