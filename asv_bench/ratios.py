@@ -75,7 +75,6 @@ def small(backend: str) -> Rows:
         native = next(device for device in devices if device.name.strip() == d.x.device.name)
         queue = cl.CommandQueue(cl.Context([native]))
         x, y = xp.to_device(queue, x), xp.to_device(queue, y)
-    fetch: Any = (lambda total: total) if xp is np else (lambda total: total.get())
 
     def on_peer(call: Call) -> Call:
         if d.x.backend != "opencl":
@@ -83,19 +82,15 @@ def small(backend: str) -> Rows:
         call()
         return lambda: (call(), queue.finish())
 
-    lines: dict[str, Any] = {
-        "sum": (lambda x, _: pg.reduce(x), lambda x, _: fetch(xp.sum(x))),
-        "scan": (lambda x, _: pg.scan(x), lambda x, _: xp.cumsum(x)),
-        "saxpy": (lambda x, y: pg.saxpy(2.5, x, y), lambda x, y: 2.5 * x + y),
-    }
-    yield "call", f"{xp.__name__}", "on pg.Array", "on the peer's arrays"
-    for name, (ours, theirs) in lines.items():
-        calls = {
-            "peer": on_peer(lambda line=theirs: line(x, y)),  # type: ignore[misc]
-            "own": d.waited(lambda line=ours: line(d.x, d.y)),  # type: ignore[misc]
-            "foreign": on_peer(lambda line=ours: line(x, y)),  # type: ignore[misc]
-        }
-        times = medians(calls)
+    def ours(x: Any, y: Any) -> list[Call]:
+        return [lambda: pg.reduce(x), lambda: pg.scan(x), lambda: pg.saxpy(2.5, x, y)]
+
+    total: Call = (lambda: np.sum(x)) if xp is np else (lambda: xp.sum(x).get())
+    theirs: list[Call] = [total, lambda: xp.cumsum(x), lambda: 2.5 * x + y]
+    yield "call", xp.__name__, "on pg.Array", "on the peer's arrays"
+    lines = zip(("sum", "scan", "saxpy"), theirs, ours(d.x, d.y), ours(x, y), strict=True)
+    for name, peer, own, foreign in lines:
+        times = medians({"peer": on_peer(peer), "own": d.waited(own), "foreign": on_peer(foreign)})
         yield name, _shown(times["peer"]), *(_against(times, k, "peer") for k in ("own", "foreign"))
 
 

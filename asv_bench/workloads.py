@@ -1,4 +1,4 @@
-"""The work that is timed. Each function takes resident `Data`, and gives a call with no arguments."""
+"""The work that is timed. Each function takes resident `Data`, and gives a call to time."""
 
 import importlib
 import math
@@ -52,7 +52,8 @@ class Data:
 
         whole()
         whole()
-        return whole
+        # A cpu call has finished anyway, and a wrapper would blur the small ones.
+        return call if self.backend == "cpu" else whole
 
 
 @lru_cache(maxsize=1)

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 import pytest
-import reference
-from reference import assert_same_bits, random_array
 
 import parallgo as pg
+import reference
+from reference import assert_same_bits, random_array
 
 # Either side of what fits in a pack, a thread's run, a group, a tile, a panel and a part.
 SHAPES = [

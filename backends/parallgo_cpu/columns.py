@@ -184,8 +184,8 @@ def _reduce(module: Any, kernel: Kernel) -> None:
 
 
 def _scan(module: Any, kernel: Kernel) -> None:
-    with routine(module, kernel, "scan", 4) as r:
-        start, count, nodes, chunk = r.args
+    with routine(module, kernel, "scan", 5) as r:
+        start, count, nodes, chunk, _ = r.args
         builder, panel = r.builder, Panel(r, r.builder.udiv(start, r.header["length"]))
         with trees.earlier_subtrees(r, chunk) as last, panel.across():
             node = builder.add(nodes, builder.mul(last, r.header["node_size"]))
@@ -199,4 +199,4 @@ def _scan(module: Any, kernel: Kernel) -> None:
                         r.store(index, x, streaming, lanes)
                     panel.push(total, siblings)
     with each_row(module, kernel) as (r, _, start):
-        r.call("scan", start, r.header["length"], I64(0), I64(0))
+        r.call("scan", start, r.header["length"], I64(0), I64(0), I64(0))

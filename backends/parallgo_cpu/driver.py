@@ -98,21 +98,23 @@ def _chunks_per_row(job: int) -> int:
 def _work(team: int, job: int) -> None:
     mode, record = load(job + MODE), load(job + RECORD)
     length, grain, chunks = load(job + LENGTH), load(job + GRAIN), _chunks_per_row(job)
-    while True:
-        ticket = fetch_add(job + TICKET, 1)
-        row, chunk = ticket // chunks, ticket % chunks
-        if row >= load(job + ROWS):
-            return
-        start, count = row * length + chunk * grain, min(grain, length - chunk * grain)
+    ticket = fetch_add(job + TICKET, 1)
+    while ticket < load(job + ROWS) * chunks:
+        chunk = ticket % chunks
+        start, count = ticket // chunks * length + chunk * grain, min(grain, length - chunk * grain)
         if mode == INDEPENDENT:
             call(load(job + PIECE_OR_TOTAL), (record, start, count))
-            continue
-        call(load(job + PIECE_OR_TOTAL), (record, start, count, _node(job, ticket)))
+        else:
+            call(load(job + PIECE_OR_TOTAL), (record, start, count, _node(job, ticket)))
         if mode == SCAN:
             _look_back(team, job, ticket, chunk)
-            # The chunk is still in this core's cache, so memory is read only once.
+        following = fetch_add(job + TICKET, 1)
+        if mode == SCAN:
+            # This chunk is still in the core's cache, and the next arrives while it is scanned.
+            ahead = following // chunks * length + following % chunks * grain - start
             nodes = _node(job, ticket - chunk)
-            call(load(job + FINISH_OR_SCAN), (record, start, count, nodes, chunk))
+            call(load(job + FINISH_OR_SCAN), (record, start, count, nodes, chunk, ahead))
+        ticket = following
 
 
 @jitted  # type: ignore[untyped-decorator]

@@ -5,7 +5,9 @@ whole()                          all the pieces
 total(start, count, result)      the tree over part of a row
 merge(left, right)               right = combine(left, right)
 finish(row, total)               a reduce's store
-scan(start, count, nodes, chunk) part of a row, after the subtrees of the chunks before it
+scan(start, count, nodes, chunk, ahead)
+                                 part of a row, after the subtrees of the chunks before it; it
+                                 prefetches the thread's next chunk, which is `ahead` of this one
 """
 
 from collections.abc import Callable, Iterator
@@ -27,6 +29,8 @@ Loops: TypeAlias = Callable[[Any, Kernel], None]
 BLOCK_BYTES = {"map": 256, "reduce": 512, "scan": 256}
 # A graph with more nodes than this is bound by arithmetic, and a wide block only slows compiling.
 LIGHT_NODES = 24
+# The stack's branches are often mispredicted, which would stall the loads behind them.
+BLOCKS_AHEAD = 8
 
 
 def is_heavy(kernel: Kernel) -> bool:
@@ -105,6 +109,7 @@ def _total(module: Any, kernel: Kernel) -> None:
         position, stop, stack = r.variable(start), r.builder.add(start, count), Stack(r)
         width = block_width(kernel)
         with r.blocks(position, stop, width) as index:
+            r.prefetch(r.builder.add(index, I64(BLOCKS_AHEAD * width)), width)
             total = trees.block_total(r, r.load(index, width))
             stack.push(total, r.blocks_between(start, index, width))
         with r.packs(position, stop) as (index, lanes):
@@ -124,14 +129,15 @@ def _reduce(module: Any, kernel: Kernel) -> None:
 
 
 def _scan(module: Any, kernel: Kernel) -> None:
-    with routine(module, kernel, "scan", 4) as r:
-        start, count, nodes, chunk = r.args
+    with routine(module, kernel, "scan", 5) as r:
+        start, count, nodes, chunk, ahead = r.args
         stack, width = Stack(r), block_width(kernel)
         with trees.earlier_subtrees(r, chunk) as last:
             stack.push(r.read(r.builder.gep(r.element_at(nodes), [last])), I64(0))
         position, stop = r.variable(start), r.builder.add(start, count)
 
         def scan_block(index: Value, width: int, streaming: Value, lanes: Value = None) -> None:
+            r.prefetch(r.builder.add(index, ahead), width)
             scanned = stack.scan(r.load(index, width, lanes), r.blocks_between(start, index, width))
             r.store(index, scanned, streaming, lanes)
 
@@ -144,4 +150,4 @@ def _scan(module: Any, kernel: Kernel) -> None:
             with r.packs(position, stop) as (index, lanes):
                 scan_block(index, PACK, streaming if width == PACK else None, lanes)
     with each_row(module, kernel) as (r, _, start):
-        r.call("scan", start, r.header["length"], I64(0), I64(0))
+        r.call("scan", start, r.header["length"], I64(0), I64(0), I64(BLOCKS_AHEAD * width))
