@@ -6,20 +6,20 @@ import pytest
 import parallgo as pg
 from parallgo import registry
 
+# What must be there, where a user's run would skip it: backends, `oclgrind` and `nvrtc`.
+REQUIRED = os.environ.get("PARALLGO_TEST_REQUIRE", "").split()
 
-def pytest_configure(config):
-    for name in os.environ.get("PARALLGO_TEST_REQUIRE", "").split():
-        try:
-            registry.devices_of(name)
-        except pg.BackendUnavailableError as error:
-            raise pytest.UsageError(f"the {name} backend is required: {error}") from None
+
+def required(name, is_present, reason):
+    if not is_present:
+        (pytest.fail if name in REQUIRED else pytest.skip)(reason)
 
 
 def available(name):
     try:
         registry.devices_of(name)
     except pg.BackendUnavailableError as error:
-        pytest.skip(str(error))
+        required(name, False, str(error))
     return name
 
 

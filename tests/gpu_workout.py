@@ -1,0 +1,27 @@
+"""Runs every family of GPU kernels, at sizes that an emulator can take."""
+
+import numpy as np
+
+import parallgo as pg
+import reference
+from reference import assert_same_bits, random_array
+
+
+def subtract(a, b):
+    return a - b
+
+
+def work_out(backend, lengths=(1, 300, 4097, 70_000)):
+    rng = np.random.default_rng(0)
+    with pg.use(backend):
+        for shape in [*((n,) for n in lengths), (600, 5)]:
+            x = random_array(rng, shape, "f4")
+            assert_same_bits(pg.reduce(x, axis=0), reference.tree(x, np.add)[0])
+            assert_same_bits(pg.scan(x, subtract, axis=0), reference.tree_scan(x, subtract))
+            resident = pg.to_device(x, backend)
+            pg.scan(pg.saxpy(0.1, resident, resident, out=resident), axis=0, out=resident)
+            assert_same_bits(resident, reference.prefix_sum(0.1 * x + x))
+        for shape in ((300, 10), (9, 700)):
+            x = random_array(rng, shape, "f4")
+            assert_same_bits(pg.reduce(x, axis=1), reference.tree(x.T, np.add)[0])
+            assert_same_bits(pg.scan(x, axis=1), reference.prefix_sum(x.T).T)

@@ -1,0 +1,85 @@
+"""pg.Array, and the calls that make and move one."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import parallgo as pg
+from reference import REAL_TYPES, assert_same_bits, random_array
+
+
+@pytest.mark.parametrize("dtype", [*REAL_TYPES, np.dtype("f2"), np.dtype("c8")], ids=str)
+def test_a_round_trip(backend, rng, dtype):
+    x = random_array(rng, (3, 5), dtype)
+    resident = pg.to_device(x, backend)
+    assert (resident.shape, resident.dtype, resident.size, resident.ndim) == ((3, 5), dtype, 15, 2)
+    assert (len(resident), resident.nbytes) == (3, x.nbytes)
+    assert resident.backend == resident.device.backend == backend
+    assert_same_bits(pg.to_host(resident), x)
+
+
+def test_transfers_copy(backend):
+    x = np.ones(4)
+    resident = pg.to_device(x, backend)
+    x[0] = pg.to_host(resident)[1] = 5
+    assert_same_bits(resident, np.ones(4))
+    assert pg.to_device(resident) is pg.to_device(resident, backend) is resident
+    assert_same_bits(pg.to_device(resident[::2], "cpu"), np.ones(2))
+    assert_same_bits(pickle.loads(pickle.dumps(resident)), np.ones(4))
+
+
+def test_slices_are_views(backend):
+    x = np.arange(24).reshape(2, 3, 4)
+    resident = pg.to_device(x, backend)
+    for index in (1, np.s_[:, ::-1], np.s_[..., None, 1:3], np.s_[-1, 2, 3], np.s_[5:]):
+        assert_same_bits(resident[index], x[index])
+    pg.saxpy(0, resident[1], 7, out=resident[1])
+    assert (np.asarray(resident)[1] == 7).all()
+    for index in (2, [0], True, np.s_[0, 0, 0, 0]):
+        with pytest.raises(IndexError):
+            resident[index]
+
+
+def test_reshape(backend):
+    x = np.arange(24).reshape(4, 6)
+    resident = pg.to_device(x, backend)
+    assert_same_bits(resident.reshape(2, -1), x.reshape(2, -1))
+    assert_same_bits(resident[:, ::-1].reshape((24,)), x[:, ::-1].ravel())
+    with pytest.raises(ValueError, match="reshape"):
+        resident.reshape(5)
+
+
+def test_creation_is_numpys(backend):
+    assert pg.empty((2, 0), "i2", backend=backend).shape == (2, 0)
+    assert_same_bits(pg.zeros((3, 1000), backend=backend), np.zeros((3, 1000)))
+    assert_same_bits(pg.full(5, -0.0, "f4", backend=backend), np.full(5, -0.0, "f4"))
+    assert_same_bits(pg.full((2, 3), [1, 2, 3], backend=backend), np.full((2, 3), [1, 2, 3]))
+    for bounds in [(7,), (3, 3), (10, -5, -4), (0, 1, 0.1), (1e-3, 5.0, 1e-3)]:
+        assert_same_bits(pg.arange(*bounds, backend=backend), np.arange(*bounds))
+    assert_same_bits(pg.arange(0, 3, 0.3, "f4", backend=backend), np.arange(0, 3, 0.3, "f4"))
+
+
+def test_bad_creation():
+    with pytest.raises(ValueError, match="negative"):
+        pg.empty(-1, backend="cpu")
+    with pytest.raises(TypeError, match="strings"):
+        pg.zeros(3, "U3", backend="cpu")
+    with pytest.raises(TypeError, match="float"):
+        pg.zeros(1e3, backend="cpu")
+    with pytest.raises(ZeroDivisionError):
+        pg.arange(0, 3, 0, backend="cpu")
+
+
+def test_pinned_arrays_are_numpys(backend):
+    x = pg.empty_pinned((10, 100), "f4", backend=backend)
+    x[:] = 2
+    assert type(x) is np.ndarray
+    assert pg.reduce(x, backend=backend) == 2000
+
+
+def test_a_cpu_array_exports_dlpack():
+    resident = pg.arange(10, backend="cpu")
+    np.from_dlpack(resident[::2])[:] = -1
+    assert_same_bits(resident[:4], [-1, 1, -1, 3])
+    assert not hasattr(resident, "__cuda_array_interface__")

@@ -1,0 +1,133 @@
+"""Many callers, any number of threads, Numba's threading layers, and fork."""
+
+import importlib.metadata
+import os
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import parallgo as pg
+import reference
+from conftest import available
+from processes import output_of
+from reference import assert_same_bits, random_array
+
+
+def test_many_callers_at_once(backend):
+    def caller(seed):
+        rng = np.random.default_rng(seed)
+        for n in rng.integers(1, 600_000, 6):
+            x = random_array(rng, n, "f4")
+            resident, expected = pg.to_device(x, backend), reference.prefix_sum(seed * x + x)
+            mapped = pg.saxpy(float(seed), resident, resident)
+            assert_same_bits(pg.scan(mapped), expected)
+            assert_same_bits(pg.reduce(mapped), expected[-1])
+
+    with ThreadPoolExecutor(8) as callers:
+        list(callers.map(caller, range(8)))
+
+
+@pytest.mark.parametrize("threads", [1, 3, 13])
+def test_the_bits_do_not_depend_on_the_thread_count(threads):
+    program = """
+        import zlib
+        x = np.random.default_rng(0).standard_normal((300_001, 10), "f4")
+        print(*map(zlib.crc32, (pg.reduce(x).tobytes(), pg.scan(x), pg.scan(x, axis=0))))
+    """
+    x = np.random.default_rng(0).standard_normal((300_001, 10), "f4")
+    flat = reference.prefix_sum(x.ravel())
+    expected = [zlib.crc32(part) for part in (flat[-1:], flat, reference.prefix_sum(x))]
+    assert list(map(int, output_of(program, NUMBA_NUM_THREADS=threads).split())) == expected
+
+
+def library_path_with_tbb():
+    """The tbb wheel installs its library where the loader does not look."""
+    try:
+        files = importlib.metadata.files("tbb")
+    except importlib.metadata.PackageNotFoundError:
+        pytest.skip("the tbb package is not installed")
+    folder = next(file.locate().parent for file in files if file.name.startswith("libtbb.so"))
+    return os.pathsep.join([str(folder), os.environ.get("LD_LIBRARY_PATH", "")])
+
+
+@pytest.mark.parametrize("layer", ["omp", "tbb", "workqueue"])
+def test_callers_and_fork_beside_the_applications_own_prange(layer):
+    program = """
+        import multiprocessing, threading, numba
+        from concurrent.futures import ThreadPoolExecutor
+
+        @numba.njit(parallel=True, nogil=True)
+        def theirs(x):
+            total = 0.0
+            for i in numba.prange(len(x)):
+                total += x[i]
+            return total
+
+        def ours(_):
+            return pg.reduce(x) == pg.scan(x)[-1] == len(x)
+
+        x = np.ones(2_000_000)
+        try:
+            theirs(x)
+        except ValueError:
+            raise SystemExit(print("missing"))
+        with ThreadPoolExecutor(4) as callers:
+            results = callers.map(ours, range(60))
+            assert all(theirs(x) == len(x) for _ in range(30)) and all(results)
+        with multiprocessing.get_context("fork").Pool(2) as children:
+            assert all(children.map_async(ours, range(6)).get(200))
+        assert ours(0)
+        print(numba.threading_layer())
+    """
+    environment = {"LD_LIBRARY_PATH": library_path_with_tbb()} if layer == "tbb" else {}
+    used = output_of(program, NUMBA_THREADING_LAYER=layer, NUMBA_NUM_THREADS=4, **environment)
+    if used == "missing":
+        pytest.skip(f"Numba cannot load its {layer} layer")
+    assert used == layer
+
+
+def test_fork_while_other_threads_are_in_calls():
+    program = """
+        import os, threading
+        x, stop = np.ones(2_000_000), threading.Event()
+
+        def busy():
+            while not stop.is_set():
+                assert pg.scan(x)[-1] == len(x)
+
+        pg.scan(x)
+        threads = [threading.Thread(target=busy) for _ in range(3)]
+        for thread in threads:
+            thread.start()
+        codes = set()
+        for _ in range(15):
+            if not (child := os.fork()):
+                os._exit(int(pg.scan(x)[-1] != len(x)))
+            codes.add(os.waitpid(child, 0)[1])
+        stop.set()
+        print(codes)
+    """
+    assert output_of(program, NUMBA_NUM_THREADS=4) == "{0}"
+
+
+@pytest.mark.parametrize("name", ["opencl", "cuda"])
+def test_a_forked_child_is_told_to_use_spawn(name):
+    program = f"""
+        import os
+        x = pg.to_device(np.ones(9, "f4"), "{available(name)}")
+        pg.reduce(x)
+        if not (child := os.fork()):
+            for call in (pg.reduce, pg.to_host, lambda _: pg.empty(1, backend="{name}")):
+                try:
+                    call(x)
+                except pg.BackendUnavailableError as error:
+                    print("spawn" in str(error))
+            del x
+            pg.synchronize()
+            print(pg.reduce(np.ones(5)), "{name}" in pg.backends(), flush=True)
+            os._exit(0)
+        print(os.waitpid(child, 0)[1], pg.reduce(x))
+    """
+    assert output_of(program).split() == ["True"] * 3 + ["5.0", "False", "0", "9.0"]

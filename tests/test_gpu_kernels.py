@@ -1,0 +1,76 @@
+"""The GPU kernels where there is no GPU: emulated, on a CPU device, or only compiled."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import parallgo as pg
+from conftest import available, required
+from parallgo import assembly, registry
+from processes import output_of
+
+IMPORT = f"""
+import sys
+sys.path.insert(0, {str(Path(__file__).parent)!r})
+from gpu_workout import work_out
+"""
+
+
+@pytest.mark.parametrize(
+    ("most_threads", "lengths"), [(256, (1, 300, 4097, 70_000)), (24, (700,)), (1, (1, 700))]
+)
+def test_the_portable_kernels_have_no_races(tmp_path, most_threads, lengths):
+    available("opencl")
+    required("oclgrind", shutil.which("oclgrind"), "oclgrind is not installed")
+    log = tmp_path / "log"
+    checks = ["--data-races", "--uniform-writes", "--check-api"]
+    launcher = ["oclgrind", *checks, "--max-wgsize", str(most_threads), "--log", str(log)]
+    program = IMPORT + f"work_out('opencl', {lengths}); print(pg.empty(0, backend='opencl').device)"
+    assert "Oclgrind" in output_of(program, launcher)
+    assert log.read_text() == ""
+
+
+def test_the_portable_kernels_on_a_real_device():
+    program = IMPORT + f"work_out('{available('opencl')}', (4096, 1_100_001)); print('same bits')"
+    assert output_of(program, PARALLGO_OPENCL_KERNELS="portable") == "same bits"
+
+
+def test_float64_is_refused_only_where_it_is_needed(monkeypatch):
+    monkeypatch.setattr(registry.for_new_arrays(available("opencl")), "has_float64", False)
+    x, rate = np.ones(3, "f4"), 0.25
+    assert pg.transform(lambda v: (1 - rate) * v / 2.0, x, backend="opencl")[0] == 0.375
+    with pytest.raises(TypeError, match="no float64"):
+        pg.transform(lambda v: v - 1.25, x.astype("f8"), backend="opencl")
+
+
+def test_nvrtc_compiles_every_family(monkeypatch):
+    try:
+        from parallgo_cuda import compiler
+        from parallgo_gpu import tuning
+        from parallgo_gpu.program import GpuProgram
+
+        compiler.nvrtc.getVersion()
+    except (ImportError, RuntimeError) as error:
+        required("nvrtc", False, f"CuPy or NVRTC is not installed: {error}")
+    kernels, assemble = [], assembly.assemble
+    monkeypatch.setattr(
+        assembly, "assemble", lambda *a: kernels.append(assemble(*a)) or kernels[-1]
+    )
+    x, table, salt = np.ones(9, "f4"), np.arange(9), np.int8(3)
+
+    def pair(v, i):
+        return v > 0, table[i] // salt
+
+    pg.explain(pg.transform, lambda v, i: pair(v, i), x, range(9))
+    pg.explain(pg.transform_reduce, lambda v, i: pair(v, i), x, range(9))
+    pg.explain(pg.transform_scan, lambda v: v * 3, x)
+    pg.explain(pg.transform_scan, lambda v, i: pair(v, i), x[::-1], range(9), op="max")
+    assert len(kernels) == 4
+    for kernel in kernels:
+        program = GpuProgram(type("Device", (), {"has_float64": True}), kernel)
+        shapes = [tuning.one_pass, tuning.staged, tuning.serial]
+        for family in [tuning.gpu_map] if kernel.primitive == "map" else shapes:
+            binary = compiler.compiled(program.whole_source(family(kernel)), 75)
+            assert binary.startswith(b"\x7fELF")

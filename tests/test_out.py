@@ -1,0 +1,109 @@
+"""`out=`: its casts, its overlap with the inputs, and that a refused call leaves it alone."""
+
+import numpy as np
+import pytest
+
+import parallgo as pg
+import reference
+from reference import assert_same_bits, random_array
+
+N = 300_000
+PLACES = {
+    "same": np.s_[N : 2 * N],
+    "one later": np.s_[N + 1 : 2 * N + 1],
+    "one earlier": np.s_[N - 1 : 2 * N - 1],
+    "last element only": np.s_[2 * N - 1 : 3 * N - 1],
+    "reversed": np.s_[2 * N - 1 : N - 1 : -1],
+}
+CALLS = {
+    "saxpy": (lambda x, out: pg.saxpy(0.1, x, x, out=out), lambda x: 0.1 * x + x),
+    "scan": (lambda x, out: pg.scan(x, out=out), reference.prefix_sum),
+    "exclusive": (
+        lambda x, out: pg.scan(x, exclusive=True, out=out),
+        lambda x: np.pad(reference.prefix_sum(x)[:-1], (1, 0)),
+    ),
+}
+
+
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("name", CALLS)
+def test_overlap_is_as_if_the_input_were_copied(backend, rng, name, place):
+    (call, expected), whole = CALLS[name], random_array(rng, 3 * N, "f4")
+    resident, host = pg.to_device(whole, backend), whole.copy()
+    whole[PLACES[place]] = expected(whole[N : 2 * N])
+    with pg.use(backend):
+        for memory in (resident, host):
+            call(memory[N : 2 * N], memory[PLACES[place]])
+            assert_same_bits(memory, whole)
+
+
+def test_an_exclusive_scan_of_rows_onto_later_rows(backend, rng):
+    whole = rng.integers(0, 99, (9, 20))
+    resident = pg.to_device(whole, backend)
+    pg.scan(resident[:5], axis=1, exclusive=True, out=resident[4:])
+    assert_same_bits(resident[4:], whole[:5].cumsum(1) - whole[:5])
+
+
+def test_a_total_into_its_own_input(backend, rng):
+    x = random_array(rng, N, "f4")
+    resident = pg.to_device(x, backend)
+    first = resident[0]
+    assert pg.reduce(resident, out=first) is first
+    assert_same_bits(first, reference.tree(x, np.add)[0])
+
+
+def test_a_wider_result_over_its_input():
+    memory = np.arange(2 * N, dtype="i4")
+    pg.scan(memory[:N], out=memory.view("i8"))
+    assert_same_bits(memory.view("i8"), np.arange(N).cumsum())
+
+
+def test_out_casts_the_result_and_not_the_work(backend, rng):
+    x = random_array(rng, 5000, "f4")
+    for out in (np.empty(5000, "f8"), np.empty(5000, ">f4"), np.empty(10_000, "f4")[::2]):
+        assert pg.scan(x, out=out, backend=backend) is out
+        assert_same_bits(out, reference.prefix_sum(x).astype(out.dtype))
+
+
+def test_host_and_device_arrays_mix(backend, rng):
+    x, y = random_array(rng, (2, 5000), "f4")
+    on_device, on_host = pg.empty(5000, "f4", backend=backend), np.empty(5000, "f4")
+    assert pg.saxpy(0.1, x, y, out=on_device) is on_device
+    assert pg.saxpy(0.1, on_device, y, out=on_host) is on_host
+    assert_same_bits(on_host, 0.1 * (0.1 * x + y) + y)
+    assert type(pg.saxpy(0.1, x, on_device)) is pg.Array
+
+
+def test_host_inputs_are_read_before_the_call_returns(backend):
+    for x in (np.empty(2**22, "f4"), pg.empty_pinned(2**22, "f4", backend=backend)):
+        out = pg.empty(len(x), "f4", backend=backend)
+        x[:] = 1
+        pg.saxpy(0.5, x, x, out=out)
+        x[-1000:] = 7
+        assert (np.asarray(out) == 1.5).all()
+
+
+def test_a_refused_call_leaves_out_as_it_was(backend):
+    x, out = np.ones(4, "i1"), pg.full(4, 9, "i1", backend=backend)
+    for error, cause, call in [
+        (ValueError, "shape", lambda: pg.scan(x[:3], out=out)),
+        (TypeError, "same_kind", lambda: pg.saxpy(0.5, x, x, out=out)),
+        (OverflowError, "1000", lambda: pg.saxpy(1000, x, x, out=out)),
+        (OverflowError, "1000", lambda: pg.scan(x, "max", init=1000, exclusive=True, out=out)),
+        (pg.OperatorError, "list", lambda: pg.transform(lambda v: [v], x, out=out)),
+    ]:
+        with pytest.raises(error, match=cause):
+            call()
+    assert_same_bits(out, np.full(4, 9, "i1"))
+
+
+def test_what_cannot_be_written():
+    x = np.ones(4)
+    pg.scan(x, out=x.copy())
+    x.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        pg.scan(np.ones(4), out=x)
+    with pytest.raises(ValueError, match="broadcast view"):
+        pg.scan(x, out=np.lib.stride_tricks.as_strided(np.ones(1), (4,), (0,)))
+    with pytest.raises(TypeError, match="out must be an array, not list"):
+        pg.scan(x, out=[0.0] * 4)
