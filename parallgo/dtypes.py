@@ -9,7 +9,9 @@ DType: TypeAlias = np.dtype[Any]
 
 BOOL: DType = np.dtype(np.bool_)
 INT64: DType = np.dtype(np.int64)
+UINT16: DType = np.dtype(np.uint16)
 UINT64: DType = np.dtype(np.uint64)
+FLOAT16: DType = np.dtype(np.float16)
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
 
@@ -27,9 +29,7 @@ def checked(requested: DTypeLike) -> DType:
     dtype = np.dtype(requested)
     if dtype.char in "gG":
         raise TypeError(f"long doubles are not supported (got {dtype}); convert to float64")
-    if dtype.char in "eFD":
-        raise TypeError(f"{dtype} is not supported yet; convert to float32 or float64")
-    if dtype.kind not in "biufmM":
+    if dtype.kind not in "biufcmM":
         cause = _REFUSED_KINDS.get(dtype.kind, "such elements")
         raise TypeError(f"{cause} are not supported (got dtype {dtype}); pass numbers")
     return np.dtype(dtype.newbyteorder("=").str)
@@ -41,7 +41,18 @@ def is_time(dtype: DType) -> bool:
 
 def storage(dtype: DType) -> tuple[DType, ...]:
     """The machine numbers that make up one element in memory."""
-    return (INT64,) if is_time(dtype) else (dtype,)
+    return (UINT16,) if dtype == FLOAT16 else working(dtype)
+
+
+def working(dtype: DType) -> tuple[DType, ...]:
+    """The machine numbers that hold one element while a kernel computes with it."""
+    if dtype.kind == "c":
+        return (real_part(dtype),) * 2
+    return (INT64,) if is_time(dtype) else (FLOAT32,) if dtype == FLOAT16 else (dtype,)
+
+
+def real_part(dtype: DType) -> DType:
+    return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
 
 
 def unsigned(dtype: DType) -> DType:

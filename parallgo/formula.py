@@ -11,7 +11,9 @@ from parallgo.dtypes import DType
 from parallgo.kernel import Order, Primitive
 from parallgo.operators import values
 from parallgo.operators.graph import TRUE, Node, walk
-from parallgo.operators.values import Host, Number, Strong, Table
+from parallgo.operators.host import Host
+from parallgo.operators.tables import Table
+from parallgo.operators.values import Number, Strong
 from parallgo.trees import Tree
 
 

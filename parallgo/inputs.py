@@ -26,8 +26,8 @@ def adopted(value: Any) -> Any:
     if isinstance(value, np.generic):
         dtypes.checked(value.dtype)
         return value
-    if isinstance(value, int | float):
-        return next(kind(value) for kind in (bool, int, float) if isinstance(value, kind))
+    if isinstance(value, int | float | complex):
+        return next(kind(value) for kind in (bool, int, float, complex) if isinstance(value, kind))
     if isinstance(value, range):
         if value and (value[0] not in _INT64_VALUES or value[-1] not in _INT64_VALUES):
             raise OverflowError(f"{value} does not fit in int64")

@@ -1,11 +1,9 @@
 """NumPy's meaning of each operation on real numbers, in the typed form's machine operations."""
 
-import math
-
 import numpy as np
 
 from parallgo.dtypes import BOOL, UINT64, DType, unsigned
-from parallgo.operators.graph import FALSE, Node, const, libm, select
+from parallgo.operators.graph import FALSE, Node, select
 
 
 def convert(x: Node, dtype: DType) -> Node:
@@ -34,15 +32,19 @@ def bits(x: Node) -> Node:
     return x.bitcast(unsigned(x.dtype))
 
 
-def copysign(x: Node, sign: Node) -> Node:
+def copysign(x: Node, signed: Node) -> Node:
     sign_bit = 1 << (8 * x.dtype.itemsize - 1)
-    return (bits(x.apply("abs")) | bits(sign) & sign_bit).bitcast(x.dtype)
+    return (bits(x.apply("abs")) | bits(signed) & sign_bit).bitcast(x.dtype)
 
 
 def absolute(x: Node) -> Node:
     if x.dtype.kind == "i":
         return select(x < 0, -x, x)
     return x.apply("abs") if x.dtype.kind == "f" else x
+
+
+def sign(x: Node) -> Node:
+    return select(x > 0, 1, select(x.eq(0), 0, select(is_nan(x), x, -x.like(1))))
 
 
 def add(a: Node, b: Node) -> Node:
@@ -57,7 +59,19 @@ def divide_with_remainder(a: Node, b: Node) -> tuple[Node, Node]:
     return _float_divmod(a, b) if a.dtype.kind == "f" else _integer_divmod(a, b)
 
 
+def truncated_remainder(a: Node, b: Node) -> Node:
+    if a.dtype.kind == "f":
+        return a.apply("rem", b)
+    return a.apply("rem", select(absolute(b).eq(1) | b.eq(0), 1, b))
+
+
+def reciprocal(x: Node) -> Node:
+    return x.like(1) / x if x.dtype.kind == "f" else select(absolute(x).eq(1), x, 0)
+
+
 def _integer_divmod(a: Node, b: Node) -> tuple[Node, Node]:
+    if b.op == "const" and b.literal > 0 and b.literal & (b.literal - 1) == 0:
+        return a >> int(b.literal).bit_length() - 1, a & int(b.literal) - 1
     by_zero = b.eq(0)
     by_minus_one = b.eq(-1) if a.dtype.kind == "i" else FALSE
     divisor = select(by_zero | by_minus_one, 1, b)
@@ -78,27 +92,6 @@ def _float_divmod(a: Node, b: Node) -> tuple[Node, Node]:
     whole = select(quotient.eq(0), copysign(a.like(0), a / b), whole)
     rest = select(rest.eq(0), copysign(a.like(0), b), select(rounded_up, rest + b, rest))
     return select(b.eq(0), a / b, whole), rest
-
-
-def power(base: Node, exponent: Node) -> Node:
-    if base.dtype.kind != "f":
-        return _integer_power(base, exponent)
-    if exponent.op == "const":
-        return base * base if exponent.literal == 2 else libm("pow", base, exponent)
-    return select(exponent.eq(2), base * base, libm("pow", base, exponent))
-
-
-def _integer_power(base: Node, exponent: Node) -> Node:
-    """Square and multiply. A negative power is the true one, truncated: 0 but for 1 and -1."""
-    known = int(exponent.literal) if exponent.op == "const" and exponent.literal >= 0 else None
-    result, square = base.like(1), base
-    for bit in range(8 * base.dtype.itemsize if known is None else known.bit_length()):
-        wanted = (exponent >> bit & 1).ne(0) if known is None else const(known >> bit & 1, BOOL)
-        result = select(wanted, result * square, result)
-        square = square * square
-    if known is not None:
-        return result
-    return select(is_negative(exponent) & absolute(base).ne(1), 0, result)
 
 
 def left_shift(x: Node, count: Node) -> Node:
@@ -138,9 +131,3 @@ def maximum(a: Node, b: Node) -> Node:
 def without_nan(a: Node, b: Node) -> tuple[Node, Node]:
     """The pair with a lone NaN replaced by its partner."""
     return select(is_nan(a), b, a), select(is_nan(b), a, b)
-
-
-def logaddexp(a: Node, b: Node) -> Node:
-    gap = -absolute(a - b)
-    general = select(a > b, a, b) + libm("log1p", libm("exp", gap))
-    return select(a.eq(b), a + math.log(2), general)

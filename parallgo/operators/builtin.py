@@ -37,6 +37,9 @@ BUILT_IN: dict[Any, np.ufunc] = {
     operator.and_: np.bitwise_and,
     operator.or_: np.bitwise_or,
     operator.xor: np.bitwise_xor,
+    operator.iand: np.bitwise_and,
+    operator.ior: np.bitwise_or,
+    operator.ixor: np.bitwise_xor,
 }
 
 
@@ -64,6 +67,9 @@ def accumulator(ufunc: np.ufunc | None, dtype: DType) -> DType:
 
 def order(ufunc: np.ufunc, types: list[DType]) -> Order:
     integral = all(dtype.kind in "biu" for dtype in types)
+    if ufunc in _LEAST + _GREATEST and any(dtype.kind == "c" for dtype in types):
+        # The first number with a NaN part wins, and its other part shows which that was.
+        return Order.TREE
     if ufunc in _EXACT or (integral and ufunc in (np.add, np.multiply)):
         return Order.FREE
     return Order.PREFIX_SUM if ufunc is np.add else Order.TREE
@@ -83,4 +89,6 @@ def _extremes(dtype: DType) -> tuple[Any, Any]:
         limits = np.iinfo(dtypes.storage(dtype)[0])
         # The lowest int64 of a time is NaT.
         return int(limits.min) + dtypes.is_time(dtype), int(limits.max)
+    if dtype.kind == "c":
+        return complex(-math.inf, -math.inf), complex(math.inf, math.inf)
     return (False, True) if dtype.kind == "b" else (-math.inf, math.inf)

@@ -1,22 +1,227 @@
-"""Reads bytecode into basic blocks. The only module that uses Numba's internals to do so."""
+"""Turns CPython's bytecode into steps that are the same for every version of Python.
 
-from functools import lru_cache
-from types import CellType, CodeType, FunctionType
-from typing import Any
+Bytecode is there in a REPL and tells two lambdas on one line apart, which source does not. The
+steps work on a stack, as the instructions do, but without the empty slots that calls have there.
 
-from parallgo.errors import OperatorError
+    label     marks the offset `arg`, for the steps that go there
+    jump      to `arg`
+    branch    pops a value, and goes to `arg[0]` if it is true, else to `arg[1]`
+    next      pushes a loop's next item and goes to `arg[0]`; or pushes None, and goes to `arg[1]`
+    refuse    an error, whose message is `arg`
+
+The others are the methods of the same names in `machine`, and `return`.
+"""
+
+import dis
+import operator
+import sys
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any, NamedTuple
+
+from parallgo.operators import refusals
+
+NEWEST_PYTHON = (3, 14)
+MOST_CODE_BYTES = 200_000
 
 
-@lru_cache(maxsize=256)
-def read_blocks(code: CodeType) -> dict[int, list[Any]]:
-    """The statements of each block of Numba's untyped form, by label; the first is the entry."""
-    from numba.core.compiler import run_frontend
-    from numba.core.errors import NumbaError, UnsupportedBytecodeError
+class Step(NamedTuple):
+    op: str
+    arg: Any
+    line: int
 
-    # Captured values come from the signature, so Numba is shown none.
-    bare = FunctionType(code, {}, closure=tuple(CellType(None) for _ in code.co_freevars))
-    try:
-        blocks = run_frontend(bare, emit_dels=True).blocks
-    except (NumbaError, UnsupportedBytecodeError, NotImplementedError) as error:
-        raise OperatorError(str(error).strip().splitlines()[0]) from None
-    return {label: blocks[label].body for label in sorted(blocks)}
+
+_OPERATORS = {
+    **{"+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod"},
+    **{"**": "pow", "<<": "lshift", ">>": "rshift", "&": "and_", "|": "or_", "^": "xor"},
+    **{"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"},
+    **{"@": "matmul", "[]": "getitem"},
+}
+_NOT, _TRUTH = (("operate", (function, 1)) for function in (operator.not_, operator.truth))
+_POP, _NONE, _ITEM = ("pop", None), ("const", None), ("operate", (operator.getitem, 2))
+_FIXED: dict[str, list[tuple[str, Any]]] = {
+    **{name: [] for name in ("NOP", "RESUME", "PRECALL", "PUSH_NULL", "EXTENDED_ARG", "KW_NAMES")},
+    **{name: [] for name in ("MAKE_CELL", "COPY_FREE_VARS", "NOT_TAKEN")},
+    "POP_TOP": [_POP],
+    "POP_ITER": [_POP],
+    "END_FOR": [_POP] * (2 if sys.version_info < (3, 13) else 1),
+    "UNARY_NEGATIVE": [("operate", (operator.neg, 1))],
+    "UNARY_POSITIVE": [("operate", (operator.pos, 1))],
+    "UNARY_INVERT": [("operate", (operator.invert, 1))],
+    "UNARY_NOT": [_NOT],
+    "TO_BOOL": [_TRUTH],
+    "BINARY_SUBSCR": [_ITEM],
+    "BINARY_SLICE": [("slice", 2), _ITEM],
+    "GET_ITER": [("iterate", None)],
+    "LIST_TO_TUPLE": [("freeze", None)],
+    "LIST_APPEND": [("tuple", 1), ("extend", None)],
+    "LIST_EXTEND": [("extend", None)],
+    "RETURN_VALUE": [("return", None)],
+    "RETURN_GENERATOR": [_NONE],
+    "YIELD_VALUE": [("collect", None), _NONE],
+    "LOAD_ASSERTION_ERROR": [_NONE],
+    # It guards a shortcut that is taken if a name means the built-in. None takes the long way.
+    "LOAD_COMMON_CONSTANT": [_NONE],
+}
+_WITH_NUMBER = {
+    "COPY": "copy",
+    "SWAP": "swap",
+    "BUILD_TUPLE": "tuple",
+    "BUILD_SLICE": "slice",
+    "UNPACK_SEQUENCE": "unpack",
+    "UNPACK_EX": "unpack_starred",
+    "SET_FUNCTION_ATTRIBUTE": "furnish",
+}
+RAISING = "raise and assert are not supported; return a marker, such as NaN, and test for it"
+_HANDLING = "try and with are not supported; nothing raises here, so test the value with if"
+_COMPREHENSION = "a list, set or dict comprehension is not supported; use tuple(... for ...)"
+_REFUSED = {
+    "RAISE": RAISING,
+    "LOAD_FAST_AND_CLEAR": _COMPREHENSION,
+    "MAP": refusals.DICT,
+    "DICT": refusals.DICT,
+    "BUILD_SET": refusals.SET,
+    "FORMAT": refusals.STRING,
+    "CONVERT_VALUE": refusals.STRING,
+    "_SUBSCR": "assigning to an item is not supported; return the value",
+    "STORE_SLICE": "assigning to a slice is not supported; return the value",
+    "_ATTR": "assigning to an attribute is not supported; return the value",
+    "_GLOBAL": "assigning to a global variable is not supported; return the value",
+    "_DEREF": "assigning to a nonlocal variable is not supported; return the value",
+    "IMPORT": "import is not supported inside the function; import outside it",
+    "LOAD_BUILD_CLASS": "a class is not supported; use functions and tuples",
+    "MATCH": "match on anything but numbers is not supported; use if, or unpack the tuple",
+    "YIELD_FROM": "yield from is not supported; use a for loop",
+}
+
+
+def steps(code: CodeType) -> list[Step]:
+    line = code.co_firstlineno
+    if sys.version_info[:2] > NEWEST_PYTHON:
+        return [Step("refuse", "this Python's bytecode is not known; upgrade parallgo", line)]
+    if len(code.co_code) > MOST_CODE_BYTES:
+        return [Step("refuse", "the function is too large; use loops and captured arrays", line)]
+    listing = dis.Bytecode(code)
+    instructions = [each for each in listing if each.opname != "EXTENDED_ARG"]
+    if any(each.opname == "PUSH_EXC_INFO" for each in instructions):
+        return [Step("refuse", _HANDLING, _line_of_try(code, instructions))]
+    found: list[Step] = []
+    start = 0
+    for k, instruction in enumerate(instructions):
+        line = (instruction.positions and instruction.positions.lineno) or line
+        # A jump goes to the first of the prefixes that widen an instruction's argument.
+        found.append(Step("label", start, line))
+        start = _end_of(code, instruction)
+        around = _Around(code, instructions[max(k - 2, 0) : k], instructions[k + 1 : k + 3], start)
+        found += (Step(op, arg, line) for op, arg in _translated(instruction, around))
+    return found
+
+
+def _end_of(code: CodeType, instruction: dis.Instruction) -> int:
+    end, raw = instruction.offset + 2, code.co_code
+    while end < len(raw) and raw[end] == dis.opmap["CACHE"]:
+        end += 2
+    return end
+
+
+def _line_of_try(code: CodeType, instructions: list[dis.Instruction]) -> int:
+    first = min(entry.start for entry in dis.Bytecode(code).exception_entries)  # type: ignore[attr-defined]
+    before = [each.positions for each in instructions if each.offset < first]
+    return (before and before[-1] and before[-1].lineno) or code.co_firstlineno
+
+
+class _Around(NamedTuple):
+    code: CodeType
+    before: list[dis.Instruction]
+    after: list[dis.Instruction]
+    next_offset: int
+
+    def previous(self) -> dis.Instruction:
+        return next(each for each in reversed(self.before) if each.opname != "PRECALL")
+
+
+def _translated(instruction: dis.Instruction, around: _Around) -> Iterator[tuple[str, Any]]:
+    name, value, number = instruction.opname, instruction.argval, instruction.arg or 0
+    name = instruction.argrepr.removeprefix("INTRINSIC_") if name == "CALL_INTRINSIC_1" else name
+    free = around.code.co_freevars
+    if name in _FIXED:
+        yield from _FIXED[name]
+    elif name in _WITH_NUMBER:
+        yield _WITH_NUMBER[name], number
+    elif name in ("LOAD_CONST", "LOAD_SMALL_INT", "RETURN_CONST"):
+        yield "const", value
+        yield from [("return", None)] * (name == "RETURN_CONST")
+    elif name == "LOAD_GLOBAL" or (name == "LOAD_DEREF" and value in free):
+        yield "outer", (value, name == "LOAD_DEREF")
+    elif ("FAST" in name and "CLEAR" not in name) or name == "LOAD_CLOSURE":
+        yield from _local_accesses(name, value, around.code)
+    elif name.endswith("_DEREF") and value not in free:
+        yield name.partition("_")[0].lower(), value
+    elif name in ("LOAD_ATTR", "LOAD_METHOD"):
+        yield "attribute", value
+    elif "JUMP" in name or name == "FOR_ITER":
+        yield from _jumps(name, value, around.next_offset)
+    elif name in ("BINARY_OP", "COMPARE_OP"):
+        symbol = value if name == "COMPARE_OP" else instruction.argrepr.removesuffix("=")
+        yield "operate", (getattr(operator, _OPERATORS[symbol]), 2)
+        yield from [_TRUTH] * instruction.argrepr.startswith("bool")
+    elif name == "IS_OP":
+        yield "operate", (operator.is_not if number else operator.is_, 2)
+    elif name == "CONTAINS_OP":
+        yield from (("swap", 2), ("operate", (operator.contains, 2)), *[_NOT] * number)
+    elif name == "BUILD_LIST":
+        yield from (("tuple", number), ("thaw", None))
+    elif name == "MAKE_FUNCTION":
+        yield "function", None
+        yield from (("furnish", flag) for flag in (8, 4, 2, 1) if number & flag)
+    else:
+        yield from _calls(name, number, around)
+
+
+def _local_accesses(name: str, value: Any, code: CodeType) -> Iterator[tuple[str, Any]]:
+    verbs = [word.lower() for word in name.split("_") if word in ("LOAD", "STORE", "DELETE")]
+    for verb, variable in zip(verbs, value if len(verbs) > 1 else [value], strict=True):
+        # Loaded so, it is the cell itself. An inner function reads its maker's variables instead.
+        is_cell = variable in code.co_cellvars + code.co_freevars
+        yield _NONE if is_cell else (verb, variable)
+
+
+def _jumps(name: str, target: int, following: int) -> Iterator[tuple[str, Any]]:
+    if name == "FOR_ITER" and sys.version_info < (3, 12):
+        # Here the jump itself drops the iterator. Negative labels are no instruction's.
+        yield from (("next", (following, -following)), ("label", -following), _POP, _POP)
+        yield "jump", target
+    elif name == "FOR_ITER":
+        yield "next", (following, target)
+    elif "_IF_" not in name:
+        yield "jump", target
+    elif name.endswith("_OR_POP"):
+        yield "copy", 1
+        yield "branch", (target, -following) if "TRUE" in name else (-following, target)
+        yield from (("label", -following), _POP)
+    else:
+        if name.endswith("NONE"):
+            yield from (_NONE, ("operate", (operator.is_, 2)))
+        negated = name.endswith(("FALSE", "NOT_NONE"))
+        yield "branch", (following, target) if negated else (target, following)
+
+
+def _calls(name: str, count: int, around: _Around) -> Iterator[tuple[str, Any]]:
+    if name == "CALL":
+        previous = around.previous()
+        names = around.code.co_consts[previous.arg or 0] if previous.opname == "KW_NAMES" else ()
+        # A generator expression takes its iterator in the slot that a method's owner would have.
+        yield "call", (count + (previous.opname == "GET_ITER"), names)
+    elif name == "CALL_KW":
+        yield from (_POP, ("call", (count, around.previous().argval)))
+    elif name == "CALL_FUNCTION_EX":
+        with_keywords = count & 1 or around.previous().opname == "DICT_MERGE"
+        yield "call_starred", bool(with_keywords)
+    elif name == "BUILD_MAP" and not count and around.after[-1].opname == "DICT_MERGE":
+        # Passing on `**keywords` copies them into an empty dict.
+        yield _NONE
+    elif name == "DICT_MERGE":
+        yield from (("swap", 2), _POP)
+    else:
+        unknown = f"the instruction {name} is not supported; use plainer Python"
+        yield "refuse", next((text for part, text in _REFUSED.items() if part in name), unknown)

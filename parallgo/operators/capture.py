@@ -1,36 +1,57 @@
-"""Splits a function, at each call, into what decides its code and the numbers that it captures.
+"""Splits a function, at each call, into what decides its code and the values that it captures.
 
-The first part, its signature, keys the cached plan. The numbers become operands of the call, so a
-new value compiles nothing.
+The first part, its signature, keys the cached plan. The numbers and arrays become operands of the
+call, so a new value compiles nothing. `functions.revive` reads a signature back.
 """
 
-import dis
+import builtins
+import cmath
+import dataclasses
+import math
+import operator
 from collections.abc import Callable, Hashable
-from functools import lru_cache, partial
-from types import CodeType, FunctionType, ModuleType
-from typing import Any, NamedTuple, TypeAlias
+from functools import partial
+from types import (
+    BuiltinFunctionType,
+    CodeType,
+    FunctionType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from parallgo.errors import OperatorError
+from parallgo.operators import refusals
+from parallgo.operators.outline import ITSELF, Attributes, Outline, outline_of
+from parallgo.operators.refusals import Unusable
 
 Signature: TypeAlias = Hashable
-# The attributes that a function reads from one object, and theirs in turn.
-Attributes: TypeAlias = dict[str, "Attributes"]
 
 OPERAND = "operand"
-DEEPEST_CALLS = 40
+DEEPEST_NESTING = 64
+LONGEST_TUPLE = 256
+MOST_CAPTURED = 2048
 
+_NUMBERS = {bool, int, float, complex, *(np.dtype(code).type for code in "?bBhHiIlLqQefdFD")}
+_OPAQUE = {type(None), BuiltinFunctionType, np.ufunc, type(np.clip)}
+# Their attributes are taken never to change, so they are not read again at each call.
+_FIXED_MODULES = {math, cmath, np, operator, builtins}
+_WHOLE: Attributes = {ITSELF: {}}
+_REFUSED = {str: refusals.STRING, list: refusals.LIST, dict: refusals.DICT, set: refusals.SET}
 
-class Unusable(NamedTuple):
-    """Something captured that is an error only if the function goes on to use it."""
-
-    problem: str
+# By the code's id, which stays its own as long as the code is kept here.
+_outlines: dict[int, tuple[Outline, CodeType]] = {}
+_MOST_OUTLINES = 4096
 
 
 def capture(value: Any, operands: list[Any]) -> Signature:
-    """The signature of `value`. Appends its numbers to `operands`, in the signature's order."""
-    return _describe(value, {}, operands, ())
+    """The signature of `value`. Appends its values to `operands`, in the signature's order."""
+    if type(value) is FunctionType:
+        return _function(value, operands, {}, 0)
+    return _describe(value, _WHOLE, operands, {}, 0)
 
 
 def direct(builder: Callable[..., Any]) -> Signature:
@@ -38,82 +59,148 @@ def direct(builder: Callable[..., Any]) -> Signature:
     return ("object", partial(builder))
 
 
-def _describe(
-    value: Any, attributes: Attributes, operands: list[Any], callers: tuple[Any, ...]
-) -> Signature:
-    kind = type(value)
-    if kind is FunctionType:
-        return _describe_function(value, operands, callers)
-    if isinstance(value, (int, float, np.number, np.bool_, np.datetime64)):
-        operands.append(value)
-        return OPERAND
-    if kind is Unusable:
-        return ("object", value)
-    if attributes:
-        members = []
-        for name, nested in attributes.items():
-            member = getattr(value, name, Unusable(f"{_label(value)} has no attribute {name}"))
-            members.append((name, _describe(member, nested, operands, callers)))
-        return ("namespace", tuple(members))
-    if isinstance(value, tuple):
-        return ("tuple", tuple(_describe(item, {}, operands, callers) for item in value))
-    if kind is partial:
-        parts = (value.func, value.args, tuple(value.keywords.values()))
-        return ("partial", tuple(value.keywords), _describe(parts, {}, operands, callers))
-    if kind is np.ndarray and value.ndim == 0:
-        return _describe(value[()], {}, operands, callers)
-    if value is None or kind is ModuleType or (callable(value) and isinstance(value, Hashable)):
-        return ("object", value)
-    return ("object", Unusable(f"a captured {kind.__name__} is not supported; capture numbers"))
+def _outline(code: CodeType) -> Outline:
+    if len(_outlines) >= _MOST_OUTLINES:
+        _outlines.clear()
+    outline, _ = _outlines[id(code)] = outline_of(code), code
+    return outline
 
 
-def _describe_function(
-    function: FunctionType, operands: list[Any], callers: tuple[Any, ...]
-) -> Signature:
-    if function in callers:
-        problem = f"recursion (of {function.__name__}) is not supported"
-        return ("object", Unusable(problem))
-    if len(callers) > DEEPEST_CALLS:
-        raise OperatorError(f"functions call each other more than {DEEPEST_CALLS} deep")
-    callers += (function,)
+def _function(function: Any, operands: list[Any], seen: dict[Any, int], depth: int) -> Signature:
+    # Small calls spend their time here, so the usual cases call nothing.
     code = function.__code__
-    captured = []
-    for name, cell, attributes in outer_names(code):
+    known = _outlines.get(id(code))
+    outline = known[0] if known else _outline(code)
+    seen[function] = len(seen)
+    signature: list[Signature] = ["function", outline]
+    for name, cell, attributes in outline.reads:
         try:
             if cell is not None:
-                value = function.__closure__[cell].cell_contents  # type: ignore[index]
+                value = function.__closure__[cell].cell_contents
             elif name in function.__globals__:
                 value = function.__globals__[name]
             else:
                 value = function.__builtins__[name]
         except (KeyError, ValueError):
-            value = Unusable(f"the name {name} is not defined")
-        captured.append(_describe(value, attributes, operands, callers))
-    defaults: Signature = None
+            value = Unusable(f"the name {name} is not defined; define it before the call")
+        if type(value) in _NUMBERS:
+            operands.append(value)
+            signature.append(OPERAND)
+        else:
+            signature.append(_describe(value, attributes, operands, seen, depth + 1))
     if function.__defaults__ or function.__kwdefaults__:
         keywords = function.__kwdefaults__ or {}
-        given = (function.__defaults__ or (), tuple(keywords.values()))
-        defaults = (tuple(keywords), _describe(given, {}, operands, callers))
-    return ("function", code, tuple(captured), defaults)
+        given = (*(function.__defaults__ or ()), *keywords.values())
+        signature.append((tuple(keywords), _each(given, operands, seen, depth)))
+    return tuple(signature)
 
 
-@lru_cache(maxsize=1024)
-def outer_names(code: CodeType) -> list[tuple[str, int | None, Attributes]]:
-    """Each global or closure variable that `code` reads, with its cell's number if it has one."""
-    found: dict[tuple[str, int | None], Attributes] = {}
-    reading: Attributes | None = None
-    for instruction in dis.get_instructions(code):
-        op, name = instruction.opname, instruction.argval
-        if op == "LOAD_GLOBAL":
-            reading = found.setdefault((name, None), {})
-        elif op == "LOAD_DEREF" and name in code.co_freevars:
-            reading = found.setdefault((name, code.co_freevars.index(name)), {})
-        elif op in ("LOAD_ATTR", "LOAD_METHOD") and reading is not None:
-            reading = reading.setdefault(name, {})
-        elif op != "EXTENDED_ARG":
-            reading = None
-    return [(name, cell, attributes) for (name, cell), attributes in found.items()]
+def _each(items: Any, operands: list[Any], seen: dict[Any, int], depth: int) -> Signature:
+    return tuple([_describe(item, _WHOLE, operands, seen, depth + 1) for item in items])
 
 
-def _label(value: Any) -> str:
-    return str(getattr(value, "__name__", f"the {type(value).__name__}"))
+def _describe(
+    value: Any, attributes: Attributes, operands: list[Any], seen: dict[Any, int], depth: int
+) -> Signature:
+    kind = type(value)
+    if kind in _NUMBERS:
+        operands.append(value)
+        return OPERAND
+    if kind in _OPAQUE or (kind is ModuleType and value in _FIXED_MODULES):
+        return ("object", value)
+    if depth > DEEPEST_NESTING or len(operands) > MOST_CAPTURED:
+        raise OperatorError(
+            f"the function captures more than {MOST_CAPTURED} values, or functions and objects "
+            f"nested more than {DEEPEST_NESTING} deep; keep tables in NumPy arrays"
+        )
+    if kind is np.ndarray or hasattr(kind, "__dlpack__") or _is_device_array(kind):
+        return _array(value, operands)
+    if kind is Unusable or isinstance(value, np.dtype):
+        return ("object", value)
+    if isinstance(value, (int, float, complex, np.number, np.datetime64)):
+        operands.append(value)
+        return OPERAND
+    names = [name for name in attributes if name != ITSELF]
+    itself = None
+    if ITSELF in attributes:
+        itself = _whole(value, operands, seen, depth)
+        names += [name for name in _fields(value) if name not in attributes]
+    if not names:
+        return itself
+    members = []
+    for name in names:
+        member = getattr(value, name, _MISSING)
+        if member is _MISSING:
+            member = Unusable(f"the captured {kind.__name__} has no attribute {name}")
+        members.append(_describe(member, attributes.get(name, _WHOLE), operands, seen, depth + 1))
+    return ("namespace", itself, tuple(names), tuple(members))
+
+
+_MISSING = object()
+
+
+def _is_device_array(kind: type) -> bool:
+    return hasattr(kind, "__cuda_array_interface__") or kind.__module__ == "pyopencl.array"
+
+
+def _array(array: Any, operands: list[Any]) -> Signature:
+    shape = getattr(array, "shape", None)
+    if shape is None:
+        return _unusable(f"a captured {type(array).__name__} has no shape; use np.from_dlpack")
+    if not shape:
+        operands.append(array[()] if type(array) is np.ndarray else array)
+        return OPERAND
+    # With its lengths as host numbers, `1 / len(table)` needs no double on the device.
+    operands += (array, *shape)
+    return ("array", len(shape))
+
+
+def _fields(value: Any) -> Any:
+    """The attributes of a plain record, which another function may read if it is passed on."""
+    if type(value) is SimpleNamespace:
+        return vars(value)
+    if hasattr(type(value), "__dataclass_fields__"):
+        return [field.name for field in dataclasses.fields(value)]
+    return getattr(value, "_fields", ()) if isinstance(value, tuple) else ()
+
+
+def _whole(value: Any, operands: list[Any], seen: dict[Any, int], depth: int) -> Signature:
+    kind = type(value)
+    if kind is FunctionType:
+        return ("again", seen[value]) if value in seen else _function(value, operands, seen, depth)
+    if isinstance(value, tuple):
+        if len(value) > LONGEST_TUPLE:
+            return _unusable(f"a tuple of over {LONGEST_TUPLE} is not supported; use a NumPy array")
+        return ("tuple", _each(value, operands, seen, depth))
+    if kind is partial:
+        parts = (value.func, *value.args, *value.keywords.values())
+        return ("partial", tuple(value.keywords), _each(parts, operands, seen, depth))
+    if kind is range:
+        return ("range", _each((value.start, value.stop, value.step), operands, seen, depth))
+    if kind is operator.itemgetter:
+        return ("itemgetter", tuple(i if type(i) is int else None for i in value.__reduce__()[1]))
+    if kind is MethodType and type(value.__func__) is FunctionType:
+        return _method(value.__func__, value.__self__, operands, seen, depth)
+    if not isinstance(value, type) and type(getattr(kind, "__call__", None)) is FunctionType:  # noqa: B004
+        return _method(kind.__call__, value, operands, seen, depth)
+    if isinstance(value, type) or (callable(value) and isinstance(value, Hashable)):
+        return ("object", value)
+    advice = "capture numbers, tuples and NumPy arrays"
+    return _unusable(_REFUSED.get(kind, f"a captured {kind.__name__} is not supported; {advice}"))
+
+
+def _method(
+    function: Any, owner: Any, operands: list[Any], seen: dict[Any, int], depth: int
+) -> Signature:
+    if (key := (function, id(owner))) in seen:
+        return ("again", seen[key])
+    seen[key] = len(seen)
+    unbound = _whole(function, operands, seen, depth + 1)
+    code = function.__code__
+    known = _outlines.get(id(code))
+    reads = (known[0] if known else _outline(code)).of_self
+    return ("method", unbound, _describe(owner, reads, operands, seen, depth + 1))
+
+
+def _unusable(problem: str) -> Signature:
+    return ("object", Unusable(problem))

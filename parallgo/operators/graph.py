@@ -135,7 +135,14 @@ def select(condition: Node, yes: Term, no: Term) -> Node:
     yes, no = typed.like(yes), typed.like(no)
     if condition.op == "const":
         return yes if condition.literal else no
+    if yes.op == no.op == "const" and yes.dtype == BOOL:
+        return yes if yes.literal == no.literal else condition if yes.literal else ~condition
     return yes if yes is no else Node("select", typed.dtype, (condition, yes, no))
+
+
+def negation(condition: Node) -> Node:
+    """`~condition`, which stays a constant if it is one."""
+    return select(condition, FALSE, TRUE)
 
 
 def libm(name: str, *args: Node) -> Node:
@@ -162,16 +169,32 @@ def loop(
     Until then all are replaced at once by `updates`. On a CPU the lanes that have finished still
     compute the body, so a check or a loop inside it must be conditional on the first variable.
     """
-    varying = set(variables)
-    for node in schedule(updates):
-        if not varying.isdisjoint(node.args):
-            varying.add(node)
+    varying = dependents(variables, updates)
     used = [arg for node in schedule(updates) if node in varying for arg in node.args]
     outer = [node for node in (*used, *updates) if node not in varying and node.op != "const"]
     inputs = {node: variable(node.dtype) for node in outer}
     body = Body((*variables, *inputs.values()), substitute(updates, known=inputs))
     whole = Node("loop", BOOL, (*initial, *inputs), body)
     return tuple(Node("result", v.dtype, (whole,), k) for k, v in enumerate(variables))
+
+
+def repeat(
+    goes_on: Callable[..., Node], step: Callable[..., Sequence[Node]], *initial: Node
+) -> tuple[Node, ...]:
+    """`while goes_on(*state): state = step(*state)`. It must end, whatever the state."""
+    state = [variable(node.dtype) for node in initial]
+    updates = step(*state)
+    first, again = goes_on(*initial), goes_on(*updates)
+    return loop([variable(BOOL), *state], [first, *initial], [again, *updates])[1:]
+
+
+def dependents(leaves: Iterable[Node], results: Iterable[Node]) -> set[Node]:
+    """`leaves`, and the nodes that depend on them among those that `results` need."""
+    found = set(leaves)
+    for node in schedule(results):
+        if not found.isdisjoint(node.args):
+            found.add(node)
+    return found
 
 
 def bits_of(node: Node) -> int:

@@ -1,171 +1,109 @@
-"""What each known callable means on traced numbers: Python's operators, built-ins and `math`."""
+"""Calls of the functions that are not traced into, since their meaning is known."""
 
-import math
+import inspect
 import operator
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from parallgo import dtypes
-from parallgo.dtypes import FLOAT64, DType
 from parallgo.errors import OperatorError
-from parallgo.operators import ufuncs, values
-from parallgo.operators.values import Choice, Computed, Host, Number, Strong, cast, strong
+from parallgo.operators import math_library, numpy_library, python_library, sequences, ufuncs
+from parallgo.operators.graph import TRUE, Node
+from parallgo.operators.refusals import described, require_number, usable
 
-OPERATOR_UFUNCS: dict[Any, np.ufunc] = {
-    operator.add: np.add,
-    operator.sub: np.subtract,
-    operator.mul: np.multiply,
-    operator.truediv: np.divide,
-    operator.floordiv: np.floor_divide,
-    operator.mod: np.remainder,
-    operator.pow: np.power,
-    operator.neg: np.negative,
-    operator.pos: np.positive,
-    operator.abs: np.absolute,
-    operator.invert: np.invert,
-    operator.and_: np.bitwise_and,
-    operator.or_: np.bitwise_or,
-    operator.xor: np.bitwise_xor,
-    operator.lshift: np.left_shift,
-    operator.rshift: np.right_shift,
-    operator.lt: np.less,
-    operator.le: np.less_equal,
-    operator.gt: np.greater,
-    operator.ge: np.greater_equal,
-    operator.eq: np.equal,
-    operator.ne: np.not_equal,
-}
+_MEANINGS = python_library.MEANINGS | math_library.MEANINGS | numpy_library.MEANINGS
+_signature = cache(inspect.signature)
 
 
-def call(function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+class Caller:
+    """Where a call is made. This one is outside any branch and any traced function."""
+
+    @property
+    def reached(self) -> Node:
+        """Whether the element gets here."""
+        return TRUE
+
+    def invoke(self, function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        return call(function, args, keywords, self)
+
+    def items(self, value: Any, use: str) -> tuple[Any, ...]:
+        return value if type(value) is tuple else sequences.as_tuple(value, use, self.reached)
+
+
+def call(
+    function: Any, args: Sequence[Any], keywords: dict[str, Any], caller: Caller | None = None
+) -> Any:
+    caller = caller or Caller()
+    if not callable(usable(function)):
+        raise OperatorError(f"{described(function)} cannot be called; is an operator missing?")
     name = getattr(function, "__name__", type(function).__name__)
-    meaning = _meaning(function)
-    if meaning is None:
-        raise OperatorError(f"the call of {name} is not supported; write it as arithmetic")
-    if keywords:
-        raise OperatorError(f"{name} takes no keyword arguments here")
-    if function in (min, max) and len(args) == 1 and type(args[0]) is tuple:
-        args = args[0]
-    for arg in args:
-        require_number(arg, f"given to {name}")
-    if len(args) != 1 and function in (*_UNARY, *_CASTS):
-        raise OperatorError(f"{name} takes 1 argument here, not {len(args)}")
-    return meaning(*args)
-
-
-def require_number(value: Any, use: str) -> Number:
-    if not isinstance(value, Strong | Host | Choice | Computed):
-        what = "None" if value is None else f"a {type(value).__name__}"
-        raise OperatorError(f"{what} cannot be {use}; only numbers can")
-    return value
-
-
-def _meaning(function: Any) -> Callable[..., Any] | None:
+    args = [usable(arg) for arg in args]
     if isinstance(function, np.ufunc):
-        return partial(ufuncs.apply, function)
-    if function in OPERATOR_UFUNCS:
-        return partial(_operate, function)
-    if function in (min, max):
-        return partial(_extreme, operator.lt if function is min else operator.gt)
-    if function in _CASTS:
-        return lambda x: cast(x, dtypes.checked(function))
-    return _UNARY.get(function)
-
-
-def _operate(function: Any, *args: Number) -> Number:
-    """An operator of Python's: NumPy's ufunc, unless every operand is a Python number."""
-    ufunc = OPERATOR_UFUNCS[function]
-    if len(args) != ufunc.nin or any(isinstance(arg, Strong) for arg in args):
-        return ufuncs.apply(ufunc, *args)
-    return _on_weak(function, partial(ufuncs.apply, ufunc), *args)
-
-
-def _on_weak(function: Any, on_device: Callable[..., Strong], *args: Any) -> Number:
-    """`function` of Python numbers, by Python itself wherever the host knows them."""
-    if all(isinstance(arg, Host) for arg in args):
-        return _on_host(function, args)
-    choices = [i for i, arg in enumerate(args) if not isinstance(arg, Host)]
-    if len(choices) == 1 and isinstance(choice := args[at := choices[0]], Choice):
-        yes, no = (
-            _on_weak(function, on_device, *args[:at], arm, *args[at + 1 :])
-            for arm in (choice.yes, choice.no)
+        return _ufunc(function, args, keywords)
+    if function in _WITH_CALLER:
+        meaning, args = _WITH_CALLER[function], [caller, *args]
+    elif function in python_library.OF_A_TUPLE:
+        meaning = python_library.OF_A_TUPLE[function]
+        args[:1] = [caller.items(arg, f"given to {name}") for arg in args[:1]]
+    elif function in math_library.OF_TUPLES:
+        meaning = math_library.OF_TUPLES[function]
+        args = [caller.items(arg, f"given to {name}") for arg in args]
+    elif function in _MEANINGS:
+        meaning = _MEANINGS[function]
+    else:
+        raise OperatorError(
+            f"the call of {name} is not supported; use arithmetic, math, NumPy's ufuncs and "
+            f"plain Python functions, or compute the value outside and capture it"
         )
-        return values.either(choice.condition, yes, no)
-    kind = _result_kind(function, args)
-    operand_type = np.dtype(max(kind, values.widest_kind(*args), key=values.WEAK_KINDS.index))
-    return Computed(kind, on_device(*(cast(arg, operand_type) for arg in args)))
+    return checked_call(name, meaning, args, keywords)
 
 
-def _result_kind(function: Any, args: Sequence[Any]) -> type:
-    if function is operator.pow and getattr(args[1], "constant", False) and args[1].read(()) < 0:
-        return float
+def checked_call(
+    name: str, meaning: Callable[..., Any], args: Sequence[Any], keywords: dict[str, Any]
+) -> Any:
     try:
-        return type(function(*(arg.kind(1) for arg in args)))
+        _signature(meaning).bind(*args, **keywords)
     except TypeError as error:
-        raise OperatorError(str(error)) from None
+        raise OperatorError(f"{name} cannot be called with these arguments: {error}") from None
+    return meaning(*args, **{key: usable(value) for key, value in keywords.items()})
 
 
-def _on_host(function: Any, args: Sequence[Host]) -> Host:
-    kind = _result_kind(function, args)
-    readers = [arg.read for arg in args]
-
-    def read(operands: Sequence[Any]) -> Any:
-        numbers = [reader(operands) for reader in readers]
-        try:
-            result = function(*numbers)
-        except (ArithmeticError, ValueError):
-            # The branch may not be taken, so give what NumPy's scalars would.
-            with np.errstate(all="ignore"):
-                fallback = OPERATOR_UFUNCS.get(function) or getattr(np, function.__name__)
-                return kind(fallback(*(np.dtype(kind).type(number) for number in numbers)))
-        if type(result) is complex:
-            return math.nan
-        if kind is int and type(result) is float:
-            raise OperatorError(
-                f"{numbers[0]} ** {numbers[1]} is a float, but powers of integers are compiled as "
-                f"integers; write the base as a float"
-            )
-        return result
-
-    if all(arg.constant for arg in args):
-        return values.constant(read(()))
-    return Host(kind, read)
+def _ufunc(ufunc: np.ufunc, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    if keywords:
+        raise OperatorError(
+            f"the keyword {next(iter(keywords))} of {ufunc.__name__} is not supported; "
+            f"cast the arguments, and choose with if"
+        )
+    return ufuncs.apply(ufunc, *(require_number(a, f"given to {ufunc.__name__}") for a in args))
 
 
-def _extreme(beats: Any, *args: Number) -> Number:
-    if len(args) < 2:
-        raise OperatorError("min and max need two numbers or more")
-    return reduce(lambda a, b: values.either(values.truth(_operate(beats, b, a)), b, a), args)
+def _extreme(beats: Any, caller: Caller, first: Any, /, *others: Any, key: Any = None) -> Any:
+    items = (first, *others) if others else caller.items(first, "the only argument of min or max")
+    keys = [item if key is None else caller.invoke(key, [item], {}) for item in items]
+    return python_library.extreme(beats, items, keys)
 
 
-def _float_type(x: Strong) -> DType:
-    return x.dtype if x.dtype.kind == "f" else FLOAT64
+def _contains(caller: Caller, owner: Any, value: Any, /) -> Any:
+    if isinstance(owner, sequences.Series) and owner.includes:
+        return owner.includes(require_number(value, "looked for in a range"))
+    return python_library.contains(caller.items(owner, "searched by `in`"), value)
 
 
-def _math(function: Any, ufunc: np.ufunc, x: Number) -> Number:
-    if isinstance(x, Strong):
-        return ufuncs.apply(ufunc, cast(x, _float_type(x)))
-    return _on_weak(function, lambda y: ufuncs.apply(ufunc, cast(y, FLOAT64)), x)
+def _item(caller: Caller, owner: Any, index: Any, /) -> Any:
+    return sequences.indexed(owner, index, caller.reached)
 
 
-def _not(x: Number) -> Number:
-    if isinstance(x, Host):
-        return _on_host(operator.not_, [x])
-    return Computed(bool, strong(~values.truth(x)))
+def _map(caller: Caller, function: Any, first: Any, /, *others: Any) -> tuple[Any, ...]:
+    rows = zip(*(caller.items(arg, "given to map") for arg in (first, *others)), strict=False)
+    return tuple(caller.invoke(function, row, {}) for row in rows)
 
 
-def _bool(x: Number) -> Number:
-    return _on_host(bool, [x]) if isinstance(x, Host) else Computed(bool, strong(values.truth(x)))
-
-
-_UNARY: dict[Any, Callable[[Number], Number]] = {
-    abs: partial(_operate, operator.abs),
-    bool: _bool,
-    operator.not_: _not,
-    math.sqrt: partial(_math, math.sqrt, np.sqrt),
-    math.isnan: partial(_math, math.isnan, np.isnan),
+_WITH_CALLER: dict[Any, Callable[..., Any]] = {
+    min: partial(_extreme, operator.lt),
+    max: partial(_extreme, operator.gt),
+    map: _map,
+    operator.contains: _contains,
+    operator.getitem: _item,
 }
-_CASTS = {np.dtype(code).type for code in "?bBhHiIlLqQfd"}

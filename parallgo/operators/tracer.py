@@ -1,270 +1,258 @@
-"""Runs a function's blocks once on traced numbers, which leaves its typed form.
+"""Runs a function's blocks on traced numbers, which leaves its typed form.
 
 Every block is visited, under the condition that leads to it. Where paths join, each variable
 becomes a selection among the values that they bring.
 """
 
 import inspect
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from graphlib import CycleError, TopologicalSorter
-from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
+from types import CodeType
 from typing import Any
 
 from parallgo import trees
 from parallgo.errors import OperatorError
-from parallgo.operators import library, values
-from parallgo.operators.bytecode import read_blocks
-from parallgo.operators.capture import OPERAND, Signature, Unusable, outer_names
-from parallgo.operators.graph import TRUE, Node
+from parallgo.operators import library, loops, python_library, values
+from parallgo.operators.capture import Signature
+from parallgo.operators.flow import Block
+from parallgo.operators.functions import Function, ItemGetter, Partial, revive
+from parallgo.operators.graph import Node, walk
+from parallgo.operators.machine import YIELDED, Machine, plain
+from parallgo.operators.operations import operate
+from parallgo.operators.paths import UNSET, Condition, Path, joined
+from parallgo.operators.refusals import require_number, usable
 
-_CONSTRUCTS = {
-    "build_list": "a list is not supported; use a tuple",
-    "build_map": "a dict is not supported; use variables or a tuple",
-    "build_set": "a set is not supported; use comparisons",
-    "getiter": "a loop is not supported yet",
-    "make_function": "a nested function or comprehension is not supported; define it outside",
-    "Raise": "raise and assert are not supported; return a marker such as NaN",
-    "SetItem": "assigning to an item is not supported; return the value",
-    "SetAttr": "assigning to an attribute is not supported; return the value",
-    "Yield": "a generator is not supported; return one value",
-}
+MOST_STEPS = 50_000
+MOST_NODES = 50_000
+DEEPEST_NESTING = 32
+# A loop over a constant range is written out if that copies its body no more often than this.
+MOST_COPIES = 16
 
-
-@dataclass(frozen=True)
-class Function:
-    """A Python function whose captured numbers are traced ones."""
-
-    code: CodeType
-    outer: dict[str, Any]
-    # Never run: it is there to bind arguments as Python does.
-    stand_in: FunctionType
-
-    def __call__(self, *args: Any, **keywords: Any) -> Any:
-        try:
-            bound = inspect.signature(self.stand_in).bind(*args, **keywords)
-        except TypeError as error:
-            message = f"{self.code.co_name} cannot be called with {len(args)} arguments: {error}"
-            raise _Located(message, self.code, self.code.co_firstlineno) from None
-        bound.apply_defaults()
-        return _Frame(self, bound.arguments).run()
+_RESULT = "<result>"
+_ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 class _Located(OperatorError):
     """An OperatorError that already says where it arose."""
 
-    def __init__(self, message: str, code: CodeType, line: int) -> None:
-        super().__init__(f'{message} (in {code.co_name}, "{code.co_filename}", line {line})')
 
-
-def revive(signature: Any, numbers: Iterator[Any]) -> Any:
-    """What `capture` described, with the next of `numbers` for each of its operands."""
-    if signature == OPERAND:
-        return next(numbers)
-    match signature:
-        case ("namespace", members):
-            return SimpleNamespace(**{name: revive(member, numbers) for name, member in members})
-        case ("tuple", items):
-            return tuple(revive(item, numbers) for item in items)
-        case ("partial", names, parts):
-            function, args, keywords = revive(parts, numbers)
-            return partial(_invoke, function, *args, **dict(zip(names, keywords, strict=True)))
-        case ("function", code, captured, defaults):
-            names = [name for name, _, _ in outer_names(code)]
-            outer = {name: revive(s, numbers) for name, s in zip(names, captured, strict=True)}
-            stand_in = FunctionType(code, {}, closure=tuple(CellType() for _ in code.co_freevars))
-            if defaults:
-                stand_in.__defaults__, keywords = revive(defaults[1], numbers)
-                stand_in.__kwdefaults__ = dict(zip(defaults[0], keywords, strict=True))
-            return Function(code, outer, stand_in)
-    return signature[1]
+def _place(code: CodeType, line: int) -> str:
+    return f'{code.co_name}, "{code.co_filename}", line {line}'
 
 
 def trace(signature: Signature, captured: Sequence[Any], args: Sequence[Any]) -> Any:
     """The number, or tuple of numbers, that the described function gives for `args`."""
     try:
-        result = _invoke(revive(signature, iter(captured)), *args)
+        return _checked_result(_Trace().invoke(revive(signature, iter(captured), []), args, {}))
     except _Located as error:
         raise OperatorError(*error.args) from None
-    return result
 
 
-def _invoke(function: Any, /, *args: Any, **keywords: Any) -> Any:
-    if isinstance(_usable(function), Function | partial):
-        return function(*args, **keywords)
-    return library.call(function, args, keywords)
+def _checked_result(result: Any) -> Any:
+    members = trees.leaves(plain(result))
+    if not members:
+        raise OperatorError("an empty tuple cannot be returned; return a number")
+    nodes: list[Node] = []
+    for member in members:
+        values.with_nodes(require_number(member, "returned"), lambda n: nodes.append(n) or n)  # type: ignore[func-returns-value]
+    if len(walk(nodes)) > MOST_NODES:
+        raise OperatorError(
+            f"the function is too large: over {MOST_NODES} machine operations; use loops"
+        )
+    return plain(result)
 
 
-def _usable(value: Any) -> Any:
-    if isinstance(value, Unusable):
-        raise OperatorError(value.problem)
-    return value
+@dataclass
+class _Trace(library.Caller):
+    """What all the calls in one trace share."""
+
+    frames: list["_Frame"] = field(default_factory=list)
+    steps: int = 0
+    nesting: int = 0
+    copies: int = 1
+
+    def invoke(self, function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        function = usable(plain(function))
+        caller: library.Caller = self.frames[-1] if self.frames else self
+        if isinstance(function, Function):
+            return _Frame(function, self).run(args, keywords)
+        if isinstance(function, Partial):
+            keywords = function.keywords | keywords
+            return self.invoke(function.function, (*function.args, *args), keywords)
+        args = [plain(arg) for arg in args]
+        if isinstance(function, ItemGetter):
+            items = [caller.invoke(operator.getitem, (*args, i), {}) for i in function.indices]
+            return tuple(items) if len(items) > 1 else items[0]
+        if isinstance(function, partial):
+            return function(*args, **keywords)
+        return library.call(function, args, keywords, caller)
 
 
-def _literal(value: Any) -> Any:
-    if type(value) is tuple:
-        return tuple(map(_literal, value))
-    if type(value) in values.WEAK_KINDS:
-        return values.constant(value)
-    if isinstance(value, str | bytes):
-        raise OperatorError("a string is not supported; use numbers")
-    return value
+class _Frame(Machine):
+    def __init__(self, function: Function, trace: _Trace) -> None:
+        super().__init__(function)
+        self.trace = trace
+        self.code = function.outline.code
+        self.line = self.code.co_firstlineno
+        self.is_generator = bool(self.code.co_flags & inspect.CO_GENERATOR)
+        self.arriving: dict[Block, list[Path]] = {}
+        self.returning: list[Path] = []
 
+    def invoke(self, function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        return self.trace.invoke(function, args, keywords)
 
-def _either(condition: Node, yes: Any, no: Any) -> Any:
-    if yes is no:
-        return yes
-    if trees.form(yes) != trees.form(no):
-        raise OperatorError("the branches give tuples of different forms; give them the same one")
-    if type(yes) is tuple:
-        return trees.mapped(partial(_either, condition), yes, no)
-    yes, no = (library.require_number(arm, "chosen by a condition") for arm in (yes, no))
-    return values.either(condition, yes, no)
-
-
-@dataclass(frozen=True)
-class _Path:
-    condition: Node
-    variables: dict[str, Any]
-
-
-def _joined(paths: list[_Path]) -> _Path:
-    whole = paths[-1]
-    for path in paths[:-1]:
-        shared = [name for name in path.variables if name in whole.variables]
-        variables = {
-            name: _either(path.condition, path.variables[name], whole.variables[name])
-            for name in shared
-        }
-        whole = _Path(path.condition | whole.condition, variables)
-    return whole
-
-
-class _Frame:
-    def __init__(self, function: Function, arguments: dict[str, Any]) -> None:
-        self.function = function
-        self.arguments = arguments
-        self.line = function.code.co_firstlineno
-        self.arriving: dict[int | None, list[_Path]] = {}
-        self.variables: dict[str, Any] = {}
-
-    def run(self) -> Any:
+    def run(self, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        callers = list(self.trace.frames)
+        if any(frame.function is self.function for frame in callers):
+            name = self.code.co_name
+            raise OperatorError(f"recursion (of {name}) is not supported; write it as a loop")
+        self.trace.frames.append(self)
         try:
-            blocks = read_blocks(self.function.code)
-            self.arriving[next(iter(blocks))] = [_Path(TRUE, {})]
-            for label in self.in_order(blocks):
-                if label in self.arriving:
-                    self.line = blocks[label][0].loc.line
-                    path = _joined(self.arriving.pop(label))
-                    self.variables = dict(path.variables)
-                    for statement in blocks[label]:
-                        self.line = statement.loc.line
-                        self.execute(statement, path.condition)
-            return _joined(self.arriving[None]).variables["result"]
+            self.enter()
+            result = self.result(args, keywords, callers[-1].condition if callers else ())
+            if not callers:
+                result = _checked_result(result)
         except _Located:
             raise
-        except OperatorError as error:
-            raise _Located(str(error), self.function.code, self.line) from None
+        except (OperatorError, OverflowError) as error:
+            places = [_place(frame.code, frame.line) for frame in self.trace.frames[:-4:-1]]
+            kind = _Located if isinstance(error, OperatorError) else OverflowError
+            if kind is OverflowError and len(self.trace.frames) > len(callers) + 1:
+                raise
+            raise kind(f"{error} (in {'; called from '.join(places)})") from None
+        self.trace.frames.pop()
+        self.trace.nesting -= 1
+        return result
 
-    def in_order(self, blocks: dict[int, list[Any]]) -> list[int]:
-        successors = {label: body[-1].get_targets() for label, body in blocks.items()}
-        try:
-            return list(TopologicalSorter(successors).static_order())[::-1]
-        except CycleError as error:
-            self.line = blocks[min(error.args[1])][-1].loc.line
-            raise OperatorError(_CONSTRUCTS["getiter"]) from None
+    def enter(self) -> None:
+        self.trace.nesting += 1
+        if self.trace.nesting > DEEPEST_NESTING:
+            raise OperatorError(
+                f"calls and loops are nested more than {DEEPEST_NESTING} deep; flatten them"
+            )
 
-    def leave(self, target: int | None, condition: Node, variables: dict[str, Any]) -> None:
-        self.arriving.setdefault(target, []).append(_Path(condition, variables))
+    def result(self, args: Sequence[Any], keywords: dict[str, Any], condition: Condition) -> Any:
+        if self.code.co_flags & _ASYNCHRONOUS:
+            raise OperatorError("an async function is not supported; use a plain def")
+        if self.is_generator and len(self.trace.frames) == 1:
+            raise OperatorError("a generator is not supported; return a value, and do not yield")
+        blocks = self.function.outline.blocks
+        in_loops = {name for head in blocks for block in head.loop for name in block.assigned}
+        unset = dict.fromkeys(sorted(in_loops), UNSET) | {YIELDED: ()}
+        variables: Any = unset | self.function.bound(args, keywords)
+        self.arriving[blocks[0]] = [Path(condition, variables)]
+        self.visit(blocks)
+        # An inner function that is returned goes on reading these.
+        self.variables = joined(self.returning).variables
+        return self.read(_RESULT)
 
-    def execute(self, statement: Any, condition: Node) -> None:
-        match type(statement).__name__:
-            case "Assign":
-                self.variables[statement.target.name] = self.evaluate(statement.value)
-            case "Del":
-                self.variables.pop(statement.value, None)
-            case "Jump":
-                self.leave(statement.target, condition, self.variables)
-            case "Branch":
-                test = values.truth(library.require_number(self.read(statement.cond), "tested"))
-                if test.op != "const" or test.literal:
-                    self.leave(statement.truebr, condition & test, self.variables)
-                if test.op != "const" or not test.literal:
-                    self.leave(statement.falsebr, condition & ~test, self.variables)
-            case "Return":
-                result = self.read(statement.value)
-                if result is None:
-                    raise OperatorError("a path returns nothing; return a number on every path")
-                for member in trees.leaves(result):
-                    library.require_number(member, "returned")
-                self.leave(None, condition, {"result": result})
-            case other:
-                raise _unsupported(other.removeprefix("Static").removeprefix("Dynamic"))
+    def visit(self, blocks: list[Block]) -> None:
+        for block in blocks:
+            if block in self.arriving:
+                self.line = block.steps[0].line
+                path = joined(self.arriving.pop(block))
+                (self.run_loop if block.loop else self.run_block)(block, path)
 
-    def read(self, variable: Any) -> Any:
-        if variable.name not in self.variables:
-            name = variable.name.partition(".")[0]
-            raise OperatorError(f"{name} may be unset here; give it a value on every path")
-        return _usable(self.variables[variable.name])
+    def run_block(self, block: Block, path: Path) -> None:
+        self.condition, self.variables = path.condition, dict(path.variables)
+        self.stack = [self.variables.pop(k) for k in range(_depth(path))]
+        self.trace.steps += len(block.steps)
+        if self.trace.steps > MOST_STEPS:
+            raise OperatorError(
+                f"the function is too large: over {MOST_STEPS} steps, with its calls written out; "
+                f"use loops"
+            )
+        for op, arg, self.line in block.steps[:-1]:
+            getattr(self, f"do_{op}")(arg)
+        op, arg, self.line = block.steps[-1]
+        if op == "jump":
+            self.leave(block.successors[0], self.condition, self.stack)
+        elif op == "branch":
+            test = python_library.truth(plain(self.stack.pop()))
+            for target, condition in self.sides(block, test):
+                self.leave(target, condition, self.stack)
+        elif op == "next":
+            self.advance(block)
+        elif op == "return":
+            self.finish(self.stack.pop())
+        else:
+            raise OperatorError(arg)
 
-    def evaluate(self, value: Any) -> Any:
-        match type(value).__name__:
-            case "Arg":
-                return self.arguments[value.name]
-            case "Const":
-                return _literal(value.value)
-            case "Var":
-                return self.read(value)
-            case "Global" | "FreeVar":
-                # Numba adds globals of its own, such as the `bool` before each branch.
-                return _usable(self.function.outer.get(value.name, value.value))
-            case "Expr":
-                return self.expression(value)
-            case other:
-                raise _unsupported(other)
+    def sides(self, block: Block, test: Node) -> list[tuple[Block, Condition]]:
+        if test.op == "const":
+            return [(block.successors[not test.literal], self.condition)]
+        pairs = zip(block.successors, (True, False), strict=True)
+        return [(target, (*self.condition, (test, outcome))) for target, outcome in pairs]
 
-    def expression(self, node: Any) -> Any:
-        match node.op:
-            case "binop" | "inplace_binop":
-                function = node.fn if node.op == "binop" else node.immutable_fn
-                return _invoke(function, self.read(node.lhs), self.read(node.rhs))
-            case "unary":
-                return _invoke(node.fn, self.read(node.value))
-            case "cast":
-                return self.read(node.value)
-            case "call" if node.vararg is None and node.varkwarg is None:
-                keywords = {name: self.read(value) for name, value in node.kws}
-                return _invoke(self.read(node.func), *map(self.read, node.args), **keywords)
-            case "getattr":
-                return self.attribute(self.read(node.value), node.attr)
-            case "build_tuple":
-                return tuple(map(self.read, node.items))
-            case "exhaust_iter":
-                items = self.read(node.value)
-                if type(items) is not tuple or len(items) != node.count:
-                    raise OperatorError(f"only a tuple of {node.count} can be unpacked here")
-                return items
-            case "static_getitem":
-                return self.item(self.read(node.value), _literal(node.index))
-            case "getitem":
-                return self.item(self.read(node.value), self.read(node.index))
-            case other:
-                raise _unsupported(other)
+    def leave(self, target: Block, condition: Condition, stack: list[Any]) -> None:
+        kept = {n: v for n, v in self.variables.items() if n in target.live or n == YIELDED}
+        self.arriving.setdefault(target, []).append(Path(condition, kept | dict(enumerate(stack))))
 
-    def attribute(self, owner: Any, name: str) -> Any:
-        if isinstance(owner, SimpleNamespace | ModuleType) and hasattr(owner, name):
-            return _literal(_usable(getattr(owner, name)))
-        raise OperatorError(f"the attribute {name} is not supported")
+    def advance(self, block: Block) -> None:
+        iteration, position = self.stack.pop()
+        series = iteration.series
+        more = values.truth(operate(operator.lt, position, series.length))
+        for target, self.condition in self.sides(block, more):
+            pushed = [None, None]
+            if target is block.successors[0]:
+                state = (iteration, operate(operator.add, position, 1))
+                pushed = [state, series.item(position, self.reached)]
+            self.leave(target, self.condition, self.stack + pushed)
 
-    def item(self, items: Any, index: Any) -> Any:
-        if type(items) is not tuple or not getattr(index, "constant", False):
-            raise OperatorError("only a tuple can be indexed, and only by a constant")
-        try:
-            return items[index.read(())]
-        except (IndexError, TypeError) as error:
-            raise OperatorError(str(error)) from None
+    def finish(self, result: Any) -> None:
+        if self.is_generator:
+            result = self.read(YIELDED)
+        elif usable(result) is None:
+            raise OperatorError("a path returns nothing; return a number on every path")
+        elif len(self.trace.frames) == 1:
+            for member in trees.leaves(plain(result)):
+                require_number(member, "returned")
+        shared = {n: v for n, v in self.variables.items() if n in self.code.co_cellvars}
+        self.returning.append(Path(self.condition, shared | {_RESULT: result}))
+
+    def run_loop(self, head: Block, entry: Path) -> None:
+        line, copies, top = self.line, self.trace.copies, _depth(entry) - 1
+        self.enter()
+        is_for = head.steps[-1].op == "next"
+        turns = self.turns_to_write_out(entry.variables[top][0].series) if is_for else None
+        if turns is None:
+            assigned = {name for block in head.loop for name in block.assigned} & head.live
+            changing = [*sorted(assigned), YIELDED, *[top] * is_for]
+            exits = [loops.traced(entry, changing, partial(self.turn, head, line))]
+        else:
+            self.trace.copies *= max(turns, 1)
+            exits, again = [], entry
+            while again is not None:
+                again, leaving = self.turn(head, line, again)  # type: ignore[assignment]
+                exits.append(leaving)
+        for leaving in exits:
+            for target, path in leaving.items():
+                self.arriving.setdefault(target, []).append(path)
+        self.trace.copies = copies
+        self.trace.nesting -= 1
+
+    def turns_to_write_out(self, series: Any) -> int | None:
+        """How many turns a `for` loop has, if each is to be traced with its own constants."""
+        length = series.length
+        if isinstance(length, values.Host) and length.constant:
+            short = length.value * self.trace.copies <= MOST_COPIES
+            if short or series.from_tuple or self.is_generator:
+                return int(length.value)
+        if self.is_generator:
+            raise OperatorError("a generator needs a constant number of items; write a for loop")
+        return None
+
+    def turn(self, head: Block, line: int, path: Path) -> tuple[Path | None, loops.Exits]:
+        outside, self.arriving = self.arriving, {}
+        self.run_block(head, path)
+        self.visit(head.loop[1:])
+        self.line = line
+        exits = {target: joined(paths) for target, paths in self.arriving.items()}
+        self.arriving = outside
+        return exits.pop(head, None), exits
 
 
-def _unsupported(construct: str) -> OperatorError:
-    return OperatorError(_CONSTRUCTS.get(construct, f"{construct} is not supported"))
+def _depth(path: Path) -> int:
+    return sum(type(name) is int for name in path.variables)

@@ -1,52 +1,20 @@
-"""NumPy's ufuncs on traced numbers: NumPy chooses the types, and `arithmetic` does the work."""
+"""NumPy's ufuncs on traced numbers: NumPy chooses the types, and `ufunc_table` does the work."""
 
-import operator
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from parallgo import dtypes
-from parallgo.dtypes import INT64, DType
+from parallgo.dtypes import FLOAT16, INT64, DType
 from parallgo.errors import OperatorError
-from parallgo.operators import arithmetic, values
-from parallgo.operators.arithmetic import compare, without_nan
-from parallgo.operators.graph import Node, libm, select
+from parallgo.operators import arithmetic, complexes, host, ufunc_table, values
+from parallgo.operators.arithmetic import compare
+from parallgo.operators.complexes import Complex
+from parallgo.operators.graph import FALSE, TRUE, Node, select
 from parallgo.operators.values import NOT_A_TIME, Host, Number, Strong, cast, strong
 
-_REAL: dict[np.ufunc, Callable[..., Node]] = {
-    np.add: arithmetic.add,
-    np.subtract: operator.sub,
-    np.multiply: arithmetic.multiply,
-    np.divide: operator.truediv,
-    np.floor_divide: lambda a, b: arithmetic.divide_with_remainder(a, b)[0],
-    np.remainder: lambda a, b: arithmetic.divide_with_remainder(a, b)[1],
-    np.power: arithmetic.power,
-    np.negative: operator.neg,
-    np.positive: lambda x: x,
-    np.absolute: arithmetic.absolute,
-    np.sqrt: lambda x: x.apply("sqrt"),
-    np.invert: operator.invert,
-    np.bitwise_and: operator.and_,
-    np.bitwise_or: operator.or_,
-    np.bitwise_xor: operator.xor,
-    np.left_shift: arithmetic.left_shift,
-    np.right_shift: arithmetic.right_shift,
-    np.minimum: arithmetic.minimum,
-    np.maximum: arithmetic.maximum,
-    np.fmin: lambda a, b: arithmetic.minimum(*without_nan(a, b)),
-    np.fmax: lambda a, b: arithmetic.maximum(*without_nan(a, b)),
-    np.isnan: arithmetic.is_nan,
-    np.hypot: partial(libm, "hypot"),
-    np.logaddexp: arithmetic.logaddexp,
-}
-_LOGICAL: dict[np.ufunc, Callable[..., Node]] = {
-    np.logical_and: operator.and_,
-    np.logical_or: operator.or_,
-    np.logical_xor: operator.xor,
-    np.logical_not: operator.invert,
-}
 _COMPARISONS: dict[np.ufunc, str] = {
     np.less: "lt",
     np.less_equal: "le",
@@ -56,35 +24,59 @@ _COMPARISONS: dict[np.ufunc, str] = {
 _MIRRORED: dict[np.ufunc, np.ufunc] = {np.greater: np.less, np.greater_equal: np.less_equal}
 
 
-def apply(ufunc: np.ufunc, *args: Number) -> Strong:
+def apply(ufunc: np.ufunc, *args: Number) -> Any:
+    """A `Strong`, or a tuple of them if the ufunc has several results."""
+    name = ufunc.__name__
     if len(args) != ufunc.nin:
-        raise OperatorError(f"np.{ufunc.__name__} takes {ufunc.nin} arguments, not {len(args)}")
-    if ufunc in _LOGICAL:
-        return strong(_LOGICAL[ufunc](*map(values.truth, args)))
+        raise OperatorError(f"{name} takes {ufunc.nin} arguments, not {len(args)}")
+    if ufunc in ufunc_table.LOGICAL:
+        return strong(ufunc_table.LOGICAL[ufunc](*map(values.truth, args)))
     if ufunc in _MIRRORED:
         return apply(_MIRRORED[ufunc], *args[::-1])
     if ufunc in _COMPARISONS:
         return strong(_comparison(ufunc, *args))
-    if ufunc not in _REAL:
-        raise OperatorError(f"np.{ufunc.__name__} is not supported yet")
-    *operand_types, result_type = _resolve(ufunc, args)
-    nodes = [cast(arg, dtype).node for arg, dtype in zip(args, operand_types, strict=True)]
-    if any(map(dtypes.is_time, operand_types)):
-        return Strong(result_type, (_time_extreme(ufunc, *nodes),))
-    return strong(_REAL[ufunc](*nodes))
+    if ufunc not in ufunc_table.REAL and ufunc is not np.isnat:
+        raise OperatorError(
+            f"the ufunc {name} is not supported; use NumPy's element-wise ufuncs or math"
+        )
+    types = _loop_types(ufunc, args)
+    operands = [cast(arg, dtype) for arg, dtype in zip(args, types, strict=False)]
+    if any(map(dtypes.is_time, types)):
+        return Strong(types[-1], (_on_times(ufunc, *(time.parts[0] for time in operands)),))
+    if types[0].kind == "c":
+        result = ufunc_table.COMPLEX[ufunc](*(Complex(*z.parts) for z in operands))
+        return Strong(types[-1], tuple(result) if types[-1].kind == "c" else (result,))
+    meanings = ufunc_table.HALF if types[0] == FLOAT16 else ufunc_table.REAL
+    nodes = meanings[ufunc](*(operand.node for operand in operands))
+    results = tuple(
+        Strong(dtype, (node,)) if ufunc in ufunc_table.EXACT else values.narrowed(dtype, node)
+        for dtype, node in zip(
+            types[ufunc.nin :], nodes if ufunc.nout > 1 else [nodes], strict=True
+        )
+    )
+    return results if ufunc.nout > 1 else results[0]
 
 
-def _resolve(ufunc: np.ufunc, args: tuple[Number, ...]) -> list[DType]:
-    """The types of the operands and the result in the loop that NumPy would run."""
-    given: list[Any] = [
-        values.dtype_of(arg) if isinstance(arg, Strong) or arg.kind is bool else arg.kind
+def _loop_types(ufunc: np.ufunc, args: tuple[Number, ...]) -> list[DType]:
+    """The types of the operands and the results in the loop that NumPy would run."""
+    # A Python number is only weak beside a NumPy one.
+    alone = not any(isinstance(arg, Strong) for arg in args)
+    given = [
+        values.dtype_of(arg) if isinstance(arg, Strong) or alone or arg.kind is bool else arg.kind
         for arg in args
     ]
     try:
-        return [dtypes.checked(dtype) for dtype in ufunc.resolve_dtypes((*given, None))]
-    except TypeError as error:
+        return _resolved(ufunc, *given)
+    except TypeError:
         names = " and ".join(str(values.dtype_of(arg)) for arg in args)
-        raise OperatorError(f"{ufunc.__name__} cannot be applied to {names}: {error}") from None
+        raise OperatorError(
+            f"{ufunc.__name__} cannot be applied to {names}, as in NumPy; cast to a type it takes"
+        ) from None
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _resolved(ufunc: np.ufunc, *given: Any) -> list[DType]:
+    return [dtypes.checked(t) for t in ufunc.resolve_dtypes((*given, *[None] * ufunc.nout))]
 
 
 def _comparison(ufunc: np.ufunc, a: Number, b: Number) -> Node:
@@ -96,7 +88,9 @@ def _comparison(ufunc: np.ufunc, a: Number, b: Number) -> Node:
         if isinstance(a, Host) and isinstance(b, Strong):
             return _against_any_integer(b.node, a, lambda x, y: compare(op, y, x))
         a, b = (cast(number, values.dtype_of(number)) for number in (a, b))
-    first, second, _ = _resolve(ufunc, (a, b))
+    first, second, _ = _loop_types(ufunc, (a, b))
+    if first.kind == "c":
+        return complexes.compare(op, *(Complex(*cast(z, first).parts) for z in (a, b)))
     x, y = cast(a, first).node, cast(b, second).node
     if dtypes.is_time(first):
         return select(x.eq(NOT_A_TIME) | y.eq(NOT_A_TIME), op == "ne", compare(op, x, y))
@@ -106,19 +100,25 @@ def _comparison(ufunc: np.ufunc, a: Number, b: Number) -> Node:
 def _against_any_integer(x: Node, other: Host, relation: Callable[[Node, Node], Node]) -> Node:
     x = x.cast(np.dtype(np.uint8)) if x.dtype.kind == "b" else x
     low, high = int(np.iinfo(x.dtype).min), int(np.iinfo(x.dtype).max)
+    side = cast(host.derived(int, lambda n: (n > high) - (n < low), other), INT64).node
+    nearest = cast(host.derived(int, lambda n: min(max(n, low), high), other), x.dtype).node
+    outside = relation(side.like(0), side)
+    if not other.constant:
+        return select(side.eq(0), relation(x, nearest), outside)
+    if side.literal == 0:
+        return relation(x, nearest)
+    # As a constant, the outcome drops the branch in which the integer would overflow.
+    first, second = (arg.literal for arg in outside.args)
+    return TRUE if getattr(first, f"__{outside.op}__")(second) else FALSE
 
-    def derived(function: Callable[[int], int], dtype: DType) -> Node:
-        return cast(Host(int, lambda v: function(other.read(v)), other.constant), dtype).node
 
-    side = derived(lambda n: (n > high) - (n < low), INT64)
-    inside = relation(x, derived(lambda n: min(max(n, low), high), x.dtype))
-    if other.constant and side.literal == 0:
-        return inside
-    return select(side.eq(0), inside, relation(side.like(0), side))
-
-
-def _time_extreme(ufunc: np.ufunc, *times: Node) -> Node:
-    """The least or greatest of two times, with NaT in the part of NaN."""
+def _on_times(ufunc: np.ufunc, *times: Node) -> Node:
+    """NaT plays the part of NaN."""
+    missing = [time.eq(NOT_A_TIME) for time in times]
+    if ufunc in (np.isnat, np.isnan):
+        return missing[0]
+    if ufunc in (np.isfinite, np.isinf):
+        return ~missing[0] if ufunc is np.isfinite else FALSE
     if ufunc not in (np.minimum, np.maximum, np.fmin, np.fmax):
         raise OperatorError(
             f"datetime64 and timedelta64 can only be compared or moved, not given to "
@@ -127,5 +127,5 @@ def _time_extreme(ufunc: np.ufunc, *times: Node) -> Node:
     a, b = times
     extreme = (arithmetic.minimum if ufunc in (np.minimum, np.fmin) else arithmetic.maximum)(a, b)
     if ufunc in (np.minimum, np.maximum):
-        return select(a.eq(NOT_A_TIME) | b.eq(NOT_A_TIME), NOT_A_TIME, extreme)
-    return select(a.eq(NOT_A_TIME), b, select(b.eq(NOT_A_TIME), a, extreme))
+        return select(missing[0] | missing[1], NOT_A_TIME, extreme)
+    return select(missing[0], b, select(missing[1], a, extreme))

@@ -7,25 +7,26 @@ no double on the device.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from parallgo import dtypes
-from parallgo.dtypes import BOOL, FLOAT32, DType
+from parallgo.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType
 from parallgo.errors import OperatorError
-from parallgo.operators import arithmetic
-from parallgo.operators.graph import FALSE, Node, const, select
+from parallgo.operators import arithmetic, halves, host
+from parallgo.operators.graph import Node, const, select
+from parallgo.operators.host import Host as Host
+from parallgo.operators.host import Reader as Reader
+from parallgo.operators.host import constant as constant
 
-Reader: TypeAlias = Callable[[Sequence[Any]], Any]
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Strong:
-    """A NumPy scalar, as the machine numbers that compute with it."""
+    """A NumPy scalar, as the machine numbers that compute with it: see `dtypes.working`."""
 
     dtype: DType
     parts: tuple[Node, ...]
@@ -36,18 +37,9 @@ class Strong:
         return node
 
 
-@dataclass(frozen=True)
-class Host:
-    """A Python number that `read` works out from a call's operands, before the launch."""
-
-    kind: type
-    read: Reader
-    constant: bool = False
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Choice:
-    """One of a few host numbers, picked on the device."""
+    """One of several host numbers, picked on the device."""
 
     kind: type
     condition: Node
@@ -56,52 +48,39 @@ class Choice:
     options: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Computed:
-    """A Python number that depends on the data, held as bool, int64 or float64."""
+    """A Python number that depends on the data, held as bool, int64, float64 or complex128."""
 
     kind: type
     value: Strong
 
 
-@dataclass(frozen=True)
-class Table:
-    """A captured array: the call's operand at `position`."""
-
-    position: int
-    dtype: DType
-    ndim: int
-
-    def extent(self, axis: int) -> Node:
-        return Node("extent", dtypes.INT64, literal=(self.position, axis))
-
-    def at(self, indices: Sequence[Node], reached: Node) -> Strong:
-        """The element at int64 `indices`. Where `reached` holds, one out of range is an error."""
-        offset, outside = const(0, dtypes.INT64), FALSE
-        for axis, given in enumerate(indices):
-            index = select(given < 0, given + self.extent(axis), given)
-            outside |= arithmetic.bits(index) >= arithmetic.bits(self.extent(axis))
-            offset += index * Node("stride", dtypes.INT64, literal=(self.position, axis))
-        if indices:
-            offset = Node("check", offset.dtype, (reached & outside, select(outside, 0, offset)))
-        parts = enumerate(dtypes.storage(self.dtype))
-        nodes = [Node("lookup", dtype, (offset,), (self.position, part)) for part, dtype in parts]
-        return from_storage(self.dtype, nodes)
-
-
 Weak: TypeAlias = Host | Choice | Computed
 Number: TypeAlias = Strong | Weak
 
-WEAK_KINDS = (bool, int, float)
-MOST_OPTIONS = 8
+WEAK_KINDS = (bool, int, float, complex)
+MOST_OPTIONS = 256
+NOT_A_TIME = int(np.iinfo(np.int64).min)
 
 
 def strong(node: Node) -> Strong:
     return Strong(node.dtype, (node,))
 
 
-def constant(value: Any) -> Host:
-    return Host(type(value), lambda _: value, constant=True)
+def weak(number: Strong) -> Computed:
+    """The Python number of the same value, as `item` gives it."""
+    kind = {"b": bool, "f": float, "c": complex}.get(number.dtype.kind, int)
+    return Computed(kind, cast(number, np.dtype(kind)))
+
+
+def weak_bool(condition: Node) -> Weak:
+    return constant(bool(condition.literal)) if condition.op == "const" else weak(strong(condition))
+
+
+def narrowed(dtype: DType, *parts: Node) -> Strong:
+    """The result of an operation in `dtype`'s working type, rounded to `dtype`."""
+    return Strong(dtype, (halves.rounded(*parts),) if dtype == FLOAT16 else parts)
 
 
 def dtype_of(number: Number) -> DType:
@@ -113,6 +92,10 @@ def widest_kind(*numbers: Weak) -> type:
     return max((number.kind for number in numbers), key=WEAK_KINDS.index)
 
 
+def options(number: Host | Choice) -> int:
+    return number.options if isinstance(number, Choice) else 1
+
+
 def common_type(*numbers: Number) -> DType:
     """`np.result_type`, with the weak numbers weak."""
     stand_ins = [n.dtype if isinstance(n, Strong) else n.kind(0) for n in numbers]
@@ -120,21 +103,40 @@ def common_type(*numbers: Number) -> DType:
         return np.result_type(*stand_ins)
     except TypeError:
         names = " and ".join(str(dtype_of(number)) for number in numbers)
-        raise OperatorError(f"{names} have no common type") from None
+        raise OperatorError(f"{names} have no common type; cast one of them") from None
 
 
 def cast(number: Number, dtype: DType) -> Strong:
+    """As `astype`: a real type takes the real part of a complex number."""
     if isinstance(number, Computed):
         return cast(number.value, dtype)
     if isinstance(number, Choice):
         return pick(number.condition, cast(number.yes, dtype), cast(number.no, dtype))
     if isinstance(number, Host):
-        return _uploaded(number, dtype)
+        if dtype not in number.casts:
+            number.casts[dtype] = _uploaded(number, dtype)
+        return number.casts[dtype]  # type: ignore[no-any-return]
     if number.dtype == dtype:
         return number
     if dtypes.is_time(dtype) and dtypes.is_time(number.dtype):
         return _in_unit(number, dtype)
-    return Strong(dtype, (arithmetic.convert(number.node, dtypes.storage(dtype)[0]),))
+    real, *imag = number.parts
+    if dtype.kind == "c":
+        parts = [_converted(part, dtypes.real_part(dtype)) for part in number.parts]
+        return Strong(dtype, (*parts, parts[0].like(0))[:2])
+    if dtype == BOOL and imag:
+        return strong(real.ne(0) | imag[0].ne(0))
+    return Strong(dtype, (_converted(real, INT64 if dtypes.is_time(dtype) else dtype),))
+
+
+def _converted(x: Node, dtype: DType) -> Node:
+    if x.op in ("const", "scalar") and x.dtype == FLOAT64 and dtype in (FLOAT16, FLOAT32):
+        # Narrowed on the host, a double that is only passed in is never seen by the device.
+        given = constant(float(x.literal)) if x.op == "const" else Host(float, x.literal)
+        return _uploaded(given, dtype).node
+    if dtype == FLOAT16:
+        return halves.rounded(x if x.dtype.kind == "f" else x.cast(FLOAT32))
+    return arithmetic.convert(x, dtype)
 
 
 def truth(number: Number) -> Node:
@@ -153,73 +155,70 @@ def either(condition: Node, yes: Number, no: Number) -> Number:
     dtype = common_type(yes, no)
     if isinstance(yes, Strong) or isinstance(no, Strong):
         return pick(condition, cast(yes, dtype), cast(no, dtype))
+    kind = widest_kind(yes, no)
     if not isinstance(yes, Computed) and not isinstance(no, Computed):
-        options = sum(arm.options if isinstance(arm, Choice) else 1 for arm in (yes, no))
-        if options <= MOST_OPTIONS:
-            return Choice(widest_kind(yes, no), condition, yes, no, options)
-    return Computed(widest_kind(yes, no), pick(condition, cast(yes, dtype), cast(no, dtype)))
+        count = options(yes) + options(no)
+        if count <= MOST_OPTIONS:
+            return Choice(kind, condition, yes, no, count)
+    return Computed(kind, pick(condition, cast(yes, dtype), cast(no, dtype)))
+
+
+def with_nodes(number: Number, swap: Callable[[Node], Node]) -> Number:
+    """The same number, with `swap(node)` for each node that it holds."""
+    match number:
+        case Strong():
+            return Strong(number.dtype, tuple(map(swap, number.parts)))
+        case Computed():
+            parts = tuple(map(swap, number.value.parts))
+            return Computed(number.kind, Strong(number.value.dtype, parts))
+        case Choice():
+            arms: list[Any] = [with_nodes(arm, swap) for arm in (number.yes, number.no)]
+            return Choice(number.kind, swap(number.condition), arms[0], arms[1], number.options)
+    return number
 
 
 def from_storage(dtype: DType, parts: Sequence[Node]) -> Strong:
-    return Strong(dtype, tuple(parts))
+    return Strong(dtype, (halves.unpacked(*parts),) if dtype == FLOAT16 else tuple(parts))
 
 
 def to_storage(number: Strong) -> tuple[Node, ...]:
-    return number.parts
+    return (halves.packed(number.node),) if number.dtype == FLOAT16 else number.parts
 
 
 def passed_scalar(dtype: DType, read: Reader) -> Strong:
     """The NumPy scalar that `read` finds among a call's operands."""
+    readers = [read]
     if dtypes.is_time(dtype):
-        ticks = Node("scalar", dtypes.INT64, literal=lambda values: read(values).view(np.int64))
-        return Strong(dtype, (ticks,))
-    return strong(Node("scalar", dtype, literal=read))
+        readers = [lambda operands: read(operands).view(np.int64)]
+    elif dtype.kind == "c":
+        readers = [lambda operands: read(operands).real, lambda operands: read(operands).imag]
+    pairs = zip(dtypes.working(dtype), readers, strict=True)
+    return Strong(dtype, tuple(Node("scalar", part, literal=reader) for part, reader in pairs))
 
 
 def _uploaded(number: Host, dtype: DType) -> Strong:
-    (machine_type,) = dtypes.storage(dtype)
-    read = _converting(number.read, machine_type)
+    if number.kind is complex and dtype != BOOL:
+        real, imag = (host.derived(float, attrgetter(name), number) for name in ("real", "imag"))
+        if dtype.kind != "c":
+            return _uploaded(real, dtype)
+        return Strong(dtype, tuple(cast(p, dtypes.real_part(dtype)).node for p in (real, imag)))
+    if dtype.kind == "c":
+        return cast(cast(number, dtypes.real_part(dtype)), dtype)
+    (part,) = dtypes.working(dtype)
+    convert = host.converter(number.kind, INT64 if dtypes.is_time(dtype) else dtype)
     if number.constant:
-        return Strong(dtype, (const(read(()), machine_type),))
-    return Strong(dtype, (Node("scalar", machine_type, literal=read),))
-
-
-def _converting(read: Reader, dtype: DType) -> Reader:
-    """`read`, with its result made fit to be packed as `dtype`."""
-    if dtype.kind == "b":
-        return lambda values: bool(read(values))
-    if dtype.kind == "f":
-        # The least magnitude that rounds to infinity.
-        overflow = 2.0**128 - 2.0**103 if dtype == FLOAT32 else math.inf
-
-        def as_float(values: Sequence[Any]) -> float:
-            value = float(read(values))
-            return value if -overflow < value < overflow else value * math.inf
-
-        return as_float
-    low, high = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
-
-    def as_integer(values: Sequence[Any]) -> int:
-        value = read(values)
-        if isinstance(value, float):
-            return 0 if math.isnan(value) else int(min(max(value, low), high))
-        if not low <= value <= high:
-            raise OverflowError(f"the Python integer {value} does not fit in {dtype}")
-        return int(value)
-
-    return as_integer
-
-
-NOT_A_TIME = int(np.iinfo(np.int64).min)
+        return Strong(dtype, (const(convert(number.value), part),))
+    return Strong(
+        dtype, (Node("scalar", part, literal=Host(number.kind, convert, (number,)).read),)
+    )
 
 
 def _in_unit(time: Strong, dtype: DType) -> Strong:
     """A time in a finer unit. Months and years are no whole number of any such unit."""
-    old, new = np.datetime_data(time.dtype), np.datetime_data(dtype)
     factor = 1
-    if old[0] != "generic":
-        one_tick = np.timedelta64(1, old)  # type: ignore[call-overload]
-        if not np.can_cast(one_tick.dtype, np.timedelta64(1, new).dtype):  # type: ignore[call-overload]
+    if np.datetime_data(time.dtype)[0] != "generic":
+        old, new = (np.ones((), unit.str.replace("M8", "m8")) for unit in (time.dtype, dtype))
+        if not np.can_cast(old.dtype, new.dtype):
             raise OperatorError(f"{time.dtype} cannot become {dtype} here; convert it with astype")
-        factor = int(one_tick // np.timedelta64(1, new))  # type: ignore[call-overload]
+        factor = int(old // new)
     return Strong(dtype, (select(time.node.eq(NOT_A_TIME), time.node, time.node * factor),))

@@ -1,0 +1,113 @@
+"""A loop whose turns depend on the data, traced into one `loop` node.
+
+Its body is traced on variables, and again until their types have stopped widening. Whatever is
+needed after the loop is carried out in variables of its own.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from parallgo import dtypes, trees
+from parallgo.dtypes import BOOL
+from parallgo.errors import OperatorError
+from parallgo.operators import graph, values
+from parallgo.operators.flow import Block
+from parallgo.operators.graph import FALSE, Node
+from parallgo.operators.paths import UNSET, Path, Variables, holds, mismatch, zero_like
+from parallgo.operators.refusals import Unusable
+from parallgo.operators.values import Computed, Number, Strong, cast
+
+Exits: TypeAlias = dict[Block, Path]
+# Traces the body once. Gives the path that goes round again, if any, and those that leave.
+Turn: TypeAlias = Callable[[Path], tuple[Path | None, Exits]]
+
+
+def traced(entry: Path, changing: Sequence[str | int], turn: Turn) -> Exits:
+    """The paths that leave the loop. Its body assigns to the variables named in `changing`."""
+    initial = {name: entry.variables[name] for name in changing if name in entry.variables}
+    state = {name: trees.mapped(_variable, value) for name, value in initial.items()}
+    while True:
+        running = graph.variable(BOOL)
+        again, exits = turn(Path(((running, True),), entry.variables | state))
+        latest = state if again is None else again.variables
+        wider = {name: _widened(old, latest.get(name, UNSET)) for name, old in state.items()}
+        if all(wider[name] is state[name] for name in state):
+            break
+        state = wider
+    rows = [(running, holds(entry.condition), FALSE if again is None else holds(again.condition))]
+    for name, value in state.items():
+        rows += _carried(value, initial[name], latest.get(name, UNSET))
+    return _closed(entry, rows, exits)
+
+
+def _variable(value: Any) -> Any:
+    if isinstance(value, Strong):
+        return Strong(value.dtype, tuple(map(graph.variable, dtypes.working(value.dtype))))
+    if isinstance(value, Number):
+        return Computed(value.kind, _variable(Strong(np.dtype(value.kind), ())))
+    return value
+
+
+def _widened(old: Any, new: Any) -> Any:
+    """`old` itself if it can hold `new`, else a variable that can hold both."""
+    if old is new or new is UNSET or (isinstance(old, Unusable) and old is not UNSET):
+        return old
+    if old is UNSET:
+        return trees.mapped(_variable, new)
+    if type(old) is type(new) is tuple and len(old) == len(new):
+        members = tuple(map(_widened, old, new))
+        return old if all(a is b for a, b in zip(old, members, strict=True)) else members
+    if not isinstance(old, Number) or not isinstance(new, Number):
+        return mismatch(old, new)
+    if isinstance(old, Strong) or isinstance(new, Strong):
+        dtype = values.common_type(old, new)
+        holds_it = isinstance(old, Strong) and old.dtype == dtype
+        return old if holds_it else _variable(Strong(dtype, ()))
+    kind = values.widest_kind(old, new)
+    return old if kind is old.kind else _variable(values.constant(kind()))
+
+
+def _carried(state: Any, initial: Any, update: Any) -> list[tuple[Node, Node, Node]]:
+    """Each machine number of a variable, with its first value and its next."""
+    initial, update = (zero_like(state) if value is UNSET else value for value in (initial, update))
+    if type(state) is tuple:
+        return [
+            row for parts in zip(state, initial, update, strict=True) for row in _carried(*parts)
+        ]
+    if not isinstance(state, Number):
+        return []
+    typed = (cast(number, values.dtype_of(state)) for number in (state, initial, update))
+    return list(zip(*(number.parts for number in typed), strict=True))
+
+
+def _closed(entry: Path, rows: list[tuple[Node, Node, Node]], exits: Exits) -> Exits:
+    if not exits:
+        raise OperatorError("this loop never ends; give it a condition, a break or a return")
+    taken = [holds(path.condition) for path in exits.values()][:-1]
+    needed = dict.fromkeys(taken)
+    for path in exits.values():
+        _with_nodes(path.variables, lambda node: needed.setdefault(node) or node)
+    varying = graph.dependents([row[0] for row in rows], needed)
+    # The last turn leaves in these what it had at its exit.
+    kept = [node for node in needed if node in varying]
+    rows += [(graph.variable(node.dtype), graph.const(0, node.dtype), node) for node in kept]
+    results = graph.loop(*zip(*rows, strict=True))
+    after = dict(zip(kept, results[len(results) - len(kept) :], strict=True))
+    closed, condition = {}, entry.condition
+    for k, (target, path) in enumerate(exits.items()):
+        variables = _with_nodes(path.variables, lambda node: after.get(node, node))
+        if k == len(taken):
+            closed[target] = Path(condition, variables)
+        else:
+            closed[target] = Path((*condition, (after[taken[k]], True)), variables)
+            condition += ((after[taken[k]], False),)
+    return closed
+
+
+def _with_nodes(variables: Variables, swap: Callable[[Node], Node]) -> Variables:
+    def swapped(value: Any) -> Any:
+        return values.with_nodes(value, swap) if isinstance(value, Number) else value
+
+    return {name: trees.mapped(swapped, value) for name, value in variables.items()}

@@ -1,0 +1,97 @@
+"""The ways that an element can take through a function, and how they are joined again."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any, TypeAlias
+
+from parallgo.errors import OperatorError
+from parallgo.operators import values
+from parallgo.operators.graph import TRUE, Node
+from parallgo.operators.refusals import Unusable, described
+from parallgo.operators.values import Number, Strong
+
+# The tests that lead somewhere, each with its outcome.
+Condition: TypeAlias = tuple[tuple[Node, bool], ...]
+# A local variable's name, or a place on the stack.
+Variables: TypeAlias = dict[str | int, Any]
+
+# A variable that only a loop sets, before the loop has run. Joined with a value, it counts as 0.
+UNSET = Unusable("a variable is read before the loop has set it; give it a value before the loop")
+
+
+@dataclass(frozen=True)
+class Path:
+    condition: Condition
+    variables: Variables
+
+
+def holds(condition: Condition) -> Node:
+    tests = [test if outcome else ~test for test, outcome in condition]
+    return reduce(operator.and_, tests) if tests else TRUE
+
+
+def zero_like(value: Any) -> Any:
+    if type(value) is tuple:
+        return tuple(map(zero_like, value))
+    if isinstance(value, Strong):
+        return values.cast(values.constant(0), value.dtype)
+    return values.constant(value.kind()) if isinstance(value, Number) else value
+
+
+def mismatch(first: Any, second: Any) -> Unusable:
+    for value in (first, second):
+        if isinstance(value, Unusable):
+            return value
+    return Unusable(
+        f"a value is {described(first)} on one path and {described(second)} on another; "
+        f"only numbers, and tuples of one form, can be chosen while the function runs"
+    )
+
+
+def either(test: Node, yes: Any, no: Any) -> Any:
+    if yes is no:
+        return yes
+    yes, no = (zero_like(no) if yes is UNSET else yes), (zero_like(yes) if no is UNSET else no)
+    if type(yes) is type(no) is tuple and len(yes) == len(no):
+        return tuple(map(partial(either, test), yes, no))
+    if not isinstance(yes, Number) or not isinstance(no, Number):
+        return mismatch(yes, no)
+    try:
+        return values.either(test, yes, no)
+    except OperatorError as error:
+        return Unusable(str(error))
+
+
+def joined(paths: list[Path]) -> Path:
+    """One path for several that exclude each other. A variable that one lacks is dropped."""
+    # Joining the paths that parted last, first, undoes the branches and leaves short conditions.
+    numbers: dict[tuple[Node, bool], int] = {}
+    paths = sorted(paths, key=lambda p: [numbers.setdefault(t, len(numbers)) for t in p.condition])
+    shared = list(map(_shared_tests, paths, paths[1:]))
+    while shared:
+        k = max(range(len(shared)), key=lambda k: (shared[k], k))
+        paths[k : k + 2] = [_pair_joined(paths[k], paths[k + 1], shared.pop(k))]
+    return paths[0]
+
+
+def _shared_tests(first: Path, second: Path) -> int:
+    pairs = list(zip(first.condition, second.condition, strict=False))
+    return next((k for k, (a, b) in enumerate(pairs) if a != b), len(pairs))
+
+
+def _pair_joined(first: Path, second: Path, shared: int) -> Path:
+    condition, own, other = (
+        first.condition[:shared],
+        first.condition[shared:],
+        second.condition[shared:],
+    )
+    opposite = bool(own and other) and own[0][0] is other[0][0]
+    if not (opposite and len(own) == len(other) == 1):
+        condition += ((holds(own) | holds(other), True),)
+    test = own[0][0] if opposite else holds(own)
+    yes, no = (second, first) if opposite and not own[0][1] else (first, second)
+    names = [name for name in yes.variables if name in no.variables]
+    return Path(condition, {n: either(test, yes.variables[n], no.variables[n]) for n in names})

@@ -1,0 +1,213 @@
+"""Python's built-in functions, and its operators on more than numbers, on traced values."""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from parallgo import dtypes, trees
+from parallgo.errors import OperatorError
+from parallgo.operators import floats, numpy_library, sequences, ufuncs, values
+from parallgo.operators.graph import FALSE, TRUE, Node, negation, select
+from parallgo.operators.host import Host, constant, is_constant
+from parallgo.operators.math_library import to_integer
+from parallgo.operators.operations import UFUNCS, on_weak, operate
+from parallgo.operators.refusals import described, require_number, require_real, usable
+from parallgo.operators.values import Number, Strong, cast
+
+_RELATIONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
+_ZERO, _ONE = constant(0), constant(1)
+
+
+def truth(value: Any) -> Node:
+    if value is None or type(value) is tuple:
+        return TRUE if value else FALSE
+    return values.truth(require_number(value, "tested"))
+
+
+def apply_operator(function: Any, *args: Any) -> Any:
+    """A key of `operations.UFUNCS`, on numbers or tuples."""
+    tuples = [arg for arg in args if type(arg) is tuple]
+    if len(tuples) == len(args) == 2 and function is operator.add:
+        return tuples[0] + tuples[1]
+    if len(tuples) == len(args) == 2 and function in _RELATIONS:
+        return values.weak_bool(_in_order(function, *tuples))
+    if function is operator.mul and len(tuples) == 1:
+        count = args[args[0] is tuples[0]]
+        if is_constant(count) and count.kind is int and count.value <= values.MOST_OPTIONS:
+            return tuples[0] * count.value
+    if function in _RELATIONS[-2:] and all(isinstance(a, type | np.dtype) for a in args):
+        return constant(function(*args))
+    return operate(function, *(require_number(a, f"given to {function.__name__}") for a in args))
+
+
+def _in_order(relation: Any, left: tuple[Any, ...], right: tuple[Any, ...]) -> Node:
+    """The first members that differ decide, and else the lengths."""
+    outcome = TRUE if relation(len(left), len(right)) else FALSE
+    for a, b in reversed(list(zip(left, right, strict=False))):
+        same = truth(apply_operator(operator.eq, a, b))
+        outcome = select(same, outcome, truth(apply_operator(relation, a, b)))
+    return outcome
+
+
+def _is(wanted: bool, a: Any, b: Any, /) -> Host:
+    if isinstance(a, Number | tuple) and isinstance(b, Number | tuple):
+        raise OperatorError("`is` between numbers or tuples is not supported; use ==")
+    return constant((a is b) is wanted)
+
+
+def _bool(x: Any = _ZERO, /) -> Number:
+    return on_weak(bool, bool, _bool, x) if isinstance(x, Host) else values.weak_bool(truth(x))
+
+
+def _not(x: Any, /) -> Number:
+    if isinstance(x, Host):
+        return on_weak(bool, operator.not_, _not, x)
+    return values.weak_bool(negation(truth(x)))
+
+
+def _float(x: Any = _ZERO, /) -> Number:
+    on_device = partial(cast, dtype=dtypes.FLOAT64)
+    x = require_real(x, "given to float")
+    return on_device(x) if isinstance(x, Strong) else on_weak(float, float, on_device, x)
+
+
+def _complex(real: Any = _ZERO, imag: Any = None) -> Number:
+    """Keeps the precision of its arguments, as a `math` function does."""
+    if imag is None:
+        args = [require_number(real, "given to complex")]
+    else:
+        args = [require_real(arg, "one of two arguments of complex") for arg in (real, imag)]
+    types = [arg.dtype for arg in args if isinstance(arg, Strong)]
+    narrow = types and all(t.kind in "fc" and dtypes.real_part(t).itemsize <= 4 for t in types)
+    dtype = np.dtype("c8" if narrow else "c16")
+
+    def on_device(*numbers: Number) -> Strong:
+        if imag is None:
+            return cast(numbers[0], dtype)
+        return Strong(dtype, tuple(cast(n, dtypes.real_part(dtype)).node for n in numbers))
+
+    return on_device(*args) if types else on_weak(complex, complex, on_device, *args)
+
+
+def _round(number: Any, ndigits: Any = None) -> Any:
+    if ndigits is None:
+        return to_integer(round, floats.rint, number)
+    x = require_real(number, "given to round")
+    result = numpy_library.rounded(_ZERO if isinstance(x, Host) else x, ndigits)
+    if isinstance(x, Strong):
+        return result
+    return on_weak(int if x.kind is bool else x.kind, round, lambda *_: result, x, ndigits)
+
+
+def _divmod(a: Any, b: Any, /) -> Any:
+    a, b = (require_number(arg, "given to divmod") for arg in (a, b))
+    if isinstance(a, Strong) or isinstance(b, Strong):
+        return ufuncs.apply(np.divmod, a, b)
+    return operate(operator.floordiv, a, b), operate(operator.mod, a, b)
+
+
+def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is not None:
+        raise OperatorError("pow with a modulus is not supported; square and multiply in a loop")
+    return apply_operator(operator.pow, base, exp)
+
+
+def extreme(beats: Any, items: tuple[Any, ...], keys: list[Any]) -> Any:
+    """`min` or `max`: the first item whose key no later one `beats`."""
+    if not items:
+        raise OperatorError("min and max need at least one item")
+
+    def picked(condition: Node, *pair: Any) -> Number:
+        return values.either(condition, *(require_number(v, "given to min or max") for v in pair))
+
+    def better(best: Any, other: Any) -> Any:
+        if trees.form(best) != trees.form(other):
+            raise OperatorError("min and max need numbers, or tuples of one form")
+        wins = truth(apply_operator(beats, other[0], best[0]))
+        return trees.mapped(partial(picked, wins), other, best)
+
+    return reduce(better, zip(keys, items, strict=True))[1]
+
+
+def _sum(items: tuple[Any, ...], /, start: Any = _ZERO) -> Any:
+    return reduce(partial(apply_operator, operator.add), items, start)
+
+
+def _prod(items: tuple[Any, ...], /, *, start: Any = _ONE) -> Any:
+    return reduce(partial(apply_operator, operator.mul), items, start)
+
+
+def _any(items: tuple[Any, ...], /) -> Number:
+    return values.weak_bool(reduce(lambda a, b: select(a, TRUE, b), map(truth, items), FALSE))
+
+
+def _all(items: tuple[Any, ...], /) -> Number:
+    return values.weak_bool(reduce(lambda a, b: select(a, b, FALSE), map(truth, items), TRUE))
+
+
+def contains(items: tuple[Any, ...], value: Any) -> Number:
+    return _any(tuple(apply_operator(operator.eq, value, item) for item in items))
+
+
+def _type(x: Any, /) -> Any:
+    if not isinstance(x, Number | tuple):
+        raise OperatorError(f"type cannot be asked of {described(x)}; only of numbers and tuples")
+    return tuple if isinstance(x, tuple) else x.dtype.type if isinstance(x, Strong) else x.kind
+
+
+def _isinstance(x: Any, kinds: Any, /) -> Host:
+    if not all(isinstance(usable(kind), type) for kind in trees.leaves(kinds)):
+        raise OperatorError("isinstance needs a type or a tuple of types")
+    return constant(issubclass(type(None) if x is None else _type(x), kinds))
+
+
+def _with_operands(function: Any) -> Callable[..., Any]:
+    if UFUNCS[function].nin == 1:
+        return lambda x, /: apply_operator(function, x)
+    return lambda a, b, /: apply_operator(function, a, b)
+
+
+_OPERATORS = {function: _with_operands(function) for function in UFUNCS}
+MEANINGS: dict[Any, Callable[..., Any]] = {
+    **_OPERATORS,
+    # Numbers and tuples are never changed in place.
+    **{
+        in_place: meaning
+        for function, meaning in _OPERATORS.items()
+        if (in_place := getattr(operator, f"i{function.__name__.rstrip('_')}", None))
+    },
+    operator.inv: _OPERATORS[operator.invert],
+    operator.is_: partial(_is, True),
+    operator.is_not: partial(_is, False),
+    operator.not_: _not,
+    operator.truth: _bool,
+    operator.concat: _OPERATORS[operator.add],
+    operator.index: lambda x, /: sequences.python_integer(x, "given to operator.index"),
+    abs: _OPERATORS[operator.abs],
+    bool: _bool,
+    int: lambda x=_ZERO, /: to_integer(int, lambda node: node, x),
+    float: _float,
+    complex: _complex,
+    round: _round,
+    divmod: _divmod,
+    pow: _pow,
+    type: _type,
+    isinstance: _isinstance,
+    len: lambda items, /: sequences.as_series(items, "given to len").length,
+    range: sequences.counting,
+    reversed: sequences.backwards,
+    enumerate: sequences.numbered,
+    zip: sequences.zipped,
+}
+# Their first argument is a tuple.
+OF_A_TUPLE: dict[Any, Callable[..., Any]] = {
+    tuple: lambda items=(), /: items,
+    sum: _sum,
+    math.prod: _prod,
+    any: _any,
+    all: _all,
+}

@@ -1,0 +1,58 @@
+"""Values that a function may hold but not compute with, and what to tell its author about them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from parallgo.errors import OperatorError
+from parallgo.operators.values import Number, Strong, dtype_of
+
+STRING = "a string is not supported; use a number for each case"
+LIST = "a list is not supported; use a tuple, or capture a NumPy array"
+DICT = "a dict is not supported; use variables, a tuple, or a captured NumPy array"
+SET = "a set is not supported; use a tuple"
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """Something that is an error only if the function goes on to use it."""
+
+    problem: str
+
+
+def usable(value: Any) -> Any:
+    if isinstance(value, Unusable):
+        raise OperatorError(value.problem)
+    return value
+
+
+def described(value: Any) -> str:
+    if isinstance(usable(value), Number):
+        return f"a number ({dtype_of(value) if isinstance(value, Strong) else value.kind.__name__})"
+    if value is None:
+        return "None"
+    if type(value) is tuple:
+        return f"a tuple of {len(value)}"
+    kind = type(value)
+    return getattr(kind, "noun", "a function" if callable(value) else f"a {kind.__name__}")
+
+
+def require_number(value: Any, use: str) -> Number:
+    if not isinstance(value, Number):
+        advice = getattr(type(value), "advice", "use a number")
+        raise OperatorError(f"{described(value)} cannot be {use}; {advice}")
+    return value
+
+
+def require_integer(value: Any, use: str) -> Number:
+    number = require_number(value, use)
+    if dtype_of(number).kind not in "biu":
+        raise OperatorError(f"{described(number)} cannot be {use}; convert it with int()")
+    return number
+
+
+def require_real(value: Any, use: str) -> Number:
+    number = require_number(value, use)
+    if dtype_of(number).kind not in "biuf":
+        advice = "take .real or abs()" if dtype_of(number).kind == "c" else "view it as int64"
+        raise OperatorError(f"{described(number)} cannot be {use}; {advice}")
+    return number

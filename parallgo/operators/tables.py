@@ -1,0 +1,43 @@
+"""Captured arrays, which a function reads at indices of its own."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from parallgo import dtypes
+from parallgo.dtypes import INT64, DType
+from parallgo.operators.arithmetic import bits
+from parallgo.operators.graph import FALSE, Node, const, select
+from parallgo.operators.values import Strong, from_storage
+
+
+@dataclass(frozen=True)
+class Table:
+    """The call's operand at `position`."""
+
+    position: int
+    dtype: DType
+    ndim: int
+
+    def at(self, indices: Sequence[Node], reached: Node) -> Strong:
+        """The element at int64 `indices`. Where `reached` holds, one out of range is an error."""
+        offset, outside = const(0, INT64), FALSE
+        for axis, given in enumerate(indices):
+            index, beyond = from_start(given, Node("extent", INT64, literal=(self.position, axis)))
+            offset += index * Node("stride", INT64, literal=(self.position, axis))
+            outside |= beyond
+        if indices:
+            offset = checked(offset, outside, reached)
+        parts = enumerate(dtypes.storage(self.dtype))
+        nodes = [Node("lookup", dtype, (offset,), (self.position, part)) for part, dtype in parts]
+        return from_storage(self.dtype, nodes)
+
+
+def from_start(index: Node, length: Node) -> tuple[Node, Node]:
+    """An index that may count from the end as one that does not, and whether it is out of range."""
+    index = select(index < 0, index + length, index)
+    return index, bits(index) >= bits(length)
+
+
+def checked(index: Node, outside: Node, reached: Node) -> Node:
+    """`index`, or 0 where it is `outside`. That fails the call, if the lookup is `reached`."""
+    return Node("check", INT64, (reached & outside, select(outside, 0, index)))
