@@ -31,7 +31,7 @@ def _exact_cast(dtype):
 def _mix(x, y, weight=3):
     if x > y:
         return x * weight + y
-    return x + y * weight
+    return y - x * weight
 
 
 def scope(compiled):

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from parallgo import dtypes
 from parallgo.errors import OperatorError
 from parallgo.operators import floats, host, integers, numpy_library, refusals, values
-from parallgo.operators.graph import Node, const
+from parallgo.operators.graph import Node
 from parallgo.operators.library import checked_call
 from parallgo.operators.operations import on_weak
 from parallgo.operators.refusals import Unusable, described, usable
@@ -37,14 +38,8 @@ def literal(value: Any) -> Any:
         return tuple(map(literal, value if type(value) is tuple else sorted(value, key=repr)))
     if type(value) in values.WEAK_KINDS:
         return host.constant(value)
-    if isinstance(value, np.number):
-        return (
-            values.strong(const(value, value.dtype))
-            if value.dtype != np.float16
-            else (values.cast(host.constant(float(value)), value.dtype))
-        )
-    if isinstance(value, np.bool_):
-        return values.strong(const(value, value.dtype))
+    if isinstance(value, np.bool_ | np.integer | np.inexact):
+        return numpy_library.as_type(host.constant(value.item()), value.dtype)
     if type(value) is slice:
         return slice(*literal((value.start, value.stop, value.step)))
     return Unusable(refusals.STRING) if isinstance(value, str | bytes) else value
@@ -106,7 +101,7 @@ def _view(x: Number, dtype: Any, /) -> Strong:
     if old.dtype.itemsize != new.itemsize or {old.dtype.kind, new.kind} & set("bc"):
         raise OperatorError(f"{old.dtype} cannot be viewed as {new}; use a real type of its size")
     (stored,) = values.to_storage(old)
-    return values.from_storage(new, [stored.bitcast(*values.dtypes.storage(new))])
+    return values.from_storage(new, [stored.bitcast(*dtypes.storage(new))])
 
 
 _METHODS: dict[str, Callable[..., Any]] = {

@@ -23,6 +23,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from parallgo import inputs
 from parallgo.errors import OperatorError
 from parallgo.operators import refusals
 from parallgo.operators.outline import ITSELF, Attributes, Outline, outline_of
@@ -113,7 +114,7 @@ def _describe(
             f"the function captures more than {MOST_CAPTURED} values, or functions and objects "
             f"nested more than {DEEPEST_NESTING} deep; keep tables in NumPy arrays"
         )
-    if kind is np.ndarray or hasattr(kind, "__dlpack__") or _is_device_array(kind):
+    if kind is np.ndarray or (kind is not FunctionType and _is_array(value)):
         return _array(value, operands)
     if kind is Unusable or isinstance(value, np.dtype):
         return ("object", value)
@@ -139,14 +140,14 @@ def _describe(
 _MISSING = object()
 
 
-def _is_device_array(kind: type) -> bool:
-    return hasattr(kind, "__cuda_array_interface__") or kind.__module__ == "pyopencl.array"
+def _is_array(value: Any) -> bool:
+    if hasattr(type(value), "__dlpack__") or type(value).__module__ == "pyopencl.array":
+        return True
+    return not isinstance(value, type) and hasattr(value, "__cuda_array_interface__")
 
 
 def _array(array: Any, operands: list[Any]) -> Signature:
-    shape = getattr(array, "shape", None)
-    if shape is None:
-        return _unusable(f"a captured {type(array).__name__} has no shape; use np.from_dlpack")
+    shape = (array if hasattr(array, "shape") else inputs.adopted(array)).shape
     if not shape:
         operands.append(array[()] if type(array) is np.ndarray else array)
         return OPERAND
@@ -157,6 +158,8 @@ def _array(array: Any, operands: list[Any]) -> Signature:
 
 def _fields(value: Any) -> Any:
     """The attributes of a plain record, which another function may read if it is passed on."""
+    if callable(value):
+        return ()
     if type(value) is SimpleNamespace:
         return vars(value)
     if hasattr(type(value), "__dataclass_fields__"):
@@ -192,7 +195,7 @@ def _whole(value: Any, operands: list[Any], seen: dict[Any, int], depth: int) ->
 def _method(
     function: Any, owner: Any, operands: list[Any], seen: dict[Any, int], depth: int
 ) -> Signature:
-    if (key := (function, id(owner))) in seen:
+    if (key := MethodType(function, owner)) in seen:
         return ("again", seen[key])
     seen[key] = len(seen)
     unbound = _whole(function, operands, seen, depth + 1)

@@ -3,7 +3,7 @@
 import inspect
 import operator
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -100,10 +100,18 @@ def _map(caller: Caller, function: Any, first: Any, /, *others: Any) -> tuple[An
     return tuple(caller.invoke(function, row, {}) for row in rows)
 
 
+def _reduce(caller: Caller, function: Any, iterable: Any, /, *initial: Any) -> Any:
+    items = (*initial, *caller.items(iterable, "given to functools.reduce"))
+    if not items or len(initial) > 1:
+        raise OperatorError("functools.reduce needs some items, or one initial value")
+    return reduce(lambda *pair: caller.invoke(function, pair, {}), items)
+
+
 _WITH_CALLER: dict[Any, Callable[..., Any]] = {
     min: partial(_extreme, operator.lt),
     max: partial(_extreme, operator.gt),
     map: _map,
+    reduce: _reduce,
     operator.contains: _contains,
     operator.getitem: _item,
 }

@@ -5,6 +5,7 @@ needed after the loop is carried out in variables of its own.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,7 +17,8 @@ from parallgo.operators import graph, values
 from parallgo.operators.flow import Block
 from parallgo.operators.graph import FALSE, Node
 from parallgo.operators.paths import UNSET, Path, Variables, holds, mismatch, zero_like
-from parallgo.operators.refusals import Unusable
+from parallgo.operators.refusals import Unusable, described
+from parallgo.operators.sequences import CapturedArray
 from parallgo.operators.values import Computed, Number, Strong, cast
 
 Exits: TypeAlias = dict[Block, Path]
@@ -86,18 +88,31 @@ def _closed(entry: Path, rows: list[tuple[Node, Node, Node]], exits: Exits) -> E
     if not exits:
         raise OperatorError("this loop never ends; give it a condition, a break or a return")
     taken = [holds(path.condition) for path in exits.values()][:-1]
-    needed = dict.fromkeys(taken)
-    for path in exits.values():
-        _with_nodes(path.variables, lambda node: needed.setdefault(node) or node)
+    leaving = [value for path in exits.values() for value in _leaves(path.variables)]
+    needed = dict.fromkeys([*taken, *(node for value in leaving for node in _nodes(value))])
     varying = graph.dependents([row[0] for row in rows], needed)
     # The last turn leaves in these what it had at its exit.
     kept = [node for node in needed if node in varying]
     rows += [(graph.variable(node.dtype), graph.const(0, node.dtype), node) for node in kept]
     results = graph.loop(*zip(*rows, strict=True))
     after = dict(zip(kept, results[len(results) - len(kept) :], strict=True))
+    from_outside = {id(value) for value in _leaves(entry.variables)}
+
+    def moved(node: Node) -> Node:
+        return after.get(node, node)
+
+    def outside(value: Any) -> Any:
+        if value is None or id(value) in from_outside or isinstance(value, Unusable):
+            return value
+        if isinstance(value, CapturedArray):
+            return replace(value, indices=tuple(map(moved, value.indices)))
+        if isinstance(value, Number):
+            return values.with_nodes(value, moved)
+        return Unusable(f"{described(value)} from a loop cannot be used after it; keep numbers")
+
     closed, condition = {}, entry.condition
     for k, (target, path) in enumerate(exits.items()):
-        variables = _with_nodes(path.variables, lambda node: after.get(node, node))
+        variables = {name: trees.mapped(outside, v) for name, v in path.variables.items()}
         if k == len(taken):
             closed[target] = Path(condition, variables)
         else:
@@ -106,8 +121,11 @@ def _closed(entry: Path, rows: list[tuple[Node, Node, Node]], exits: Exits) -> E
     return closed
 
 
-def _with_nodes(variables: Variables, swap: Callable[[Node], Node]) -> Variables:
-    def swapped(value: Any) -> Any:
-        return values.with_nodes(value, swap) if isinstance(value, Number) else value
+def _leaves(variables: Variables) -> list[Any]:
+    return trees.leaves(tuple(variables.values()))
 
-    return {name: trees.mapped(swapped, value) for name, value in variables.items()}
+
+def _nodes(value: Any) -> tuple[Node, ...]:
+    if isinstance(value, CapturedArray):
+        return value.indices
+    return values.nodes_of(value) if isinstance(value, Number) else ()

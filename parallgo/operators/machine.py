@@ -105,7 +105,7 @@ class Machine(Caller):
         return self.items(value if type(value) is tuple else plain(value), "unpacked")
 
     def do_tuple(self, count: int) -> None:
-        items = tuple(self.take(count))
+        items = sequences.bounded(tuple(self.take(count)))
         self.stack.append(items)
 
     def do_slice(self, count: int) -> None:
@@ -131,7 +131,7 @@ class Machine(Caller):
         gathering, more = self.take(2)
         if not isinstance(gathering, _Gathering):
             raise OperatorError(refusals.LIST)
-        self.stack.append(replace(gathering, items=gathering.items + self.members(more)))
+        self.stack.append(replace(gathering, items=sequences.bounded(gathering.items + self.members(more))))
 
     def do_freeze(self, _: None) -> None:
         if not isinstance(gathering := self.stack.pop(), _Gathering):
@@ -148,7 +148,7 @@ class Machine(Caller):
         self.stack.append(value)
 
     def do_collect(self, _: None) -> None:
-        self.variables[YIELDED] = (*self.read(YIELDED), self.stack.pop())
+        self.variables[YIELDED] = sequences.bounded((*self.read(YIELDED), self.stack.pop()))
 
     def do_function(self, _: None) -> None:
         def outer(key: tuple[str, bool]) -> Any:

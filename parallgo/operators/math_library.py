@@ -12,7 +12,7 @@ import numpy as np
 from parallgo.dtypes import FLOAT16, FLOAT64, INT64, DType
 from parallgo.errors import OperatorError
 from parallgo.operators import arithmetic, elementary, floats, host, integers, ufuncs, values
-from parallgo.operators.graph import Node
+from parallgo.operators.graph import Node, select
 from parallgo.operators.operations import on_weak, operate
 from parallgo.operators.refusals import require_integer, require_number, require_real
 from parallgo.operators.ufunc_table import TRANSCENDENTAL
@@ -34,11 +34,13 @@ def _total(function: Meaning, fallback: Meaning) -> Meaning:
             return function(*numbers)
         except (ArithmeticError, ValueError):
             with np.errstate(all="ignore"):
-                return np.asarray(
-                    fallback(*(np.float64(n) if n.imag == 0 else n for n in numbers))
-                ).item()
+                return np.asarray(fallback(*map(_as_numpy, numbers))).item()
 
     return total
+
+
+def _as_numpy(number: Any) -> Any:
+    return np.complex128(number) if type(number) is complex else np.float64(number)
 
 
 def _real(on_host: Meaning, on_device: Meaning, *given: Any, kind: type = float) -> Any:
@@ -178,7 +180,7 @@ def _sumprod(p: tuple[Any, ...], q: tuple[Any, ...], /) -> Any:
 def _fma(x: Any, y: Any, z: Any, /) -> Any:
     def on_nodes(a: Node, b: Node, c: Node) -> Node:
         product, error = floats.product_and_error(a, b)
-        return arithmetic.select(error.eq(0), product + c, floats.exact_sum([product, error, c]))
+        return select(error.eq(0), product + c, floats.exact_sum([product, error, c]))
 
     on_host = _total(vars(math)["fma"], lambda a, b, c: a * b + c)
     return _real(on_host, _of_nodes(on_nodes), x, y, z)

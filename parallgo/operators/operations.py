@@ -70,7 +70,7 @@ def on_weak(
                 for arm in (choice.yes, choice.no)
             )
             return values.either(choice.condition, yes, no)
-    return Computed(kind, cast(on_device(*args), np.dtype(kind)))
+    return values.weak(cast(on_device(*args), np.dtype(kind)))
 
 
 def _result_kind(function: Any, args: Sequence[Any]) -> type:

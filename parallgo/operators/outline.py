@@ -4,6 +4,7 @@ from functools import lru_cache
 from types import CodeType
 from typing import TypeAlias
 
+from parallgo.operators.bytecode import Step
 from parallgo.operators.flow import blocks_of
 
 # The attributes that a function reads from one object, and theirs in turn.
@@ -29,7 +30,7 @@ class Outline:
             for (name, in_cell), attributes in self.outer.items()
         ]
 
-    def _note_reads(self, steps: list) -> None:  # type: ignore[type-arg]
+    def _note_reads(self, steps: list[Step]) -> None:
         reading: Attributes | None = None
         for op, arg, _ in steps:
             if op == "attribute" and reading is not None:

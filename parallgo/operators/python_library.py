@@ -32,13 +32,13 @@ def apply_operator(function: Any, *args: Any) -> Any:
     """A key of `operations.UFUNCS`, on numbers or tuples."""
     tuples = [arg for arg in args if type(arg) is tuple]
     if len(tuples) == len(args) == 2 and function is operator.add:
-        return tuples[0] + tuples[1]
+        return sequences.bounded(tuples[0] + tuples[1])
     if len(tuples) == len(args) == 2 and function in _RELATIONS:
         return values.weak_bool(_in_order(function, *tuples))
     if function is operator.mul and len(tuples) == 1:
         count = args[args[0] is tuples[0]]
         if is_constant(count) and count.kind is int and count.value <= values.MOST_OPTIONS:
-            return tuples[0] * count.value
+            return sequences.bounded(tuples[0] * count.value)
     if function in _RELATIONS[-2:] and all(isinstance(a, type | np.dtype) for a in args):
         return constant(function(*args))
     return operate(function, *(require_number(a, f"given to {function.__name__}") for a in args))
@@ -76,21 +76,18 @@ def _float(x: Any = _ZERO, /) -> Number:
 
 
 def _complex(real: Any = _ZERO, imag: Any = None) -> Number:
-    """Keeps the precision of its arguments, as a `math` function does."""
     if imag is None:
         args = [require_number(real, "given to complex")]
     else:
         args = [require_real(arg, "one of two arguments of complex") for arg in (real, imag)]
-    types = [arg.dtype for arg in args if isinstance(arg, Strong)]
-    narrow = types and all(t.kind in "fc" and dtypes.real_part(t).itemsize <= 4 for t in types)
-    dtype = np.dtype("c8" if narrow else "c16")
 
     def on_device(*numbers: Number) -> Strong:
         if imag is None:
-            return cast(numbers[0], dtype)
-        return Strong(dtype, tuple(cast(n, dtypes.real_part(dtype)).node for n in numbers))
+            return cast(numbers[0], np.dtype(complex))
+        return Strong(np.dtype(complex), tuple(cast(n, dtypes.FLOAT64).node for n in numbers))
 
-    return on_device(*args) if types else on_weak(complex, complex, on_device, *args)
+    weak_args = (values.weak(arg) if isinstance(arg, Strong) else arg for arg in args)
+    return on_weak(complex, complex, on_device, *weak_args)
 
 
 def _round(number: Any, ndigits: Any = None) -> Any:

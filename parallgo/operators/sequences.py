@@ -21,6 +21,9 @@ from parallgo.operators.refusals import described, require_integer, require_numb
 from parallgo.operators.tables import Table
 from parallgo.operators.values import Number, Strong, cast
 
+LARGEST_TUPLE = 1024
+DEEPEST_TUPLE = 16
+
 _add, _subtract = partial(operate, operator.add), partial(operate, operator.sub)
 
 
@@ -49,6 +52,21 @@ class CapturedArray:
     table: Table
     shape: tuple[Host, ...]
     indices: tuple[Node, ...] = ()
+
+
+def bounded(items: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Refuses a tuple that is too large, before anything has to walk all of it."""
+    level, count = [items], 0
+    for _ in range(DEEPEST_TUPLE):
+        count += sum(map(len, level))
+        if count > LARGEST_TUPLE:
+            break
+        if not (level := [item for each in level for item in each if type(item) is tuple]):
+            return items
+    raise OperatorError(
+        f"a tuple of over {LARGEST_TUPLE} items, or nested over {DEEPEST_TUPLE} deep, "
+        f"is not supported; use a loop and captured arrays"
+    )
 
 
 def python_integer(value: Any, use: str) -> Number:

@@ -54,9 +54,7 @@ def _checked_result(result: Any) -> Any:
     members = trees.leaves(plain(result))
     if not members:
         raise OperatorError("an empty tuple cannot be returned; return a number")
-    nodes: list[Node] = []
-    for member in members:
-        values.with_nodes(require_number(member, "returned"), lambda n: nodes.append(n) or n)  # type: ignore[func-returns-value]
+    nodes = [n for member in members for n in values.nodes_of(require_number(member, "returned"))]
     if len(walk(nodes)) > MOST_NODES:
         raise OperatorError(
             f"the function is too large: over {MOST_NODES} machine operations; use loops"
@@ -81,6 +79,8 @@ class _Trace(library.Caller):
         if isinstance(function, Partial):
             keywords = function.keywords | keywords
             return self.invoke(function.function, (*function.args, *args), keywords)
+        if function is partial and args:
+            return Partial(args[0], tuple(args[1:]), keywords)
         args = [plain(arg) for arg in args]
         if isinstance(function, ItemGetter):
             items = [caller.invoke(operator.getitem, (*args, i), {}) for i in function.indices]
@@ -215,7 +215,7 @@ class _Frame(Machine):
     def run_loop(self, head: Block, entry: Path) -> None:
         line, copies, top = self.line, self.trace.copies, _depth(entry) - 1
         self.enter()
-        is_for = head.steps[-1].op == "next"
+        is_for = head.steps[0].op == "next"
         turns = self.turns_to_write_out(entry.variables[top][0].series) if is_for else None
         if turns is None:
             assigned = {name for block in head.loop for name in block.assigned} & head.live

@@ -68,14 +68,18 @@ def strong(node: Node) -> Strong:
     return Strong(node.dtype, (node,))
 
 
-def weak(number: Strong) -> Computed:
+def weak(number: Strong) -> Weak:
     """The Python number of the same value, as `item` gives it."""
-    kind = {"b": bool, "f": float, "c": complex}.get(number.dtype.kind, int)
+    if number.dtype == BOOL:
+        return weak_bool(number.node)
+    kind = {"f": float, "c": complex}.get(number.dtype.kind, int)
     return Computed(kind, cast(number, np.dtype(kind)))
 
 
 def weak_bool(condition: Node) -> Weak:
-    return constant(bool(condition.literal)) if condition.op == "const" else weak(strong(condition))
+    if condition.op == "const":
+        return constant(bool(condition.literal))
+    return Choice(bool, condition, constant(True), constant(False), 2)
 
 
 def narrowed(dtype: DType, *parts: Node) -> Strong:
@@ -175,6 +179,14 @@ def with_nodes(number: Number, swap: Callable[[Node], Node]) -> Number:
             arms: list[Any] = [with_nodes(arm, swap) for arm in (number.yes, number.no)]
             return Choice(number.kind, swap(number.condition), arms[0], arms[1], number.options)
     return number
+
+
+def nodes_of(number: Number) -> tuple[Node, ...]:
+    if isinstance(number, Choice):
+        return (number.condition, *nodes_of(number.yes), *nodes_of(number.no))
+    if isinstance(number, Host):
+        return ()
+    return number.parts if isinstance(number, Strong) else number.value.parts
 
 
 def from_storage(dtype: DType, parts: Sequence[Node]) -> Strong:
