@@ -97,7 +97,9 @@ class Writer:
         if roll < 0.78:
             return pick(_OF_TWO.split("|")).format(first, second)
         if roll < 0.83:
-            return pick([f"table[to_i1({first}) >> 4]", f"({second} * weights[to_u1({first}) % 3])"])
+            return pick(
+                [f"table[to_i1({first}) >> 4]", f"({second} * weights[to_u1({first}) % 3])"]
+            )
         second = self.typed(self.type_of(first), depth - 1)
         forms = ["({} if {c} else {})", "min({}, {})", "max({}, {})", "({} or {})", "({} and {})"]
         return pick(forms).format(first, second, c=self.condition(depth - 1))

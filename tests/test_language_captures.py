@@ -140,7 +140,13 @@ def test_lookups(backend, rng):
     sources = ["row[i]", "grid[i, i % 5]", "grid[i][-1]", "row[grid[i, 0]]", "waves[i, 1]"]
     sources += ["flags[i]", "row[i + 6] if i < 1 else row[0]", "i > 6 and flags[i + 99]"]
     sources += ["len(grid) + grid.shape[1] * grid.size + grid.ndim", "row[::-2][i % 4]"]
-    sources += ["row.dtype.type(i)", "scalar * row[0]", "steps[i]", "pairs[i % 3]", "(4, 8)[i // 9]"]
+    sources += [
+        "row.dtype.type(i)",
+        "scalar * row[0]",
+        "steps[i]",
+        "pairs[i % 3]",
+        "(4, 8)[i // 9]",
+    ]
     check(expressions("i", *sources, **names), np.arange(-7, 7), backend=backend)
 
 
@@ -197,6 +203,29 @@ def test_an_index_is_only_checked_where_it_is_reached(backend):
     table[4] = 0
     with pytest.raises(IndexError):
         pg.transform(until_five, [7, 2], backend=backend)
+
+
+def test_a_failed_lookup_ends_the_loops_that_depend_on_it(backend):
+    table = np.array([0, 0, 1])
+
+    def nested(i):
+        while True:
+            for _ in range(i):
+                found = table[i]
+            if found:
+                return i
+            i += 1
+
+    def afterwards(i):
+        step, total = table[i], 0
+        while total < 5:
+            total += step
+        return total
+
+    for function in (nested, afterwards):
+        assert pg.transform(function, [2], backend=backend).tolist() == [function(2)]
+        with pytest.raises(IndexError):
+            pg.transform(function, [2, 3], backend=backend)
 
 
 def test_float32_work_needs_no_double():

@@ -300,7 +300,9 @@ def best_run(left, right):
 def on_rows(function):
     def apply(left, right):
         pairs = zip(left, right, strict=True)
-        return np.array([function(tuple(a), tuple(b)) for a, b in pairs], left.dtype).reshape(left.shape)
+        return np.array([function(tuple(a), tuple(b)) for a, b in pairs], left.dtype).reshape(
+            left.shape
+        )
 
     return apply
 

@@ -25,7 +25,9 @@ def calls(names, arguments):
 
 
 def pairs(rng, dtype):
-    both = zip(every_pair(edges(dtype), edges(dtype)), random_array(rng, (2, 300), dtype), strict=True)
+    both = zip(
+        every_pair(edges(dtype), edges(dtype)), random_array(rng, (2, 300), dtype), strict=True
+    )
     return [np.concatenate(side) for side in both]
 
 

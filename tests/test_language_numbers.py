@@ -29,7 +29,25 @@ INEXACT = set(
     "exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh "
     "arccosh arctanh arctan2 cbrt hypot logaddexp logaddexp2 power float_power".split()
 )
-SYMBOLS = ["+", "-", "*", "/", "//", "%", "<<", ">>", "&", "|", "^", "<", "<=", ">", ">=", "==", "!="]
+SYMBOLS = [
+    "+",
+    "-",
+    "*",
+    "/",
+    "//",
+    "%",
+    "<<",
+    ">>",
+    "&",
+    "|",
+    "^",
+    "<",
+    "<=",
+    ">",
+    ">=",
+    "==",
+    "!=",
+]
 
 
 def of_two(ufunc):
@@ -66,7 +84,9 @@ CHOSEN = {
 @pytest.mark.parametrize("dtype", REAL, ids=str)
 def test_exact_ufuncs(backend, rng, dtype):
     names = UFUNCS.keys() - INEXACT | ({"power"} if dtype.kind != "f" else set())
-    pairs = zip(every_pair(edges(dtype), edges(dtype)), random_array(rng, (2, 200), dtype), strict=True)
+    pairs = zip(
+        every_pair(edges(dtype), edges(dtype)), random_array(rng, (2, 200), dtype), strict=True
+    )
     functions = ufuncs(names, dtype)
     check(functions, *map(np.concatenate, pairs), backend=backend, references=CHOSEN, per_kernel=64)
 
@@ -130,7 +150,9 @@ def test_casts(backend, dtype):
 
 def test_every_float16_is_read_and_written_unchanged(backend):
     x = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
-    same, wide, bits = pg.transform(lambda v: (v, np.float32(v), v.view(np.uint16)), x, backend=backend)
+    same, wide, bits = pg.transform(
+        lambda v: (v, np.float32(v), v.view(np.uint16)), x, backend=backend
+    )
     assert_same_bits(same.view(np.uint16), x.view(np.uint16))
     assert_same_bits(bits, x.view(np.uint16))
     assert_same_bits(wide, x.astype(np.float32))
@@ -170,7 +192,9 @@ def test_complex_arithmetic(backend, rng, dtype):
     sources += ["a.real", "a.imag", "not a", "a * 2.5", "1 / a", "a ** 2", "a ** 3", "a ** -5"]
     sources += ["np.rint(a)", "np.isnan(a)", "np.isinf(a)", "np.isfinite(a)", "a ** n"]
     sources += ["np.less(a, b)", "np.greater_equal(a, b)", "np.reciprocal(a)", "a ** 0"]
-    pairs = zip(every_pair(edges(dtype), edges(dtype)), random_array(rng, (2, 200), dtype), strict=True)
+    pairs = zip(
+        every_pair(edges(dtype), edges(dtype)), random_array(rng, (2, 200), dtype), strict=True
+    )
     check(expressions("a, b", *sources, n=6), *map(np.concatenate, pairs), backend=backend)
 
 

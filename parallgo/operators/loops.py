@@ -4,8 +4,10 @@ Its body is traced on variables, and again until their types have stopped wideni
 needed after the loop is carried out in variables of its own.
 """
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,11 +18,13 @@ from parallgo.errors import OperatorError
 from parallgo.operators import graph, values
 from parallgo.operators.flow import Block
 from parallgo.operators.graph import FALSE, Node
-from parallgo.operators.paths import UNSET, Path, Variables, holds, mismatch, zero_like
+from parallgo.operators.paths import UNSET, Path, Variables, holds, mismatch
 from parallgo.operators.refusals import Unusable, described
 from parallgo.operators.sequences import CapturedArray
-from parallgo.operators.values import Computed, Number, Strong, cast
+from parallgo.operators.values import Computed, Number, Strong, cast, zero_like
 
+# One machine number of a loop's state: its variable, its first value and its next.
+Row: TypeAlias = tuple[Node, Node, Node]
 Exits: TypeAlias = dict[Block, Path]
 # Traces the body once. Gives the path that goes round again, if any, and those that leave.
 Turn: TypeAlias = Callable[[Path], tuple[Path | None, Exits]]
@@ -71,8 +75,7 @@ def _widened(old: Any, new: Any) -> Any:
     return old if kind is old.kind else _variable(values.constant(kind()))
 
 
-def _carried(state: Any, initial: Any, update: Any) -> list[tuple[Node, Node, Node]]:
-    """Each machine number of a variable, with its first value and its next."""
+def _carried(state: Any, initial: Any, update: Any) -> list[Row]:
     initial, update = (zero_like(state) if value is UNSET else value for value in (initial, update))
     if type(state) is tuple:
         return [
@@ -84,7 +87,7 @@ def _carried(state: Any, initial: Any, update: Any) -> list[tuple[Node, Node, No
     return list(zip(*(number.parts for number in typed), strict=True))
 
 
-def _closed(entry: Path, rows: list[tuple[Node, Node, Node]], exits: Exits) -> Exits:
+def _closed(entry: Path, rows: list[Row], exits: Exits) -> Exits:
     if not exits:
         raise OperatorError("this loop never ends; give it a condition, a break or a return")
     taken = [holds(path.condition) for path in exits.values()][:-1]
@@ -94,8 +97,8 @@ def _closed(entry: Path, rows: list[tuple[Node, Node, Node]], exits: Exits) -> E
     # The last turn leaves in these what it had at its exit.
     kept = [node for node in needed if node in varying]
     rows += [(graph.variable(node.dtype), graph.const(0, node.dtype), node) for node in kept]
-    results = graph.loop(*zip(*rows, strict=True))
-    after = dict(zip(kept, results[len(results) - len(kept) :], strict=True))
+    results = graph.loop(*zip(*_stopping_at_failure(rows), strict=True))
+    after = dict(zip(kept, results[len(rows) - len(kept) :], strict=False))
     from_outside = {id(value) for value in _leaves(entry.variables)}
 
     def moved(node: Node) -> Node:
@@ -119,6 +122,31 @@ def _closed(entry: Path, rows: list[tuple[Node, Node, Node]], exits: Exits) -> E
             closed[target] = Path((*condition, (after[taken[k]], True)), variables)
             condition += ((after[taken[k]], False),)
     return closed
+
+
+def _stopping_at_failure(rows: list[Row]) -> list[Row]:
+    """A failed lookup gives some other element, on which a loop might never end.
+
+    A loop with lookups inside gains a last variable, which tells whether one failed.
+    """
+    (running, starts, goes_on), *others = rows
+    _, initial, updates = zip(*rows, strict=True)
+    before, during = _failure(initial), _failure(updates)
+    starts = starts if before is FALSE else starts & ~before
+    if during is FALSE:
+        return [(running, starts, goes_on), *others]
+    return [(running, starts, goes_on & ~during), *others, (graph.variable(BOOL), FALSE, during)]
+
+
+def _failure(results: Sequence[Node]) -> Node:
+    """Whether a lookup that `results` depend on has failed."""
+    signs = []
+    for node in graph.schedule(results):
+        if node.op == "check":
+            signs.append(node.args[0])
+        elif node.op == "loop" and any(n.op == "check" for n in graph.walk(node.literal.updates)):
+            signs.append(Node("result", BOOL, (node,), len(node.literal.updates) - 1))
+    return reduce(operator.or_, signs) if signs else FALSE
 
 
 def _leaves(variables: Variables) -> list[Any]:

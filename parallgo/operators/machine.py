@@ -131,7 +131,9 @@ class Machine(Caller):
         gathering, more = self.take(2)
         if not isinstance(gathering, _Gathering):
             raise OperatorError(refusals.LIST)
-        self.stack.append(replace(gathering, items=sequences.bounded(gathering.items + self.members(more))))
+        self.stack.append(
+            replace(gathering, items=sequences.bounded(gathering.items + self.members(more)))
+        )
 
     def do_freeze(self, _: None) -> None:
         if not isinstance(gathering := self.stack.pop(), _Gathering):

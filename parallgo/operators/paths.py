@@ -11,7 +11,7 @@ from parallgo.errors import OperatorError
 from parallgo.operators import values
 from parallgo.operators.graph import TRUE, Node
 from parallgo.operators.refusals import Unusable, described
-from parallgo.operators.values import Number, Strong
+from parallgo.operators.values import Number, zero_like
 
 # The tests that lead somewhere, each with its outcome.
 Condition: TypeAlias = tuple[tuple[Node, bool], ...]
@@ -31,14 +31,6 @@ class Path:
 def holds(condition: Condition) -> Node:
     tests = [test if outcome else ~test for test, outcome in condition]
     return reduce(operator.and_, tests) if tests else TRUE
-
-
-def zero_like(value: Any) -> Any:
-    if type(value) is tuple:
-        return tuple(map(zero_like, value))
-    if isinstance(value, Strong):
-        return values.cast(values.constant(0), value.dtype)
-    return values.constant(value.kind()) if isinstance(value, Number) else value
 
 
 def mismatch(first: Any, second: Any) -> Unusable:

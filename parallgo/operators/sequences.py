@@ -165,6 +165,9 @@ def _member(items: tuple[Any, ...], position: Number) -> Any:
         low, high = among(start, *members[:half]), among(start + half, *members[half:])
         return values.either(at < const(start + half, INT64), low, high)
 
+    if len(items) == 1:
+        # With nothing to choose between, the index would go unused, and so unchecked.
+        items = (items[0], values.zero_like(items[0]))
     return trees.mapped(partial(among, 0), *items)
 
 

@@ -167,6 +167,14 @@ def either(condition: Node, yes: Number, no: Number) -> Number:
     return Computed(kind, pick(condition, cast(yes, dtype), cast(no, dtype)))
 
 
+def zero_like(value: Any) -> Any:
+    if type(value) is tuple:
+        return tuple(map(zero_like, value))
+    if isinstance(value, Strong):
+        return cast(constant(0), value.dtype)
+    return constant(value.kind()) if isinstance(value, Number) else value
+
+
 def with_nodes(number: Number, swap: Callable[[Node], Node]) -> Number:
     """The same number, with `swap(node)` for each node that it holds."""
     match number:
