@@ -5,9 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 from parallgo.backend import Launch, Runtime
-from parallgo.kernel import Kernel
-from parallgo.pooling import Lease
-from parallgo_gpu.tuning import Style
+from parallgo.pooling import Supply
 
 
 class Record(NamedTuple):
@@ -28,11 +26,12 @@ class Module(Protocol):
 
 
 class CompilingRuntime(Runtime):
-    style: Style
+    # Whether it is NVIDIA's, with shuffles, and lets a running group wait for another.
+    has_warps: bool
     has_float64 = True
 
     @abstractmethod
-    def build(self, source: str) -> Module:
+    def build(self, source: str, registers: int) -> Module:
         """Compiles `source`, after the prelude of the device's dialect."""
 
     @abstractmethod
@@ -42,28 +41,24 @@ class CompilingRuntime(Runtime):
     @abstractmethod
     def clear(self, address: int, nbytes: int) -> None: ...
 
-    def compile(self, kernel: Kernel) -> Any:
-        from parallgo_gpu.program import GpuProgram
+    def supply(self, nbytes: int) -> Supply:
+        return self.pool.supply(nbytes, self.new_block)
 
-        if not self.has_float64 and any(node.dtype.char == "d" for node in kernel.nodes):
-            raise TypeError(
-                f"{self.device.id} ({self.device.name}) has no float64, which this call needs; "
-                f"use float32 data, or another device"
-            )
-        return GpuProgram(self, kernel)
+    def tagged(self, nbytes: int, start: Launch) -> Launch:
+        """`start`, given a tag, and scratch whose words all have lower ones as upper halves."""
+        take = self.pool.supply(nbytes, self._new_tagged_block)
 
-    def allocate(self, nbytes: int) -> Lease:
-        return self.pool.lease(nbytes, self.new_block)
+        def launch(*arguments: Any) -> None:
+            scratch = take()
+            block = scratch.block
+            if not 1 < block.uses < 2**32:
+                # Counted only once it is clear, in case the clearing is interrupted.
+                block.uses = 0
+                self.clear(block.address, block.size)
+                block.uses = 1
+            start(block.uses, block.address, *arguments)
 
-    def allocate_tagged(self, nbytes: int) -> Lease:
-        """Scratch in which no word has yet the block's `uses`, or more, as its upper half."""
-        lease = self.pool.lease(nbytes, self._new_tagged_block)
-        block = lease.block
-        if block.uses == 1 or block.uses >> 32:
-            block.uses = 0
-            self.clear(block.address, block.size)
-            block.uses = 1
-        return lease
+        return launch
 
     def _new_tagged_block(self, nbytes: int) -> tuple[Any, int]:
         # An allocator of its own, so that the pool never hands these blocks out for data.

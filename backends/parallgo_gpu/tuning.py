@@ -2,41 +2,42 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from enum import Enum
+from functools import partial
 
 from parallgo.kernel import Kernel, Order
 from parallgo.operators.graph import walk
+from parallgo_gpu.source import kernel_files
 
 # Unrolling stops at about this many operations, which keeps a compile well under a second.
 MOST_UNROLLED_NODES = 1024
 WIDEST_ACCESS = 16
 # What one thread holds, in bytes.
 RUN_BYTES = 64
-REDUCE_BYTES = 256
-SCAN_BYTES = {Order.PREFIX_SUM: 128, Order.TREE: 128, Order.FREE: 128}
 THREADS = 256
-SCAN_THREADS = 512
+# Threads in a group, then bytes and registers of each, by primitive and for the prefix-sum order.
+ONE_PASS = {
+    ("reduce", True): (256, 256, 128),
+    ("reduce", False): (256, 256, 128),
+    ("scan", True): (512, 128, 64),
+    ("scan", False): (512, 128, 64),
+}
 # Half of the least local memory that OpenCL promises.
 STAGED_BYTES = 1 << 14
-# What a CPU core takes at a time, in bytes.
-CORE_RUN_BYTES = {"map": 128, "reduce": 256, "scan": 256}
 
-
-class Style(Enum):
-    WARPS = "NVIDIA's GPUs, which have shuffles and let a running group wait for another"
-    PORTABLE = "any GPU; no group ever waits for another"
-    CORES = "CPUs, where a work-item is a core's long loop"
+_files = partial(kernel_files, "parallgo_gpu.kernels")
 
 
 @dataclass(frozen=True)
 class Family:
     """Kernel files, for groups of `threads` that each hold `runs` runs of `width` elements."""
 
-    files: tuple[str, ...]
+    sources: tuple[str, ...]
     threads: int
     width: int
     runs: int = 1
     fan_in: int = 16
+    # The most that a thread may take on NVIDIA's GPUs, where fewer let more groups run at once.
+    registers: int = 255
 
     @property
     def tile(self) -> int:
@@ -52,11 +53,11 @@ def power_above(number: int) -> int:
     return 1 << (number - 1).bit_length()
 
 
-def _unrolled(kernel: Kernel, wanted: int) -> int:
+def unrolled(kernel: Kernel, wanted: int, cost: int = 1) -> int:
     """How many elements a thread can take at once, of the `wanted`, for the size of their code."""
     # A scan's combine is written out several times for each element.
     combines = len(walk(kernel.combine)) * (3 if kernel.primitive == "scan" else 0)
-    return power_below(min(wanted, MOST_UNROLLED_NODES // (len(kernel.nodes) + combines)))
+    return power_below(min(wanted, MOST_UNROLLED_NODES // cost // (len(kernel.nodes) + combines)))
 
 
 def _sizes(kernel: Kernel, slots: Iterable[int]) -> list[int]:
@@ -67,31 +68,32 @@ def _wide(kernel: Kernel) -> int:
     """The elements in the widest access of the widest stream."""
     written = [] if kernel.primitive == "reduce" else kernel.streamed_writes
     widest = max(_sizes(kernel, kernel.streamed_reads + written), default=4)
-    return _unrolled(kernel, min(WIDEST_ACCESS // widest, RUN_BYTES // kernel.element_size))
+    return unrolled(kernel, min(WIDEST_ACCESS // widest, RUN_BYTES // kernel.element_size))
 
 
 def gpu_map(kernel: Kernel) -> Family:
-    return Family(("wide.h", "map.h"), THREADS, _wide(kernel))
+    return Family(_files("wide.h", "map.h"), THREADS, _wide(kernel))
 
 
 def one_pass(kernel: Kernel) -> Family:
+    threads, held, registers = ONE_PASS[kernel.primitive, kernel.order is Order.PREFIX_SUM]
+    size = kernel.element_size
     if kernel.primitive == "reduce":
-        threads = THREADS
-        held = REDUCE_BYTES // max(sum(_sizes(kernel, kernel.streamed_reads)), 4)
+        size = sum(_sizes(kernel, kernel.streamed_reads))
     else:
         # Its stores are staged through shared memory.
-        threads = max(min(SCAN_THREADS, power_below(2 * STAGED_BYTES // kernel.element_size)), 32)
-        held = SCAN_BYTES[kernel.order] // max(kernel.element_size, 4)
+        threads = max(min(threads, power_below(2 * STAGED_BYTES // max(size, RUN_BYTES))), 32)
     width = _wide(kernel)
-    runs = min(max(_unrolled(kernel, held) // width, 1), 32)
-    return Family(
-        ("wide.h", "runs.h", "warp.h", f"warp_{kernel.primitive}.h"), threads, width, runs
-    )
+    runs = min(max(unrolled(kernel, held // max(size, 4)) // width, 1), 32)
+    files = _files("wide.h", "runs.h", "warp.h", f"warp_{kernel.primitive}.h")
+    if kernel.element_size > WIDEST_ACCESS:
+        return Family(files, threads, width, runs)
+    return Family(files, threads, width, runs, registers=registers)
 
 
 def _in_passes(kernel: Kernel, file: str, threads: int) -> Family:
-    width = _unrolled(kernel, RUN_BYTES // max(kernel.element_size, 4))
-    return Family(("runs.h", "nodes.h", "stack.h", file), threads, width)
+    width = unrolled(kernel, RUN_BYTES // max(kernel.element_size, 4))
+    return Family(_files("runs.h", "nodes.h", "stack.h", file), threads, width)
 
 
 def staged(kernel: Kernel) -> Family:
@@ -101,10 +103,3 @@ def staged(kernel: Kernel) -> Family:
 
 def serial(kernel: Kernel) -> Family:
     return _in_passes(kernel, "serial.h", THREADS)
-
-
-def cores(kernel: Kernel) -> Family:
-    width = _unrolled(kernel, CORE_RUN_BYTES[kernel.primitive] // max(kernel.element_size, 4))
-    if kernel.primitive == "map":
-        return Family(("core_map.h",), 1, width)
-    return Family(("runs.h", "nodes.h", "stack.h", "core_rows.h"), 1, width, fan_in=1 << 16)
