@@ -7,9 +7,9 @@ import operator
 import warnings
 
 import numpy as np
-from reference import edge_values
 
 import parallgo as pg
+from reference import edge_values
 
 ALL_FLOATS = [np.dtype(code) for code in "efd"]
 COMPLEX = [np.dtype(code) for code in "FD"]

@@ -10,16 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from language_checks import check, expressions
-from reference import assert_same_bits
 
 import parallgo as pg
+from language_checks import check, expressions
 from parallgo import assembly, trees
 from parallgo.formula import Source, as_captured, members, traced
 from parallgo.operators import values
 from parallgo.operators.capture import capture
 from parallgo.operators.graph import walk
 from parallgo.operators.tracer import trace
+from reference import assert_same_bits
 
 X = np.arange(-4, 5, dtype=np.float32)
 GAIN = 2.0

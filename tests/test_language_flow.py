@@ -6,10 +6,10 @@ import operator
 
 import numpy as np
 import pytest
-from language_checks import check, every_pair, expressions
-from reference import assert_same_bits, tree, tree_scan
 
 import parallgo as pg
+from language_checks import check, every_pair, expressions
+from reference import assert_same_bits, tree, tree_scan
 
 LIMIT = 40
 COEFFICIENTS = (0.5, -1.25, 3.0)

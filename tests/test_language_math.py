@@ -6,11 +6,11 @@ import sys
 
 import numpy as np
 import pytest
-from language_checks import check, edges, every_pair, expressions, same_value, within
-from reference import assert_same_bits, random_array
 
 import parallgo as pg
+from language_checks import check, edges, every_pair, expressions, same_value, within
 from parallgo.operators import library
+from reference import assert_same_bits, random_array
 
 EXACT_OF_ONE = "sqrt fabs degrees radians isnan isinf isfinite modf frexp ulp"
 EXACT_OF_TWO = "fmod copysign nextafter remainder isclose"

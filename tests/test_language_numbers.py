@@ -4,6 +4,8 @@ import operator
 
 import numpy as np
 import pytest
+
+import parallgo as pg
 from language_checks import (
     ALL_FLOATS,
     COMPLEX,
@@ -17,8 +19,6 @@ from language_checks import (
 )
 from reference import INTEGERS, assert_same_bits, prefix_sum, random_array, tree
 
-import parallgo as pg
-
 REAL = [np.dtype(bool), *INTEGERS, *ALL_FLOATS]
 UFUNCS = {
     ufunc.__name__: ufunc
@@ -26,8 +26,7 @@ UFUNCS = {
     if isinstance(ufunc, np.ufunc) and ufunc.signature is None
 }
 INEXACT = set(
-    "exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh "
-    "arccosh arctanh arctan2 cbrt hypot logaddexp logaddexp2 power float_power".split()
+    ["exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "sinh", "cosh", "tanh", "arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh", "arctan2", "cbrt", "hypot", "logaddexp", "logaddexp2", "power", "float_power"]
 )
 SYMBOLS = [
     "+",

@@ -5,10 +5,10 @@ import random
 
 import numpy as np
 import pytest
-from language_checks import differences, edges, every_pair, on_scalars
-from language_fuzz import TYPES, random_function
 
 import parallgo as pg
+from language_checks import differences, edges, every_pair, on_scalars
+from language_fuzz import TYPES, random_function
 
 SEEDS = range(int(os.environ.get("PARALLGO_TEST_FUNCTIONS", 24)))
 

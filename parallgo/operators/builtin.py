@@ -2,6 +2,7 @@
 
 import math
 import operator
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,8 @@ BUILT_IN: dict[Any, np.ufunc] = {
 
 def check_custom(op: Any) -> None:
     """Refuses what is neither a built-in nor could be a user's associative function."""
+    if type(op) is FunctionType:
+        return
     if isinstance(op, str):
         raise ValueError(f"unknown op {op!r}; use one of {', '.join(_NAMES)}, or a function")
     if isinstance(op, np.ufunc):

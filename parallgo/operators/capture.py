@@ -51,7 +51,7 @@ _MOST_OUTLINES = 4096
 def capture(value: Any, operands: list[Any]) -> Signature:
     """The signature of `value`. Appends its values to `operands`, in the signature's order."""
     if type(value) is FunctionType:
-        return _function(value, operands, {}, 0)
+        return _function(value, operands, {value: 0}, 0)
     return _describe(value, _WHOLE, operands, {}, 0)
 
 
@@ -61,19 +61,19 @@ def direct(builder: Callable[..., Any]) -> Signature:
 
 
 def _outline(code: CodeType) -> Outline:
-    if len(_outlines) >= _MOST_OUTLINES:
-        _outlines.clear()
-    outline, _ = _outlines[id(code)] = outline_of(code), code
-    return outline
+    if not (known := _outlines.get(id(code))):
+        if len(_outlines) >= _MOST_OUTLINES:
+            _outlines.clear()
+        known = _outlines[id(code)] = outline_of(code), code
+    return known[0]
 
 
 def _function(function: Any, operands: list[Any], seen: dict[Any, int], depth: int) -> Signature:
+    """Lists only the captured values that are not numbers. With none, it is the outline."""
     # Small calls spend their time here, so the usual cases call nothing.
-    code = function.__code__
-    known = _outlines.get(id(code))
-    outline = known[0] if known else _outline(code)
-    seen[function] = len(seen)
-    signature: list[Signature] = ["function", outline]
+    known = _outlines.get(id(function.__code__))
+    outline = known[0] if known else _outline(function.__code__)
+    others: tuple[Signature, ...] = ()
     for name, cell, attributes in outline.reads:
         try:
             if cell is not None:
@@ -86,14 +86,13 @@ def _function(function: Any, operands: list[Any], seen: dict[Any, int], depth: i
             value = Unusable(f"the name {name} is not defined; define it before the call")
         if type(value) in _NUMBERS:
             operands.append(value)
-            signature.append(OPERAND)
         else:
-            signature.append(_describe(value, attributes, operands, seen, depth + 1))
+            others += ((name, cell, _describe(value, attributes, operands, seen, depth + 1)),)
     if function.__defaults__ or function.__kwdefaults__:
         keywords = function.__kwdefaults__ or {}
         given = (*(function.__defaults__ or ()), *keywords.values())
-        signature.append((tuple(keywords), _each(given, operands, seen, depth)))
-    return tuple(signature)
+        return ("function", outline, others, tuple(keywords), _each(given, operands, seen, depth))
+    return ("function", outline, others, (), ()) if others else outline
 
 
 def _each(items: Any, operands: list[Any], seen: dict[Any, int], depth: int) -> Signature:
@@ -170,7 +169,10 @@ def _fields(value: Any) -> Any:
 def _whole(value: Any, operands: list[Any], seen: dict[Any, int], depth: int) -> Signature:
     kind = type(value)
     if kind is FunctionType:
-        return ("again", seen[value]) if value in seen else _function(value, operands, seen, depth)
+        if value in seen:
+            return ("again", seen[value])
+        seen[value] = len(seen)
+        return _function(value, operands, seen, depth)
     if isinstance(value, tuple):
         if len(value) > LONGEST_TUPLE:
             return _unusable(f"a tuple of over {LONGEST_TUPLE} is not supported; use a NumPy array")
@@ -199,9 +201,7 @@ def _method(
         return ("again", seen[key])
     seen[key] = len(seen)
     unbound = _whole(function, operands, seen, depth + 1)
-    code = function.__code__
-    known = _outlines.get(id(code))
-    reads = (known[0] if known else _outline(code)).of_self
+    reads = _outline(function.__code__).of_self
     return ("method", unbound, _describe(owner, reads, operands, seen, depth + 1))
 
 

@@ -80,12 +80,15 @@ def revive(signature: Any, operands: Iterator[Any], seen: list[Any]) -> Any:
     if signature is None or signature == OPERAND:
         return signature and next(operands)
     match signature:
-        case ("function", outline, *captured):
+        case Outline():
+            return revive(("function", signature, (), (), ()), operands, seen)
+        case ("function", outline, others, names, defaults):
             outer: dict[tuple[str, bool], Any] = {}
             seen.append(function := Function(outline, outer.__getitem__))
-            outer.update(zip(outline.outer, each(captured[: len(outline.outer)]), strict=True))
-            for names, given in captured[len(outline.outer) :]:
-                function.defaults, function.keyword_defaults = split(names, each(given))
+            described = {(name, cell is not None): other for name, cell, other in others}
+            captured = each([described.get(key, OPERAND) for key in outline.outer])
+            outer.update(zip(outline.outer, captured, strict=True))
+            function.defaults, function.keyword_defaults = split(names, each(defaults))
             return function
         case ("method", unbound, owner):
             seen.append(method := Partial())

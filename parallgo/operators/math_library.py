@@ -162,19 +162,10 @@ def _fsum(terms: tuple[Any, ...], /) -> Any:
     return _real(on_host, on_device, *terms) if terms else host.constant(0.0)
 
 
-def _exact_dot(*factors: Node) -> Node:
-    products = map(floats.product_and_error, factors[::2], factors[1::2])
-    return floats.exact_sum([term for pair in products for term in pair]) + 0
-
-
 def _sumprod(p: tuple[Any, ...], q: tuple[Any, ...], /) -> Any:
-    pairs = _pairs("sumprod", p, q)
-    factors = [number for pair in pairs for number in pair]
-    if all(values.dtype_of(number).kind != "f" for number in factors):
-        products = (operate(operator.mul, *pair) for pair in pairs)
-        return reduce(partial(operate, operator.add), products, host.constant(0))
-    sumprod = vars(math)["sumprod"]
-    return _real(lambda *n: sumprod(n[::2], n[1::2]), _of_nodes(_exact_dot), *factors)
+    """Python keeps extra digits only for its own floats, and not for NumPy's."""
+    products = (operate(operator.mul, *pair) for pair in _pairs("sumprod", p, q))
+    return reduce(partial(operate, operator.add), products, host.constant(0))
 
 
 def _fma(x: Any, y: Any, z: Any, /) -> Any:
