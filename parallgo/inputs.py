@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from parallgo import dtypes, registry
 from parallgo.array import Array
 
+_PYTHON_NUMBERS: tuple[type, ...] = (bool, int, float, complex)
 _INT64_VALUES = range(-(2**63), 2**63)
 
 
@@ -27,7 +28,7 @@ def adopted(value: Any) -> Any:
         dtypes.checked(value.dtype)
         return value
     if isinstance(value, int | float | complex):
-        return next(kind(value) for kind in (bool, int, float, complex) if isinstance(value, kind))
+        return next(kind(value) for kind in _PYTHON_NUMBERS if isinstance(value, kind))
     if isinstance(value, range):
         if value and (value[0] not in _INT64_VALUES or value[-1] not in _INT64_VALUES):
             raise OverflowError(f"{value} does not fit in int64")

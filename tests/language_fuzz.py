@@ -13,7 +13,7 @@ import numpy as np
 from language_checks import on_scalars
 
 TYPES = {np.dtype(code).str[1:]: np.dtype(code) for code in "?bBhHiIqQefd"}
-_BINARY = ["+", "-", "*", "/", "//", "%", "&", "|", "^", "<<", ">>", "<", "<=", "==", "!=", ">", ">=", "+", "-", "*"]
+_BINARY = [*"+-*+-*/%&|^<>", "//", "<<", ">>", "<=", ">=", "==", "!="]
 _FUNCTIONS = "abs({})|-{}|~{}|np.sign({})|np.floor({})|np.sqrt({})|np.square({})|np.rint({})"
 _OF_TWO = "np.fmod({}, {})|np.gcd({}, {})|divmod({}, {})[1]|np.logical_xor({}, {})|mix({}, y={})"
 _WEAK = ["0", "1", "2", "3", "7", "100", "0.5", "0.1", "True", "count", "rate", "(count + 1) // 2"]

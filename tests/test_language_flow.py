@@ -129,11 +129,17 @@ def series_of_halves(n):
     return total
 
 
+def generators(n):
+    above = sum(1 for knot, _ in KNOTS if knot > n)
+    triangle = sum(i * j for i in range(n) for j in range(i) if (i + j) % 3)
+    return above, triangle, all(n % d for d in range(2, n)), math.prod(2 for _ in range(n))
+
+
 def test_loops(backend):
     functions = [collatz_steps, least_factor, escape_time, fibonacci, coprime_pairs, bisect]
     functions += [first_knot_past, state_in_a_tuple, set_only_by_the_loop, while_else]
-    functions += [loop_that_never_repeats, series_of_halves]
-    check({f.__name__: f for f in functions}, np.arange(-30, 61), backend=backend, per_kernel=6)
+    functions += [loop_that_never_repeats, series_of_halves, generators]
+    check({f.__name__: f for f in functions}, np.arange(-30, 61), backend=backend, per_kernel=7)
 
 
 def newton(x):

@@ -34,7 +34,7 @@ def pairs(rng, dtype):
 def test_every_function_of_math_is_known():
     for name, function in vars(math).items():
         if callable(function) and not name.startswith("_"):
-            with pytest.raises(pg.OperatorError, match="unexpected keyword|missing"):
+            with pytest.raises(pg.OperatorError, match="cannot be called with"):
                 library.call(function, [], {"unknown": None})
 
 
@@ -111,6 +111,7 @@ def test_integer_functions(backend):
     sources += ["math.gcd(a)", "math.lcm(a, b, 4)", "math.factorial(a % 21)", "math.perm(a, b % 9)"]
     sources += ["math.isqrt(b * b)", "int(a).bit_length()", "a.bit_count()", "pow(a, b % 5)"]
     sources += ["round(a * 25, -2)", "divmod(a, 7)", "a + math.comb(count, 2) * math.factorial(3)"]
+    sources += ["pow(int(a), int(abs(b)) * 10**15, 2**63 - 25)", "pow(int(a), 5, int(b))"]
     numbers = np.array([-6, -1, 0, 1, 2, 3, 12, 20, 33, 64, 66])
     check(expressions("a, b", *sources, count=9), *every_pair(numbers, numbers), backend=backend)
 

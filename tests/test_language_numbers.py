@@ -11,6 +11,7 @@ from language_checks import (
     COMPLEX,
     accepts,
     check,
+    compiled,
     edges,
     every_pair,
     expressions,
@@ -25,28 +26,12 @@ UFUNCS = {
     for ufunc in vars(np).values()
     if isinstance(ufunc, np.ufunc) and ufunc.signature is None
 }
-INEXACT = set(
-    ["exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "sinh", "cosh", "tanh", "arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh", "arctan2", "cbrt", "hypot", "logaddexp", "logaddexp2", "power", "float_power"]
-)
-SYMBOLS = [
-    "+",
-    "-",
-    "*",
-    "/",
-    "//",
-    "%",
-    "<<",
-    ">>",
-    "&",
-    "|",
-    "^",
-    "<",
-    "<=",
-    ">",
-    ">=",
-    "==",
-    "!=",
-]
+INEXACT = {
+    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "logaddexp", "logaddexp2"),
+    *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2", "cbrt", "hypot"),
+    *("sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh", "power", "float_power"),
+}
+SYMBOLS = [*"+-*/%&|^<>", "//", "<<", ">>", "<=", ">=", "==", "!="]
 
 
 def of_two(ufunc):
@@ -233,6 +218,24 @@ def test_sums_and_products(backend, rng, dtype):
     assert_same_bits(pg.scan(x, backend=backend), prefix_sum(wide).astype(dtype))
     own = pg.reduce(x[:11], lambda a, b: a * b, backend=backend)
     assert_same_bits(own, tree(x[:11], lambda a, b: np.array(list(map(operator.mul, a, b))))[0])
+
+
+@pytest.mark.parametrize("dtype", ["f2", "c8"])
+def test_scalars_and_strided_arrays_of_the_narrow_types(backend, rng, dtype):
+    x, y = random_array(rng, (2, 200), dtype)
+    a, out = x[7], np.zeros(300, np.result_type(dtype, np.float64))
+    pg.saxpy(a, x[::-2], y[:100], out=out[::3], backend=backend)
+    expected = [a * first + second for first, second in zip(x[::-2], y, strict=False)]
+    assert_same_bits(out[::3], np.array(expected, out.dtype))
+
+
+def test_times_are_compared_and_moved(backend):
+    days = np.array(["2020-01-01", "NaT", "2031-05-06"], "M8[D]")
+    limit = np.datetime64("2025-01-01T12")
+    functions = expressions("t", "t < limit", "np.isnat(t)", "np.fmin(t, limit)", limit=limit)
+    less, missing, least = compiled(list(functions.values()), days, backend=backend)
+    assert (less.tolist(), missing.tolist()) == ([True, False, False], [False, True, False])
+    assert_same_bits(least, np.fmin(days, limit))
 
 
 def test_associative_ufuncs_as_operators(backend, rng):

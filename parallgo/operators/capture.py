@@ -26,7 +26,7 @@ import numpy as np
 from parallgo import inputs
 from parallgo.errors import OperatorError
 from parallgo.operators import refusals
-from parallgo.operators.outline import ITSELF, Attributes, Outline, outline_of
+from parallgo.operators.reading.outline import ITSELF, Attributes, Outline, outline_of
 from parallgo.operators.refusals import Unusable
 
 Signature: TypeAlias = Hashable
@@ -41,7 +41,12 @@ _OPAQUE = {type(None), BuiltinFunctionType, np.ufunc, type(np.clip)}
 # Their attributes are taken never to change, so they are not read again at each call.
 _FIXED_MODULES = {math, cmath, np, operator, builtins}
 _WHOLE: Attributes = {ITSELF: {}}
-_REFUSED = {str: refusals.STRING, list: refusals.LIST, dict: refusals.DICT, set: refusals.SET}
+_REFUSED: dict[type, str] = {
+    str: refusals.STRING,
+    list: refusals.LIST,
+    dict: refusals.DICT,
+    set: refusals.SET,
+}
 
 # By the code's id, which stays its own as long as the code is kept here.
 _outlines: dict[int, tuple[Outline, CodeType]] = {}

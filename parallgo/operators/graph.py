@@ -36,7 +36,8 @@ wide shifts, mixed signs) is spelled out with them, once, in `arithmetic`.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -45,6 +46,8 @@ from parallgo.dtypes import BOOL, INT64, DType
 
 Term: TypeAlias = "Node | int | float"
 
+next_serial = count().__next__
+
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
 class Node:
@@ -52,6 +55,8 @@ class Node:
     dtype: DType
     args: tuple[Node, ...] = ()
     literal: Any = None
+    # A node is made after its arguments, so a search for dependents can stop at older ones.
+    serial: int = field(default_factory=next_serial, init=False)
 
     def like(self, term: Term) -> Node:
         """`term` as a node of this node's type."""
@@ -170,7 +175,7 @@ def loop(
     compute the body, so a check or a loop inside it must be conditional on the first variable.
     """
     varying = dependents(variables, updates)
-    used = [arg for node in schedule(updates) if node in varying for arg in node.args]
+    used = [arg for node in _since(variables, updates) if node in varying for arg in node.args]
     outer = [node for node in (*used, *updates) if node not in varying and node.op != "const"]
     inputs = {node: variable(node.dtype) for node in outer}
     body = Body((*variables, *inputs.values()), substitute(updates, known=inputs))
@@ -188,13 +193,18 @@ def repeat(
     return loop([variable(BOOL), *state], [first, *initial], [again, *updates])[1:]
 
 
-def dependents(leaves: Iterable[Node], results: Iterable[Node]) -> set[Node]:
+def dependents(leaves: Sequence[Node], results: Iterable[Node]) -> set[Node]:
     """`leaves`, and the nodes that depend on them among those that `results` need."""
     found = set(leaves)
-    for node in schedule(results):
+    for node in _since(leaves, results):
         if not found.isdisjoint(node.args):
             found.add(node)
     return found
+
+
+def _since(leaves: Sequence[Node], results: Iterable[Node]) -> list[Node]:
+    oldest = min(leaf.serial for leaf in leaves)
+    return schedule(results, lambda node: node.serial < oldest)
 
 
 def bits_of(node: Node) -> int:
@@ -202,13 +212,13 @@ def bits_of(node: Node) -> int:
     return int(np.array(node.literal).view(f"u{node.dtype.itemsize}"))
 
 
-def schedule(results: Iterable[Node]) -> list[Node]:
-    """Every node that `results` need, each after its arguments."""
+def schedule(results: Iterable[Node], is_leaf: Callable[[Node], bool] | None = None) -> list[Node]:
+    """Every node that `results` need, each after its arguments. It stops wherever `is_leaf`."""
     order: dict[Node, None] = {}
     pending = list(results)[::-1]
     while pending:
         waiting = [arg for arg in pending[-1].args if arg not in order]
-        if waiting:
+        if waiting and not (is_leaf and is_leaf(pending[-1])):
             pending += waiting[::-1]
         else:
             order[pending.pop()] = None
@@ -229,7 +239,7 @@ def substitute(
     """The same graph with `known[node]`, or else `swap(node)`, in place of each node."""
     results = tuple(results)
     new = dict(known or {})
-    for node in schedule(results):
+    for node in schedule(results, new.__contains__ if known else None):
         if node not in new:
             args = tuple(new[arg] for arg in node.args)
             changed = node if args == node.args else replace(node, args=args)

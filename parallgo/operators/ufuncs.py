@@ -9,10 +9,11 @@ import numpy as np
 from parallgo import dtypes
 from parallgo.dtypes import FLOAT16, INT64, DType
 from parallgo.errors import OperatorError
-from parallgo.operators import arithmetic, complexes, host, ufunc_table, values
+from parallgo.operators import arithmetic, host, values
 from parallgo.operators.arithmetic import compare
-from parallgo.operators.complexes import Complex
 from parallgo.operators.graph import FALSE, TRUE, Node, select
+from parallgo.operators.numerics import complexes, ufunc_table
+from parallgo.operators.numerics.complexes import Complex
 from parallgo.operators.values import NOT_A_TIME, Host, Number, Strong, cast, strong
 
 _COMPARISONS: dict[np.ufunc, str] = {

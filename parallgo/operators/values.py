@@ -17,11 +17,12 @@ import numpy as np
 from parallgo import dtypes
 from parallgo.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType
 from parallgo.errors import OperatorError
-from parallgo.operators import arithmetic, halves, host
+from parallgo.operators import arithmetic, host
 from parallgo.operators.graph import Node, const, select
 from parallgo.operators.host import Host as Host
 from parallgo.operators.host import Reader as Reader
 from parallgo.operators.host import constant as constant
+from parallgo.operators.numerics import halves
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,7 +173,7 @@ def zero_like(value: Any) -> Any:
         return tuple(map(zero_like, value))
     if isinstance(value, Strong):
         return cast(constant(0), value.dtype)
-    return constant(value.kind()) if isinstance(value, Number) else value
+    return constant(value.kind()) if isinstance(value, Weak) else value
 
 
 def with_nodes(number: Number, swap: Callable[[Node], Node]) -> Number:

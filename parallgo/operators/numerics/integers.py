@@ -1,5 +1,7 @@
 """Powers, divisors and counting, on integer nodes. Results that do not fit wrap around."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from parallgo.operators.arithmetic import absolute, bits, is_negative, minimum
@@ -24,6 +26,33 @@ def power(base: Node, exponent: Node) -> Node:
 
     *_, result = repeat(lambda left, *_: left.ne(0), step, bits(exponent), base, base.like(1))
     return select(is_negative(exponent) & absolute(base).ne(1), 0, result)
+
+
+def modular_power(base: Node, exponent: Node, modulus: Node) -> Node:
+    """Python's `pow(base, exponent, modulus)`; 0 for a negative exponent or a modulus of 0."""
+    size = _nonzero(bits(absolute(modulus)))
+
+    def plus(a: Node, b: Node) -> Node:
+        return select(a + b >= size, a + b - size, a + b)
+
+    def by_bits(count: Node, first: Node, start: Node, combine: Callable[..., Node]) -> Node:
+        """`start` combined with `first`, `count` times over."""
+
+        def step(left: Node, doubled: Node, result: Node) -> tuple[Node, ...]:
+            result = select((left & 1).ne(0), combine(result, doubled), result)
+            return left >> 1, combine(doubled, doubled), result
+
+        return repeat(lambda left, *_: left.ne(0), step, count, first, start)[-1]
+
+    def times(a: Node, b: Node) -> Node:
+        # By doubling, since the product may not fit.
+        return by_bits(b, a, a.like(0), plus)
+
+    rest = bits(absolute(base)).apply("rem", size)
+    rest = select((base < 0) & rest.ne(0), size - rest, rest)
+    result = by_bits(bits(exponent), rest, size.like(1).apply("rem", size), times)
+    result = select((modulus < 0) & result.ne(0), result - size, result)
+    return select(exponent < 0, 0, result.bitcast(base.dtype))
 
 
 def _nonzero(x: Node) -> Node:

@@ -119,7 +119,7 @@ def _is_endless(sign: int, x: Any, /) -> Any:
     return ufuncs.apply(np.equal, require_real(x, "tested for infinity"), constant(sign * np.inf))
 
 
-def _nan_to_num(x: Any, *, nan: Any = _ZERO, posinf: Any = None, neginf: Any = None) -> Strong:
+def _nan_to_num(x: Any, *, nan: Any = _ZERO, posinf: Any = None, neginf: Any = None) -> Any:
     x = as_strong(x, "given to np.nan_to_num")
     if x.dtype.kind == "c":
         replace = partial(_nan_to_num, nan=nan, posinf=posinf, neginf=neginf)

@@ -11,12 +11,13 @@ import numpy as np
 
 from parallgo import dtypes
 from parallgo.errors import OperatorError
-from parallgo.operators import floats, host, integers, numpy_library, refusals, values
+from parallgo.operators import host, refusals, values
 from parallgo.operators.graph import Node
-from parallgo.operators.library import checked_call
+from parallgo.operators.library import checked_call, numpy_functions
+from parallgo.operators.library.sequences import CapturedArray
+from parallgo.operators.numerics import floats, integers
 from parallgo.operators.operations import on_weak
 from parallgo.operators.refusals import Unusable, described, usable
-from parallgo.operators.sequences import CapturedArray
 from parallgo.operators.values import Number, Strong
 
 
@@ -39,7 +40,7 @@ def literal(value: Any) -> Any:
     if type(value) in values.WEAK_KINDS:
         return host.constant(value)
     if isinstance(value, np.bool_ | np.integer | np.inexact):
-        return numpy_library.as_type(host.constant(value.item()), value.dtype)
+        return numpy_functions.as_type(host.constant(value.item()), value.dtype)
     if type(value) is slice:
         return slice(*literal((value.start, value.stop, value.step)))
     return Unusable(refusals.STRING) if isinstance(value, str | bytes) else value
@@ -59,7 +60,7 @@ def attribute(owner: Any, name: str) -> Any:
         }[name]
     if isinstance(owner, Number):
         if name in ("real", "imag"):
-            return numpy_library.part(name, owner)
+            return numpy_functions.part(name, owner)
         if name == "dtype" and isinstance(owner, Strong):
             return owner.dtype
         if name in _METHODS:
@@ -88,7 +89,7 @@ def _of_bits(name: str, function: Callable[[Node], Node], x: Number, /) -> Numbe
 
 def _is_integer(x: Number, /) -> Number:
     def on_device(number: Number) -> Strong:
-        node = numpy_library.as_strong(refusals.require_real(number, "an integer"), "").node
+        node = numpy_functions.as_strong(refusals.require_real(number, "an integer"), "").node
         return values.strong(floats.floor(node).eq(node) & floats.is_finite(node))
 
     if isinstance(x, Strong):
@@ -97,7 +98,7 @@ def _is_integer(x: Number, /) -> Number:
 
 
 def _view(x: Number, dtype: Any, /) -> Strong:
-    old, new = numpy_library.as_strong(x, "viewed"), numpy_library.as_dtype(dtype)
+    old, new = numpy_functions.as_strong(x, "viewed"), numpy_functions.as_dtype(dtype)
     if old.dtype.itemsize != new.itemsize or {old.dtype.kind, new.kind} & set("bc"):
         raise OperatorError(f"{old.dtype} cannot be viewed as {new}; use a real type of its size")
     (stored,) = values.to_storage(old)
@@ -105,12 +106,12 @@ def _view(x: Number, dtype: Any, /) -> Strong:
 
 
 _METHODS: dict[str, Callable[..., Any]] = {
-    "conjugate": numpy_library.conjugate,
-    "conj": numpy_library.conjugate,
-    "astype": numpy_library.as_type,
+    "conjugate": numpy_functions.conjugate,
+    "conj": numpy_functions.conjugate,
+    "astype": numpy_functions.as_type,
     "view": _view,
-    "clip": numpy_library.clip,
-    "round": numpy_library.rounded,
+    "clip": numpy_functions.clip,
+    "round": numpy_functions.rounded,
     "item": lambda x, /: values.weak(x) if isinstance(x, Strong) else x,
     "is_integer": _is_integer,
     "bit_count": partial(_of_bits, "bit_count", integers.bit_count),

@@ -9,7 +9,7 @@ steps work on a stack, as the instructions do, but without the empty slots that 
     next      pushes a loop's next item and goes to `arg[0]`; or pushes None, and goes to `arg[1]`
     refuse    an error, whose message is `arg`
 
-The others are the methods of the same names in `machine`, and `return`.
+Each step is run by the tracer's method of the same name.
 """
 
 import dis
@@ -137,7 +137,7 @@ class _Around(NamedTuple):
     next_offset: int
 
     def previous(self) -> dis.Instruction:
-        return next(each for each in reversed(self.before) if each.opname != "PRECALL")
+        return self.before[-2 if self.before[-1].opname == "PRECALL" else -1]
 
 
 def _translated(instruction: dis.Instruction, around: _Around) -> Iterator[tuple[str, Any]]:

@@ -7,16 +7,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from parallgo.operators import (
-    arithmetic,
-    complex_functions,
-    complexes,
-    elementary,
-    floats,
-    halves,
-    integers,
-)
+from parallgo.operators import arithmetic, elementary
 from parallgo.operators.graph import Node
+from parallgo.operators.numerics import complex_functions, complexes, floats, halves, integers
 
 Meanings: TypeAlias = dict[np.ufunc, Callable[..., Any]]
 

@@ -16,11 +16,11 @@ from parallgo import dtypes, trees
 from parallgo.dtypes import BOOL
 from parallgo.errors import OperatorError
 from parallgo.operators import graph, values
-from parallgo.operators.flow import Block
 from parallgo.operators.graph import FALSE, Node
-from parallgo.operators.paths import UNSET, Path, Variables, holds, mismatch
+from parallgo.operators.library.sequences import CapturedArray
+from parallgo.operators.reading.flow import Block
 from parallgo.operators.refusals import Unusable, described
-from parallgo.operators.sequences import CapturedArray
+from parallgo.operators.tracer.paths import UNSET, Path, Variables, holds, mismatch
 from parallgo.operators.values import Computed, Number, Strong, cast, zero_like
 
 # One machine number of a loop's state: its variable, its first value and its next.
@@ -51,7 +51,7 @@ def traced(entry: Path, changing: Sequence[str | int], turn: Turn) -> Exits:
 def _variable(value: Any) -> Any:
     if isinstance(value, Strong):
         return Strong(value.dtype, tuple(map(graph.variable, dtypes.working(value.dtype))))
-    if isinstance(value, Number):
+    if isinstance(value, values.Weak):
         return Computed(value.kind, _variable(Strong(np.dtype(value.kind), ())))
     return value
 

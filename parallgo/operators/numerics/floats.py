@@ -92,11 +92,11 @@ def heaviside(x: Node, at_zero: Node) -> Node:
 
 
 def degrees(x: Node) -> Node:
-    return x * (x.dtype.type(180) / x.dtype.type(math.pi))
+    return x * float(x.dtype.type(180) / x.dtype.type(math.pi))
 
 
 def radians(x: Node) -> Node:
-    return x * (x.dtype.type(math.pi) / x.dtype.type(180))
+    return x * float(x.dtype.type(math.pi) / x.dtype.type(180))
 
 
 def nearest_remainder(x: Node, y: Node) -> Node:

@@ -7,10 +7,10 @@ from types import CellType, FunctionType
 from typing import Any
 
 from parallgo.errors import OperatorError
-from parallgo.operators import sequences
-from parallgo.operators.attributes import Namespace, literal
 from parallgo.operators.capture import OPERAND
-from parallgo.operators.outline import Outline
+from parallgo.operators.library import iterables, sequences
+from parallgo.operators.library.attributes import Namespace, literal
+from parallgo.operators.reading.outline import Outline
 
 
 @dataclass(eq=False)
@@ -67,6 +67,13 @@ class ItemGetter:
     indices: tuple[Any, ...]
 
 
+def plain(value: Any) -> Any:
+    """A value where it is not asked for an attribute."""
+    if isinstance(value, Namespace) and value.itself is not None:
+        return value.itself
+    return tuple(map(plain, value)) if type(value) is tuple else value
+
+
 def revive(signature: Any, operands: Iterator[Any], seen: list[Any]) -> Any:
     """What `capture` described, with the next of `operands` for each of its own."""
 
@@ -107,7 +114,7 @@ def revive(signature: Any, operands: Iterator[Any], seen: list[Any]) -> Any:
         case ("tuple", items):
             return each(items)
         case ("range", bounds):
-            return sequences.counting(*each(bounds))
+            return iterables.counting(*each(bounds))
         case ("itemgetter", indices):
             return ItemGetter(literal(indices))
     return signature[1]

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from parallgo.operators import arithmetic, complexes, floats
+from parallgo.operators import arithmetic
 from parallgo.operators.arithmetic import absolute, copysign, is_nan
-from parallgo.operators.complexes import Complex, multiply, pick, scaled
 from parallgo.operators.elementary import apply
 from parallgo.operators.graph import Node, repeat, select
+from parallgo.operators.numerics import complexes, floats
+from parallgo.operators.numerics.complexes import Complex, multiply, pick, scaled
 
 # NumPy takes whole powers below this by multiplication.
 _MOST_FACTORS = 100

@@ -10,12 +10,21 @@ import numpy as np
 
 from parallgo import dtypes, trees
 from parallgo.errors import OperatorError
-from parallgo.operators import floats, numpy_library, sequences, ufuncs, values
+from parallgo.operators import ufuncs, values
 from parallgo.operators.graph import FALSE, TRUE, Node, negation, select
 from parallgo.operators.host import Host, constant, is_constant
-from parallgo.operators.math_library import to_integer
+from parallgo.operators.library import iterables, numpy_functions, sequences
+from parallgo.operators.library.math_integers import to_integer
+from parallgo.operators.library.sequences import Fold
+from parallgo.operators.numerics import floats, integers
 from parallgo.operators.operations import UFUNCS, on_weak, operate
-from parallgo.operators.refusals import described, require_number, require_real, usable
+from parallgo.operators.refusals import (
+    described,
+    require_integer,
+    require_number,
+    require_real,
+    usable,
+)
 from parallgo.operators.values import Number, Strong, cast
 
 _RELATIONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
@@ -94,7 +103,7 @@ def _round(number: Any, ndigits: Any = None) -> Any:
     if ndigits is None:
         return to_integer(round, floats.rint, number)
     x = require_real(number, "given to round")
-    result = numpy_library.rounded(_ZERO if isinstance(x, Host) else x, ndigits)
+    result = numpy_functions.rounded(_ZERO if isinstance(x, Host) else x, ndigits)
     if isinstance(x, Strong):
         return result
     return on_weak(int if x.kind is bool else x.kind, round, lambda *_: result, x, ndigits)
@@ -109,7 +118,7 @@ def _divmod(a: Any, b: Any, /) -> Any:
 
 def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
     if mod is not None:
-        raise OperatorError("pow with a modulus is not supported; square and multiply in a loop")
+        return _pow_with_modulus(base, exp, mod)
     return apply_operator(operator.pow, base, exp)
 
 
@@ -130,24 +139,40 @@ def extreme(beats: Any, items: tuple[Any, ...], keys: list[Any]) -> Any:
     return reduce(better, zip(keys, items, strict=True))[1]
 
 
-def _sum(items: tuple[Any, ...], /, start: Any = _ZERO) -> Any:
-    return reduce(partial(apply_operator, operator.add), items, start)
+def _sum(start: Any = _ZERO) -> Fold:
+    return Fold(start, partial(apply_operator, operator.add))
 
 
-def _prod(items: tuple[Any, ...], /, *, start: Any = _ONE) -> Any:
-    return reduce(partial(apply_operator, operator.mul), items, start)
+def _prod(*, start: Any = _ONE) -> Fold:
+    return Fold(start, partial(apply_operator, operator.mul))
 
 
-def _any(items: tuple[Any, ...], /) -> Number:
-    return values.weak_bool(reduce(lambda a, b: select(a, TRUE, b), map(truth, items), FALSE))
+def _either_true(found: Any, item: Any) -> Number:
+    return values.weak_bool(select(truth(found), TRUE, truth(item)))
 
 
-def _all(items: tuple[Any, ...], /) -> Number:
-    return values.weak_bool(reduce(lambda a, b: select(a, b, FALSE), map(truth, items), TRUE))
+def _both_true(found: Any, item: Any) -> Number:
+    return values.weak_bool(select(truth(found), truth(item), FALSE))
 
 
 def contains(items: tuple[Any, ...], value: Any) -> Number:
-    return _any(tuple(apply_operator(operator.eq, value, item) for item in items))
+    hits = (apply_operator(operator.eq, value, item) for item in items)
+    nothing: Number = constant(False)
+    return reduce(_either_true, hits, nothing)
+
+
+def _pow_with_modulus(*given: Any) -> Number:
+    args = [require_integer(arg, "given to pow with a modulus") for arg in given]
+
+    def on_host(base: int, exp: int, mod: int) -> int:
+        return pow(base, exp, mod) if exp >= 0 and mod else 0
+
+    def on_device(*numbers: Number) -> Strong:
+        return values.strong(integers.modular_power(*(cast(n, dtypes.INT64).node for n in numbers)))
+
+    if any(isinstance(arg, Strong) for arg in args):
+        return on_device(*args)
+    return on_weak(int, on_host, on_device, *args)
 
 
 def _type(x: Any, /) -> Any:
@@ -195,16 +220,15 @@ MEANINGS: dict[Any, Callable[..., Any]] = {
     type: _type,
     isinstance: _isinstance,
     len: lambda items, /: sequences.as_series(items, "given to len").length,
-    range: sequences.counting,
-    reversed: sequences.backwards,
-    enumerate: sequences.numbered,
-    zip: sequences.zipped,
+    range: iterables.counting,
+    reversed: iterables.backwards,
+    enumerate: iterables.numbered,
+    zip: iterables.zipped,
 }
-# Their first argument is a tuple.
-OF_A_TUPLE: dict[Any, Callable[..., Any]] = {
-    tuple: lambda items=(), /: items,
+# Each takes the arguments that follow the iterable, and gives what to do with its items.
+FOLDS: dict[Any, Callable[..., Fold]] = {
     sum: _sum,
     math.prod: _prod,
-    any: _any,
-    all: _all,
+    any: lambda: Fold(constant(False), _either_true),
+    all: lambda: Fold(constant(True), _both_true),
 }

@@ -4,8 +4,8 @@ from functools import lru_cache
 from types import CodeType
 from typing import TypeAlias
 
-from parallgo.operators.bytecode import Step
-from parallgo.operators.flow import blocks_of
+from parallgo.operators.reading.bytecode import Step
+from parallgo.operators.reading.flow import blocks_of
 
 # The attributes that a function reads from one object, and theirs in turn.
 Attributes: TypeAlias = dict[str, "Attributes"]

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,14 +17,14 @@ from parallgo.operators import host, tables, values
 from parallgo.operators.graph import Node, const, select
 from parallgo.operators.host import Host, constant, is_constant
 from parallgo.operators.operations import operate
-from parallgo.operators.refusals import described, require_integer, require_number, usable
+from parallgo.operators.refusals import described, require_integer, require_number
 from parallgo.operators.tables import Table
 from parallgo.operators.values import Number, Strong, cast
 
 LARGEST_TUPLE = 1024
 DEEPEST_TUPLE = 16
 
-_add, _subtract = partial(operate, operator.add), partial(operate, operator.sub)
+_add = partial(operate, operator.add)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +54,24 @@ class CapturedArray:
     indices: tuple[Node, ...] = ()
 
 
+class Fold(NamedTuple):
+    start: Any
+    step: Callable[[Any, Any], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Generator:
+    """A generator that has not run yet. `run` gives what its items come to in a fold."""
+
+    noun = "a generator"
+    advice = "give it to tuple or sum"
+
+    run: Callable[[Fold], Any]
+
+
+COLLECTING = Fold((), lambda items, item: bounded((*items, item)))
+
+
 def bounded(items: tuple[Any, ...]) -> tuple[Any, ...]:
     """Refuses a tuple that is too large, before anything has to walk all of it."""
     level, count = [items], 0
@@ -81,6 +99,8 @@ def python_integer(value: Any, use: str) -> Number:
 
 
 def as_series(value: Any, use: str) -> Series:
+    if isinstance(value, Generator):
+        value = value.run(COLLECTING)
     if type(value) is tuple:
         return Series(constant(len(value)), lambda at, _: _member(value, at), from_tuple=True)
     if isinstance(value, CapturedArray):
@@ -99,8 +119,8 @@ def as_tuple(value: Any, use: str, reached: Node) -> tuple[Any, ...]:
             f"{described(value)} whose length is not a constant cannot be {use}; "
             f"write a for loop, or compute this outside the function"
         )
-    if series.length.value > values.MOST_OPTIONS:
-        raise OperatorError(f"more than {values.MOST_OPTIONS} items cannot be {use}; use a loop")
+    if series.length.value > LARGEST_TUPLE:
+        raise OperatorError(f"more than {LARGEST_TUPLE} items cannot be {use}; use a loop")
     return tuple(series.item(constant(k), reached) for k in range(series.length.value))
 
 
@@ -192,75 +212,12 @@ def _sliced(owner: Any, cut: slice) -> Any:
     )
 
     def item(position: Number, reached: Node) -> Any:
-        return series.item(_stepped(start, step, position), reached)
+        return series.item(stepped(start, step, position), reached)
 
     return Series(length, item, series.from_tuple)
 
 
-def _stepped(start: Any, step: Any, count: Number) -> Any:
+def stepped(start: Any, step: Any, count: Number) -> Any:
     if not (is_constant(step) and step.value == 1):
         count = operate(operator.mul, count, step)
     return count if is_constant(start) and start.value == 0 else _add(start, count)
-
-
-def counting(first: Any, second: Any = None, third: Any = None, /) -> Series:
-    """`range`. With a step of 0, which Python refuses, it is empty."""
-    bounds = (constant(0), first) if second is None else (first, second)
-    bounds += (constant(1) if third is None else third,)  # type: ignore[assignment]
-    start, stop, step = (python_integer(bound, "given to range") for bound in bounds)
-    span = _subtract(start, stop)
-    # Rounding the negated quotient down rounds the quotient up.
-    steps = operate(operator.neg, span if third is None else operate(operator.floordiv, span, step))
-    length = values.either(values.truth(operate(operator.gt, steps, 0)), steps, constant(0))
-    if isinstance(steps, Host):
-        length = host.derived(int, partial(max, 0), steps)
-
-    def includes(x: Number) -> Number:
-        offset = _subtract(python_integer(x, "looked for in a range"), start)
-        position = operate(operator.floordiv, offset, step)
-        between = values.truth(operate(operator.mod, offset, step))
-        below, within = (values.truth(operate(operator.lt, position, end)) for end in (0, length))
-        return values.weak_bool(within & ~below & ~between)
-
-    return Series(length, lambda position, _: _stepped(start, step, position), includes=includes)
-
-
-def backwards(sequence: Any, /) -> Series:
-    series = as_series(sequence, "reversed")
-    last = _subtract(series.length, 1)
-    return replace(series, item=lambda at, reached: series.item(_subtract(last, at), reached))
-
-
-def numbered(iterable: Any, start: Any = None) -> Series:
-    series = as_series(iterable, "enumerated")
-    first = constant(0) if start is None else python_integer(start, "the start of enumerate")
-
-    def item(position: Number, reached: Node) -> tuple[Any, Any]:
-        return _stepped(first, constant(1), position), series.item(position, reached)
-
-    return Series(series.length, item, series.from_tuple)
-
-
-def zipped(first: Any, /, *others: Any, strict: Any = None) -> Series:
-    parts = [as_series(usable(iterable), "zipped") for iterable in (first, *others)]
-    lengths = [part.length for part in parts if isinstance(part.length, Host)]
-    if strict is not None and not (len(lengths) == len(parts) and isinstance(strict, Host)):
-        raise OperatorError("zip cannot check lengths that depend on the data; drop strict")
-
-    def shortest(checks: bool, *numbers: int) -> int:
-        if checks and len(set(numbers)) > 1:
-            raise ValueError(f"zip with strict=True was given the lengths {numbers}")
-        return min(numbers)
-
-    length = parts[0].length
-    if len(lengths) == len(parts):
-        length = host.derived(int, shortest, strict or constant(False), *lengths)
-    else:
-        for part in parts[1:]:
-            is_shorter = values.truth(operate(operator.lt, part.length, length))
-            length = values.either(is_shorter, part.length, length)
-
-    def item(position: Number, reached: Node) -> tuple[Any, ...]:
-        return tuple(part.item(position, reached) for part in parts)
-
-    return Series(length, item, any(part.from_tuple for part in parts))

@@ -4,18 +4,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from parallgo.errors import OperatorError
-from parallgo.operators import refusals, sequences
-from parallgo.operators.attributes import Namespace, attribute, literal
-from parallgo.operators.functions import Function
+from parallgo.operators import refusals
 from parallgo.operators.graph import Node
 from parallgo.operators.host import constant
-from parallgo.operators.library import Caller
-from parallgo.operators.outline import outline_of
-from parallgo.operators.paths import Condition, Variables, holds
+from parallgo.operators.library import Caller, sequences
+from parallgo.operators.library.attributes import attribute, literal
+from parallgo.operators.reading.outline import outline_of
 from parallgo.operators.refusals import Unusable, usable
-
-# Holds a generator's items so far. No variable can have this name.
-YIELDED = "<yielded>"
+from parallgo.operators.tracer.functions import Function, plain
+from parallgo.operators.tracer.paths import Condition, Variables, holds
 
 
 @dataclass(frozen=True)
@@ -23,13 +20,6 @@ class _Gathering(Unusable):
     """The list in which Python gathers `(*a, b)`. Any other use of it is a list's."""
 
     items: tuple[Any, ...]
-
-
-def plain(value: Any) -> Any:
-    """A value where it is not asked for an attribute."""
-    if isinstance(value, Namespace) and value.itself is not None:
-        return value.itself
-    return tuple(map(plain, value)) if type(value) is tuple else value
 
 
 class Machine(Caller):
@@ -102,7 +92,7 @@ class Machine(Caller):
         self.stack.append(self.invoke(function, self.members(args), keywords))
 
     def members(self, value: Any) -> tuple[Any, ...]:
-        return self.items(value if type(value) is tuple else plain(value), "unpacked")
+        return self.items(_outermost_plain(value), "unpacked")
 
     def do_tuple(self, count: int) -> None:
         items = sequences.bounded(tuple(self.take(count)))
@@ -114,7 +104,7 @@ class Machine(Caller):
 
     def do_unpack(self, count: int) -> None:
         value = self.stack.pop()
-        value = value if type(value) is tuple else plain(value)
+        value = _outermost_plain(value)
         self.stack += sequences.unpacked(value, count, self.reached)[::-1]
 
     def do_unpack_starred(self, counts: int) -> None:
@@ -143,14 +133,9 @@ class Machine(Caller):
     def do_iterate(self, _: None) -> None:
         value = self.stack.pop()
         if not (type(value) is tuple and len(value) == 2 and isinstance(value[0], Iteration)):
-            series = sequences.as_series(
-                value if type(value) is tuple else plain(value), "iterated"
-            )
+            series = sequences.as_series(_outermost_plain(value), "iterated")
             value = (Iteration(series), constant(0))
         self.stack.append(value)
-
-    def do_collect(self, _: None) -> None:
-        self.variables[YIELDED] = sequences.bounded((*self.read(YIELDED), self.stack.pop()))
 
     def do_function(self, _: None) -> None:
         def outer(key: tuple[str, bool]) -> Any:
@@ -171,3 +156,8 @@ class Iteration:
     """On the stack, the pair of this and a position is the state of a `for` loop."""
 
     series: sequences.Series
+
+
+def _outermost_plain(value: Any) -> Any:
+    """Like `plain`, but the items of a tuple keep their attributes."""
+    return value if type(value) is tuple else plain(value)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from types import CodeType
 
-from parallgo.operators import bytecode
-from parallgo.operators.bytecode import Step
+from parallgo.operators.reading import bytecode
+from parallgo.operators.reading.bytecode import Step
 
 _ENDINGS = ("jump", "branch", "next", "return", "refuse")
 
@@ -58,7 +58,7 @@ def _in_order(entry: Block) -> list[Block]:
     finished, seen = [], {entry}
     pending = [(entry, reversed(entry.successors))]
     while pending:
-        block, successors = pending[-1]
+        _, successors = pending[-1]
         if (unseen := next((each for each in successors if each not in seen), None)) is None:
             finished.append(pending.pop()[0])
         else:

@@ -11,14 +11,18 @@ import numpy as np
 
 from parallgo.dtypes import FLOAT16, FLOAT64, INT64, DType
 from parallgo.errors import OperatorError
-from parallgo.operators import arithmetic, elementary, floats, host, integers, ufuncs, values
+from parallgo.operators import arithmetic, elementary, host, ufuncs, values
 from parallgo.operators.graph import Node, select
+from parallgo.operators.numerics import floats
+from parallgo.operators.numerics.ufunc_table import TRANSCENDENTAL
 from parallgo.operators.operations import on_weak, operate
 from parallgo.operators.refusals import require_integer, require_number, require_real
-from parallgo.operators.ufunc_table import TRANSCENDENTAL
 from parallgo.operators.values import Number, Strong, cast, strong
 
 Meaning = Callable[..., Any]
+
+# The code of an exact sum grows with the square of its length.
+_MOST_EXACT_TERMS = 64
 
 
 def _float_type(*args: Number) -> DType:
@@ -79,53 +83,6 @@ def _gamma_at_fault(x: float) -> float:
     return math.nan if x < 0 and x == np.floor(x) else math.copysign(math.inf, x)
 
 
-def to_integer(function: Meaning, rounding: Callable[[Node], Node], value: Any, /) -> Number:
-    """`int`, `round` and their like, of which `rounding` is the part before the cast."""
-    x = require_real(value, f"given to {function.__name__}")
-
-    def on_host(number: Any) -> Any:
-        endless = type(number) is float and not math.isfinite(number)
-        return host.saturated(number, INT64) if endless else function(number)
-
-    def on_device(number: Number) -> Strong:
-        node = cast(number, values.dtype_of(number)).node
-        return cast(strong(rounding(node) if node.dtype.kind == "f" else node), INT64)
-
-    return on_device(x) if isinstance(x, Strong) else on_weak(int, on_host, on_device, x)
-
-
-def _counting(function: Meaning, on_nodes: Callable[..., Node], *given: Any) -> Number:
-    args = [require_integer(arg, f"given to math.{function.__name__}") for arg in given]
-
-    def on_host(*numbers: int) -> Any:
-        if function in (math.factorial, math.perm, math.comb):
-            host.check_size(min(numbers))
-        signed = function in (math.gcd, math.lcm)
-        return function(*numbers) if signed or min(numbers) >= 0 else 0
-
-    def on_device(*numbers: Number) -> Strong:
-        return strong(on_nodes(*(cast(number, INT64).node for number in numbers)))
-
-    if any(isinstance(arg, Strong) for arg in args):
-        return on_device(*args)
-    return on_weak(int, on_host, on_device, *args) if args else host.constant(function())
-
-
-def _folding(function: Meaning, pairwise: Callable[[Node, Node], Node]) -> Meaning:
-    def on_nodes(*nodes: Node) -> Node:
-        return arithmetic.absolute(reduce(pairwise, nodes))
-
-    return lambda *args: _counting(function, on_nodes, *args)
-
-
-def _factorial(n: Any, /) -> Number:
-    return _counting(math.factorial, lambda node: integers.permutations(node, node), n)
-
-
-def _perm(n: Any, k: Any = None, /) -> Number:
-    return _factorial(n) if k is None else _counting(math.perm, integers.permutations, n, k)
-
-
 def _log(x: Any, base: Any = None, /) -> Any:
     log = _like(math.log, np.log)
     if base is None:
@@ -157,6 +114,8 @@ def _dist(p: tuple[Any, ...], q: tuple[Any, ...], /) -> Any:
 
 
 def _fsum(terms: tuple[Any, ...], /) -> Any:
+    if len(terms) > _MOST_EXACT_TERMS:
+        raise OperatorError(f"math.fsum takes at most {_MOST_EXACT_TERMS} terms here; use sum")
     on_host = _total(lambda *numbers: math.fsum(numbers), lambda *numbers: sum(numbers))
     on_device = _of_nodes(lambda *nodes: floats.exact_sum(nodes) + 0)
     return _real(on_host, on_device, *terms) if terms else host.constant(0.0)
@@ -233,11 +192,9 @@ def _complex(function: Meaning, ufunc: np.ufunc, value: Any, /) -> Any:
     return values.weak(on_device(z)) if kind is bool else on_device(z)
 
 
-_UFUNCS = {name: ufunc for ufunc, name in TRANSCENDENTAL.items()} | {
-    name: getattr(np, name)
-    for name in ("sqrt", "fabs", "fmod", "copysign", "nextafter", "pow", "degrees", "radians")
-    + ("isnan", "isinf", "isfinite")
-}
+_NAMED_ALIKE = "sqrt fabs fmod copysign nextafter pow degrees radians isnan isinf isfinite"
+_UFUNCS = {name: ufunc for ufunc, name in TRANSCENDENTAL.items()}
+_UFUNCS |= {name: getattr(np, name) for name in _NAMED_ALIKE.split()}
 _BY_NAME: dict[str, Meaning] = {
     **{name: _like(getattr(math, name), ufunc) for name, ufunc in _UFUNCS.items()},
     "log": _log,
@@ -248,19 +205,10 @@ _BY_NAME: dict[str, Meaning] = {
     "lgamma": _special(math.lgamma, "lgamma", lambda _: math.inf),
     "remainder": _taking(2, _total(math.remainder, np.fmod), _of_nodes(floats.nearest_remainder)),
     "ulp": _taking(1, math.ulp, _ulp),
-    "floor": partial(to_integer, math.floor, floats.floor),
-    "ceil": partial(to_integer, math.ceil, floats.ceil),
-    "trunc": partial(to_integer, math.trunc, lambda x: x),
     "modf": partial(_both_parts, math.modf, np.modf, float),
     "frexp": partial(_both_parts, math.frexp, np.frexp, int),
     "ldexp": _ldexp,
     "isclose": _isclose,
-    "gcd": _folding(math.gcd, integers.gcd),
-    "lcm": _folding(math.lcm, integers.lcm),
-    "isqrt": lambda n, /: _counting(math.isqrt, integers.square_root, n),
-    "comb": lambda n, k, /: _counting(math.comb, integers.combinations, n, k),
-    "perm": _perm,
-    "factorial": _factorial,
     "fma": _fma,
 }
 MEANINGS: dict[Any, Meaning] = {
@@ -272,8 +220,6 @@ MEANINGS: dict[Any, Meaning] = {
     },
 }
 # Each of their positional arguments is a tuple.
-OF_TUPLES: dict[Any, Meaning] = {
-    getattr(math, name): meaning
-    for name, meaning in {"dist": _dist, "fsum": _fsum, "sumprod": _sumprod}.items()
-    if hasattr(math, name)
-}
+OF_TUPLES: dict[Any, Meaning] = {math.dist: _dist, math.fsum: _fsum}
+if hasattr(math, "sumprod"):
+    OF_TUPLES[math.sumprod] = _sumprod

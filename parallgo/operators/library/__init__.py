@@ -9,11 +9,22 @@ from typing import Any
 import numpy as np
 
 from parallgo.errors import OperatorError
-from parallgo.operators import math_library, numpy_library, python_library, sequences, ufuncs
+from parallgo.operators import ufuncs
 from parallgo.operators.graph import TRUE, Node
+from parallgo.operators.library import (
+    math_functions,
+    math_integers,
+    numpy_functions,
+    python_functions,
+    sequences,
+)
 from parallgo.operators.refusals import described, require_number, usable
 
-_MEANINGS = python_library.MEANINGS | math_library.MEANINGS | numpy_library.MEANINGS
+_MEANINGS = {
+    function: meaning
+    for module in (python_functions, math_functions, math_integers, numpy_functions)
+    for function, meaning in module.MEANINGS.items()
+}
 _signature = cache(inspect.signature)
 
 
@@ -44,14 +55,18 @@ def call(
         return _ufunc(function, args, keywords)
     if function in _WITH_CALLER:
         meaning, args = _WITH_CALLER[function], [caller, *args]
-    elif function in python_library.OF_A_TUPLE:
-        meaning = python_library.OF_A_TUPLE[function]
-        args[:1] = [caller.items(arg, f"given to {name}") for arg in args[:1]]
-    elif function in math_library.OF_TUPLES:
-        meaning = math_library.OF_TUPLES[function]
+    elif function in python_functions.FOLDS and args:
+        fold = checked_call(name, python_functions.FOLDS[function], args[1:], keywords)
+        if isinstance(args[0], sequences.Generator):
+            return args[0].run(fold)
+        return reduce(fold.step, caller.items(args[0], f"given to {name}"), fold.start)
+    elif function in math_functions.OF_TUPLES:
+        meaning = math_functions.OF_TUPLES[function]
         args = [caller.items(arg, f"given to {name}") for arg in args]
     elif function in _MEANINGS:
         meaning = _MEANINGS[function]
+    elif function in python_functions.FOLDS:
+        raise OperatorError(f"{name} cannot be called with no arguments; give it a tuple")
     else:
         raise OperatorError(
             f"the call of {name} is not supported; use arithmetic, math, NumPy's ufuncs and "
@@ -82,13 +97,13 @@ def _ufunc(ufunc: np.ufunc, args: Sequence[Any], keywords: dict[str, Any]) -> An
 def _extreme(beats: Any, caller: Caller, first: Any, /, *others: Any, key: Any = None) -> Any:
     items = (first, *others) if others else caller.items(first, "the only argument of min or max")
     keys = [item if key is None else caller.invoke(key, [item], {}) for item in items]
-    return python_library.extreme(beats, items, keys)
+    return python_functions.extreme(beats, items, keys)
 
 
 def _contains(caller: Caller, owner: Any, value: Any, /) -> Any:
     if isinstance(owner, sequences.Series) and owner.includes:
         return owner.includes(require_number(value, "looked for in a range"))
-    return python_library.contains(caller.items(owner, "searched by `in`"), value)
+    return python_functions.contains(caller.items(owner, "searched by `in`"), value)
 
 
 def _item(caller: Caller, owner: Any, index: Any, /) -> Any:
@@ -111,6 +126,7 @@ _WITH_CALLER: dict[Any, Callable[..., Any]] = {
     min: partial(_extreme, operator.lt),
     max: partial(_extreme, operator.gt),
     map: _map,
+    tuple: lambda caller, items=(), /: caller.items(items, "given to tuple"),
     reduce: _reduce,
     operator.contains: _contains,
     operator.getitem: _item,

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from parallgo.operators import arithmetic, elementary, floats
+from parallgo.operators import arithmetic, elementary
 from parallgo.operators.arithmetic import absolute, copysign
 from parallgo.operators.graph import Node, select
+from parallgo.operators.numerics import floats
 
 
 class Complex(NamedTuple):

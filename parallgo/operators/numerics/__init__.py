@@ -1,0 +1,1 @@
+"""What each operation means on nodes, for each kind of number."""

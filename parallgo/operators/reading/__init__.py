@@ -1,0 +1,1 @@
+"""What is read from a code object, whatever its arguments are."""

@@ -1,0 +1,81 @@
+"""Runs a captured function on traced numbers, which leaves its typed form."""
+
+import inspect
+import operator
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from parallgo import trees
+from parallgo.errors import OperatorError
+from parallgo.operators import library, values
+from parallgo.operators.capture import Signature
+from parallgo.operators.graph import walk
+from parallgo.operators.library.sequences import Generator, bounded
+from parallgo.operators.refusals import require_number, usable
+from parallgo.operators.tracer import limits
+from parallgo.operators.tracer.frame import Frame
+from parallgo.operators.tracer.functions import Function, ItemGetter, Partial, plain, revive
+
+_CALLS_SHOWN = 3
+
+
+def trace(signature: Signature, captured: Sequence[Any], args: Sequence[Any]) -> Any:
+    """The number, or tuple of numbers, that the described function gives for `args`."""
+    calls = _Calls()
+    try:
+        result = plain(calls.invoke(revive(signature, iter(captured), []), args, {}))
+        if not (members := trees.leaves(result)):
+            raise OperatorError("an empty tuple cannot be returned; return a number")
+        nodes = [n for each in members for n in values.nodes_of(require_number(each, "returned"))]
+        limits.check_nodes(len(walk(nodes)))
+    except (OperatorError, OverflowError) as error:
+        raise type(error)(f"{error}{calls.place()}") from None
+    return result
+
+
+class _Calls(library.Caller):
+    """The calls in progress in one trace. After an error, they tell where it arose."""
+
+    def __init__(self) -> None:
+        self._frames: list[Frame] = []
+        self._finished: list[Frame] = []
+        self._budget = limits.Budget()
+
+    def place(self) -> str:
+        places = [frame.place() for frame in (self._frames or self._finished)[::-1]]
+        return f" (in {'; called from '.join(places[:_CALLS_SHOWN])})" if places else ""
+
+    def invoke(self, function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        function = usable(plain(function))
+        caller = self._frames[-1] if self._frames else self
+        if isinstance(function, Function):
+            if function.outline.code.co_flags & inspect.CO_GENERATOR and self._frames:
+                return Generator(partial(self._run, function, args, keywords))
+            return self._run(function, args, keywords)
+        if isinstance(function, Partial):
+            keywords = function.keywords | keywords
+            return self.invoke(function.function, (*function.args, *args), keywords)
+        if function is partial and args:
+            return Partial(args[0], tuple(args[1:]), keywords)
+        args = [plain(arg) for arg in args]
+        if isinstance(function, ItemGetter):
+            items = [caller.invoke(operator.getitem, (*args, i), {}) for i in function.indices]
+            return bounded(tuple(items)) if len(items) > 1 else items[0]
+        if isinstance(function, partial):
+            return function(*args, **keywords)
+        return library.call(function, args, keywords, caller)
+
+    def _run(
+        self, function: Function, args: Sequence[Any], keywords: dict[str, Any], fold: Any = None
+    ) -> Any:
+        if fold is None and any(frame.function is function for frame in self._frames):
+            name = function.outline.code.co_name
+            raise OperatorError(f"recursion (of {name}) is not supported; write it as a loop")
+        frame = Frame(function, self, self._budget, fold, is_outermost=not self._frames)
+        condition = self._frames[-1].condition if self._frames else ()
+        self._frames.append(frame)
+        with self._budget.nested():
+            result = frame.run(args, keywords, condition)
+        self._finished = [self._frames.pop()]
+        return result

@@ -1,0 +1,176 @@
+"""One call of a function, traced block by block.
+
+Every block is visited, under the condition that leads to it. Where paths join, each variable
+becomes a selection among the values that they bring.
+"""
+
+import inspect
+import operator
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from parallgo import trees
+from parallgo.errors import OperatorError
+from parallgo.operators import values
+from parallgo.operators.graph import Node
+from parallgo.operators.library import Caller, python_functions
+from parallgo.operators.library.sequences import COLLECTING, Fold, Series
+from parallgo.operators.operations import operate
+from parallgo.operators.reading.flow import Block
+from parallgo.operators.refusals import require_number, usable
+from parallgo.operators.tracer import loops
+from parallgo.operators.tracer.functions import Function, plain
+from parallgo.operators.tracer.limits import MOST_COPIES, Budget
+from parallgo.operators.tracer.machine import Machine
+from parallgo.operators.tracer.paths import UNSET, Condition, Path, Variables, joined
+
+# What is returned, or what a generator's items have come to. No variable can have this name.
+_RESULT = "<result>"
+
+
+class Frame(Machine):
+    """`fold` is what to do with the items, if the function is a generator."""
+
+    def __init__(
+        self,
+        function: Function,
+        calls: Caller,
+        budget: Budget,
+        fold: Fold | None,
+        is_outermost: bool,
+    ) -> None:
+        super().__init__(function)
+        self.calls, self.budget, self.fold, self.is_outermost = calls, budget, fold, is_outermost
+        self.code = function.outline.code
+        self.line = self.code.co_firstlineno
+        self.arriving: dict[Block, list[Path]] = {}
+        self.returning: list[Path] = []
+
+    def place(self) -> str:
+        return f'{self.code.co_name}, "{self.code.co_filename}", line {self.line}'
+
+    def invoke(self, function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        return self.calls.invoke(function, args, keywords)
+
+    def run(self, args: Sequence[Any], keywords: dict[str, Any], condition: Condition) -> Any:
+        if self.code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+            raise OperatorError("an async function is not supported; use a plain def")
+        if self.code.co_flags & inspect.CO_GENERATOR and not self.fold:
+            raise OperatorError("a generator is not supported; return a value, and do not yield")
+        blocks = self.function.outline.blocks
+        in_loops = {name for head in blocks for block in head.loop for name in block.assigned}
+        variables: Variables = dict.fromkeys(sorted(in_loops), UNSET)
+        variables.update(self.function.bound(args, keywords).items())
+        variables[_RESULT] = self.fold and self.fold.start
+        self.arriving[blocks[0]] = [Path(condition, variables)]
+        self.visit(blocks)
+        # An inner function that is returned goes on reading these.
+        self.variables = joined(self.returning).variables
+        return self.read(_RESULT)
+
+    def visit(self, blocks: list[Block]) -> None:
+        for block in blocks:
+            if block in self.arriving:
+                self.line = block.steps[0].line
+                path = joined(self.arriving.pop(block))
+                (self.run_loop if block.loop else self.run_block)(block, path)
+
+    def run_block(self, block: Block, path: Path) -> None:
+        self.condition, self.variables = path.condition, dict(path.variables)
+        self.stack = [self.variables.pop(k) for k in range(_depth(path))]
+        for op, arg, line in block.steps:
+            self.line = line
+            self.budget.step()
+            getattr(self, f"do_{op}")(block if op in ("jump", "branch", "next") else arg)
+
+    def do_refuse(self, problem: str) -> None:
+        raise OperatorError(problem)
+
+    def do_jump(self, block: Block) -> None:
+        self.leave(block.successors[0], self.condition, self.stack)
+
+    def do_branch(self, block: Block) -> None:
+        for target, condition in self.sides(block, python_functions.truth(plain(self.stack.pop()))):
+            self.leave(target, condition, self.stack)
+
+    def do_next(self, block: Block) -> None:
+        iteration, position = self.stack.pop()
+        more = values.truth(operate(operator.lt, position, iteration.series.length))
+        for target, condition in self.sides(block, more):
+            self.condition = condition
+            pushed: list[Any] = [None, None]
+            if target is block.successors[0]:
+                state = (iteration, operate(operator.add, position, 1))
+                pushed = [state, iteration.series.item(position, self.reached)]
+            self.leave(target, condition, self.stack + pushed)
+
+    def do_collect(self, _: None) -> None:
+        assert self.fold
+        self.variables[_RESULT] = self.fold.step(self.read(_RESULT), plain(self.stack.pop()))
+
+    def do_return(self, _: None) -> None:
+        result = self.read(_RESULT) if self.fold else usable(self.stack.pop())
+        if result is None:
+            raise OperatorError("a path returns nothing; return a number on every path")
+        for member in trees.leaves(plain(result)) * self.is_outermost:
+            require_number(member, "returned")
+        shared: Variables = {n: v for n, v in self.variables.items() if n in self.code.co_cellvars}
+        self.returning.append(Path(self.condition, {**shared, _RESULT: result}))
+
+    def sides(self, block: Block, test: Node) -> list[tuple[Block, Condition]]:
+        if test.op == "const":
+            return [(block.successors[not test.literal], self.condition)]
+        pairs = zip(block.successors, (True, False), strict=True)
+        return [(target, (*self.condition, (test, outcome))) for target, outcome in pairs]
+
+    def leave(self, target: Block, condition: Condition, stack: list[Any]) -> None:
+        kept: Variables = dict(enumerate(stack))
+        kept.update((n, v) for n, v in self.variables.items() if n in target.live or n == _RESULT)
+        self.arriving.setdefault(target, []).append(Path(condition, kept))
+
+    def run_loop(self, head: Block, entry: Path) -> None:
+        turn, top = partial(self.turn, head, self.line), _depth(entry) - 1
+        is_for = head.steps[0].op == "next"
+        copies = self.copies_of(entry.variables[top][0].series) if is_for else 0
+        exits = []
+        with self.budget.nested(copies or 1):
+            if copies:
+                again: Path | None = entry
+                while again:
+                    again, leaving = turn(again)
+                    exits.append(leaving)
+            else:
+                self.budget.loop()
+                assigned = {name for block in head.loop for name in block.assigned} & head.live
+                changing: list[str | int] = [*sorted(assigned), _RESULT, *[top] * is_for]
+                exits.append(loops.traced(entry, changing, turn))
+        for leaving in exits:
+            for target, path in leaving.items():
+                self.arriving.setdefault(target, []).append(path)
+
+    def copies_of(self, series: Series) -> int:
+        """How often to write out the body of a `for` loop; 0 if it is to stay a loop."""
+        length, makes_tuple = series.length, self.fold is COLLECTING
+        if isinstance(length, values.Host) and length.constant:
+            short = length.value * self.budget.copies <= MOST_COPIES
+            return max(int(length.value), 1) if short or series.from_tuple or makes_tuple else 0
+        if makes_tuple:
+            raise OperatorError(
+                "only sum, math.prod, any and all take a generator whose length is not a constant; "
+                "write a for loop"
+            )
+        return 0
+
+    def turn(self, head: Block, line: int, path: Path) -> tuple[Path | None, loops.Exits]:
+        outside, self.arriving = self.arriving, {}
+        self.run_block(head, path)
+        self.visit(head.loop[1:])
+        self.line = line
+        exits = {target: joined(paths) for target, paths in self.arriving.items()}
+        self.arriving = outside
+        return exits.pop(head, None), exits
+
+
+def _depth(path: Path) -> int:
+    return sum(type(name) is int for name in path.variables)
