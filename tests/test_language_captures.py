@@ -136,6 +136,7 @@ def test_lookups(backend, rng):
         "scalar": np.array(2.5, np.float32),
         "steps": range(3, 40, 5),
         "pairs": ((1, 0.5), (2, 0.25), (3, 0.125)),
+        "records": (Bounds(1, 2), Options(3)),
     }
     sources = ["row[i]", "grid[i, i % 5]", "grid[i][-1]", "row[grid[i, 0]]", "waves[i, 1]"]
     sources += ["flags[i]", "row[i + 6] if i < 1 else row[0]", "i > 6 and flags[i + 99]"]
@@ -147,6 +148,7 @@ def test_lookups(backend, rng):
         "pairs[i % 3]",
         "(4, 8)[i // 9]",
     ]
+    sources += ["records[0].high * records[1].weight + records[0][0] * i"]
     check(expressions("i", *sources, **names), np.arange(-7, 7), backend=backend)
 
 

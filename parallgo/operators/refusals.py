@@ -33,7 +33,8 @@ def described(value: Any) -> str:
     if type(value) is tuple:
         return f"a tuple of {len(value)}"
     kind = type(value)
-    return getattr(kind, "noun", "a function" if callable(value) else f"a {kind.__name__}")
+    other = "a function" if callable(value) else f"a value of type {kind.__name__}"
+    return getattr(kind, "noun", other)
 
 
 def require_number(value: Any, use: str) -> Number:

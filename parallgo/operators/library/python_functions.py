@@ -63,8 +63,8 @@ def _in_order(relation: Any, left: tuple[Any, ...], right: tuple[Any, ...]) -> N
 
 
 def _is(wanted: bool, a: Any, b: Any, /) -> Host:
-    if isinstance(a, Number | tuple) and isinstance(b, Number | tuple):
-        raise OperatorError("`is` between numbers or tuples is not supported; use ==")
+    if not any(value is None or isinstance(value, type) for value in (a, b)):
+        raise OperatorError("`is` is only supported with None or a type; use ==")
     return constant((a is b) is wanted)
 
 

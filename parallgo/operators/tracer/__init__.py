@@ -17,7 +17,9 @@ from parallgo.operators.tracer import limits
 from parallgo.operators.tracer.frame import Frame
 from parallgo.operators.tracer.functions import Function, ItemGetter, Partial, plain, revive
 
-_CALLS_SHOWN = 3
+_INNER_CALLS_SHOWN = 2
+# These hand on the items of a tuple, which keep their attributes.
+_PASSING_ON = (operator.getitem, zip, enumerate, reversed)
 
 
 def trace(signature: Signature, captured: Sequence[Any], args: Sequence[Any]) -> Any:
@@ -44,7 +46,8 @@ class _Calls(library.Caller):
 
     def place(self) -> str:
         places = [frame.place() for frame in (self._frames or self._finished)[::-1]]
-        return f" (in {'; called from '.join(places[:_CALLS_SHOWN])})" if places else ""
+        del places[_INNER_CALLS_SHOWN:-1]
+        return f" (in {'; called from '.join(places)})" if places else ""
 
     def invoke(self, function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
         function = usable(plain(function))
@@ -58,7 +61,7 @@ class _Calls(library.Caller):
             return self.invoke(function.function, (*function.args, *args), keywords)
         if function is partial and args:
             return Partial(args[0], tuple(args[1:]), keywords)
-        args = [plain(arg) for arg in args]
+        args = [plain(arg, deep=function not in _PASSING_ON) for arg in args]
         if isinstance(function, ItemGetter):
             items = [caller.invoke(operator.getitem, (*args, i), {}) for i in function.indices]
             return bounded(tuple(items)) if len(items) > 1 else items[0]

@@ -67,11 +67,11 @@ class ItemGetter:
     indices: tuple[Any, ...]
 
 
-def plain(value: Any) -> Any:
-    """A value where it is not asked for an attribute."""
+def plain(value: Any, deep: bool = True) -> Any:
+    """A value where it is not asked for an attribute, nor, if `deep`, are its items."""
     if isinstance(value, Namespace) and value.itself is not None:
-        return value.itself
-    return tuple(map(plain, value)) if type(value) is tuple else value
+        value = value.itself
+    return tuple(map(plain, value)) if deep and type(value) is tuple else value
 
 
 def revive(signature: Any, operands: Iterator[Any], seen: list[Any]) -> Any:

@@ -92,7 +92,7 @@ class Machine(Caller):
         self.stack.append(self.invoke(function, self.members(args), keywords))
 
     def members(self, value: Any) -> tuple[Any, ...]:
-        return self.items(_outermost_plain(value), "unpacked")
+        return self.items(plain(value, deep=False), "unpacked")
 
     def do_tuple(self, count: int) -> None:
         items = sequences.bounded(tuple(self.take(count)))
@@ -104,7 +104,7 @@ class Machine(Caller):
 
     def do_unpack(self, count: int) -> None:
         value = self.stack.pop()
-        value = _outermost_plain(value)
+        value = plain(value, deep=False)
         self.stack += sequences.unpacked(value, count, self.reached)[::-1]
 
     def do_unpack_starred(self, counts: int) -> None:
@@ -133,7 +133,7 @@ class Machine(Caller):
     def do_iterate(self, _: None) -> None:
         value = self.stack.pop()
         if not (type(value) is tuple and len(value) == 2 and isinstance(value[0], Iteration)):
-            series = sequences.as_series(_outermost_plain(value), "iterated")
+            series = sequences.as_series(plain(value, deep=False), "iterated")
             value = (Iteration(series), constant(0))
         self.stack.append(value)
 
@@ -156,8 +156,3 @@ class Iteration:
     """On the stack, the pair of this and a position is the state of a `for` loop."""
 
     series: sequences.Series
-
-
-def _outermost_plain(value: Any) -> Any:
-    """Like `plain`, but the items of a tuple keep their attributes."""
-    return value if type(value) is tuple else plain(value)
