@@ -36,7 +36,8 @@ wide shifts, mixed signs) is spelled out with them, once, in `arithmetic`.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -45,6 +46,8 @@ from parallgo.dtypes import BOOL, INT64, DType
 
 Term: TypeAlias = "Node | int | float"
 
+next_serial = count().__next__
+
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
 class Node:
@@ -52,6 +55,8 @@ class Node:
     dtype: DType
     args: tuple[Node, ...] = ()
     literal: Any = None
+    # A node is made after its arguments, so a search for dependents can stop at older ones.
+    serial: int = field(default_factory=next_serial, init=False)
 
     def like(self, term: Term) -> Node:
         """`term` as a node of this node's type."""
@@ -135,7 +140,14 @@ def select(condition: Node, yes: Term, no: Term) -> Node:
     yes, no = typed.like(yes), typed.like(no)
     if condition.op == "const":
         return yes if condition.literal else no
+    if yes.op == no.op == "const" and yes.dtype == BOOL:
+        return yes if yes.literal == no.literal else condition if yes.literal else ~condition
     return yes if yes is no else Node("select", typed.dtype, (condition, yes, no))
+
+
+def negation(condition: Node) -> Node:
+    """`~condition`, which stays a constant if it is one."""
+    return select(condition, FALSE, TRUE)
 
 
 def libm(name: str, *args: Node) -> Node:
@@ -162,11 +174,8 @@ def loop(
     Until then all are replaced at once by `updates`. On a CPU the lanes that have finished still
     compute the body, so a check or a loop inside it must be conditional on the first variable.
     """
-    varying = set(variables)
-    for node in schedule(updates):
-        if not varying.isdisjoint(node.args):
-            varying.add(node)
-    used = [arg for node in schedule(updates) if node in varying for arg in node.args]
+    varying = dependents(variables, updates)
+    used = [arg for node in _since(variables, updates) if node in varying for arg in node.args]
     outer = [node for node in (*used, *updates) if node not in varying and node.op != "const"]
     inputs = {node: variable(node.dtype) for node in outer}
     body = Body((*variables, *inputs.values()), substitute(updates, known=inputs))
@@ -174,18 +183,42 @@ def loop(
     return tuple(Node("result", v.dtype, (whole,), k) for k, v in enumerate(variables))
 
 
+def repeat(
+    goes_on: Callable[..., Node], step: Callable[..., Sequence[Node]], *initial: Node
+) -> tuple[Node, ...]:
+    """`while goes_on(*state): state = step(*state)`. It must end, whatever the state."""
+    state = [variable(node.dtype) for node in initial]
+    updates = step(*state)
+    first, again = goes_on(*initial), goes_on(*updates)
+    return loop([variable(BOOL), *state], [first, *initial], [again, *updates])[1:]
+
+
+def dependents(leaves: Sequence[Node], results: Iterable[Node]) -> set[Node]:
+    """`leaves`, and the nodes that depend on them among those that `results` need."""
+    found = set(leaves)
+    for node in _since(leaves, results):
+        if not found.isdisjoint(node.args):
+            found.add(node)
+    return found
+
+
+def _since(leaves: Sequence[Node], results: Iterable[Node]) -> list[Node]:
+    oldest = min(leaf.serial for leaf in leaves)
+    return schedule(results, lambda node: node.serial < oldest)
+
+
 def bits_of(node: Node) -> int:
     """A constant's bit pattern, which is how it is written exactly in any language."""
     return int(np.array(node.literal).view(f"u{node.dtype.itemsize}"))
 
 
-def schedule(results: Iterable[Node]) -> list[Node]:
-    """Every node that `results` need, each after its arguments."""
+def schedule(results: Iterable[Node], is_leaf: Callable[[Node], bool] | None = None) -> list[Node]:
+    """Every node that `results` need, each after its arguments. It stops wherever `is_leaf`."""
     order: dict[Node, None] = {}
     pending = list(results)[::-1]
     while pending:
         waiting = [arg for arg in pending[-1].args if arg not in order]
-        if waiting:
+        if waiting and not (is_leaf and is_leaf(pending[-1])):
             pending += waiting[::-1]
         else:
             order[pending.pop()] = None
@@ -206,7 +239,7 @@ def substitute(
     """The same graph with `known[node]`, or else `swap(node)`, in place of each node."""
     results = tuple(results)
     new = dict(known or {})
-    for node in schedule(results):
+    for node in schedule(results, new.__contains__ if known else None):
         if node not in new:
             args = tuple(new[arg] for arg in node.args)
             changed = node if args == node.args else replace(node, args=args)

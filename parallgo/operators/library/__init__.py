@@ -1,0 +1,133 @@
+"""Calls of the functions that are not traced into, since their meaning is known."""
+
+import inspect
+import operator
+from collections.abc import Callable, Sequence
+from functools import cache, partial, reduce
+from typing import Any
+
+import numpy as np
+
+from parallgo.errors import OperatorError
+from parallgo.operators import ufuncs
+from parallgo.operators.graph import TRUE, Node
+from parallgo.operators.library import (
+    math_functions,
+    math_integers,
+    numpy_functions,
+    python_functions,
+    sequences,
+)
+from parallgo.operators.refusals import described, require_number, usable
+
+_MEANINGS = {
+    function: meaning
+    for module in (python_functions, math_functions, math_integers, numpy_functions)
+    for function, meaning in module.MEANINGS.items()
+}
+_signature = cache(inspect.signature)
+
+
+class Caller:
+    """Where a call is made. This one is outside any branch and any traced function."""
+
+    @property
+    def reached(self) -> Node:
+        """Whether the element gets here."""
+        return TRUE
+
+    def invoke(self, function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        return call(function, args, keywords, self)
+
+    def items(self, value: Any, use: str) -> tuple[Any, ...]:
+        return value if type(value) is tuple else sequences.as_tuple(value, use, self.reached)
+
+
+def call(
+    function: Any, args: Sequence[Any], keywords: dict[str, Any], caller: Caller | None = None
+) -> Any:
+    caller = caller or Caller()
+    if not callable(usable(function)):
+        raise OperatorError(f"{described(function)} cannot be called; is an operator missing?")
+    name = getattr(function, "__name__", type(function).__name__)
+    args = [usable(arg) for arg in args]
+    if isinstance(function, np.ufunc):
+        return _ufunc(function, args, keywords)
+    if function in _WITH_CALLER:
+        meaning, args = _WITH_CALLER[function], [caller, *args]
+    elif function in python_functions.FOLDS and args:
+        fold = checked_call(name, python_functions.FOLDS[function], args[1:], keywords)
+        if isinstance(args[0], sequences.Generator):
+            return args[0].run(fold)
+        return reduce(fold.step, caller.items(args[0], f"given to {name}"), fold.start)
+    elif function in math_functions.OF_TUPLES:
+        meaning = math_functions.OF_TUPLES[function]
+        args = [caller.items(arg, f"given to {name}") for arg in args]
+    elif function in _MEANINGS:
+        meaning = _MEANINGS[function]
+    elif function in python_functions.FOLDS:
+        raise OperatorError(f"{name} cannot be called with no arguments; give it a tuple")
+    else:
+        raise OperatorError(
+            f"the call of {name} is not supported; use arithmetic, math, NumPy's ufuncs and "
+            f"plain Python functions, or compute the value outside and capture it"
+        )
+    return checked_call(name, meaning, args, keywords)
+
+
+def checked_call(
+    name: str, meaning: Callable[..., Any], args: Sequence[Any], keywords: dict[str, Any]
+) -> Any:
+    try:
+        _signature(meaning).bind(*args, **keywords)
+    except TypeError as error:
+        raise OperatorError(f"{name} cannot be called with these arguments: {error}") from None
+    return meaning(*args, **{key: usable(value) for key, value in keywords.items()})
+
+
+def _ufunc(ufunc: np.ufunc, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    if keywords:
+        raise OperatorError(
+            f"the keyword {next(iter(keywords))} of {ufunc.__name__} is not supported; "
+            f"cast the arguments, and choose with if"
+        )
+    return ufuncs.apply(ufunc, *(require_number(a, f"given to {ufunc.__name__}") for a in args))
+
+
+def _extreme(beats: Any, caller: Caller, first: Any, /, *others: Any, key: Any = None) -> Any:
+    items = (first, *others) if others else caller.items(first, "the only argument of min or max")
+    keys = [item if key is None else caller.invoke(key, [item], {}) for item in items]
+    return python_functions.extreme(beats, items, keys)
+
+
+def _contains(caller: Caller, owner: Any, value: Any, /) -> Any:
+    if isinstance(owner, sequences.Series) and owner.includes:
+        return owner.includes(require_number(value, "looked for in a range"))
+    return python_functions.contains(caller.items(owner, "searched by `in`"), value)
+
+
+def _item(caller: Caller, owner: Any, index: Any, /) -> Any:
+    return sequences.indexed(owner, index, caller.reached)
+
+
+def _map(caller: Caller, function: Any, first: Any, /, *others: Any) -> tuple[Any, ...]:
+    rows = zip(*(caller.items(arg, "given to map") for arg in (first, *others)), strict=False)
+    return tuple(caller.invoke(function, row, {}) for row in rows)
+
+
+def _reduce(caller: Caller, function: Any, iterable: Any, /, *initial: Any) -> Any:
+    items = (*initial, *caller.items(iterable, "given to functools.reduce"))
+    if not items or len(initial) > 1:
+        raise OperatorError("functools.reduce needs some items, or one initial value")
+    return reduce(lambda *pair: caller.invoke(function, pair, {}), items)
+
+
+_WITH_CALLER: dict[Any, Callable[..., Any]] = {
+    min: partial(_extreme, operator.lt),
+    max: partial(_extreme, operator.gt),
+    map: _map,
+    tuple: lambda caller, items=(), /: caller.items(items, "given to tuple"),
+    reduce: _reduce,
+    operator.contains: _contains,
+    operator.getitem: _item,
+}

@@ -1,0 +1,234 @@
+"""Python's built-in functions, and its operators on more than numbers, on traced values."""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from parallgo import dtypes, trees
+from parallgo.errors import OperatorError
+from parallgo.operators import ufuncs, values
+from parallgo.operators.graph import FALSE, TRUE, Node, negation, select
+from parallgo.operators.host import Host, constant, is_constant
+from parallgo.operators.library import iterables, numpy_functions, sequences
+from parallgo.operators.library.math_integers import to_integer
+from parallgo.operators.library.sequences import Fold
+from parallgo.operators.numerics import floats, integers
+from parallgo.operators.operations import UFUNCS, on_weak, operate
+from parallgo.operators.refusals import (
+    described,
+    require_integer,
+    require_number,
+    require_real,
+    usable,
+)
+from parallgo.operators.values import Number, Strong, cast
+
+_RELATIONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
+_ZERO, _ONE = constant(0), constant(1)
+
+
+def truth(value: Any) -> Node:
+    if value is None or type(value) is tuple:
+        return TRUE if value else FALSE
+    return values.truth(require_number(value, "tested"))
+
+
+def apply_operator(function: Any, *args: Any) -> Any:
+    """A key of `operations.UFUNCS`, on numbers or tuples."""
+    tuples = [arg for arg in args if type(arg) is tuple]
+    if len(tuples) == len(args) == 2 and function is operator.add:
+        return sequences.bounded(tuples[0] + tuples[1])
+    if len(tuples) == len(args) == 2 and function in _RELATIONS:
+        return values.weak_bool(_in_order(function, *tuples))
+    if function is operator.mul and len(tuples) == 1:
+        count = args[args[0] is tuples[0]]
+        if is_constant(count) and count.kind is int and count.value <= values.MOST_OPTIONS:
+            return sequences.bounded(tuples[0] * count.value)
+    if function in _RELATIONS[-2:] and all(isinstance(a, type | np.dtype) for a in args):
+        return constant(function(*args))
+    return operate(function, *(require_number(a, f"given to {function.__name__}") for a in args))
+
+
+def _in_order(relation: Any, left: tuple[Any, ...], right: tuple[Any, ...]) -> Node:
+    """The first members that differ decide, and else the lengths."""
+    outcome = TRUE if relation(len(left), len(right)) else FALSE
+    for a, b in reversed(list(zip(left, right, strict=False))):
+        same = truth(apply_operator(operator.eq, a, b))
+        outcome = select(same, outcome, truth(apply_operator(relation, a, b)))
+    return outcome
+
+
+def _is(wanted: bool, a: Any, b: Any, /) -> Host:
+    if not any(value is None or isinstance(value, type) for value in (a, b)):
+        raise OperatorError("`is` is only supported with None or a type; use ==")
+    return constant((a is b) is wanted)
+
+
+def _bool(x: Any = _ZERO, /) -> Number:
+    return on_weak(bool, bool, _bool, x) if isinstance(x, Host) else values.weak_bool(truth(x))
+
+
+def _not(x: Any, /) -> Number:
+    if isinstance(x, Host):
+        return on_weak(bool, operator.not_, _not, x)
+    return values.weak_bool(negation(truth(x)))
+
+
+def _float(x: Any = _ZERO, /) -> Number:
+    on_device = partial(cast, dtype=dtypes.FLOAT64)
+    x = require_real(x, "given to float")
+    return on_device(x) if isinstance(x, Strong) else on_weak(float, float, on_device, x)
+
+
+def _complex(real: Any = _ZERO, imag: Any = None) -> Number:
+    if imag is None:
+        args = [require_number(real, "given to complex")]
+    else:
+        args = [require_real(arg, "one of two arguments of complex") for arg in (real, imag)]
+
+    def on_device(*numbers: Number) -> Strong:
+        if imag is None:
+            return cast(numbers[0], np.dtype(complex))
+        return Strong(np.dtype(complex), tuple(cast(n, dtypes.FLOAT64).node for n in numbers))
+
+    weak_args = (values.weak(arg) if isinstance(arg, Strong) else arg for arg in args)
+    return on_weak(complex, complex, on_device, *weak_args)
+
+
+def _round(number: Any, ndigits: Any = None) -> Any:
+    if ndigits is None:
+        return to_integer(round, floats.rint, number)
+    x = require_real(number, "given to round")
+    result = numpy_functions.rounded(_ZERO if isinstance(x, Host) else x, ndigits)
+    if isinstance(x, Strong):
+        return result
+    return on_weak(int if x.kind is bool else x.kind, round, lambda *_: result, x, ndigits)
+
+
+def _divmod(a: Any, b: Any, /) -> Any:
+    a, b = (require_number(arg, "given to divmod") for arg in (a, b))
+    if isinstance(a, Strong) or isinstance(b, Strong):
+        return ufuncs.apply(np.divmod, a, b)
+    return operate(operator.floordiv, a, b), operate(operator.mod, a, b)
+
+
+def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is not None:
+        return _pow_with_modulus(base, exp, mod)
+    return apply_operator(operator.pow, base, exp)
+
+
+def extreme(beats: Any, items: tuple[Any, ...], keys: list[Any]) -> Any:
+    """`min` or `max`: the first item whose key no later one `beats`."""
+    if not items:
+        raise OperatorError("min and max need at least one item")
+
+    def picked(condition: Node, *pair: Any) -> Number:
+        return values.either(condition, *(require_number(v, "given to min or max") for v in pair))
+
+    def better(best: Any, other: Any) -> Any:
+        if trees.form(best) != trees.form(other):
+            raise OperatorError("min and max need numbers, or tuples of one form")
+        wins = truth(apply_operator(beats, other[0], best[0]))
+        return trees.mapped(partial(picked, wins), other, best)
+
+    return reduce(better, zip(keys, items, strict=True))[1]
+
+
+def _sum(start: Any = _ZERO) -> Fold:
+    return Fold(start, partial(apply_operator, operator.add))
+
+
+def _prod(*, start: Any = _ONE) -> Fold:
+    return Fold(start, partial(apply_operator, operator.mul))
+
+
+def _either_true(found: Any, item: Any) -> Number:
+    return values.weak_bool(select(truth(found), TRUE, truth(item)))
+
+
+def _both_true(found: Any, item: Any) -> Number:
+    return values.weak_bool(select(truth(found), truth(item), FALSE))
+
+
+def contains(items: tuple[Any, ...], value: Any) -> Number:
+    hits = (apply_operator(operator.eq, value, item) for item in items)
+    nothing: Number = constant(False)
+    return reduce(_either_true, hits, nothing)
+
+
+def _pow_with_modulus(*given: Any) -> Number:
+    args = [require_integer(arg, "given to pow with a modulus") for arg in given]
+
+    def on_host(base: int, exp: int, mod: int) -> int:
+        return pow(base, exp, mod) if exp >= 0 and mod else 0
+
+    def on_device(*numbers: Number) -> Strong:
+        return values.strong(integers.modular_power(*(cast(n, dtypes.INT64).node for n in numbers)))
+
+    if any(isinstance(arg, Strong) for arg in args):
+        return on_device(*args)
+    return on_weak(int, on_host, on_device, *args)
+
+
+def _type(x: Any, /) -> Any:
+    if not isinstance(x, Number | tuple):
+        raise OperatorError(f"type cannot be asked of {described(x)}; only of numbers and tuples")
+    return tuple if isinstance(x, tuple) else x.dtype.type if isinstance(x, Strong) else x.kind
+
+
+def _isinstance(x: Any, kinds: Any, /) -> Host:
+    if not all(isinstance(usable(kind), type) for kind in trees.leaves(kinds)):
+        raise OperatorError("isinstance needs a type or a tuple of types")
+    return constant(issubclass(type(None) if x is None else _type(x), kinds))
+
+
+def _with_operands(function: Any) -> Callable[..., Any]:
+    if UFUNCS[function].nin == 1:
+        return lambda x, /: apply_operator(function, x)
+    return lambda a, b, /: apply_operator(function, a, b)
+
+
+_OPERATORS = {function: _with_operands(function) for function in UFUNCS}
+MEANINGS: dict[Any, Callable[..., Any]] = {
+    **_OPERATORS,
+    # Numbers and tuples are never changed in place.
+    **{
+        in_place: meaning
+        for function, meaning in _OPERATORS.items()
+        if (in_place := getattr(operator, f"i{function.__name__.rstrip('_')}", None))
+    },
+    operator.inv: _OPERATORS[operator.invert],
+    operator.is_: partial(_is, True),
+    operator.is_not: partial(_is, False),
+    operator.not_: _not,
+    operator.truth: _bool,
+    operator.concat: _OPERATORS[operator.add],
+    operator.index: lambda x, /: sequences.python_integer(x, "given to operator.index"),
+    abs: _OPERATORS[operator.abs],
+    bool: _bool,
+    int: lambda x=_ZERO, /: to_integer(int, lambda node: node, x),
+    float: _float,
+    complex: _complex,
+    round: _round,
+    divmod: _divmod,
+    pow: _pow,
+    type: _type,
+    isinstance: _isinstance,
+    len: lambda items, /: sequences.as_series(items, "given to len").length,
+    range: iterables.counting,
+    reversed: iterables.backwards,
+    enumerate: iterables.numbered,
+    zip: iterables.zipped,
+}
+# Each takes the arguments that follow the iterable, and gives what to do with its items.
+FOLDS: dict[Any, Callable[..., Fold]] = {
+    sum: _sum,
+    math.prod: _prod,
+    any: lambda: Fold(constant(False), _either_true),
+    all: lambda: Fold(constant(True), _both_true),
+}
