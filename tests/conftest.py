@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -21,6 +22,12 @@ def available(name):
     except pg.BackendUnavailableError as error:
         required(name, False, str(error))
     return name
+
+
+def pytest_terminal_summary(terminalreporter):
+    reasons = Counter(report.longrepr[2] for report in terminalreporter.stats.get("skipped", []))
+    for reason, count in reasons.items():
+        terminalreporter.write_line(f"{count} x {reason}")
 
 
 @pytest.fixture(params=["cpu", "opencl", "cuda"])

@@ -36,7 +36,8 @@ typedef uint4 Word16;
 #define SHARED local
 #define THREAD ((int)get_local_id(0))
 #define GROUP get_group_id(0)
-#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+// Global too, since in place one thread may overwrite what another has read.
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 
 #define F32(name) name
 #define f32_from_bits(bits) as_float(bits)
