@@ -61,6 +61,8 @@ def ordering_zeros(ufunc, sign):
 CHOSEN = {
     **{u.__name__: ordering_zeros(u, -1) for u in (np.minimum, np.fmin)},
     **{u.__name__: ordering_zeros(u, 1) for u in (np.maximum, np.fmax)},
+    # Between the zeros of float16, older versions of NumPy stay where C moves.
+    "nextafter": lambda a, b: b if a == b and a.dtype.kind == "f" else np.nextafter(a, b),
     "reciprocal": lambda a, _: np.reciprocal(a) if a or a.dtype.kind == "f" else np.square(a),
 }
 

@@ -51,7 +51,7 @@ def next_after(x: Node, target: Node) -> Node:
     stored = packed(x)
     moved = select((x < target) ^ (x < 0), stored + 1, stored - 1)
     step = select(x.eq(0), copysign(x.like(2.0**-24), target), unpacked(moved))
-    return select(x.ne(x) | target.ne(target), np.nan, select(x.eq(target), x, step))
+    return select(x.ne(x) | target.ne(target), np.nan, select(x.eq(target), target, step))
 
 
 def spacing(x: Node) -> Node:
