@@ -5,6 +5,7 @@ python examples/measure_accuracy.py [backend ...]
 
 import ctypes
 import ctypes.util
+import math
 import sys
 from typing import Any, TypeAlias
 
@@ -12,27 +13,33 @@ import numpy as np
 from numpy.typing import NDArray
 
 import parallgo as pg
-from parallgo.algorithms.transform import plan_transform
-from parallgo.dispatch import run
-from parallgo.dtypes import FLOAT32, FLOAT64, DType
-from parallgo.operators import elementary
-from parallgo.operators.capture import direct
-from parallgo.operators.values import Strong, strong
 
 Floats: TypeAlias = NDArray[Any]
 
 SAMPLES_PER_KIND = 40_000
-PORTABLE = list(elementary.PORTABLE)
+PORTABLE = ["exp", "exp2", "expm1", "sinh", "cosh", "tanh", "log", "log2", "log10", "log1p"]
+PORTABLE += ["sin", "cos", "tan", "hypot"]
 BINARY = ["atan2", "hypot", "pow"]
 NOT_IN_NUMPY = ["erf", "erfc", "tgamma", "lgamma"]
-PLATFORM = ["asin", "acos", "atan", "asinh", "acosh", "atanh", "cbrt", *BINARY, *NOT_IN_NUMPY]
+PLATFORM = [
+    "asin",
+    "acos",
+    "atan",
+    "asinh",
+    "acosh",
+    "atanh",
+    "cbrt",
+    "atan2",
+    "pow",
+    *NOT_IN_NUMPY,
+]
 
 
 class LongDouble(ctypes.c_longdouble):
     """ctypes rounds a plain c_longdouble result to a Python float, but not a subclass."""
 
 
-def samples(rng: np.random.Generator, dtype: DType) -> Floats:
+def samples(rng: np.random.Generator, dtype: np.dtype[Any]) -> Floats:
     def spread(low: float, high: float) -> Floats:
         return np.copysign(2.0 ** rng.uniform(low, high, count), rng.uniform(-1, 1, count))
 
@@ -63,13 +70,16 @@ def exact(name: str, x: Floats, y: Floats) -> Floats:
 def computed(names: list[str], x: Floats, y: Floats, backend: str) -> dict[str, Floats]:
     """The functions share one kernel, since compiling takes longer than running."""
 
-    def functions(a: Strong, b: Strong) -> tuple[Strong, ...]:
-        return tuple(
-            strong(elementary.apply(name, *((a.node, b.node) if name in BINARY else (a.node,))))
-            for name in names
-        )
+    def of_two(name: str) -> Any:
+        function = getattr(math, name.replace("tgamma", "gamma"))
+        return function if name in BINARY else lambda a, _: function(a)
 
-    results = run(plan_transform, (direct(functions), 2, None), [None, x, y], backend)
+    each = tuple(map(of_two, names))
+
+    def functions(a: Any, b: Any) -> tuple[Any, ...]:
+        return tuple(function(a, b) for function in each)
+
+    results = pg.transform(functions, x, y, backend=backend)
     return dict(zip(names, results, strict=True))
 
 
@@ -90,7 +100,7 @@ def main(backends: list[str]) -> None:
     rng = np.random.default_rng(0)
     header = ["function"]
     rows = {name: [f"`{name}`"] for name in PORTABLE + PLATFORM}
-    for dtype in (FLOAT32, FLOAT64):
+    for dtype in map(np.dtype, ("float32", "float64")):
         x, y = samples(rng, dtype), samples(rng, dtype)
         header += [f"{dtype} {backend}" for backend in backends]
         for names in (PORTABLE, PLATFORM):

@@ -48,8 +48,8 @@ def library_path_with_tbb():
         files = importlib.metadata.files("tbb")
     except importlib.metadata.PackageNotFoundError:
         pytest.skip("the tbb package is not installed")
-    folder = next(file.locate().parent for file in files if file.name.startswith("libtbb.so"))
-    return os.pathsep.join([str(folder), os.environ.get("LD_LIBRARY_PATH", "")])
+    folders = {str(file.locate().parent) for file in files if file.name.startswith("libtbb.so")}
+    return os.pathsep.join([*folders, os.environ.get("LD_LIBRARY_PATH", "")])
 
 
 @pytest.mark.parametrize("layer", ["omp", "tbb", "workqueue"])

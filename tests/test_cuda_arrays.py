@@ -1,6 +1,7 @@
 """CuPy's and other libraries' CUDA arrays are used in place, in order with the current stream."""
 
 import importlib
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -17,10 +18,21 @@ def cupy():
     return importlib.import_module("cupy")
 
 
-def stall(cupy):
-    """Keeps the current stream busy for some 50 ms."""
-    spin = "long long end = clock64() + 100000000; while (clock64() < end);"
-    cupy.RawKernel(f'extern "C" __global__ void stall() {{ {spin} }}', "stall")((1,), (1,), ())
+@contextmanager
+def held_up(cupy, stream):
+    """Holds up the stream's work until the block ends; or, lest a fault hang, for some seconds."""
+    source = """extern "C" __global__ void wait(volatile int *open) {
+        for (long long end = clock64() + 10000000000; !*open && clock64() < end;);
+    }"""
+    gate = pg.empty_pinned(1, "i4", backend="cuda")
+    gate[0] = 0
+    with stream:
+        cupy.RawKernel(source, "wait")((1,), (1,), (np.uint64(gate.ctypes.data),))
+    try:
+        yield
+    finally:
+        gate[0] = 1
+        cupy.cuda.Device().synchronize()
 
 
 def test_results_are_of_the_same_kind(cupy, rng):
@@ -39,35 +51,40 @@ def test_results_are_of_the_same_kind(cupy, rng):
     assert pg.scan(native[:0]).shape == (0,)
 
 
-def test_calls_are_ordered_across_streams(cupy):
+def test_calls_are_asynchronous_and_ordered_across_streams(cupy):
     first, second = (cupy.cuda.Stream(non_blocking=True) for _ in range(2))
-    x, out = cupy.zeros(2**20, "f4"), pg.empty(2**20, "f4", backend="cuda")
-    x.fill(0)
-    pg.reduce(pg.scan(x, out=out))
-    with first:
-        stall(cupy)
-        x.fill(1)
-        pg.scan(x, out=out)
-        assert not first.done
-    with second:
-        assert pg.reduce(out[-1:]) == 2**20
+    x, out, total = (cupy.empty(shape, "f4") for shape in (2**20, 2**20, ()))
+    # Loading a kernel waits for the device, so each has run once.
+    x.fill(2)
+    pg.reduce(pg.scan(x, out=out)[-1:], out=total)
+    pg.synchronize()
+    with held_up(cupy, first):
+        with first:
+            x.fill(1)
+            pg.scan(x, out=out)
+        with second:
+            pg.reduce(out[-1:], out=total)
+        assert not second.done
+    assert total == 2**20
 
 
 def test_a_result_is_not_reused_while_its_stream_reads_it(cupy):
     first, second = (cupy.cuda.Stream(non_blocking=True) for _ in range(2))
     ones, copy = cupy.ones(2**20, "f4"), cupy.empty(2**20, "f4")
+    copy[:] = ones
     cupy.cuda.Device().synchronize()
     with first:
         result = pg.saxpy(1.0, ones, ones)
     with second:
         pg.reduce(ones)
-    with first:
-        stall(cupy)
-        copy[:] = result
-    del result
-    with second:
-        pg.saxpy(5.0, ones, ones)
-    first.synchronize()
+    with held_up(cupy, first):
+        with first:
+            copy[:] = result
+        address = result.data.ptr
+        del result
+        with second:
+            assert pg.saxpy(5.0, ones, ones).data.ptr == address
+        assert not second.done
     assert (copy.get() == 2).all()
 
 

@@ -7,10 +7,8 @@ from functools import cache
 import numpy as np
 import pytest
 
-from parallgo.algorithms.transform import plan_transform
-from parallgo.dispatch import run
-from parallgo.operators import elementary, graph, values
-from parallgo.operators.capture import direct
+import parallgo as pg
+from parallgo.operators import elementary, graph
 from reference import FLOATS, assert_same_bits, edge_values
 
 NAMES = list(elementary.PORTABLE)
@@ -19,17 +17,10 @@ MOST_ULPS = 2
 pytestmark = pytest.mark.parametrize("dtype", FLOATS, ids=str)
 
 
-@cache
-def signature(names):
-    def functions(x):
-        return tuple(values.strong(elementary.apply(name, x.node)) for name in names)
-
-    return direct(functions)
-
-
 def evaluate(x, backend, names=tuple(NAMES)):
     """Every function in one kernel, which keeps the compiles few."""
-    results = run(plan_transform, (signature(names), 1, None), [None, x], backend)
+    ufuncs = tuple(getattr(np, name) for name in names)
+    results = pg.transform(lambda v: tuple(f(v) for f in ufuncs), x, backend=backend)
     return dict(zip(names, results, strict=True))
 
 
@@ -169,3 +160,21 @@ def test_graph_has_nothing_that_depends_on_the_device(name, dtype):
     assert not [node for node in nodes if node.op == "libm"]
     # A float that does not fit its integer is undefined, on any lane.
     assert not [node for node in nodes if node.op == "cast" and node.args[0].dtype.kind == "f"]
+
+
+def test_hypot(backend, rng, dtype):
+    info = np.finfo(dtype)
+    sizes = np.ldexp(
+        rng.random(50_000), rng.integers(info.minexp - info.nmant, info.maxexp, 50_000)
+    )
+    grids = np.meshgrid(edge_values(dtype), edge_values(dtype))
+    sides = (sizes, sizes * 2.0 ** -rng.uniform(0, 30, len(sizes)))
+    x, y = (np.append(grid, side).astype(dtype) for grid, side in zip(grids, sides, strict=True))
+    result, expected = (
+        pg.transform(np.hypot, x, y, backend=backend),
+        exact(lambda v: np.hypot(v, y), x),
+    )
+    with np.errstate(all="ignore"):
+        is_close = abs(result - expected) <= 1.5 * np.spacing(expected.astype(dtype))
+        assert_same_bits(result[~is_close], expected[~is_close].astype(dtype))
+    assert_same_bits(result, pg.transform(np.hypot, x, y, backend="cpu"))

@@ -24,6 +24,8 @@ from parallgo_gpu.program import GpuProgram
 from parallgo_gpu.runtime import CompilingRuntime, Record
 
 _DLPACK_CUDA = 2
+# cudaErrorMemoryAllocation, which CuPy does not export.
+_OUT_OF_MEMORY = 2
 _PINNED_FOR_KERNELS = cuda.hostAllocPortable | cuda.hostAllocMapped
 
 
@@ -91,7 +93,7 @@ class CudaRuntime(CompilingRuntime):
             with cupy.cuda.Device(self._number):
                 memory = kind(*arguments)
         except cuda.CUDARuntimeError as error:
-            if error.status == cuda.errorMemoryAllocation:
+            if error.status == _OUT_OF_MEMORY:
                 raise MemoryError("the driver is out of memory") from None
             raise
         return memory, memory.ptr

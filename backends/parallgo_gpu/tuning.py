@@ -1,7 +1,7 @@
 """The families of kernels, and the numbers that shape each one for a given element."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from parallgo.kernel import Kernel
@@ -94,9 +94,10 @@ def _in_passes(kernel: Kernel, file: str, threads: int) -> Family:
     return Family(_files("runs.h", "nodes.h", "stack.h", file), threads, width)
 
 
-def staged(kernel: Kernel) -> Family:
+def staged(kernel: Kernel, columns: int = 1) -> Family:
     threads = min(THREADS, power_below(STAGED_BYTES // kernel.element_size))
-    return _in_passes(kernel, "staged.h", threads)
+    family = _in_passes(kernel, "staged.h", threads)
+    return replace(family, sources=(f"#define ONE_COLUMN {columns == 1:d}", *family.sources))
 
 
 def serial(kernel: Kernel) -> Family:

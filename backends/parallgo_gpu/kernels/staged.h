@@ -1,8 +1,10 @@
-// Rows through local memory, in plain OpenCL 1.2. A group takes one part of a long row, or as many
-// short rows as fit. It moves them in index order, and then each thread takes a run.
+// Lines through local memory, in plain OpenCL 1.2. A slab is one part of every column of a row.
+// A group takes one slab of a long row, or as many short rows as fit. It moves them in index
+// order, and then each thread takes a run of one line.
 
 // The gaps spread the runs over the memory's banks.
 #define PADDED(at) ((at) + (at) / 32)
+#define COLUMNS (ONE_COLUMN ? 1 : (int)a->record.columns)
 #define STAGED_ELEMENTS PADDED(THREADS * WIDTH)
 
 typedef struct {
@@ -17,14 +19,16 @@ typedef struct {
 // Fills `x`, and leaves in `ending` the largest subtree of the part that ends at each run.
 DEVICE Seat take_seat(const Args *a, LOCAL Element *staged, LOCAL Element *ending, Element *x) {
     const int log_team = 63 - leading_zeros(a->record.segment) - LOG_WIDTH;
-    const int teams = THREADS >> log_team, team = THREAD >> log_team;
+    const int columns = COLUMNS, team = THREAD >> log_team;
+    const int slabs = parts_per_line(a) > 1 ? 1 : (THREADS >> log_team) / columns;
     Seat seat;
-    seat.own = part_numbered(a, (u64)GROUP * teams, 1);
+    seat.own = part_numbered(a, (u64)GROUP * slabs * columns, columns);
     seat.first = seat.own.first;
-    seat.held = least(teams, a->record.rows - seat.own.row) * seat.own.count;
-    seat.own.row += team;
+    seat.held = least(slabs, a->record.rows - seat.own.row) * seat.own.count * columns;
+    seat.own.row += team / columns;
+    seat.own.column = team % columns;
     seat.member = THREAD - (team << log_team);
-    seat.at = team * (int)seat.own.count + seat.member * WIDTH;
+    seat.at = (team / columns * (int)seat.own.count + seat.member * WIDTH) * columns + team % columns;
     seat.left = seat.at < seat.held ? seat.own.count - seat.member * WIDTH : 0;
 
     UNROLLED(k, WIDTH) {
@@ -34,7 +38,7 @@ DEVICE Seat take_seat(const Args *a, LOCAL Element *staged, LOCAL Element *endin
     UNROLLED(k, WIDTH) staged[PADDED(k * THREADS + THREAD)] = x[k];
     BARRIER();
     if (seat.left > 0) {
-        UNROLLED(k, WIDTH) x[k] = staged[PADDED(seat.at + (k < seat.left ? k : 0))];
+        UNROLLED(k, WIDTH) x[k] = staged[PADDED(seat.at + (k < seat.left ? k * columns : 0))];
         ending[THREAD] = run_total(a, x, seat.left);
     }
     for (int level = 0; level < log_team; level++) {
@@ -55,7 +59,7 @@ KERNEL(totals) {
     Element total = ending[THREAD];
     for (int covered = seat.member + 1; (covered &= covered - 1);)
         total = combine(a, ending[THREAD - seat.member + covered - 1], total);
-    hand_in(a, seat.own.row, seat.own.part, 0, total);
+    hand_in(a, seat.own.row, seat.own.part, seat.own.column, total);
 }
 
 #if SCAN
@@ -72,7 +76,7 @@ KERNEL(scan) {
             push(a, &stack, ending[THREAD - seat.member + covered - 1], 0);
         }
         scan_after(a, &stack, x);
-        UNROLLED(k, WIDTH) if (k < seat.left) staged[PADDED(seat.at + k)] = x[k];
+        UNROLLED(k, WIDTH) if (k < seat.left) staged[PADDED(seat.at + k * COLUMNS)] = x[k];
     }
     BARRIER();
     for (int at = THREAD; at < seat.held; at += THREADS)

@@ -46,6 +46,14 @@ DEVICE Pack load_pack(const Args *a, i64 index, int count) {
     return pack_of(a, indices, in);
 }
 
+// Asks for a pack's inputs in the core's own cache. They need not exist.
+DEVICE void prefetch_pack(const Args *a, i64 index) {
+#define PREFETCH(name, type, step) \
+    for (int line = 0; line < PACK * sizeof(type); line += CACHE_LINE) \
+        __builtin_prefetch((const void *)((u64)LOWEST(name, step) + line), 0, 2);
+    EACH_INPUT(PREFETCH)
+}
+
 DEVICE void store_lanes(const Args *a, i64 index, Pack p, int count) {
 #define SPILL(m, type, mask) const union { type##x16 all; type each[PACK]; } m = {p.m};
     EACH_MEMBER(SPILL)

@@ -2,10 +2,16 @@
 
 #define LOG_BLOCK 9
 #define BLOCK (1 << LOG_BLOCK)
+// Memory keeps working while the core is busy with the upper levels of the tree.
+#define AHEAD (2 * BLOCK)
 #define RUNS (1 << LOG_RUNS)
 #define EACH_PART(p) \
     for (i64 number = GROUP * a->record.span; number < (GROUP + 1) * a->record.span; number++) \
         for (Part p = part_numbered(a, number, 1); p.row < a->record.rows; p.row = a->record.rows)
+// Rows that fit in a pack have no time for parts and stacks.
+#define EACH_SHORT_ROW \
+    for (i64 length = a->record.length, row = GROUP * a->record.span, \
+             stop = least(row + a->record.span, a->record.rows); row < stop; row++)
 
 #define EVERY_OTHER(lane, n) (2 * lane + n)
 
@@ -29,6 +35,8 @@ DEVICE Pack block_totals(const Args *a, i64 first) {
     const int leaves = BLOCK / PACK / 2;
     for (int k = 0; k < leaves; k++) {
         const i64 index = first + 2 * PACK * k;
+        prefetch_pack(a, index + AHEAD);
+        prefetch_pack(a, index + AHEAD + PACK);
         tree[leaves + k] = pairs(a, load_pack(a, index, PACK), load_pack(a, index + PACK, PACK));
     }
     for (int k = leaves - 1; k; k--) tree[k] = pairs(a, tree[2 * k], tree[2 * k + 1]);
@@ -37,6 +45,10 @@ DEVICE Pack block_totals(const Args *a, i64 first) {
 
 KERNEL(totals) {
     BEGIN;
+    if (a->record.length <= PACK) {
+        EACH_SHORT_ROW store(a, row, pack_total(a, load_pack(a, row * length, length), length));
+        return;
+    }
     NEW_STACK(stack);
     EACH_PART(p) {
         stack.depth = 0;
@@ -109,6 +121,14 @@ DEVICE Element scan_packs(const Args *a, const Stack *stack, Pack *x, const int 
 KERNEL(scan) {
     BEGIN;
     NEW_STACK(stack);
+    if (a->record.length <= PACK) {
+        EACH_SHORT_ROW {
+            Pack x[RUNS] = {load_pack(a, row * length, length)};
+            scan_packs(a, &stack, x, 1);
+            store_pack(a, row * length, *x, length, false);
+        }
+        return;
+    }
     EACH_PART(p) {
         stack.depth = 0;
         push_earlier_parts(a, &stack, p);
@@ -116,6 +136,7 @@ KERNEL(scan) {
         Pack x[RUNS];
         i64 done = 0;
         for (; RUNS > 1 && done + RUNS * PACK <= p.count; done += RUNS * PACK) {
+            UNROLLED(r, RUNS) prefetch_pack(a, p.first + done + r * PACK + AHEAD);
             UNROLLED(r, RUNS) x[r] = load_pack(a, p.first + done + r * PACK, PACK);
             push(a, &stack, scan_packs(a, &stack, x, RUNS), done / (RUNS * PACK));
             UNROLLED(r, RUNS) store_pack(a, p.first + done + r * PACK, x[r], PACK, streaming);

@@ -6,7 +6,7 @@ every backend. The rest are the platform's. docs/accuracy.md has the measured er
 
 from collections.abc import Callable
 
-from parallgo.operators.elementary import exponential, logarithm, trigonometric
+from parallgo.operators.elementary import exponential, hypotenuse, logarithm, trigonometric
 from parallgo.operators.graph import Node, libm
 
 PORTABLE: dict[str, Callable[[Node], Node]] = {
@@ -27,4 +27,6 @@ PORTABLE: dict[str, Callable[[Node], Node]] = {
 
 
 def apply(name: str, *args: Node) -> Node:
+    if name == "hypot":
+        return hypotenuse.hypot(*args)
     return PORTABLE[name](*args) if name in PORTABLE else libm(name, *args)

@@ -38,8 +38,10 @@ def unpacked(stored: Node) -> Node:
 
 def packed(x: Node) -> Node:
     """The bits of a float32 that is a float16 already."""
+    # From its bits, since a GPU's `abs` replaces a NaN by its own.
+    word = bits(x) << 1 >> 1
     size = x.apply("abs")
-    normal = (bits(size) >> _DROPPED_DIGITS) - _BIAS_GAP
+    normal = (word >> _DROPPED_DIGITS) - _BIAS_GAP
     # The last digit of 0.5 has the weight of the smallest float16.
     subnormal = bits(size + 0.5) - bits(x.like(0.5))
     magnitude = select(size < _OVERFLOW, normal, normal - _BIAS_GAP)
