@@ -143,16 +143,20 @@ class OpenclRuntime(CompilingRuntime):
     def native_result(self, layout: Layout) -> Callable[[Lease, Any], Any]:
         from pyopencl.array import Array as NativeArray
 
-        _, dtype, shape, strides, _ = layout
+        # PyOpenCL's constructor takes longer than a small kernel, so results are cloned from this.
+        stand_in = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, 1)
+        model = NativeArray(
+            self._context, layout.shape, layout.dtype, data=stand_in, strides=layout.strides
+        )
 
         def native(lease: Lease, like: Any) -> Any:
-            buffer, _ = addresses.split(lease.address)
-            # Every PyOpenCL view holds this object, and so keeps the block out of the pool.
-            buffer.lease = lease
+            result = model.with_queue(like.queue)
+            result.base_data, _ = addresses.split(lease.address)
+            result.allocator, result.events = like.allocator, []
+            # Every PyOpenCL view holds this buffer object, and so keeps the block out of the pool.
+            result.base_data.lease = lease
             if like.queue is not None:
                 lease.block.fences["queue"] = partial(self.queues.follow, like.queue)
-            place = like.queue or self._context
-            result = NativeArray(place, shape, dtype, "C", like.allocator, buffer, 0, strides)
             self.queues.hand_back(result, written=True)
             return result
 
