@@ -53,7 +53,7 @@ class Passes:
             "LOG_WIDTH": family.width.bit_length() - 1,
             "LOG_RUNS": family.runs.bit_length() - 1,
             "REGISTERS": family.registers,
-            "FAN_IN": family.fan_in,
+            "LOG_FAN_IN": tuning.fan_in(self.kernel).bit_length() - 1,
         }
         chunks = {
             memory_type(slot.dtype): min(family.width * slot.dtype.itemsize, tuning.WIDEST_ACCESS)
@@ -105,11 +105,11 @@ class Passes:
         parts, is_scan = ceiling(extent.length, segment), self.kernel.primitive == "scan"
         if parts == 1:
             return partial(over_parts("scan" if is_scan else "totals"), 0, 0)
-        passes, grown = [over_parts("totals")], 1
+        passes, grown, fan_in = [over_parts("totals")], 1, tuning.fan_in(self.kernel)
         while parts // grown > 1:
-            families = extent.lines * ceiling(parts // grown, family.fan_in)
+            families = extent.lines * ceiling(parts // grown, fan_in)
             passes.append(over_items("grow", families, grown))
-            grown *= family.fan_in
+            grown *= fan_in
         passes.append(over_parts("scan") if is_scan else over_items("finish", extent.lines))
         take = self.runtime.supply(extent.lines * parts * self.kernel.element_size)
 

@@ -9,7 +9,8 @@ from parallgo.operators.graph import walk
 from parallgo_gpu.source import kernel_files
 
 # Unrolling stops at about this many operations, which keeps a compile well under a second.
-MOST_UNROLLED_NODES = 1024
+MOST_UNROLLED_OPERATIONS = 768
+_FREE = ("bitcast", "const", "element", "neg", "param", "scalar")
 WIDEST_ACCESS = 16
 # What one thread holds, in bytes.
 RUN_BYTES = 64
@@ -32,7 +33,6 @@ class Family:
     threads: int
     width: int
     runs: int = 1
-    fan_in: int = 16
     # The most that a thread may take on NVIDIA's GPUs, where fewer let more groups run at once.
     registers: int = 255
 
@@ -53,8 +53,14 @@ def power_above(number: int) -> int:
 def unrolled(kernel: Kernel, wanted: int, cost: int = 1) -> int:
     """How many elements a thread can take at once, of the `wanted`, for the size of their code."""
     # A scan's combine is written out several times for each element.
-    combines = len(walk(kernel.combine)) * (3 if kernel.primitive == "scan" else 0)
-    return power_below(min(wanted, MOST_UNROLLED_NODES // cost // (len(kernel.nodes) + combines)))
+    combines = walk(kernel.combine) * (3 if kernel.primitive == "scan" else 0)
+    operations = 1 + sum(node.op not in _FREE for node in kernel.nodes + combines)
+    return power_below(min(wanted, MOST_UNROLLED_OPERATIONS // cost // operations))
+
+
+def fan_in(kernel: Kernel) -> int:
+    """How many subtrees a thread joins in one pass over the parts' totals."""
+    return max(unrolled(kernel, min(16, 2 * RUN_BYTES // kernel.element_size)), 2)
 
 
 def _sizes(kernel: Kernel, slots: Iterable[int]) -> list[int]:
@@ -73,15 +79,14 @@ def gpu_map(kernel: Kernel) -> Family:
 
 
 def one_pass(kernel: Kernel) -> Family:
-    size = kernel.element_size
+    size, width = kernel.element_size, _wide(kernel)
     if kernel.primitive == "reduce":
         threads, held, registers = REDUCE_TILE
         size = sum(_sizes(kernel, kernel.streamed_reads))
     else:
-        threads, held, registers = NARROW_SCAN_TILE if size <= 4 else WIDE_SCAN_TILE
+        threads, held, registers = NARROW_SCAN_TILE if width >= 4 else WIDE_SCAN_TILE
         # Its stores are staged through shared memory.
         threads = max(min(threads, power_below(2 * STAGED_BYTES // max(size, RUN_BYTES))), 32)
-    width = _wide(kernel)
     runs = min(max(unrolled(kernel, held // max(size, 4)) // width, 1), 32)
     files = _files("wide.h", "runs.h", "warp.h", f"warp_{kernel.primitive}.h")
     if kernel.element_size > WIDEST_ACCESS:

@@ -16,6 +16,8 @@ DEVICE void hand_in(const Args *a, i64 row, i64 part, i64 column, Element total)
     else *node(a, row, part, column) = total;
 }
 
+#define FAN_IN (1 << LOG_FAN_IN)
+
 // Each thread joins FAN_IN neighbouring subtrees of `span` parts.
 KERNEL(grow) {
     BEGIN;
@@ -25,9 +27,13 @@ KERNEL(grow) {
     if (row >= a->record.rows) return;
     GLOBAL Element *nodes = node(a, row, (family * FAN_IN + 1) * span - 1, ITEM % columns);
     const i64 members = least(FAN_IN, subtrees - family * FAN_IN), stride = span * columns;
-    for (i64 gap = 1; gap < members; gap *= 2)
-        for (i64 k = 2 * gap - 1; k < members; k += 2 * gap)
-            nodes[k * stride] = combine(a, nodes[(k - gap) * stride], nodes[k * stride]);
+    Element x[FAN_IN];
+    UNROLLED(k, FAN_IN) x[k] = nodes[k < members ? k * stride : 0];
+    UNROLLED(k, FAN_IN) if (k % 2 && k < members) {
+        UNROLLED(level, LOG_FAN_IN)
+            if ((k + 1) % (2 << level) == 0) x[k] = combine(a, x[k - (1 << level)], x[k]);
+        nodes[k * stride] = x[k];
+    }
 }
 
 #if REDUCE

@@ -62,4 +62,4 @@ class CoreProgram(Passes):
 
     def _family(self, sources: tuple[str, ...], width: int = 1, runs: int = 1) -> Family:
         common = (*_own("vectors.h"), packs.generate(self.kernel), *_own("packs.h"))
-        return Family(common + sources, 1, width, runs, fan_in=1 << 16)
+        return Family(common + sources, 1, width, runs)
