@@ -120,8 +120,11 @@ def assemble(formula: Formula, tables: Accesses, reads: Accesses, writes: Access
         for value in substitute(values.to_storage(values.cast(result, write.dtype)), placed):
             stores.append(Write(len(slots), value, offset))
             slots.append(Slot(value.dtype, write.step, written=True))
-    load, combine = substitute(formula.load, placed), substitute(formula.combine, placed)
-    return Kernel(formula.primitive, tuple(slots), load, combine, tuple(stores), formula.order)
+    graphs = (formula.load, formula.combine, formula.carry)
+    load, combine, carry = (substitute(graph, placed) for graph in graphs)
+    return Kernel(
+        formula.primitive, tuple(slots), load, combine, tuple(stores), formula.order, carry
+    )
 
 
 @lru_cache(maxsize=4096)

@@ -53,6 +53,7 @@ class Formula:
     results: Tree
     combine: tuple[Node, ...] = ()
     order: Order = Order.FREE
+    carry: tuple[Node, ...] = ()
 
     @property
     def dtypes(self) -> Tree:
@@ -60,7 +61,7 @@ class Formula:
 
     @cached_property
     def nodes(self) -> list[Node]:
-        return walk((*self.load, *self.combine, *members(self.results)))
+        return walk((*self.load, *self.combine, *self.carry, *members(self.results)))
 
     @cached_property
     def tables(self) -> list[int]:

@@ -76,6 +76,10 @@ class Kernel:
     as its first params and the right one's as the rest. `writes` take one element's members: each
     loaded element in a map, each prefix in a scan, and in a reduce each line's total, with the
     line's number as the index.
+
+    Input that arrives in chunks of one power of two keeps its bits if the totals of the earlier
+    subtrees are applied to each. A reduce and a prefix sum can do that in `writes`. A flat scan in
+    the tree order takes their fold as `carry`, the members of what precedes its first element.
     """
 
     primitive: Primitive
@@ -84,6 +88,7 @@ class Kernel:
     combine: tuple[Node, ...]
     writes: tuple[Write, ...]
     order: Order
+    carry: tuple[Node, ...] = ()
 
     @cached_property
     def members(self) -> tuple[DType, ...]:
@@ -96,7 +101,7 @@ class Kernel:
 
     @cached_property
     def nodes(self) -> list[Node]:
-        return walk((*self.load, *self.combine, *self.store))
+        return walk((*self.load, *self.combine, *self.carry, *self.store))
 
     @cached_property
     def scalars(self) -> list[Node]:

@@ -18,7 +18,7 @@ from llvmlite import ir
 
 from parallgo.kernel import Kernel, Step
 from parallgo_cpu import trees
-from parallgo_cpu.memory import I64, STREAM_ALIGNMENT, Value
+from parallgo_cpu.memory import I64, STREAM_ALIGNMENT, Lanes, Value
 from parallgo_cpu.routine import PACK, Routine, routine
 from parallgo_cpu.trees import Stack
 
@@ -132,6 +132,8 @@ def _scan(module: Any, kernel: Kernel) -> None:
     with routine(module, kernel, "scan", 5) as r:
         start, count, nodes, chunk, ahead = r.args
         stack, width = Stack(r), block_width(kernel)
+        if kernel.carry:
+            stack.push(r.evaluate(kernel.carry, Lanes(1), []), I64(0))
         with trees.earlier_subtrees(r, chunk) as last:
             stack.push(r.read(r.builder.gep(r.element_at(nodes), [last])), I64(0))
         position, stop = r.variable(start), r.builder.add(start, count)

@@ -41,6 +41,7 @@ class Passes:
         return {
             "REDUCE": kernel.primitive == "reduce",
             "SCAN": kernel.primitive == "scan",
+            "CARRIES": bool(kernel.carry),
             "EXACT": kernel.order is Order.FREE,
             "PREFIX_SUM": kernel.order is Order.PREFIX_SUM,
             "STREAMED": len(kernel.streamed_writes) == len(kernel.writes),

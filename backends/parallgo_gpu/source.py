@@ -66,6 +66,9 @@ def _functions(kernel: Kernel) -> Iterator[str]:
         body = Statements(kernel, members(kernel, "left") + members(kernel, "right"))
         head = "combine(const Args *a, Element left, Element right)"
         yield function("Element", head, body, body.evaluate(kernel.combine))
+    if kernel.carry:
+        body = Statements(kernel, [])
+        yield function("Element", "carry(const Args *a)", body, body.evaluate(kernel.carry))
     body = Statements(kernel, members(kernel, "x"))
     names = dict(zip(kernel.store, body.evaluate(kernel.store), strict=True))
     streamed = []

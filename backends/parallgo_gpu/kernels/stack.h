@@ -38,6 +38,9 @@ DEVICE i64 next_covered(i64 covered, i64 position) {
 }
 
 DEVICE void push_earlier_parts(const Args *a, Stack *stack, Part p) {
+#if CARRIES
+    push(a, stack, carry(a), 0);
+#endif
     for (i64 covered = 0; covered < p.part;) {
         covered = next_covered(covered, p.part);
         push(a, stack, EARLIER_PART(a, p, covered - 1), 0);

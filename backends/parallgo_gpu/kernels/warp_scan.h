@@ -102,7 +102,11 @@ DEVICE void scan_tile(const Args *a, Part tile, Element x[RUNS][WIDTH], LOCAL El
 
     const Element warps = exchange(a, tile, from_lane(stretches, RUNS - 1), totals, subtrees);
 
+#if CARRIES
+    Prefix prefix = {carry(a), true};
+#else
     Prefix prefix = {x[0][0], false};
+#endif
     for (u32 rest = tile.part; rest;) {
         const int bit = 63 - leading_zeros(rest);
         prefix = extended(a, prefix, subtrees[bit]);

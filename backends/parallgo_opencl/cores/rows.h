@@ -121,7 +121,7 @@ DEVICE Element scan_packs(const Args *a, const Stack *stack, Pack *x, const int 
 KERNEL(scan) {
     BEGIN;
     NEW_STACK(stack);
-    if (a->record.length <= PACK) {
+    if (a->record.length <= PACK && !CARRIES) {
         EACH_SHORT_ROW {
             Pack x[RUNS] = {load_pack(a, row * length, length)};
             scan_packs(a, &stack, x, 1);
