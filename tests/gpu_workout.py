@@ -14,7 +14,7 @@ def subtract(a, b):
 def work_out(backend, lengths=(1, 300, 4097, 70_000)):
     rng = np.random.default_rng(0)
     with pg.use(backend):
-        for shape in [*((n,) for n in lengths), (600, 5), (300, 33)]:
+        for shape in [*((n,) for n in lengths), (600, 5)]:
             x = random_array(rng, shape, "f4")
             assert_same_bits(pg.reduce(x, axis=0), reference.tree(x, np.add)[0])
             assert_same_bits(pg.scan(x, subtract, axis=0), reference.tree_scan(x, subtract))

@@ -70,7 +70,7 @@ def test_nvrtc_compiles_every_family(monkeypatch):
     assert len(kernels) == 4
     for kernel in kernels:
         program = GpuProgram(type("Device", (), {"has_float64": True}), kernel)
-        shapes = [tuning.one_pass, tuning.staged, tuning.serial]
+        shapes = [tuning.one_pass, tuning.staged, tuning.serial, tuning.few_columns]
         for family in [tuning.gpu_map] if kernel.primitive == "map" else shapes:
             binary = compiler.compiled(program.whole_source(family(kernel)), 75)
             assert binary.startswith(b"\x7fELF")

@@ -92,11 +92,18 @@ class Passes:
         return partial(self.launcher(family, name, groups, extent, segment, span), 0, 0)
 
     def in_passes(
-        self, family: Family, groups: int, extent: Extent, segment: int, span: int = 0
+        self,
+        family: Family,
+        totalling: int,
+        scanning: int,
+        extent: Extent,
+        segment: int,
+        span: int = 0,
     ) -> Launch:
-        """Totals the parts, grows their tree, and then finishes each line."""
+        """Totals the parts, grows their tree, and finishes each line, with so many groups."""
 
         def over_parts(name: str) -> Launch:
+            groups = scanning if name == "scan" else totalling
             return self.launcher(family, name, groups, extent, segment, span)
 
         def over_items(name: str, items: int, span: int = 0) -> Launch:

@@ -18,11 +18,11 @@ class GpuProgram(Passes):
             groups = ceiling(extent.length, family.tile)
             return self.single(family, "map", groups, extent, family.tile)
         if extent.columns > 1:
-            return self._staged(extent) if self._is_narrow(extent) else self._down_columns(extent)
+            return self._down_columns(extent)
         has_short_rows = extent.rows > 1 and extent.length <= tuning.staged(self.kernel).tile
         if self.runtime.has_warps and not has_short_rows:
             return self._one_pass(extent)
-        return self._staged(extent)
+        return self._staged(self.fitted(tuning.staged(self.kernel)), extent)
 
     def _one_pass(self, extent: Extent) -> Launch:
         family, name = tuning.one_pass(self.kernel), self.kernel.primitive
@@ -34,26 +34,22 @@ class GpuProgram(Passes):
         start = self.launcher(family, name, extent.rows * tiles, extent, family.tile, words)
         return self.runtime.tagged(8 * extent.rows * words, start)
 
-    def _is_narrow(self, extent: Extent) -> bool:
-        """Whether a scan has so few columns that its threads' own stores would be scraps."""
-        if self.kernel.primitive != "scan" or extent.columns >= 32:
-            return False
-        family = self.fitted(tuning.staged(self.kernel, extent.columns))
-        least = min(self.segment(extent, extent.length, 1), extent.length)
-        return family.tile // power_above(extent.columns) >= max(least, family.width)
-
-    def _staged(self, extent: Extent) -> Launch:
-        family = self.fitted(tuning.staged(self.kernel, extent.columns))
+    def _staged(self, family: Family, extent: Extent) -> Launch:
         longest = family.tile // power_above(extent.columns)
         segment = min(max(power_above(extent.length), family.width), longest)
         parts = ceiling(extent.length, segment)
         slabs_per_group = 1 if parts > 1 else family.tile // segment // extent.columns
-        return self.in_passes(
-            family, ceiling(extent.rows * parts, slabs_per_group), extent, segment
-        )
+        groups = ceiling(extent.rows * parts, slabs_per_group)
+        totalling = groups if extent.columns == 1 else ceiling(extent.lines * parts, family.threads)
+        return self.in_passes(family, totalling, groups, extent, segment)
 
     def _down_columns(self, extent: Extent) -> Launch:
+        if self.runtime.has_warps and self.kernel.primitive == "scan" and extent.columns < 32:
+            family = tuning.few_columns(self.kernel)
+            least = min(self.segment(extent, extent.length, 1), extent.length)
+            if family.tile // power_above(extent.columns) >= max(least, family.width):
+                return self._staged(family, extent)
         family = self.fitted(tuning.serial(self.kernel))
         segment = self.segment(extent, ceiling(THREADS_WANTED, extent.lines), LEAST_PART)
         groups = ceiling(extent.lines * ceiling(extent.length, segment), family.threads)
-        return self.in_passes(family, groups, extent, segment)
+        return self.in_passes(family, groups, groups, extent, segment)

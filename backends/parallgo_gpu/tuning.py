@@ -1,7 +1,7 @@
 """The families of kernels, and the numbers that shape each one for a given element."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from parallgo.kernel import Kernel
@@ -94,16 +94,22 @@ def one_pass(kernel: Kernel) -> Family:
     return Family(files, threads, width, runs, registers=registers)
 
 
-def _in_passes(kernel: Kernel, file: str, threads: int) -> Family:
-    width = unrolled(kernel, RUN_BYTES // max(kernel.element_size, 4))
-    return Family(_files("runs.h", "nodes.h", "stack.h", file), threads, width)
+def _in_passes(kernel: Kernel, sources: tuple[str, ...], is_staged: bool, scale: int = 1) -> Family:
+    width = unrolled(kernel, scale * RUN_BYTES // max(kernel.element_size, 4))
+    fitting = power_below(scale * STAGED_BYTES // (width * kernel.element_size))
+    threads = min(THREADS, fitting) if is_staged else THREADS
+    return Family(_files("runs.h", "nodes.h", "stack.h") + sources, threads, width)
 
 
-def staged(kernel: Kernel, columns: int = 1) -> Family:
-    threads = min(THREADS, power_below(STAGED_BYTES // kernel.element_size))
-    family = _in_passes(kernel, "staged.h", threads)
-    return replace(family, sources=(f"#define ONE_COLUMN {columns == 1:d}", *family.sources))
+def staged(kernel: Kernel) -> Family:
+    return _in_passes(kernel, ("#define ONE_COLUMN 1", *_files("staged.h")), is_staged=True)
 
 
 def serial(kernel: Kernel) -> Family:
-    return _in_passes(kernel, "serial.h", THREADS)
+    return _in_passes(kernel, _files("serial_totals.h", "serial_scan.h"), is_staged=False)
+
+
+def few_columns(kernel: Kernel) -> Family:
+    """For a scan whose threads' own stores would be scraps. It takes 34 KB of local memory."""
+    sources = ("#define ONE_COLUMN 0", *_files("serial_totals.h", "staged.h"))
+    return _in_passes(kernel, sources, is_staged=True, scale=2)

@@ -50,6 +50,7 @@ DEVICE Seat take_seat(const Args *a, LOCAL Element *staged, LOCAL Element *endin
     return seat;
 }
 
+#if ONE_COLUMN
 KERNEL(totals) {
     BEGIN;
     SHARED Element staged[STAGED_ELEMENTS], ending[THREADS];
@@ -59,8 +60,9 @@ KERNEL(totals) {
     Element total = ending[THREAD];
     for (int covered = seat.member + 1; (covered &= covered - 1);)
         total = combine(a, ending[THREAD - seat.member + covered - 1], total);
-    hand_in(a, seat.own.row, seat.own.part, seat.own.column, total);
+    hand_in(a, seat.own.row, seat.own.part, 0, total);
 }
+#endif
 
 #if SCAN
 KERNEL(scan) {

@@ -43,7 +43,7 @@ class CoreProgram(Passes):
         segment = self.segment(extent, ceiling(ITEMS_WANTED, panels), LEAST_ELEMENTS // across)
         span = ceiling(LEAST_ELEMENTS, across * min(segment, extent.length))
         groups = ceiling(panels * ceiling(extent.length, segment), span)
-        return self.in_passes(family, groups, extent, segment, span)
+        return self.in_passes(family, groups, groups, extent, segment, span)
 
     def _along_rows(self) -> Family:
         sources = _shared("runs.h", "nodes.h", "stack.h") + _own("rows.h")
