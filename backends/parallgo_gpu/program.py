@@ -4,7 +4,7 @@ from parallgo.backend import Launch
 from parallgo.kernel import Extent
 from parallgo_gpu import tuning
 from parallgo_gpu.passes import Passes, ceiling
-from parallgo_gpu.tuning import power_above
+from parallgo_gpu.tuning import Family, power_above
 
 # Columns are cut into parts until there are about this many, to fill the device.
 THREADS_WANTED = 1 << 18
