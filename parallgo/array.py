@@ -6,6 +6,7 @@ import math
 import operator
 from collections.abc import Sequence
 from functools import lru_cache
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -65,6 +66,19 @@ class Array:
 
     def __bool__(self) -> bool:
         return bool(np.asarray(self))
+
+    def __float__(self) -> float:
+        return float(np.asarray(self))
+
+    def __int__(self) -> int:
+        return int(np.asarray(self))
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Array | Number):
+            raise TypeError("an Array has no operators; use transform, or np.asarray first")
+        return NotImplemented
+
+    __hash__ = object.__hash__
 
     def __repr__(self) -> str:
         return f"parallgo.Array(shape={self.shape}, dtype={self.dtype}, device={self.device.id!r})"

@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import count, product
 from typing import Any, NamedTuple, TypeAlias
 
-from parallgo import dtypes, trees
+from parallgo import adjacency, dtypes, trees
 from parallgo.backend import Program, Runtime
 from parallgo.dtypes import INT64, UINT64, DType
 from parallgo.formula import Formula
@@ -87,9 +87,11 @@ def _counted(read: Access, numbering: Iterator[int]) -> Node:
 def assemble(formula: Formula, tables: Accesses, reads: Accesses, writes: Accesses) -> Kernel:
     """The slots are the failure flag, if any, then the parts of each stored array, in order.
 
-    A scalar whose `literal` is an integer is that entry of the launch's geometry.
+    A scalar whose `literal` is an integer is that entry of the launch's geometry, which starts
+    with the extent's columns.
     """
     numbering = count()
+    columns = _geometry(numbering)
     slots = [Slot(INT64, Step.COMPUTED)] if formula.can_fail else []
     known: dict[tuple[str, Any], Node] = {}
     table_slots: dict[tuple[int, int], int] = {}
@@ -122,9 +124,10 @@ def assemble(formula: Formula, tables: Accesses, reads: Accesses, writes: Access
             slots.append(Slot(value.dtype, write.step, written=True))
     graphs = (formula.load, formula.combine, formula.carry)
     load, combine, carry = (substitute(graph, placed) for graph in graphs)
-    return Kernel(
+    kernel = Kernel(
         formula.primitive, tuple(slots), load, combine, tuple(stores), formula.order, carry
     )
+    return adjacency.guarded(kernel, columns)
 
 
 @lru_cache(maxsize=4096)

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from parallgo.array import Array
     from parallgo.layout import Layout
 
+# A part of a line is at least this many times its node of scratch, which so stays under 1%.
+INPUT_PER_NODE = 120
+
 # Takes the address for each of a kernel's slots, then the value of each of its scalars.
 Launch: TypeAlias = Callable[..., object]
 
@@ -49,8 +52,7 @@ class Mailbox(Protocol):
 
     address: int
 
-    def cleared(self) -> int:
-        """Zeroes it, and gives its address."""
+    def cleared(self) -> Mailbox: ...
 
     def collect(self, dtype: DType) -> Any:
         """Waits for the device, and gives the element. The mailbox is then someone else's."""

@@ -1,5 +1,6 @@
 """A call being planned: what an algorithm sees of its operands, and how it asks for launches."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product
@@ -40,9 +41,10 @@ class Call:
         homes = {at: values[at]._layout.runtime for at in natives}
         resident = [value._layout for value in values if type(value) is Array]
         self.runtime = place(resident, backend)
+        self.is_on_host = not resident
         self._reason = partial(reason, resident, backend)
         self._preparations: list[Prepare] = []
-        self._hazards: dict[Hazard, None] = {}
+        self._hazards: dict[tuple[View, View, bool], Hazard] = {}
         self._launches: list[_Launch] = []
         self._written: list[View] = []
         self._views: dict[int, View] = {}
@@ -86,7 +88,7 @@ class Call:
         """Runs `formula` over the views, each in its own C order."""
         if not extent.size:
             return
-        geometry: list[int] = []
+        geometry = [extent.columns]
         tables = [self._views[position] for position in formula.tables]
         accesses = [tuple(assembly.table_access(view, geometry) for view in tables)]
         accesses += [tuple(assembly.access(v, geometry) for v in side) for side in (reads, writes)]
@@ -127,7 +129,7 @@ class Call:
 
         last = hand_back_and_finish if guests else finish
         steps = [Step(s.program.bind(s.extent), s.addresses, s.scalars) for s in self._launches]
-        return planned(self.runtime, self._preparations, list(self._hazards), steps, last)
+        return planned(self.runtime, self._preparations, list(self._hazards.values()), steps, last)
 
     def _take(self, position: int, value: Any) -> Source | None:
         if value is None:
@@ -187,8 +189,15 @@ class Call:
             read_low - write_high,
             read_high - write_low,
             read.offset - write.offset if alike else None,
+            partial(_interleave, read, write),
         )
-        self._hazards[hazard] = None
+        self._hazards[read, write, in_step] = hazard
+
+
+def _interleave(read: View, write: View, gap: int) -> bool:
+    period = math.gcd(*(stride for view in (read, write) for _, stride in view.runs()))
+    phase = (gap + write.offset - read.offset) % max(period, 1)
+    return read.dtype.itemsize <= phase <= period - write.dtype.itemsize
 
 
 def _width(view: View) -> tuple[int, ...]:

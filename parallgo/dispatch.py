@@ -95,20 +95,23 @@ def _adopt_and_run(
     states: Sequence[int],
 ) -> Any:
     """`run`, for tuples and for the arrays that it cannot read as they are."""
-    out = operands[0]
     values: list[Any] = []
-
-    def flatten(given: Any, position: int) -> Tree:
-        is_state = position == 0 or position in states
-        if isinstance(given, tuple) and (is_state or inputs.is_zipped(given)):
-            return tuple(flatten(item, position) for item in given)
-        if name := registry.native_backend(given):
-            _locators[type(given)] = registry.load(name).locate
-            values.append(given)
-        else:
-            values.append(inputs.adopted(given) if position else inputs.adopted_output(given))
-        return None
-
-    form = tuple(flatten(given, position) for position, given in enumerate(operands))
+    form = tuple(
+        _flatten(given, at, at in (0, *states), values) for at, given in enumerate(operands)
+    )
     result = run(planner, options, values, backend, states, form)
-    return result if out is None else out
+    return result if operands[0] is None else operands[0]
+
+
+def _flatten(given: Any, position: int, is_state: bool, values: list[Any]) -> Tree:
+    """Appends the operand's adopted members to `values`, and gives their form."""
+    if isinstance(given, tuple) and (is_state or inputs.is_zipped(given)):
+        if not given:
+            raise ValueError("an empty tuple cannot be out or init")
+        return tuple(_flatten(item, position, is_state, values) for item in given)
+    if name := registry.native_backend(given):
+        _locators[type(given)] = registry.load(name).locate
+        values.append(given)
+    else:
+        values.append(inputs.adopted(given) if position else inputs.adopted_output(given))
+    return None

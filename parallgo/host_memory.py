@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -88,9 +88,9 @@ class HostMailbox:
         self._bytes = view(owner, address, (self.SIZE,), np.dtype(np.uint8))
         self._typed: dict[DType, NDArray[Any]] = {}
 
-    def cleared(self) -> int:
+    def cleared(self) -> Self:
         self._bytes.fill(0)
-        return self.address
+        return self
 
     def collect(self, dtype: DType) -> Any:
         if self._wait:

@@ -1,5 +1,7 @@
 """Turns arrays as users hold them into the few kinds that plans know."""
 
+import array
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -9,13 +11,14 @@ from parallgo import dtypes, registry
 from parallgo.array import Array
 
 _PYTHON_NUMBERS: tuple[type, ...] = (bool, int, float, complex)
+_SEQUENCES = (list, range, array.array)
 _INT64_VALUES = range(-(2**63), 2**63)
 
 
 def is_zipped(value: Any) -> bool:
     """Whether this is a tuple of sequences, which is one input whose elements are tuples."""
     return isinstance(value, tuple) and any(
-        is_zipped(item) or isinstance(item, list | range) or getattr(item, "ndim", 0) > 0
+        is_zipped(item) or isinstance(item, _SEQUENCES) or getattr(item, "ndim", 0) > 0
         for item in value
     )
 
@@ -51,27 +54,40 @@ def host_array(value: Any) -> NDArray[Any]:
     _refuse_hidden_state(value)
     if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
         return np.from_dlpack(value)
+    if hasattr(value, "isna") and value.ndim == 2 and any(map(_is_nullable, _columns(value))):
+        # As a whole, such a frame would give objects.
+        return np.column_stack([np.asarray(column) for column in _columns(value)])
     return np.asarray(value)
 
 
 def _refuse_hidden_state(value: Any) -> None:
     """Refuses what `np.asarray` would compute, or change, without a word."""
-    rows = value if isinstance(value, list | tuple) else ()
-    for kind in {type(value), *map(type, rows)}:
-        if issubclass(kind, np.ma.MaskedArray):
-            raise TypeError("masked arrays are not supported; use .filled(value) or .compressed()")
-    if hasattr(value, "__dask_graph__") and value.__dask_graph__() is not None:
+    if isinstance(value, list | tuple):
+        if not all(issubclass(kind, Number | np.generic) for kind in set(map(type, value))):
+            for item in value:
+                _refuse_hidden_state(item)
+    elif isinstance(value, np.ma.MaskedArray):
+        raise TypeError("masked arrays are not supported; use .filled(value) or .compressed()")
+    elif hasattr(value, "__dask_graph__") and value.__dask_graph__() is not None:
         raise TypeError("a Dask array is not computed silently; call .compute() or use map_blocks")
-    if _has_missing_values(value):
+    elif _has_missing_values(value):
         raise ValueError(
             "the nullable column has missing values; drop or fill them first, "
             "for example with .dropna() or .fillna(value)"
         )
 
 
+def _columns(table: Any) -> list[Any]:
+    return [column for _, column in table.items()] if table.ndim == 2 else [table]
+
+
+def _is_nullable(column: Any) -> bool:
+    """In a plain float column of pandas, NaN is a value."""
+    return not isinstance(column.dtype, np.dtype)
+
+
 def _has_missing_values(value: Any) -> bool:
-    if hasattr(value, "isna"):  # pandas, where NaN in a plain float column is a value
-        columns = [c for _, c in value.items()] if hasattr(value, "columns") else [value]
-        return any(not isinstance(c.dtype, np.dtype) and c.isna().any() for c in columns)
+    if hasattr(value, "isna"):
+        return any(_is_nullable(column) and column.isna().any() for column in _columns(value))
     nulls = getattr(value, "null_count", 0)  # Arrow's is a number, and Polars' a method
     return bool(np.any(np.asarray(nulls() if callable(nulls) else nulls)))

@@ -74,6 +74,15 @@ class View:
         low = self.offset + sum(reach for reach in reaches if reach < 0)
         return low, low + sum(map(abs, reaches)) + self.dtype.itemsize
 
+    def overlaps_itself(self) -> bool:
+        """Whether some axis steps by less than the finer ones span."""
+        reach = self.dtype.itemsize
+        for stride, n in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
+            if n > 1 and stride < reach:
+                return True
+            reach += (n - 1) * stride
+        return False
+
     def repeats_elements(self) -> bool:
         return any(n > 1 and not s for n, s in zip(self.shape, self.strides, strict=True))
 

@@ -2,20 +2,28 @@
 
 import os
 import threading
+from collections.abc import Callable
 
 # Guards what happens once: starting devices, planning calls and compiling.
 SETUP = threading.RLock()
 # Guards the books of every pool. Nothing else is locked while it is held.
 POOLS = threading.RLock()
+# What else must stand still during a fork: (stop, go on). Added to while SETUP is held, since a
+# hook registered during another thread's fork would run only its second half.
+PAUSES: list[tuple[Callable[[], object], Callable[[], object]]] = []
 
 
 def _acquire() -> None:
     SETUP.acquire()
+    for stop, _ in PAUSES:
+        stop()
     POOLS.acquire()
 
 
 def _release() -> None:
     POOLS.release()
+    for _, go_on in PAUSES:
+        go_on()
     SETUP.release()
 
 

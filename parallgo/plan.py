@@ -27,6 +27,8 @@ class Hazard(NamedTuple):
     high: int
     # The one distance at which each element is read just before its own place is written.
     harmless: int | None
+    # Whether they interleave at a distance without sharing a byte, as a table's columns do.
+    interleaves: Callable[[int], bool]
 
 
 class Step(NamedTuple):
@@ -45,9 +47,9 @@ def planned(
     def plan(values: Values, addresses: Addresses) -> Any:
         for prepare in preparations:
             prepare(values, addresses)
-        for source, position, out_position, low, high, harmless in hazards:
+        for source, position, out_position, low, high, harmless, interleaves in hazards:
             gap = addresses[out_position] - addresses[position]
-            if low < gap < high and gap != harmless:
+            if low < gap < high and gap != harmless and not interleaves(gap):
                 copy = staging.duplicate(source, runtime, runtime, addresses[position])
                 values.append(copy[0])
                 addresses[position] = copy[1]

@@ -16,6 +16,8 @@ Allocator: TypeAlias = Callable[[int], tuple[Any, int]]
 Supply: TypeAlias = Callable[[], "Lease"]
 
 SMALLEST_BLOCK = 512
+# A cache this small is never trimmed, however little has been in use at once.
+SPARED_CACHE = 1 << 29
 
 
 def size_class(nbytes: int) -> int:
@@ -156,7 +158,7 @@ class Pool:
             if room < 0:
                 raise MemoryError("the pool's limit would be passed")
             # Ever-changing sizes must not fill memory that other programs need.
-            self._trim(min(room, self._capacity // 2))
+            self._trim(min(room, self._capacity // 2, max(4 * self._peak, SPARED_CACHE)))
             block = Block(peers, size, *allocator(size))
             self._misses += 1
             return self._count_in(block)

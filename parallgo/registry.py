@@ -72,7 +72,13 @@ def load(name: str) -> Backend:
 @cache
 def devices_of(name: str) -> list[Device]:
     with SETUP:
-        return load(name).devices()
+        backend = load(name)
+        try:
+            return backend.devices()
+        except BackendUnavailableError:
+            # Nothing has started, so a fork loses nothing.
+            del _loaded[name]
+            raise
 
 
 def devices() -> list[Device]:

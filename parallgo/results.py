@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -73,7 +72,7 @@ class Results:
     def failure_flag(self) -> int:
         """The position of a word that kernels set on a bad index. The call then waits for it."""
         take, finish = self._runtime.mailbox, self.finish
-        position = self._add(lambda _: (mailbox := take(), mailbox.cleared()))
+        position = self._add_memory(lambda: take().cleared())
 
         def checked(values: Values, addresses: Addresses) -> Any:
             if values[position].collect(dtypes.INT64):
@@ -94,8 +93,8 @@ class Results:
         view = View(position, dtypes.checked(out.dtype), out.shape, strides)
         if not writable:
             raise ValueError("out is read-only")
-        if view.size and view.repeats_elements():
-            raise ValueError("out is a broadcast view, whose elements share their memory")
+        if view.size and view.overlaps_itself():
+            raise ValueError("out is a broadcast view or a window, whose elements share memory")
         return view
 
     def _into(self, at: int, shape: Shape, dtype: DType, axes: list[int]) -> tuple[View, Finish]:
@@ -105,27 +104,25 @@ class Results:
         if not _storable(dtype, view.dtype):
             raise TypeError(f"cannot cast the {dtype} result to out's {view.dtype} as 'same_kind'")
         if type(out) is Array:
-            if out._layout.runtime is not runtime and view.size:
-                return self._into_other_context(view, out._layout.runtime)
-        elif not (runtime.is_host and out.flags.aligned and out.dtype.isnative):
-            temporary = self._temporary(shape, view.dtype, axes)
+            is_direct = out._layout.runtime is runtime
+        else:
+            is_direct = runtime.is_host and out.flags.aligned and out.dtype.isnative
+        if is_direct:
+            return view, lambda values, _: values[at]
+        temporary = self._temporary(shape, view.dtype, axes)
 
-            def download(values: Values, addresses: Addresses) -> Any:
-                staging.download(runtime, values[at], addresses[temporary.position], axes)
-                return values[at]
+        def download(values: Values, addresses: Addresses) -> Any:
+            staging.download(runtime, values[at], addresses[temporary.position], axes)
+            return values[at]
 
-            return temporary, download
-        return view, lambda values, _: values[at]
+        def carry_to_other_context(values: Values, addresses: Addresses) -> Any:
+            from parallgo.algorithms.transform import copy_into
 
-    def _into_other_context(self, view: View, home: Runtime) -> tuple[View, Finish]:
-        runtime = self._runtime
-        position = self._add(lambda a: staging.duplicate(view, runtime, home, a[view.position]))
+            landing = host_memory.empty(shape, view.dtype)
+            staging.download(runtime, landing, addresses[temporary.position], axes)
+            return copy_into(values[at], landing)
 
-        def carry_back(values: Values, addresses: Addresses) -> Any:
-            staging.copy_span(view, home, addresses[view.position], runtime, addresses[position])
-            return values[view.position]
-
-        return replace(view, position=position), carry_back
+        return temporary, carry_to_other_context if type(out) is Array else download
 
     def _scalar(self, dtype: DType) -> tuple[View, Finish]:
         position = self._add_memory(self._runtime.mailbox)
@@ -165,14 +162,6 @@ class Results:
         def prepare(values: Values, addresses: Addresses) -> None:
             values.append(memory := take())
             addresses.append(memory.address)
-
-        return self._appended_by(prepare)
-
-    def _add(self, make: Callable[[Addresses], tuple[Any, int]]) -> int:
-        def prepare(values: Values, addresses: Addresses) -> None:
-            value, address = make(addresses)
-            values.append(value)
-            addresses.append(address)
 
         return self._appended_by(prepare)
 

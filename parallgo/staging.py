@@ -44,20 +44,14 @@ def download(runtime: Runtime, target: NDArray[Any], source: int, axes: list[int
         ordered[...] = landing
 
 
-def copy_span(view: View, target: Runtime, at: int, source: Runtime, address: int) -> None:
-    """Copies all the bytes between a view's ends, so that its strides hold for the copy."""
+def duplicate(view: View, target: Runtime, source: Runtime, address: int) -> tuple[Lease, int]:
+    """A copy of all between the view's ends, so that its strides hold; and its address."""
     low, high = view.span()
+    lease = target.allocate(high - low)
     if target is source:
-        target.copy(at + low, address + low, high - low)
+        target.copy(lease.address, address + low, high - low)
     else:
         landing = host_memory.empty((high - low,), np.dtype(np.uint8))
         source.download(landing, address + low)
-        target.upload(at + low, landing)
-
-
-def duplicate(view: View, target: Runtime, source: Runtime, address: int) -> tuple[Lease, int]:
-    """A copy of the view on `target`, and its address."""
-    low, high = view.span()
-    lease = target.allocate(high - low)
-    copy_span(view, target, lease.address - low, source, address)
+        target.upload(lease.address, landing)
     return lease, lease.address - low

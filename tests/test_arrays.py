@@ -83,3 +83,16 @@ def test_a_cpu_array_exports_dlpack():
     np.from_dlpack(resident[::2])[:] = -1
     assert_same_bits(resident[:4], [-1, 1, -1, 3])
     assert not hasattr(resident, "__cuda_array_interface__")
+
+
+def test_a_tuple_moves_member_by_member(backend):
+    pair = (np.array([2**53 + 1]), np.array([0.5]))
+    for moved, member in zip(pg.to_host(pg.to_device(pair, backend)), pair, strict=True):
+        assert_same_bits(moved, member)
+
+
+def test_one_element_converts_but_does_not_compare(backend):
+    element = pg.arange(stop=5, backend=backend)[3]
+    assert (int(element), float(element), bool(element)) == (3, 3.0, True)
+    with pytest.raises(TypeError, match="no operators"):
+        assert element == 3

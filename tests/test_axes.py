@@ -167,3 +167,9 @@ def test_bad_axes():
             pg.reduce(x, axis=axis)
     with pytest.raises(TypeError, match="one axis"):
         pg.scan(x, axis=(0, 1))
+
+
+def test_an_exclusive_scan_never_looks_up_a_last_element():
+    table = np.arange(3)
+    result = pg.transform_scan(lambda i: table[i], [[1, 2, 9], [2, 2, 9]], axis=1, exclusive=True)
+    assert result.tolist() == [[0, 1, 3], [0, 2, 4]]

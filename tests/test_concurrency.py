@@ -97,7 +97,8 @@ def test_fork_while_other_threads_are_in_calls():
             while not stop.is_set():
                 assert pg.scan(x)[-1] == len(x)
 
-        pg.scan(x)
+        # The first forks meet the threads' first calls.
+        threading.excepthook = lambda _: os._exit(1)
         threads = [threading.Thread(target=busy) for _ in range(3)]
         for thread in threads:
             thread.start()

@@ -1,5 +1,7 @@
 """The fused calls, tuples as elements, ranges, and explain."""
 
+import array
+
 import numpy as np
 import pytest
 
@@ -143,6 +145,9 @@ def test_tuple_forms_must_match():
     pair = (np.ones(3), [1, 2, 3])
     assert pg.reduce((1, 2, 3)) == 6
     assert_same_bits(pg.transform(lambda p: p[0] + p[1], pair), [2.0, 3.0, 4.0])
+    assert pg.reduce((array.array("i", [1, 2]), array.array("d", [3, 4]))) == (3, 7)
+    with pytest.raises(TypeError, match="dtype is one type"):
+        pg.scan(pair, dtype=("f4", "i4"))
     with pytest.raises(ValueError, match="init must be a tuple of 2"):
         pg.reduce(pair, init=0)
     with pytest.raises(ValueError, match="out must be a tuple of 2"):

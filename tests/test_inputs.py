@@ -35,6 +35,8 @@ HOLDERS = {
     "series": pd.Series,
     "nullable series": lambda x: pd.Series(x, dtype="Float64"),
     "frame": lambda x: pd.DataFrame(x.reshape(-1, 4)),
+    "nullable frame": lambda x: pd.DataFrame(x.reshape(-1, 4), dtype="Float64"),
+    "odd labels": lambda x: pd.Series(x, index=["columns", *map(str, range(1, len(x)))]),
     "big-endian": lambda x: x.astype(">f8"),
     "unaligned": unaligned,
     "read-only": read_only,
@@ -84,6 +86,8 @@ def test_views_of_device_arrays(backend, rng):
     [
         (np.ma.array([1, 2], mask=[0, 1]), TypeError, "masked"),
         ([np.ma.array([1, 2], mask=[0, 1])], TypeError, "masked"),
+        ([[np.ma.array([1, 2], mask=[0, 1])]], TypeError, "masked"),
+        ([pd.Series([1, None], dtype="Int64")], ValueError, "missing values"),
         ([1, None], TypeError, "objects"),
         ({1, 2}, TypeError, "objects"),
         (iter([1]), TypeError, "objects"),

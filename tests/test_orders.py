@@ -146,3 +146,26 @@ def test_arrays_past_four_billion_elements(backend):
     assert_same_bits(x[-20_000:], np.arange(n - 19_999, n + 1).astype("u1"))
     del x
     pg.pool(backend).release()
+
+
+def test_an_operator_sees_only_neighbours_and_their_combinations(backend):
+    """An element is a span of positions. Any other pair fails its lookup, or loops for ever."""
+    only_zero = np.zeros(1, "i4")
+
+    def join(left, right):
+        gap = right[0] - left[1]
+        gap += only_zero[abs(gap)]
+        while gap:
+            gap = gap * 2 | 1
+        return left[0] + gap, right[1]
+
+    for shape, axis in [((5,), 0), ((70_001,), 0), ((9, 5), 1), ((9, 1000), 1), ((301, 3), 0)]:
+        starts = np.indices(shape, "i4")[axis]
+        first, last = pg.scan((starts, starts + 1), join, axis=axis, backend=backend)
+        assert not first.any()
+        assert_same_bits(last, starts + 1)
+        first, last = pg.reduce((starts, starts + 1), join, axis=axis, backend=backend)
+        assert not first.any()
+        assert (last == shape[axis]).all()
+    with pytest.raises(IndexError):
+        pg.reduce((np.array([0, 2], "i4"), np.array([1, 3], "i4")), join, backend=backend)

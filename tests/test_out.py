@@ -107,3 +107,23 @@ def test_what_cannot_be_written():
         pg.scan(x, out=np.lib.stride_tricks.as_strided(np.ones(1), (4,), (0,)))
     with pytest.raises(TypeError, match="out must be an array, not list"):
         pg.scan(x, out=[0.0] * 4)
+
+
+def test_one_column_into_its_neighbour_needs_no_copy(backend, rng):
+    table = random_array(rng, (2000, 100), "f4")
+    resident, pool = pg.to_device(table, backend), pg.pool(backend)
+    pool.limit = pool.stats().in_use + table.nbytes // 100
+    try:
+        pg.scan(resident[:, 0], out=resident[:, 1])
+    finally:
+        pool.limit = None
+    table[:, 1] = reference.prefix_sum(table[:, 0])
+    assert_same_bits(resident, table)
+
+
+def test_an_out_whose_elements_overlap_or_that_is_an_empty_tuple():
+    windows = np.lib.stride_tricks.sliding_window_view(np.ones(5), 2, writeable=True)
+    with pytest.raises(ValueError, match="share memory"):
+        pg.scan(np.ones((4, 2)), axis=0, out=windows)
+    with pytest.raises(ValueError, match="empty tuple"):
+        pg.scan(np.ones(4), out=())

@@ -140,3 +140,29 @@ def test_the_books_balance_after_any_history(rng):
             stats = pool.stats()
             assert stats.in_use == sum(lease.block.size for lease in leases) <= stats.peak
             assert stats.in_use + stats.cached <= pool.limit
+
+
+def test_no_call_leaves_its_memory_to_the_garbage_collector(backend, pool):
+    x, table = np.ones(10**5), np.ones(10**5)
+    before = pool.stats().in_use
+    gc.disable()
+    try:
+        with pg.use(backend):
+            for given in (x, range(len(x)), x.tolist(), (x, x), pg.arange(len(x))):
+                pg.scan(given)
+            pg.transform(lambda i: table[i], given)
+            del given
+            assert pool.stats().in_use == before
+    finally:
+        gc.enable()
+
+
+def test_ever_changing_sizes_do_not_fill_the_cache():
+    pool = Pool("a large device", 2**40)
+
+    def allocator(nbytes):
+        return None, 0
+
+    for nbytes in range(MIB, 1000 * MIB, MIB):
+        pool.supply(nbytes, allocator)()
+    assert pool.stats().cached <= 5 * pool.stats().peak

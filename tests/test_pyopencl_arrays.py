@@ -78,3 +78,16 @@ def test_what_no_kernel_can_read(queue):
         pg.scan(np.ones(3, "f4"), out=cl_array.Array(queue, 3, "f4", data=memory))
     with pytest.raises(ValueError, match="to_device"):
         pg.reduce(cl_array.empty(queue, 3, "f4"), backend="cpu")
+
+
+def test_interleaved_outputs_in_another_context(queue):
+    x, table = np.arange(4, dtype="f4"), pg.zeros((4, 2), "f4", backend="opencl")
+    pg.transform(lambda v: (v, -v), cl_array.to_device(queue, x), out=(table[:, 0], table[:, 1]))
+    assert_same_bits(table, np.stack([x, -x], 1))
+
+
+def test_results_count_in_the_devices_pool(queue):
+    native, pool = cl_array.to_device(queue, np.ones(2**18, "f4")), pg.pool("opencl")
+    before = pool.stats().in_use
+    result = pg.scan(native)
+    assert pool.stats().in_use == before + result.nbytes

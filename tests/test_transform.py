@@ -70,6 +70,7 @@ def test_result_types():
     assert_same_bits(pg.saxpy(0.5, small, small), np.array([150.0]))
     assert_same_bits(pg.transform(lambda v: v / 8, small, dtype="u1"), np.array([12], "u1"))
     assert_same_bits(pg.transform(lambda v: 1 if v else 2, small), np.array([1]))
+    assert type(pg.saxpy(2, 3, 4)) is np.int64
     assert pg.saxpy(np.float64(2), np.ones(1, "f4"), 1).dtype == np.float64
 
 

@@ -63,7 +63,8 @@ def serve(team: int, number: int) -> None:
         else:
             exchange(seat + ASLEEP, 1)
             # Whoever clears the flag owes the lock a release, or takes the nap back.
-            if load(team + GENERATION) == generation or not exchange(seat + ASLEEP, 0):
+            is_idle = load(team + GENERATION) == generation and not load(team + STOPPING)
+            if is_idle or not exchange(seat + ASLEEP, 0):
                 call(load(team + ACQUIRE), (load(seat + LOCK), 1))
             idle = 0
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from parallgo import host_memory
-from parallgo.backend import Launch
+from parallgo.backend import INPUT_PER_NODE, Launch
 from parallgo.host_memory import address_of
 from parallgo.kernel import Extent, Kernel
 from parallgo_cpu import columns, driver, kernels, native, team
@@ -23,8 +23,6 @@ BYTES_PER_THREAD = 1 << 19
 BYTES_PER_NODE = 0.5
 # With this many rows for each thread, none is left waiting long, so no row need be split.
 ROWS_PER_THREAD = 4
-# A chunk's input is at least this many times its node of scratch.
-INPUT_PER_NODE = 127
 # Results this large would only push the inputs out of the cache.
 STREAMING_BYTES = 1 << 24
 

@@ -5,7 +5,6 @@ included, so the backend uses none of them and leaves the application's choice a
 """
 
 import ctypes
-import os
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -16,7 +15,7 @@ import numba
 import numpy as np
 
 from parallgo.host_memory import address_of
-from parallgo.locks import SETUP
+from parallgo.locks import PAUSES, SETUP
 from parallgo_cpu import atomics, driver, native
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS
@@ -57,8 +56,7 @@ class Team:
         for number in range(1, THREADS):
             _acquire_lock(lock := _allocate_lock(), 1)
             self._words[(driver.SEATS + driver.SEAT_SIZE * number + driver.LOCK) // 8] = lock
-        release = self._busy.release
-        os.register_at_fork(before=self._stop, after_in_parent=release, after_in_child=release)
+        PAUSES.append((self._stop, self._busy.release))
 
     def run(self, job: int, threads: int) -> bool:
         """Runs the job at this address, unless another caller has the team."""

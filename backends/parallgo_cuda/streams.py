@@ -21,7 +21,7 @@ class Streams:
         self.number = number
         self.lock = RLock()
         self._latest = cupy.cuda.Stream.null
-        self._latest_identity = 0
+        self._latest_identity = id(self._latest)
         # The latest stream, if its object alone tells that it is the same one.
         self.unchanged = self._latest
         self._callers_devices: list[int] = []
@@ -29,18 +29,22 @@ class Streams:
     def __enter__(self) -> Any:
         self.lock.acquire()
         try:
-            callers_device = getDevice()
+            self._callers_devices.append(callers_device := getDevice())
+        except BaseException:
+            self.lock.release()
+            raise
+        try:
             if callers_device != self.number:
                 setDevice(self.number)
             stream = get_current_stream(self.number)
-            identity = -get_ident() if stream.ptr == _PER_THREAD else stream.ptr
+            # The same handle may be another thread's default stream, or a new stream altogether.
+            identity = -get_ident() if stream.ptr == _PER_THREAD else id(stream)
             if identity != self._latest_identity:
                 _order(self._latest, stream)
             self._latest, self._latest_identity = stream, identity
             self.unchanged = None if stream.ptr == _PER_THREAD else stream
-            self._callers_devices.append(callers_device)
         except BaseException:
-            self.lock.release()
+            self.__exit__(None, None, None)
             raise
         return stream
 
@@ -57,7 +61,7 @@ class Streams:
         if getDevice() != self.number:
             with cupy.cuda.Device(self.number):
                 self.wait()
-        elif latest.ptr == _PER_THREAD:
+        elif _is_out_of_reach(latest):
             cupy.cuda.runtime.deviceSynchronize()
         else:
             latest.synchronize()
@@ -69,9 +73,13 @@ class Streams:
                 _order(other, stream)
 
 
+def _is_out_of_reach(stream: Any) -> bool:
+    """Whether it may be another thread's, or destroyed by another library that owns it."""
+    return stream.ptr == _PER_THREAD or type(stream) is not cupy.cuda.Stream
+
+
 def _order(earlier: Any, later: Any) -> None:
-    if earlier.ptr == _PER_THREAD:
-        # It may be another thread's, on which this one can record nothing.
+    if _is_out_of_reach(earlier):
         cupy.cuda.runtime.deviceSynchronize()
     else:
         later.wait_event(earlier.record(cupy.cuda.Event(disable_timing=True)))

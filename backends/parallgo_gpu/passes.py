@@ -3,16 +3,13 @@
 from dataclasses import replace
 from functools import partial
 
-from parallgo.backend import Launch
+from parallgo.backend import INPUT_PER_NODE, Launch
 from parallgo.kernel import Extent, Kernel, Order
 from parallgo_gpu import source, tuning
 from parallgo_gpu.expressions import memory_type
 from parallgo_gpu.runtime import CompilingRuntime, Module, Record
 from parallgo_gpu.source import kernel_files
 from parallgo_gpu.tuning import Family, power_above, power_below
-
-# A part's input is at least this many times its node of scratch.
-INPUT_PER_NODE = 128
 
 
 def ceiling(count: int, size: int) -> int:

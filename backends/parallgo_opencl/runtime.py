@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from typing import Any, Self
 
 import numpy as np
 import pyopencl as cl
@@ -36,6 +36,13 @@ def _kernels_for(device: Device, native: Any) -> str:
     return "warps" if "cl_nv_compiler_options" in native.extensions else "portable"
 
 
+@cache
+def _pools(device: Device, capacity: int) -> tuple[Pool, Pool]:
+    """All contexts on a device share its books and its limit."""
+    pinned = Pool(f"the page-locked memory of {device.id}", host_memory.CAPACITY)
+    return Pool(device.id, capacity, pinned), pinned
+
+
 class DeviceMailbox:
     def __init__(self, runtime: "OpenclRuntime", idle: list["DeviceMailbox"]) -> None:
         self._runtime = runtime
@@ -44,9 +51,9 @@ class DeviceMailbox:
         # A read into page-locked memory is a third quicker.
         self._landing, _ = runtime.new_pinned_block(HostMailbox.SIZE)
 
-    def cleared(self) -> int:
+    def cleared(self) -> Self:
         self._runtime.clear(self.address, HostMailbox.SIZE)
-        return self.address
+        return self
 
     def collect(self, dtype: DType) -> Any:
         self._runtime.download(self._landing, self.address)
@@ -69,8 +76,7 @@ class OpenclRuntime(CompilingRuntime):
         self._largest_block: int = native.max_mem_alloc_size
         # Drivers find memory at a buffer's first use. On this queue that is at once, and alone.
         self._allocating = cl.CommandQueue(context, native)
-        self._pinned = Pool(f"the page-locked memory of {device.id}", host_memory.CAPACITY)
-        self.pool = Pool(device.id, native.global_mem_size, self._pinned)
+        self.pool, self._pinned = _pools(device, native.global_mem_size)
         self._mailboxes: list[DeviceMailbox] = []
 
     def compile(self, kernel: Kernel) -> Program:

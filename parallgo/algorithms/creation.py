@@ -47,7 +47,7 @@ def full(
 
 
 def arange(
-    start: Any,
+    start: Any = None,
     stop: Any = None,
     step: Any = 1,
     dtype: DTypeLike | None = None,
@@ -55,7 +55,7 @@ def arange(
     backend: BackendName = None,
 ) -> Array:
     """`np.arange` of real numbers, computed on the device."""
-    start, stop = (0, start) if stop is None else (start, stop)
+    start, stop = (0, start) if stop is None else (0 if start is None else start, stop)
     bounds = [dtypes.checked(np.asarray(number).dtype) for number in (start, stop, step)]
     dtype = np.result_type(np.intp, *bounds) if dtype is None else dtypes.checked(dtype)
     if any(kind.kind not in "iuf" for kind in (np.result_type(np.intp, *bounds), dtype)):

@@ -1,6 +1,5 @@
 """What reduce and scan share: the operator, the one type that it works in, and `init`."""
 
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -9,8 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from parallgo import dtypes, trees
+from parallgo.algorithms.arguments import require_function
 from parallgo.algorithms.lines import Lines, lines_of
-from parallgo.algorithms.transform import require_function
 from parallgo.call import Call
 from parallgo.dtypes import BOOL, DType
 from parallgo.errors import OperatorError
@@ -65,19 +64,6 @@ def mapping(f: Callable[..., Any], operands: list[Any]) -> Mapping:
     count = len(operands)
     require_function(f, count - 2)
     return Mapping(capture(f, operands), count - 2, len(operands) - count)
-
-
-def exact(axis: Any) -> Any:
-    """`axis` in integers, so that 1.0 or True never finds the plan of 1."""
-    if isinstance(axis, tuple):
-        return tuple(map(_index, axis))
-    return None if axis is None else _index(axis)
-
-
-def _index(axis: Any) -> int:
-    if isinstance(axis, bool) or not hasattr(axis, "__index__"):
-        raise TypeError(f"axis must be an integer, not {type(axis).__name__}")
-    return operator.index(axis)
 
 
 def unpacked(

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from numpy.typing import DTypeLike
 
-from parallgo.algorithms.fold import INIT, UNMAPPED, Operator, describe, exact, mapping, unpacked
+from parallgo.algorithms.arguments import exact, one_type
+from parallgo.algorithms.fold import INIT, UNMAPPED, Operator, describe, mapping, unpacked
 from parallgo.call import Call
 from parallgo.dispatch import run
 from parallgo.kernel import flat
@@ -25,8 +25,7 @@ def reduce(
 ) -> Any:
     """Combines the elements of `x` with the associative `op`, and `init` with their total."""
     operands = [out, init, x]
-    dtype = None if dtype is None else np.dtype(dtype)
-    options = (UNMAPPED, describe(op, operands), dtype, axis if axis is None else exact(axis))
+    options = (UNMAPPED, describe(op, operands), one_type(dtype), exact(axis))
     return run(_plan, options, operands, backend, INIT)
 
 
@@ -42,8 +41,7 @@ def transform_reduce(
 ) -> Any:
     """`reduce(transform(f, *inputs), op)` in one pass, with no temporary."""
     operands = [out, init, *inputs]
-    dtype = None if dtype is None else np.dtype(dtype)
-    options = (mapping(f, operands), describe(op, operands), dtype, exact(axis))
+    options = (mapping(f, operands), describe(op, operands), one_type(dtype), exact(axis))
     return run(_plan, options, operands, backend, INIT)
 
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import DTypeLike
 
-from parallgo.algorithms.fold import INIT, UNMAPPED, Operator, describe, exact, mapping, unpacked
+from parallgo.algorithms.arguments import exact, one_type
+from parallgo.algorithms.fold import INIT, UNMAPPED, Operator, describe, mapping, unpacked
 from parallgo.algorithms.lines import Lines
 from parallgo.call import Call
 from parallgo.dispatch import run
@@ -35,9 +35,7 @@ def scan(
     `reverse`, they run from the last element to the first.
     """
     operands = [out, init, x]
-    dtype = None if dtype is None else np.dtype(dtype)
-    axis = axis if axis is None else exact(axis)
-    options = (exclusive, reverse, UNMAPPED, describe(op, operands), dtype, axis)
+    options = (exclusive, reverse, UNMAPPED, describe(op, operands), one_type(dtype), exact(axis))
     return run(_plan, options, operands, backend, INIT)
 
 
@@ -55,8 +53,14 @@ def transform_scan(
 ) -> Any:
     """`scan(transform(f, *inputs), op)`, with no temporary."""
     operands = [out, init, *inputs]
-    dtype = None if dtype is None else np.dtype(dtype)
-    options = (exclusive, reverse, mapping(f, operands), describe(op, operands), dtype, exact(axis))
+    options = (
+        exclusive,
+        reverse,
+        mapping(f, operands),
+        describe(op, operands),
+        one_type(dtype),
+        exact(axis),
+    )
     return run(_plan, options, operands, backend, INIT)
 
 
@@ -95,7 +99,8 @@ def _shifted(
 ) -> None:
     """Writes each prefix one place on. None depends on what follows, so the last is left out."""
     extent, along = lines.extent, len(lines.rows)
-    if extent.rows > 1 and all(len(view.runs()) == 1 for view in writes):
+    # A last element's bad lookup must not fail the call in some rows and not in others.
+    if extent.rows > 1 and not formula.can_fail and all(len(view.runs()) == 1 for view in writes):
         # Whole rows can be streamed. Each spills into the first place of the next, which is
         # written afterwards, so only the last rows must be cut short.
         axis, count = next((k, n) for k, n in enumerate(writes[0].shape) if n > 1)

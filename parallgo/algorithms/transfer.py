@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from parallgo import dtypes, host_memory, inputs, placement, registry, staging
 from parallgo.algorithms.transform import copy_into
@@ -12,8 +11,10 @@ from parallgo.layout import Layout, View, dense_strides
 from parallgo.registry import BackendName
 
 
-def to_device(x: Any, backend: BackendName = None) -> Array:
-    """A copy of `x` on a device. An array that is already there is used in place."""
+def to_device(x: Any, backend: BackendName = None) -> Any:
+    """A copy of `x` on a device, or `x` if it is there. A tuple of arrays gives a tuple."""
+    if inputs.is_zipped(x):
+        return tuple(to_device(member, backend) for member in x)
     value = inputs.adopted(x)
     if type(value) is Array:
         if placement.allows(backend, usable_runtime(value._layout)):
@@ -23,7 +24,7 @@ def to_device(x: Any, backend: BackendName = None) -> Array:
     else:
         runtime = registry.for_new_arrays(backend)
     if type(value) is range:
-        return copy_into(new_array(runtime, (len(value),), dtypes.INT64), value)  # type: ignore[no-any-return]
+        return copy_into(new_array(runtime, (len(value),), dtypes.INT64), value)
     array = np.asarray(value)
     dtype = dtypes.checked(array.dtype)
     lease = staging.upload_in_c_order(runtime, array, dtype)
@@ -31,8 +32,10 @@ def to_device(x: Any, backend: BackendName = None) -> Array:
     return Array(layout, lease.address, lease)
 
 
-def to_host(a: Any) -> NDArray[Any]:
-    """A NumPy copy of a device array, once the work on it is done. Host arrays pass through."""
+def to_host(a: Any) -> Any:
+    """A NumPy copy of a device array, or of each in a tuple. Host arrays pass through."""
+    if inputs.is_zipped(a):
+        return tuple(map(to_host, a))
     value = inputs.adopted(a)
     if type(value) is not Array:
         return np.asarray(value)

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from parallgo import dtypes, trees
+from parallgo.algorithms.arguments import one_type, require_function
 from parallgo.call import Call
 from parallgo.dispatch import run
 from parallgo.dtypes import DType
@@ -32,15 +32,8 @@ def transform(
     """`f` of each element of `inputs`, which broadcast together. `dtype` casts the result."""
     require_function(f, len(inputs))
     operands = [out, *inputs]
-    options = (capture(f, operands), len(inputs), None if dtype is None else np.dtype(dtype))
+    options = (capture(f, operands), len(inputs), one_type(dtype))
     return run(plan_transform, options, operands, backend)
-
-
-def require_function(f: Any, inputs: int) -> None:
-    if not callable(f):
-        raise TypeError(f"f must be a function, not {type(f).__name__}; it comes before the inputs")
-    if not inputs:
-        raise TypeError("f needs at least one input")
 
 
 def _multiply_add(a: Any, x: Any, y: Any) -> Any:
@@ -75,7 +68,8 @@ def plan_transform(call: Call, options: tuple[Signature, int, DType | None]) -> 
     if call.out_layout and call.out_layout[0] == shape:
         guides = [call.out_layout[1]]
     axes = memory_order(guides[0]) if guides else list(range(len(shape)))
-    writes = [view.transposed(axes) for view in call.results(shape, formula.dtypes, axes)]
+    results = call.results(shape, formula.dtypes, axes, scalar=not shape and call.is_on_host)
+    writes = [view.transposed(axes) for view in results]
     call.launch(formula, flat(writes[0].size), [view.transposed(axes) for view in reads], writes)
 
 
