@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import parallgo as pg
-from language_checks import check, every_pair, expressions
+from language_checks import check, every_pair, expressions, within
 from reference import assert_same_bits, tree, tree_scan
 
 LIMIT = 40
@@ -326,3 +326,26 @@ def test_maximum_subarray(backend, rng):
     result = pg.reduce((x, x, x, x), best_run, backend=backend)
     assert result[3] == np.max(sums[1:] - np.minimum.accumulate(sums[:-1]))
     assert list(result) == tree(np.stack([x] * 4, axis=1), on_rows(best_run))[0].tolist()
+
+
+def test_series_whose_integers_outgrow_int64(backend):
+    sources = [
+        "sum(x**k / math.factorial(k) for k in range(LIMIT))",
+        "sum(math.comb(100, k) * x**k * 0.25 ** (100 - k) for k in range(101))",
+        "sum(x / (2**k - 1) + x / -(1 << k) ** 2 for k in range(1, 2 * LIMIT))",
+        "sum(x * 2 ** (1 - k) + x * (10**k if k > 3 else 1) for k in range(-3, 25))",
+    ]
+    functions = expressions("x", *sources, LIMIT=LIMIT)
+    check(functions, np.array([0.25, 0.75, 7.5]), backend=backend, agree=within(16))
+
+
+def test_a_factorial_of_an_element_is_a_python_integer():
+    counts = np.arange(30)
+    poisson = expressions("k", "np.float32(3) ** np.float32(k) / math.factorial(k)")
+    check(poisson, counts, backend="cpu", agree=within(8))
+    assert pg.transform(lambda k: math.perm(k, 2), counts).dtype == np.int64
+
+
+def test_a_power_that_fits_int64_stays_exact():
+    functions = expressions("x", "sum(x * (3**k + 1 - 3**k) for k in range(39))")
+    check(functions, np.ones(1, np.float32), backend="cpu")

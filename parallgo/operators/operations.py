@@ -8,8 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from parallgo.dtypes import INT64, DType
 from parallgo.errors import OperatorError
 from parallgo.operators import host, ufuncs, values
+from parallgo.operators.graph import Node
+from parallgo.operators.numerics import estimates
 from parallgo.operators.values import Choice, Computed, Host, Number, Strong, cast
 
 UFUNCS: dict[Any, np.ufunc] = {
@@ -38,6 +41,8 @@ UFUNCS: dict[Any, np.ufunc] = {
 }
 # An operation on choices is done on the host for each combination of them, up to this many.
 _MOST_COMBINATIONS = {bool: 4, int: 4, float: 32, complex: 32}
+# These give an integer's true size from its operands', in a float type as well.
+_KEEPING_SIZE = (operator.add, operator.sub, operator.mul, operator.neg, operator.pos, operator.abs)
 
 
 def operate(function: Any, *args: Any) -> Any:
@@ -52,7 +57,28 @@ def operate(function: Any, *args: Any) -> Any:
     def on_device(*numbers: Number) -> Any:
         return ufuncs.apply(ufunc, *(cast(number, widest) for number in numbers))
 
-    return on_weak(kind, partial(_on_host, function, widest), on_device, *args)
+    result = on_weak(kind, partial(_on_host, function, widest), on_device, *args)
+    if kind is int and _may_outgrow(function, args):
+        return values.unbounded(result, partial(_estimate, function, args), *args)
+    return result
+
+
+def _may_outgrow(function: Any, args: Sequence[Any]) -> bool:
+    if function in (operator.pow, operator.lshift):
+        # The sign of an alternating series is not worth a second loop.
+        return not (function is operator.pow and host.is_constant(args[0]) and args[0].value == -1)
+    return function in _KEEPING_SIZE and any(map(values.has_estimates, args))
+
+
+def _estimate(function: Any, args: Sequence[Number], dtype: DType) -> Node:
+    first = cast(args[0], dtype)
+    if function is operator.pow:
+        return estimates.power(first.node, cast(args[1], INT64).node)
+    if function is operator.lshift:
+        result: Strong = ufuncs.apply(np.ldexp, first, cast(args[1], INT64))
+    else:
+        result = ufuncs.apply(UFUNCS[function], *(cast(arg, dtype) for arg in args))
+    return result.node
 
 
 def on_weak(
@@ -90,7 +116,11 @@ def _looks_negative(exponent: Number) -> bool:
         return exponent.value.node.op == "neg"
     if isinstance(exponent, Choice):
         return _looks_negative(exponent.yes) or _looks_negative(exponent.no)
-    return isinstance(exponent, Host) and exponent.constant and exponent.value < 0
+    if not isinstance(exponent, Host):
+        return False
+    if exponent.constant:
+        return bool(exponent.value < 0)
+    return isinstance(exponent.function, partial) and exponent.function.args[0] is operator.neg
 
 
 def _on_host(function: Any, widest: np.dtype[Any], *numbers: Any) -> Any:

@@ -8,7 +8,7 @@ no double on the device.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, TypeAlias
 
@@ -55,6 +55,8 @@ class Computed:
 
     kind: type
     value: Strong
+    # For an integer that may have outgrown int64, its true size in each of `ESTIMATED`.
+    estimates: dict[DType, Strong] = field(default_factory=dict)
 
 
 Weak: TypeAlias = Host | Choice | Computed
@@ -62,6 +64,7 @@ Number: TypeAlias = Strong | Weak
 
 WEAK_KINDS = (bool, int, float, complex)
 MOST_OPTIONS = 256
+ESTIMATED = (FLOAT32, FLOAT64)
 NOT_A_TIME = int(np.iinfo(np.int64).min)
 
 
@@ -114,7 +117,9 @@ def common_type(*numbers: Number) -> DType:
 def cast(number: Number, dtype: DType) -> Strong:
     """As `astype`: a real type takes the real part of a complex number."""
     if isinstance(number, Computed):
-        return cast(number.value, dtype)
+        is_estimated = number.estimates and dtype.kind in "fc"
+        source = number.estimates[dtypes.working(dtype)[0]] if is_estimated else number.value
+        return cast(source, dtype)
     if isinstance(number, Choice):
         return pick(number.condition, cast(number.yes, dtype), cast(number.no, dtype))
     if isinstance(number, Host):
@@ -165,7 +170,34 @@ def either(condition: Node, yes: Number, no: Number) -> Number:
         count = options(yes) + options(no)
         if count <= MOST_OPTIONS:
             return Choice(kind, condition, yes, no, count)
-    return Computed(kind, pick(condition, cast(yes, dtype), cast(no, dtype)))
+    others = ESTIMATED if kind is int and (has_estimates(yes) or has_estimates(no)) else ()
+    value, *sizes = (pick(condition, cast(yes, t), cast(no, t)) for t in (dtype, *others))
+    return Computed(kind, value, dict(zip(others, sizes, strict=True)))
+
+
+def has_estimates(number: Number) -> bool:
+    return isinstance(number, Computed) and bool(number.estimates)
+
+
+def unbounded(result: Number, estimate: Callable[[DType], Node], *args: Number) -> Number:
+    """An integer `result` of `args` that, where it has wrapped, becomes a float as `estimate`.
+
+    Python's integers have no end, and series such as `x**k / math.factorial(k)` rely on that.
+    """
+    if not isinstance(result, Computed):
+        return result
+
+    def as_float(dtype: DType) -> Strong:
+        guess = estimate(dtype)
+        size = guess.apply("abs")
+        # A negative power is a fraction, which int64 does not hold either.
+        exact = (size < 2.0**62) & ((size >= 1) | size.eq(0))
+        for arg in args:
+            if isinstance(arg, Computed) and arg.estimates:
+                exact &= arg.value.node.cast(dtype).eq(arg.estimates[dtype].node)
+        return strong(select(exact, result.value.node.cast(dtype), guess))
+
+    return Computed(int, result.value, {dtype: as_float(dtype) for dtype in ESTIMATED})
 
 
 def zero_like(value: Any) -> Any:

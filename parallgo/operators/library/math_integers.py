@@ -8,7 +8,7 @@ from typing import Any
 from parallgo.dtypes import INT64
 from parallgo.operators import arithmetic, host, values
 from parallgo.operators.graph import Node
-from parallgo.operators.numerics import floats, integers
+from parallgo.operators.numerics import estimates, floats, integers
 from parallgo.operators.operations import on_weak
 from parallgo.operators.refusals import require_integer, require_real
 from parallgo.operators.values import Number, Strong, cast, strong
@@ -35,7 +35,7 @@ def _counting(function: Meaning, on_nodes: Callable[..., Node], *given: Any) -> 
     args = [require_integer(arg, f"given to math.{function.__name__}") for arg in given]
 
     def on_host(*numbers: int) -> Any:
-        if function in (math.factorial, math.perm, math.comb):
+        if function in (math.perm, math.comb):
             host.check_size(min(numbers))
         signed = function in (math.gcd, math.lcm)
         return function(*numbers) if signed or min(numbers) >= 0 else 0
@@ -55,12 +55,21 @@ def _folding(function: Meaning, pairwise: Callable[[Node, Node], Node]) -> Meani
     return lambda *args: _counting(function, on_nodes, *args)
 
 
-def _factorial(n: Any, /) -> Number:
-    return _counting(math.factorial, lambda node: integers.permutations(node, node), n)
+def _ways(function: Meaning, on_nodes: Meaning, estimate: Meaning, n: Any, k: Any) -> Number:
+    """The ways to take `k` of `n`: a Python integer, which soon outgrows int64."""
+    ways = _counting(function, on_nodes, n, k)
+    return values.unbounded(
+        values.weak(ways) if isinstance(ways, Strong) else ways,
+        lambda dtype: estimate(dtype, cast(n, INT64).node, cast(k, INT64).node),
+    )
 
 
 def _perm(n: Any, k: Any = None, /) -> Number:
-    return _factorial(n) if k is None else _counting(math.perm, integers.permutations, n, k)
+    return _ways(math.perm, integers.permutations, estimates.permutations, n, n if k is None else k)
+
+
+def _comb(n: Any, k: Any, /) -> Number:
+    return _ways(math.comb, integers.combinations, estimates.combinations, n, k)
 
 
 MEANINGS: dict[Any, Meaning] = {
@@ -70,7 +79,7 @@ MEANINGS: dict[Any, Meaning] = {
     math.gcd: _folding(math.gcd, integers.gcd),
     math.lcm: _folding(math.lcm, integers.lcm),
     math.isqrt: lambda n, /: _counting(math.isqrt, integers.square_root, n),
-    math.comb: lambda n, k, /: _counting(math.comb, integers.combinations, n, k),
+    math.comb: _comb,
     math.perm: _perm,
-    math.factorial: _factorial,
+    math.factorial: lambda n, /: _perm(require_integer(n, "given to math.factorial")),
 }

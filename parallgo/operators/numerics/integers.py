@@ -14,8 +14,16 @@ _MOST_CHOSEN = 34
 
 
 def power(base: Node, exponent: Node) -> Node:
-    """Square and multiply. A negative power is the true one, truncated: 0 but for 1 and -1."""
+    """A negative power is the true one, truncated: 0 but for 1 and -1."""
     if exponent.op == "const" and exponent.literal >= 0:
+        return repeated_product(base, exponent)
+    result = repeated_product(base, bits(exponent))
+    return select(is_negative(exponent) & absolute(base).ne(1), 0, result)
+
+
+def repeated_product(base: Node, exponent: Node) -> Node:
+    """Square and multiply, for an `exponent` that is not negative. `base` may be a float."""
+    if exponent.op == "const":
         result = base.like(1)
         for digit in f"{int(exponent.literal):b}":
             result = result * result * base if digit == "1" else result * result
@@ -24,8 +32,7 @@ def power(base: Node, exponent: Node) -> Node:
     def step(left: Node, square: Node, result: Node) -> tuple[Node, ...]:
         return left >> 1, square * square, select((left & 1).ne(0), result * square, result)
 
-    *_, result = repeat(lambda left, *_: left.ne(0), step, bits(exponent), base, base.like(1))
-    return select(is_negative(exponent) & absolute(base).ne(1), 0, result)
+    return repeat(lambda left, *_: left.ne(0), step, exponent, base, base.like(1))[-1]
 
 
 def modular_power(base: Node, exponent: Node, modulus: Node) -> Node:
