@@ -251,3 +251,14 @@ def test_associative_ufuncs_as_operators(backend, rng):
         np.testing.assert_allclose(found, ufunc.reduce(real), rtol=1e-13)
     z = random_array(rng, 300, "c8")
     assert_same_bits(pg.scan(z, "max", backend=backend), np.maximum.accumulate(z))
+
+
+def test_python_integers_of_any_size_are_compared_exactly():
+    sources = ["x == (2**63 if x > 3 else 0)", "(-huge if x > 3 else huge) < x"]
+    sources += ["x.bit_length() < 10**20", "-huge >= x.bit_length()"]
+    x = np.array([0, 5, 2**63], np.uint64)
+    functions = expressions("x", *sources, huge=10**30)
+    references = expressions("x", *(s.replace("x.", "int(x).") for s in sources), huge=10**30)
+    check(
+        functions, x, backend="cpu", references=dict(zip(sources, references.values(), strict=True))
+    )
