@@ -283,3 +283,9 @@ def test_functions_without_a_source_file(way):
     command = [sys.executable, way, *[PROGRAM] * (way == "-c")]
     done = subprocess.run(command, input=PROGRAM, capture_output=True, text=True, check=True)
     assert done.stdout.strip() == "[41, 39, 5]", done.stderr
+
+
+@pytest.mark.parametrize("lookup", [dict.__getitem__, dict.get])
+def test_a_dict_whose_keys_are_attributes(lookup):
+    settings = type("Settings", (dict,), {"__getattr__": lookup})(gain=3)
+    assert_same_bits(pg.transform(lambda x: settings.gain * x, X), 3 * X)

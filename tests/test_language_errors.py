@@ -1,10 +1,12 @@
 """What cannot be compiled is refused with its construct, its place and what to write instead."""
 
+import functools
 import math
 import re
 import statistics
 import textwrap
 
+import numba
 import numpy as np
 import pytest
 
@@ -24,6 +26,8 @@ REFUSED = {
     "return x if mode == 'a' else 0  # here": "string.*use a number",
     "return f'{x}'  # here": "string",
     "return 'text'  # here": "string",
+    "return float('text')  # here": "string",
+    "return min(v for v in ())  # here": "at least one item",
     "return f(x - 1) if x else x  # here": r"recursion \(of f\).*loop",
     "print(x)  # here\nreturn x": "call of print.*use",
     "return np.random.rand() * x  # here": "call of rand",
@@ -66,7 +70,7 @@ REFUSED = {
     "return range(3)  # here": "range.*cannot be returned",
     "for i in range(x):  # here\n    x += i\nreturn x": r"range.*int\(\)",
     "for i in x:  # here\n    pass\nreturn x": "cannot be iterated",
-    "return max(i for i in range(int(x)))  # here": "generator.*for loop",
+    "return tuple(i for i in range(int(x)))  # here": "generator.*for loop",
     "while True: x += 1  # here": "never ends",
     "if x < 0:\n    raise ValueError('negative')  # here\nreturn x": "raise.*marker",
     "assert x > 0, 'negative'  # here\nreturn x": "assert.*marker",
@@ -173,3 +177,15 @@ def test_large_functions_within_the_limits():
     function = defined(host_only, rate=0.5)
     assert pg.transform(function, x).tolist() == [function(v) for v in x]
     assert pg.transform(defined(chain(25, "g(x)")), [1]).tolist() == [2]
+
+
+@pytest.mark.parametrize(
+    ("decorator", "plain"),
+    [(numba.njit, "py_func"), (np.vectorize, "pyfunc"), (functools.cache, "__wrapped__")],
+)
+def test_a_wrapped_helper_is_refused_with_the_way_to_its_function(decorator, plain):
+    helper = decorator(lambda x: 2 * x)
+    with pytest.raises(pg.OperatorError, match=f"decorator.*{plain}.*test_language_errors"):
+        pg.transform(lambda x: helper(x), [1])
+    helper = getattr(helper, plain)
+    assert pg.transform(lambda x: helper(x), [1]) == 2

@@ -349,3 +349,51 @@ def test_a_factorial_of_an_element_is_a_python_integer():
 def test_a_power_that_fits_int64_stays_exact():
     functions = expressions("x", "sum(x * (3**k + 1 - 3**k) for k in range(39))")
     check(functions, np.ones(1, np.float32), backend="cpu")
+
+
+def integral(function, end):
+    total = 0
+    for i in range(20):
+        total += function(end * i / 20)
+    return total * end / 20
+
+
+def scaled(a, b, scale=1, shift=0, then=None):
+    total = (a + b) * scale + shift
+    return then(total) if then else total
+
+
+def with_decorators(x):
+    def times(count):
+        return lambda function: lambda v: count * function(v)
+
+    @times(2)
+    @times(x)
+    def shifted(v, by=(lambda: 1)()):  # noqa: B008
+        return v + by
+
+    return shifted(x) + (lambda: 3)()
+
+
+def test_everyday_calls():
+    sources = [
+        "integral(lambda u: integral(lambda v: u * v, x), x)",
+        "scaled(*(x, 1), scale=2), scaled(*(x, 1), shift=x, scale=3)",
+        "scaled(x, x, then=abs), scaled(x, x, then=lambda v: v * v)",
+        "max(x, -float('inf')), float('nan') if x < 0 else x, x * np.float32('1e3')",
+        "with_decorators(x)",
+    ]
+    functions = expressions("x", *sources, **globals())
+    check(functions, np.array([-2.5, 0, 7], np.float32), backend="cpu")
+
+
+def test_min_and_max_of_generators_of_any_length():
+    sources = [
+        "min(abs(x - row[0]) for row in KNOTS), max(-x - k for k in range(LIMIT))",
+        "min((abs(x - row[0]), k) for k, row in enumerate(KNOTS))",
+        "max((k for k in range(LIMIT) if k % 3), key=lambda k: -abs(k - x))",
+        "max(v for v in (x, -x, x - 9) if v <= 0)",
+    ]
+    functions = expressions("x", *sources, **globals())
+    check(functions, np.array([-2.5, 1.25, 6, 99]), backend="cpu")
+    assert list(pg.transform(lambda n: min(k + 5 for k in range(n)), [0, 2])) == [0, 5]

@@ -147,7 +147,11 @@ _MISSING = object()
 def _is_array(value: Any) -> bool:
     if hasattr(type(value), "__dlpack__") or type(value).__module__ == "pyopencl.array":
         return True
-    return not isinstance(value, type) and hasattr(value, "__cuda_array_interface__")
+    # Not asked of the value itself: a dict whose keys are attributes has every one, or raises.
+    name = "__cuda_array_interface__"
+    return hasattr(type(value), name) or (
+        type(value).__dictoffset__ != 0 and not isinstance(value, type) and name in vars(value)
+    )
 
 
 def _array(array: Any, operands: list[Any]) -> Signature:
@@ -191,8 +195,9 @@ def _whole(value: Any, operands: list[Any], seen: dict[Any, int], depth: int) ->
         return ("itemgetter", tuple(i if type(i) is int else None for i in value.__reduce__()[1]))
     if kind is MethodType and type(value.__func__) is FunctionType:
         return _method(value.__func__, value.__self__, operands, seen, depth)
-    if not isinstance(value, type) and type(getattr(kind, "__call__", None)) is FunctionType:  # noqa: B004
-        return _method(kind.__call__, value, operands, seen, depth)
+    runs = getattr(kind, "__call__", None)  # noqa: B004
+    if type(runs) is FunctionType and not isinstance(value, type | np.vectorize):
+        return _method(runs, value, operands, seen, depth)
     if isinstance(value, type) or (callable(value) and isinstance(value, Hashable)):
         return ("object", value)
     advice = "capture numbers, tuples and NumPy arrays"

@@ -19,6 +19,17 @@ class Unusable:
     problem: str
 
 
+@dataclass(frozen=True)
+class Text(Unusable):
+    """A written string. It can only name a keyword, or spell a float, as in `float("inf")`."""
+
+    text: str
+
+
+# A variable that only a loop sets, before the loop has run. Joined with a value, it counts as 0.
+UNSET = Unusable("a variable is read before the loop has set it; give it a value before the loop")
+
+
 def usable(value: Any) -> Any:
     if isinstance(value, Unusable):
         raise OperatorError(value.problem)

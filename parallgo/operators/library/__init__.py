@@ -3,6 +3,7 @@
 import inspect
 import operator
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, partial, reduce
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from parallgo.errors import OperatorError
 from parallgo.operators import ufuncs
 from parallgo.operators.graph import TRUE, Node
+from parallgo.operators.host import constant
 from parallgo.operators.library import (
     math_functions,
     math_integers,
@@ -18,13 +20,16 @@ from parallgo.operators.library import (
     python_functions,
     sequences,
 )
-from parallgo.operators.refusals import described, require_number, usable
+from parallgo.operators.refusals import UNSET, Text, described, require_number, usable
 
 _MEANINGS = {
     function: meaning
     for module in (python_functions, math_functions, math_integers, numpy_functions)
     for function, meaning in module.MEANINGS.items()
 }
+_PARSING = (float, np.float16, np.float32, np.float64)
+# Where Numba, np.vectorize and functools.cache keep the function that they were given.
+_PLAIN_FORMS = ("py_func", "pyfunc", "__wrapped__")
 _signature = cache(inspect.signature)
 
 
@@ -50,16 +55,14 @@ def call(
     if not callable(usable(function)):
         raise OperatorError(f"{described(function)} cannot be called; is an operator missing?")
     name = getattr(function, "__name__", type(function).__name__)
-    args = [usable(arg) for arg in args]
+    args = [usable(_spelled(arg) if function in _PARSING else arg) for arg in args]
     if isinstance(function, np.ufunc):
         return _ufunc(function, args, keywords)
     if function in _WITH_CALLER:
         meaning, args = _WITH_CALLER[function], [caller, *args]
     elif function in python_functions.FOLDS and args:
         fold = checked_call(name, python_functions.FOLDS[function], args[1:], keywords)
-        if isinstance(args[0], sequences.Generator):
-            return args[0].run(fold)
-        return reduce(fold.step, caller.items(args[0], f"given to {name}"), fold.start)
+        return _folded(caller, fold, args[0], name)
     elif function in math_functions.OF_TUPLES:
         meaning = math_functions.OF_TUPLES[function]
         args = [caller.items(arg, f"given to {name}") for arg in args]
@@ -67,12 +70,29 @@ def call(
         meaning = _MEANINGS[function]
     elif function in python_functions.FOLDS:
         raise OperatorError(f"{name} cannot be called with no arguments; give it a tuple")
+    elif plain_form := _plain_form(function):
+        raise OperatorError(
+            f"the call of {name} is not supported, since a decorator has wrapped it; "
+            f"remove the decorator, or capture its {plain_form} and call that"
+        )
     else:
         raise OperatorError(
             f"the call of {name} is not supported; use arithmetic, math, NumPy's ufuncs and "
             f"plain Python functions, or compute the value outside and capture it"
         )
     return checked_call(name, meaning, args, keywords)
+
+
+def _plain_form(function: Any) -> str | None:
+    is_numpys = type(function) is type(np.clip)
+    return next((name for name in _PLAIN_FORMS if hasattr(function, name) and not is_numpys), None)
+
+
+def _spelled(value: Any) -> Any:
+    if isinstance(value, Text):
+        with suppress(ValueError):
+            return constant(float(value.text))
+    return value
 
 
 def checked_call(
@@ -95,9 +115,25 @@ def _ufunc(ufunc: np.ufunc, args: Sequence[Any], keywords: dict[str, Any]) -> An
 
 
 def _extreme(beats: Any, caller: Caller, first: Any, /, *others: Any, key: Any = None) -> Any:
-    items = (first, *others) if others else caller.items(first, "the only argument of min or max")
-    keys = [item if key is None else caller.invoke(key, [item], {}) for item in items]
-    return python_functions.extreme(beats, items, keys)
+    """`min` or `max`: the first item whose key no later one `beats`."""
+
+    def step(state: Any, item: Any) -> Any:
+        found, best = state
+        keyed = (item if key is None else caller.invoke(key, [item], {}), item)
+        winner = keyed if best is UNSET else python_functions.better(beats, found, best, keyed)
+        return constant(True), winner
+
+    fold = sequences.Fold((constant(False), UNSET), step)
+    _, best = _folded(caller, fold, (first, *others) if others else first, "min or max")
+    if best is UNSET:
+        raise OperatorError("min and max need at least one item")
+    return best[1]
+
+
+def _folded(caller: Caller, fold: sequences.Fold, iterable: Any, name: str) -> Any:
+    if isinstance(iterable, sequences.Generator):
+        return iterable.run(fold)
+    return reduce(fold.step, caller.items(iterable, f"given to {name}"), fold.start)
 
 
 def _contains(caller: Caller, owner: Any, value: Any, /) -> Any:

@@ -17,7 +17,7 @@ from parallgo.operators.library import checked_call, numpy_functions
 from parallgo.operators.library.sequences import CapturedArray
 from parallgo.operators.numerics import floats, integers
 from parallgo.operators.operations import on_weak
-from parallgo.operators.refusals import Unusable, described, usable
+from parallgo.operators.refusals import Text, described, usable
 from parallgo.operators.values import Number, Strong
 
 
@@ -43,7 +43,7 @@ def literal(value: Any) -> Any:
         return numpy_functions.as_type(host.constant(value.item()), value.dtype)
     if type(value) is slice:
         return slice(*literal((value.start, value.stop, value.step)))
-    return Unusable(refusals.STRING) if isinstance(value, str | bytes) else value
+    return Text(refusals.STRING, str(value)) if isinstance(value, str | bytes) else value
 
 
 def attribute(owner: Any, name: str) -> Any:

@@ -34,6 +34,8 @@ _ZERO, _ONE = constant(0), constant(1)
 def truth(value: Any) -> Node:
     if value is None or type(value) is tuple:
         return TRUE if value else FALSE
+    if described(value) == "a function":
+        return TRUE
     return values.truth(require_number(value, "tested"))
 
 
@@ -122,21 +124,16 @@ def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
     return apply_operator(operator.pow, base, exp)
 
 
-def extreme(beats: Any, items: tuple[Any, ...], keys: list[Any]) -> Any:
-    """`min` or `max`: the first item whose key no later one `beats`."""
-    if not items:
-        raise OperatorError("min and max need at least one item")
+def better(beats: Any, found: Number, best: Any, other: Any) -> Any:
+    """Of two pairs of a key and an item, `other` if its key `beats`, or if none was `found` yet."""
+    if trees.form(best) != trees.form(other):
+        raise OperatorError("min and max need numbers, or tuples of one form")
+    wins = select(truth(found), truth(apply_operator(beats, other[0], best[0])), TRUE)
 
-    def picked(condition: Node, *pair: Any) -> Number:
-        return values.either(condition, *(require_number(v, "given to min or max") for v in pair))
+    def picked(*pair: Any) -> Number:
+        return values.either(wins, *(require_number(v, "given to min or max") for v in pair))
 
-    def better(best: Any, other: Any) -> Any:
-        if trees.form(best) != trees.form(other):
-            raise OperatorError("min and max need numbers, or tuples of one form")
-        wins = truth(apply_operator(beats, other[0], best[0]))
-        return trees.mapped(partial(picked, wins), other, best)
-
-    return reduce(better, zip(keys, items, strict=True))[1]
+    return trees.mapped(picked, other, best)
 
 
 def _sum(start: Any = _ZERO) -> Fold:

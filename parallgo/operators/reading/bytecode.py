@@ -106,13 +106,17 @@ def steps(code: CodeType) -> list[Step]:
     if any(each.opname == "PUSH_EXC_INFO" for each in instructions):
         return [Step("refuse", _HANDLING, _line_of_try(code, instructions))]
     found: list[Step] = []
-    start = 0
+    start, defining = 0, False
     for k, instruction in enumerate(instructions):
         line = (instruction.positions and instruction.positions.lineno) or line
         # A jump goes to the first of the prefixes that widen an instruction's argument.
         found.append(Step("label", start, line))
         start = _end_of(code, instruction)
-        around = _Around(code, instructions[max(k - 2, 0) : k], instructions[k + 1 : k + 3], start)
+        before, after = instructions[max(k - 2, 0) : k], instructions[k + 1 : k + 3]
+        if type(instruction.argval) is CodeType:
+            defining = instruction.argval.co_name.isidentifier()
+        defining &= not instruction.opname.startswith("STORE")
+        around = _Around(code, before, after, start, defining)
         found += (Step(op, arg, line) for op, arg in _translated(instruction, around))
     return found
 
@@ -135,6 +139,8 @@ class _Around(NamedTuple):
     before: list[dis.Instruction]
     after: list[dis.Instruction]
     next_offset: int
+    # Between a `def` and the storing of its name, where every call is of a decorator.
+    defining: bool
 
     def previous(self) -> dis.Instruction:
         return self.before[-2 if self.before[-1].opname == "PRECALL" else -1]
@@ -210,13 +216,17 @@ def _calls(name: str, count: int, around: _Around) -> Iterator[tuple[str, Any]]:
     if name == "CALL":
         previous = around.previous()
         names = around.code.co_consts[previous.arg or 0] if previous.opname == "KW_NAMES" else ()
-        # A generator expression takes its iterator in the slot that a method's owner would have.
-        yield "call", (count + (previous.opname == "GET_ITER"), names)
+        # A generator expression and a decorator take their argument where a method's owner goes.
+        yield "call", (count + (previous.opname == "GET_ITER" or around.defining), names)
     elif name == "CALL_KW":
         yield from (_POP, ("call", (count, around.previous().argval)))
     elif name == "CALL_FUNCTION_EX":
-        with_keywords = count & 1 or around.previous().opname == "DICT_MERGE"
+        with_keywords = count & 1 or around.previous().opname in ("DICT_MERGE", "BUILD_MAP")
         yield "call_starred", bool(with_keywords)
+    elif name == "BUILD_MAP" and around.after[0].opname == "CALL_FUNCTION_EX":
+        yield from (("tuple", 2 * count), ("keywords", None))
+    elif name == "BUILD_CONST_KEY_MAP" and around.after[0].opname == "CALL_FUNCTION_EX":
+        yield from (_POP, ("tuple", count), ("keywords", around.previous().argval))
     elif name == "BUILD_MAP" and not count and around.after[-1].opname == "DICT_MERGE":
         # Passing on `**keywords` copies them into an empty dict.
         yield _NONE

@@ -42,6 +42,7 @@ class _Calls(library.Caller):
     def __init__(self) -> None:
         self._frames: list[Frame] = []
         self._finished: list[Frame] = []
+        self._entered: list[tuple[Function, list[Function | Partial]]] = []
         self._budget = limits.Budget()
 
     def place(self) -> str:
@@ -72,13 +73,17 @@ class _Calls(library.Caller):
     def _run(
         self, function: Function, args: Sequence[Any], keywords: dict[str, Any], fold: Any = None
     ) -> Any:
-        if fold is None and any(frame.function is function for frame in self._frames):
+        given = [v for v in (*args, *keywords.values()) if isinstance(v, Function | Partial)]
+        # Given another function, as an integral inside an integral is, it is not recursing.
+        if fold is None and (function, given) in self._entered:
             name = function.outline.code.co_name
             raise OperatorError(f"recursion (of {name}) is not supported; write it as a loop")
         frame = Frame(function, self, self._budget, fold, is_outermost=not self._frames)
         condition = self._frames[-1].condition if self._frames else ()
         self._frames.append(frame)
+        self._entered.append((function, given))
         with self._budget.nested():
             result = frame.run(args, keywords, condition)
         self._finished = [self._frames.pop()]
+        self._entered.pop()
         return result

@@ -18,12 +18,12 @@ from parallgo.operators.library import Caller, python_functions
 from parallgo.operators.library.sequences import COLLECTING, Fold, Series
 from parallgo.operators.operations import operate
 from parallgo.operators.reading.flow import Block
-from parallgo.operators.refusals import require_number, usable
+from parallgo.operators.refusals import UNSET, require_number, usable
 from parallgo.operators.tracer import loops
 from parallgo.operators.tracer.functions import Function, plain
 from parallgo.operators.tracer.limits import MOST_COPIES, Budget
 from parallgo.operators.tracer.machine import Machine
-from parallgo.operators.tracer.paths import UNSET, Condition, Path, Variables, joined
+from parallgo.operators.tracer.paths import Condition, Path, Variables, joined
 
 # What is returned, or what a generator's items have come to. No variable can have this name.
 _RESULT = "<result>"
@@ -157,8 +157,8 @@ class Frame(Machine):
             return max(int(length.value), 1) if short or series.from_tuple or makes_tuple else 0
         if makes_tuple:
             raise OperatorError(
-                "only sum, math.prod, any and all take a generator whose length is not a constant; "
-                "write a for loop"
+                "only sum, math.prod, min, max, any and all take a generator whose length is not "
+                "a constant; write a for loop"
             )
         return 0
 

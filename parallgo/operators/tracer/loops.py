@@ -19,8 +19,8 @@ from parallgo.operators import graph, values
 from parallgo.operators.graph import FALSE, Node
 from parallgo.operators.library.sequences import CapturedArray
 from parallgo.operators.reading.flow import Block
-from parallgo.operators.refusals import Unusable, described
-from parallgo.operators.tracer.paths import UNSET, Path, Variables, holds, mismatch
+from parallgo.operators.refusals import UNSET, Unusable, described
+from parallgo.operators.tracer.paths import Path, Variables, holds, mismatch
 from parallgo.operators.values import Computed, Number, Strong, cast, zero_like
 
 # One machine number of a loop's state: its variable, its first value and its next.

@@ -84,6 +84,13 @@ class Machine(Caller):
         function, *args = self.take(1 + count - len(names))
         self.stack.append(self.invoke(function, args, keywords))
 
+    def do_keywords(self, names: tuple[str, ...] | None) -> None:
+        """Those of `f(*args, name=value)`. Without `names`, each comes before its value."""
+        items = self.stack.pop()
+        if names is None:
+            names, items = tuple(name.text for name in items[::2]), items[1::2]
+        self.stack.append(dict(zip(names, items, strict=True)))
+
     def do_call_starred(self, with_keywords: bool) -> None:
         keywords = usable(self.stack.pop()) if with_keywords else {}
         if type(keywords) is not dict:

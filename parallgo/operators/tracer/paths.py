@@ -10,16 +10,13 @@ from typing import Any, TypeAlias
 from parallgo.errors import OperatorError
 from parallgo.operators import values
 from parallgo.operators.graph import TRUE, Node
-from parallgo.operators.refusals import Unusable, described
+from parallgo.operators.refusals import UNSET, Unusable, described
 from parallgo.operators.values import Number, zero_like
 
 # The tests that lead somewhere, each with its outcome.
 Condition: TypeAlias = tuple[tuple[Node, bool], ...]
 # A local variable's name, or a place on the stack.
 Variables: TypeAlias = dict[str | int, Any]
-
-# A variable that only a loop sets, before the loop has run. Joined with a value, it counts as 0.
-UNSET = Unusable("a variable is read before the loop has set it; give it a value before the loop")
 
 
 @dataclass(frozen=True)
