@@ -112,8 +112,6 @@ def test_python_numbers_are_weak(backend, dtype):
         *("x.imag", "x.conjugate() * 1", "x * (1 + 2j) ** 2", "x * 2 ** -3"),
     ]
     functions = expressions("x", *sources, alpha=0.3, count=3, huge=2**63 - 1)
-    if dtype[0] != "f":
-        del functions["x * 10 ** -count"]
     check(usable(functions, dtype), edges(dtype), backend=backend)
 
 
@@ -253,12 +251,11 @@ def test_associative_ufuncs_as_operators(backend, rng):
     assert_same_bits(pg.scan(z, "max", backend=backend), np.maximum.accumulate(z))
 
 
-def test_python_integers_of_any_size_are_compared_exactly():
-    sources = ["x == (2**63 if x > 3 else 0)", "(-huge if x > 3 else huge) < x"]
-    sources += ["x.bit_length() < 10**20", "-huge >= x.bit_length()"]
-    x = np.array([0, 5, 2**63], np.uint64)
-    functions = expressions("x", *sources, huge=10**30)
-    references = expressions("x", *(s.replace("x.", "int(x).") for s in sources), huge=10**30)
-    check(
-        functions, x, backend="cpu", references=dict(zip(sources, references.values(), strict=True))
-    )
+def test_a_counter_is_compared_with_a_written_integer_of_any_size():
+    def f(x):
+        i = 0
+        while i < 10**20 and -(10**20) < i < x:
+            i += 1
+        return i
+
+    check(f, np.array([0, 5]), backend="cpu")

@@ -55,9 +55,11 @@ def operate(function: Any, *args: Any) -> Any:
     widest = np.dtype(max(kind, values.widest_kind(*args), key=values.WEAK_KINDS.index))
 
     def on_device(*numbers: Number) -> Any:
-        if kind is bool and widest.kind == "i":
-            # Compared, a host integer need not fit in int64.
-            return ufuncs.apply(ufunc, *numbers)
+        if kind is bool and widest.kind == "i" and any(map(host.is_constant, numbers)):
+            # Compared, a written integer need not fit in int64.
+            return ufuncs.apply(
+                ufunc, *(n if host.is_constant(n) else cast(n, widest) for n in numbers)
+            )
         return ufuncs.apply(ufunc, *(cast(number, widest) for number in numbers))
 
     result = on_weak(kind, partial(_on_host, function, widest), on_device, *args)

@@ -14,16 +14,7 @@ from parallgo.operators.arithmetic import compare
 from parallgo.operators.graph import FALSE, TRUE, Node, select
 from parallgo.operators.numerics import complexes, ufunc_table
 from parallgo.operators.numerics.complexes import Complex
-from parallgo.operators.values import (
-    NOT_A_TIME,
-    Choice,
-    Computed,
-    Host,
-    Number,
-    Strong,
-    cast,
-    strong,
-)
+from parallgo.operators.values import NOT_A_TIME, Host, Number, Strong, cast, strong
 
 _COMPARISONS: dict[np.ufunc, str] = {
     np.less: "lt",
@@ -93,10 +84,10 @@ def _comparison(ufunc: np.ufunc, a: Number, b: Number) -> Node:
     op = _COMPARISONS[ufunc]
     if all(values.dtype_of(number).kind in "biu" for number in (a, b)):
         # A Python integer is compared exactly, whether or not it fits the other's type.
-        if isinstance(a, Strong | Computed) and isinstance(b, Host | Choice):
-            return _against_any_integer(a, b, partial(compare, op))
-        if isinstance(a, Host | Choice) and isinstance(b, Strong | Computed):
-            return _against_any_integer(b, a, lambda x, y: compare(op, y, x))
+        if isinstance(a, Strong) and isinstance(b, Host):
+            return _against_any_integer(a.node, b, partial(compare, op))
+        if isinstance(a, Host) and isinstance(b, Strong):
+            return _against_any_integer(b.node, a, lambda x, y: compare(op, y, x))
         a, b = (cast(number, values.dtype_of(number)) for number in (a, b))
     first, second, _ = _loop_types(ufunc, (a, b))
     if first.kind == "c":
@@ -107,13 +98,7 @@ def _comparison(ufunc: np.ufunc, a: Number, b: Number) -> Node:
     return compare(op, x, y)
 
 
-def _against_any_integer(
-    number: Number, other: Host | Choice, relation: Callable[[Node, Node], Node]
-) -> Node:
-    if isinstance(other, Choice):
-        yes, no = (_against_any_integer(number, arm, relation) for arm in (other.yes, other.no))
-        return select(other.condition, yes, no)
-    x = cast(number, values.dtype_of(number)).node
+def _against_any_integer(x: Node, other: Host, relation: Callable[[Node, Node], Node]) -> Node:
     x = x.cast(np.dtype(np.uint8)) if x.dtype.kind == "b" else x
     low, high = int(np.iinfo(x.dtype).min), int(np.iinfo(x.dtype).max)
     side = cast(host.derived(int, lambda n: (n > high) - (n < low), other), INT64).node
