@@ -289,3 +289,10 @@ def test_functions_without_a_source_file(way):
 def test_a_dict_whose_keys_are_attributes(lookup):
     settings = type("Settings", (dict,), {"__getattr__": lookup})(gain=3)
     assert_same_bits(pg.transform(lambda x: settings.gain * x, X), 3 * X)
+
+
+@pytest.mark.parametrize("start", ["2021", "2021-03"])
+def test_days_are_compared_with_a_captured_month_or_year(start):
+    days = np.array(["2020-12-31", "2021-01-01", "2021-02-28", "2021-03-01", "NaT"], "M8[D]")
+    start = np.datetime64(start)
+    assert list(pg.transform(lambda day: day >= start, days)) == list(days >= start)

@@ -19,6 +19,7 @@ REFUSED = {
     "return [v for v in (x, x)][0]  # here": "list.*tuple",
     "return numbers[0] * x  # here": "list.*NumPy array",
     "y = {1: x}  # here\nreturn x": "dict.*use",
+    "return helper(*{1: x, 2: x})  # here": "dict.*use",
     "y = {}  # here\nreturn x": "dict.*use",
     "return mapping[x]  # here": "dict.*use",
     "return len({x, 1})  # here": "set.*use a tuple",
@@ -189,3 +190,9 @@ def test_a_wrapped_helper_is_refused_with_the_way_to_its_function(decorator, pla
         pg.transform(lambda x: helper(x), [1])
     helper = getattr(helper, plain)
     assert pg.transform(lambda x: helper(x), [1]) == 2
+
+
+def test_many_branches_with_lookups_are_within_the_limits():
+    branches = "".join(f"    if x == {k}: return pair[0] + {k}\n" for k in range(600))
+    function = defined(f"def f(x):\n{branches}    return x", pair=(1, 2))
+    assert list(pg.transform(function, [0, 599, 700])) == [1, 600, 700]

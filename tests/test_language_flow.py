@@ -382,6 +382,7 @@ def test_everyday_calls():
         "scaled(x, x, then=abs), scaled(x, x, then=lambda v: v * v)",
         "max(x, -float('inf')), float('nan') if x < 0 else x, x * np.float32('1e3')",
         "with_decorators(x)",
+        "max((x, 1), (-x, 2), key=operator.itemgetter(0))",
     ]
     functions = expressions("x", *sources, **globals())
     check(functions, np.array([-2.5, 0, 7], np.float32), backend="cpu")

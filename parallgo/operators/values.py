@@ -267,11 +267,15 @@ def _uploaded(number: Host, dtype: DType) -> Strong:
 
 
 def _in_unit(time: Strong, dtype: DType) -> Strong:
-    """A time in a finer unit. Months and years are no whole number of any such unit."""
+    """A time in a finer unit. Only the host, which has a calendar, converts months and years."""
     factor = 1
     if np.datetime_data(time.dtype)[0] != "generic":
         old, new = (np.ones((), unit.str.replace("M8", "m8")) for unit in (time.dtype, dtype))
         if not np.can_cast(old.dtype, new.dtype):
-            raise OperatorError(f"{time.dtype} cannot become {dtype} here; convert it with astype")
+            if time.node.op != "scalar":
+                advice = "convert the array with astype before the call"
+                raise OperatorError(f"{time.dtype} cannot become {dtype} here; {advice}")
+            read = time.node.literal
+            return passed_scalar(dtype, lambda given: read(given).view(time.dtype).astype(dtype))
         factor = int(old // new)
     return Strong(dtype, (select(time.node.eq(NOT_A_TIME), time.node, time.node * factor),))

@@ -145,6 +145,10 @@ class _Around(NamedTuple):
     def previous(self) -> dis.Instruction:
         return self.before[-2 if self.before[-1].opname == "PRECALL" else -1]
 
+    def keywords_are_next(self) -> bool:
+        """Whether the next instruction is a starred call that takes keywords."""
+        return self.after[0].opname == "CALL_FUNCTION_EX" and self.after[0].arg != 0
+
 
 def _translated(instruction: dis.Instruction, around: _Around) -> Iterator[tuple[str, Any]]:
     name, value, number = instruction.opname, instruction.argval, instruction.arg or 0
@@ -223,9 +227,9 @@ def _calls(name: str, count: int, around: _Around) -> Iterator[tuple[str, Any]]:
     elif name == "CALL_FUNCTION_EX":
         with_keywords = count & 1 or around.previous().opname in ("DICT_MERGE", "BUILD_MAP")
         yield "call_starred", bool(with_keywords)
-    elif name == "BUILD_MAP" and around.after[0].opname == "CALL_FUNCTION_EX":
+    elif name == "BUILD_MAP" and around.keywords_are_next():
         yield from (("tuple", 2 * count), ("keywords", None))
-    elif name == "BUILD_CONST_KEY_MAP" and around.after[0].opname == "CALL_FUNCTION_EX":
+    elif name == "BUILD_CONST_KEY_MAP" and around.keywords_are_next():
         yield from (_POP, ("tuple", count), ("keywords", around.previous().argval))
     elif name == "BUILD_MAP" and not count and around.after[-1].opname == "DICT_MERGE":
         # Passing on `**keywords` copies them into an empty dict.

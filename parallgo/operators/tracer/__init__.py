@@ -63,6 +63,8 @@ class _Calls(library.Caller):
         if function is partial and args:
             return Partial(args[0], tuple(args[1:]), keywords)
         args = [plain(arg, deep=function not in _PASSING_ON) for arg in args]
+        if function is operator.itemgetter and args:
+            return ItemGetter(tuple(args))
         if isinstance(function, ItemGetter):
             items = [caller.invoke(operator.getitem, (*args, i), {}) for i in function.indices]
             return bounded(tuple(items)) if len(items) > 1 else items[0]

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import operator
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any, TypeAlias
 
 from parallgo.errors import OperatorError
@@ -26,8 +25,14 @@ class Path:
 
 
 def holds(condition: Condition) -> Node:
-    tests = [test if outcome else ~test for test, outcome in condition]
-    return reduce(operator.and_, tests) if tests else TRUE
+    return reduce(_narrowed, condition, TRUE)
+
+
+# Conditions share their first tests. Without shared nodes, n branches would cost n * n of them.
+@lru_cache(maxsize=4096)
+def _narrowed(so_far: Node, step: tuple[Node, bool]) -> Node:
+    test = step[0] if step[1] else ~step[0]
+    return test if so_far is TRUE else so_far & test
 
 
 def mismatch(first: Any, second: Any) -> Unusable:
@@ -56,6 +61,8 @@ def either(test: Node, yes: Any, no: Any) -> Any:
 
 def joined(paths: list[Path]) -> Path:
     """One path for several that exclude each other. A variable that one lacks is dropped."""
+    if len(paths) == 1:
+        return paths[0]
     # Joining the paths that parted last, first, undoes the branches and leaves short conditions.
     numbers: dict[tuple[Node, bool], int] = {}
     paths = sorted(paths, key=lambda p: [numbers.setdefault(t, len(numbers)) for t in p.condition])
