@@ -236,7 +236,7 @@ def test_float32_work_needs_no_double():
     def function(x, half, z):
         total = 0.0
         for i in range(count):
-            total += x / (i + 1) * (1 - rate)
+            total += x / (i + 1) * (1 - rate) + x / (2**i + math.comb(count, i))
         level = 0.1 if x < 0 else 0.2 if x < 1 else rate
         return (
             (total, x * level**2 / math.sqrt(2), x * math.isnan(x) * 0.5, (not x) * 0.5 * x),

@@ -51,11 +51,8 @@ def part(name: str, value: Any, /) -> Number:
 def conjugate(z: Number, /) -> Any:
     if values.dtype_of(z).kind != "c":
         return z
-    on_device = partial(ufuncs.apply, np.conjugate)
-    return on_device(z) if isinstance(z, Strong) else on_weak(complex, _conjugate, on_device, z)
-
-
-_conjugate = operator.methodcaller("conjugate")
+    on_host, on_device = operator.methodcaller("conjugate"), partial(ufuncs.apply, np.conjugate)
+    return on_device(z) if isinstance(z, Strong) else on_weak(complex, on_host, on_device, z)
 
 
 def _where(condition: Any, x: Any, y: Any, /) -> Strong:

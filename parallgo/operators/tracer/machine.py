@@ -75,8 +75,7 @@ class Machine(Caller):
 
     def do_operate(self, operation: tuple[Any, int]) -> None:
         function, count = operation
-        result = self.invoke(function, self.take(count), {})
-        self.stack.append(result)
+        self.stack.append(self.invoke(function, self.take(count), {}))
 
     def do_call(self, shape: tuple[int, tuple[str, ...]]) -> None:
         count, names = shape
@@ -102,16 +101,13 @@ class Machine(Caller):
         return self.items(plain(value, deep=False), "unpacked")
 
     def do_tuple(self, count: int) -> None:
-        items = sequences.bounded(tuple(self.take(count)))
-        self.stack.append(items)
+        self.stack.append(sequences.bounded(tuple(self.take(count))))
 
     def do_slice(self, count: int) -> None:
-        cut = slice(*self.take(count))
-        self.stack.append(cut)
+        self.stack.append(slice(*self.take(count)))
 
     def do_unpack(self, count: int) -> None:
-        value = self.stack.pop()
-        value = plain(value, deep=False)
+        value = plain(self.stack.pop(), deep=False)
         self.stack += sequences.unpacked(value, count, self.reached)[::-1]
 
     def do_unpack_starred(self, counts: int) -> None:
