@@ -236,7 +236,7 @@ def test_float32_work_needs_no_double():
     def function(x, half, z):
         total = 0.0
         for i in range(count):
-            total += x / (i + 1) * (1 - rate)
+            total += x / (i + 1) * (1 - rate) + x / (2**i + math.comb(count, i))
         level = 0.1 if x < 0 else 0.2 if x < 1 else rate
         return (
             (total, x * level**2 / math.sqrt(2), x * math.isnan(x) * 0.5, (not x) * 0.5 * x),
@@ -283,3 +283,16 @@ def test_functions_without_a_source_file(way):
     command = [sys.executable, way, *[PROGRAM] * (way == "-c")]
     done = subprocess.run(command, input=PROGRAM, capture_output=True, text=True, check=True)
     assert done.stdout.strip() == "[41, 39, 5]", done.stderr
+
+
+@pytest.mark.parametrize("lookup", [dict.__getitem__, dict.get])
+def test_a_dict_whose_keys_are_attributes(lookup):
+    settings = type("Settings", (dict,), {"__getattr__": lookup})(gain=3)
+    assert_same_bits(pg.transform(lambda x: settings.gain * x, X), 3 * X)
+
+
+@pytest.mark.parametrize("start", ["2021", "2021-03"])
+def test_days_are_compared_with_a_captured_month_or_year(start):
+    days = np.array(["2020-12-31", "2021-01-01", "2021-02-28", "2021-03-01", "NaT"], "M8[D]")
+    start = np.datetime64(start)
+    assert list(pg.transform(lambda day: day >= start, days)) == list(days >= start)

@@ -112,8 +112,6 @@ def test_python_numbers_are_weak(backend, dtype):
         *("x.imag", "x.conjugate() * 1", "x * (1 + 2j) ** 2", "x * 2 ** -3"),
     ]
     functions = expressions("x", *sources, alpha=0.3, count=3, huge=2**63 - 1)
-    if dtype[0] != "f":
-        del functions["x * 10 ** -count"]
     check(usable(functions, dtype), edges(dtype), backend=backend)
 
 
@@ -251,3 +249,13 @@ def test_associative_ufuncs_as_operators(backend, rng):
         np.testing.assert_allclose(found, ufunc.reduce(real), rtol=1e-13)
     z = random_array(rng, 300, "c8")
     assert_same_bits(pg.scan(z, "max", backend=backend), np.maximum.accumulate(z))
+
+
+def test_a_counter_is_compared_with_a_written_integer_of_any_size():
+    def f(x):
+        i = 0
+        while i < 10**20 and -(10**20) < i < x:
+            i += 1
+        return i
+
+    check(f, np.array([0, 5]), backend="cpu")

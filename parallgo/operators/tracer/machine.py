@@ -75,14 +75,20 @@ class Machine(Caller):
 
     def do_operate(self, operation: tuple[Any, int]) -> None:
         function, count = operation
-        result = self.invoke(function, self.take(count), {})
-        self.stack.append(result)
+        self.stack.append(self.invoke(function, self.take(count), {}))
 
     def do_call(self, shape: tuple[int, tuple[str, ...]]) -> None:
         count, names = shape
         keywords = dict(zip(names, self.take(len(names)), strict=True))
         function, *args = self.take(1 + count - len(names))
         self.stack.append(self.invoke(function, args, keywords))
+
+    def do_keywords(self, names: tuple[str, ...] | None) -> None:
+        """Those of `f(*args, name=value)`. Without `names`, each comes before its value."""
+        items = self.stack.pop()
+        if names is None:
+            names, items = tuple(name.text for name in items[::2]), items[1::2]
+        self.stack.append(dict(zip(names, items, strict=True)))
 
     def do_call_starred(self, with_keywords: bool) -> None:
         keywords = usable(self.stack.pop()) if with_keywords else {}
@@ -95,16 +101,13 @@ class Machine(Caller):
         return self.items(plain(value, deep=False), "unpacked")
 
     def do_tuple(self, count: int) -> None:
-        items = sequences.bounded(tuple(self.take(count)))
-        self.stack.append(items)
+        self.stack.append(sequences.bounded(tuple(self.take(count))))
 
     def do_slice(self, count: int) -> None:
-        cut = slice(*self.take(count))
-        self.stack.append(cut)
+        self.stack.append(slice(*self.take(count)))
 
     def do_unpack(self, count: int) -> None:
-        value = self.stack.pop()
-        value = plain(value, deep=False)
+        value = plain(self.stack.pop(), deep=False)
         self.stack += sequences.unpacked(value, count, self.reached)[::-1]
 
     def do_unpack_starred(self, counts: int) -> None:
