@@ -7,15 +7,13 @@ combined: its lookups are not checked, its loops do not run, and it gives its le
 
 from dataclasses import replace
 
-import numpy as np
-
-from parallgo.dtypes import DType
+from parallgo.dtypes import UINT32
 from parallgo.kernel import Kernel, Order
 from parallgo.operators.graph import INDEX, Node, const, schedule, select
 
 _NOTICING = ("check", "loop")
 # Stray pairs come from one tile, so the indices' low halves tell them apart.
-_POSITION: DType = np.dtype(np.uint32)
+_POSITION = UINT32
 
 
 def guarded(kernel: Kernel, columns: Node) -> Kernel:

@@ -162,9 +162,9 @@ def new_array(runtime: Runtime, shape: Shape, dtype: DType) -> Array:
 def foreign_layout(
     runtime: Runtime, dtype: DType, shape: Shape, strides: Shape, skew: int, writable: bool = True
 ) -> Layout:
-    """The layout of another library's device array, whose address is `skew` past alignment."""
+    """The layout of another library's device array, whose address is `skew` modulo 8."""
     native = dtypes.checked(dtype)
-    if not dtype.isnative or skew or any(stride % dtype.alignment for stride in strides):
+    if not (dtype.isnative and dtypes.are_whole_words(native, skew, *strides)):
         raise ValueError(
             f"the device array's {dtype} elements are byte-swapped or not aligned to their size, "
             f"so no kernel can read them; make a plain copy first"

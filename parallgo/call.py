@@ -151,7 +151,7 @@ class Call:
 
     def _host_view(self, position: int, array: Any) -> View:
         runtime, dtype = self.runtime, dtypes.checked(array.dtype)
-        if runtime.is_host and array.flags.aligned and array.dtype.isnative:
+        if staging.is_usable_in_place(runtime, array):
             return View(position, dtype, array.shape, array.strides)
 
         def upload(values: Values, addresses: Addresses) -> None:

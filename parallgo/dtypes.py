@@ -10,6 +10,7 @@ DType: TypeAlias = np.dtype[Any]
 BOOL: DType = np.dtype(np.bool_)
 INT64: DType = np.dtype(np.int64)
 UINT16: DType = np.dtype(np.uint16)
+UINT32: DType = np.dtype(np.uint32)
 UINT64: DType = np.dtype(np.uint64)
 FLOAT16: DType = np.dtype(np.float16)
 FLOAT32: DType = np.dtype(np.float32)
@@ -41,7 +42,15 @@ def is_time(dtype: DType) -> bool:
 
 def storage(dtype: DType) -> tuple[DType, ...]:
     """The machine numbers that make up one element in memory."""
+    if dtype == np.complex64:
+        # As one word, it can be streamed in vectors.
+        return (UINT64,)
     return (UINT16,) if dtype == FLOAT16 else working(dtype)
+
+
+def are_whole_words(dtype: DType, *offsets: int) -> bool:
+    """Whether these distances in bytes are whole numbers of the type's machine numbers."""
+    return not any(offset % storage(dtype)[0].itemsize for offset in offsets)
 
 
 def working(dtype: DType) -> tuple[DType, ...]:

@@ -106,7 +106,7 @@ class Results:
         if type(out) is Array:
             is_direct = out._layout.runtime is runtime
         else:
-            is_direct = runtime.is_host and out.flags.aligned and out.dtype.isnative
+            is_direct = staging.is_usable_in_place(runtime, out)
         if is_direct:
             return view, lambda values, _: values[at]
         temporary = self._temporary(shape, view.dtype, axes)

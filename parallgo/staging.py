@@ -7,9 +7,14 @@ from numpy.typing import NDArray
 
 from parallgo import host_memory
 from parallgo.backend import Runtime
-from parallgo.dtypes import DType
+from parallgo.dtypes import DType, are_whole_words
 from parallgo.layout import Shape, View, dense_strides, memory_order
 from parallgo.pooling import Lease
+
+
+def is_usable_in_place(runtime: Runtime, array: NDArray[Any]) -> bool:
+    is_plain = array.flags.aligned and array.dtype.isnative
+    return runtime.is_host and is_plain and are_whole_words(array.dtype, *array.strides)
 
 
 def uploaded_strides(shape: Shape, strides: Shape, dtype: DType) -> Shape:

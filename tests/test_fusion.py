@@ -152,7 +152,7 @@ def test_tuple_forms_must_match():
         pg.reduce(pair, init=0)
     with pytest.raises(ValueError, match="out must be a tuple of 2"):
         pg.scan(pair, out=np.empty(3))
-    with pytest.raises(pg.OperatorError, match="must return a tuple of 2"):
+    with pytest.raises(pg.OperatorError, match=r"must return a tuple of 2.*test_fusion.py.*line"):
         pg.reduce(pair, lambda a, b: a[0] + b[0])
     with pytest.raises(ValueError, match="do not broadcast"):
         pg.reduce((np.ones(3), np.ones(4)))

@@ -110,3 +110,11 @@ def test_a_dask_array_is_never_computed():
     dask_array = pytest.importorskip("dask.array")
     with pytest.raises(TypeError, match="Dask"):
         pg.reduce(dask_array.ones(4))
+
+
+def test_complex_numbers_between_their_own_words(backend, rng):
+    x = random_array(rng, 1001, "c8")
+    shifted, field = np.empty(2003, "f4")[1:].view("c8"), np.empty(1001, "f4,c8")["f1"]
+    for held in (shifted, field):
+        held[:] = x
+        assert_same_bits(pg.scan(held, out=held, backend=backend), reference.prefix_sum(x))

@@ -126,12 +126,12 @@ class Memory:
         element = memory_type(self.kernel.slots[slot].dtype)
         result = ir.VectorType(element, offsets.type.count)(ir.Undefined)
         for lane, pointer in self._lane_pointers(slot, offsets):
-            result = self.builder.insert_element(result, self.builder.load(pointer), lane)
+            result = self.builder.insert_element(result, self.builder.load(pointer, align=1), lane)
         return result
 
     def scatter(self, slot: int, offsets: Value, values: Value) -> None:
         for lane, pointer in self._lane_pointers(slot, offsets):
-            self.builder.store(self.builder.extract_element(values, lane), pointer)
+            self.builder.store(self.builder.extract_element(values, lane), pointer, 1)
 
     def _write_whole(self, value: Value, pointer: Value, streaming: Value | None) -> None:
         builder = self.builder

@@ -45,8 +45,7 @@ def locate(native: Any) -> tuple[Layout, int]:
         runtime, address = _runtime(data.device_id), data.ptr
     except AttributeError:
         raise TypeError(f"a {type(native).__name__} is not a dense CuPy array") from None
-    skew = address % dtype.alignment
-    return foreign_layout(runtime, dtype, native.shape, native.strides, skew), address
+    return foreign_layout(runtime, dtype, native.shape, native.strides, address % 8), address
 
 
 def adopt(foreign: Any) -> Array:

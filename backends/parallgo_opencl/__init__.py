@@ -70,8 +70,8 @@ def locate(native: Any) -> tuple[Layout, int]:
     # An empty array has no buffer.
     address = 0 if memory is None else addresses.of(memory) + native.offset
     writable = memory is None or not memory.flags & cl.mem_flags.READ_ONLY
-    skew = address % dtype.alignment
-    return foreign_layout(runtime, dtype, native.shape, native.strides, skew, writable), address
+    layout = foreign_layout(runtime, dtype, native.shape, native.strides, address % 8, writable)
+    return layout, address
 
 
 def adopt(foreign: Any) -> Array:

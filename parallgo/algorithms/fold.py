@@ -12,7 +12,6 @@ from parallgo.algorithms.arguments import require_function
 from parallgo.algorithms.lines import Lines, lines_of
 from parallgo.call import Call
 from parallgo.dtypes import BOOL, DType
-from parallgo.errors import OperatorError
 from parallgo.formula import Formula, as_captured, as_params, map_formula, members, traced
 from parallgo.kernel import Order, Primitive
 from parallgo.layout import View, broadcasts_to
@@ -141,11 +140,7 @@ def _built_in(ufunc: np.ufunc, left: Tree, right: Tree) -> Tree:
 
 
 def _custom(op: Signature, captured: Tree, left: Tree, right: Tree) -> Tree:
-    result = trace(op, captured, (left, right))
-    if trees.form(result) != trees.form(left):
-        what = f"a tuple of {len(left)}" if type(left) is tuple else "one number"
-        raise OperatorError(f"the operator must return {what}, like each of its arguments")
-    return result
+    return trace(op, captured, (left, right), is_operator=True)
 
 
 def _working_types(

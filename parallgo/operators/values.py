@@ -231,10 +231,18 @@ def nodes_of(number: Number) -> tuple[Node, ...]:
 
 
 def from_storage(dtype: DType, parts: Sequence[Node]) -> Strong:
+    if dtype == np.complex64:
+        words = (parts[0], parts[0] >> 32)
+        return Strong(
+            dtype, tuple(word.cast(dtypes.UINT32).bitcast(dtypes.FLOAT32) for word in words)
+        )
     return Strong(dtype, (halves.unpacked(*parts),) if dtype == FLOAT16 else tuple(parts))
 
 
 def to_storage(number: Strong) -> tuple[Node, ...]:
+    if number.dtype == np.complex64:
+        real, imag = (part.bitcast(dtypes.UINT32).cast(dtypes.UINT64) for part in number.parts)
+        return (real | imag << 32,)
     return (halves.packed(number.node),) if number.dtype == FLOAT16 else number.parts
 
 

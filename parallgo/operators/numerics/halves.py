@@ -5,11 +5,10 @@ A float32 has more than twice the digits, so its +, -, *, / and sqrt round to th
 
 import numpy as np
 
-from parallgo.dtypes import FLOAT32, UINT16, DType
+from parallgo.dtypes import FLOAT32, UINT16, UINT32
 from parallgo.operators.arithmetic import bits, copysign
 from parallgo.operators.graph import Node, const, select
 
-_UINT32: DType = np.dtype(np.uint32)
 _DIGITS = 10
 _DROPPED_DIGITS = 23 - _DIGITS
 _BIAS_GAP = (127 - 15) << _DIGITS
@@ -28,9 +27,9 @@ def rounded(x: Node) -> Node:
 
 
 def unpacked(stored: Node) -> Node:
-    word = stored.cast(_UINT32)
+    word = stored.cast(UINT32)
     size = word & _SIGN - 1
-    rebiased = size + select(size >= _INFINITY, 2 * _BIAS_GAP, const(_BIAS_GAP, _UINT32))
+    rebiased = size + select(size >= _INFINITY, 2 * _BIAS_GAP, const(_BIAS_GAP, UINT32))
     subnormal = size.cast(np.dtype(np.int32)).cast(FLOAT32) * 2.0**-24
     magnitude = select(size < _LEAST_NORMAL, bits(subnormal), rebiased << _DROPPED_DIGITS)
     return (magnitude | (word & _SIGN) << 16).bitcast(FLOAT32)

@@ -22,7 +22,9 @@ _INNER_CALLS_SHOWN = 2
 _PASSING_ON = (operator.getitem, zip, enumerate, reversed)
 
 
-def trace(signature: Signature, captured: Sequence[Any], args: Sequence[Any]) -> Any:
+def trace(
+    signature: Signature, captured: Sequence[Any], args: Sequence[Any], is_operator: bool = False
+) -> Any:
     """The number, or tuple of numbers, that the described function gives for `args`."""
     calls = _Calls()
     try:
@@ -30,6 +32,9 @@ def trace(signature: Signature, captured: Sequence[Any], args: Sequence[Any]) ->
         if not (members := trees.leaves(result)):
             raise OperatorError("an empty tuple cannot be returned; return a number")
         nodes = [n for each in members for n in values.nodes_of(require_number(each, "returned"))]
+        if is_operator and trees.form(result) != trees.form(args[0]):
+            what = f"a tuple of {len(args[0])}" if type(args[0]) is tuple else "one number"
+            raise OperatorError(f"the operator must return {what}, like each of its arguments")
         limits.check_nodes(len(walk(nodes)))
     except (OperatorError, OverflowError) as error:
         raise type(error)(f"{error}{calls.place()}") from None
