@@ -18,7 +18,7 @@ from llvmlite import ir
 
 from parallgo.kernel import Kernel, Step
 from parallgo_cpu import trees
-from parallgo_cpu.memory import I64, STREAM_ALIGNMENT, Lanes, Value
+from parallgo_cpu.memory import I32, I64, STREAM_ALIGNMENT, Elements, Lanes, Value, memory_type
 from parallgo_cpu.routine import PACK, Routine, routine
 from parallgo_cpu.trees import Stack
 
@@ -31,6 +31,9 @@ BLOCK_BYTES = {"map": 256, "reduce": 512, "scan": 256}
 LIGHT_NODES = 24
 # The stack's branches are often mispredicted, which would stall the loads behind them.
 BLOCKS_AHEAD = 8
+# A core reads a quarter faster from several pages at once, since each has its own prefetcher.
+STREAMS = 8
+BLOCKS_PER_SWEEP = 256
 
 
 def is_heavy(kernel: Kernel) -> bool:
@@ -108,6 +111,10 @@ def _total(module: Any, kernel: Kernel) -> None:
         start, count, result = r.args
         position, stop, stack = r.variable(start), r.builder.add(start, count), Stack(r)
         width = block_width(kernel)
+        if kernel.primitive == "reduce" and not is_heavy(kernel):
+            with r.blocks(position, stop, width * BLOCKS_PER_SWEEP) as index:
+                total = _sweep_total(r, index, width)
+                stack.push(total, r.blocks_between(start, index, width * BLOCKS_PER_SWEEP))
         with r.blocks(position, stop, width) as index:
             r.prefetch(r.builder.add(index, I64(BLOCKS_AHEAD * width)), width)
             total = trees.block_total(r, r.load(index, width))
@@ -116,6 +123,25 @@ def _total(module: Any, kernel: Kernel) -> None:
             total = trees.partial_total(r, r.load(index, PACK, lanes), lanes)
             stack.push(total, r.blocks_between(start, index, PACK))
         r.write(r.element_at(result), stack.pop_total())
+
+
+def _sweep_total(r: Routine, first: Value, width: int) -> Elements:
+    """The tree over many blocks, which are read from several pages in turn."""
+    builder = r.builder
+    totals = [r.reserve(memory_type(member), BLOCKS_PER_SWEEP) for member in r.kernel.members]
+    with r.blocks(r.variable(I64(0)), I64(BLOCKS_PER_SWEEP), 1) as turn:
+        stream = builder.mul(builder.urem(turn, I64(STREAMS)), I64(BLOCKS_PER_SWEEP // STREAMS))
+        block = builder.add(stream, builder.udiv(turn, I64(STREAMS)))
+        index = builder.add(first, builder.mul(block, I64(width)))
+        r.prefetch(builder.add(index, I64(2 * width)), width)
+        total = trees.block_total(r, r.load(index, width))
+        for place, member in zip(totals, total, strict=True):
+            stored = builder.extract_element(member, I32(0))
+            builder.store(builder.zext(stored, place.type.pointee), builder.gep(place, [block]))
+    vectors = (ir.VectorType(place.type.pointee, BLOCKS_PER_SWEEP) for place in totals)
+    places = (builder.bitcast(p, v.as_pointer()) for p, v in zip(totals, vectors, strict=True))
+    stored = zip(places, r.kernel.members, strict=True)
+    return trees.block_total(r, [r.from_memory(builder.load(p, align=1), m) for p, m in stored])
 
 
 def _reduce(module: Any, kernel: Kernel) -> None:

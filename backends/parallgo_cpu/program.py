@@ -17,6 +17,8 @@ from parallgo_cpu.routine import HEADER, PACK
 
 # A scan reads its chunk twice, so a chunk must stay in a core's own cache.
 CHUNK_BYTES = 1 << 17
+# A large reduce gains from fewer jumps in memory.
+LONG_CHUNK_BYTES = 1 << 19
 # Each thread needs this much work, in bytes moved, to be worth waking.
 BYTES_PER_THREAD = 1 << 19
 # A node of the graph takes about as long as moving this many bytes.
@@ -113,7 +115,10 @@ def _cut(kernel: Kernel, extent: Extent, threads: int) -> Cut:
         rows, size = rows * -(-extent.columns // across), size * across
         node_size = columns.node_bytes(kernel, extent.columns)
         least = INPUT_PER_NODE * node_size // max(across * kernel.bytes_per_index(False), across)
-    grain = 1 << (max(CHUNK_BYTES >> (size - 1).bit_length(), least) - 1).bit_length()
+    chunk = CHUNK_BYTES
+    if kernel.primitive == "reduce" and extent.size * size > LONG_CHUNK_BYTES * 16 * threads:
+        chunk = LONG_CHUNK_BYTES
+    grain = 1 << (max(chunk >> (size - 1).bit_length(), least) - 1).bit_length()
     if kernel.primitive == "map":
         return Cut(extent.length, grain)
     if extent.length <= grain or rows >= ROWS_PER_THREAD * threads:

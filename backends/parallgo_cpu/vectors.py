@@ -93,7 +93,7 @@ class Vectors(Memory):
                     known[node] = self.builder.add(self.splat(lanes.index, width), steps)
                 case "element":
                     stored = self.read_stream(node.literal, lanes)
-                    known[node] = self._from_memory(stored, node.dtype)
+                    known[node] = self.from_memory(stored, node.dtype)
                 case _:
                     known[node] = self._operation(node, args, width)
         return [known[result] for result in results]
@@ -133,9 +133,9 @@ class Vectors(Memory):
                 pattern = ir.IntType(1 if node.dtype == BOOL else 8 * node.dtype.itemsize)
                 return builder.bitcast(self.splat(pattern(bits_of(node)), width), vector)
             case "scalar":
-                return self._from_memory(self.splat(self.scalars[node], width), node.dtype)
+                return self.from_memory(self.splat(self.scalars[node], width), node.dtype)
             case "gather":
-                return self._from_memory(self.gather(node.literal, args[0]), node.dtype)
+                return self.from_memory(self.gather(node.literal, args[0]), node.dtype)
             case "check":
                 with builder.if_then(self._any(args[0]), likely=False):
                     flag = builder.inttoptr(self.addresses[FAILURE_SLOT], I64.as_pointer())
@@ -188,7 +188,7 @@ class Vectors(Memory):
             method = builder.trunc
         return method(value, vector)
 
-    def _from_memory(self, stored: Value, dtype: DType) -> Value:
+    def from_memory(self, stored: Value, dtype: DType) -> Value:
         if dtype != BOOL:
             return stored
         return self.builder.icmp_unsigned("!=", stored, stored.type(None))

@@ -43,7 +43,8 @@ DEVICE void run_scan(const Args *a, Prefix prefix, Element *x) {
     Element ending[WIDTH];
     UNROLLED(k, WIDTH) ending[k] = x[k];
     UNROLLED(level, LOG_WIDTH) UNROLLED(k, WIDTH - 1)
-        if ((k + 1) % (2 << level) == 0) ending[k] = combine(a, ending[k - (1 << level)], ending[k]);
+        if ((k + 1) % (2 << level) == 0)
+            ending[k] = combine(a, ending[k - (1 << level)], ending[k]);
 
     Prefix before[WIDTH];
     UNROLLED(k, WIDTH) {

@@ -28,7 +28,8 @@ DEVICE Seat take_seat(const Args *a, LOCAL Element *staged, LOCAL Element *endin
     seat.own.row += team / columns;
     seat.own.column = team % columns;
     seat.member = THREAD - (team << log_team);
-    seat.at = (team / columns * (int)seat.own.count + seat.member * WIDTH) * columns + team % columns;
+    const int along = team / columns * (int)seat.own.count + seat.member * WIDTH;
+    seat.at = along * columns + team % columns;
     seat.left = seat.at < seat.held ? seat.own.count - seat.member * WIDTH : 0;
 
     UNROLLED(k, WIDTH) {

@@ -51,8 +51,10 @@ KERNEL(totals) {
                 }
                 total = total_with(a, &stack, total);
                 const i64 at = p.column + column;
-                if (parts_per_line(a) == 1) store_lanes(a, p.row * a->record.columns + at, total, lanes);
-                else for (int k = 0; k < lanes; k++) *node(a, p.row, p.part, at + k) = lane_of(total, k);
+                if (parts_per_line(a) == 1)
+                    store_lanes(a, p.row * a->record.columns + at, total, lanes);
+                else for (int k = 0; k < lanes; k++)
+                    *node(a, p.row, p.part, at + k) = lane_of(total, k);
             }
             depth = stack.depth;
         }
@@ -83,8 +85,8 @@ KERNEL(scan) {
                 Pack x[WIDTH];
                 load_down(a, index, count, lanes, x);
                 const Pack total = scan_after(a, &stack, x);
-                UNROLLED(k, WIDTH)
-                    if (k < count) store_pack(a, index + k * a->record.columns, x[k], lanes, streaming);
+                UNROLLED(k, WIDTH) if (k < count)
+                    store_pack(a, index + k * a->record.columns, x[k], lanes, streaming);
                 if (done + WIDTH < p.count) push(a, &stack, total, done >> LOG_WIDTH);
             }
         }

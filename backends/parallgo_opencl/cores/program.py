@@ -15,7 +15,8 @@ from parallgo_opencl.cores.packs import LANES
 LEAST_ELEMENTS = 1 << 16
 # Enough that no core is left waiting long for the last one.
 ITEMS_WANTED = 256
-# What a scan keeps in registers, and the width of a panel of columns, in bytes.
+# What a total and a scan keep in registers, and the width of a panel of columns, in bytes.
+LEAF_BYTES = 512
 SCAN_BYTES = 256
 PANEL_BYTES = 4096
 ROWS_AT_ONCE = 8
@@ -52,7 +53,8 @@ class CoreProgram(Passes):
             if self.kernel.order is Order.TREE
             else SCAN_BYTES // LANES // self.kernel.element_size
         )
-        return self._family(sources, runs=tuning.unrolled(self.kernel, wanted, LANES))
+        leaf = tuning.unrolled(self.kernel, LEAF_BYTES // LANES // self.kernel.element_size, LANES)
+        return self._family(sources, leaf, tuning.unrolled(self.kernel, wanted, LANES))
 
     def _down_columns(self) -> Family:
         sources = _shared("nodes.h") + _own("across.h") + _shared("runs.h", "stack.h")

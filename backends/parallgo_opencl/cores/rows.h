@@ -1,9 +1,7 @@
 // Reduce and scan along rows: a work-item takes `span` parts, with a pack's lanes along the row.
 
-#define LOG_BLOCK 9
-#define BLOCK (1 << LOG_BLOCK)
-// Memory keeps working while the core is busy with the upper levels of the tree.
-#define AHEAD (2 * BLOCK)
+// How far a scan prefetches, so that memory keeps working while it computes.
+#define AHEAD 1024
 #define RUNS (1 << LOG_RUNS)
 #define EACH_PART(p) \
     for (i64 number = GROUP * a->record.span; number < (GROUP + 1) * a->record.span; number++) \
@@ -29,15 +27,24 @@ DEVICE Element pack_total(const Args *a, Pack p, int count) {
     return lane_of(p, 0);
 }
 
+// A leaf is WIDTH packs, and a block is a power of two of leaves.
+#define LEAF (WIDTH * PACK)
+#define MOST_LEAVES (sizeof(Pack) > 128 ? 32 : 256)
+// A core reads a quarter faster from several pages at once, since each has its own prefetcher.
+#define STREAMS 8
+
 // A pack of the totals of the block's 16 subtrees.
-DEVICE Pack block_totals(const Args *a, i64 first) {
-    Pack tree[BLOCK / PACK];
-    const int leaves = BLOCK / PACK / 2;
-    for (int k = 0; k < leaves; k++) {
-        const i64 index = first + 2 * PACK * k;
-        prefetch_pack(a, index + AHEAD);
-        prefetch_pack(a, index + AHEAD + PACK);
-        tree[leaves + k] = pairs(a, load_pack(a, index, PACK), load_pack(a, index + PACK, PACK));
+DEVICE Pack block_totals(const Args *a, i64 first, int leaves) {
+    Pack tree[2 * MOST_LEAVES];
+    for (int turn = 0; turn < leaves; turn++) {
+        const int stream = turn % STREAMS * (leaves / STREAMS);
+        const int leaf = leaves < STREAMS ? turn : stream + turn / STREAMS;
+        Pack x[WIDTH];
+        UNROLLED(k, WIDTH) prefetch_pack(a, first + (leaf + 2) * LEAF + k * PACK);
+        UNROLLED(k, WIDTH) x[k] = load_pack(a, first + leaf * LEAF + k * PACK, PACK);
+        UNROLLED(level, LOG_WIDTH) UNROLLED(k, WIDTH / 2)
+            if (k < WIDTH / 2 >> level) x[k] = pairs(a, x[2 * k], x[2 * k + 1]);
+        tree[leaves + leaf] = *x;
     }
     for (int k = leaves - 1; k; k--) tree[k] = pairs(a, tree[2 * k], tree[2 * k + 1]);
     return tree[1];
@@ -55,14 +62,14 @@ KERNEL(totals) {
         Element total;
         for (i64 done = 0;;) {
             const i64 left = p.count - done;
-            const bool is_block = left >= BLOCK;
-            const int count = least(PACK, left);
-            const Pack x =
-                is_block ? block_totals(a, p.first + done) : load_pack(a, p.first + done, count);
+            const int whole = least(left / LEAF, MOST_LEAVES), count = least(PACK, left);
+            const int leaves = whole ? 1 << (63 - leading_zeros(whole)) : 0;
+            const i64 index = p.first + done, span = leaves ? leaves * LEAF : PACK;
+            const Pack x = leaves ? block_totals(a, index, leaves) : load_pack(a, index, count);
             total = pack_total(a, x, count);
-            if (left == (is_block ? BLOCK : count)) break;
-            push(a, &stack, total, is_block ? done >> LOG_BLOCK : done % BLOCK / PACK);
-            done += is_block ? BLOCK : PACK;
+            if (left <= span) break;
+            push(a, &stack, total, done >> (63 - leading_zeros(span)));
+            done += span;
         }
         hand_in(a, p.row, p.part, 0, total_with(a, &stack, total));
     }
@@ -132,7 +139,7 @@ KERNEL(scan) {
     EACH_PART(p) {
         stack.depth = 0;
         push_earlier_parts(a, &stack, p);
-        const bool streaming = p.count >= BLOCK && streams_from(a, p.first);
+        const bool streaming = p.count >= AHEAD && streams_from(a, p.first);
         Pack x[RUNS];
         i64 done = 0;
         for (; RUNS > 1 && done + RUNS * PACK <= p.count; done += RUNS * PACK) {
