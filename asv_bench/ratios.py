@@ -27,16 +27,19 @@ SECONDS = 2.0
 ROUNDS = (7, 1001)
 
 
-def medians(calls: dict[str, Call], settle: bool = False) -> dict[str, float]:
-    """To `settle` is to make each call twice and time the second."""
+def medians(calls: dict[str, Call]) -> dict[str, float]:
+    """Each timed call follows one of its own.
+
+    Otherwise it would pay for its predecessor: for the writes that are still in the cache, and on a
+    GPU for a switch between OpenCL contexts.
+    """
     samples: dict[str, list[float]] = {name: [] for name in calls}
     deadline = time.perf_counter() + SECONDS
     for done in range(ROUNDS[1]):
         if done >= ROUNDS[0] and time.perf_counter() > deadline:
             break
         for name, call in calls.items():
-            if settle:
-                call()
+            call()
             start = time.perf_counter()
             call()
             samples[name].append(time.perf_counter() - start)
@@ -94,8 +97,7 @@ def small(backend: str) -> Rows:
     lines = zip(("sum", "scan", "saxpy"), theirs, ours(d.x, d.y), ours(x, y), strict=True)
     for name, peer, own, foreign in lines:
         calls = {"peer": on_peer(peer), "own": d.waited(own), "foreign": on_peer(foreign)}
-        # A GPU takes longer to switch between OpenCL contexts than to run any of these.
-        times = medians(calls, settle=True)
+        times = medians(calls)
         yield name, _shown(times["peer"]), *(_against(times, k, "peer") for k in ("own", "foreign"))
 
 
