@@ -47,7 +47,7 @@ def test_own_operator(backend, rng, dtype):
 
 
 def test_every_level_of_a_long_array(backend, rng):
-    """Past 32 * 32 tiles of a scan and 256 of a reduce, and stored past a CPU's cache."""
+    """Past 32 * 32 tiles of a scan and 512 of a reduce, and stored past a CPU's cache."""
     x = random_array(rng, 2**24 + 2**20 + 12345, "f4")
     resident, expected = pg.to_device(x, backend), reference.prefix_sum(x)
     for _ in range(3):

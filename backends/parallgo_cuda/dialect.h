@@ -19,7 +19,7 @@ typedef uint4 Word16;
 #define READ(place) __ldcs(place)
 #define WRITE(place, word) __stcs(place, word)
 
-#define RESIDENT_GROUPS (REGISTERS < 255 ? 65536 / (THREADS * REGISTERS) : 0)
+#define RESIDENT_GROUPS (REGISTERS ? 65536 / (THREADS * REGISTERS) : 0)
 #define KERNEL(name) \
     extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_GROUPS) name(const Record record)
 #define POINTER(k) record.at[k]

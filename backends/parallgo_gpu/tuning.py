@@ -16,7 +16,7 @@ WIDEST_ACCESS = 16
 RUN_BYTES = 64
 THREADS = 256
 # Threads in a group, then the bytes and registers of each, as measured on an H200.
-REDUCE_TILE = (256, 128, 64)
+REDUCE_TILE = (512, 128, 64)
 NARROW_SCAN_TILE = (256, 256, 128)
 WIDE_SCAN_TILE = (512, 128, 64)
 # Half of the least local memory that OpenCL promises.
@@ -33,8 +33,8 @@ class Family:
     threads: int
     width: int
     runs: int = 1
-    # The most that a thread may take on NVIDIA's GPUs, where fewer let more groups run at once.
-    registers: int = 255
+    # The most that a thread may take on NVIDIA's GPUs, or 0 to leave it to the compiler.
+    registers: int = 0
 
     @property
     def tile(self) -> int:

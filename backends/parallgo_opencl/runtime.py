@@ -83,7 +83,7 @@ class OpenclRuntime(CompilingRuntime):
         return (CoreProgram if self._kernels == "cores" else GpuProgram)(self, kernel)
 
     def build(self, source: str, registers: int) -> OpenclModule:
-        options = [f"-cl-nv-maxrregcount={registers}"] if self.has_warps else []
+        options = [f"-cl-nv-maxrregcount={registers}"] if registers else []
         return OpenclModule(self._context, self._native, self.queues, source, options)
 
     def supply(self, nbytes: int) -> Supply:

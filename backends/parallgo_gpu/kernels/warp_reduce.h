@@ -37,7 +37,9 @@ KERNEL(reduce) {
     BEGIN;
     SHARED Element totals[WARPS];
     const Part tile = part_numbered(a, GROUP, 1);
-    Element total = warp_total(a, tile.first, tile.count);
+    Element total = {0};
+    // A warp past the end has no total, and none is asked of it.
+    if (WARP * WARP_SPAN < tile.count) total = warp_total(a, tile.first, tile.count);
     total = warps_total(a, total, WARP_SPAN, tile.count, totals);
 
     GLOBAL u64 *level = (GLOBAL u64 *)a->scratch + tile.row * a->record.span;
