@@ -80,8 +80,9 @@ def test_pinned_arrays_are_numpys(backend):
 
 def test_a_cpu_array_exports_dlpack():
     resident = pg.arange(10, backend="cpu")
-    np.from_dlpack(resident[::2])[:] = -1
-    assert_same_bits(resident[:4], [-1, 1, -1, 3])
+    exported = np.from_dlpack(resident[::2])
+    pg.saxpy(-1, resident, 0, out=resident)
+    assert_same_bits(exported, [0, -2, -4, -6, -8])
     assert not hasattr(resident, "__cuda_array_interface__")
 
 

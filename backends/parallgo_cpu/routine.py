@@ -1,6 +1,6 @@
 """One generated function: its arguments, variables and loops."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -132,16 +132,29 @@ class Routine(Vectors):
 
 
 class Variable:
-    """Values that change in a loop."""
+    """Values that change in a loop.
+
+    A vector of one lane is held as its element. Otherwise LLVM 20 makes that change itself, and
+    swaps the operands of the loop's operation as it does.
+    """
 
     def __init__(self, routine: Routine, initial: list[Value]) -> None:
-        self._builder = routine.builder
-        self._cells = [routine.reserve(value.type) for value in initial]
+        self._routine = routine
+        self._are_single = [getattr(value.type, "count", None) == 1 for value in initial]
+        self._cells = [routine.reserve(value.type) for value in self._as_held(initial)]
         self.set(*initial)
+
+    def _as_held(self, values: Sequence[Value]) -> list[Value]:
+        extract, pairs = (
+            self._routine.builder.extract_element,
+            zip(values, self._are_single, strict=True),
+        )
+        return [extract(value, I32(0)) if is_single else value for value, is_single in pairs]
 
     @property
     def values(self) -> list[Value]:
-        return [self._builder.load(cell) for cell in self._cells]
+        pairs = zip(map(self._routine.builder.load, self._cells), self._are_single, strict=True)
+        return [self._routine.splat(held, 1) if is_single else held for held, is_single in pairs]
 
     @property
     def value(self) -> Value:
@@ -149,8 +162,8 @@ class Variable:
         return only
 
     def set(self, *values: Value) -> None:
-        for cell, value in zip(self._cells, values, strict=True):
-            self._builder.store(value, cell)
+        for cell, value in zip(self._cells, self._as_held(values), strict=True):
+            self._routine.builder.store(value, cell)
 
 
 @contextmanager
