@@ -169,3 +169,18 @@ def test_an_operator_sees_only_neighbours_and_their_combinations(backend):
         assert (last == shape[axis]).all()
     with pytest.raises(IndexError):
         pg.reduce((np.array([0, 2], "i4"), np.array([1, 3], "i4")), join, backend=backend)
+
+
+def test_a_loop_in_an_operator_keeps_its_operands_in_order(backend, rng):
+    def reflect(a, b, turns=3):
+        for _ in range(turns):
+            b = a - b
+        return b
+
+    for shape, axis in [((2,), 0), ((1000,), 0), ((300_001,), 0), ((9, 5), 1), ((301, 3), 0)]:
+        x, init = random_array(rng, shape, "f4"), np.float32(0.3)
+        lines = np.moveaxis(x, axis, 0)
+        total = pg.reduce(x, reflect, init=init, axis=axis, backend=backend)
+        assert_same_bits(total, reflect(init, reference.tree(lines, reflect)[0]))
+        scanned = np.moveaxis(pg.scan(x, reflect, axis=axis, backend=backend), axis, 0)
+        assert_same_bits(scanned, reference.tree_scan(lines, reflect))
