@@ -169,6 +169,12 @@ def test_limits(source, message):
         pg.transform(defined(source), [1.0])
 
 
+def test_values_nested_too_deeply():
+    source = "def f(i):\n    rest = table\n" + "    rest = rest[1:]\n" * 1500 + "    return rest[i]"
+    with pytest.raises(pg.OperatorError, match=r"nested too deeply.*line"):
+        pg.transform(defined(source, table=np.arange(2000)), [1])
+
+
 def test_large_functions_within_the_limits():
     ladder = "".join(f"    if x < {k}: return {k / 8} * x\n" for k in range(300))
     function = defined(f"def f(x):\n{ladder}    return -x")

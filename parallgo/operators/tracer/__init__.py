@@ -38,6 +38,9 @@ def trace(
         limits.check_nodes(len(walk(nodes)))
     except (OperatorError, OverflowError) as error:
         raise type(error)(f"{error}{calls.place()}") from None
+    except RecursionError:
+        problem = "values are nested too deeply, as in a slice of many slices; use a loop"
+        raise OperatorError(problem + calls.place()) from None
     return result
 
 
