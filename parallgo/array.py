@@ -15,7 +15,8 @@ from numpy.typing import DTypeLike, NDArray
 from parallgo import dtypes, host_memory, registry
 from parallgo.backend import Device, Runtime
 from parallgo.dtypes import DType
-from parallgo.layout import Layout, Shape, dense_strides
+from parallgo.layout import Layout, Shape, dense_strides, layout_of
+from parallgo.pooling import Supply
 
 # Any address will do for a NumPy array that is sliced and reshaped but never read.
 _NOWHERE = 1 << 40
@@ -134,7 +135,8 @@ class Array:
         return host_memory.view(None, _NOWHERE, self.shape, self.dtype, self._layout.strides)
 
     def _like(self, phantom: NDArray[Any]) -> Array:
-        layout = self._layout._replace(shape=phantom.shape, strides=phantom.strides)
+        own = self._layout
+        layout = layout_of(own.runtime, own.dtype, phantom.shape, phantom.strides, own.writable)
         offset = host_memory.address_of(phantom) - _NOWHERE if phantom.size else 0
         return Array(layout, self._address + offset, self._owner)
 
@@ -154,8 +156,14 @@ def usable_runtime(layout: Layout) -> Runtime:
 
 
 def new_array(runtime: Runtime, shape: Shape, dtype: DType) -> Array:
-    lease = runtime.allocate(math.prod(shape) * dtype.itemsize)
-    return Array(Layout(runtime, dtype, shape, dense_strides(shape, dtype)), lease.address, lease)
+    layout, take = _dense(runtime, shape, dtype)
+    return Array(layout, (lease := take()).address, lease)
+
+
+@lru_cache(maxsize=1024)
+def _dense(runtime: Runtime, shape: Shape, dtype: DType) -> tuple[Layout, Supply]:
+    layout = layout_of(runtime, dtype, shape, dense_strides(shape, dtype))
+    return layout, runtime.supply(math.prod(shape) * dtype.itemsize)
 
 
 @lru_cache(maxsize=1024)
@@ -169,4 +177,4 @@ def foreign_layout(
             f"the device array's {dtype} elements are byte-swapped or not aligned to their size, "
             f"so no kernel can read them; make a plain copy first"
         )
-    return Layout(runtime, native, shape, strides, writable)
+    return layout_of(runtime, native, shape, strides, writable)

@@ -1,10 +1,9 @@
 """A call being planned: what an algorithm sees of its operands, and how it asks for launches."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import product
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,8 +27,8 @@ from parallgo.trees import Tree
 class _Launch(NamedTuple):
     program: Program
     extent: Extent
-    addresses: Callable[[Addresses], Sequence[int]]
-    scalars: list[Reader]
+    places: list[tuple[int, int]]
+    scalars: list[int | Reader]
 
 
 class Call:
@@ -103,8 +102,9 @@ class Call:
             if not view.counted
             for part, dtype in enumerate(dtypes.storage(view.dtype))
         ]
-        scalars = [_reader(node.literal, geometry) for node in kernel.scalars]
-        self._launches.append(_Launch(program, extent, _picker(places), scalars))
+        literals = (node.literal for node in kernel.scalars)
+        scalars = [geometry[each] if isinstance(each, int) else each for each in literals]
+        self._launches.append(_Launch(program, extent, places, scalars))
         for read in reads:
             for write in writes:
                 self._guard(read, write, in_step=formula.primitive != "reduce")
@@ -128,7 +128,7 @@ class Call:
             return result
 
         last = hand_back_and_finish if guests else finish
-        steps = [Step(s.program.bind(s.extent), s.addresses, s.scalars) for s in self._launches]
+        steps = [Step(s.program.bind(s.extent), s.places, s.scalars) for s in self._launches]
         return planned(self.runtime, self._preparations, list(self._hazards.values()), steps, last)
 
     def _take(self, position: int, value: Any) -> Source | None:
@@ -202,16 +202,3 @@ def _interleave(read: View, write: View, gap: int) -> bool:
 
 def _width(view: View) -> tuple[int, ...]:
     return tuple(part.itemsize for part in dtypes.storage(view.dtype))
-
-
-def _reader(literal: int | Reader, geometry: list[int]) -> Reader:
-    if isinstance(literal, int):
-        number = geometry[literal]
-        return lambda _: number
-    return literal
-
-
-def _picker(places: list[tuple[int, int]]) -> Callable[[Addresses], Sequence[int]]:
-    if len(places) > 1 and not any(offset for _, offset in places):
-        return itemgetter(*(position for position, _ in places))
-    return lambda addresses: [addresses[position] + offset for position, offset in places]

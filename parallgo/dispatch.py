@@ -47,20 +47,20 @@ def run(
     """
     # Small calls spend most of their time in this loop, so it calls as little as it can.
     key = [planner, options, form, backend]
-    if backend is None:
-        key += (chosen(), environment.get(b"PARALLGO_BACKEND"))
     addresses = []
+    is_placed = backend is not None
     for value in operands:
         kind = type(value)
-        if kind is ndarray:
-            key += (value.dtype, value.shape, value.strides, value.flags.num)
-            addresses.append(DATA_POINTERS[id(value) >> 3])
+        if kind is Array:
+            key.append(value._layout)
+            addresses.append(value._address)
+            is_placed = True
         elif kind in _NUMBERS:
             key.append(kind)
             addresses.append(0)
-        elif kind is Array:
-            key.append(value._layout)
-            addresses.append(value._address)
+        elif kind is ndarray:
+            key += (value.dtype, value.shape, value.strides, value.flags.num)
+            addresses.append(DATA_POINTERS[id(value) >> 3])
         elif kind in _locators:
             layout, address = _locators[kind](value)
             key += (kind, layout)
@@ -70,6 +70,8 @@ def run(
         else:
             key.append(len(value) if kind is range else value.dtype.str)
             addresses.append(0)
+    if not is_placed:
+        key += (chosen(), environment.get(b"PARALLGO_BACKEND"))
     try:
         plan = _plans[tuple(key)]
     except (KeyError, TypeError):

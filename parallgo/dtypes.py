@@ -1,5 +1,6 @@
 """The element types, and how each lies in memory."""
 
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,7 +28,11 @@ _REFUSED_KINDS = {
 
 def checked(requested: DTypeLike) -> DType:
     """The native form of a supported type; a TypeError that names the cause for any other."""
-    dtype = np.dtype(requested)
+    return _checked(np.dtype(requested))
+
+
+@cache
+def _checked(dtype: DType) -> DType:
     if dtype.char in "gG":
         raise TypeError(f"long doubles are not supported (got {dtype}); convert to float64")
     if dtype.kind not in "biufcmM":

@@ -74,17 +74,14 @@ def empty(shape: tuple[int, ...], dtype: DType) -> NDArray[Any]:
 
 
 class HostMailbox:
-    """A mailbox in host memory that a device writes. It joins `idle` once it is collected."""
+    """A mailbox in host memory. It joins `idle` once it is collected."""
 
     # The largest element is a complex128.
     SIZE = 16
 
-    def __init__(
-        self, idle: list[Any], owner: Any, address: int, wait: Callable[[], None] | None = None
-    ) -> None:
+    def __init__(self, idle: list[Any], owner: Any, address: int) -> None:
         self.address = address
         self._idle = idle
-        self._wait = wait
         self._bytes = view(owner, address, (self.SIZE,), np.dtype(np.uint8))
         self._typed: dict[DType, NDArray[Any]] = {}
 
@@ -92,11 +89,12 @@ class HostMailbox:
         self._bytes.fill(0)
         return self
 
-    def collect(self, dtype: DType) -> Any:
-        if self._wait:
-            self._wait()
+    def read(self, dtype: DType) -> Any:
         if dtype not in self._typed:
             self._typed[dtype] = self._bytes.view(dtype)
-        value = self._typed[dtype][0]
+        return self._typed[dtype][0]
+
+    def collect(self, dtype: DType) -> Any:
+        value = self.read(dtype)
         self._idle.append(self)
         return value

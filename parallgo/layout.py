@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias
+from functools import lru_cache
+from typing import TypeAlias
 
 from parallgo.backend import Runtime
 from parallgo.dtypes import DType
@@ -13,14 +14,27 @@ from parallgo.dtypes import DType
 Shape: TypeAlias = tuple[int, ...]
 
 
-class Layout(NamedTuple):
-    """All that a plan needs to know of a device array but its address."""
+@dataclass(frozen=True, eq=False, slots=True)
+class Layout:
+    """All that a plan needs to know of a device array but its address.
+
+    It is hashed by identity, which is much quicker, so `layout_of` gives equal ones one object.
+    """
 
     runtime: Runtime
     dtype: DType
     shape: Shape
     strides: Shape
-    writable: bool = True
+    writable: bool
+
+
+_shared_layout = lru_cache(maxsize=4096)(Layout)
+
+
+def layout_of(
+    runtime: Runtime, dtype: DType, shape: Shape, strides: Shape, writable: bool = True
+) -> Layout:
+    return _shared_layout(runtime, dtype, shape, strides, writable)
 
 
 @dataclass(frozen=True)

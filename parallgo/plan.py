@@ -1,6 +1,7 @@
 """A plan: all that is left to do, at each call, once its types and layouts have been seen."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, TypeAlias
 
 from parallgo import staging
@@ -33,8 +34,9 @@ class Hazard(NamedTuple):
 
 class Step(NamedTuple):
     launch: Launch
-    addresses: Callable[[Addresses], Sequence[int]]
-    scalars: Sequence[Reader]
+    # Each address, as an operand's position and an offset from it.
+    places: Sequence[tuple[int, int]]
+    scalars: Sequence[int | Reader]
 
 
 def planned(
@@ -44,22 +46,40 @@ def planned(
     steps: Sequence[Step],
     finish: Finish,
 ) -> Plan:
-    def plan(values: Values, addresses: Addresses) -> Any:
-        for prepare in preparations:
-            prepare(values, addresses)
-        for source, position, out_position, low, high, harmless, interleaves in hazards:
-            gap = addresses[out_position] - addresses[position]
-            if low < gap < high and gap != harmless and not interleaves(gap):
-                copy = staging.duplicate(source, runtime, runtime, addresses[position])
-                values.append(copy[0])
-                addresses[position] = copy[1]
-        for launch, pick, scalars in steps:
-            if not scalars:
-                launch(*pick(addresses))
-            elif len(scalars) == 1:
-                launch(*pick(addresses), scalars[0](values))
-            else:
-                launch(*pick(addresses), *[read(values) for read in scalars])
-        return finish(values, addresses)
+    """Written out as straight-line Python, which takes a third of the time of loops over these."""
+    constants: list[object] = []
 
-    return plan
+    def name(constant: object) -> str:
+        constants.append(constant)
+        return f"c{len(constants) - 1}"
+
+    lines = [f"{name(prepare)}(values, addresses)" for prepare in preparations]
+    for hazard in hazards:
+        gap = f"(gap := addresses[{hazard.out_position}] - addresses[{hazard.position}])"
+        low, high, harmless = map(name, (hazard.low, hazard.high, hazard.harmless))
+        set_aside = f"{name(partial(_set_aside, runtime, hazard))}(gap, values, addresses)"
+        lines.append(f"if {low} < {gap} < {high} and gap != {harmless}: {set_aside}")
+    for launch, places, scalars in steps:
+        arguments = [f"addresses[{at}]" + (f" + {name(by)}" if by else "") for at, by in places]
+        arguments += [name(number) + "(values)" * callable(number) for number in scalars]
+        lines.append(f"{name(launch)}({', '.join(arguments)})")
+    lines.append(f"return {name(finish)}(values, addresses)")
+    return _maker(tuple(lines), len(constants))(*constants)
+
+
+@lru_cache(maxsize=1024)
+def _maker(lines: tuple[str, ...], constants: int) -> Callable[..., Plan]:
+    parameters = ", ".join(f"c{k}" for k in range(constants))
+    body = "".join(f"\n  {line}" for line in lines)
+    made: dict[str, Callable[..., Plan]] = {}
+    exec(f"def make({parameters}):\n def plan(values, addresses):{body}\n return plan", {}, made)
+    return made["make"]
+
+
+def _set_aside(
+    runtime: Runtime, hazard: Hazard, gap: int, values: Values, addresses: Addresses
+) -> None:
+    if not hazard.interleaves(gap):
+        at = hazard.position
+        lease, addresses[at] = staging.duplicate(hazard.source, runtime, runtime, addresses[at])
+        values.append(lease)

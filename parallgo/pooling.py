@@ -33,7 +33,8 @@ class Block:
     size: int
     handle: Any
     address: int
-    uses: int = 0
+    # For scratch whose words are marked with the launch that wrote them: the latest mark.
+    tag: int = 0
     # A runtime orders its own work, so only other libraries' use of a block needs waiting for.
     fences: dict[Hashable, Callable[[], None]] = field(default_factory=dict)
 
@@ -119,7 +120,6 @@ class Pool:
                     block = self._reused(idle)
             if block is None:
                 block = self._new(nbytes, idle, allocator)
-            block.uses += 1
             lease = Lease(block, returned)
             while block.fences:
                 block.fences.popitem()[1]()

@@ -109,6 +109,11 @@ def parse(backend: BackendName) -> tuple[str, int | None]:
         backend = backend.id
     if not isinstance(backend, str):
         raise TypeError(f"backend must be a name or a Device, not {type(backend).__name__}")
+    return _parsed(backend)
+
+
+@lru_cache(maxsize=256)
+def _parsed(backend: str) -> tuple[str, int | None]:
     name, colon, number = backend.lower().partition(":")
     name = _ALIASES.get(name, name)
     if (name in TABLE and (number.isdecimal() or not colon)) or (name == "auto" and not colon):
@@ -196,12 +201,14 @@ def pool(backend: BackendName = None) -> Pool:
 
 def synchronize(backend: BackendName = None) -> None:
     """Waits for a device's work, or for that of every started device. Starts none."""
-    for started in _started(backend):
+    name, number = parse("auto" if backend is None else backend)
+    for started in _started(name, number, len(_runtimes) + len(GUESTS)):
         started.synchronize()
 
 
-def _started(backend: BackendName) -> list[Runtime]:
-    name, number = parse("auto" if backend is None else backend)
+@lru_cache(maxsize=256)
+def _started(name: str, number: int | None, count: int) -> list[Runtime]:
+    """Runtimes are only ever added, so their `count` tells whether an answer is still good."""
     if name != "auto":
         _find(name, number)
     return [
@@ -216,8 +223,8 @@ def _started(backend: BackendName) -> list[Runtime]:
 def _after_fork() -> None:
     # The lost runtimes stay referenced: freeing their objects would call into the dead driver.
     _lost_to_fork.update(_loaded.keys() - {HOST})
-    devices_of.cache_clear()
-    _runtime_for_new_arrays.cache_clear()
+    for answers in (devices_of, _runtime_for_new_arrays, _started):
+        answers.cache_clear()
 
 
 os.register_at_fork(after_in_child=_after_fork)

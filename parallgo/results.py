@@ -11,7 +11,7 @@ from parallgo.array import Array
 from parallgo.backend import Mailbox, Runtime
 from parallgo.dtypes import DType
 from parallgo.host_memory import DATA_POINTERS
-from parallgo.layout import Layout, Shape, View, dense_strides
+from parallgo.layout import Shape, View, dense_strides, layout_of
 from parallgo.plan import Addresses, Finish, Prepare, Values
 from parallgo.pooling import Lease
 from parallgo.trees import Tree
@@ -140,7 +140,7 @@ class Results:
             at = self._appended_by(make)
             return View(at, dtype, shape, strides), lambda values, _: values[at]
         view = self._temporary(shape, dtype, axes)
-        at, like, layout = view.position, self._like, Layout(runtime, dtype, shape, strides)
+        at, like, layout = view.position, self._like, layout_of(runtime, dtype, shape, strides)
         if like is not None:
             native = runtime.native_result(layout)
             return view, lambda values, _: native(values[at], values[like])

@@ -116,11 +116,19 @@ def test_pytorch_tensors(cupy):
     assert x[3, 2].item() == 33
 
 
-def test_scratch_outlives_the_wrap_of_its_tag(cupy):
-    x, pool = pg.to_device(np.ones(10**6, "f4"), "cuda"), pg.pool("cuda")
-    pg.scan(x, out=(out := pg.scan(x)))
-    pool.stats()
-    for block in pool._by_age:
-        block.uses = 2**32 - 3
+@pytest.mark.parametrize("rows", [1, 3000], ids=["standing scratch", "pooled scratch"])
+def test_scratch_outlives_the_wrap_of_its_tag(cupy, monkeypatch, rows):
+    monkeypatch.setattr("parallgo_gpu.runtime.MOST_TAGS", 1)
+    x = pg.full((rows, 10**5), 1, "f4", backend="cuda")
     for k in range(6):
-        assert np.asarray(pg.scan(pg.saxpy(float(k), x, x, out=out))[-1]) == (k + 1) * 10**6
+        totals = pg.transform_reduce(lambda v, k=k: v * k, x, axis=1)
+        assert set(np.asarray(totals)) == {k * 10**5}
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "u4", "i8"])
+def test_a_result_with_the_bits_of_an_empty_mailbox(cupy, dtype):
+    from parallgo_cuda.mailbox import _EMPTY
+
+    x = np.zeros(10**6, dtype)
+    x[-1] = np.array([_EMPTY]).view(dtype)[0]
+    assert pg.reduce(pg.to_device(x, "cuda"), dtype=dtype) == x[-1]

@@ -23,6 +23,17 @@ def load(context: Any, address: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def store(context: Any, address: Any, value: Any) -> Any:
+    """Ordered after earlier writes, but unlike the others here not before later reads."""
+
+    def emit(builder: Any, word: Any, stored: Any) -> Any:
+        builder.store_atomic(stored, word, "release", 8)
+        return stored
+
+    return _operation(2, emit)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def exchange(context: Any, address: Any, value: Any) -> Any:
     return _operation(2, lambda builder, *args: builder.atomic_rmw("xchg", *args, "seq_cst"))
 

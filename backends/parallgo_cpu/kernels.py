@@ -26,7 +26,7 @@ from parallgo_cpu.trees import Stack
 Loops: TypeAlias = Callable[[Any, Kernel], None]
 
 # The bytes of elements in one block: what the vector registers hold, or stream through.
-BLOCK_BYTES = {"map": 256, "reduce": 512, "scan": 256}
+BLOCK_BYTES = {"map": 256, "reduce": 512, "scan": 512}
 # A graph with more nodes than this is bound by arithmetic, and a wide block only slows compiling.
 LIGHT_NODES = 24
 # The stack's branches are often mispredicted, which would stall the loads behind them.
@@ -116,7 +116,8 @@ def _total(module: Any, kernel: Kernel) -> None:
                 total = _sweep_total(r, index, width)
                 stack.push(total, r.blocks_between(start, index, width * BLOCKS_PER_SWEEP))
         with r.blocks(position, stop, width) as index:
-            r.prefetch(r.builder.add(index, I64(BLOCKS_AHEAD * width)), width)
+            ahead = r.builder.add(index, I64(BLOCKS_AHEAD * width))
+            r.read_ahead(ahead, ahead, width)
             total = trees.block_total(r, r.load(index, width))
             stack.push(total, r.blocks_between(start, index, width))
         with r.packs(position, stop) as (index, lanes):
@@ -132,8 +133,9 @@ def _sweep_total(r: Routine, first: Value, width: int) -> Elements:
     with r.blocks(r.variable(I64(0)), I64(BLOCKS_PER_SWEEP), 1) as turn:
         stream = builder.mul(builder.urem(turn, I64(STREAMS)), I64(BLOCKS_PER_SWEEP // STREAMS))
         block = builder.add(stream, builder.udiv(turn, I64(STREAMS)))
+        block = builder.select(r.nonzero(r.header["far"]), block, turn)
         index = builder.add(first, builder.mul(block, I64(width)))
-        r.prefetch(builder.add(index, I64(2 * width)), width)
+        r.read_ahead(builder.add(index, I64(2 * width)), builder.add(index, I64(4 * width)), width)
         total = trees.block_total(r, r.load(index, width))
         for place, member in zip(totals, total, strict=True):
             stored = builder.extract_element(member, I32(0))
@@ -165,7 +167,7 @@ def _scan(module: Any, kernel: Kernel) -> None:
         position, stop = r.variable(start), r.builder.add(start, count)
 
         def scan_block(index: Value, width: int, streaming: Value, lanes: Value = None) -> None:
-            r.prefetch(r.builder.add(index, ahead), width)
+            r.read_ahead(r.builder.add(index, ahead), r.builder.add(index, I64(2 * width)), width)
             scanned = stack.scan(r.load(index, width, lanes), r.blocks_between(start, index, width))
             r.store(index, scanned, streaming, lanes)
 

@@ -114,13 +114,14 @@ class Memory:
                 name = f"llvm.masked.store.{suffix(value.type)}.p0"
                 self.intrinsic(name, ir.VoidType(), value, pointer, I32(1), mask)
 
-    def prefetch(self, index: Value, width: int) -> None:
-        """Asks for the inputs of these elements in the core's own cache. They need not exist."""
+    def prefetch(self, index: Value, width: int, level: int) -> None:
+        """Asks for the inputs of these elements in that level of cache. They need not exist."""
+        hints = (I32(0), I32(4 - level), I32(1))
         for slot in self.kernel.streamed_reads:
             lowest = self.stream_address(slot, index, width)
             for line in range(0, width * self.kernel.slots[slot].dtype.itemsize, STREAM_ALIGNMENT):
                 place = self.builder.inttoptr(self.builder.add(lowest, I64(line)), I8.as_pointer())
-                self.intrinsic("llvm.prefetch.p0", ir.VoidType(), place, I32(0), I32(2), I32(1))
+                self.intrinsic("llvm.prefetch.p0", ir.VoidType(), place, *hints)
 
     def gather(self, slot: int, offsets: Value) -> Value:
         element = memory_type(self.kernel.slots[slot].dtype)

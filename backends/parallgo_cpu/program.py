@@ -6,11 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from parallgo import host_memory
 from parallgo.backend import INPUT_PER_NODE, Launch
-from parallgo.host_memory import address_of
 from parallgo.kernel import Extent, Kernel
 from parallgo_cpu import columns, driver, kernels, native, team
 from parallgo_cpu.routine import HEADER, PACK
@@ -20,15 +17,24 @@ CHUNK_BYTES = 1 << 17
 # A large reduce gains from fewer jumps in memory.
 LONG_CHUNK_BYTES = 1 << 19
 # Each thread needs this much work, in bytes moved, to be worth waking.
-BYTES_PER_THREAD = 1 << 19
+BYTES_PER_THREAD = 1 << 16
+# Shares are evened out by whole chunks, so a small job has small ones.
+CHUNKS_PER_THREAD = 4
+LEAST_CHUNK_BYTES = 1 << 14
 # A node of the graph takes about as long as moving this many bytes.
 BYTES_PER_NODE = 0.5
 # With this many rows for each thread, none is left waiting long, so no row need be split.
 ROWS_PER_THREAD = 4
 # Results this large would only push the inputs out of the cache.
 STREAMING_BYTES = 1 << 24
+# A share this large is prefetched as from memory, and not as from a shared cache.
+FAR_BYTES = 1 << 23
+# A share this small stays in its core's cache, from round to round and from call to call.
+OWN_CACHE_BYTES = 1 << 21
 
-_Whole = ctypes.CFUNCTYPE(None, ctypes.c_char_p)
+_REDUCE, _SCAN = ["total", "merge", "finish"], ["total", "merge", "scan"]
+# With no argument types, ctypes passes bytes as a pointer, and sooner.
+_Whole = ctypes.CFUNCTYPE(None)
 
 
 class CpuProgram:
@@ -59,43 +65,36 @@ class CpuProgram:
         threads = min(int(work // BYTES_PER_THREAD), team.THREADS)
         cut = _cut(kernel, extent, threads)
         streaming = extent.size * written >= STREAMING_BYTES
-        header = (cut.units, extent.length, extent.columns, cut.node_size, streaming)
-        whole, pack = _Whole(functions("whole")), partial(self._record.pack, *header)
+        share = extent.size * (read + written) // max(threads, 1)
+        is_far = share >= FAR_BYTES
+        header = (cut.units, extent.length, extent.columns, cut.node_size, streaming, is_far)
+        pack = partial(self._record.pack, *header)
         if threads < 2:
+            whole = _Whole(functions("whole"))
             return lambda *arguments: whole(pack(*arguments))
 
-        template, workers = self._job(cut, extent.length, functions), team.shared()
-        chunks = cut.units * -(-extent.length // cut.grain) if cut.splits_rows else 0
-        take_scratch = host_memory.supply(chunks * (8 + cut.node_size))
-
-        def launch(*arguments: Any) -> None:
-            record = pack(*arguments)
-            pinned_record, job = np.frombuffer(record, np.uint8), template.copy()
-            job[driver.RECORD // 8] = address_of(pinned_record)
-            if chunks:
-                scratch = take_scratch()
-                job[driver.READY // 8] = scratch.address
-                job[driver.NODES // 8] = scratch.address + 8 * chunks
-            if not workers.run(address_of(job), threads):
-                whole(record)
-
-        return launch
-
-    def _job(self, cut: "Cut", length: int, functions: Callable[[str], int]) -> Any:
-        """The driver's words."""
-        words = {driver.MODE: driver.INDEPENDENT, driver.ROWS: 1, driver.LENGTH: cut.units}
-        names = {driver.PIECE_OR_TOTAL: "piece"}
+        mode, rows, length, names = driver.PIECES, 1, cut.units, ["piece"] * 3
         if cut.splits_rows:
-            is_scan = self.kernel.primitive == "scan"
-            mode, last = (driver.SCAN, "scan") if is_scan else (driver.REDUCE, "finish")
-            words = {driver.MODE: mode, driver.ROWS: cut.units, driver.LENGTH: length}
-            names = {driver.PIECE_OR_TOTAL: "total", driver.MERGE: "merge"}
-            names[driver.FINISH_OR_SCAN] = last
-        words |= {driver.GRAIN: cut.grain, driver.NODE_SIZE: cut.node_size}
-        words |= {word: functions(name) for word, name in names.items()}
-        job = np.zeros(driver.FINISH_OR_SCAN // 8 + 1, np.int64)
-        job[[word // 8 for word in words]] = list(words.values())
-        return job
+            mode, rows, length, names = driver.TOTALS, cut.units, extent.length, _REDUCE
+        if cut.splits_rows and kernel.primitive == "scan":
+            mode, names = driver.SCANS if share <= OWN_CACHE_BYTES else driver.CHAINED_SCAN, _SCAN
+        crew, chunks = team.shared(), -(-length // cut.grain)
+        words = (crew.address, mode, threads, rows * chunks, chunks, length, cut.grain)
+        job = struct.pack("12q", *words, cut.node_size, *map(functions, ("whole", *names)))
+        return _threaded(crew, job, pack, rows * chunks * (8 + cut.node_size) * cut.splits_rows)
+
+
+def _threaded(crew: team.Team, job: bytes, pack: Callable[..., bytes], scratch: int) -> Launch:
+    lead, workers = crew.lead, crew.workers
+    take = host_memory.supply(scratch) if scratch > team.SCRATCH_BYTES else None
+
+    def launch(*arguments: Any) -> None:
+        if not workers:
+            crew.start()
+        lease = take and take()
+        lead(job, pack(*arguments), lease and lease.address)
+
+    return launch
 
 
 class Cut(NamedTuple):
@@ -115,8 +114,9 @@ def _cut(kernel: Kernel, extent: Extent, threads: int) -> Cut:
         rows, size = rows * -(-extent.columns // across), size * across
         node_size = columns.node_bytes(kernel, extent.columns)
         least = INPUT_PER_NODE * node_size // max(across * kernel.bytes_per_index(False), across)
-    chunk = CHUNK_BYTES
-    if kernel.primitive == "reduce" and extent.size * size > LONG_CHUNK_BYTES * 16 * threads:
+    share = rows * extent.length * size // max(threads, 1)
+    chunk = min(max(share // CHUNKS_PER_THREAD, LEAST_CHUNK_BYTES), CHUNK_BYTES)
+    if kernel.primitive == "reduce" and share > 16 * LONG_CHUNK_BYTES:
         chunk = LONG_CHUNK_BYTES
     grain = 1 << (max(chunk >> (size - 1).bit_length(), least) - 1).bit_length()
     if kernel.primitive == "map":

@@ -20,7 +20,7 @@ from parallgo_cpu.memory import (
 from parallgo_cpu.vectors import Vectors
 
 # What a launch packs ahead of its addresses and scalars.
-HEADER = ("units", "length", "columns", "node_size", "streaming")
+HEADER = ("units", "length", "columns", "node_size", "streaming", "far")
 # The lanes of a vector that may be partly filled, and of any in a kernel that computes much.
 PACK = 16
 
@@ -105,6 +105,14 @@ class Routine(Vectors):
         yield wanted
         with builder.if_then(wanted):
             builder.fence("seq_cst")
+
+    def read_ahead(self, from_memory: Value, from_cache: Value, width: int) -> None:
+        """Prefetches the block at one of these indices, by where the launch's data lies."""
+        with self.builder.if_else(self.nonzero(self.header["far"])) as (far, near):
+            with far:
+                self.prefetch(from_memory, width, level=2)
+            with near:
+                self.prefetch(from_cache, width, level=1)
 
     def least(self, a: Value, b: Value) -> Value:
         return self.builder.select(self.builder.icmp_signed("<", a, b), a, b)

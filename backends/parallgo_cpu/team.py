@@ -19,34 +19,43 @@ from parallgo.locks import PAUSES, SETUP
 from parallgo_cpu import atomics, driver, native
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS
+# The team's own, which spares all but the largest jobs an allocation.
+SCRATCH_BYTES = 1 << 14
 
-_Entry = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
 _allocate_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
 _acquire_lock = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
     ("PyThread_acquire_lock", ctypes.pythonapi)
 )
 
 
-def _compiled(function: Callable[[int, int], None]) -> Any:
+def _compiled(function: Callable[..., None]) -> Any:
     """Through the kernel cache, which unlike Numba's own may be unwritable or damaged."""
+    count = function.__code__.co_argcount
 
     def make_ir() -> str:
-        built = numba.cfunc("void(int64, int64)", error_model="numpy")(function)
+        built = numba.cfunc(numba.void(*[numba.int64] * count), error_model="numpy")(function)
         return str(built.inspect_llvm().replace(built.native_name, "entry"))
 
     sources = [Path(str(module.__file__)).read_bytes() for module in (driver, atomics)]
-    return _Entry(native.load((function.__name__, sources, numba.__version__), make_ir)("entry"))
+    address = native.load((function.__name__, sources, numba.__version__), make_ir)("entry")
+    # As a pointer, an argument can be an integer or bytes.
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * count)(address)
 
 
 class Team:
+    """`lead` runs a job. `workers` is empty until `start`, and again after a fork."""
+
     def __init__(self) -> None:
-        self._lead, self._serve, self._dismiss = map(
+        self.lead, self._serve, self._dismiss = map(
             _compiled, (driver.lead, driver.serve, driver.dismiss)
         )
-        self._busy = threading.Lock()
-        self._workers: list[threading.Thread] = []
-        self._words = np.zeros((driver.SEATS + driver.SEAT_SIZE * THREADS) // 8, np.int64)
-        self._address = address_of(self._words)
+        self.workers: list[threading.Thread] = []
+        words = np.zeros((driver.SEATS + driver.SEAT_SIZE * (THREADS + 1)) // 8, np.int64)
+        self._words = words[-address_of(words) % driver.SEAT_SIZE // 8 :]
+        self._scratch = np.empty(SCRATCH_BYTES, np.uint8)
+        self.address = address_of(self._words)
+        self._words[driver.SIZE // 8] = THREADS
+        self._words[driver.SCRATCH // 8] = address_of(self._scratch)
         for word, function in (
             (driver.YIELD, ctypes.CDLL(None).sched_yield),
             (driver.ACQUIRE, ctypes.pythonapi.PyThread_acquire_lock),
@@ -56,36 +65,26 @@ class Team:
         for number in range(1, THREADS):
             _acquire_lock(lock := _allocate_lock(), 1)
             self._words[(driver.SEATS + driver.SEAT_SIZE * number + driver.LOCK) // 8] = lock
-        PAUSES.append((self._stop, self._busy.release))
+        PAUSES.append((self._stop, self._go_on))
 
-    def run(self, job: int, threads: int) -> bool:
-        """Runs the job at this address, unless another caller has the team."""
-        if not self._busy.acquire(blocking=False):
-            return False
-        try:
-            if not self._workers:
-                self._start()
-            self._words[driver.WANTED // 8] = threads
-            self._lead(self._address, job)
-        finally:
-            self._busy.release()
-        return True
-
-    def _start(self) -> None:
-        self._words[driver.STOPPING // 8] = 0
-        for number in range(1, THREADS):
-            worker = threading.Thread(
-                target=self._serve, args=(self._address, number), name="parallgo", daemon=True
-            )
-            worker.start()
-            self._workers.append(worker)
+    def start(self) -> None:
+        with SETUP:
+            self._words[driver.STOPPING // 8] = 0
+            for number in range(1 + len(self.workers), THREADS):
+                worker = threading.Thread(
+                    target=self._serve, args=(self.address, number), name="parallgo", daemon=True
+                )
+                worker.start()
+                self.workers.append(worker)
 
     def _stop(self) -> None:
         """Before a fork. Parent and child each start new workers when they next need them."""
-        self._busy.acquire()
-        self._dismiss(self._address, THREADS)
-        while self._workers:
-            self._workers.pop().join()
+        self._dismiss(self.address)
+        while self.workers:
+            self.workers.pop().join()
+
+    def _go_on(self) -> None:
+        self._words[driver.BUSY // 8] = 0
 
 
 @cache

@@ -9,7 +9,7 @@ from parallgo import registry
 from parallgo.array import Array, foreign_layout
 from parallgo.backend import Device, Runtime
 from parallgo.errors import BackendUnavailableError
-from parallgo.layout import Layout
+from parallgo.layout import Layout, layout_of
 from parallgo_cuda.runtime import CudaRuntime
 
 
@@ -57,4 +57,5 @@ def adopt(foreign: Any) -> Array:
     else:
         native, read_only = cupy.asarray(foreign), foreign.__cuda_array_interface__["data"][1]
     layout, address = locate(native)
-    return Array(layout._replace(writable=not read_only), address, native)
+    layout = layout_of(layout.runtime, layout.dtype, layout.shape, layout.strides, not read_only)
+    return Array(layout, address, native)

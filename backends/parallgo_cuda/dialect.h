@@ -16,7 +16,8 @@ typedef u16 Word2;
 typedef u32 Word4;
 typedef u64 Word8;
 typedef uint4 Word16;
-#define READ(place) __ldcs(place)
+// Marked as streaming, reads are quicker in a scan and slower elsewhere.
+#define READ(place) (SCAN ? __ldcs(place) : *(place))
 #define WRITE(place, word) __stcs(place, word)
 
 #define RESIDENT_GROUPS (REGISTERS ? 65536 / (THREADS * REGISTERS) : 0)

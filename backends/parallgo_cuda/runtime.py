@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import cupy
-import numpy as np
 from cupy import ndarray
 from cupy.cuda import MemoryPointer, UnownedMemory, get_current_stream
 from cupy.cuda import runtime as cuda
@@ -13,50 +12,22 @@ from numpy.typing import NDArray
 
 from parallgo import dtypes, host_memory
 from parallgo.array import Array
-from parallgo.backend import Device, Launch
+from parallgo.backend import Device
 from parallgo.host_memory import HostMailbox, address_of
 from parallgo.kernel import Kernel
 from parallgo.layout import Layout, View
 from parallgo.pooling import Lease, Pool
 from parallgo_cuda import compiler
+from parallgo_cuda.mailbox import WatchedMailbox
+from parallgo_cuda.module import CudaModule
 from parallgo_cuda.streams import Streams
 from parallgo_gpu.program import GpuProgram
-from parallgo_gpu.runtime import CompilingRuntime, Record
+from parallgo_gpu.runtime import CompilingRuntime
 
 _DLPACK_CUDA = 2
 # cudaErrorMemoryAllocation, which CuPy does not export.
 _OUT_OF_MEMORY = 2
 _PINNED_FOR_KERNELS = cuda.hostAllocPortable | cuda.hostAllocMapped
-
-
-class CudaModule:
-    # Launch bounds make every kernel fit the group that it was compiled for.
-    most_threads = 1024
-
-    def __init__(self, streams: Streams, binary: bytes) -> None:
-        self._streams = streams
-        with streams:
-            self._module = cupy.cuda.Module()
-            self._module.load(binary)
-
-    def launcher(self, name: str, groups: int, threads: int, record: Record) -> Launch:
-        streams, grid, block, pack = self._streams, (groups,), (threads,), record.pack
-        as_array, whole = np.frombuffer, np.dtype((np.void, record.size))
-        lock, number, getDevice = streams.lock, streams.number, cuda.getDevice
-        with streams:
-            function = self._module.get_function(name)
-
-        def launch(*arguments: Any) -> object:
-            # CuPy passes an array of one element by value.
-            by_value = (as_array(pack(*arguments), whole),)
-            # All that `with streams` does when nothing has changed, at a third of its cost.
-            with lock:
-                if get_current_stream() is streams.unchanged and getDevice() == number:
-                    return function(grid, block, by_value, 0, streams.unchanged)
-            with streams as stream:
-                return function(grid, block, by_value, 0, stream)
-
-        return launch
 
 
 class CudaRuntime(CompilingRuntime):
@@ -104,7 +75,7 @@ class CudaRuntime(CompilingRuntime):
         except IndexError:
             # Kernels write straight to page-locked memory, so no copy follows them.
             memory, address = self._new_pinned_block(HostMailbox.SIZE)
-            return HostMailbox(self._mailboxes, memory, address, self.synchronize)
+            return WatchedMailbox(self._mailboxes, memory, address, self.synchronize)
 
     def upload(self, target: int, source: NDArray[Any]) -> None:
         self.copy(target, address_of(source), source.nbytes)
@@ -137,7 +108,7 @@ class CudaRuntime(CompilingRuntime):
             return ndarray(layout.shape, layout.dtype, MemoryPointer(memory, -low), layout.strides)
 
     def native_result(self, layout: Layout) -> Callable[[Lease, Any], Any]:
-        _, dtype, shape, strides, _ = _exportable(layout)
+        dtype, shape, strides = _exportable(layout).dtype, layout.shape, layout.strides
         number, streams = self._number, self._streams
 
         def native(lease: Lease, like: Any) -> Any:

@@ -1,5 +1,6 @@
 """Keeps a device's work in the order of the calls, on whichever CuPy stream each caller has."""
 
+from ctypes import c_void_p
 from threading import RLock, get_ident
 from typing import Any
 
@@ -24,6 +25,8 @@ class Streams:
         self._latest_identity = id(self._latest)
         # The latest stream, if its object alone tells that it is the same one.
         self.unchanged = self._latest
+        # The latest stream's handle, which launches hold and so always see the current value of.
+        self.handle = c_void_p()
         self._callers_devices: list[int] = []
 
     def __enter__(self) -> Any:
@@ -42,6 +45,7 @@ class Streams:
             if identity != self._latest_identity:
                 _order(self._latest, stream)
             self._latest, self._latest_identity = stream, identity
+            self.handle.value = stream.ptr
             self.unchanged = None if stream.ptr == _PER_THREAD else stream
         except BaseException:
             self.__exit__(None, None, None)

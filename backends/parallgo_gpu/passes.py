@@ -7,7 +7,7 @@ from parallgo.backend import INPUT_PER_NODE, Launch
 from parallgo.kernel import Extent, Kernel, Order
 from parallgo_gpu import source, tuning
 from parallgo_gpu.expressions import memory_type
-from parallgo_gpu.runtime import CompilingRuntime, Module, Record
+from parallgo_gpu.runtime import CompilingRuntime, Module
 from parallgo_gpu.source import kernel_files
 from parallgo_gpu.tuning import Family, power_above, power_below
 
@@ -26,7 +26,6 @@ class Passes:
         self._generated = source.generate(kernel)
         self.runtime = runtime
         self.kernel = kernel
-        self._record = source.record_format(kernel)
         self._modules: dict[Family, Module] = {}
 
     def source(self, extent: Extent) -> str:
@@ -78,8 +77,7 @@ class Passes:
         self, family: Family, name: str, groups: int, extent: Extent, segment: int, span: int = 0
     ) -> Launch:
         """Takes a tag and the scratch's address, then a launch's own arguments."""
-        pack = partial(self._record.pack, *extent, segment, span)
-        record = Record(pack, self._record.size, 1 + len(self.kernel.slots))
+        record = source.record(self.kernel, *extent, segment, span)
         return self._module(family).launcher(name, groups, family.threads, record)
 
     def single(

@@ -1,18 +1,25 @@
 """What the shared kernels need of a device whose language is C."""
 
+from _thread import LockType
 from abc import abstractmethod
-from collections.abc import Callable
+from functools import cached_property
+from struct import Struct
+from threading import Lock
 from typing import Any, NamedTuple, Protocol
 
 from parallgo.backend import Launch, Runtime
-from parallgo.pooling import Supply
+from parallgo.pooling import Block, Supply
+
+STANDING_BYTES = 1 << 18
+MOST_TAGS = 2**32 - 1
 
 
 class Record(NamedTuple):
-    """The argument that a kernel takes by value: a tag, `pointers` addresses, then scalars."""
+    """The argument that a kernel takes by value. Only its `tail` changes between launches."""
 
-    pack: Callable[..., bytes]
-    size: int
+    header: bytes
+    # A tag, `pointers` addresses, then scalars.
+    tail: Struct
     pointers: int
 
 
@@ -22,7 +29,7 @@ class Module(Protocol):
     most_threads: int
 
     def launcher(self, name: str, groups: int, threads: int, record: Record) -> Launch:
-        """A launch that takes what the record packs."""
+        """A launch that takes the fields of the record's tail."""
 
 
 class CompilingRuntime(Runtime):
@@ -45,20 +52,26 @@ class CompilingRuntime(Runtime):
         return self.pool.supply(nbytes, self.new_block)
 
     def tagged(self, nbytes: int, start: Launch) -> Launch:
-        """`start`, given a tag, and scratch whose words all have lower ones as upper halves."""
-        take = self.pool.supply(nbytes, self._new_tagged_block)
+        """`start`, given a tag, and scratch in which no word has that tag as its upper half."""
+        standing, lock = self._standing
+        take = self.pool.supply(nbytes, self._new_tagged_block) if nbytes > standing.size else None
 
         def launch(*arguments: Any) -> None:
-            scratch = take()
-            block = scratch.block
-            if not 1 < block.uses < 2**32:
-                # Counted only once it is clear, in case the clearing is interrupted.
-                block.uses = 0
-                self.clear(block.address, block.size)
-                block.uses = 1
-            start(block.uses, block.address, *arguments)
+            lease = take and take()
+            block = lease.block if lease else standing
+            with lock:
+                if not 0 < block.tag < MOST_TAGS:
+                    self.clear(block.address, block.size)
+                    block.tag = 0
+                block.tag += 1
+                start(block.tag, block.address, *arguments)
 
         return launch
+
+    @cached_property
+    def _standing(self) -> tuple[Block, LockType]:
+        """Launches run in order, so they can share a small block, and spare the pool's time."""
+        return Block([], STANDING_BYTES, *self.new_block(STANDING_BYTES)), Lock()
 
     def _new_tagged_block(self, nbytes: int) -> tuple[Any, int]:
         # An allocator of its own, so that the pool never hands these blocks out for data.

@@ -7,6 +7,7 @@ from struct import Struct
 
 from parallgo.kernel import Kernel, Step
 from parallgo_gpu.expressions import Statements, memory_type
+from parallgo_gpu.runtime import Record
 
 # What a launch packs ahead of the addresses and scalars. kernels/extent.h says what each means.
 HEADER = ("rows", "length", "columns", "segment", "span", "tag")
@@ -18,9 +19,11 @@ def kernel_files(package: str, *names: str) -> tuple[str, ...]:
     return tuple((files(parent) / folder / name).read_text() for name in names)
 
 
-def record_format(kernel: Kernel) -> Struct:
-    """The one argument that is passed by value. The first address is that of the scratch."""
-    return Struct(f"{len(HEADER) + 1 + len(kernel.slots)}q{kernel.scalar_format}0q")
+def record(kernel: Kernel, *header: int) -> Record:
+    """The tag is left to each launch. The first address is that of the scratch."""
+    pointers = 1 + len(kernel.slots)
+    tail = Struct(f"{1 + pointers}q{kernel.scalar_format}0q")
+    return Record(Struct(f"{len(HEADER) - 1}q").pack(*header), tail, pointers)
 
 
 def generate(kernel: Kernel) -> str:

@@ -44,8 +44,12 @@ def devices() -> list[Device]:
     return list(_found().values())
 
 
+def native_device(device: Device) -> Any:
+    return next(native for native, known in _found().items() if known == device)
+
+
 def start(device: Device) -> Runtime:
-    native = next(native for native, known in _found().items() if known == device)
+    native = native_device(device)
     return OpenclRuntime(device, native, cl.Context([native]))
 
 

@@ -43,13 +43,18 @@ class OpenclModule:
         self.most_threads: int = min(*limits, device.max_work_item_sizes[0])
 
     def launcher(self, name: str, groups: int, threads: int, record: Record) -> Launch:
-        kernel, queues, (pack, _, pointers) = self._kernels[name], self._queues, record
+        kernel, queues, (header, tail, pointers) = self._kernels[name], self._queues, record
         items, group, buffer_of = (groups * threads,), (threads,), cl.Buffer.from_int_ptr
+        pack, set_args = tail.pack, kernel.set_args
 
-        def launch(tag: int, *arguments: Any) -> None:
-            places = arguments[:pointers]
-            buffers = [buffer_of(place >> OFFSET_BITS) if place else None for place in places]
-            packed = pack(tag, *[place & OFFSET_MASK for place in places], *arguments[pointers:])
-            queues.submit(kernel, items, group, packed, *buffers)
+        def launch(*arguments: Any) -> None:
+            fields, buffers = list(arguments), []
+            for k in range(1, 1 + pointers):
+                place = fields[k]
+                buffers.append(buffer_of(place >> OFFSET_BITS) if place else None)
+                fields[k] = place & OFFSET_MASK
+            with queues.lock:
+                set_args(header + pack(*fields), *buffers)
+                queues.start(kernel, items, group)
 
         return launch

@@ -5,30 +5,37 @@ from threading import RLock
 from typing import Any
 
 import pyopencl as cl
+from pyopencl import enqueue_nd_range_kernel as _enqueue_kernel
 
 _OUT_OF_ORDER = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
 
 
 class Queues:
     def __init__(self, context: Any, device: Any) -> None:
-        self._lock = RLock()
+        # It also guards the kernels' arguments.
+        self.lock = RLock()
         self._current = cl.CommandQueue(context, device)
         self._awaited: list[Any] = []
         self._latest: Any = None
 
     def submit(self, enqueue: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-        """Enqueues after all earlier work. The lock also guards a kernel's arguments."""
-        with self._lock:
+        """Enqueues after all earlier work."""
+        with self.lock:
             self._latest = enqueue(self._current, *arguments, wait_for=self._awaited, **options)
             self._awaited = []
             return self._latest
+
+    def start(self, kernel: Any, items: tuple[int], group: tuple[int]) -> None:
+        """A quicker `submit` for a kernel whose arguments are set, under the lock."""
+        self._latest = _enqueue_kernel(self._current, kernel, items, group, None, self._awaited)
+        self._awaited = []
 
     def finish(self) -> None:
         self._current.finish()
 
     def take_over(self, queue: Any, events: Sequence[Any]) -> None:
         """Orders later work after a PyOpenCL array's. Its queue is used if it runs in order."""
-        with self._lock:
+        with self.lock:
             self._awaited += events
             if queue is None or queue == self._current:
                 return
@@ -40,14 +47,14 @@ class Queues:
 
     def hand_back(self, array: Any, written: bool) -> None:
         """Orders later work on a PyOpenCL array after the work so far."""
-        with self._lock:
+        with self.lock:
             if array.queue is not None and array.queue != self._current:
                 _order(self._current, array.queue)
             if self._latest is not None and (written or array.queue is None):
                 array.add_event(self._latest)
 
     def follow(self, other: Any) -> None:
-        with self._lock:
+        with self.lock:
             if other != self._current:
                 _order(other, self._current)
 

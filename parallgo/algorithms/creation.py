@@ -26,7 +26,9 @@ def zeros(
     shape: int | Sequence[int], dtype: DTypeLike = float, *, backend: BackendName = None
 ) -> Array:
     """A device array of zeros."""
-    return full(shape, np.zeros((), dtypes.checked(dtype)), backend=backend)
+    result = empty(shape, dtype, backend=backend)
+    copy_into(result, np.zeros((), result.dtype)[()])
+    return result
 
 
 def full(
@@ -90,6 +92,8 @@ def empty_pinned(
 
 
 def _checked(shape: Any) -> Shape:
+    if type(shape) is int and shape >= 0:
+        return (shape,)
     lengths = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
     if any(length < 0 for length in lengths):
         raise ValueError(f"a shape cannot have negative lengths, got {lengths}")

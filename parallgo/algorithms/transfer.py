@@ -7,7 +7,7 @@ import numpy as np
 from parallgo import dtypes, host_memory, inputs, placement, registry, staging
 from parallgo.algorithms.transform import copy_into
 from parallgo.array import Array, new_array, usable_runtime
-from parallgo.layout import Layout, View, dense_strides
+from parallgo.layout import View, dense_strides, layout_of
 from parallgo.registry import BackendName
 
 
@@ -28,7 +28,7 @@ def to_device(x: Any, backend: BackendName = None) -> Any:
     array = np.asarray(value)
     dtype = dtypes.checked(array.dtype)
     lease = staging.upload_in_c_order(runtime, array, dtype)
-    layout = Layout(runtime, dtype, array.shape, dense_strides(array.shape, dtype))
+    layout = layout_of(runtime, dtype, array.shape, dense_strides(array.shape, dtype))
     return Array(layout, lease.address, lease)
 
 

@@ -25,8 +25,8 @@ DEVICE Element from_lane(Element x, int lane) {
 
 DEVICE void warp_barrier(void) { asm volatile("bar.warp.sync -1;" ::: "memory"); }
 
-// A scratch word has 32 bits of content below the tag of the launch that wrote it. Tags only
-// grow, so nothing is cleared between launches, and a word that can be seen is complete.
+// A scratch word has 32 bits of content below the tag of the launch that wrote it. No two
+// have the same, so nothing is cleared between launches, and a word that can be seen is complete.
 
 DEVICE void publish(const Args *a, GLOBAL u64 *place, Element x) {
     const Words held = {x};

@@ -18,19 +18,28 @@ DEVICE Element warps_total(const Args *a, Element x, int unit, int count, LOCAL 
     return WARP ? x : lanes_total(a, totals[LANE % WARPS], unit, count - LANE * unit);
 }
 
+// The first lane gets the total. While a lane has several runs, it joins half of them with its
+// partner's and hands over the others, so each level needs half the shuffles of the last.
 DEVICE Element warp_total(const Args *a, i64 first, int count) {
-    Element x[RUNS][WIDTH], tree[RUNS];
+    Element x[RUNS][WIDTH], held[RUNS];
     load_tile(a, first, count, x);
-    UNROLLED(r, RUNS) {
-        const int left = count - run_start(r);
-        tree[r] = lanes_total(a, run_total(a, x[r], left), WIDTH, left);
+    UNROLLED(r, RUNS) held[r] = run_total(a, x[r], count - run_start(r));
+    UNROLLED(level, 5) UNROLLED(k, RUNS) if (k << level << 1 < RUNS || !k) {
+        const bool is_right = LANE >> level & 1, halves = level < LOG_RUNS;
+        const Element even = held[halves ? 2 * k : 0], odd = held[halves ? 2 * k + 1 : 0];
+        const Element other = from_lane(is_right ? even : odd, LANE ^ 1 << level);
+        const int run = (k << level << 1) + (LANE & ((2 << level) - 1) & (RUNS - 1));
+        const int right = WARP * WARP_SPAN + (run * 32 + ((LANE >> level | 1) << level)) * WIDTH;
+        held[k] = is_right ? other : even;
+        if (right < count) held[k] = combine(a, held[k], is_right ? odd : other);
     }
-    UNROLLED(level, LOG_RUNS) UNROLLED(r, RUNS) {
-        const int right = r + (1 << level);
-        if (r % (2 << level) == 0 && run_start(right) < count)
-            tree[r] = combine(a, tree[r], tree[right]);
+    // Now lane r has the total of stretch r.
+    const int left = count - WARP * WARP_SPAN - LANE % RUNS * 32 * WIDTH;
+    UNROLLED(level, LOG_RUNS) {
+        const Element right = from_lane(*held, LANE + (1 << level));
+        if (32 * WIDTH << level < left) *held = combine(a, *held, right);
     }
-    return tree[0];
+    return *held;
 }
 
 KERNEL(reduce) {

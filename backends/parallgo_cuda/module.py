@@ -1,0 +1,60 @@
+"""Launches through the driver itself, since CuPy takes microseconds to convert the arguments."""
+
+import ctypes
+from ctypes import c_void_p
+from functools import cache, partial
+from typing import Any
+
+import cupy
+from cupy.cuda import get_current_stream
+from cupy.cuda.runtime import getDevice
+
+from parallgo.backend import Launch
+from parallgo_cuda.streams import Streams
+from parallgo_gpu.runtime import Record
+
+
+@cache
+def _driver() -> Any:
+    return ctypes.CDLL("libcuda.so.1")
+
+
+class CudaModule:
+    # Launch bounds make every kernel fit the group that it was compiled for.
+    most_threads = 1024
+
+    def __init__(self, streams: Streams, binary: bytes) -> None:
+        self._streams = streams
+        with streams:
+            self._module = cupy.cuda.Module()
+            self._module.load(binary)
+
+    def launcher(self, name: str, groups: int, threads: int, record: Record) -> Launch:
+        streams, (header, tail, _) = self._streams, record
+        lock, number = streams.lock, streams.number
+        with streams:
+            function = self._module.get_function(name)
+        by_value = ctypes.create_string_buffer(header, len(header) + tail.size)
+        write = partial(tail.pack_into, by_value, len(header))
+        parameters = (c_void_p * 1)(ctypes.addressof(by_value))
+        shape = (groups, 1, 1, threads, 1, 1, 0)
+        target = (c_void_p(function.ptr), *shape, streams.handle, parameters, None)
+        start = partial(_driver().cuLaunchKernel, *target)
+
+        def launch(*arguments: Any) -> None:
+            with lock:
+                write(*arguments)
+                # All that `with streams` does when nothing has changed, at a third of its cost.
+                is_ready = get_current_stream() is streams.unchanged and getDevice() == number
+                if not is_ready or start():
+                    self._start_afresh(start)
+
+        return launch
+
+    def _start_afresh(self, start: Launch) -> None:
+        with self._streams:
+            # A new thread has no context until it has made some call of CUDA's runtime.
+            if not cupy.cuda.driver.ctxGetCurrent():
+                cupy.cuda.runtime.free(0)
+            if status := start():
+                raise cupy.cuda.driver.CUDADriverError(status)

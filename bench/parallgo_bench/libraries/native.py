@@ -1,0 +1,136 @@
+"""The C++ libraries, through the shims in `shims/`. A timed call is one ctypes call, and a wait."""
+
+import ctypes
+import importlib
+import os
+import subprocess
+import tempfile
+from abc import abstractmethod
+from ctypes import c_int, c_void_p
+from functools import cache, partial
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from parallgo import kernel_cache
+from parallgo_bench.grid import Missing
+from parallgo_bench.libraries import Kernel, Library
+from parallgo_bench.places import Cuda, Host, Opencl
+
+_SHIMS = Path(__file__).with_name("shims")
+_GXX = (os.environ.get("CXX", "g++"), "-std=c++17", "-O3", "-DNDEBUG", "-shared", "-fPIC")
+_NVCC = ("nvcc", "-std=c++17", "-O3", "-DNDEBUG", "-shared", "-Xcompiler=-fPIC")
+
+
+def _output(*command: str) -> str:
+    try:
+        return subprocess.check_output(command, stderr=subprocess.STDOUT, text=True)
+    except OSError as error:
+        raise Missing(f"its shim needs {command[0]}: {error.strerror}") from None
+    except subprocess.CalledProcessError as error:
+        lines = error.output.strip().splitlines() or [str(error)]
+        cause = next((line for line in lines if "error" in line), lines[-1])
+        raise Missing(f"{command[0]} cannot build its shim: {cause}") from None
+
+
+@cache
+def _shim(file: str, compiler: tuple[str, ...], options: tuple[str, ...], target: str) -> Any:
+    """Built for `target`, which names all that changes the binary beyond the command."""
+    with tempfile.TemporaryDirectory() as folder:
+        binary = Path(folder, "shim.so")
+
+        def build() -> bytes:
+            _output(*compiler, str(_SHIMS / file), *options, "-o", str(binary))
+            return binary.read_bytes()
+
+        sources = [path.read_bytes() for path in (_SHIMS / file, *sorted(_SHIMS.glob("*.h")))]
+        key = (file, sources, compiler, options, target, _output(compiler[0], "--version"))
+        binary.write_bytes(kernel_cache.fetch(key, build))
+        return ctypes.CDLL(str(binary))
+
+
+class Native(Library):
+    def __init__(self, place: Any, dtype: str, size: int) -> None:
+        if size >= 2**31:
+            raise Missing("its shim counts in 32 bits, which is the quickest")
+        super().__init__(place, dtype, size)
+        shim, number = self.shim(place), np.ctypeslib.as_ctypes_type(self.dtype)
+        self._scratch = self.scratch(shim)
+
+        def bound(name: str, returns: Any, *arguments: Any) -> Kernel:
+            function = ctypes.CFUNCTYPE(returns, c_void_p, c_int, *arguments)
+            scratch = self.view(self._scratch)
+            return partial(function((f"{name}_{dtype}", shim)), scratch, c_int(size))
+
+        self.sum = bound("sum", number, c_void_p)
+        self.scan = bound("scan", None, c_void_p, c_void_p)
+        self.saxpy = bound("saxpy", None, number, c_void_p, c_void_p, c_void_p)
+
+    @classmethod
+    def prepare(cls, place: Any) -> str:
+        number = cls.shim(place).version()
+        return f"{number // 100000}.{number // 100 % 1000}.{number % 100}"
+
+    @classmethod
+    @abstractmethod
+    def shim(cls, place: Any) -> Any: ...
+
+    @abstractmethod
+    def scratch(self, shim: Any) -> Any:
+        """What each of the shim's calls takes first."""
+
+
+class Tbb(Native):
+    @classmethod
+    def shim(cls, place: Host) -> Any:
+        def folder(package: str, file: str, up: int) -> Path:
+            found = (Path(path.locate()) for path in metadata.files(package) or ())
+            return next(path for path in found if path.name == file).resolve().parents[up]
+
+        include, lib = folder("tbb-devel", "tbb.h", 1), folder("tbb", "libtbb.so", 0)
+        vectors = ("-march=native", "-mprefer-vector-width=512", "-fopenmp-simd")
+        options = (*vectors, f"-I{include}", f"-L{lib}", f"-Wl,-rpath,{lib}", "-ltbb")
+        shim = _shim("tbb.cpp", _GXX, options, f"{place.facts()} {metadata.version('tbb')}")
+        shim.use_threads(place.threads)
+        return shim
+
+    def scratch(self, shim: Any) -> Any:
+        return np.empty(0)
+
+    def view(self, room: Any) -> Any:
+        return c_void_p(room.ctypes.data)
+
+
+class Cub(Native):
+    source = "cub.cu"
+
+    @classmethod
+    def shim(cls, place: Cuda) -> Any:
+        return _shim(cls.source, _NVCC, (f"-arch=sm_{place.gpu.compute_capability}",), "")
+
+    def scratch(self, shim: Any) -> Any:
+        self.wait = shim.finish
+        return self.place.empty(shim.scratch_bytes(self.size), np.uint8)
+
+    def view(self, room: Any) -> Any:
+        return c_void_p(room.data.ptr)
+
+
+class Thrust(Cub):
+    source = "thrust.cu"
+
+
+class BoostCompute(Native):
+    @classmethod
+    def shim(cls, place: Opencl) -> Any:
+        # The shim calls OpenCL through PyOpenCL's loader, whose objects it is given.
+        ctypes.CDLL(importlib.import_module("pyopencl._cl").__file__, ctypes.RTLD_GLOBAL)
+        return _shim("boost_compute.cpp", _GXX, (), "")
+
+    def scratch(self, shim: Any) -> Any:
+        return self.place.queue
+
+    def view(self, room: Any) -> Any:
+        return c_void_p(getattr(room, "data", room).int_ptr)

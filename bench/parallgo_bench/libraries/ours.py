@@ -1,0 +1,47 @@
+"""parallgo, through its public calls alone."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+from numpy.typing import NDArray
+
+import parallgo as pg
+from parallgo_bench.libraries import Library
+from parallgo_bench.places import Place
+
+
+def _trigonometry(x: Any, y: Any) -> Any:
+    return math.cos(math.sin(x)) + math.sin(math.cos(y))
+
+
+class Parallgo(Library):
+    def __init__(self, place: Place, dtype: str, size: int, backend: str | None = None) -> None:
+        super().__init__(place, dtype, size)
+        self._id = place.device.id
+        self.wait = self.wait and partial(pg.synchronize, self._id)
+        self.sum = lambda x: pg.reduce(x, backend=backend)
+        self.scan = lambda x, out: pg.scan(x, out=out, backend=backend)
+        self.saxpy = lambda a, x, y, out: pg.saxpy(a, x, y, out=out, backend=backend)
+        self.trigonometry = lambda x, y, out: pg.transform(_trigonometry, x, y, out=out)
+
+    @classmethod
+    def prepare(cls, place: Place) -> str:
+        return version("parallgo")
+
+    def on_host(self) -> Library:
+        return Parallgo(self.place, self.dtype.name, self.size, self._id)
+
+    def rooms(self, shared: Callable[[], list[Any]]) -> list[Any]:
+        return [None, None, *(pg.empty(self.size, self.dtype, backend=self._id) for _ in "12")]
+
+    def uploader(self, room: Any, source: NDArray[Any]) -> Callable[[], Any]:
+        return partial(pg.to_device, source, self._id)
+
+    def download(self, target: NDArray[Any], room: Any) -> Any:
+        return pg.to_host(room)
+
+    def poison(self, room: Any) -> None:
+        pg.transform(lambda _: math.nan, room, out=room)

@@ -1,0 +1,21 @@
+// What the shims of CUB and Thrust share. They work on the default stream.
+
+#include <cuda/functional>
+
+using Scratch = char *;
+template <class T> using Array = T *;
+
+// More than either library's reduce or scan asks for.
+extern "C" int scratch_bytes(int n) { return n / 16 + (1 << 20); }
+
+extern "C" void finish() { cudaStreamSynchronize(0); }
+
+template <class T> struct MultiplyAdd {
+    T a;
+    __device__ T operator()(T x, T y) const { return a * x + y; }
+};
+
+// This promise lets a transform use its fastest loads.
+template <class T> auto multiply_add(T a) {
+    return cuda::proclaim_copyable_arguments(MultiplyAdd<T>{a});
+}

@@ -1,0 +1,110 @@
+"""What a device can do at best, and each result's share of that."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import parallgo as pg
+from parallgo_bench.grid import DRIVER, OURS, WAYS, Case, Result
+from parallgo_bench.places import Host, Place
+from parallgo_bench.stand import Stand, attempt
+from parallgo_bench.timing import Call, race
+from parallgo_bench.ways import traffic
+from parallgo_bench.workloads import WORKLOADS
+
+LIMIT = "limit"
+
+
+def _same(x: Any) -> Any:
+    return x
+
+
+def kernel_copy(source: pg.Array, target: pg.Array) -> Call:
+    return lambda: pg.transform(_same, source, out=target)
+
+
+def _calls(place: Place, nbytes: int) -> dict[tuple[str, str], Call]:
+    """A driver's copy or fill is not always the fastest, so parallgo's kernels are tried too."""
+    count, device = nbytes // 4, place.device.id
+    pageable = np.arange(count, dtype=np.float32)
+    source, target = (place.empty(count, np.float32) for _ in "12")
+    place.upload(source, pageable)
+    x, out = pg.to_device(pageable, device), pg.empty(count, np.float32, backend=device)
+    calls = {
+        ("copy", DRIVER): place.copy(target, source),
+        ("copy", OURS): kernel_copy(x, out),
+        ("fill", DRIVER): place.fill(target, 0),
+        ("fill", OURS): lambda: pg.transform(_same, 0.0, out=out),
+    }
+    if not isinstance(place, Host):
+        pinned = place.pinned(count, np.float32)
+        pinned[...] = pageable
+        for kind, host in (("pageable", pageable), ("pinned", pinned)):
+            calls[f"upload, {kind}", DRIVER] = partial(place.upload, target, host)
+            calls[f"download, {kind}", DRIVER] = partial(place.download, host, source)
+    waits = {DRIVER: place.wait, OURS: partial(pg.synchronize, device)}
+    return {key: _warm(call, waits[key[1]]) for key, call in calls.items()}
+
+
+def _warm(call: Call, wait: Callable[[], object]) -> Call:
+    def whole() -> None:
+        call()
+        wait()
+
+    whole()
+    return whole
+
+
+def measure_limits(stand: Stand, nbytes: int) -> list[Result]:
+    results: list[Result] = []
+    with attempt(stand.case(LIMIT, "copy", DRIVER, "bytes", nbytes), results.append):
+        timings = race(_calls(stand.place, nbytes), stand.effort)
+        for (work, library), (seconds, spread) in timings.items():
+            # A copy reads and writes, and is counted as the algorithms are.
+            moved = nbytes * (2 if work == "copy" else 1)
+            result = Result(stand.case(LIMIT, work, library, "bytes", nbytes), seconds, spread=spread)
+            fits = work in ("copy", "fill") and moved <= stand.place.cache_bytes
+            results.append(replace(result, gb_per_second=moved / seconds / 1e9, fits_cache=fits))
+    return results
+
+
+def measure_launch(stand: Stand) -> list[Result]:
+    case, results = stand.case(LIMIT, "empty launch", DRIVER, "bytes", 0), list[Result]()
+    with attempt(case, results.append):
+        launch = _warm(stand.place.empty_launch(), stand.place.wait)
+        seconds, spread = race({case: launch}, stand.effort)[case]
+        results.append(Result(case, seconds, spread=spread))
+    return results
+
+
+def with_shares(results: list[Result], device: pg.Device) -> list[Result]:
+    """Gives each of a device's timed workloads its share of the limit.
+
+    That is the least time that its bytes need, at the best speeds among the largest limits, over
+    the time that it took. A CPU needs no transfers.
+    """
+    limits = [r for r in results if r.case.measure == LIMIT and r.gb_per_second]
+    if not limits:
+        return results
+    largest = max(limit.case.size for limit in limits)
+    speeds = [_best(limits, largest, work) for work in ("copy", "upload", "download")]
+
+    def least_seconds(case: Case) -> float:
+        arrays = traffic(case.measure, WORKLOADS[case.work])[: 3 if device.kind == "gpu" else 1]
+        gigabytes = case.size * np.dtype(case.dtype).itemsize / 1e9
+        return sum(n * gigabytes / speed for n, speed in zip(arrays, speeds, strict=False))
+
+    return [
+        replace(r, share_of_limit=least_seconds(r.case) / r.value)
+        if r.case.measure in WAYS and r.value
+        else r
+        for r in results
+    ]
+
+
+def _best(limits: Iterable[Result], size: int, work: str) -> float:
+    alike = (r for r in limits if r.case.size == size and r.case.work.startswith(work))
+    return max((limit.gb_per_second or 0 for limit in alike), default=0)

@@ -1,0 +1,225 @@
+"""Each device as its usual Python library reaches it. Peers share these plain driver calls."""
+
+import importlib
+import math
+import subprocess
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from typing import Any
+
+import cpuinfo
+import numba
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+import parallgo as pg
+from parallgo_bench.timing import Call
+
+CACHE_LINE = 64
+# Less than this is copied sooner than another thread wakes.
+BYTES_PER_THREAD = 1 << 21
+_NVIDIA_FACTS = {
+    "driver": "driver_version",
+    "ECC": "ecc.mode.current",
+    "clock": "clocks.sm",
+    "highest clock": "clocks.max.sm",
+    "memory clock": "clocks.mem",
+}
+
+
+class Place(ABC):
+    cache_bytes: int
+    wait: Call
+
+    def __init__(self, device: pg.Device) -> None:
+        self.device = device
+
+    @abstractmethod
+    def facts(self) -> dict[str, str]:
+        """What a reader needs to know of the hardware and its driver."""
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Any:
+        """Memory straight from the driver, which is freed once it is dropped."""
+
+    @abstractmethod
+    def array(self, memory: Any, size: int, dtype: DTypeLike) -> Any: ...
+
+    def empty(self, size: int, dtype: DTypeLike) -> Any:
+        return self.array(self.allocate(size * np.dtype(dtype).itemsize), size, dtype)
+
+    def pinned(self, size: int, dtype: DTypeLike) -> NDArray[Any]:
+        return pg.empty_pinned(size, dtype, backend=self.device)
+
+    @abstractmethod
+    def upload(self, target: Any, source: NDArray[Any]) -> None: ...
+
+    @abstractmethod
+    def download(self, target: NDArray[Any], source: Any) -> None:
+        """Waits for the bytes."""
+
+    @abstractmethod
+    def copy(self, target: Any, source: Any) -> Call: ...
+
+    @abstractmethod
+    def fill(self, target: Any, byte: int) -> Call: ...
+
+    @abstractmethod
+    def empty_launch(self) -> Call: ...
+
+
+@cache
+def _processor() -> dict[str, Any]:
+    return dict(cpuinfo.get_cpu_info())
+
+
+class Host(Place):
+    def __init__(self, device: pg.Device) -> None:
+        super().__init__(device)
+        sizes = (_processor().get(f"l{level}_cache_size") for level in (2, 3))
+        self.cache_bytes = max((size for size in sizes if isinstance(size, int)), default=0)
+        self.threads: int = numba.config.NUMBA_NUM_THREADS
+        self.wait = lambda: None
+        self._executor = ThreadPoolExecutor(self.threads)
+        # Numba's first choice, TBB, takes ten times as long to start a loop.
+        numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
+
+    def facts(self) -> dict[str, str]:
+        return {"processor": _processor().get("brand_raw", "unknown"), "threads": str(self.threads)}
+
+    def allocate(self, nbytes: int) -> Any:
+        return np.empty(nbytes + CACHE_LINE, np.uint8)
+
+    def array(self, memory: Any, size: int, dtype: DTypeLike) -> Any:
+        return np.ndarray(size, dtype, memory, -memory.ctypes.data % CACHE_LINE)
+
+    def upload(self, target: Any, source: NDArray[Any]) -> None:
+        self.copy(target, source)()
+
+    def download(self, target: NDArray[Any], source: Any) -> None:
+        self.copy(target, source)()
+
+    def copy(self, target: Any, source: Any) -> Call:
+        return self._on_all_cores(np.copyto, target, source)
+
+    def fill(self, target: Any, byte: int) -> Call:
+        return self._on_all_cores(lambda part: part.fill(byte), target.view(np.uint8))
+
+    def _on_all_cores(self, function: Callable[..., object], *arrays: NDArray[Any]) -> Call:
+        threads = min(self.threads, math.ceil(arrays[0].nbytes / BYTES_PER_THREAD))
+        if threads == 1:
+            return partial(function, *arrays)
+        parts = [np.array_split(array, threads) for array in arrays]
+        return lambda: list(self._executor.map(function, *parts))
+
+    def empty_launch(self) -> Call:
+        loops = importlib.import_module("parallgo_bench.libraries.numba")
+        return partial(loops.wake_threads, np.empty(self.threads * CACHE_LINE, np.uint8))
+
+
+class Cuda(Place):
+    """Makes its device the current one, so devices must be measured one after another."""
+
+    def __init__(self, device: pg.Device) -> None:
+        super().__init__(device)
+        self.cupy = importlib.import_module("cupy")
+        self.gpu = self.cupy.cuda.Device(int(device.id.partition(":")[2]))
+        self.gpu.use()
+        self.cache_bytes = self.gpu.attributes["L2CacheSize"]
+        self.wait = self.cupy.cuda.Stream.null.synchronize
+
+    def facts(self) -> dict[str, str]:
+        query = f"--query-gpu={','.join(_NVIDIA_FACTS.values())}"
+        command = ["nvidia-smi", "--id", self.gpu.pci_bus_id, query, "--format=csv,noheader"]
+        try:
+            answers = subprocess.check_output(command, text=True).strip().split(", ")
+        except (OSError, subprocess.CalledProcessError) as error:
+            return {"driver": f"unknown ({error})"}
+        return dict(zip(_NVIDIA_FACTS, answers, strict=True))
+
+    def allocate(self, nbytes: int) -> Any:
+        try:
+            return self.cupy.cuda.Memory(nbytes)
+        except self.cupy.cuda.runtime.CUDARuntimeError as error:
+            raise MemoryError(str(error)) from None
+
+    def array(self, memory: Any, size: int, dtype: DTypeLike) -> Any:
+        return self.cupy.ndarray(size, dtype, self.cupy.cuda.MemoryPointer(memory, 0))
+
+    def upload(self, target: Any, source: NDArray[Any]) -> None:
+        target.set(source)
+
+    def download(self, target: NDArray[Any], source: Any) -> None:
+        source.get(out=target)
+
+    def copy(self, target: Any, source: Any) -> Call:
+        return partial(target.data.copy_from_device_async, source.data, source.nbytes)
+
+    def fill(self, target: Any, byte: int) -> Call:
+        return partial(target.data.memset_async, byte, target.nbytes)
+
+    def empty_launch(self) -> Call:
+        kernel = self.cupy.RawKernel('extern "C" __global__ void nothing() {}', "nothing")
+        return partial(kernel, (1,), (1,), ())
+
+
+class Opencl(Place):
+    def __init__(self, device: pg.Device) -> None:
+        super().__init__(device)
+        self.cl, self._arrays = map(importlib.import_module, ("pyopencl", "pyopencl.array"))
+        self._native = importlib.import_module("parallgo_opencl").native_device(device)
+        self.queue = self.cl.CommandQueue(self.cl.Context([self._native]))
+        self.wait = self.queue.finish
+        # NVIDIA's OpenCL reports its first-level caches, and CUDA the last.
+        twins = [d for d in pg.devices() if d.backend == "cuda" and d.name == device.name]
+        sizes = [Cuda(twin).cache_bytes for twin in twins[:1]]
+        self.cache_bytes = max([self._native.global_mem_cache_size, *sizes])
+
+    def facts(self) -> dict[str, str]:
+        return {
+            "platform": " ".join(self._native.platform.version.split()[:5]).rstrip(","),
+            "driver": self._native.driver_version,
+            "compute units": str(self._native.max_compute_units),
+            "ECC": "Enabled" if self._native.error_correction_support else "not reported",
+        }
+
+    def allocate(self, nbytes: int) -> Any:
+        if nbytes > self._native.max_mem_alloc_size:
+            raise MemoryError(f"the largest buffer is {self._native.max_mem_alloc_size} bytes")
+        return self.cl.Buffer(self.queue.context, self.cl.mem_flags.READ_WRITE, nbytes)
+
+    def array(self, memory: Any, size: int, dtype: DTypeLike) -> Any:
+        return self._arrays.Array(self.queue, (size,), dtype, data=memory)
+
+    def pinned(self, size: int, dtype: DTypeLike) -> Any:
+        """Memory is page-locked for one context."""
+        cl, nbytes = self.cl, size * np.dtype(dtype).itemsize
+        buffer = cl.Buffer(self.queue.context, cl.mem_flags.ALLOC_HOST_PTR, nbytes)
+        access = cl.map_flags.READ | cl.map_flags.WRITE
+        return cl.enqueue_map_buffer(self.queue, buffer, access, 0, size, dtype)[0]
+
+    def upload(self, target: Any, source: NDArray[Any]) -> None:
+        self.cl.enqueue_copy(self.queue, target.data, source)
+
+    def download(self, target: NDArray[Any], source: Any) -> None:
+        self.cl.enqueue_copy(self.queue, target, source.data)
+
+    def copy(self, target: Any, source: Any) -> Call:
+        return partial(self.cl.enqueue_copy, self.queue, target.data, source.data)
+
+    def fill(self, target: Any, byte: int) -> Call:
+        # Drivers are much quicker with a wide pattern.
+        pattern = np.full(math.gcd(target.nbytes, CACHE_LINE), byte, np.uint8)
+        fill = self.cl.enqueue_fill_buffer
+        return partial(fill, self.queue, target.data, pattern, 0, target.nbytes)
+
+    def empty_launch(self) -> Call:
+        program = self.cl.Program(self.queue.context, "kernel void nothing() {}").build()
+        return partial(self.cl.enqueue_nd_range_kernel, self.queue, program.nothing, (1,), (1,))
+
+
+def place_of(device: pg.Device) -> Place:
+    kinds: dict[str, Callable[[pg.Device], Place]] = {"cpu": Host, "cuda": Cuda, "opencl": Opencl}
+    return kinds[device.backend](device)

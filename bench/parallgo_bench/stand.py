@@ -1,0 +1,51 @@
+"""One device on the test stand: its place, and the libraries that can run there."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import parallgo as pg
+from parallgo_bench import libraries
+from parallgo_bench.grid import LIBRARIES, Case, Effort, Missing, Result
+from parallgo_bench.libraries import Library
+from parallgo_bench.places import place_of
+
+
+class Stand:
+    def __init__(self, device: pg.Device, effort: Effort, names: Sequence[str] = ()) -> None:
+        self.device = device
+        self.effort = effort
+        self.place = place_of(device)
+        self.names = [name for name in LIBRARIES[device.backend] if not names or name in names]
+        self.versions: dict[str, str] = {}
+        self.missing: dict[str, str] = {}
+        # The times so far, from which a slow call is foreseen.
+        self.seconds: dict[Case, float] = {}
+        self._classes: dict[str, type[Library]] = {}
+
+    def load(self, name: str) -> None:
+        """Imports or builds a library, once. Several may load at a time."""
+        if name not in self._classes and name not in self.missing:
+            try:
+                self._classes[name], self.versions[name] = libraries.load(name, self.place)
+            except Missing as reason:
+                self.missing[name] = str(reason)
+
+    def library(self, name: str, dtype: str, size: int) -> Library:
+        self.load(name)
+        if name in self.missing:
+            raise Missing(self.missing[name])
+        return self._classes[name](self.place, dtype, size)
+
+    def case(self, measure: str, work: str, library: str, dtype: str, size: int) -> Case:
+        return Case(measure, work, self.device.id, library, dtype, size)
+
+
+@contextmanager
+def attempt(case: Case, report: Callable[[Result], object]) -> Iterator[None]:
+    """Reports a case that cannot be measured, and lets the others go on."""
+    try:
+        yield
+    except (Missing, MemoryError) as reason:
+        report(Result(case, status="skipped", reason=str(reason) or "out of memory"))
+    except Exception as error:
+        report(Result(case, status="failed", reason=f"{type(error).__name__}: {error}"))
