@@ -23,7 +23,7 @@ class Functions:
 
 
 class Axes:
-    params: ClassVar = [BACKENDS, ["reduce", "scan"], SHAPES, [0, 1]]
+    params: ClassVar = [BACKENDS, ["reduce", "scan"], [*SHAPES, (10, 100)], [0, 1]]
     param_names: ClassVar = ["backend", "algorithm", "shape", "axis"]
 
     def setup(self, backend: str, algorithm: str, shape: tuple[int, int], axis: int) -> None:

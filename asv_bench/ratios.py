@@ -1,11 +1,10 @@
-"""`python -m asv_bench.ratios BACKEND [TABLE ...]`: the tables of docs/benchmarks.md.
+"""`python -m asv_bench.ratios BACKEND [TABLE ...]`: the tables of docs/results/functions.md.
 
 The calls of a table take turns in one process, so that each ratio compares like with like.
 """
 
 import argparse
 import importlib
-import statistics
 import time
 from collections.abc import Iterator
 from itertools import product
@@ -14,61 +13,29 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import parallgo as pg
+from parallgo_bench.grid import THOROUGH
+from parallgo_bench.report.cells import seconds
+from parallgo_bench.timing import Call, race
 
 from . import first_calls, workloads
-from .workloads import Call, Data
+from .workloads import Data
 
 Rows: TypeAlias = Iterator[tuple[str, ...]]
 
 SIZE = 10**8
 SMALL = 10**3
-# Each table's calls are repeated for about this long, within these counts of rounds.
-SECONDS = 2.0
-ROUNDS = (7, 1001)
 
 
 def medians(calls: dict[str, Call]) -> dict[str, float]:
-    """Each timed call follows one of its own.
-
-    Otherwise it would pay for its predecessor: for the writes that are still in the cache, and on a
-    GPU for a switch between OpenCL contexts.
-    """
-    samples: dict[str, list[float]] = {name: [] for name in calls}
-    deadline = time.perf_counter() + SECONDS
-    for done in range(ROUNDS[1]):
-        if done >= ROUNDS[0] and time.perf_counter() > deadline:
-            break
-        for name, call in calls.items():
-            call()
-            start = time.perf_counter()
-            call()
-            samples[name].append(time.perf_counter() - start)
-    return {name: statistics.median(times) for name, times in samples.items()}
+    return {name: timing.seconds for name, timing in race(calls, THOROUGH).items()}
 
 
 def _timed(d: Data, *names: str) -> dict[str, Call]:
     return {name: d.waited(getattr(workloads, name)(d)) for name in names}
 
 
-def _shown(seconds: float) -> str:
-    return f"{seconds * 1e3:.3g} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.3g} µs"
-
-
 def _against(times: dict[str, float], name: str, base: str) -> str:
-    return f"{_shown(times[name])}, {times[name] / times[base]:.2f} of {base}"
-
-
-def bandwidth(backend: str) -> Rows:
-    """An OpenCL CPU device is held to the cpu backend's copy."""
-    yield "dtype", "kernel copy", "native copy", "sum", "scan", "saxpy"
-    for dtype in ("float32", "float64", "int32"):
-        d = Data(backend, dtype, SIZE)
-        copier = Data("cpu", dtype, SIZE) if d.x.device.kind == "cpu" != d.x.backend else d
-        copies = _timed(copier, "kernel_copy", "native_copy")
-        times = medians(copies | _timed(d, "reduce", "scan", "saxpy"))
-        times["copy"] = min(times[name] for name in copies)
-        ours = (_against(times, name, "copy") for name in ("reduce", "scan", "saxpy"))
-        yield dtype, *(_shown(times[name]) for name in copies), *ours
+    return f"{seconds(times[name])}, {times[name] / times[base]:.2f} of {base}"
 
 
 def small(backend: str) -> Rows:
@@ -98,16 +65,20 @@ def small(backend: str) -> Rows:
     for name, peer, own, foreign in lines:
         calls = {"peer": on_peer(peer), "own": d.waited(own), "foreign": on_peer(foreign)}
         times = medians(calls)
-        yield name, _shown(times["peer"]), *(_against(times, k, "peer") for k in ("own", "foreign"))
+        yield (
+            name,
+            seconds(times["peer"]),
+            *(_against(times, k, "peer") for k in ("own", "foreign")),
+        )
 
 
 def functions(backend: str) -> Rows:
     d = Data(backend, "float32", SIZE)
     pairs = [("own_reduce", "reduce"), ("own_saxpy", "saxpy"), ("dot", "reduce")]
     on_gpu = d.x.device.kind == "gpu"
-    pairs += [("moving_average", "native_copy" if on_gpu else "scipy_moving_average")]
+    pairs += [("moving_average", "copy" if on_gpu else "scipy_moving_average")]
     has_peer = not on_gpu or backend == "cuda"
-    pairs += [("trigonometry", "peer_trigonometry" if has_peer else "native_copy")]
+    pairs += [("trigonometry", "peer_trigonometry" if has_peer else "copy")]
     yield "work", "time"
     for name, base in pairs:
         yield name, _against(medians(_timed(d, name, base)), name, base)
@@ -142,7 +113,7 @@ def first(backend: str) -> Rows:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (bandwidth, small, functions, axes, first)}
+    tables = {table.__name__: table for table in (small, functions, axes, first)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("backend")
     parser.add_argument("tables", nargs="*", help=f"of {', '.join(tables)}; all by default")

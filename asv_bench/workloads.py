@@ -1,22 +1,17 @@
-"""The work that is timed. Each function takes resident `Data`, and gives a call to time."""
+"""Functions as operators, and axes. Each takes resident `Data`, and gives a call to time."""
 
 import importlib
-import math
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
-from typing import Any, TypeAlias
+from functools import lru_cache, partial
+from typing import Any
 
-import numba
 import numpy as np
 
 import parallgo as pg
-from parallgo import registry
-
-Call: TypeAlias = Callable[[], object]
+from parallgo_bench import limits, timing
+from parallgo_bench.libraries import ours
+from parallgo_bench.timing import Call
 
 BACKENDS = ["cpu", "opencl", "cuda"]
-SIZES = [10**power for power in range(3, 9)]
 SHAPES = [(10**4, 10**4), (10**7, 10), (10, 10**7)]
 SCALE = 2
 SMOOTHING = 0.1
@@ -44,52 +39,35 @@ class Data:
 
     def waited(self, call: Call) -> Call:
         """`call`, warmed up, and made to return only when the device has finished."""
-        wait = registry.for_new_arrays(self.backend).synchronize
-
-        def whole() -> None:
-            call()
-            wait()
-
-        whole()
-        whole()
+        whole = timing.waited(call, partial(pg.synchronize, self.backend))
         # A cpu call has finished anyway, and a wrapper would blur the small ones.
         return call if self.backend == "cpu" else whole
 
 
-@lru_cache(maxsize=1)
-def resident(backend: str, dtype: str, size: int) -> Data:
+def device_of(backend: str) -> pg.Device:
     """Raises NotImplementedError, which is how asv skips, if the backend is missing."""
     try:
-        pg.pool(backend).release()
+        return pg.empty(0, backend=backend).device
     except pg.BackendUnavailableError as error:
         raise NotImplementedError(str(error)) from None
+
+
+@lru_cache(maxsize=1)
+def resident(backend: str, dtype: str, size: int) -> Data:
+    pg.pool(device_of(backend)).release()
     return Data(backend, dtype, size)
 
 
-def kernel_copy(d: Data) -> Call:
-    def same(v: Any) -> Any:
-        return v
-
-    return lambda: pg.transform(same, d.x, out=d.out)
-
-
-def native_copy(d: Data) -> Call:
-    """The driver's copy; on the cpu, the C library's on every core."""
-    if d.backend != "cpu":
-        copy = registry.for_new_arrays(d.backend).copy
-        return lambda: copy(d.out._address, d.x._address, d.x.nbytes)
-    threads = min(numba.config.NUMBA_NUM_THREADS, math.ceil(d.x.nbytes / 2**21))
-    targets, sources = (np.array_split(np.asarray(array), threads) for array in (d.out, d.x))
-    each = ThreadPoolExecutor(threads).map if threads > 1 else map
-    return lambda: list(each(np.copyto, targets, sources))
+def copy(d: Data) -> Call:
+    return limits.kernel_copy(d.x, d.out)
 
 
 def reduce(d: Data, op: Any = "sum") -> Call:
-    return lambda: pg.reduce(d.x, op, dtype=d.dtype, out=d.total)
+    return lambda: pg.reduce(d.x, op, out=d.total)
 
 
 def scan(d: Data) -> Call:
-    return lambda: pg.scan(d.x, dtype=d.dtype, out=d.out)
+    return lambda: pg.scan(d.x, out=d.out)
 
 
 def saxpy(d: Data) -> Call:
@@ -129,10 +107,7 @@ def scipy_moving_average(d: Data) -> Call:
 
 
 def trigonometry(d: Data) -> Call:
-    def line(a: Any, b: Any) -> Any:
-        return math.cos(math.sin(a)) + math.sin(math.cos(b))
-
-    return lambda: pg.transform(line, d.x, d.y, out=d.out)
+    return lambda: pg.transform(ours.trigonometry, d.x, d.y, out=d.out)
 
 
 def peer_trigonometry(d: Data) -> Call:

@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -69,7 +70,8 @@ def test_nvrtc_compiles_every_family(monkeypatch):
     pg.explain(pg.transform_scan, lambda v, i: pair(v, i), x[::-1], range(9), op="max")
     assert len(kernels) == 4
     for kernel in kernels:
-        program = GpuProgram(type("Device", (), {"has_float64": True}), kernel)
+        device = SimpleNamespace(has_float64=True, read_ahead=2**23)
+        program = GpuProgram(device, kernel)
         shapes = [tuning.one_pass, tuning.staged, tuning.serial, tuning.few_columns]
         for family in [tuning.gpu_map] if kernel.primitive == "map" else shapes:
             binary = compiler.compiled(program.whole_source(family(kernel)), 75)

@@ -112,9 +112,12 @@ def _total(module: Any, kernel: Kernel) -> None:
         position, stop, stack = r.variable(start), r.builder.add(start, count), Stack(r)
         width = block_width(kernel)
         if kernel.primitive == "reduce" and not is_heavy(kernel):
-            with r.blocks(position, stop, width * BLOCKS_PER_SWEEP) as index:
-                total = _sweep_total(r, index, width)
-                stack.push(total, r.blocks_between(start, index, width * BLOCKS_PER_SWEEP))
+            sweep = width * BLOCKS_PER_SWEEP
+            with r.builder.if_else(r.nonzero(r.header["far"])) as branches:
+                for branch, is_far in zip(branches, (True, False), strict=True):
+                    with branch, r.blocks(position, stop, sweep) as index:
+                        total = _sweep_total(r, index, sweep, is_far)
+                        stack.push(total, r.blocks_between(start, index, sweep))
         with r.blocks(position, stop, width) as index:
             ahead = r.builder.add(index, I64(BLOCKS_AHEAD * width))
             r.read_ahead(ahead, ahead, width)
@@ -126,21 +129,26 @@ def _total(module: Any, kernel: Kernel) -> None:
         r.write(r.element_at(result), stack.pop_total())
 
 
-def _sweep_total(r: Routine, first: Value, width: int) -> Elements:
-    """The tree over many blocks, which are read from several pages in turn."""
+def _sweep_total(r: Routine, first: Value, length: int, is_far: bool) -> Elements:
+    """The tree over many blocks.
+
+    Memory is read from several pages in turn. In a cache the shuffles are the limit, and wider
+    blocks need fewer.
+    """
     builder = r.builder
-    totals = [r.reserve(memory_type(member), BLOCKS_PER_SWEEP) for member in r.kernel.members]
-    with r.blocks(r.variable(I64(0)), I64(BLOCKS_PER_SWEEP), 1) as turn:
-        stream = builder.mul(builder.urem(turn, I64(STREAMS)), I64(BLOCKS_PER_SWEEP // STREAMS))
-        block = builder.add(stream, builder.udiv(turn, I64(STREAMS)))
-        block = builder.select(r.nonzero(r.header["far"]), block, turn)
+    blocks, streams = (BLOCKS_PER_SWEEP, STREAMS) if is_far else (BLOCKS_PER_SWEEP // 2, 1)
+    width = length // blocks
+    totals = [r.reserve(memory_type(member), blocks) for member in r.kernel.members]
+    with r.blocks(r.variable(I64(0)), I64(blocks), 1) as turn:
+        stream = builder.mul(builder.urem(turn, I64(streams)), I64(blocks // streams))
+        block = builder.add(stream, builder.udiv(turn, I64(streams)))
         index = builder.add(first, builder.mul(block, I64(width)))
-        r.read_ahead(builder.add(index, I64(2 * width)), builder.add(index, I64(4 * width)), width)
+        r.prefetch(builder.add(index, I64(2 * width)), width, level=2 if is_far else 1)
         total = trees.block_total(r, r.load(index, width))
         for place, member in zip(totals, total, strict=True):
             stored = builder.extract_element(member, I32(0))
             builder.store(builder.zext(stored, place.type.pointee), builder.gep(place, [block]))
-    vectors = (ir.VectorType(place.type.pointee, BLOCKS_PER_SWEEP) for place in totals)
+    vectors = (ir.VectorType(place.type.pointee, blocks) for place in totals)
     places = (builder.bitcast(p, v.as_pointer()) for p, v in zip(totals, vectors, strict=True))
     stored = zip(places, r.kernel.members, strict=True)
     return trees.block_total(r, [r.from_memory(builder.load(p, align=1), m) for p, m in stored])

@@ -46,9 +46,8 @@ class Team:
     """`lead` runs a job. `workers` is empty until `start`, and again after a fork."""
 
     def __init__(self) -> None:
-        self.lead, self._serve, self._dismiss = map(
-            _compiled, (driver.lead, driver.serve, driver.dismiss)
-        )
+        self.lead = _compiled(driver.lead)
+        self._serve, self._dismiss = _compiled(driver.serve), _compiled(driver.dismiss)
         self.workers: list[threading.Thread] = []
         words = np.zeros((driver.SEATS + driver.SEAT_SIZE * (THREADS + 1)) // 8, np.int64)
         self._words = words[-address_of(words) % driver.SEAT_SIZE // 8 :]

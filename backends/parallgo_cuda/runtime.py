@@ -23,6 +23,7 @@ from parallgo_cuda.module import CudaModule
 from parallgo_cuda.streams import Streams
 from parallgo_gpu.program import GpuProgram
 from parallgo_gpu.runtime import CompilingRuntime
+from parallgo_gpu.tuning import read_ahead
 
 _DLPACK_CUDA = 2
 # cudaErrorMemoryAllocation, which CuPy does not export.
@@ -39,6 +40,8 @@ class CudaRuntime(CompilingRuntime):
         self.dlpack_device = (_DLPACK_CUDA, self._number)
         self._streams = Streams(self._number)
         self._gpu = cupy.cuda.Device(self._number)
+        self._capability = int(self._gpu.compute_capability)
+        self.read_ahead = read_ahead(self._capability, self._gpu.attributes["MultiProcessorCount"])
         self._pinned = Pool(f"the page-locked memory of {device.id}", host_memory.CAPACITY)
         self.pool = Pool(device.id, self._gpu.mem_info[1], self._pinned)
         self._mailboxes: list[HostMailbox] = []
@@ -47,8 +50,7 @@ class CudaRuntime(CompilingRuntime):
         return GpuProgram(self, kernel)
 
     def build(self, source: str, registers: int) -> CudaModule:
-        binary = compiler.compiled(source, int(self._gpu.compute_capability))
-        return CudaModule(self._streams, binary)
+        return CudaModule(self._streams, compiler.compiled(source, self._capability))
 
     def new_block(self, nbytes: int) -> tuple[Any, int]:
         return self._allocated(cupy.cuda.Memory, nbytes)

@@ -40,6 +40,7 @@ class Passes:
             "CARRIES": bool(kernel.carry),
             "EXACT": kernel.order is Order.FREE,
             "PREFIX_SUM": kernel.order is Order.PREFIX_SUM,
+            "READ_AHEAD": self.runtime.read_ahead,
             "STREAMED": len(kernel.streamed_writes) == len(kernel.writes),
         }
 

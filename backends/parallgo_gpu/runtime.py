@@ -36,6 +36,8 @@ class CompilingRuntime(Runtime):
     # Whether it is NVIDIA's, with shuffles, and lets a running group wait for another.
     has_warps: bool
     has_float64 = True
+    # How far ahead a one-pass scan prefetches, in bytes.
+    read_ahead = 0
 
     @abstractmethod
     def build(self, source: str, registers: int) -> Module:

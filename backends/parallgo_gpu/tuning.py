@@ -50,6 +50,11 @@ def power_above(number: int) -> int:
     return 1 << (number - 1).bit_length()
 
 
+def read_ahead(capability: int, multiprocessors: int) -> int:
+    """A tile for each multiprocessor, on the NVIDIA GPUs whose cache holds that many times over."""
+    return multiprocessors << 16 if capability == 80 or capability >= 89 else 0
+
+
 def unrolled(kernel: Kernel, wanted: int, cost: int = 1) -> int:
     """How many elements a thread can take at once, of the `wanted`, for the size of their code."""
     # A scan's combine is written out several times for each element.

@@ -18,6 +18,7 @@ from parallgo.layout import Layout
 from parallgo.pooling import Lease, Pool, Supply
 from parallgo_gpu.program import GpuProgram
 from parallgo_gpu.runtime import CompilingRuntime
+from parallgo_gpu.tuning import read_ahead
 from parallgo_opencl import addresses
 from parallgo_opencl.compiler import OpenclModule
 from parallgo_opencl.cores.program import CoreProgram
@@ -69,6 +70,9 @@ class OpenclRuntime(CompilingRuntime):
         self.dlpack_device = (_DLPACK_OPENCL, int(device.id.partition(":")[2]))
         self._kernels = _kernels_for(device, native)
         self.has_warps = self._kernels == "warps"
+        if self.has_warps:
+            major, minor = native.compute_capability_major_nv, native.compute_capability_minor_nv
+            self.read_ahead = read_ahead(10 * major + minor, native.max_compute_units)
         self.has_float64 = "cl_khr_fp64" in native.extensions
         self.queues = Queues(context, native)
         self._native = native

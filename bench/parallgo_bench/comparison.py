@@ -5,13 +5,11 @@ from time import perf_counter
 
 import numpy as np
 
-from parallgo_bench.grid import RESIDENT, SEQUENCE, WAYS, Case, Missing, Result
+from parallgo_bench.grid import FIRST_CALL, RESIDENT, SEQUENCE, SIZES, WAYS, Case, Missing, Result
 from parallgo_bench.stand import Stand, attempt
 from parallgo_bench.timing import Call, race
 from parallgo_bench.ways import Ways, traffic
 from parallgo_bench.workloads import PAIRS, WORKLOADS
-
-FIRST_CALL = "first call"
 
 
 def compare(stand: Stand, dtype: str, size: int, ways: Sequence[str] = WAYS) -> list[Result]:
@@ -43,18 +41,21 @@ def _contest(stand: Stand, work: str, dtype: str, size: int, wanted: Sequence[st
                     results.append(Result(case, status="wrong", reason="it gave a wrong answer"))
         moved = traffic(way, type(workload)).resident * size * np.dtype(dtype).itemsize
         held = 4 if way == SEQUENCE else workload.reads + workload.writes
-        fits = held * size * np.dtype(dtype).itemsize <= stand.place.cache_bytes
+        fits = held * size * np.dtype(dtype).itemsize <= stand.cache_bytes
         for case, (seconds, spread) in race(calls, stand.effort).items():
             stand.seconds[case] = seconds
             speed = moved / seconds / 1e9
-            results.append(Result(case, seconds, spread=spread, gb_per_second=speed, fits_cache=fits))
+            results.append(
+                Result(case, seconds, spread=spread, gb_per_second=speed, fits_cache=fits)
+            )
     return results
 
 
 def _refuse_if_slow(stand: Stand, case: Case) -> None:
     """Foresees a call's time from the size before it, and a sequence's from its calls."""
     known = stand.seconds
-    foreseen = 10 * known.get(case._replace(size=case.size // 10), 0)
+    before = max((size for size in SIZES if size < case.size), default=1)
+    foreseen = known.get(case._replace(size=before), 0) * case.size / before
     if case.measure == SEQUENCE:
         calls = (case._replace(measure=RESIDENT, work=work) for work in (case.work, "saxpy"))
         foreseen = PAIRS * sum(known.get(call, 0) for call in calls)

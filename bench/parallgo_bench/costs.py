@@ -5,20 +5,32 @@ import os
 import statistics
 import subprocess
 import sys
-from collections.abc import Iterator
 from functools import partial
 from itertools import product
 
 import numpy as np
 
 import parallgo as pg
-from parallgo_bench.grid import ALGORITHMS, DRIVER, END_TO_END, OURS, RESIDENT, Case, Effort, Result
+from parallgo_bench.comparison import compare
+from parallgo_bench.grid import (
+    ALGORITHMS,
+    ALLOCATION,
+    ALLOCATIONS,
+    DRIVER,
+    END_TO_END,
+    IMPORT,
+    MEMORY,
+    OURS,
+    RESIDENT,
+    THREADS,
+    Case,
+    Effort,
+    Result,
+)
 from parallgo_bench.stand import Stand, attempt
 from parallgo_bench.timing import Call, race
 from parallgo_bench.ways import Ways
 from parallgo_bench.workloads import WORKLOADS
-
-ALLOCATION, MEMORY, THREADS, IMPORT = "allocation", "peak memory", "threads", "import"
 
 
 def measure_allocation(stand: Stand, nbytes: int) -> list[Result]:
@@ -35,14 +47,12 @@ def measure_allocation(stand: Stand, nbytes: int) -> list[Result]:
         place.fill(block, 0)()
         place.wait()
 
-    def case(work: str, library: str) -> Case:
-        return stand.case(ALLOCATION, work, library, "bytes", nbytes)
-
+    bare: list[Call] = [partial(pg.empty, count, np.float32, backend=device)]
+    bare.append(partial(place.allocate, nbytes))
+    cases = product(ALLOCATIONS, (OURS, DRIVER))
     calls: dict[Case, Call] = {
-        case("allocate and free", OURS): partial(pg.empty, count, np.float32, backend=device),
-        case("allocate and free", DRIVER): partial(place.allocate, nbytes),
-        case("allocate, fill and free", OURS): from_pool,
-        case("allocate, fill and free", DRIVER): from_driver,
+        stand.case(ALLOCATION, work, library, "bytes", nbytes): call
+        for (work, library), call in zip(cases, (*bare, from_pool, from_driver), strict=True)
     }
     results: list[Result] = []
     with attempt(next(iter(calls)), results.append):
@@ -71,30 +81,22 @@ def measure_memory(stand: Stand, dtype: str, size: int) -> list[Result]:
 
 
 def measure_threads(stand: Stand, dtype: str, size: int, threads: int) -> list[Result]:
-    """In a process of its own, since the count is fixed at the start."""
+    """In a process of its own, since the count is fixed at the start. It stands as the library."""
     effort = [str(stand.effort.rounds), str(stand.effort.patience)]
     command = [sys.executable, "-P", "-m", __name__, dtype, str(size), *effort]
     settings = {"NUMBA_NUM_THREADS": str(threads), "PYTHONPATH": os.pathsep.join(sys.path)}
     results: list[Result] = []
     with attempt(stand.case(THREADS, "sum", str(threads), dtype, size), results.append):
-        rows = json.loads(subprocess.check_output(command, env=os.environ | settings))
-        for work, fields in rows:
-            results.append(Result(stand.case(THREADS, work, str(threads), dtype, size), **fields))
+        for fields in json.loads(subprocess.check_output(command, env=os.environ | settings)):
+            results.append(Result.from_json(fields | {"measure": THREADS, "library": str(threads)}))
     return results
-
-
-def _resident_times(dtype: str, size: int, effort: Effort) -> Iterator[tuple[str, object]]:
-    from parallgo_bench.comparison import compare
-
-    stand = Stand(pg.empty(0, backend="cpu").device, effort, [OURS])
-    for result in compare(stand, dtype, size, [RESIDENT]):
-        if result.case.measure == RESIDENT:
-            yield result.case.work, {k: v for k, v in vars(result).items() if k != "case"}
 
 
 def measure_imports(stand: Stand) -> list[Result]:
     """Each in new processes, which take turns."""
-    timed = "import time; start = time.perf_counter(); import {}; print(time.perf_counter() - start)"
+    timed = (
+        "import time; start = time.perf_counter(); import {}; print(time.perf_counter() - start)"
+    )
     samples: dict[str, list[float]] = {OURS: [], "NumPy": []}
     for _, name in product(range(max(stand.effort.rounds, 2)), samples):
         command = [sys.executable, "-P", "-c", timed.format(name.lower())]
@@ -105,6 +107,11 @@ def measure_imports(stand: Stand) -> list[Result]:
     ]
 
 
+def _print_resident_times(dtype: str, size: str, rounds: str, patience: str) -> None:
+    stand = Stand(pg.empty(0, backend="cpu").device, Effort(int(rounds), float(patience)), [OURS])
+    results = compare(stand, dtype, int(size), [RESIDENT])
+    print(json.dumps([result.as_json() for result in results if result.case.measure == RESIDENT]))
+
+
 if __name__ == "__main__":
-    _effort = Effort(int(sys.argv[3]), float(sys.argv[4]))
-    print(json.dumps(list(_resident_times(sys.argv[1], int(sys.argv[2]), _effort))))
+    _print_resident_times(*sys.argv[1:])

@@ -1,13 +1,19 @@
 """What is measured, and the record of one result. asv imports it often, so it is light."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 OURS = "parallgo"
 # Stands for the device's own routines, where a library's name would.
 DRIVER = "driver"
 ALGORITHMS = ("sum", "scan", "saxpy")
 RESIDENT, END_TO_END, SEQUENCE = WAYS = ("resident", "end to end", "sequence")
+# The other measures.
+FIRST_CALL, LIMIT, ALLOCATION, MEMORY = "first call", "limit", "allocation", "peak memory"
+THREADS, IMPORT, COMPUTE = "threads", "import", "compute-bound"
+ERROR, DISTINCT = "error", "distinct results"
+ALLOCATIONS = ("allocate and free", "allocate, fill and free")
+TRIGONOMETRY = "cos(sin(x)) + sin(cos(y))"
 DTYPES = ("float32", "float64")
 SIZES = tuple(10**power for power in range(3, 9))
 LIBRARIES = {
@@ -15,8 +21,11 @@ LIBRARIES = {
     "opencl": (OURS, "PyOpenCL", "Boost.Compute"),
     "cuda": (OURS, "CuPy", "PyTorch", "CUB", "Thrust"),
 }
-# The limits are measured in bytes.
+PEERS = sorted({name for names in LIBRARIES.values() for name in names} - {OURS})
+# In bytes, for the limits and allocation.
 LIMIT_SIZES = (*SIZES, 4 * 10**8)
+# Enough to show an error or a compute-bound speed, and quick to check.
+NUMERICS_SIZE = 10**7
 
 
 class Missing(Exception):
@@ -25,20 +34,22 @@ class Missing(Exception):
 
 @dataclass(frozen=True)
 class Effort:
-    """Each contender has `rounds` turns, or as many as fit in `patience` seconds.
+    """Each contender has `rounds` turns, or as many as fit in a quarter of `patience` seconds.
 
-    One that would need longer than that for a single call is skipped.
+    One that would need more than `patience` for a single call is skipped.
     """
 
     rounds: int
     patience: float
 
 
-QUICK = Effort(3, 0.5)
+QUICK = Effort(3, 1.0)
 THOROUGH = Effort(15, 20.0)
 
 
 class Case(NamedTuple):
+    """`size` counts elements of `dtype`, which for the limits and allocation is "bytes"."""
+
     measure: str
     work: str
     device: str
@@ -61,3 +72,12 @@ class Result:
     fits_cache: bool = False
     status: Literal["ok", "wrong", "failed", "skipped"] = "ok"
     reason: str = ""
+
+    def as_json(self) -> dict[str, Any]:
+        fields = dict(vars(self))
+        return fields.pop("case")._asdict() | fields  # type: ignore[no-any-return]
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        rest = dict(fields)
+        return cls(Case(*map(rest.pop, Case._fields)), **rest)

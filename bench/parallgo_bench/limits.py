@@ -1,6 +1,5 @@
 """What a device can do at best, and each result's share of that."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,14 +7,12 @@ from typing import Any
 import numpy as np
 
 import parallgo as pg
-from parallgo_bench.grid import DRIVER, OURS, WAYS, Case, Result
+from parallgo_bench.grid import DRIVER, LIMIT, OURS, WAYS, Case, Result
 from parallgo_bench.places import Host, Place
 from parallgo_bench.stand import Stand, attempt
-from parallgo_bench.timing import Call, race
+from parallgo_bench.timing import Call, race, waited
 from parallgo_bench.ways import traffic
 from parallgo_bench.workloads import WORKLOADS
-
-LIMIT = "limit"
 
 
 def _same(x: Any) -> Any:
@@ -42,20 +39,18 @@ def _calls(place: Place, nbytes: int) -> dict[tuple[str, str], Call]:
     if not isinstance(place, Host):
         pinned = place.pinned(count, np.float32)
         pinned[...] = pageable
-        for kind, host in (("pageable", pageable), ("pinned", pinned)):
-            calls[f"upload, {kind}", DRIVER] = partial(place.upload, target, host)
-            calls[f"download, {kind}", DRIVER] = partial(place.download, host, source)
-    waits = {DRIVER: place.wait, OURS: partial(pg.synchronize, device)}
-    return {key: _warm(call, waits[key[1]]) for key, call in calls.items()}
-
-
-def _warm(call: Call, wait: Callable[[], object]) -> Call:
-    def whole() -> None:
-        call()
-        wait()
-
-    whole()
-    return whole
+        for kind, memory in (("pageable", pageable), ("pinned", pinned)):
+            calls[f"upload, {kind}", DRIVER] = partial(place.upload, target, memory)
+            calls[f"download, {kind}", DRIVER] = partial(place.download, memory, source)
+    ours = partial(pg.synchronize, device)
+    calls = {key: waited(call, ours if OURS in key else place.wait) for key, call in calls.items()}
+    if place.device.kind == "cpu" and not isinstance(place, Host):
+        # It has the host's memory, and so the host's limit.
+        host = Host(place.device)
+        calls["copy", "host"] = waited(
+            host.copy(host.empty(count, np.float32), pageable), host.wait
+        )
+    return calls
 
 
 def measure_limits(stand: Stand, nbytes: int) -> list[Result]:
@@ -65,8 +60,10 @@ def measure_limits(stand: Stand, nbytes: int) -> list[Result]:
         for (work, library), (seconds, spread) in timings.items():
             # A copy reads and writes, and is counted as the algorithms are.
             moved = nbytes * (2 if work == "copy" else 1)
-            result = Result(stand.case(LIMIT, work, library, "bytes", nbytes), seconds, spread=spread)
-            fits = work in ("copy", "fill") and moved <= stand.place.cache_bytes
+            result = Result(
+                stand.case(LIMIT, work, library, "bytes", nbytes), seconds, spread=spread
+            )
+            fits = work in ("copy", "fill") and moved <= stand.cache_bytes
             results.append(replace(result, gb_per_second=moved / seconds / 1e9, fits_cache=fits))
     return results
 
@@ -74,7 +71,7 @@ def measure_limits(stand: Stand, nbytes: int) -> list[Result]:
 def measure_launch(stand: Stand) -> list[Result]:
     case, results = stand.case(LIMIT, "empty launch", DRIVER, "bytes", 0), list[Result]()
     with attempt(case, results.append):
-        launch = _warm(stand.place.empty_launch(), stand.place.wait)
+        launch = waited(stand.place.empty_launch(), stand.place.wait)
         seconds, spread = race({case: launch}, stand.effort)[case]
         results.append(Result(case, seconds, spread=spread))
     return results
@@ -86,14 +83,14 @@ def with_shares(results: list[Result], device: pg.Device) -> list[Result]:
     That is the least time that its bytes need, at the best speeds among the largest limits, over
     the time that it took. A CPU needs no transfers.
     """
-    limits = [r for r in results if r.case.measure == LIMIT and r.gb_per_second]
-    if not limits:
+    limits = [result for result in results if result.case.measure == LIMIT]
+    speeds = [best_speed(limits, work) for work in ("copy", "upload", "download")]
+    speeds = speeds if device.kind == "gpu" else speeds[:1]
+    if not all(speeds):
         return results
-    largest = max(limit.case.size for limit in limits)
-    speeds = [_best(limits, largest, work) for work in ("copy", "upload", "download")]
 
     def least_seconds(case: Case) -> float:
-        arrays = traffic(case.measure, WORKLOADS[case.work])[: 3 if device.kind == "gpu" else 1]
+        arrays = traffic(case.measure, WORKLOADS[case.work])
         gigabytes = case.size * np.dtype(case.dtype).itemsize / 1e9
         return sum(n * gigabytes / speed for n, speed in zip(arrays, speeds, strict=False))
 
@@ -105,6 +102,9 @@ def with_shares(results: list[Result], device: pg.Device) -> list[Result]:
     ]
 
 
-def _best(limits: Iterable[Result], size: int, work: str) -> float:
-    alike = (r for r in limits if r.case.size == size and r.case.work.startswith(work))
-    return max((limit.gb_per_second or 0 for limit in alike), default=0)
+def best_speed(limits: list[Result], work: str) -> float:
+    """In GB/s, at the largest size that was measured; or 0."""
+    alike = [r for r in limits if r.case.work.startswith(work)]
+    return max(((r.case.size, r.gb_per_second) for r in alike if r.gb_per_second), default=(0, 0))[
+        1
+    ]

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from parallgo_bench.grid import Case, Missing, Result
+from parallgo_bench.grid import COMPUTE, DISTINCT, ERROR, TRIGONOMETRY, Case, Missing, Result
 from parallgo_bench.stand import Stand, attempt
 from parallgo_bench.timing import Call, race
 
-ERROR, DISTINCT, COMPUTE = "error", "distinct results", "compute-bound"
 RUNS = 5
 
 
@@ -53,7 +52,7 @@ def measure_compute(stand: Stand, dtype: str, size: int) -> list[Result]:
     shared = [stand.place.empty(size, dtype) for _ in range(3)]
     calls, results = dict[Case, Call](), list[Result]()
     for name in stand.names:
-        case = stand.case(COMPUTE, "cos(sin(x)) + sin(cos(y))", name, dtype, size)
+        case = stand.case(COMPUTE, TRIGONOMETRY, name, dtype, size)
         with attempt(case, results.append):
             library = stand.library(name, dtype, size)
             if not hasattr(library, "trigonometry"):

@@ -30,11 +30,14 @@ _NVIDIA_FACTS = {
 
 
 class Place(ABC):
-    cache_bytes: int
     wait: Call
 
     def __init__(self, device: pg.Device) -> None:
         self.device = device
+
+    @abstractmethod
+    def cache_bytes(self) -> int:
+        """The size of the last cache before memory."""
 
     @abstractmethod
     def facts(self) -> dict[str, str]:
@@ -78,13 +81,15 @@ def _processor() -> dict[str, Any]:
 class Host(Place):
     def __init__(self, device: pg.Device) -> None:
         super().__init__(device)
-        sizes = (_processor().get(f"l{level}_cache_size") for level in (2, 3))
-        self.cache_bytes = max((size for size in sizes if isinstance(size, int)), default=0)
         self.threads: int = numba.config.NUMBA_NUM_THREADS
         self.wait = lambda: None
         self._executor = ThreadPoolExecutor(self.threads)
         # Numba's first choice, TBB, takes ten times as long to start a loop.
         numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
+
+    def cache_bytes(self) -> int:
+        sizes = (_processor().get(f"l{level}_cache_size") for level in (2, 3))
+        return max((size for size in sizes if isinstance(size, int)), default=0)
 
     def facts(self) -> dict[str, str]:
         return {"processor": _processor().get("brand_raw", "unknown"), "threads": str(self.threads)}
@@ -127,8 +132,10 @@ class Cuda(Place):
         self.cupy = importlib.import_module("cupy")
         self.gpu = self.cupy.cuda.Device(int(device.id.partition(":")[2]))
         self.gpu.use()
-        self.cache_bytes = self.gpu.attributes["L2CacheSize"]
         self.wait = self.cupy.cuda.Stream.null.synchronize
+
+    def cache_bytes(self) -> int:
+        return int(self.gpu.attributes["L2CacheSize"])
 
     def facts(self) -> dict[str, str]:
         query = f"--query-gpu={','.join(_NVIDIA_FACTS.values())}"
@@ -172,10 +179,12 @@ class Opencl(Place):
         self._native = importlib.import_module("parallgo_opencl").native_device(device)
         self.queue = self.cl.CommandQueue(self.cl.Context([self._native]))
         self.wait = self.queue.finish
+
+    def cache_bytes(self) -> int:
         # NVIDIA's OpenCL reports its first-level caches, and CUDA the last.
-        twins = [d for d in pg.devices() if d.backend == "cuda" and d.name == device.name]
-        sizes = [Cuda(twin).cache_bytes for twin in twins[:1]]
-        self.cache_bytes = max([self._native.global_mem_cache_size, *sizes])
+        twins = (d for d in pg.devices() if d.backend == "cuda" and d.name == self.device.name)
+        sizes = [Cuda(twin).cache_bytes() for twin in twins]
+        return int(max(sizes, default=self._native.global_mem_cache_size))
 
     def facts(self) -> dict[str, str]:
         return {

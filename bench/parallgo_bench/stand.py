@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import parallgo as pg
 from parallgo_bench import libraries
@@ -15,6 +16,7 @@ class Stand:
         self.device = device
         self.effort = effort
         self.place = place_of(device)
+        self.cache_bytes = self.place.cache_bytes()
         self.names = [name for name in LIBRARIES[device.backend] if not names or name in names]
         self.versions: dict[str, str] = {}
         self.missing: dict[str, str] = {}
@@ -35,6 +37,11 @@ class Stand:
         if name in self.missing:
             raise Missing(self.missing[name])
         return self._classes[name](self.place, dtype, size)
+
+    def description(self) -> dict[str, Any]:
+        facts = self.place.facts() | {"cache": f"{self.cache_bytes / 2**20:.0f} MiB"}
+        device = {"name": self.device.name, "kind": self.device.kind}
+        return device | {"facts": facts, "versions": self.versions}
 
     def case(self, measure: str, work: str, library: str, dtype: str, size: int) -> Case:
         return Case(measure, work, self.device.id, library, dtype, size)

@@ -17,7 +17,7 @@ Name = TypeVar("Name", bound=Hashable)
 SETTLING = 0.002
 SAMPLING = 0.003
 # A call this long cannot tell what ran before it.
-LONG_CALL = 0.1
+LONG_CALL = 0.02
 # The kernel counts other threads' time only at its ticks.
 TICK = 0.005
 MOST_TICKS = 60
@@ -28,6 +28,17 @@ class Timing(NamedTuple):
     spread: float | None
 
 
+def waited(call: Call, wait: Call) -> Call:
+    """`call`, warmed up, and made to return only when the device has finished."""
+
+    def whole() -> None:
+        call()
+        wait()
+
+    whole()
+    return whole
+
+
 def race(calls: Mapping[Name, Call], effort: Effort) -> dict[Name, Timing]:
     """The median time of each call, which must be warm, and must wait for its device."""
     samples: dict[Name, list[float]] = {name: [] for name in calls}
@@ -35,7 +46,7 @@ def race(calls: Mapping[Name, Call], effort: Effort) -> dict[Name, Timing]:
     try:
         for _ in range(effort.rounds):
             for name, times in samples.items():
-                if sum(times) < effort.patience:
+                if sum(times) < effort.patience / 4:
                     times += _turn(calls[name])
     finally:
         gc.enable()

@@ -66,7 +66,7 @@ class Workload(ABC):
     def sequence_answer(self) -> NDArray[Any]: ...
 
     def _mixed(self, of_x: int, of_y: int) -> NDArray[Any]:
-        return (np.int16(of_x) * self._x + np.int16(of_y) * self._y).astype(self.dtype)
+        return np.asarray(np.int16(of_x) * self._x + np.int16(of_y) * self._y, self.dtype)
 
 
 class Sum(Workload):

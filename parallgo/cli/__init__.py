@@ -1,32 +1,74 @@
 """The `parallgo` command."""
 
 import argparse
-from collections.abc import Sequence
+import math
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
 
 from parallgo.cli.demo import demo
 from parallgo.cli.info import info
+from parallgo.errors import BackendUnavailableError
+from parallgo.registry import parse
+from parallgo_bench.grid import DTYPES, PEERS, QUICK, SIZES, THOROUGH
 
 
-def _count(text: str) -> int:
-    number = float(text)
-    if not (number >= 1 and number.is_integer()):
-        raise ValueError(text)
-    return int(number)
+def _number(kind: type, least: float, description: str) -> Callable[[str], Any]:
+    def convert(text: str) -> Any:
+        number = float(text)
+        if not (least <= number < math.inf and kind(number) == number):
+            raise argparse.ArgumentTypeError(f"{text!r} is not {description}")
+        return kind(number)
+
+    # argparse names a type by its function when it refuses a value.
+    convert.__name__ = description.removeprefix("a ")
+    return convert
 
 
-# argparse names a type by its function when it refuses a value.
-_count.__name__ = "positive whole number"
+def _backend(name: str) -> str:
+    try:
+        parse(name)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(error) from None
+    return name
+
+
+def _add_bench_options(add: Callable[..., object]) -> None:
+    add("--full", action="store_true", help="1e8, float64, more rounds and every other measure")
+    add("--devices", nargs="+", type=_backend, default=[], metavar="ID", help="only these")
+    add("--peers", nargs="+", choices=PEERS, default=[], metavar="NAME", help="of %(choices)s")
+    add("--dtypes", nargs="+", choices=DTYPES, metavar="TYPE", help="of %(choices)s")
+    size = _number(int, SIZES[0], f"a whole number from {SIZES[0]} up")
+    add("--largest", type=size, metavar="N", help="elements (default: 1e7, or 1e8 with --full)")
+    waits = f"default: {QUICK.patience:g}, or {THOROUGH.patience:g} with --full"
+    seconds = _number(float, 1e-6, "a positive number")
+    add("--patience", type=seconds, metavar="SECONDS", help=f"skip slower calls ({waits})")
+    for kind in ("html", "json"):
+        name = f"parallgo-bench.{kind}"
+        add(f"--{kind}", type=Path, default=Path(name), metavar="FILE", help=f"default: {name}")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
     parser = argparse.ArgumentParser("parallgo", description="STL-style parallel algorithms.")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("info", help="list the devices, and say why any backend is missing")
     timed = commands.add_parser("demo", help="check and time sum, scan and saxpy on every device")
-    timed.add_argument("--size", type=_count, default=10**7, help="elements (default: 1e7)")
+    count = _number(int, 1, "a positive whole number")
+    timed.add_argument("--size", type=count, default=10**7, help="elements (default: 1e7)")
+    compared = commands.add_parser("bench", help="compare the devices and other libraries")
+    _add_bench_options(compared.add_argument)
     options = parser.parse_args(arguments)
     if options.command == "info":
         return info()
+    if options.command == "bench":
+        from parallgo_bench.command import bench
+
+        try:
+            return bench(options, arguments)
+        except (BackendUnavailableError, OSError) as error:
+            parser.exit(1, f"parallgo: {error}\n")
     try:
         return demo(options.size)
     except MemoryError as error:

@@ -143,23 +143,15 @@ DEVICE void store_tile(const Args *a, Part tile, Element x[RUNS][WIDTH], LOCAL E
     }
 }
 
-#ifndef AHEAD_TILES
-#define AHEAD_TILES 128
-#define PREFETCH_BYTES 128
-#endif
 // Asks for a later group's inputs in the shared cache, so that memory works while groups wait.
-DEVICE void prefetch_tile(const Args *a, i64 first) {
-    if (!AHEAD_TILES || first + THREADS * RUNS * WIDTH > a->record.rows * a->record.length) return;
-#if PREFETCH_BYTES
-#define PREFETCH(name, type, step) \
-    UNROLLED(k, (RUNS * WIDTH * (int)sizeof(type) - 1) / PREFETCH_BYTES + 1) { \
-        const int at = (k * THREADS + THREAD) * (PREFETCH_BYTES / sizeof(type)); \
-        if (at < THREADS * RUNS * WIDTH) \
-            asm volatile("prefetch.global.L2 [%0];" : : "l"(a->name + step * (first + at))); \
+DEVICE void read_ahead(const Args *a, i64 first) {
+    const int tile = THREADS * RUNS * WIDTH, line = 64;
+    first += READ_AHEAD / sizeof(Inputs) / tile * tile;
+    if (!READ_AHEAD || first + tile > a->record.rows * a->record.length) return;
+#define PREFETCH(name, type, step) UNROLLED(k, (RUNS * WIDTH * (int)sizeof(type) - 1) / line + 1) { \
+        const int at = (k * THREADS + THREAD) * (line / sizeof(type)); \
+        if (at < tile) asm volatile("prefetch.global.L2 [%0];" ::"l"(a->name + step * (first + at))); \
     }
-#else
-#define PREFETCH(name, type, step) if (LANE == 0) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" : : "l"(a->name + first + WARP * WARP_SPAN), "r"((int)(WARP_SPAN * sizeof(type))));
-#endif
     EACH_INPUT(PREFETCH)
 }
 
@@ -169,7 +161,7 @@ KERNEL(scan) {
     const Part tile = part_numbered(a, GROUP, 1);
     Element x[RUNS][WIDTH];
     load_tile(a, tile.first, tile.count, x);
-    prefetch_tile(a, tile.first + AHEAD_TILES * THREADS * RUNS * WIDTH);
+    read_ahead(a, tile.first);
     scan_tile(a, tile, x, totals, subtrees);
     store_tile(a, tile, x, staged);
 }

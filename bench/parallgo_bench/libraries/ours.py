@@ -13,7 +13,7 @@ from parallgo_bench.libraries import Library
 from parallgo_bench.places import Place
 
 
-def _trigonometry(x: Any, y: Any) -> Any:
+def trigonometry(x: Any, y: Any) -> Any:
     return math.cos(math.sin(x)) + math.sin(math.cos(y))
 
 
@@ -25,7 +25,7 @@ class Parallgo(Library):
         self.sum = lambda x: pg.reduce(x, backend=backend)
         self.scan = lambda x, out: pg.scan(x, out=out, backend=backend)
         self.saxpy = lambda a, x, y, out: pg.saxpy(a, x, y, out=out, backend=backend)
-        self.trigonometry = lambda x, y, out: pg.transform(_trigonometry, x, y, out=out)
+        self.trigonometry = lambda x, y, out: pg.transform(trigonometry, x, y, out=out)
 
     @classmethod
     def prepare(cls, place: Place) -> str:

@@ -1,0 +1,1 @@
+"""A survey as tables and plots, for a terminal, a web page or the docs."""

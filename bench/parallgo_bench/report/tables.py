@@ -1,0 +1,199 @@
+"""The tables of a report. Every cell is plain text."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from itertools import groupby
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from parallgo_bench import grid
+from parallgo_bench.grid import ALGORITHMS, OURS, RESIDENT, WAYS, Case, Result
+from parallgo_bench.report import cells
+from parallgo_bench.survey import Survey
+
+CELL_KEY = (
+    "The median time, half the distance between its quartiles, GB/s, and the share of the device's "
+    "limit. A star marks data that fits the cache."
+)
+_HEADINGS = {"measure": "way", "dtype": "type"}
+
+
+class Table(NamedTuple):
+    title: str
+    note: str
+    headings: list[str]
+    rows: list[list[str]]
+
+
+def chosen(results: Iterable[Result], *measures: str, **fields: Any) -> list[Result]:
+    """Those of these measures whose cases have these fields, in the order of a report."""
+
+    def place(result: Result) -> tuple[int, int]:
+        work = result.case.work.partition(",")[0]
+        return ALGORITHMS.index(work) if work in ALGORITHMS else 0, measures.index(
+            result.case.measure
+        )
+
+    wanted = (r for r in results if all(getattr(r.case, k) == v for k, v in fields.items()))
+    return sorted((r for r in wanted if r.case.measure in measures), key=place)
+
+
+def grouped(results: Iterable[Result], *fields: str) -> dict[tuple[Any, ...], list[Result]]:
+    groups = defaultdict(list)
+    for result in results:
+        groups[tuple(getattr(result.case, field) for field in fields)].append(result)
+    return groups
+
+
+def _pivot(
+    title: str,
+    note: str,
+    results: list[Result],
+    rows: str,
+    column: str,
+    cell: Callable[[Result], str] = cells.timed,
+) -> Table:
+    def heading(case: Case) -> str:
+        if column != "size":
+            return str(getattr(case, column))
+        return (cells.nbytes if case.dtype == "bytes" else cells.count)(case.size)
+
+    fields, by_size = rows.split(), sorted(results, key=lambda r: r.case.size * (column == "size"))
+    columns = list(dict.fromkeys(heading(result.case) for result in by_size))
+    lines = []
+    for key, members in sorted(grouped(results, *fields).items(), key=_first_seen(results, fields)):
+        found = {heading(member.case): cell(member) for member in members}
+        lines.append([*key, *(found.get(name, "") for name in columns)])
+    return Table(title, note, [_HEADINGS.get(field, field) for field in fields] + columns, lines)
+
+
+def _first_seen(results: list[Result], fields: list[str]) -> Callable[[Any], list[int]]:
+    """Sorts rows field by field, each in the order in which its values first come."""
+    orders = [list(dict.fromkeys(map(attrgetter(f"case.{field}"), results))) for field in fields]
+    return lambda row: [order.index(key) for order, key in zip(orders, row[0], strict=True)]
+
+
+def hardware(survey: Survey) -> Table:
+    def listed(pairs: dict[str, str], joiner: str) -> str:
+        return "; ".join(joiner.join(pair) for pair in pairs.items())
+
+    rows = [
+        [name, device["name"], listed(device["facts"], ": "), listed(device["versions"], " ")]
+        for name, device in survey.devices.items()
+    ]
+    note = listed(survey.machine, ": ")
+    return Table("Hardware and versions", note, ["device", "name", "facts", "libraries"], rows)
+
+
+def winners(survey: Survey) -> Table:
+    def reigns(results: list[Result], name: Callable[[Case], Hashable]) -> str:
+        by_size = sorted(grouped((r for r in results if r.value), "size").items())
+        best = (min(rivals, key=attrgetter("value")).case for _, rivals in by_size)
+        return "; ".join(f"{k} from {cells.count(next(g).size)}" for k, g in groupby(best, name))
+
+    rows = [
+        [
+            *key,
+            reigns([r for r in results if r.case.library == OURS], attrgetter("device")),
+            reigns(results, lambda case: f"{case.library} on {case.device}"),
+        ]
+        for key, results in grouped(
+            chosen(survey.results, *WAYS), "work", "measure", "dtype"
+        ).items()
+    ]
+    headings = ["work", "way", "type", "among parallgo's devices", "among all libraries"]
+    return Table("The size from which each is fastest", "", headings, rows)
+
+
+def against_peers(survey: Survey, way: str = RESIDENT) -> Table:
+    results = [r for r in chosen(survey.results, way) if r.case.library in _present(survey, r)]
+    ours = {r.case: r.value for r in results if r.case.library == OURS and r.value}
+    ratios = {
+        r.case: ours[own] / r.value
+        for r in results
+        if r.value and (own := r.case._replace(library=OURS)) in ours
+    }
+
+    def marked(ratio: float) -> str:
+        return f"{ratio:.2f}" + " slower" * (round(ratio, 2) > 1)
+
+    def cell(result: Result) -> str:
+        if result.case.library == OURS or result.case not in ratios:
+            return cells.timed(result)
+        return marked(ratios[result.case])
+
+    note = "parallgo's time, then that over each peer's. A star marks data that fits the cache."
+    fields = "device work dtype library"
+    table = _pivot(f"Against the peers: {way}", note, results, fields, "size", cell)
+    groups = grouped(results, *fields.split())
+    for row in table.rows:
+        known = [ratios[r.case] for r in groups[tuple(row[:4])] if r.case in ratios]
+        row.append(marked(statistics.geometric_mean(known)) if known and row[3] != OURS else "")
+    return table._replace(headings=[*table.headings, "geometric mean"])
+
+
+def _present(survey: Survey, result: Result) -> Iterable[str]:
+    versions: dict[str, str] = survey.devices[result.case.device]["versions"]
+    return versions
+
+
+def three_ways(survey: Survey, size: int) -> Table:
+    results = chosen(survey.results, *WAYS, size=size)
+    results = [r for r in results if r.case.library in _present(survey, r)]
+    title = f"The three ways at {cells.count(size)} elements"
+    return _pivot(title, CELL_KEY, results, "device work dtype library", "measure", cells.whole)
+
+
+def first_calls(survey: Survey) -> Table:
+    note = "With its upload, and its compile unless that is in the library's disk cache."
+    results = chosen(survey.results, grid.FIRST_CALL)
+    return _pivot("The first call", note, results, "device dtype library", "work")
+
+
+def limits(survey: Survey) -> list[Table]:
+    results = chosen(survey.results, grid.LIMIT)
+    moves = [r for r in results if r.case.size]
+    note = "A copy counts both the bytes that it reads and those that it writes."
+    return [
+        _pivot("The limits", note, moves, "device work library", "size", cells.whole),
+        _pivot("An empty launch", "", [r for r in results if not r.case.size], "work", "device"),
+    ]
+
+
+def tracked(survey: Survey) -> list[Table]:
+    def table(measure: str, title: str, rows: str, column: str, note: str = "") -> Table:
+        results = chosen(survey.results, measure)
+        if results and measure not in (grid.ALLOCATION, grid.IMPORT):
+            largest = max(result.case.size for result in results)
+            results = chosen(results, measure, size=largest)
+            note = f"{cells.count(largest)} elements. {note}".rstrip()
+        cell = cells.whole if measure == grid.THREADS else cells.timed
+        return _pivot(title, note, results, rows, column, cell)
+
+    beyond = "What a call takes from an emptied pool, beyond its own arguments."
+    exact = "Relative to the exact sum of numbers from 0 to 1. A scan's is that of its last value."
+    return [
+        table(
+            grid.ALLOCATION, "Allocation: the pool and the driver", "device work library", "size"
+        ),
+        table(grid.MEMORY, "Peak memory", "device dtype", "work", beyond),
+        table(grid.COMPUTE, "A compute-bound transform", "device work library", "dtype"),
+        table(grid.THREADS, "parallgo by the number of threads", "work dtype", "library"),
+        table(grid.ERROR, "The error of float sums", "device library dtype", "work", exact),
+        table(grid.DISTINCT, "Distinct results in five runs", "device library dtype", "work"),
+        table(grid.IMPORT, "Import time", "work", "library"),
+    ]
+
+
+def not_ranked(survey: Survey) -> Table:
+    unranked = [result for result in survey.results if result.status != "ok"]
+    rows = []
+    for key, results in grouped(unranked, "device", "library").items():
+        reasons = defaultdict(list)
+        for result in results:
+            reasons[result.status, result.reason].append(result.case)
+        for why, cases in reasons.items():
+            what = ", ".join(dict.fromkeys(case.measure for case in cases))
+            rows.append([*key, f"{len(cases)}: {what}", *why])
+    return Table("Not ranked", "", ["device", "library", "cases", "status", "reason"], rows)
