@@ -7,7 +7,7 @@ import pytest
 import parallgo as pg
 from parallgo import registry
 
-# What must be there, where a user's run would skip it: backends, `oclgrind` and `nvrtc`.
+# What must be there, where a run would skip it: backends, `oclgrind`, `nvrtc` and `peers`.
 REQUIRED = os.environ.get("PARALLGO_TEST_REQUIRE", "").split()
 
 

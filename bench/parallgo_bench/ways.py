@@ -68,7 +68,7 @@ class Ways:
         workload, host = self.workload, self.workload.host
         if direct := library.on_host():
             call = workload.call(direct, Arrays(*map(direct.view, host)))
-            return Entry(call, call) if workload.gives_number else _into(host.out, call)
+            return Entry(call, call) if workload.gives_number else _into([host.out], call)
         rooms, (upload_x, upload_y) = self._rooms(library), self._uploaders(library, workload.reads)
         work = workload.call(library, Arrays(upload_x(), upload_y(), library.view(rooms.out), None))
 
@@ -77,13 +77,13 @@ class Ways:
             result = work()
             return result if workload.gives_number else library.download(host.out, rooms.out)
 
-        return _after_poison(library, rooms.out, round_trip)
+        return _after_poison(library, [rooms.out], round_trip)
 
     def _sequence(self, library: Library) -> Entry:
         workload, host = self.workload, self.workload.host
         if isinstance(library.place, Host) and (direct := library.on_host()):
             views = Arrays(*map(direct.view, host))
-            return _into(host.spare, partial(workload.sequence, direct, views))
+            return _into([host.out, host.spare], partial(workload.sequence, direct, views))
         rooms, (upload_x, upload_y) = self._rooms(library), self._uploaders(library, 2)
         out, spare = library.view(rooms.out), library.view(rooms.spare)
 
@@ -91,7 +91,7 @@ class Ways:
             workload.sequence(library, Arrays(upload_x(), upload_y(), out, spare))
             return library.download(host.spare, rooms.spare)
 
-        return _after_poison(library, rooms.spare, round_trip)
+        return _after_poison(library, [rooms.out, rooms.spare], round_trip)
 
     def _uploaders(self, library: Library, count: int) -> list[Callable[[], Any]]:
         """For x and y, of which only `count` are used."""
@@ -99,18 +99,22 @@ class Ways:
         return [*(library.uploader(*pair) for pair in used), lambda: None][:2]
 
 
-def _into(target: Any, call: Call) -> Entry:
+def _into(written: list[Any], call: Call) -> Entry:
+    """The result is in the last of the arrays."""
+
     def outcome() -> Any:
-        target.fill(np.nan)
+        for array in written:
+            array.fill(np.nan)
         call()
-        return target
+        return written[-1]
 
     return Entry(call, outcome)
 
 
-def _after_poison(library: Library, room: Any, call: Call) -> Entry:
+def _after_poison(library: Library, rooms: list[Any], call: Call) -> Entry:
     def outcome() -> Any:
-        library.poison(room)
+        for room in rooms:
+            library.poison(room)
         return call()
 
     return Entry(call, outcome)

@@ -63,6 +63,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.command == "info":
         return info()
     if options.command == "bench":
+        if options.html.resolve() == options.json.resolve():
+            compared.error("--html and --json name the same file")
         from parallgo_bench.command import bench
 
         try:

@@ -7,12 +7,17 @@ from parallgo_bench.grid import Result
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
+def _three_digits(number: float) -> float:
+    return float(f"{number:.3g}")
+
+
 def rounded(number: float) -> str:
-    """To three significant digits, with no exponent."""
-    return f"{float(f'{number:.3g}'):,.{max(2 - math.floor(math.log10(number or 1)), 0)}f}"
+    number = _three_digits(number)
+    return f"{number:,.{max(2 - math.floor(math.log10(number or 1)), 0)}f}"
 
 
 def seconds(time: float) -> str:
+    time = _three_digits(time)
     unit, scale = ("s", 1) if time >= 1 else ("ms", 1e3) if time >= 1e-3 else ("µs", 1e6)
     return f"{rounded(time * scale)} {unit}"
 

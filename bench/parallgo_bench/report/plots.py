@@ -1,6 +1,7 @@
 """Log-log plots as SVG, in which each point tells its figures when it is pointed at."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, tostring
@@ -33,9 +34,7 @@ class Quantity(NamedTuple):
     label: Callable[[float], str]
 
 
-TIME = Quantity(
-    "time", lambda r: r.value, lambda time: cells.seconds(time).replace(".00", "").replace(".0", "")
-)
+TIME = Quantity("time", lambda r: r.value, lambda time: re.sub(r"\.0+ ", " ", cells.seconds(time)))
 BANDWIDTH = Quantity("bandwidth", lambda r: r.gb_per_second, lambda speed: f"{speed:g} GB/s")
 
 

@@ -1,0 +1,181 @@
+"""The comparison checks what it times, and treats every library alike."""
+
+import itertools
+import sys
+from collections import Counter
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import parallgo as pg
+from conftest import available, required
+from parallgo_bench import comparison, costs, limits, numerics, timing
+from parallgo_bench.grid import DTYPES, LIBRARIES, OURS, WAYS, Case, Effort, Missing, Result
+from parallgo_bench.libraries import native
+from parallgo_bench.libraries.numpy import Numpy
+from parallgo_bench.stand import Stand
+from parallgo_bench.workloads import WORKLOADS
+
+BRIEF = Effort(rounds=1, patience=60)
+
+
+def stand_for(backend, *names, effort=BRIEF):
+    return Stand(pg.empty(0, backend=available(backend)).device, effort, names)
+
+
+def statuses(results, library):
+    return {r.case[:2]: r.status for r in results if r.case.library == library}
+
+
+@pytest.fixture
+def tamper(monkeypatch):
+    """Gives NumPy other kernels."""
+
+    def replace(**kernels):
+        def init(self, *arguments, init=Numpy.__init__):
+            init(self, *arguments)
+            vars(self).update(kernels)
+
+        monkeypatch.setattr(Numpy, "__init__", init)
+
+    return replace
+
+
+@pytest.mark.parametrize(("backend", "name"), [(b, n) for b in LIBRARIES for n in LIBRARIES[b]])
+def test_every_library_is_right_in_every_way(backend, name):
+    stand = stand_for(backend, name)
+    stand.load(name)
+    if name in stand.missing:
+        required("peers", False, f"{name}: {stand.missing[name]}")
+    for dtype in DTYPES:
+        results = [r for r in comparison.compare(stand, dtype, 70_001) if r.case.measure in WAYS]
+        assert [(r.status, r.reason) for r in results] == [("ok", "")] * 9
+
+
+@pytest.mark.parametrize("work", WORKLOADS)
+def test_a_sequence_is_50_calls_that_each_need_the_last(work):
+    workload, library = WORKLOADS[work]("float32", 5000), stand_for("cpu").library("NumPy", "f4", 0)
+    calls, lost = itertools.count(), None
+
+    def counted(kernel):
+        return lambda *arguments: kernel(*arguments) if next(calls) != lost else 0
+
+    library.sum, library.scan, library.saxpy = map(
+        counted, (library.sum, library.scan, library.saxpy)
+    )
+    for lost in (None, 1):
+        workload.host.out.fill(np.nan), workload.host.spare.fill(np.nan)
+        calls = itertools.count()
+        workload.sequence(library, workload.host)
+        assert next(calls) == 50
+        assert np.array_equal(workload.host.spare, workload.sequence_answer) == (lost is None)
+
+
+def test_a_library_cannot_pass_on_another_ones_result(tamper):
+    tamper(scan=lambda x, out: None)
+    stand = stand_for("cpu", OURS, "NumPy", "Numba")
+    stand.names.reverse()
+    results = comparison.compare(stand, "float32", 1000)
+    wrong = [r for r in results if r.status != "ok"]
+    assert {(r.case[:2], r.case.library, r.status, r.value) for r in wrong} == {
+        ((way, "scan"), "NumPy", "wrong", None) for way in WAYS
+    }
+
+
+def test_one_lost_element_is_a_wrong_answer(tamper):
+    tamper(sum=lambda x: x[np.flatnonzero(x)[1:]].sum())
+    results = comparison.compare(stand_for("cpu", "NumPy"), "float32", 10**6, ["resident"])
+    assert statuses(results, "NumPy")["resident", "sum"] == "wrong"
+
+
+def test_a_failing_library_does_not_stop_the_others(tamper):
+    tamper(sum=lambda x: 1 / 0)
+    results = comparison.compare(stand_for("cpu", OURS, "NumPy"), "float32", 1000)
+    assert set(statuses(results, OURS).values()) == {"ok"}
+    assert {r.reason for r in results} == {"", "ZeroDivisionError: division by zero"}
+
+
+def test_a_missing_library_is_skipped_with_the_reason(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.delitem(sys.modules, "parallgo_bench.libraries.torch", raising=False)
+    results = comparison.compare(stand_for("cpu", "PyTorch"), "float32", 1000)
+    assert {r.status for r in results} == {"skipped"}
+    assert all("pip install torch" in r.reason for r in results)
+    with pytest.raises(Missing, match="needs no-such-compiler"):
+        native._shim("tbb.cpp", ("no-such-compiler",), (), "")
+
+
+def test_a_slow_call_is_skipped_at_every_larger_size():
+    stand = stand_for("cpu", "NumPy", effort=Effort(1, 5))
+    stand.seconds[stand.case("resident", "scan", "NumPy", "float32", 1000)] = 0.6
+    for size in (10**4, 10**5):
+        found = statuses(comparison.compare(stand, "float32", size), "NumPy")
+        skipped = {case for case, status in found.items() if status == "skipped"}
+        assert skipped == {("resident", "scan"), ("sequence", "scan")}
+
+
+def test_contenders_take_turns():
+    order = []
+    timings = timing.race({k: lambda k=k: order.append(k) for k in "abc"}, Effort(4, 60))
+    assert "".join(name for name, _ in itertools.groupby(order)) == "abc" * 4
+    assert list(timings) == ["a", "b", "c"]
+
+
+def test_speeds_and_cache_marks_count_the_bytes():
+    stand = stand_for("cpu", "NumPy")
+    stand.cache_bytes = 16_000
+    results = [r for r in comparison.compare(stand, "float64", 1000) if r.case.measure in WAYS]
+    arrays = {r.case[:2]: round(r.gb_per_second * r.value * 1e9 / 8000) for r in results}
+    assert [arrays["resident", work] for work in ("sum", "scan", "saxpy")] == [1, 2, 3]
+    assert [arrays["sequence", work] for work in ("sum", "scan", "saxpy")] == [100, 125, 150]
+    marked = Counter(r.case.work for r in results if r.fits_cache)
+    assert marked == {"sum": 2, "scan": 2}
+
+
+@pytest.mark.parametrize(("kind", "expected"), [("gpu", [0.012, 0.612]), ("cpu", [0.012] * 2)])
+def test_the_share_of_the_limit(kind, expected):
+    def limit(work, nbytes, speed):
+        return Result(Case("limit", work, "d", "driver", "bytes", nbytes), 1, gb_per_second=speed)
+
+    best = [limit("copy", 10**3, 900), limit("copy", 10**8, 100), limit("copy", 10**8, 50)]
+    best += [limit("upload, pageable", 10**8, 1), limit("upload, pinned", 10**8, 2)]
+    best += [limit("download, pinned", 10**8, 2)]
+    timed = [Result(Case(way, "saxpy", "d", OURS, "float32", 10**8), 1) for way in WAYS[:2]]
+    shared = limits.with_shares(timed + best, pg.Device("d", "d", "d", kind))
+    assert [r.share_of_limit for r in shared[:2]] == pytest.approx(expected)
+
+
+def test_the_limits_do_what_they_say(backend):
+    place = stand_for(backend).place
+    x, landing = np.arange(10**6, dtype="f4"), np.empty(10**6, "f4")
+    source, target = place.empty(len(x), "f4"), place.empty(len(x), "f4")
+    place.upload(source, x)
+    for call, expected in ((place.copy(target, source), x), (place.fill(target, 0), 0 * x)):
+        call()
+        place.download(landing, target)
+        assert np.array_equal(landing, expected)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_the_exact_sum(rng, dtype):
+    x = rng.random(3000, dtype)
+    assert numerics.exact_sum(x) == sum(Fraction(float(v)) for v in x)
+
+
+def test_errors_and_repeats_are_seen(tamper):
+    drift = itertools.count()
+    tamper(sum=lambda x: x.sum(dtype="f8") * 1.01 + next(drift))
+    results = numerics.measure_sums(stand_for("cpu", OURS, "NumPy"), "float32", 10**5)
+    found = {(r.case.library, *r.case[:2]): r.value for r in results}
+    assert found["NumPy", "error", "sum"] == pytest.approx(0.01, rel=1e-3)
+    assert found["NumPy", "distinct results", "sum"] == 5
+    assert found[OURS, "error", "scan"] < 2e-7 < found["NumPy", "error", "scan"]
+    assert found[OURS, "distinct results", "sum"] == found[OURS, "distinct results", "scan"] == 1
+
+
+def test_peak_memory_sees_an_upload():
+    results = costs.measure_memory(stand_for("opencl"), "float32", 10**6)
+    found = {r.case.work: r.value for r in results}
+    assert found["saxpy, resident"] == 0
+    assert found["saxpy, end to end"] == pytest.approx(3 * 4e6, rel=0.07)

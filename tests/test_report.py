@@ -1,0 +1,137 @@
+"""`parallgo bench`, and the tables and plots that it makes."""
+
+import json
+import math
+import re
+from xml.etree import ElementTree
+
+import pytest
+
+import parallgo as pg
+from parallgo.cli import main
+from parallgo_bench import command, survey
+from parallgo_bench.grid import OURS, WAYS, Case, Effort, Result
+from parallgo_bench.report import cells, figures, pages, plots, tables
+from parallgo_bench.survey import Survey
+
+SMALL = ["bench", "--largest", "1e3", "--devices", "cpu", "--peers", "NumPy"]
+SIZES = [10**3, 10**4, 10**5]
+
+
+@pytest.fixture
+def made_up():
+    times = {
+        ("cpu:0", OURS): [1e-6, 1e-5, 1e-4],
+        ("cpu:0", "NumPy"): [5e-7, 2e-5, 8e-4],
+        ("cuda:0", OURS): [2e-5, 2e-5, 2e-5],
+    }
+    results = [
+        Result(Case("resident", "sum", *who, "float32", size), time, gb_per_second=size / time)
+        for who, row in times.items()
+        for size, time in zip(SIZES, row, strict=True)
+    ]
+    wrong = Case("resident", "sum", "cuda:0", "CuPy", "float32", 1000)
+    results.append(Result(wrong, status="wrong", reason="<script>alert(1)</script>"))
+    versions = dict.fromkeys((OURS, "NumPy", "CuPy"), "1")
+    device = {"name": "<img src=x> $name", "kind": "cpu", "facts": {}, "versions": versions}
+    return Survey({}, {"cpu:0": device, "cuda:0": device}, results)
+
+
+@pytest.fixture
+def folder(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def test_the_size_from_which_each_wins(made_up):
+    ((*_, ours, everyone),) = tables.winners(made_up).rows
+    assert ours == "cpu:0 from 10³; cuda:0 from 10⁵"
+    assert everyone.split("; ") == [
+        "NumPy on cpu:0 from 10³",
+        "parallgo on cpu:0 from 10⁴",
+        "parallgo on cuda:0 from 10⁵",
+    ]
+
+
+def test_losses_and_wrong_answers_are_plain(made_up):
+    rows = {row[3]: row[4:] for row in tables.against_peers(made_up).rows}
+    assert rows["NumPy"] == ["2.00 slower", "0.50", "0.12", "0.50"]
+    assert rows["CuPy"] == ["WRONG", "", "", ""]
+
+
+def test_the_page_is_self_contained_and_keeps_text_as_text(made_up):
+    page = pages.as_html(made_up)
+    assert "&lt;img src=x&gt; $name" in page and "&lt;script&gt;" in page
+    assert not re.search(r'<(script|img|link)|url\(|href="[^#]', page)
+
+
+def test_a_plot_is_log_log(made_up):
+    (figure,) = figures.figures(made_up, "cpu:0", plots.TIME)
+    dots = ElementTree.fromstring(figure.svg).findall(".//{*}circle")
+    ours = [(float(d.get("cx")), float(d.get("cy"))) for d in dots if OURS in d[0].text]
+    # Four decades of time, from 0.1 µs to 1 ms.
+    assert ours == [(plots.WIDTH * k / 2, plots.HEIGHT * (3 - k) / 4) for k in range(3)]
+
+
+def test_numbers_are_written_to_three_digits():
+    times = [9.996e-7, 1.234e-5, 9.9996e-4, 0.25, 1234.5]
+    assert [*map(cells.seconds, times)] == ["1.00 µs", "12.3 µs", "1.00 ms", "250 ms", "1,230 s"]
+    assert [*map(cells.nbytes, (0, 1000, 4 * 10**8))] == ["0 B", "1 KB", "400 MB"]
+
+
+def test_the_command(folder, capsys):
+    assert main(SMALL) == 0
+    printed = capsys.readouterr()
+    assert "%" in printed.err and "The size from which each is fastest" in printed.out
+    found = Survey.from_json((folder / "parallgo-bench.json").read_text())
+    timed = [r for r in found.results if r.case.measure in WAYS]
+    assert len(timed) == 18 and all(r.gb_per_second and r.share_of_limit for r in timed)
+    assert found.devices["cpu:0"]["versions"].keys() == {OURS, "NumPy"}
+    assert (folder / "parallgo-bench.html").read_text().count("<svg") == 4
+
+
+def test_a_full_run_has_every_measure(folder, monkeypatch):
+    monkeypatch.setattr(command, "THOROUGH", Effort(1, 60))
+    monkeypatch.setattr(survey, "_thread_counts", lambda _: [1])
+    assert main([*SMALL, "--full", "--dtypes", "float32", "--json", "a", "--html", "b"]) == 0
+    results = json.loads((folder / "a").read_text())["results"]
+    assert len({r["measure"] for r in results}) == 12
+    assert all(math.isfinite(r["value"]) for r in results)
+
+
+def test_the_command_fails_if_parallgo_is_wrong(folder, monkeypatch, capsys):
+    monkeypatch.setattr(pg, "reduce", lambda x, backend: 0.5)
+    assert main(SMALL) == 1
+    assert "WRONG" in capsys.readouterr().out
+
+
+def test_an_interrupted_run_reports_what_it_has(folder, monkeypatch):
+    def compare(stand, dtype, size, compare=survey.compare):
+        if size > 1000:
+            raise KeyboardInterrupt
+        return compare(stand, dtype, size)
+
+    monkeypatch.setattr(survey, "compare", compare)
+    assert main([*SMALL, "--largest", "1e4"]) == 130
+    assert pages.sizes(Survey.from_json((folder / "parallgo-bench.json").read_text())) == [1000]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--largest", "10"], "from 1000 up"),
+        (["--largest", "nan"], "from 1000 up"),
+        (["--patience", "0"], "positive number"),
+        (["--devices", "tpu"], "unknown backend"),
+        (["--devices", "cpu:7"], "no device cpu:7"),
+        (["--peers", "Fortran"], "invalid choice"),
+        (["--html", "no/such/folder.html"], "no/such/folder.html"),
+        (["--html", "parallgo-bench.json"], "the same file"),
+    ],
+)
+def test_bad_arguments_lose_nothing(folder, capsys, arguments, message):
+    (folder / "parallgo-bench.json").write_text("earlier")
+    with pytest.raises(SystemExit):
+        main(SMALL + arguments)
+    assert message in capsys.readouterr().err
+    assert (folder / "parallgo-bench.json").read_text() == "earlier"
