@@ -5,6 +5,7 @@ import math
 import re
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
 import parallgo as pg
@@ -69,8 +70,10 @@ def test_a_plot_is_log_log(made_up):
     (figure,) = figures.figures(made_up, "cpu:0", plots.TIME)
     dots = ElementTree.fromstring(figure.svg).findall(".//{*}circle")
     ours = [(float(d.get("cx")), float(d.get("cy"))) for d in dots if OURS in d[0].text]
-    # Four decades of time, from 0.1 µs to 1 ms.
-    assert ours == [(plots.WIDTH * k / 2, plots.HEIGHT * (3 - k) / 4) for k in range(3)]
+    # Both the size and the time grow tenfold from each point to the next.
+    steps = np.diff(ours, axis=0)
+    assert steps[0] == pytest.approx(steps[1], abs=0.2)
+    assert steps[0, 0] > 0 > steps[0, 1]
 
 
 def test_numbers_are_written_to_three_digits():

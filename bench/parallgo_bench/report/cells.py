@@ -28,8 +28,8 @@ def count(size: float) -> str:
 
 
 def nbytes(size: float) -> str:
-    power = min(int(math.log10(size or 1)) // 3, 3)
-    return f"{size / 1000**power:.3g} {('B', 'KB', 'MB', 'GB')[power]}"
+    power = min(int(math.log10(_three_digits(size) or 1)) // 3, 4)
+    return f"{size / 1000**power:.3g} {('B', 'KB', 'MB', 'GB', 'TB')[power]}"
 
 
 def value(result: Result) -> str:

@@ -10,9 +10,9 @@ from parallgo_bench.grid import OURS, Result
 from parallgo_bench.report import cells
 
 WIDTH, HEIGHT = 230, 160
-LEFT, TOP, GAP, LEGEND = 64, 34, 26, 26
+LEFT, TOP, GAP, LEGEND, MARGIN = 70, 34, 26, 26, 8
 # Okabe and Ito's, which the colour-blind can tell apart. The first is parallgo's.
-COLOURS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+COLOURS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7", "#000000", "#56b4e9", "#e69f00")
 
 
 class Row(NamedTuple):
@@ -35,7 +35,7 @@ class Quantity(NamedTuple):
 
 
 TIME = Quantity("time", lambda r: r.value, lambda time: re.sub(r"\.0+ ", " ", cells.seconds(time)))
-BANDWIDTH = Quantity("bandwidth", lambda r: r.gb_per_second, lambda speed: f"{speed:g} GB/s")
+BANDWIDTH = Quantity("bandwidth", lambda r: r.gb_per_second, lambda v: f"{cells.nbytes(v * 1e9)}/s")
 
 
 def figure(title: str, rows: Sequence[Row], quantity: Quantity) -> Figure:
@@ -63,11 +63,13 @@ def _short(value: object) -> str:
 
 
 def _axis(values: Sequence[float], length: int) -> tuple[list[float], Callable[[float], float]]:
-    """The powers of ten around the values, and where a value lies along the axis."""
-    low = math.floor(math.log10(min(values)))
-    high = max(math.ceil(math.log10(max(values))), low + 1)
-    ticks = [10.0**power for power in range(low, high + 1)]
-    return ticks, lambda value: (math.log10(value) - low) / (high - low) * length
+    """The powers of ten among the values, and where a value lies along the axis."""
+    low, high = math.log10(min(values)), math.log10(max(values))
+    if math.floor(high) <= math.ceil(low):
+        low, high = math.floor(low), math.floor(high) + 1
+    ticks = [10.0**power for power in range(math.ceil(low), math.floor(high) + 1)]
+    scale = (length - 2 * MARGIN) / (high - low)
+    return ticks, lambda value: MARGIN + (math.log10(value) - low) * scale
 
 
 def _draw_row(canvas: Element, row: Row, quantity: Quantity) -> None:
