@@ -1,0 +1,66 @@
+"""`python -m asv_bench.publish RESULTS PAGE TITLE`: a page of docs/results/, with its plots."""
+
+import argparse
+import html
+import re
+from pathlib import Path
+
+from parallgo_bench.grid import DTYPES, RESIDENT
+from parallgo_bench.report import figures, pages, plots, tables
+from parallgo_bench.report.plots import BANDWIDTH, TIME, Figure
+from parallgo_bench.report.tables import Table
+from parallgo_bench.survey import Survey
+
+
+def _table(table: Table) -> str:
+    lines = [table.headings, ["---"] * len(table.headings), *table.rows]
+    rows = (
+        " | ".join(html.escape(cell, False).replace("|", r"\|") for cell in row) for row in lines
+    )
+    body = "\n".join(f"| {row} |" for row in rows)
+    return "\n\n".join(filter(None, (f"## {table.title}", table.note, body)))
+
+
+def _image(figure: Figure, path: Path) -> str:
+    # An image cannot be pointed at, so its points need no titles.
+    path.write_text(re.sub(r"<title>.*?</title>", "", figure.svg) + "\n", "utf-8")
+    return f"![{figure.title}]({path.name})"
+
+
+def headline(survey: Survey) -> Figure:
+    """The GPUs, and then the cpu."""
+    shown = [name for name, device in survey.devices.items() if device["kind"] == "gpu"]
+    names = {name: name.partition(":")[0] for name in (*sorted(shown), "cpu:0")}
+    rows = [figures.row(survey, names[name], RESIDENT, DTYPES[0], name) for name in names]
+    return plots.figure("Resident float32", rows, BANDWIDTH)
+
+
+def publish(survey: Survey, page: Path, title: str) -> None:
+    parts = [f"# {title}", "[Benchmarks](../benchmarks.md) has the method."]
+    parts += [_table(tables.hardware(survey)), "## Plots", f"In float32. {figures.KEY}"]
+    for device in (None, *survey.devices):
+        figure = next(figures.figures(survey, device, BANDWIDTH if device else TIME))
+        name = f"{page.stem}-{(device or 'devices').replace(':', '')}.svg"
+        parts += [f"### {figure.title}", _image(figure, page.with_name(name))]
+    shown = [tables.winners(survey), tables.against_peers(survey)]
+    shown += [tables.three_ways(survey, pages.sizes(survey)[-1]), tables.first_calls(survey)]
+    shown += [*tables.limits(survey), *tables.tracked(survey), tables.not_ranked(survey)]
+    parts += [_table(table) for table in shown if table.rows]
+    page.write_text("\n\n".join(parts) + "\n", "utf-8")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path)
+    parser.add_argument("page", type=Path)
+    parser.add_argument("title")
+    parser.add_argument("--headline", type=Path, metavar="SVG", help="also draw the README's plot")
+    options = parser.parse_args()
+    survey = Survey.from_json(options.results.read_text("utf-8"))
+    publish(survey, options.page, options.title)
+    if options.headline:
+        _image(headline(survey), options.headline)
+
+
+if __name__ == "__main__":
+    main()
