@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from parallgo_bench.grid import ALGORITHMS, DTYPES, FIRST_CALL, SIZES, WAYS, Case
+from parallgo_bench.grid import ALGORITHMS, COLD_CALL, COLD_SIZE, DTYPES, SIZES, WAYS, Case
 
 from .lookup import CONTENDERS, Tracked, tracker
 
@@ -21,13 +21,13 @@ class Contest(Tracked):
     track_share_of_limit = tracker("share_of_limit", "share of the limit")
 
 
-class FirstCall(Tracked):
-    params: ClassVar = [list(ALGORITHMS), CONTENDERS, list(DTYPES), [SIZES[0]]]
-    param_names: ClassVar = ["work", "contender", "dtype", "size"]
+class ColdCall(Tracked):
+    params: ClassVar = [list(ALGORITHMS), CONTENDERS, [SIZES[0], COLD_SIZE]]
+    param_names: ClassVar = ["work", "contender", "size"]
 
-    def setup(self, work: str, contender: str, dtype: str, size: int) -> None:
+    def setup(self, work: str, contender: str, size: int) -> None:
         library, device = contender.split(" on ")
-        case = Case(FIRST_CALL, work, device, library, dtype, size)
-        self.find(case, "comparison.compare", dtype, size)
+        case = Case(COLD_CALL, work, device, library, DTYPES[0], size)
+        self.find(case, "processes.measure_cold_calls", DTYPES[0], size, library)
 
     track_seconds = tracker("value", "seconds")

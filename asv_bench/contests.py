@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from parallgo_bench import limits
-from parallgo_bench.grid import FIRST_CALL, LIMIT_SIZES, SIZES, THOROUGH, Result
+from parallgo_bench.grid import FIRST_CALL, LIMIT_SIZES, THOROUGH, Result
 from parallgo_bench.report import pages
 from parallgo_bench.stand import Stand
 from parallgo_bench.survey import Survey, new_survey
@@ -26,9 +26,9 @@ def measured(device: str, measure: str, *arguments: Any) -> list[Result]:
     results = pkgutil.resolve_name(f"parallgo_bench.{measure}")(stand, *arguments)
     if measure == "comparison.compare":
         best = results_of(device, "limits.measure_limits", LIMIT_SIZES[-1])
-        results = limits.with_shares(results + best, stand.device)[: len(results)]
-        # Each size has a process of its own, and only the first of those compiles.
-        results = [r for r in results if r.case.measure != FIRST_CALL or r.case.size == SIZES[0]]
+        results = limits.with_shares(results, best, stand.device)
+        # Each size has a process of its own, so cold calls are measured apart.
+        results = [result for result in results if result.case.measure != FIRST_CALL]
     _report(stand, results)
     return results  # type: ignore[no-any-return]
 

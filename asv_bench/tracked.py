@@ -39,7 +39,7 @@ class Threads(Tracked):
         if threads > (os.cpu_count() or 1):
             raise NotImplementedError("there are fewer cores")
         case = Case(grid.THREADS, work, "cpu:0", str(threads), "float32", size)
-        self.find(case, "costs.measure_threads", "float32", size, threads)
+        self.find(case, "processes.measure_threads", "float32", size, threads)
 
     track_seconds = tracker("value", "seconds")
 
@@ -82,6 +82,8 @@ class Import(Tracked):
     param_names: ClassVar = ["library"]
 
     def setup(self, library: str) -> None:
-        self.find(Case(grid.IMPORT, grid.IMPORT, "cpu:0", library, "", 0), "costs.measure_imports")
+        self.find(
+            Case(grid.IMPORT, grid.IMPORT, "cpu:0", library, "", 0), "processes.measure_imports"
+        )
 
     track_seconds = tracker("value", "seconds")

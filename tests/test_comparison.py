@@ -79,8 +79,23 @@ def test_a_library_cannot_pass_on_another_ones_result(tamper):
     results = comparison.compare(stand, "float32", 1000)
     wrong = [r for r in results if r.status != "ok"]
     assert {(r.case[:2], r.case.library, r.status, r.value) for r in wrong} == {
-        ((way, "scan"), "NumPy", "wrong", None) for way in WAYS
+        ((way, "scan"), "NumPy", "wrong", None) for way in (*WAYS, "first call")
     }
+
+
+@pytest.mark.parametrize("right_calls", [0, 5], ids=["from the start", "once it is timed"])
+def test_a_library_that_is_wrong_in_one_way_is_ranked_in_none(tamper, right_calls):
+    calls = itertools.count()
+    # A sequence sees only the sign of a sum.
+    tamper(sum=lambda x: x.sum() * (1 if next(calls) < right_calls else 2))
+    results = comparison.compare(stand_for("cpu", "NumPy"), "float32", 1000, WAYS[::2])
+    assert {r.status for r in results if r.case.work == "sum"} == {"wrong"}
+
+
+def test_a_library_that_cannot_load_is_skipped(monkeypatch):
+    monkeypatch.setattr(Numpy, "prepare", lambda _: open("/no/such/library.so"))  # noqa: SIM115
+    results = comparison.compare(stand_for("cpu", "NumPy"), "float32", 1000)
+    assert all(r.status == "skipped" and "library.so" in r.reason for r in results)
 
 
 def test_one_lost_element_is_a_wrong_answer(tamper):
@@ -142,7 +157,7 @@ def test_the_share_of_the_limit(kind, expected):
     best += [limit("upload, pageable", 10**8, 1), limit("upload, pinned", 10**8, 2)]
     best += [limit("download, pinned", 10**8, 2)]
     timed = [Result(Case(way, "saxpy", "d", OURS, "float32", 10**8), 1) for way in WAYS[:2]]
-    shared = limits.with_shares(timed + best, pg.Device("d", "d", "d", kind))
+    shared = limits.with_shares(timed, best, pg.Device("d", "d", "d", kind))
     assert [r.share_of_limit for r in shared[:2]] == pytest.approx(expected)
 
 

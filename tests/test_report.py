@@ -46,11 +46,11 @@ def folder(monkeypatch, tmp_path):
 
 def test_the_size_from_which_each_wins(made_up):
     ((*_, ours, everyone),) = tables.winners(made_up).rows
-    assert ours == "cpu:0 from 10³; cuda:0 from 10⁵"
+    assert ours == "cpu:0 from 10^3; cuda:0 from 10^5"
     assert everyone.split("; ") == [
-        "NumPy on cpu:0 from 10³",
-        "parallgo on cpu:0 from 10⁴",
-        "parallgo on cuda:0 from 10⁵",
+        "NumPy on cpu:0 from 10^3",
+        "parallgo on cpu:0 from 10^4",
+        "parallgo on cuda:0 from 10^5",
     ]
 
 
@@ -98,7 +98,7 @@ def test_a_full_run_has_every_measure(folder, monkeypatch):
     monkeypatch.setattr(survey, "_thread_counts", lambda _: [1])
     assert main([*SMALL, "--full", "--dtypes", "float32", "--json", "a", "--html", "b"]) == 0
     results = json.loads((folder / "a").read_text())["results"]
-    assert len({r["measure"] for r in results}) == 12
+    assert len({r["measure"] for r in results}) == 13
     assert all(math.isfinite(r["value"]) for r in results)
 
 
@@ -117,6 +117,14 @@ def test_an_interrupted_run_reports_what_it_has(folder, monkeypatch):
     monkeypatch.setattr(survey, "compare", compare)
     assert main([*SMALL, "--largest", "1e4"]) == 130
     assert pages.sizes(Survey.from_json((folder / "parallgo-bench.json").read_text())) == [1000]
+    assert "INTERRUPTED" in (folder / "parallgo-bench.html").read_text()
+
+
+def test_a_job_that_breaks_loses_no_other(folder, monkeypatch, capsys):
+    monkeypatch.setattr(survey.limits, "measure_launch", lambda _: 1 / 0)
+    assert main([*SMALL, "--peers", "CuPy"]) == 1
+    printed = capsys.readouterr().out
+    assert all(text in printed for text in ("ZeroDivisionError", "GB/s", "none of these devices"))
 
 
 @pytest.mark.parametrize(

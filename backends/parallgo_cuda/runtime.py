@@ -45,6 +45,7 @@ class CudaRuntime(CompilingRuntime):
         self._pinned = Pool(f"the page-locked memory of {device.id}", host_memory.CAPACITY)
         self.pool = Pool(device.id, self._gpu.mem_info[1], self._pinned)
         self._mailboxes: list[HostMailbox] = []
+        super().__init__()
 
     def compile(self, kernel: Kernel) -> GpuProgram:
         return GpuProgram(self, kernel)

@@ -1,8 +1,6 @@
 """What the shared kernels need of a device whose language is C."""
 
-from _thread import LockType
 from abc import abstractmethod
-from functools import cached_property
 from struct import Struct
 from threading import Lock
 from typing import Any, NamedTuple, Protocol
@@ -39,6 +37,13 @@ class CompilingRuntime(Runtime):
     # How far ahead a one-pass scan prefetches, in bytes.
     read_ahead = 0
 
+    def __init__(self) -> None:
+        """Runs last, once the device can allocate."""
+        self._tagging = Lock()
+        if self.has_warps:
+            # Launches run in order, so they can share a small block, and spare the pool's time.
+            self._standing = Block([], STANDING_BYTES, *self.new_block(STANDING_BYTES))
+
     @abstractmethod
     def build(self, source: str, registers: int) -> Module:
         """Compiles `source`, after the prelude of the device's dialect."""
@@ -55,7 +60,7 @@ class CompilingRuntime(Runtime):
 
     def tagged(self, nbytes: int, start: Launch) -> Launch:
         """`start`, given a tag, and scratch in which no word has that tag as its upper half."""
-        standing, lock = self._standing
+        standing, lock = self._standing, self._tagging
         take = self.pool.supply(nbytes, self._new_tagged_block) if nbytes > standing.size else None
 
         def launch(*arguments: Any) -> None:
@@ -69,11 +74,6 @@ class CompilingRuntime(Runtime):
                 start(block.tag, block.address, *arguments)
 
         return launch
-
-    @cached_property
-    def _standing(self) -> tuple[Block, LockType]:
-        """Launches run in order, so they can share a small block, and spare the pool's time."""
-        return Block([], STANDING_BYTES, *self.new_block(STANDING_BYTES)), Lock()
 
     def _new_tagged_block(self, nbytes: int) -> tuple[Any, int]:
         # An allocator of its own, so that the pool never hands these blocks out for data.

@@ -82,6 +82,7 @@ class OpenclRuntime(CompilingRuntime):
         self._allocating = cl.CommandQueue(context, native)
         self.pool, self._pinned = _pools(device, native.global_mem_size)
         self._mailboxes: list[DeviceMailbox] = []
+        super().__init__()
 
     def compile(self, kernel: Kernel) -> Program:
         return (CoreProgram if self._kernels == "cores" else GpuProgram)(self, kernel)

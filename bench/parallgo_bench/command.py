@@ -3,12 +3,11 @@
 import shlex
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import parallgo as pg
-from parallgo_bench.grid import DTYPES, OURS, QUICK, SIZES, THOROUGH
+from parallgo_bench.grid import DTYPES, LIBRARIES, OURS, PEERS, QUICK, SIZES, THOROUGH, Case, Result
 from parallgo_bench.report import pages
 from parallgo_bench.survey import Request, carry_out, new_survey
 
@@ -28,13 +27,31 @@ def bench(options: Namespace, arguments: Sequence[str]) -> int:
     for path in (options.json, options.html):
         # Better now than after the wait.
         path.open("a").close()
-    survey, status = new_survey(shlex.join(["parallgo", *arguments])), 130
-    with suppress(KeyboardInterrupt):
+    survey = new_survey(shlex.join(["parallgo", *arguments]))
+    survey.results += _left_out(request, every_backend=not options.devices)
+    try:
         carry_out(request, survey)
-        ours = (result for result in survey.results if result.case.library == OURS)
-        status = int(any(result.status in ("wrong", "failed") for result in ours))
-    options.json.write_text(survey.as_json(), "utf-8")
-    options.html.write_text(pages.as_html(survey), "utf-8")
+    except KeyboardInterrupt:
+        survey.machine["note"] = "INTERRUPTED, so these results are partial"
+    finally:
+        options.json.write_text(survey.as_json(), "utf-8")
+        options.html.write_text(pages.as_html(survey), "utf-8")
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    print(pages.as_text(survey), f"\n\nAll results: {options.html} and {options.json}")
-    return status
+    print(f"{pages.as_text(survey)}\n\nAll results: {options.html} and {options.json}")
+    own = (result for result in survey.results if result.case.library not in PEERS)
+    has_faults = any(result.status in ("wrong", "failed") for result in own)
+    return 130 if "note" in survey.machine else int(has_faults)
+
+
+def _left_out(request: Request, every_backend: bool) -> Iterator[Result]:
+    def skipped(device: str, library: str, reason: str) -> Result:
+        return Result(Case("all", "", device, library, "", 0), status="skipped", reason=reason)
+
+    for backend in LIBRARIES if every_backend else ():
+        try:
+            pg.empty(0, backend=backend)
+        except pg.BackendUnavailableError as error:
+            yield skipped(backend, "all", str(error))
+    present = {name for device in request.devices for name in LIBRARIES[device.backend]}
+    for name in set(request.libraries) - present:
+        yield skipped("", name, "it runs on none of these devices")

@@ -1,15 +1,14 @@
 """Every library on one device, in the three ways: checked, and then timed in turns."""
 
 from collections.abc import Sequence
+from functools import cache, partial
 from time import perf_counter
-
-import numpy as np
 
 from parallgo_bench.grid import FIRST_CALL, RESIDENT, SEQUENCE, SIZES, WAYS, Case, Missing, Result
 from parallgo_bench.stand import Stand, attempt
-from parallgo_bench.timing import Call, race
-from parallgo_bench.ways import Ways, traffic
-from parallgo_bench.workloads import PAIRS, WORKLOADS
+from parallgo_bench.timing import race
+from parallgo_bench.ways import Entry, Ways, traffic
+from parallgo_bench.workloads import PAIRS, WORKLOADS, Arrays, Workload
 
 
 def compare(stand: Stand, dtype: str, size: int, ways: Sequence[str] = WAYS) -> list[Result]:
@@ -20,35 +19,51 @@ def compare(stand: Stand, dtype: str, size: int, ways: Sequence[str] = WAYS) -> 
 
 def _contest(stand: Stand, work: str, dtype: str, size: int, wanted: Sequence[str]) -> list[Result]:
     workload, results = WORKLOADS[work](dtype, size), list[Result]()
-    ways, libraries = Ways(stand.place, workload), {}
+    ways, library = (
+        Ways(stand.place, workload),
+        cache(partial(stand.library, dtype=dtype, size=size)),
+    )
+    resident: dict[Case, Entry] = {}
+    wrong: set[str] = set()
     for way in wanted:
-        calls: dict[Case, Call] = {}
+        entries: dict[Case, Entry] = {}
         for name in stand.names:
             case = stand.case(way, work, name, dtype, size)
             with attempt(case, results.append):
                 _refuse_if_slow(stand, case)
-                if name not in libraries:
-                    libraries[name] = stand.library(name, dtype, size)
-                start = perf_counter()
-                entry = ways.entry(way, libraries[name])
+                contender, start = library(name), perf_counter()
+                entry = ways.entry(way, contender)
                 if (first := case._replace(measure=FIRST_CALL, size=0)) not in stand.seconds:
                     entry.call()
                     stand.seconds[first] = perf_counter() - start
                     results.append(Result(first._replace(size=size), stand.seconds[first]))
                 if ways.is_right(way, entry):
-                    calls[case] = entry.call
+                    entries[case] = entry
                 else:
-                    results.append(Result(case, status="wrong", reason="it gave a wrong answer"))
-        moved = traffic(way, type(workload)).resident * size * np.dtype(dtype).itemsize
-        held = 4 if way == SEQUENCE else workload.reads + workload.writes
-        fits = held * size * np.dtype(dtype).itemsize <= stand.cache_bytes
-        for case, (seconds, spread) in race(calls, stand.effort).items():
-            stand.seconds[case] = seconds
-            speed = moved / seconds / 1e9
-            results.append(
-                Result(case, seconds, spread=spread, gb_per_second=speed, fits_cache=fits)
-            )
-    return results
+                    wrong.add(name)
+                    results.append(Result(case))
+        results += _timed(stand, way, workload, entries)
+        resident = entries if way == RESIDENT else resident
+    # A library that broke while it was timed would look very fast.
+    wrong |= {
+        case.library for case, entry in resident.items() if not ways.is_right(RESIDENT, entry)
+    }
+    verdict = partial(Result, status="wrong", reason="it gave a wrong answer")
+    return [verdict(r.case) if r.case.library in wrong else r for r in results]
+
+
+def _timed(stand: Stand, way: str, workload: Workload, entries: dict[Case, Entry]) -> list[Result]:
+    nbytes, moved = workload.size * workload.dtype.itemsize, traffic(way, type(workload)).resident
+    held = len(Arrays._fields) if way == SEQUENCE else moved
+    fits = held * nbytes <= stand.cache_bytes
+    timings = race({case: entry.call for case, entry in entries.items()}, stand.effort)
+    stand.seconds |= {case: timing.seconds for case, timing in timings.items()}
+    return [
+        Result(
+            case, time, spread=spread, gb_per_second=moved * nbytes / time / 1e9, fits_cache=fits
+        )
+        for case, (time, spread) in timings.items()
+    ]
 
 
 def _refuse_if_slow(stand: Stand, case: Case) -> None:

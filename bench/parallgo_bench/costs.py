@@ -1,30 +1,21 @@
-"""What parallgo costs besides a call's time: allocation, memory, threads and the import."""
+"""What parallgo costs besides a call's time: allocation and memory."""
 
-import json
-import os
-import statistics
-import subprocess
-import sys
 from functools import partial
 from itertools import product
 
 import numpy as np
 
 import parallgo as pg
-from parallgo_bench.comparison import compare
 from parallgo_bench.grid import (
     ALGORITHMS,
     ALLOCATION,
     ALLOCATIONS,
     DRIVER,
     END_TO_END,
-    IMPORT,
     MEMORY,
     OURS,
     RESIDENT,
-    THREADS,
     Case,
-    Effort,
     Result,
 )
 from parallgo_bench.stand import Stand, attempt
@@ -78,40 +69,3 @@ def measure_memory(stand: Stand, dtype: str, size: int) -> list[Result]:
             after = pool.stats()
             results.append(Result(case, after.in_use + after.cached - before, "bytes"))
     return results
-
-
-def measure_threads(stand: Stand, dtype: str, size: int, threads: int) -> list[Result]:
-    """In a process of its own, since the count is fixed at the start. It stands as the library."""
-    effort = [str(stand.effort.rounds), str(stand.effort.patience)]
-    command = [sys.executable, "-P", "-m", __name__, dtype, str(size), *effort]
-    settings = {"NUMBA_NUM_THREADS": str(threads), "PYTHONPATH": os.pathsep.join(sys.path)}
-    results: list[Result] = []
-    with attempt(stand.case(THREADS, "sum", str(threads), dtype, size), results.append):
-        for fields in json.loads(subprocess.check_output(command, env=os.environ | settings)):
-            results.append(Result.from_json(fields | {"measure": THREADS, "library": str(threads)}))
-    return results
-
-
-def measure_imports(stand: Stand) -> list[Result]:
-    """Each in new processes, which take turns."""
-    timed = (
-        "import time; start = time.perf_counter(); import {}; print(time.perf_counter() - start)"
-    )
-    samples: dict[str, list[float]] = {OURS: [], "NumPy": []}
-    for _, name in product(range(max(stand.effort.rounds, 2)), samples):
-        command = [sys.executable, "-P", "-c", timed.format(name.lower())]
-        samples[name].append(float(subprocess.check_output(command)))
-    return [
-        Result(stand.case(IMPORT, IMPORT, name, "", 0), statistics.median(times))
-        for name, times in samples.items()
-    ]
-
-
-def _print_resident_times(dtype: str, size: str, rounds: str, patience: str) -> None:
-    stand = Stand(pg.empty(0, backend="cpu").device, Effort(int(rounds), float(patience)), [OURS])
-    results = compare(stand, dtype, int(size), [RESIDENT])
-    print(json.dumps([result.as_json() for result in results if result.case.measure == RESIDENT]))
-
-
-if __name__ == "__main__":
-    _print_resident_times(*sys.argv[1:])

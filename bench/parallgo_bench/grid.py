@@ -11,7 +11,7 @@ RESIDENT, END_TO_END, SEQUENCE = WAYS = ("resident", "end to end", "sequence")
 # The other measures.
 FIRST_CALL, LIMIT, ALLOCATION, MEMORY = "first call", "limit", "allocation", "peak memory"
 THREADS, IMPORT, COMPUTE = "threads", "import", "compute-bound"
-ERROR, DISTINCT = "error", "distinct results"
+ERROR, DISTINCT, COLD_CALL = "error", "distinct results", "cold call"
 ALLOCATIONS = ("allocate and free", "allocate, fill and free")
 TRIGONOMETRY = "cos(sin(x)) + sin(cos(y))"
 DTYPES = ("float32", "float64")
@@ -26,6 +26,8 @@ PEERS = sorted({name for names in LIBRARIES.values() for name in names} - {OURS}
 LIMIT_SIZES = (*SIZES, 4 * 10**8)
 # Enough to show an error or a compute-bound speed, and quick to check.
 NUMERICS_SIZE = 10**7
+# Enough to need all that a library compiles, and too little to take time itself.
+COLD_SIZE = 10**6
 
 
 class Missing(Exception):

@@ -77,13 +77,12 @@ def measure_launch(stand: Stand) -> list[Result]:
     return results
 
 
-def with_shares(results: list[Result], device: pg.Device) -> list[Result]:
+def with_shares(results: list[Result], limits: list[Result], device: pg.Device) -> list[Result]:
     """Gives each of a device's timed workloads its share of the limit.
 
     That is the least time that its bytes need, at the best speeds among the largest limits, over
     the time that it took. A CPU needs no transfers.
     """
-    limits = [result for result in results if result.case.measure == LIMIT]
     speeds = [best_speed(limits, work) for work in ("copy", "upload", "download")]
     speeds = speeds if device.kind == "gpu" else speeds[:1]
     if not all(speeds):
@@ -102,9 +101,8 @@ def with_shares(results: list[Result], device: pg.Device) -> list[Result]:
     ]
 
 
-def best_speed(limits: list[Result], work: str) -> float:
-    """In GB/s, at the largest size that was measured; or 0."""
-    alike = [r for r in limits if r.case.work.startswith(work)]
-    return max(((r.case.size, r.gb_per_second) for r in alike if r.gb_per_second), default=(0, 0))[
-        1
-    ]
+def best_speed(results: list[Result], work: str) -> float:
+    """The limit in GB/s, at the largest size that was measured; or 0."""
+    alike = [r for r in results if r.case.measure == LIMIT and r.case.work.startswith(work)]
+    speeds = [(r.case.size, r.gb_per_second) for r in alike if r.gb_per_second]
+    return max(speeds)[1] if speeds else 0

@@ -34,6 +34,7 @@ def measure_sums(stand: Stand, dtype: str, size: int) -> list[Result]:
             sums = [np.array([library.sum(resident)], dtype) for _ in range(RUNS)]
             digests = set()
             for _ in range(RUNS):
+                library.poison(out_room)
                 library.scan(resident, library.view(out_room))
                 scanned = library.download(landing, out_room)
                 digests.add(hashlib.sha1(scanned.data).digest())

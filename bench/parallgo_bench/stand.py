@@ -11,13 +11,17 @@ from parallgo_bench.libraries import Library
 from parallgo_bench.places import place_of
 
 
+def contenders(device: pg.Device, wanted: Sequence[str]) -> list[str]:
+    return [name for name in LIBRARIES[device.backend] if not wanted or name in wanted]
+
+
 class Stand:
     def __init__(self, device: pg.Device, effort: Effort, names: Sequence[str] = ()) -> None:
         self.device = device
         self.effort = effort
         self.place = place_of(device)
         self.cache_bytes = self.place.cache_bytes()
-        self.names = [name for name in LIBRARIES[device.backend] if not names or name in names]
+        self.names = contenders(device, names)
         self.versions: dict[str, str] = {}
         self.missing: dict[str, str] = {}
         # The times so far, from which a slow call is foreseen.
@@ -31,6 +35,8 @@ class Stand:
                 self._classes[name], self.versions[name] = libraries.load(name, self.place)
             except Missing as reason:
                 self.missing[name] = str(reason)
+            except Exception as error:
+                self.missing[name] = f"it cannot be loaded: {type(error).__name__}: {error}"
 
     def library(self, name: str, dtype: str, size: int) -> Library:
         self.load(name)

@@ -5,17 +5,17 @@ import platform
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from functools import partial
+from itertools import product
 from typing import Any, NamedTuple, Self
 
 from tqdm import tqdm
 
 import parallgo as pg
-from parallgo_bench import costs, limits, numerics
+from parallgo_bench import costs, limits, numerics, processes
 from parallgo_bench.comparison import compare
-from parallgo_bench.grid import LIMIT_SIZES, NUMERICS_SIZE, SIZES, Effort, Result
+from parallgo_bench.grid import COLD_SIZE, LIMIT_SIZES, NUMERICS_SIZE, SIZES, Effort, Result
 from parallgo_bench.places import Host
-from parallgo_bench.stand import Stand
+from parallgo_bench.stand import Stand, attempt, contenders
 
 # A job on this many elements takes about twice as long as one on none.
 ELEMENTS_PER_STEP = 3 * 10**6
@@ -55,9 +55,12 @@ def new_survey(command: str) -> Survey:
 
 
 class _Job(NamedTuple):
+    """`measure` takes the stand and the `arguments`, and works on about `size` elements."""
+
     label: str
-    size: int
-    measure: Callable[[Stand], list[Result]]
+    measure: Callable[..., list[Result]]
+    arguments: tuple[Any, ...] = ()
+    size: int = 0
 
     @property
     def steps(self) -> int:
@@ -65,28 +68,29 @@ class _Job(NamedTuple):
 
 
 def _jobs(request: Request, device: pg.Device) -> Iterator[_Job]:
-    def job(label: str, measure: Callable[..., list[Result]], *arguments: Any) -> _Job:
-        size = arguments[-1] // (4 if len(arguments) == 1 else 1) if arguments else 0
-        label = " ".join(map(str, (device.id, label, *arguments)))
-        return _Job(label, size, lambda stand: measure(stand, *arguments))
-
-    sizes = [size for size in SIZES if size < request.largest] + [request.largest]
-    blocks = [nbytes for nbytes in LIMIT_SIZES if nbytes <= 40 * request.largest]
-    yield job("launch", limits.measure_launch)
-    yield from (job("limits", limits.measure_limits, nbytes) for nbytes in blocks)
-    yield from (job("compare", compare, dtype, size) for dtype in request.dtypes for size in sizes)
+    largest, first_type = request.largest, request.dtypes[0]
+    sizes = [size for size in SIZES if size < largest] + [largest]
+    blocks = [nbytes for nbytes in LIMIT_SIZES if nbytes <= 40 * largest]
+    for dtype, size in product(request.dtypes, sizes):
+        yield _Job(f"{dtype} x {size:,}", compare, (dtype, size), size)
+    yield _Job("an empty launch", limits.measure_launch)
+    yield from (_Job("limits", limits.measure_limits, (n,), n // 32) for n in blocks)
     if not request.tracks_all:
         return
-    yield from (job("allocation", costs.measure_allocation, nbytes) for nbytes in blocks)
+    yield from (_Job("allocation", costs.measure_allocation, (n,), n // 32) for n in blocks)
     for dtype in request.dtypes:
-        yield job("memory", costs.measure_memory, dtype, request.largest)
-        yield job("errors", numerics.measure_sums, dtype, min(request.largest, NUMERICS_SIZE))
-        yield job("compute", numerics.measure_compute, dtype, min(request.largest, NUMERICS_SIZE))
+        some = (dtype, min(largest, NUMERICS_SIZE))
+        yield _Job("peak memory", costs.measure_memory, (dtype, largest), largest // 8)
+        yield _Job("errors", numerics.measure_sums, some, some[1])
+        yield _Job("compute-bound", numerics.measure_compute, some, some[1])
+    cold = (first_type, min(largest, COLD_SIZE))
+    for name in contenders(device, request.libraries):
+        yield _Job(f"{name}, cold", processes.measure_cold_calls, (*cold, name), NUMERICS_SIZE)
     if device.backend == "cpu":
-        yield job("import", costs.measure_imports)
-        for threads in _thread_counts(Host(device).threads):
-            scaling = partial(costs.measure_threads, threads=threads)
-            yield job(f"{threads} threads", scaling, request.dtypes[0], request.largest)
+        yield _Job("imports", processes.measure_imports)
+        for count in _thread_counts(Host(device).threads):
+            scaling = (first_type, largest, count)
+            yield _Job(f"{count} threads", processes.measure_threads, scaling, largest // 8)
 
 
 def _thread_counts(most: int) -> list[int]:
@@ -106,10 +110,11 @@ def carry_out(request: Request, survey: Survey) -> None:
                     progress.set_description_str(f"{device.id} loading or building {name}")
                     stand.load(name)
                 for job in jobs[device]:
-                    progress.set_description_str(job.label)
-                    results += job.measure(stand)
+                    progress.set_description_str(f"{device.id} {job.label}")
+                    with attempt(stand.case(job.label, "", "all", "", 0), results.append):
+                        results += job.measure(stand, *job.arguments)
                     pg.pool(device).release()
                     progress.update(job.steps)
             finally:
                 survey.devices[device.id] = stand.description()
-                survey.results += limits.with_shares(results, device)
+                survey.results += limits.with_shares(results, results, device)

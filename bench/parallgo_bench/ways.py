@@ -93,10 +93,11 @@ class Ways:
 
         return _after_poison(library, [rooms.out, rooms.spare], round_trip)
 
-    def _uploaders(self, library: Library, count: int) -> list[Callable[[], Any]]:
-        """For x and y, of which only `count` are used."""
-        used = zip(self._rooms(library)[:count], self.workload.host, strict=False)
-        return [*(library.uploader(*pair) for pair in used), lambda: None][:2]
+    def _uploaders(self, library: Library, count: int) -> tuple[Call, Call]:
+        """For x, and for y if `count` arrays include it."""
+        rooms, host = self._rooms(library), self.workload.host
+        for_y = library.uploader(rooms.y, host.y) if count > 1 else lambda: None
+        return library.uploader(rooms.x, host.x), for_y
 
 
 def _into(written: list[Any], call: Call) -> Entry:

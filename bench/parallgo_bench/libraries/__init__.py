@@ -101,4 +101,5 @@ def load(name: str, place: Place) -> tuple[type[Library], str]:
         library = getattr(importlib.import_module(f"{__name__}.{module}"), attribute)
         return library, library.prepare(place)
     except ImportError as error:
-        raise Missing(f"{error}; install it: {remedy}") from None
+        cause = str(error).strip().partition("\n")[0]
+        raise Missing(f"{cause}; install it: {remedy}") from None

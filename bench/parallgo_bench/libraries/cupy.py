@@ -14,8 +14,9 @@ _TRIGONOMETRY = cupy.ElementwiseKernel(
 class Cupy(Library):
     def __init__(self, place: Cuda, dtype: str, size: int) -> None:
         super().__init__(place, dtype, size)
-        total, landing = cupy.empty((), dtype), cupy.empty((), dtype).get()
-        self.sum = lambda x: x.sum(out=total).get(out=landing)[()]
+        landing = cupy.empty((), dtype).get()
+        # Given `out`, a sum would launch a second kernel to copy its total there.
+        self.sum = lambda x: x.sum().get(out=landing)[()]
         self.scan = lambda x, out: x.cumsum(out=out)
         self.saxpy, self.trigonometry = _SAXPY, _TRIGONOMETRY
 

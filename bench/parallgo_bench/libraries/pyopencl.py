@@ -1,5 +1,6 @@
 """PyOpenCL's own reduction, scan and element-wise kernels, with scratch from its memory pool."""
 
+import warnings
 from functools import cache, cached_property, partial
 from typing import Any
 
@@ -11,6 +12,9 @@ from pyopencl.tools import ImmediateAllocator, MemoryPool, dtype_to_ctype
 
 from parallgo_bench.libraries import Kernel, Library
 from parallgo_bench.places import Opencl
+
+# NVIDIA's compiler always has something to say.
+warnings.filterwarnings("ignore", category=cl.CompilerWarning)
 
 
 @cache

@@ -4,8 +4,6 @@ import math
 
 from parallgo_bench.grid import Result
 
-_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
-
 
 def _three_digits(number: float) -> float:
     return float(f"{number:.3g}")
@@ -24,7 +22,7 @@ def seconds(time: float) -> str:
 
 def count(size: float) -> str:
     power = round(math.log10(size or 1))
-    return f"10{str(power).translate(_RAISED)}" if size == 10.0**power else f"{size:,}"
+    return f"10^{power}" if size == 10.0**power else f"{size:,}"
 
 
 def nbytes(size: float) -> str:

@@ -18,7 +18,8 @@ def sizes(survey: Survey) -> list[int]:
 
 
 def grid_of(table: Table, style: str) -> str:
-    return tabulate(table.rows, table.headings, tablefmt=style, disable_numparse=True)
+    wrapped = {"maxcolwidths": 56} if style == "simple" else {}
+    return tabulate(table.rows, table.headings, style, disable_numparse=True, **wrapped)
 
 
 def as_text(survey: Survey) -> str:
@@ -26,6 +27,7 @@ def as_text(survey: Survey) -> str:
     shown += [tables.against_peers(survey), tables.first_calls(survey), *tables.tracked(survey)]
     shown += [tables.winners(survey), tables.not_ranked(survey)]
     devices = "\n".join(f"{name:<10}{device['name']}" for name, device in survey.devices.items())
+    devices += f"\n{survey.machine.get('note', '')}".rstrip()
     parts = ((t.title, t.note, grid_of(t, "simple")) for t in shown if t.rows)
     return "\n\n".join([devices, *("\n".join(filter(None, part)) for part in parts)])
 

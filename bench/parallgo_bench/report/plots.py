@@ -13,6 +13,7 @@ WIDTH, HEIGHT = 230, 160
 LEFT, TOP, GAP, LEGEND, MARGIN = 70, 34, 26, 26, 8
 # Okabe and Ito's, which the colour-blind can tell apart. The first is parallgo's.
 COLOURS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7", "#000000", "#56b4e9", "#e69f00")
+_RAISED = [str(n).translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")) for n in range(20)]
 
 
 class Row(NamedTuple):
@@ -95,7 +96,7 @@ def _draw_row(canvas: Element, row: Row, quantity: Quantity) -> None:
             _add(
                 panel,
                 "text",
-                cells.count(size),
+                f"10{_RAISED[round(math.log10(size))]}",
                 x=across(size),
                 y=HEIGHT + 15,
                 text_anchor="middle",

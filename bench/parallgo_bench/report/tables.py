@@ -102,12 +102,12 @@ def winners(survey: Survey) -> Table:
             chosen(survey.results, *WAYS), "work", "measure", "dtype"
         ).items()
     ]
-    headings = ["work", "way", "type", "among parallgo's devices", "among all libraries"]
+    headings = ["work", "way", "type", "among parallgo's devices", "among the libraries measured"]
     return Table("The size from which each is fastest", "", headings, rows)
 
 
 def against_peers(survey: Survey, way: str = RESIDENT) -> Table:
-    results = [r for r in chosen(survey.results, way) if r.case.library in _present(survey, r)]
+    results = _of_present_libraries(survey, chosen(survey.results, way))
     ours = {r.case: r.value for r in results if r.case.library == OURS and r.value}
     ratios = {
         r.case: ours[own] / r.value
@@ -133,22 +133,33 @@ def against_peers(survey: Survey, way: str = RESIDENT) -> Table:
     return table._replace(headings=[*table.headings, "geometric mean"])
 
 
-def _present(survey: Survey, result: Result) -> Iterable[str]:
-    versions: dict[str, str] = survey.devices[result.case.device]["versions"]
-    return versions
+def _of_present_libraries(survey: Survey, results: list[Result]) -> list[Result]:
+    return [r for r in results if r.case.library in survey.devices[r.case.device]["versions"]]
 
 
 def three_ways(survey: Survey, size: int) -> Table:
-    results = chosen(survey.results, *WAYS, size=size)
-    results = [r for r in results if r.case.library in _present(survey, r)]
+    results = _of_present_libraries(survey, chosen(survey.results, *WAYS, size=size))
     title = f"The three ways at {cells.count(size)} elements"
-    return _pivot(title, CELL_KEY, results, "device work dtype library", "measure", cells.whole)
+    copied = max((r.case.size for r in chosen(survey.results, grid.LIMIT)), default=0)
+    note = f"{CELL_KEY} The limits are those at {cells.nbytes(copied)}."
+    return _pivot(title, note, results, "device work dtype library", "measure", cells.whole)
 
 
 def first_calls(survey: Survey) -> Table:
-    note = "With its upload, and its compile unless that is in the library's disk cache."
-    results = chosen(survey.results, grid.FIRST_CALL)
-    return _pivot("The first call", note, results, "device dtype library", "work")
+    """The cold calls if there are any, since only those compare like with like."""
+    if results := chosen(survey.results, grid.COLD_CALL):
+        largest = max(result.case.size for result in results)
+        results = chosen(results, grid.COLD_CALL, size=largest)
+        note = (
+            f"{cells.count(largest)} elements and their upload, in a new process with empty disk "
+            f"caches. saxpy runs first. Imports, and the build of a C++ shim, are not counted."
+        )
+    else:
+        results = chosen(survey.results, grid.FIRST_CALL)
+        note = (
+            "With the disk caches as they were, so some compile and some load. --full empties them."
+        )
+    return _pivot("The first call", note, results, "device library dtype", "work")
 
 
 def limits(survey: Survey) -> list[Table]:
@@ -172,6 +183,7 @@ def tracked(survey: Survey) -> list[Table]:
         return _pivot(title, note, results, rows, column, cell)
 
     beyond = "What a call takes from an emptied pool, beyond its own arguments."
+    beyond += " An NVIDIA GPU also keeps 256 KiB of scratch outside the pool."
     exact = "Relative to the exact sum of numbers from 0 to 1. A scan's is that of its last value."
     return [
         table(
@@ -195,5 +207,7 @@ def not_ranked(survey: Survey) -> Table:
             reasons[result.status, result.reason].append(result.case)
         for why, cases in reasons.items():
             what = ", ".join(dict.fromkeys(case.measure for case in cases))
-            rows.append([*key, f"{len(cases)}: {what}", *why])
+            if (least := min(case.size for case in cases)) > grid.SIZES[0]:
+                what += f", some from {cells.count(least)}"
+            rows.append([*key, what, *why])
     return Table("Not ranked", "", ["device", "library", "cases", "status", "reason"], rows)

@@ -8,6 +8,7 @@
 template <class T> T sum(Scratch scratch, int n, T *x) {
     static T *total;
     if (!total) cudaHostAlloc(&total, sizeof(T), cudaHostAllocPortable | cudaHostAllocMapped);
+    *total = NAN;
     size_t bytes = scratch_bytes(n);
     cub::DeviceReduce::Sum(scratch, bytes, x, total, n);
     finish();

@@ -1,0 +1,82 @@
+"""What needs a process of its own: thread counts, empty caches and imports."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from itertools import product
+
+import parallgo as pg
+from parallgo import kernel_cache
+from parallgo_bench.comparison import compare
+from parallgo_bench.grid import (
+    COLD_CALL,
+    FIRST_CALL,
+    IMPORT,
+    OURS,
+    RESIDENT,
+    THREADS,
+    Effort,
+    Result,
+)
+from parallgo_bench.stand import Stand
+
+# Where the libraries and drivers keep what they compile.
+_CACHES = (
+    "CUDA_CACHE_PATH",
+    "CUPY_CACHE_DIR",
+    "NUMBA_CACHE_DIR",
+    "POCL_CACHE_DIR",
+    "XDG_CACHE_HOME",
+)
+_TIMED_IMPORT = "from time import perf_counter as t; start = t(); import {}; print(t() - start)"
+
+
+def _compared(
+    stand: Stand, name: str, dtype: str, size: int, effort: Effort, settings: dict[str, str]
+) -> list[dict[str, object]]:
+    """The results for one library on resident data, with these environment variables."""
+    arguments = json.dumps([stand.device.id, name, dtype, size, effort.rounds, effort.patience])
+    environment = os.environ | settings | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-P", "-m", __name__, arguments]
+    return list(json.loads(subprocess.check_output(command, env=environment).splitlines()[-1]))
+
+
+def _compare_here(device: str, name: str, dtype: str, size: int, *effort: float) -> None:
+    stand = Stand(pg.empty(0, backend=device).device, Effort(int(effort[0]), effort[1]), [name])
+    print(json.dumps([result.as_json() for result in compare(stand, dtype, size, [RESIDENT])]))
+
+
+def measure_threads(stand: Stand, dtype: str, size: int, threads: int) -> list[Result]:
+    """parallgo's times. The count of threads stands as the library."""
+    found = _compared(stand, OURS, dtype, size, stand.effort, {"NUMBA_NUM_THREADS": str(threads)})
+    renamed = {"measure": THREADS, "library": str(threads)}
+    return [Result.from_json(r | renamed) for r in found if r["measure"] == RESIDENT]
+
+
+def measure_cold_calls(stand: Stand, dtype: str, size: int, name: str) -> list[Result]:
+    with tempfile.TemporaryDirectory() as empty:
+        # A peer's shim is built ahead of time, and stays in parallgo's cache.
+        own = {"PARALLGO_CACHE_DIR": empty if name == OURS else str(kernel_cache.directory())}
+        found = _compared(
+            stand, name, dtype, size, Effort(1, 1), dict.fromkeys(_CACHES, empty) | own
+        )
+    firsts = [r for r in found if r["measure"] == FIRST_CALL] or found
+    return [Result.from_json(r | {"measure": COLD_CALL}) for r in firsts]
+
+
+def measure_imports(stand: Stand) -> list[Result]:
+    samples: dict[str, list[float]] = {OURS: [], "NumPy": []}
+    for _, name in product(range(stand.effort.rounds), samples):
+        command = [sys.executable, "-P", "-c", _TIMED_IMPORT.format(name.lower())]
+        samples[name].append(float(subprocess.check_output(command)))
+    return [
+        Result(stand.case(IMPORT, IMPORT, name, "", 0), statistics.median(times))
+        for name, times in samples.items()
+    ]
+
+
+if __name__ == "__main__":
+    _compare_here(*json.loads(sys.argv[1]))
