@@ -19,10 +19,8 @@ def compare(stand: Stand, dtype: str, size: int, ways: Sequence[str] = WAYS) -> 
 
 def _contest(stand: Stand, work: str, dtype: str, size: int, wanted: Sequence[str]) -> list[Result]:
     workload, results = WORKLOADS[work](dtype, size), list[Result]()
-    ways, library = (
-        Ways(stand.place, workload),
-        cache(partial(stand.library, dtype=dtype, size=size)),
-    )
+    ways = Ways(stand.place, workload)
+    library = cache(partial(stand.library, dtype=dtype, size=size))
     resident: dict[Case, Entry] = {}
     wrong: set[str] = set()
     for way in wanted:
@@ -45,9 +43,7 @@ def _contest(stand: Stand, work: str, dtype: str, size: int, wanted: Sequence[st
         results += _timed(stand, way, workload, entries)
         resident = entries if way == RESIDENT else resident
     # A library that broke while it was timed would look very fast.
-    wrong |= {
-        case.library for case, entry in resident.items() if not ways.is_right(RESIDENT, entry)
-    }
+    wrong |= {case.library for case, each in resident.items() if not ways.is_right(RESIDENT, each)}
     verdict = partial(Result, status="wrong", reason="it gave a wrong answer")
     return [verdict(r.case) if r.case.library in wrong else r for r in results]
 
@@ -55,13 +51,11 @@ def _contest(stand: Stand, work: str, dtype: str, size: int, wanted: Sequence[st
 def _timed(stand: Stand, way: str, workload: Workload, entries: dict[Case, Entry]) -> list[Result]:
     nbytes, moved = workload.size * workload.dtype.itemsize, traffic(way, type(workload)).resident
     held = len(Arrays._fields) if way == SEQUENCE else moved
-    fits = held * nbytes <= stand.cache_bytes
+    fits, gigabytes = held * nbytes <= stand.cache_bytes, moved * nbytes / 1e9
     timings = race({case: entry.call for case, entry in entries.items()}, stand.effort)
     stand.seconds |= {case: timing.seconds for case, timing in timings.items()}
     return [
-        Result(
-            case, time, spread=spread, gb_per_second=moved * nbytes / time / 1e9, fits_cache=fits
-        )
+        Result(case, time, spread=spread, gb_per_second=gigabytes / time, fits_cache=fits)
         for case, (time, spread) in timings.items()
     ]
 

@@ -28,6 +28,7 @@ _CACHES = (
     "CUDA_CACHE_PATH",
     "CUPY_CACHE_DIR",
     "NUMBA_CACHE_DIR",
+    "PARALLGO_CACHE_DIR",
     "POCL_CACHE_DIR",
     "XDG_CACHE_HOME",
 )
@@ -58,22 +59,25 @@ def measure_threads(stand: Stand, dtype: str, size: int, threads: int) -> list[R
 
 def measure_cold_calls(stand: Stand, dtype: str, size: int, name: str) -> list[Result]:
     with tempfile.TemporaryDirectory() as empty:
-        # A peer's shim is built ahead of time, and stays in parallgo's cache.
-        own = {"PARALLGO_CACHE_DIR": empty if name == OURS else str(kernel_cache.directory())}
-        found = _compared(
-            stand, name, dtype, size, Effort(1, 1), dict.fromkeys(_CACHES, empty) | own
-        )
+        settings = dict.fromkeys(_CACHES, empty)
+        if name != OURS:
+            # A peer's shim is built ahead of time, and stays in parallgo's cache.
+            settings["PARALLGO_CACHE_DIR"] = str(kernel_cache.directory())
+        found = _compared(stand, name, dtype, size, Effort(1, 1), settings)
     firsts = [r for r in found if r["measure"] == FIRST_CALL] or found
     return [Result.from_json(r | {"measure": COLD_CALL}) for r in firsts]
 
 
 def measure_imports(stand: Stand) -> list[Result]:
+    """Both from bytecode, which a first round writes, however they were installed."""
     samples: dict[str, list[float]] = {OURS: [], "NumPy": []}
-    for _, name in product(range(stand.effort.rounds), samples):
-        command = [sys.executable, "-P", "-c", _TIMED_IMPORT.format(name.lower())]
-        samples[name].append(float(subprocess.check_output(command)))
+    with tempfile.TemporaryDirectory() as bytecode:
+        settings = os.environ | {"PYTHONPYCACHEPREFIX": bytecode, "PYTHONDONTWRITEBYTECODE": ""}
+        for _, name in product(range(1 + stand.effort.rounds), samples):
+            command = [sys.executable, "-P", "-c", _TIMED_IMPORT.format(name.lower())]
+            samples[name].append(float(subprocess.check_output(command, env=settings)))
     return [
-        Result(stand.case(IMPORT, IMPORT, name, "", 0), statistics.median(times))
+        Result(stand.case(IMPORT, IMPORT, name, "", 0), statistics.median(times[1:]))
         for name, times in samples.items()
     ]
 

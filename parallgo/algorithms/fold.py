@@ -15,9 +15,9 @@ from parallgo.dtypes import BOOL, DType
 from parallgo.formula import Formula, as_captured, as_params, map_formula, members, traced
 from parallgo.kernel import Order, Primitive
 from parallgo.layout import View, broadcasts_to
-from parallgo.operators import builtin, ufuncs, values
+from parallgo.operators import builtin, values
 from parallgo.operators.capture import Signature, capture
-from parallgo.operators.tracer import trace
+from parallgo.operators.deferred import apply_ufunc, trace
 from parallgo.operators.values import Number, Strong, cast
 from parallgo.trees import Tree
 
@@ -136,7 +136,7 @@ def _fold(
 
 
 def _built_in(ufunc: np.ufunc, left: Tree, right: Tree) -> Tree:
-    return trees.mapped(partial(ufuncs.apply, ufunc), left, right)
+    return trees.mapped(partial(apply_ufunc, ufunc), left, right)
 
 
 def _custom(op: Signature, captured: Tree, left: Tree, right: Tree) -> Tree:

@@ -15,9 +15,9 @@ from parallgo.dtypes import DType
 from parallgo.formula import Formula, as_captured, map_formula, traced
 from parallgo.kernel import flat
 from parallgo.layout import broadcasts_to, memory_order
-from parallgo.operators import library, values
+from parallgo.operators import values
 from parallgo.operators.capture import Signature, capture, direct
-from parallgo.operators.tracer import trace
+from parallgo.operators.deferred import library_call, trace
 from parallgo.registry import BackendName
 from parallgo.trees import Tree
 
@@ -39,7 +39,7 @@ def transform(
 def _multiply_add(a: Any, x: Any, y: Any) -> Any:
     if tuple in (type(a), type(x), type(y)):
         raise TypeError("saxpy takes arrays and numbers, not tuples of arrays")
-    return library.call(operator.add, (library.call(operator.mul, (a, x), {}), y), {})
+    return library_call(operator.add, (library_call(operator.mul, (a, x), {}), y), {})
 
 
 _SAXPY = (direct(_multiply_add), 3, None)

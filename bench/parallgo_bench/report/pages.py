@@ -18,8 +18,8 @@ def sizes(survey: Survey) -> list[int]:
 
 
 def grid_of(table: Table, style: str) -> str:
-    wrapped = {"maxcolwidths": 56} if style == "simple" else {}
-    return tabulate(table.rows, table.headings, style, disable_numparse=True, **wrapped)
+    widest = 56 if style == "simple" else None
+    return tabulate(table.rows, table.headings, style, disable_numparse=True, maxcolwidths=widest)
 
 
 def as_text(survey: Survey) -> str:

@@ -156,9 +156,7 @@ def first_calls(survey: Survey) -> Table:
         )
     else:
         results = chosen(survey.results, grid.FIRST_CALL)
-        note = (
-            "With the disk caches as they were, so some compile and some load. --full empties them."
-        )
+        note = "Some compile, and some load from their disk caches. --full empties those first."
     return _pivot("The first call", note, results, "device library dtype", "work")
 
 
