@@ -76,14 +76,14 @@ def test_arrays_on_two_devices():
 def test_import_and_host_calls_load_only_what_they_need():
     program = """
         import sys
-        heavy = ("numba", "pyopencl", "cupy", "parallgo.operators.library", "parallgo_bench")
+        heavy = ("numba", "pyopencl", "cupy", "parallgo.operators.tracer", "parallgo_bench")
         def loaded(): print(*[m for m in heavy if m in sys.modules], "|")
         pg.synchronize()
         loaded()
         pg.reduce([1.0])
         loaded()
     """
-    assert output_of(program).split() == ["|", "numba", "parallgo.operators.library", "|"]
+    assert output_of(program).split() == ["|", "numba", "|"]
 
 
 def test_a_missing_library_is_named_with_its_remedy():

@@ -116,8 +116,8 @@ def _cut(kernel: Kernel, extent: Extent, threads: int) -> Cut:
         least = INPUT_PER_NODE * node_size // max(across * kernel.bytes_per_index(False), across)
     share = rows * extent.length * size // max(threads, 1)
     chunk = min(max(share // CHUNKS_PER_THREAD, LEAST_CHUNK_BYTES), CHUNK_BYTES)
-    if kernel.primitive == "reduce" and share > 16 * LONG_CHUNK_BYTES:
-        chunk = LONG_CHUNK_BYTES
+    if kernel.primitive == "reduce":
+        chunk = max(chunk, min(share // 16, LONG_CHUNK_BYTES))
     grain = 1 << (max(chunk >> (size - 1).bit_length(), least) - 1).bit_length()
     if kernel.primitive == "map":
         return Cut(extent.length, grain)
