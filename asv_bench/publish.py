@@ -1,4 +1,4 @@
-"""`python -m asv_bench.publish RESULTS PAGE TITLE`: a page of docs/results/, with its plots."""
+"""`python -m asv_bench.publish PAGE TITLE JSON...`: a page of docs/results/, with its plots."""
 
 import argparse
 import html
@@ -35,6 +35,14 @@ def headline(survey: Survey) -> Figure:
     return plots.figure("Resident float32", rows, BANDWIDTH)
 
 
+def merged(surveys: list[Survey]) -> Survey:
+    runs = {name: survey for survey in surveys for name in survey.devices}
+    commands = ", then ".join(f"`{survey.machine['command']}`" for survey in surveys)
+    devices = {name: survey.devices[name] for name, survey in runs.items()}
+    results = [r for name, survey in runs.items() for r in survey.results if r.case.device == name]
+    return Survey(surveys[-1].machine | {"command": commands}, devices, results)
+
+
 def publish(survey: Survey, page: Path, title: str) -> None:
     parts = [f"# {title}", "[Benchmarks](../benchmarks.md) has the method."]
     parts += [_table(tables.hardware(survey)), "## Plots", f"In float32. {figures.KEY}"]
@@ -51,12 +59,12 @@ def publish(survey: Survey, page: Path, title: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("results", type=Path)
     parser.add_argument("page", type=Path)
     parser.add_argument("title")
+    parser.add_argument("results", type=Path, nargs="+", help="a device's last run counts")
     parser.add_argument("--headline", type=Path, metavar="SVG", help="also draw the README's plot")
     options = parser.parse_args()
-    survey = Survey.from_json(options.results.read_text("utf-8"))
+    survey = merged([Survey.from_json(path.read_text("utf-8")) for path in options.results])
     publish(survey, options.page, options.title)
     if options.headline:
         _image(headline(survey), options.headline)

@@ -62,7 +62,9 @@ class CpuProgram:
         read, written = kernel.bytes_per_index(False), kernel.bytes_per_index(True)
         written *= kernel.primitive != "reduce"
         work = extent.size * (read + written + BYTES_PER_NODE * len(kernel.nodes))
-        threads = min(int(work // BYTES_PER_THREAD), team.THREADS)
+        # A scan's threads meet twice, and read everything twice.
+        least = BYTES_PER_THREAD * (4 if kernel.primitive == "scan" else 2)
+        threads = min(int(work // BYTES_PER_THREAD), team.THREADS) if work >= least else 1
         cut = _cut(kernel, extent, threads)
         streaming = extent.size * written >= STREAMING_BYTES
         share = extent.size * (read + written) // max(threads, 1)

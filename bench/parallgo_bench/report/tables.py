@@ -205,7 +205,8 @@ def not_ranked(survey: Survey) -> Table:
             reasons[result.status, result.reason].append(result.case)
         for why, cases in reasons.items():
             what = ", ".join(dict.fromkeys(case.measure for case in cases))
-            if (least := min(case.size for case in cases)) > grid.SIZES[0]:
-                what += f", some from {cells.count(least)}"
+            sizes = sorted({case.size for case in cases})
+            if sizes[0] > grid.SIZES[0]:
+                what += f"; at {', '.join(map(cells.count, sizes))}"
             rows.append([*key, what, *why])
     return Table("Not ranked", "", ["device", "library", "cases", "status", "reason"], rows)
