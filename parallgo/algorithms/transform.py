@@ -30,9 +30,10 @@ def transform(
     backend: BackendName = None,
 ) -> Any:
     """`f` of each element of `inputs`, which broadcast together. `dtype` casts the result."""
-    require_function(f, len(inputs))
+    if not (inputs and callable(f)):
+        require_function(f, len(inputs))
     operands = [out, *inputs]
-    options = (capture(f, operands), len(inputs), one_type(dtype))
+    options = (capture(f, operands), len(inputs), dtype if dtype is None else one_type(dtype))
     return run(plan_transform, options, operands, backend)
 
 
