@@ -1,38 +1,28 @@
 """STL-style parallel algorithms on CUDA, OpenCL and all CPU cores, with the same bits on each."""
 
-from parallgo.algorithms.creation import arange, empty, empty_pinned, full, zeros
-from parallgo.algorithms.explain import explain
-from parallgo.algorithms.reduce import reduce, transform_reduce
-from parallgo.algorithms.scan import scan, transform_scan
-from parallgo.algorithms.transfer import to_device, to_host
-from parallgo.algorithms.transform import saxpy, transform
-from parallgo.array import Array
-from parallgo.backend import Device
-from parallgo.errors import BackendUnavailableError, OperatorError
-from parallgo.registry import backends, devices, pool, synchronize, use
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Array",
-    "BackendUnavailableError",
-    "Device",
-    "OperatorError",
-    "arange",
-    "backends",
-    "devices",
-    "empty",
-    "empty_pinned",
-    "explain",
-    "full",
-    "pool",
-    "reduce",
-    "saxpy",
-    "scan",
-    "synchronize",
-    "to_device",
-    "to_host",
-    "transform",
-    "transform_reduce",
-    "transform_scan",
-    "use",
-    "zeros",
-]
+if TYPE_CHECKING:
+    from parallgo.public import *  # noqa: F403
+else:
+
+    def _load() -> None:
+        public = import_module("parallgo.public")
+        globals().update({name: getattr(public, name) for name in ("__all__", *public.__all__)})
+        # While it is there, Python looks up every name of this module more slowly.
+        globals().pop("__getattr__", None)
+
+    def __getattr__(name: str) -> object:
+        """A program that imports parallgo pays for it only once it uses it."""
+        # `from parallgo import module` asks here first, perhaps in the middle of `_load`.
+        if name.isidentifier() and not find_spec(f"parallgo.{name}"):
+            _load()
+        if name not in globals():
+            raise AttributeError(f"module 'parallgo' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        _load()
+        return list(globals())

@@ -118,3 +118,24 @@ def test_synchronize_waits_for_a_named_backend(backend):
     assert np.asarray(x)[-1] == 1000
     with pytest.raises(ValueError, match="unknown backend"):
         pg.synchronize("metal")
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        "from parallgo import *; reduce",
+        "assert 'scan' in dir(pg)",
+        "import parallgo.array",
+        "from parallgo import registry",
+        "import parallgo_cpu",
+        "assert not hasattr(pg, 'no.such') and not hasattr(pg, 'nothing')",
+    ],
+)
+def test_the_api_loads_whatever_is_used_first(first):
+    program = f"""
+        import sys
+        assert "parallgo.public" not in sys.modules
+        {first}
+        print(all(callable(getattr(pg, name)) for name in pg.__all__))
+    """
+    assert output_of(program) == "True"

@@ -32,7 +32,12 @@ _CACHES = (
     "POCL_CACHE_DIR",
     "XDG_CACHE_HOME",
 )
-_TIMED_IMPORT = "from time import perf_counter as t; start = t(); import {}; print(t() - start)"
+_IMPORTS = {
+    (IMPORT, "NumPy"): "import numpy",
+    (IMPORT, OURS): "import parallgo",
+    ("import and first use of a name", OURS): "from parallgo import reduce",
+}
+_TIMED = "from time import perf_counter as now; start = now(); {}; print(now() - start)"
 
 
 def _compared(
@@ -69,16 +74,16 @@ def measure_cold_calls(stand: Stand, dtype: str, size: int, name: str) -> list[R
 
 
 def measure_imports(stand: Stand) -> list[Result]:
-    """Both from bytecode, which a first round writes, however they were installed."""
-    samples: dict[str, list[float]] = {OURS: [], "NumPy": []}
+    """All from bytecode, which a first round writes, however they were installed."""
+    samples: dict[tuple[str, str], list[float]] = {key: [] for key in _IMPORTS}
     with tempfile.TemporaryDirectory() as bytecode:
         settings = os.environ | {"PYTHONPYCACHEPREFIX": bytecode, "PYTHONDONTWRITEBYTECODE": ""}
-        for _, name in product(range(1 + stand.effort.rounds), samples):
-            command = [sys.executable, "-P", "-c", _TIMED_IMPORT.format(name.lower())]
-            samples[name].append(float(subprocess.check_output(command, env=settings)))
+        for _, key in product(range(1 + stand.effort.rounds), samples):
+            command = [sys.executable, "-P", "-c", _TIMED.format(_IMPORTS[key])]
+            samples[key].append(float(subprocess.check_output(command, env=settings)))
     return [
-        Result(stand.case(IMPORT, IMPORT, name, "", 0), statistics.median(times[1:]))
-        for name, times in samples.items()
+        Result(stand.case(IMPORT, *key, "", 0), statistics.median(times[1:]))
+        for key, times in samples.items()
     ]
 
 
