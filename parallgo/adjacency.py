@@ -9,16 +9,16 @@ from dataclasses import replace
 
 from parallgo.dtypes import UINT32
 from parallgo.kernel import Kernel, Order
-from parallgo.operators.graph import INDEX, Node, const, schedule, select
+from parallgo.operators.effects import NOTICING, only_where
+from parallgo.operators.graph import INDEX, Node, const, renumbered, schedule, select, substitute
 
-_NOTICING = ("check", "loop")
 # Stray pairs come from one tile, so the indices' low halves tell them apart.
 _POSITION = UINT32
 
 
 def guarded(kernel: Kernel, columns: Node) -> Kernel:
     """`columns` is the step of the index from one element of a line to the next."""
-    notices = any(node.op in _NOTICING for node in schedule(kernel.combine))
+    notices = any(node.op in NOTICING for node in schedule(kernel.combine))
     if kernel.order is Order.FREE or not notices:
         return kernel
     count = len(kernel.members)
@@ -26,17 +26,8 @@ def guarded(kernel: Kernel, columns: Node) -> Kernel:
     params = [Node("param", dtype, literal=k) for k, dtype in enumerate(members * 2)]
     (*left, start, middle), (*right, right_start, stop) = params[: count + 2], params[count + 2 :]
     adjacent = middle.eq(right_start)
-    new: dict[Node, Node] = {}
-    for node in schedule(kernel.combine):
-        args = [new[arg] for arg in node.args]
-        # The checks and loops inside a loop are conditional on that loop already.
-        if node.op in _NOTICING:
-            args[0] &= adjacent
-        if node.op == "param":
-            new[node] = (left + right)[node.literal]
-        else:
-            new[node] = replace(node, args=tuple(args)) if args else node
-    combined = zip((*map(new.__getitem__, kernel.combine), start, stop), params, strict=False)
+    results = only_where(adjacent, substitute(kernel.combine, renumbered(left + right)))
+    combined = zip((*results, start, stop), params, strict=False)
     return replace(
         kernel,
         load=(*kernel.load, INDEX.cast(_POSITION), (INDEX + columns).cast(_POSITION)),

@@ -32,6 +32,8 @@ class Access(NamedTuple):
 
 Accesses: TypeAlias = tuple[Access, ...]
 
+_OF_EXTENT = ("columns", "length")
+
 
 def access(view: View, geometry: list[int]) -> Access:
     """Classifies `view`, and appends the numbers that its offsets will need to `geometry`."""
@@ -42,6 +44,8 @@ def access(view: View, geometry: list[int]) -> Access:
         return Access(view.position, view.dtype, Step(outermost), 0, False)
     if view.counted:
         geometry.append(view.offset)
+    if inner:
+        geometry.append(view.skipped)
     for length, stride in inner:
         # index // length is mulhi(2 * index, multiplier) >> shift, for any index below 2**63.
         shift = (length - 1).bit_length()
@@ -53,11 +57,11 @@ def access(view: View, geometry: list[int]) -> Access:
 
 
 def table_access(view: View, geometry: list[int]) -> Access:
-    """Like `access`, for an array that a function indexes."""
-    unit = dtypes.storage(view.dtype)[0].itemsize
+    """Like `access`, for an array that is read or written at a formula's own indices."""
+    unit = 1 if view.counted else dtypes.storage(view.dtype)[0].itemsize
     for length, stride in zip(view.shape, view.strides, strict=True):
         geometry += (length, stride // unit)
-    return Access(view.position, view.dtype, Step.COMPUTED, len(view.shape), False)
+    return Access(view.position, view.dtype, Step.COMPUTED, len(view.shape), view.counted)
 
 
 def _geometry(numbering: Iterator[int], dtype: DType = INT64) -> Node:
@@ -65,7 +69,7 @@ def _geometry(numbering: Iterator[int], dtype: DType = INT64) -> Node:
 
 
 def _offset(rank: int, numbering: Iterator[int]) -> Node:
-    index, offset = INDEX, const(0, INT64)
+    index, offset = INDEX + _geometry(numbering) if rank > 1 else INDEX, const(0, INT64)
     for _ in range(rank - 1):
         scaled = (index.cast(UINT64) << 1).apply("mulhi", _geometry(numbering, UINT64))
         outer = (scaled >> _geometry(numbering, UINT64)).cast(INT64)
@@ -74,36 +78,38 @@ def _offset(rank: int, numbering: Iterator[int]) -> Node:
     return offset + index * _geometry(numbering) if rank else offset
 
 
-def _counted(read: Access, numbering: Iterator[int]) -> Node:
+def _counted(position: int, steps: Node) -> Node:
+    """The element of a range that is so many steps from its start."""
+
     def field(name: str) -> Node:
         def wrapped(operands: Sequence[Any]) -> int:
-            return int(getattr(operands[read.position], name) % 2**64)
+            return int(getattr(operands[position], name) % 2**64)
 
         return Node("scalar", UINT64, literal=wrapped).cast(INT64)
 
-    return field("start") + field("step") * (_geometry(numbering) + _offset(read.rank, numbering))
+    return field("start") + field("step") * steps
 
 
 def assemble(formula: Formula, tables: Accesses, reads: Accesses, writes: Accesses) -> Kernel:
     """The slots are the failure flag, if any, then the parts of each stored array, in order.
 
     A scalar whose `literal` is an integer is that entry of the launch's geometry, which starts
-    with the extent's columns.
+    with the extent's columns and length.
     """
     numbering = count()
-    columns = _geometry(numbering)
+    known: dict[tuple[str, Any], Node] = {(op, None): _geometry(numbering) for op in _OF_EXTENT}
     slots = [Slot(INT64, Step.COMPUTED)] if formula.can_fail else []
-    known: dict[tuple[str, Any], Node] = {}
     table_slots: dict[tuple[int, int], int] = {}
     for table in tables:
         for axis, op in product(range(table.rank), ("extent", "stride")):
             known[op, (table.position, axis)] = _geometry(numbering)
-        for part, dtype in enumerate(dtypes.storage(table.dtype)):
+        for part, dtype in enumerate(() if table.counted else dtypes.storage(table.dtype)):
             table_slots[table.position, part] = len(slots)
             slots.append(Slot(dtype, Step.COMPUTED))
     for read in reads:
         if read.counted:
-            known["input", (read.position, 0)] = _counted(read, numbering)
+            steps = _geometry(numbering) + _offset(read.rank, numbering)
+            known["input", (read.position, 0)] = _counted(read.position, steps)
             continue
         at = (_offset(read.rank, numbering),) if read.step is Step.COMPUTED else ()
         for part, dtype in enumerate(dtypes.storage(read.dtype)):
@@ -112,22 +118,36 @@ def assemble(formula: Formula, tables: Accesses, reads: Accesses, writes: Access
             slots.append(Slot(dtype, read.step))
 
     def placed(node: Node) -> Node:
+        if node.op == "lookup" and node.literal not in table_slots:
+            return _counted(node.literal[0], *node.args)
         if node.op == "lookup":
             return replace(node, op="gather", literal=table_slots[node.literal])
-        return known[node.op, node.literal] if node.op in ("input", "extent", "stride") else node
+        is_known = node.op in ("input", "extent", "stride", *_OF_EXTENT)
+        return known[node.op, node.literal] if is_known else node
 
-    stores = []
-    for result, write in zip(trees.leaves(formula.results), writes, strict=True):
-        offset = _offset(write.rank, numbering) if write.step is Step.COMPUTED else None
-        for value in substitute(values.to_storage(values.cast(result, write.dtype)), placed):
-            stores.append(Write(len(slots), value, offset))
+    places = formula.places or (None,) * len(writes)
+    stores: list[tuple[Node | None, ...]] = []
+    for result, write, place in zip(trees.leaves(formula.results), writes, places, strict=True):
+        offset = when = None
+        if place and write.rank:
+            _, stride = _geometry(numbering), _geometry(numbering)
+            offset, when = place.at * stride, place.when
+        elif place:
+            offset, when = const(0, INT64), place.when
+        elif write.step is Step.COMPUTED:
+            offset = _offset(write.rank, numbering)
+        for value in values.to_storage(values.cast(result, write.dtype)):
+            stores.append((value, offset, when))
             slots.append(Slot(value.dtype, write.step, written=True))
+    # All at once, so that what they share is computed once.
+    nodes = [node for store in stores for node in store if node]
+    final: dict[Node | None, Any] = dict(zip(nodes, substitute(nodes, placed), strict=True))
+    numbered = enumerate(stores, len(slots) - len(stores))
+    written = tuple(Write(slot, *map(final.get, store)) for slot, store in numbered)  # type: ignore[arg-type]
     graphs = (formula.load, formula.combine, formula.carry)
     load, combine, carry = (substitute(graph, placed) for graph in graphs)
-    kernel = Kernel(
-        formula.primitive, tuple(slots), load, combine, tuple(stores), formula.order, carry
-    )
-    return adjacency.guarded(kernel, columns)
+    kernel = Kernel(formula.primitive, tuple(slots), load, combine, written, formula.order, carry)
+    return adjacency.guarded(kernel, known["columns", None])
 
 
 @lru_cache(maxsize=4096)

@@ -1,7 +1,7 @@
 """A call being planned: what an algorithm sees of its operands, and how it asks for launches."""
 
 import math
-from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
@@ -11,14 +11,14 @@ import numpy as np
 from parallgo import assembly, dtypes, inputs, registry, staging, trees
 from parallgo.array import Array
 from parallgo.backend import Program, Runtime
-from parallgo.dtypes import INT64
+from parallgo.dtypes import INT64, DType
 from parallgo.explanation import Explanation
 from parallgo.formula import Formula, Source
 from parallgo.kernel import Extent
 from parallgo.layout import Shape, View
 from parallgo.operators.values import Reader
 from parallgo.placement import place, reason
-from parallgo.plan import Addresses, Hazard, Plan, Prepare, Step, Values, planned
+from parallgo.plan import Addresses, Finish, Hazard, Plan, Prepare, Step, Values, planned
 from parallgo.registry import BackendName
 from parallgo.results import Results
 from parallgo.trees import Tree
@@ -29,6 +29,7 @@ class _Launch(NamedTuple):
     extent: Extent
     places: list[tuple[int, int]]
     scalars: list[int | Reader]
+    is_last: Finish | None
 
 
 class Call:
@@ -55,11 +56,27 @@ class Call:
         self.operands = trees.mapped(lambda at: self._take(at, values[at]), tuple(given))
         like = natives[0] if 0 < len(natives) == len(resident) else None
         values += [None] * self._carried
-        self._results = Results(self.runtime, values, out, self._preparations, bool(resident), like)
+        self.results = Results(self.runtime, values, out, self._preparations, bool(resident), like)
 
     def views(self, sources: Tree) -> list[View]:
         """The arrays and ranges among `sources`."""
         return [self._views[s.position] for s in trees.leaves(sources) if s and s.ndim is not None]
+
+    def stretched(self, sources: Tree, length: int) -> list[View]:
+        """The views of inputs that have this length, or no dimensions."""
+        return [view.broadcast((length,)) for view in self.views(sources)]
+
+    def again(self, sources: Tree) -> Tree:
+        """The same inputs under other names, so that one launch can read them at two places."""
+
+        def alias(source: Source) -> Source:
+            if source.ndim is None:
+                return source
+            at = self.results.alias(source.position)
+            self._views[at] = replace(self._views[source.position], position=at)
+            return replace(source, position=at)
+
+        return trees.mapped(alias, sources)
 
     def shape(self, sources: Tree) -> Shape:
         """The shape that `sources` broadcast to."""
@@ -70,56 +87,66 @@ class Call:
             names = ", ".join(map(str, shapes))
             raise ValueError(f"the inputs' shapes {names} do not broadcast together") from None
 
-    @property
-    def out_layout(self) -> tuple[Shape, Shape] | None:
-        """The shape and strides of `out`, if it is given."""
-        return self._results.out_layout
-
-    def results(
-        self, shape: Shape, types: Tree, axes: Sequence[int] | None = None, scalar: bool = False
-    ) -> list[View]:
-        """Where to write the results: `out`, or new arrays whose memory order is `axes`."""
-        return self._results.declare(shape, types, axes, scalar)
-
     def launch(
-        self, formula: Formula, extent: Extent, reads: list[View], writes: list[View]
+        self,
+        formula: Formula,
+        extent: Extent,
+        reads: list[View],
+        writes: list[View],
+        is_last: Finish | None = None,
     ) -> None:
-        """Runs `formula` over the views, each in its own C order."""
+        """Runs `formula` over the views, each in its own C order. See `Step` for `is_last`."""
         if not extent.size:
             return
-        geometry = [extent.columns]
+        geometry = [extent.columns, extent.length]
         tables = [self._views[position] for position in formula.tables]
-        accesses = [tuple(assembly.table_access(view, geometry) for view in tables)]
-        accesses += [tuple(assembly.access(v, geometry) for v in side) for side in (reads, writes)]
+        placed = list(zip(writes, formula.places or [None] * len(writes), strict=True))
+        accesses = (
+            tuple(assembly.table_access(view, geometry) for view in tables),
+            tuple(assembly.access(view, geometry) for view in reads),
+            tuple(
+                (assembly.table_access if p else assembly.access)(v, geometry) for v, p in placed
+            ),
+        )
         kernel, program = assembly.compiled(self.runtime, formula, *accesses)
-        places = [(self._results.failure_flag(), 0)] if formula.can_fail else []
-        # A lookup that fails reads offset 0 instead, so an empty table borrows the flag's memory.
+        places = [(self.results.failure_flag(), 0)] if formula.can_fail else []
+        # A lookup that fails reads offset 0 instead, so an empty table borrows a word.
+        spare = places[0][0] if places else writes[0].position
         places += [
-            (view.position, view.offset + part * dtype.itemsize)
-            if view.size or not places
-            else places[0]
+            (view.position, view.offset + part * dtype.itemsize) if view.size else (spare, 0)
             for view in (*tables, *reads, *writes)
             if not view.counted
             for part, dtype in enumerate(dtypes.storage(view.dtype))
         ]
         literals = (node.literal for node in kernel.scalars)
         scalars = [geometry[each] if isinstance(each, int) else each for each in literals]
-        self._launches.append(_Launch(program, extent, places, scalars))
+        self._launches.append(_Launch(program, extent, places, scalars, is_last))
         for read in reads:
-            for write in writes:
-                self._guard(read, write, in_step=formula.primitive != "reduce")
+            for write, own_place in placed:
+                self._guard(read, write, in_step=formula.primitive != "reduce" and not own_place)
             for write in self._written:
                 self._guard(read, write, in_step=False)
         self._written += writes
         for table, write in product(tables, self._written):
             self._guard(table, write, in_step=False)
 
+    def temporary(self, shape: Shape, types: Tree) -> Tree:
+        """New arrays for the call's own use, which launches take as they do its operands."""
+
+        def source(dtype: DType) -> Source:
+            view = self.results.temporary(shape, dtype, list(range(len(shape))))
+            self._views[view.position] = view
+            self._staged.add(view.position)
+            return Source(view.position, dtype, len(shape))
+
+        return trees.mapped(source, types)
+
     def explanation(self) -> Explanation:
         sources = dict.fromkeys(each.program.source(each.extent) for each in self._launches)
         return Explanation(self.runtime.device, self._reason(), "\n".join(sources))
 
     def plan(self) -> Plan:
-        finish, guests = self._results.finish, self._guests
+        finish, guests = self.results.finish, self._guests
 
         def hand_back_and_finish(values: Values, addresses: Addresses) -> Any:
             result = finish(values, addresses)
@@ -128,7 +155,7 @@ class Call:
             return result
 
         last = hand_back_and_finish if guests else finish
-        steps = [Step(s.program.bind(s.extent), s.places, s.scalars) for s in self._launches]
+        steps = [Step(s.program.bind(s.extent), *s[2:]) for s in self._launches]
         return planned(self.runtime, self._preparations, list(self._hazards.values()), steps, last)
 
     def _take(self, position: int, value: Any) -> Source | None:
@@ -178,7 +205,7 @@ class Call:
         self._staged.add(position)
 
     def _guard(self, read: View, write: View, in_step: bool) -> None:
-        if read.counted or read.position in self._staged or not self._results.is_users(write):
+        if read.counted or read.position in self._staged or not self.results.is_users(write):
             return
         (read_low, read_high), (write_low, write_high) = read.span(), write.span()
         alike = in_step and read.runs() == write.runs() and _width(read) == _width(write)

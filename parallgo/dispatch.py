@@ -16,6 +16,7 @@ from parallgo.layout import Layout
 from parallgo.locks import SETUP
 from parallgo.plan import Plan
 from parallgo.registry import BackendName, chosen, environment
+from parallgo.results import Counted
 from parallgo.trees import Tree
 
 # Takes the call and the algorithm's options, and asks the call for results and launches.
@@ -102,7 +103,9 @@ def _adopt_and_run(
         _flatten(given, at, at in (0, *states), values) for at, given in enumerate(operands)
     )
     result = run(planner, options, values, backend, states, form)
-    return result if operands[0] is None else operands[0]
+    if (out := operands[0]) is None:
+        return result
+    return result._replace(arrays=out) if type(result) is Counted else out
 
 
 def _flatten(given: Any, position: int, is_state: bool, values: list[Any]) -> Tree:

@@ -1,8 +1,10 @@
 """What a launch computes, before it is known how its arrays lie in memory."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,9 +46,19 @@ class Source:
         return table if self.ndim else table.at((), TRUE)
 
 
+class Place(NamedTuple):
+    """A result is written at the index `at` of its array, where `when` holds."""
+
+    at: Node
+    when: Node
+
+
 @dataclass(frozen=True, eq=False)
 class Formula:
-    """As a `Kernel`, but it reads operands through `input` nodes and gives typed `results`."""
+    """As a `Kernel`, but it reads operands through `input` nodes and gives typed `results`.
+
+    With `places`, each result has one; or None, to be written where its element is.
+    """
 
     primitive: Primitive
     load: tuple[Node, ...]
@@ -54,6 +66,7 @@ class Formula:
     combine: tuple[Node, ...] = ()
     order: Order = Order.FREE
     carry: tuple[Node, ...] = ()
+    places: tuple[Place | None, ...] = ()
 
     @property
     def dtypes(self) -> Tree:
@@ -61,7 +74,8 @@ class Formula:
 
     @cached_property
     def nodes(self) -> list[Node]:
-        return walk((*self.load, *self.combine, *self.carry, *members(self.results)))
+        placing = (node for place in self.places for node in place or ())
+        return walk((*self.load, *self.combine, *self.carry, *members(self.results), *placing))
 
     @cached_property
     def tables(self) -> list[int]:
@@ -90,9 +104,23 @@ def members(element: Tree) -> tuple[Node, ...]:
 def as_params(element: Tree, first: int = 0) -> Tree:
     """An element of the same types whose members are params, numbered from `first`."""
     params = (Node("param", m.dtype, literal=first + i) for i, m in enumerate(members(element)))
-    return trees.mapped(
-        lambda number: Strong(number.dtype, tuple(next(params) for _ in number.parts)), element
-    )
+    return with_members(element, params)
+
+
+def with_members(element: Tree, nodes: Iterable[Node]) -> Tree:
+    """An element of the same types, made of these nodes."""
+    supply = iter(nodes)
+    return trees.mapped(lambda n: Strong(n.dtype, tuple(next(supply) for _ in n.parts)), element)
+
+
+def stored(element: Tree) -> Tree:
+    """With each Python number in the type that it would be stored as."""
+    return trees.mapped(lambda number: values.cast(number, values.dtype_of(number)), element)
+
+
+def element_at(sources: Tree, index: Node) -> Tree:
+    """The element of inputs of one dimension at an index that is known to be inside them."""
+    return trees.mapped(lambda source: source.captured().inside((index,)), sources)
 
 
 def map_formula(element: Tree) -> Formula:

@@ -65,7 +65,9 @@ class Slot:
 class Write:
     slot: int
     value: Node
-    offset: Node | None = None  # In elements; only for a slot whose step is COMPUTED.
+    # Only for a slot whose step is COMPUTED: where, in elements; and whether at all.
+    offset: Node | None = None
+    when: Node | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +77,7 @@ class Kernel:
     `load` gives the members of the element at an index. `combine` takes the left element's members
     as its first params and the right one's as the rest. `writes` take one element's members: each
     loaded element in a map, each prefix in a scan, and in a reduce each line's total, with the
-    line's number as the index.
+    line's number as the index. Those of a map or a scan may also read the inputs at their index.
 
     Input that arrives in chunks of one power of two keeps its bits if the totals of the earlier
     subtrees are applied to each. A reduce and a prefix sum can do that in `writes`. A flat scan in
@@ -97,7 +99,7 @@ class Kernel:
     @cached_property
     def store(self) -> tuple[Node, ...]:
         """Everything that the writes need."""
-        return tuple(n for w in self.writes for n in (w.value, w.offset) if n is not None)
+        return tuple(n for w in self.writes for n in (w.value, w.offset, w.when) if n is not None)
 
     @cached_property
     def nodes(self) -> list[Node]:

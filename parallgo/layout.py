@@ -41,7 +41,8 @@ def layout_of(
 class View:
     """The elements of the call's operand at `position`, as a launch is to see them.
 
-    Strides and offset are in bytes. A `counted` view is a range, and has them in steps.
+    Strides and offset are in bytes. A `counted` view is a range, and has them in steps. A launch
+    starts `skipped` elements into the view's C order.
     """
 
     position: int
@@ -50,6 +51,7 @@ class View:
     strides: Shape
     offset: int = 0
     counted: bool = False
+    skipped: int = 0
 
     @property
     def size(self) -> int:
@@ -71,6 +73,13 @@ class View:
     def sliced(self, axis: int, start: int, stop: int) -> View:
         shape = (*self.shape[:axis], stop - start, *self.shape[axis + 1 :])
         return replace(self, shape=shape, offset=self.offset + start * self.strides[axis])
+
+    def window(self, start: int, stop: int) -> View:
+        """For a launch over these positions in its C order."""
+        (_, stride), *outer = self.runs()
+        if outer:
+            return replace(self, skipped=self.skipped + start)
+        return replace(self, shape=(self.size,), strides=(stride,)).sliced(0, start, stop)
 
     def runs(self) -> list[tuple[int, int]]:
         """The fewest (length, stride) pairs that give the view's C order, innermost first."""

@@ -37,6 +37,8 @@ class Step(NamedTuple):
     # Each address, as an operand's position and an offset from it.
     places: Sequence[tuple[int, int]]
     scalars: Sequence[int | Reader]
+    # Asked after the launch, and may raise: whether the call is done.
+    is_last: Finish | None
 
 
 def planned(
@@ -53,17 +55,20 @@ def planned(
         constants.append(constant)
         return f"c{len(constants) - 1}"
 
+    ending = f"return {name(finish)}(values, addresses)"
     lines = [f"{name(prepare)}(values, addresses)" for prepare in preparations]
     for hazard in hazards:
         gap = f"(gap := addresses[{hazard.out_position}] - addresses[{hazard.position}])"
         low, high, harmless = map(name, (hazard.low, hazard.high, hazard.harmless))
         set_aside = f"{name(partial(_set_aside, runtime, hazard))}(gap, values, addresses)"
         lines.append(f"if {low} < {gap} < {high} and gap != {harmless}: {set_aside}")
-    for launch, places, scalars in steps:
+    for launch, places, scalars, is_last in steps:
         arguments = [f"addresses[{at}]" + (f" + {name(by)}" if by else "") for at, by in places]
         arguments += [name(number) + "(values)" * callable(number) for number in scalars]
         lines.append(f"{name(launch)}({', '.join(arguments)})")
-    lines.append(f"return {name(finish)}(values, addresses)")
+        if is_last:
+            lines.append(f"if {name(is_last)}(values, addresses): {ending}")
+    lines.append(ending)
     return _maker(tuple(lines), len(constants))(*constants)
 
 

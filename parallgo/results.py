@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,8 +13,18 @@ from parallgo.dtypes import DType
 from parallgo.host_memory import DATA_POINTERS
 from parallgo.layout import Shape, View, dense_strides, layout_of
 from parallgo.plan import Addresses, Finish, Prepare, Values
-from parallgo.pooling import Lease
+from parallgo.pooling import Lease, size_class
 from parallgo.trees import Tree
+
+# Like a `Finish`, and also takes the length of the result.
+_Cut: TypeAlias = Callable[[Values, Addresses, int], Any]
+
+
+class Counted(NamedTuple):
+    """Results, and a count that depends on the data. Arrays of `out` are given whole."""
+
+    arrays: Tree
+    number: np.int64
 
 
 class Results:
@@ -41,27 +51,26 @@ class Results:
         self._stay_on_device = stay_on_device
         self._like = like
         self._next_position = len(values)
-        self.out_layout: tuple[Shape, Shape] | None = None
-        if self._out is not None:
-            first = self._given(trees.leaves(out)[0])
-            self.out_layout = first.shape, first.strides
+        self._flag: int | None = None
+        self.failure = "the function indexed a captured array out of its range"
+
+    def outs(self) -> list[View]:
+        """The arrays of `out`, if it is given."""
+        return [] if self._out is None else [*map(self._given, trees.leaves(self._out))]
 
     def is_users(self, view: View) -> bool:
         return view.position < len(self._values)
 
     def declare(
-        self, shape: Shape, types: Tree, axes: Sequence[int] | None, scalar: bool
+        self, shape: Shape, types: Tree, axes: Sequence[int] | None = None, scalar: bool = False
     ) -> list[View]:
+        """Where to write the results: `out`, or new arrays whose memory order is `axes`."""
         order = list(range(len(shape)) if axes is None else axes)
-        wanted = trees.leaves(types)
         if self._out is None:
-            planned = [self._scalar(t) if scalar else self._new(shape, t, order) for t in wanted]
-        elif trees.form(self._out) != trees.form(types):
-            what = f"a tuple of {len(types)} arrays" if type(types) is tuple else "one array"
-            raise ValueError(f"out must be {what}, to match the result")
+            wanted = trees.leaves(types)
+            planned = [self.number(t) if scalar else self._new(shape, t, order) for t in wanted]
         else:
-            pairs = zip(trees.leaves(self._out), wanted, strict=True)
-            planned = [self._into(position, shape, t, order) for position, t in pairs]
+            planned = [self._into(at, shape, order) for at, _ in self._matched(types)]
         finishes = [finish for _, finish in planned]
         if type(types) is tuple:
             self.finish = lambda v, a: trees.rebuilt(types, [finish(v, a) for finish in finishes])
@@ -69,18 +78,68 @@ class Results:
             self.finish = finishes[0]
         return [view for view, _ in planned]
 
+    def declare_prefix(self, longest: int, types: Tree) -> list[View]:
+        """Room for results whose length depends on the data, and last for that length.
+
+        The call gives a `Counted`.
+        """
+        if self._out is None:
+            planned = [self._new_prefix(longest, dtype) for dtype in trees.leaves(types)]
+        else:
+            planned = [self._into_prefix(at, longest) for at, _ in self._matched(types)]
+        count_view, read_count = self.count(longest)
+
+        def finish(values: Values, addresses: Addresses) -> Counted:
+            count = read_count(values, addresses)
+            arrays = [cut(values, addresses, int(count)) for _, cut in planned]
+            return Counted(trees.rebuilt(types, arrays), count)
+
+        self.finish = finish
+        return [*(view for view, _ in planned), count_view]
+
+    def number(self, dtype: DType) -> tuple[View, Finish]:
+        """Room for a number that the host reads, once."""
+        position = self._add_memory(self._runtime.mailbox)
+        return View(position, dtype, (), ()), lambda values, _: values[position].collect(dtype)
+
+    def count(self, elements: int) -> tuple[View, Finish]:
+        """A number of the elements. If there are none, no launch writes it."""
+        if elements:
+            return self.number(dtypes.INT64)
+        return View(0, dtypes.INT64, (), ()), lambda *_: np.int64(0)
+
+    def reserve(self, value: object) -> int:
+        """The position of a value of each call's own, which starts as this."""
+        return self._appended_by(lambda values, addresses: _append(values, addresses, value, 0))
+
+    def alias(self, at: int) -> int:
+        """Another position for the operand at this one."""
+        return self._appended_by(lambda v, a: _append(v, a, v[at], a[at]))
+
     def failure_flag(self) -> int:
         """The position of a word that kernels set on a bad index. The call then waits for it."""
-        take, finish = self._runtime.mailbox, self.finish
-        position = self._add_memory(lambda: take().cleared())
+        if self._flag is not None:
+            return self._flag
+        take, finish, failure = self._runtime.mailbox, self.finish, self.failure
+        self._flag = position = self._add_memory(lambda: take().cleared())
 
         def checked(values: Values, addresses: Addresses) -> Any:
             if values[position].collect(dtypes.INT64):
-                raise IndexError("the function indexed a captured array out of its range")
+                raise IndexError(failure)
             return finish(values, addresses)
 
         self.finish = checked
         return position
+
+    def _matched(self, types: Tree) -> list[tuple[int, DType]]:
+        if trees.form(self._out) != trees.form(types):
+            what = f"a tuple of {len(types)} arrays" if type(types) is tuple else "one array"
+            raise ValueError(f"out must be {what}, to match the result")
+        pairs = list(zip(trees.leaves(self._out), trees.leaves(types), strict=True))
+        for at, dtype in pairs:
+            if not _storable(dtype, given := self._given(at).dtype):
+                raise TypeError(f"cannot cast the {dtype} result to out's {given} as 'same_kind'")
+        return pairs
 
     def _given(self, position: int) -> View:
         out = self._values[position]
@@ -97,36 +156,64 @@ class Results:
             raise ValueError("out is a broadcast view or a window, whose elements share memory")
         return view
 
-    def _into(self, at: int, shape: Shape, dtype: DType, axes: list[int]) -> tuple[View, Finish]:
-        runtime, view, out = self._runtime, self._given(at), self._values[at]
+    def _is_direct(self, at: int) -> bool:
+        out = self._values[at]
+        if type(out) is Array:
+            return out._layout.runtime is self._runtime
+        return staging.is_usable_in_place(self._runtime, out)
+
+    def _into(self, at: int, shape: Shape, axes: list[int]) -> tuple[View, Finish]:
+        runtime, view = self._runtime, self._given(at)
         if view.shape != shape:
             raise ValueError(f"out has shape {view.shape}, but the result has shape {shape}")
-        if not _storable(dtype, view.dtype):
-            raise TypeError(f"cannot cast the {dtype} result to out's {view.dtype} as 'same_kind'")
-        if type(out) is Array:
-            is_direct = out._layout.runtime is runtime
-        else:
-            is_direct = staging.is_usable_in_place(runtime, out)
-        if is_direct:
+        if self._is_direct(at):
             return view, lambda values, _: values[at]
-        temporary = self._temporary(shape, view.dtype, axes)
+        temporary = self.temporary(shape, view.dtype, axes)
 
-        def download(values: Values, addresses: Addresses) -> Any:
-            staging.download(runtime, values[at], addresses[temporary.position], axes)
+        def deliver(values: Values, addresses: Addresses) -> Any:
+            _deliver(runtime, values[at], addresses[temporary.position], axes)
             return values[at]
 
-        def carry_to_other_context(values: Values, addresses: Addresses) -> Any:
-            from parallgo.algorithms.transform import copy_into
+        return temporary, deliver
 
-            landing = host_memory.empty(shape, view.dtype)
-            staging.download(runtime, landing, addresses[temporary.position], axes)
-            return copy_into(values[at], landing)
+    def _into_prefix(self, at: int, longest: int) -> tuple[View, _Cut]:
+        runtime, view = self._runtime, self._given(at)
+        if len(view.shape) != 1 or view.size < longest:
+            raise ValueError(
+                f"out has shape {view.shape}, but needs one dimension, with room for the longest "
+                f"possible result: {longest} elements"
+            )
+        if self._is_direct(at):
+            return view.sliced(0, 0, longest), lambda values, *_: values[at]
+        temporary = self.temporary((longest,), view.dtype, [0])
 
-        return temporary, carry_to_other_context if type(out) is Array else download
+        def deliver(values: Values, addresses: Addresses, count: int) -> Any:
+            _deliver(runtime, values[at][:count], addresses[temporary.position], [0])
+            return values[at]
 
-    def _scalar(self, dtype: DType) -> tuple[View, Finish]:
-        position = self._add_memory(self._runtime.mailbox)
-        return View(position, dtype, (), ()), lambda values, _: values[position].collect(dtype)
+        return temporary, deliver
+
+    def _new_prefix(self, longest: int, dtype: DType) -> tuple[View, _Cut]:
+        runtime, like, stays = self._runtime, self._like, self._stay_on_device
+        view = self.temporary((longest,), dtype, [0])
+
+        def cut(values: Values, addresses: Addresses, count: int) -> Any:
+            lease = values[view.position]
+            if not stays:
+                staging.download(
+                    runtime, array := host_memory.empty((count,), dtype), lease.address, [0]
+                )
+                return array
+            if size_class(count * dtype.itemsize) < lease.block.size:
+                whole, lease = lease, runtime.allocate(count * dtype.itemsize)
+                if count:
+                    runtime.copy(lease.address, whole.address, count * dtype.itemsize)
+            layout = layout_of(runtime, dtype, (count,), (dtype.itemsize,))
+            if like is not None:
+                return runtime.native_result(layout)(lease, values[like])
+            return Array(layout, lease.address, lease)
+
+        return view, cut
 
     def _new(self, shape: Shape, dtype: DType, axes: list[int]) -> tuple[View, Finish]:
         runtime, strides = self._runtime, dense_strides(shape, dtype, axes)
@@ -139,7 +226,7 @@ class Results:
 
             at = self._appended_by(make)
             return View(at, dtype, shape, strides), lambda values, _: values[at]
-        view = self._temporary(shape, dtype, axes)
+        view = self.temporary(shape, dtype, axes)
         at, like, layout = view.position, self._like, layout_of(runtime, dtype, shape, strides)
         if like is not None:
             native = runtime.native_result(layout)
@@ -154,7 +241,7 @@ class Results:
 
         return view, download
 
-    def _temporary(self, shape: Shape, dtype: DType, axes: list[int]) -> View:
+    def temporary(self, shape: Shape, dtype: DType, axes: list[int]) -> View:
         position = self._add_memory(self._runtime.supply(math.prod(shape) * dtype.itemsize))
         return View(position, dtype, shape, dense_strides(shape, dtype, axes))
 
@@ -170,6 +257,21 @@ class Results:
         self._preparations.append(prepare)
         self._next_position += 1
         return self._next_position - 1
+
+
+def _append(values: Values, addresses: Addresses, value: object, address: int) -> None:
+    values.append(value)
+    addresses.append(address)
+
+
+def _deliver(runtime: Runtime, out: Any, source: int, axes: list[int]) -> None:
+    """To a host array, or through the host to an array of another context."""
+    from parallgo.algorithms.transform import copy_into
+
+    landing = host_memory.empty(out.shape, out.dtype) if type(out) is Array else out
+    staging.download(runtime, landing, source, axes)
+    if landing is not out:
+        copy_into(out, landing)
 
 
 def _storable(result: DType, out: DType) -> bool:

@@ -22,7 +22,7 @@ def plan_scan_after_carry(call, op):
     *call.operands, carry = call.operands
     folded, lines, reads, _ = unpacked(call, "scan", UNMAPPED, op, None, None)
     formula = replace(folded.formula, carry=members(traced(carry)))
-    call.launch(formula, lines.extent, reads, call.results(lines.shape, formula.dtypes))
+    call.launch(formula, lines.extent, reads, call.results.declare(lines.shape, formula.dtypes))
 
 
 @pytest.mark.parametrize("size", [4, 2048, 2**19])

@@ -16,7 +16,7 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 
-from parallgo.kernel import Kernel, Step
+from parallgo.kernel import Kernel, Order, Step
 from parallgo_cpu import trees
 from parallgo_cpu.memory import I32, I64, STREAM_ALIGNMENT, Elements, Lanes, Value, memory_type
 from parallgo_cpu.routine import PACK, Routine, routine
@@ -34,6 +34,7 @@ BLOCKS_AHEAD = 8
 # A core reads a quarter faster from several pages at once, since each has its own prefetcher.
 STREAMS = 8
 BLOCKS_PER_SWEEP = 256
+SWEEP_BYTES = 1 << 17
 
 
 def is_heavy(kernel: Kernel) -> bool:
@@ -111,7 +112,11 @@ def _total(module: Any, kernel: Kernel) -> None:
         start, count, result = r.args
         position, stop, stack = r.variable(start), r.builder.add(start, count), Stack(r)
         width = block_width(kernel)
-        if kernel.primitive == "reduce" and not is_heavy(kernel):
+        if kernel.order is Order.FREE and kernel.primitive == "reduce":
+            sweep = SWEEP_BYTES >> (element_bytes(kernel) - 1).bit_length()
+            with r.blocks(position, stop, sweep) as index:
+                stack.push(_exact_total(r, index, sweep, width), I64(0))
+        elif kernel.primitive == "reduce" and not is_heavy(kernel):
             sweep = width * BLOCKS_PER_SWEEP
             with r.builder.if_else(r.nonzero(r.header["far"])) as branches:
                 for branch, is_far in zip(branches, (True, False), strict=True):
@@ -129,6 +134,28 @@ def _total(module: Any, kernel: Kernel) -> None:
         r.write(r.element_at(result), stack.pop_total())
 
 
+def element_bytes(kernel: Kernel) -> int:
+    return max(kernel.bytes_per_index(False), kernel.element_size)
+
+
+def _in_turns(r: Routine, turn: Value, blocks: int, streams: int) -> Value:
+    """The block for a turn, when so many blocks are read as several streams."""
+    stream = r.builder.mul(r.builder.urem(turn, I64(streams)), I64(blocks // streams))
+    return r.builder.add(stream, r.builder.udiv(turn, I64(streams)))
+
+
+def _exact_total(r: Routine, first: Value, length: int, width: int) -> Elements:
+    """Any grouping will do, so each lane keeps a total, and the lanes meet only at the end."""
+    builder, blocks = r.builder, length // width
+    totals = r.variable(*r.load(first, width))
+    with r.blocks(r.variable(I64(1)), I64(blocks), 1) as turn:
+        index = builder.add(first, builder.mul(_in_turns(r, turn, blocks, STREAMS), I64(width)))
+        ahead = builder.add(index, I64(max(2 * width, 256)))
+        r.read_ahead(ahead, ahead, width)
+        totals.set(*r.combine(totals.values, r.load(index, width)))
+    return trees.block_total(r, totals.values)
+
+
 def _sweep_total(r: Routine, first: Value, length: int, is_far: bool) -> Elements:
     """The tree over many blocks.
 
@@ -140,8 +167,7 @@ def _sweep_total(r: Routine, first: Value, length: int, is_far: bool) -> Element
     width = length // blocks
     totals = [r.reserve(memory_type(member), blocks) for member in r.kernel.members]
     with r.blocks(r.variable(I64(0)), I64(blocks), 1) as turn:
-        stream = builder.mul(builder.urem(turn, I64(streams)), I64(blocks // streams))
-        block = builder.add(stream, builder.udiv(turn, I64(streams)))
+        block = _in_turns(r, turn, blocks, streams)
         index = builder.add(first, builder.mul(block, I64(width)))
         r.prefetch(builder.add(index, I64(2 * width)), width, level=2 if is_far else 1)
         total = trees.block_total(r, r.load(index, width))

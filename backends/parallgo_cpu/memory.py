@@ -1,6 +1,7 @@
 """LLVM vectors of any width, and their way to and from a kernel's arrays."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple, TypeAlias
 
 from llvmlite import ir
@@ -124,15 +125,53 @@ class Memory:
                 self.intrinsic("llvm.prefetch.p0", ir.VoidType(), place, *hints)
 
     def gather(self, slot: int, offsets: Value) -> Value:
-        element = memory_type(self.kernel.slots[slot].dtype)
-        result = ir.VectorType(element, offsets.type.count)(ir.Undefined)
-        for lane, pointer in self._lane_pointers(slot, offsets):
-            result = self.builder.insert_element(result, self.builder.load(pointer, align=1), lane)
-        return result
+        """Adjacent offsets, as of each element's neighbour, are read as one vector."""
+        builder, width = self.builder, offsets.type.count
+        vector = ir.VectorType(memory_type(self.kernel.slots[slot].dtype), width)
+        base = builder.inttoptr(self.addresses[slot], vector.element.as_pointer())
+        result = self.reserve(vector)
 
-    def scatter(self, slot: int, offsets: Value, values: Value) -> None:
-        for lane, pointer in self._lane_pointers(slot, offsets):
-            self.builder.store(self.builder.extract_element(values, lane), pointer, 1)
+        def read(lane: int, kind: Any) -> Value:
+            pointer = builder.gep(base, [builder.extract_element(offsets, I32(lane))])
+            return builder.load(builder.bitcast(pointer, kind.as_pointer()), align=1)
+
+        adjacent = builder.add(self.shuffle(offsets, [0] * width), numbered(I64, width))
+        with builder.if_else(self.any(builder.icmp_signed("!=", offsets, adjacent))) as branches:
+            with branches[0]:
+                lanes = vector(ir.Undefined)
+                for lane in range(width):
+                    lanes = builder.insert_element(lanes, read(lane, vector.element), I32(lane))
+                builder.store(lanes, result)
+            with branches[1]:
+                builder.store(read(0, vector), result)
+        return builder.load(result)
+
+    def scatter(self, slot: int, offsets: Value, values: Value, when: Value | None) -> None:
+        """A lane that is not to be written goes to a spare word, since a branch is often wrong."""
+        builder, element, width = self.builder, values.type.element, values.type.count
+        size = self.splat(I64(self.kernel.slots[slot].dtype.itemsize), width)
+        targets = builder.add(self.splat(self.addresses[slot], width), builder.mul(offsets, size))
+        with builder.if_then(self.any(when)) if when else nullcontext():
+            if when:
+                spare = builder.ptrtoint(self.reserve(element), I64)
+                targets = builder.select(when, targets, self.splat(spare, width))
+            for lane in map(I32, range(width)):
+                pointer = builder.inttoptr(
+                    builder.extract_element(targets, lane), element.as_pointer()
+                )
+                builder.store(builder.extract_element(values, lane), pointer, 1)
+
+    def any(self, lanes: Value) -> Value:
+        mask = ir.IntType(lanes.type.count)
+        return self.builder.icmp_unsigned("!=", self.builder.bitcast(lanes, mask), mask(0))
+
+    def reserve(self, kind: Any, count: int = 1) -> Value:
+        """Stack memory, in the entry block so that LLVM can keep it in registers."""
+        block = self.builder.block
+        self.builder.position_at_start(self.builder.function.entry_basic_block)
+        pointer = self.builder.alloca(kind, None if count == 1 else count)
+        self.builder.position_at_end(block)
+        return pointer
 
     def _write_whole(self, value: Value, pointer: Value, streaming: Value | None) -> None:
         builder = self.builder
@@ -164,12 +203,6 @@ class Memory:
         vector = ir.VectorType(memory_type(self.kernel.slots[slot].dtype), lanes.width)
         address = self.stream_address(slot, lanes.index, lanes.width)
         return self.builder.inttoptr(address, vector.as_pointer())
-
-    def _lane_pointers(self, slot: int, offsets: Value) -> Iterable[tuple[Value, Value]]:
-        element = memory_type(self.kernel.slots[slot].dtype)
-        base = self.builder.inttoptr(self.addresses[slot], element.as_pointer())
-        for lane in map(I32, range(offsets.type.count)):
-            yield lane, self.builder.gep(base, [self.builder.extract_element(offsets, lane)])
 
     def _opaque(self) -> None:
         self.builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)

@@ -109,7 +109,7 @@ class Cut(NamedTuple):
 
 
 def _cut(kernel: Kernel, extent: Extent, threads: int) -> Cut:
-    size = max(kernel.bytes_per_index(False), kernel.element_size)
+    size = kernels.element_bytes(kernel)
     rows, node_size, least = extent.rows, kernel.element_size, kernels.block_width(kernel)
     if extent.columns > 1:
         across = min(extent.columns, PACK * columns.panel_packs(kernel))

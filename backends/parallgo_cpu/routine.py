@@ -46,15 +46,6 @@ class Routine(Vectors):
         callee.attributes.add("noinline")
         self.builder.call(callee, [self.record, *args])
 
-    def reserve(self, kind: Any, count: int = 1) -> Value:
-        """Stack memory, in the entry block so that LLVM can keep it in registers."""
-        entry = self.function.entry_basic_block
-        block = self.builder.block
-        self.builder.position_at_start(entry)
-        pointer = self.builder.alloca(kind, None if count == 1 else count)
-        self.builder.position_at_end(block)
-        return pointer
-
     def variable(self, *initial: Value) -> "Variable":
         return Variable(self, list(initial))
 

@@ -67,7 +67,9 @@ class Vectors(Memory):
             if write.offset is None:
                 self.write_stream(write.slot, lanes, value, streaming)
             else:
-                self.scatter(write.slot, computed[write.offset], self.padded(value, lanes))
+                when = write.when and computed[write.when]
+                parts = (computed[write.offset], value, when)
+                self.scatter(write.slot, *(part and self.padded(part, lanes) for part in parts))
 
     def evaluate(
         self,
@@ -98,10 +100,6 @@ class Vectors(Memory):
                     known[node] = self._operation(node, args, width)
         return [known[result] for result in results]
 
-    def _any(self, lanes: Value) -> Value:
-        mask = ir.IntType(lanes.type.count)
-        return self.builder.icmp_unsigned("!=", self.builder.bitcast(lanes, mask), mask(0))
-
     def _loop(self, body: Body, args: list[Value], width: int) -> Elements:
         """Runs until every lane has finished. A finished lane keeps its values."""
         builder, count = self.builder, len(body.updates)
@@ -110,7 +108,7 @@ class Vectors(Memory):
         builder.branch(test)
         builder.position_at_end(test)
         current = [builder.phi(initial.type) for initial in args[:count]]
-        branch = builder.cbranch(self._any(current[0]), turn, end)
+        branch = builder.cbranch(self.any(current[0]), turn, end)
         if body.updates[0].op == "const":
             # A loop of one turn guards a rare path, which must not take the registers.
             branch.set_weights([1, 99])
@@ -137,7 +135,7 @@ class Vectors(Memory):
             case "gather":
                 return self.from_memory(self.gather(node.literal, args[0]), node.dtype)
             case "check":
-                with builder.if_then(self._any(args[0]), likely=False):
+                with builder.if_then(self.any(args[0]), likely=False):
                     flag = builder.inttoptr(self.addresses[FAILURE_SLOT], I64.as_pointer())
                     builder.store_atomic(I64(1), flag, "monotonic", 8)
                 return args[1]

@@ -77,7 +77,8 @@ def _functions(kernel: Kernel) -> Iterator[str]:
     streamed = []
     for write in kernel.writes:
         if write.offset is not None:
-            body.add(f"a->s{write.slot}[{names[write.offset]}] = {names[write.value]};")
+            condition = f"if ({names[write.when]}) " if write.when else ""
+            body.add(f"{condition}a->s{write.slot}[{names[write.offset]}] = {names[write.value]};")
         if kernel.slots[write.slot].step is not Step.COMPUTED:
             streamed.append(names[write.value])
     yield function("Outputs", "outputs_of(const Args *a, i64 index, Element x)", body, streamed)

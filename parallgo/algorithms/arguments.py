@@ -1,12 +1,21 @@
-"""The arguments that are not arrays, checked and in the form that keys a plan."""
+"""Arguments, checked and in the form that keys a plan."""
 
 import operator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from parallgo import trees
+from parallgo.call import Call
 from parallgo.dtypes import DType
+from parallgo.errors import OperatorError
+from parallgo.formula import as_captured
+from parallgo.operators.capture import Signature, capture
+from parallgo.operators.deferred import trace
+from parallgo.operators.graph import Node
+from parallgo.operators.values import truth
+from parallgo.trees import Tree
 
 
 def require_function(f: Any, inputs: int) -> None:
@@ -35,3 +44,45 @@ def _index(axis: Any) -> int:
     if isinstance(axis, bool) or not hasattr(axis, "__index__"):
         raise TypeError(f"axis must be an integer, not {type(axis).__name__}")
     return operator.index(axis)
+
+
+class Predicate(NamedTuple):
+    """A function's signature, which is followed among the operands by what it captures."""
+
+    function: Signature
+    wanted: bool
+
+    def of(self, element: Tree, captured: Tree) -> Node:
+        result = trace(self.function, as_captured(captured), (element,))
+        if type(result) is tuple:
+            raise OperatorError("pred must return one truth value, not a tuple")
+        return truth(result) if self.wanted else ~truth(result)
+
+
+def predicate(pred: Any, operands: list[Any], wanted: bool = True) -> Predicate:
+    if not callable(pred):
+        raise TypeError(f"pred must be a function, not {type(pred).__name__}; it comes after x")
+    return Predicate(capture(pred, operands), wanted)
+
+
+def length_of(call: Call, **inputs: Tree) -> int:
+    """The one length of these inputs, each of whose members must have one dimension."""
+    lengths = {}
+    for name, sources in inputs.items():
+        for source in trees.leaves(sources):
+            if source is None:
+                raise TypeError(f"{name} must be an array, not None")
+            if source.ndim != 1:
+                raise ValueError(f"{name} must have one dimension, not {source.ndim or 0}")
+            lengths[call.views(source)[0].size] = name
+    if len(lengths) > 1:
+        found = " and ".join(f"{length} in {name}" for length, name in lengths.items())
+        raise ValueError(f"the lengths must be equal, but there are {found}")
+    return next(iter(lengths))
+
+
+def require_integers(call: Call, name: str, source: Tree) -> None:
+    # An empty list is float64.
+    if type(source) is tuple or (source.type.kind not in "iu" and call.views(source)[0].size):
+        given = "tuples" if type(source) is tuple else source.type
+        raise TypeError(f"{name} must be integers, not {given}")

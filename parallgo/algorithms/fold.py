@@ -12,7 +12,7 @@ from parallgo.algorithms.arguments import require_function
 from parallgo.algorithms.lines import Lines, lines_of
 from parallgo.call import Call
 from parallgo.dtypes import BOOL, DType
-from parallgo.formula import Formula, as_captured, as_params, map_formula, members, traced
+from parallgo.formula import Formula, as_captured, as_params, map_formula, members, stored, traced
 from parallgo.kernel import Order, Primitive
 from parallgo.layout import View, broadcasts_to
 from parallgo.operators import builtin, values
@@ -71,7 +71,7 @@ def unpacked(
     """What to compute, along which lines, and the views of the inputs and of `init`."""
     init, *rest = call.operands
     inputs = tuple(rest[: mapped.inputs])
-    folded = _fold(primitive, mapped, op, dtype, init, tuple(rest))
+    folded = fold(primitive, mapped, op, dtype, init, tuple(rest))
     lines = lines_of(call.shape(inputs), axis, call.views(inputs))
     for view in call.views(init):
         if not broadcasts_to(view.shape, lines.reduced_shape):
@@ -83,7 +83,7 @@ def unpacked(
 
 
 @lru_cache(maxsize=1024)
-def _fold(
+def fold(
     primitive: Primitive,
     mapped: Mapping,
     op: Signature,
@@ -95,7 +95,7 @@ def _fold(
     given, captured = inputs[0], rest[mapped.captured :]
     if mapped.function is not None:
         given = trace(mapped.function, as_captured(rest[: mapped.captured]), inputs)
-    element = trees.mapped(lambda n: cast(n, values.dtype_of(n)), given)
+    element = stored(given)
     start = None if init is None else traced(init)
     if start is not None and trees.form(start) != trees.form(element):
         what = f"a tuple of {len(element)}" if type(element) is tuple else "one number"

@@ -50,7 +50,9 @@ def _plan(call: Call, options: tuple[Any, ...]) -> None:
     extent, shape = lines.extent, lines.reduced_shape
     if not extent.length and not folded.reduces_empty:
         raise ValueError("an empty input cannot be reduced by this operator without init")
-    results = call.results(shape, folded.formula.dtypes, lines.reduced_order, scalar=not shape)
+    results = call.results.declare(
+        shape, folded.formula.dtypes, lines.reduced_order, scalar=not shape
+    )
     starts, writes = lines.of_lines(starts), lines.of_lines(results)
     if extent.length:
         call.launch(folded.formula, extent, lines.of_elements(reads) + starts, writes)

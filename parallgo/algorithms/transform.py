@@ -12,7 +12,7 @@ from parallgo.algorithms.arguments import one_type, require_function
 from parallgo.call import Call
 from parallgo.dispatch import run
 from parallgo.dtypes import DType
-from parallgo.formula import Formula, as_captured, map_formula, traced
+from parallgo.formula import Formula, as_captured, map_formula, stored, traced
 from parallgo.kernel import flat
 from parallgo.layout import broadcasts_to, memory_order
 from parallgo.operators import values
@@ -44,7 +44,7 @@ def _multiply_add(a: Any, x: Any, y: Any) -> Any:
 
 
 _SAXPY = (direct(_multiply_add), 3, None)
-_COPY = (direct(lambda x: x), 1, None)
+COPY = (direct(lambda x: x), 1, None)
 
 
 def saxpy(a: Any, x: Any, y: Any, *, out: Any = None, backend: BackendName = None) -> Any:
@@ -53,7 +53,7 @@ def saxpy(a: Any, x: Any, y: Any, *, out: Any = None, backend: BackendName = Non
 
 
 def copy_into(out: Any, source: Any) -> Any:
-    return run(plan_transform, _COPY, [out, source], None)
+    return run(plan_transform, COPY, [out, source], None)
 
 
 def plan_transform(call: Call, options: tuple[Signature, int, DType | None]) -> None:
@@ -61,23 +61,25 @@ def plan_transform(call: Call, options: tuple[Signature, int, DType | None]) -> 
     inputs, captured = call.operands[:count], call.operands[count:]
     formula = _formula(function, inputs, captured, dtype)
     shape = call.shape(inputs)
-    if call.out_layout and broadcasts_to(shape, call.out_layout[0]):
-        shape = call.out_layout[0]
+    outs = call.results.outs()
+    if outs and broadcasts_to(shape, outs[0].shape):
+        shape = outs[0].shape
     reads = [view.broadcast(shape) for view in call.views(inputs)]
     # Any order gives the same result, so follow the memory, as NumPy does.
     guides = [view.strides for view in reads if not view.repeats_elements()]
-    if call.out_layout and call.out_layout[0] == shape:
-        guides = [call.out_layout[1]]
+    if outs and outs[0].shape == shape:
+        guides = [outs[0].strides]
     axes = memory_order(guides[0]) if guides else list(range(len(shape)))
-    results = call.results(shape, formula.dtypes, axes, scalar=not shape and call.is_on_host)
+    results = call.results.declare(
+        shape, formula.dtypes, axes, scalar=not shape and call.is_on_host
+    )
     writes = [view.transposed(axes) for view in results]
     call.launch(formula, flat(writes[0].size), [view.transposed(axes) for view in reads], writes)
 
 
 @lru_cache(maxsize=1024)
 def _formula(function: Signature, inputs: Tree, captured: Tree, dtype: DType | None) -> Formula:
-    def stored(number: values.Number) -> values.Strong:
-        own = values.dtype_of(number)
-        return values.cast(number, own if dtype is None else dtypes.checked(dtype))
-
-    return map_formula(trees.mapped(stored, trace(function, as_captured(captured), traced(inputs))))
+    result = trace(function, as_captured(captured), traced(inputs))
+    if dtype is None:
+        return map_formula(stored(result))
+    return map_formula(trees.mapped(lambda n: values.cast(n, dtypes.checked(dtype)), result))

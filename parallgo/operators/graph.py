@@ -14,6 +14,8 @@ wide shifts, mixed signs) is spelled out with them, once, in `arithmetic`.
     lookup     a captured array's element at the offset `args[0]`; `assembly` makes it a gather
     extent     a captured array's length along an axis; `assembly` makes it a scalar
     stride     likewise, its stride in machine numbers
+    length     the extent's length; `assembly` makes it a scalar
+    columns    likewise, its columns
     check      `args[1]`; where `args[0]` holds, it also marks the call as failed
 
     loop       see `loop`, whose values are its `result` nodes
@@ -132,6 +134,8 @@ def const(value: Any, dtype: DType) -> Node:
 TRUE = const(True, BOOL)
 FALSE = const(False, BOOL)
 INDEX = Node("index", INT64)
+LENGTH = Node("length", INT64)
+COLUMNS = Node("columns", INT64)
 
 
 def select(condition: Node, yes: Term, no: Term) -> Node:
@@ -229,6 +233,11 @@ def walk(results: Iterable[Node]) -> list[Node]:
     """`schedule`, and the nodes inside loops too."""
     nodes = schedule(results)
     return nodes + [n for node in nodes if node.op == "loop" for n in walk(node.literal.updates)]
+
+
+def renumbered(params: Sequence[Node]) -> Callable[[Node], Node]:
+    """For `substitute`: puts these in place of the params."""
+    return lambda node: params[node.literal] if node.op == "param" else node
 
 
 def substitute(

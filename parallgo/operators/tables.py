@@ -20,13 +20,28 @@ class Table:
 
     def at(self, indices: Sequence[Node], reached: Node) -> Strong:
         """The element at int64 `indices`. Where `reached` holds, one out of range is an error."""
-        offset, outside = const(0, INT64), FALSE
+        inner, outside = [], FALSE
         for axis, given in enumerate(indices):
-            index, beyond = from_start(given, Node("extent", INT64, literal=(self.position, axis)))
-            offset += index * Node("stride", INT64, literal=(self.position, axis))
+            index, beyond = from_start(given, self.length(axis))
+            inner.append(index)
             outside |= beyond
-        if indices:
-            offset = checked(offset, outside, reached)
+        offset = self._offset(inner)
+        return self._read(checked(offset, outside, reached) if indices else offset)
+
+    def inside(self, indices: Sequence[Node]) -> Strong:
+        """The element at indices that need no check."""
+        return self._read(self._offset(indices))
+
+    def length(self, axis: int = 0) -> Node:
+        return Node("extent", INT64, literal=(self.position, axis))
+
+    def _offset(self, indices: Sequence[Node]) -> Node:
+        offset = const(0, INT64)
+        for axis, index in enumerate(indices):
+            offset += index * Node("stride", INT64, literal=(self.position, axis))
+        return offset
+
+    def _read(self, offset: Node) -> Strong:
         parts = enumerate(dtypes.storage(self.dtype))
         nodes = [Node("lookup", dtype, (offset,), (self.position, part)) for part, dtype in parts]
         return from_storage(self.dtype, nodes)

@@ -1,0 +1,101 @@
+"""`argmin`, `argmax` and `minmax`, each in one pass."""
+
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from parallgo import trees
+from parallgo.algorithms import ordering
+from parallgo.algorithms.arguments import exact
+from parallgo.algorithms.lines import Lines, lines_of
+from parallgo.call import Call
+from parallgo.dispatch import run
+from parallgo.dtypes import INT64, UINT32, UINT64
+from parallgo.formula import Formula, as_params, members, stored, traced
+from parallgo.operators import builtin
+from parallgo.operators.deferred import apply_ufunc
+from parallgo.operators.graph import COLUMNS, INDEX, LENGTH, Node, select
+from parallgo.operators.values import Number, Strong, strong
+from parallgo.registry import BackendName
+from parallgo.trees import Tree
+
+
+def argmin(x: Any, *, axis: int | None = None, out: Any = None, backend: BackendName = None) -> Any:
+    """The index of the first NaN, or else of the first least element. The zeros are equal."""
+    return run(_plan_position, (np.less, exact(axis)), [out, x], backend)
+
+
+def argmax(x: Any, *, axis: int | None = None, out: Any = None, backend: BackendName = None) -> Any:
+    """The index of the first NaN, or else of the first greatest element. The zeros are equal."""
+    return run(_plan_position, (np.greater, exact(axis)), [out, x], backend)
+
+
+def minmax(
+    x: Any,
+    *,
+    axis: int | tuple[int, ...] | None = None,
+    out: Any = None,
+    backend: BackendName = None,
+) -> Any:
+    """The pair of `reduce(x, "min")` and `reduce(x, "max")`."""
+    return run(_plan_minmax, exact(axis), [out, x], backend)
+
+
+def _plan_position(call: Call, options: tuple[np.ufunc, Any]) -> None:
+    (better, axis), (x,) = options, call.operands
+    if isinstance(axis, tuple):
+        raise TypeError("an index is found along one axis; give axis as an integer")
+    lines = lines_of(call.shape(x), axis, call.views(x))
+    _reduce(call, _position(better, x, lines.extent.size <= 2**32), lines)
+
+
+def _plan_minmax(call: Call, axis: Any) -> None:
+    (x,) = call.operands
+    _reduce(call, _both_ends(x), lines_of(call.shape(x), axis, call.views(x)))
+
+
+def _reduce(call: Call, formula: Formula, lines: Lines) -> None:
+    if not lines.extent.length:
+        raise ValueError("x is empty, so it has no least or greatest element")
+    shape, reads = lines.reduced_shape, lines.of_elements(call.views(call.operands[0]))
+    results = call.results.declare(shape, formula.dtypes, lines.reduced_order, scalar=not shape)
+    call.launch(formula, lines.extent, reads, lines.of_lines(results))
+
+
+@lru_cache(maxsize=1024)
+def _position(better: np.ufunc, x: Tree, has_short_indices: bool) -> Formula:
+    element = stored(traced(x))
+    if has_short_indices and type(element) is Strong and element.dtype.itemsize <= 4:
+        # The rank above the index, in one word whose least is the answer.
+        rank = ordering.as_unsigned(element).cast(UINT32)
+        rank = select(ordering.is_nan(element), 0, rank if better is np.less else ~rank)
+        load: tuple[Node, ...] = (rank.cast(UINT64) << 32 | INDEX.cast(UINT64),)
+        left, right = (Node("param", UINT64, literal=k) for k in (0, 1))
+        combine, index = [select(left < right, left, right)], left.cast(UINT32).cast(INT64)
+    else:
+        load = (*members(element), INDEX)
+        first, second = (as_params((element, strong(INDEX)), k) for k in (0, len(load)))
+        wins = partial(ordering.lexicographic, partial(_beats, better))
+        is_earlier = second[1].node < first[1].node
+        swaps = wins(second[0], first[0]) | ~wins(first[0], second[0]) & is_earlier
+        combine = [
+            select(swaps, *pair) for pair in zip(members(second), members(first), strict=True)
+        ]
+        index = first[1].node
+    return Formula("reduce", load, strong((index / COLUMNS).apply("rem", LENGTH)), tuple(combine))
+
+
+def _beats(better: np.ufunc, a: Number, b: Number) -> Node:
+    return ~ordering.is_nan(b) & (ordering.is_nan(a) | ordering.holds(better, a, b))
+
+
+@lru_cache(maxsize=1024)
+def _both_ends(x: Tree) -> Formula:
+    element = stored(traced(x))
+    pair = (element, element)
+    left, right = as_params(pair), as_params(pair, len(members(pair)))
+    ufuncs = (np.minimum, np.maximum)
+    ends = [trees.mapped(partial(apply_ufunc, ufuncs[k]), left[k], right[k]) for k in (0, 1)]
+    order = builtin.order(np.minimum, [number.dtype for number in trees.leaves(element)])
+    return Formula("reduce", members(pair), left, members(tuple(ends)), order)

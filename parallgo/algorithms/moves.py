@@ -1,0 +1,167 @@
+"""The calls that are one map: filling, copying, gathering, differences and binary searches."""
+
+import operator
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from parallgo import dtypes, trees
+from parallgo.algorithms import ordering
+from parallgo.algorithms.arguments import length_of, require_integers
+from parallgo.algorithms.transform import COPY, plan_transform
+from parallgo.call import Call
+from parallgo.dispatch import run
+from parallgo.dtypes import INT64, UINT64, DType
+from parallgo.formula import Formula, Source, as_captured, element_at, map_formula, traced
+from parallgo.kernel import flat
+from parallgo.layout import View, broadcasts_to, memory_order
+from parallgo.operators import values
+from parallgo.operators.capture import Signature, capture, direct
+from parallgo.operators.deferred import library_call, trace
+from parallgo.operators.graph import TRUE, Node, const, repeat, select
+from parallgo.operators.values import Number, Strong, cast, strong
+from parallgo.registry import BackendName
+from parallgo.trees import Tree
+
+_SUBTRACT = direct(lambda *pair: trees.mapped(lambda *p: library_call(operator.sub, p, {}), *pair))
+
+
+def fill(x: Any, value: Any, *, backend: BackendName = None) -> Any:
+    """Writes `value` to every element of `x`, in the type of `x`, and returns `x`."""
+    if not all(hasattr(array, "shape") and not np.isscalar(array) for array in trees.leaves(x)):
+        raise TypeError(f"x must be an array that can be written, not {type(x).__name__}")
+    return run(_plan_fill, None, [x, value], backend, (1,) if type(x) is tuple else ())
+
+
+def copy(x: Any, *, out: Any = None, backend: BackendName = None) -> Any:
+    """A copy of `x`, where it is."""
+    return run(plan_transform, COPY, [out, x], backend)
+
+
+def gather(x: Any, indices: Any, *, out: Any = None, backend: BackendName = None) -> Any:
+    """`x[indices]`. A negative index counts from the end."""
+    return run(_plan_gather, None, [out, x, indices], backend)
+
+
+def adjacent_difference(
+    x: Any,
+    op: Callable[[Any, Any], Any] | None = None,
+    *,
+    out: Any = None,
+    backend: BackendName = None,
+) -> Any:
+    """`x[0]`, and then `op(x[i], x[i - 1])`, which by default subtracts."""
+    if not (op is None or callable(op)):
+        raise TypeError(f"op must be a function of two values, not {type(op).__name__}")
+    operands = [out, x]
+    return run(_plan_difference, capture(op, operands) if op else _SUBTRACT, operands, backend)
+
+
+def lower_bound(sorted: Any, values: Any, *, out: Any = None, backend: BackendName = None) -> Any:
+    """For each value, the first index at which it could be inserted and keep the order."""
+    return run(_plan_bound, False, [out, sorted, values], backend)
+
+
+def upper_bound(sorted: Any, values: Any, *, out: Any = None, backend: BackendName = None) -> Any:
+    """For each value, the last index at which it could be inserted and keep the order."""
+    return run(_plan_bound, True, [out, sorted, values], backend)
+
+
+def _plan_fill(call: Call, _: None) -> None:
+    (value,), outs = call.operands, call.results.outs()
+    shape, axes = outs[0].shape, memory_order(outs[0].strides)
+    if len(trees.leaves(value)) != len(outs):
+        raise ValueError("value must have one member for each array of x")
+    if not broadcasts_to(call.shape(value), shape):
+        raise ValueError(f"value has shape {call.shape(value)}, which does not fit x's {shape}")
+    formula = _filling(value, trees.rebuilt(value, [out.dtype for out in outs]))
+    reads = [view.broadcast(shape) for view in call.views(value)]
+    writes = call.results.declare(shape, formula.dtypes, axes)
+    reads, writes = ([view.transposed(axes) for view in side] for side in (reads, writes))
+    call.launch(formula, flat(outs[0].size), reads, writes)
+
+
+@lru_cache(maxsize=1024)
+def _filling(value: Tree, types: Tree) -> Formula:
+    def converted(number: Number, dtype: DType) -> Strong:
+        given = values.dtype_of(number)
+        loses_a_part = given.kind == "c" and dtype.kind not in "cb"
+        if (
+            loses_a_part
+            or (given.kind in "mM") != (dtype.kind in "mM")
+            or (dtypes.is_time(given) and not np.can_cast(given, dtype, "safe"))
+        ):
+            raise TypeError(f"value is {given}, which x's {dtype} cannot hold")
+        return cast(number, dtype)
+
+    return map_formula(trees.mapped(converted, traced(value), types))
+
+
+def _plan_gather(call: Call, _: None) -> None:
+    x, indices = call.operands
+    available, count = length_of(call, x=x), length_of(call, indices=indices)
+    require_integers(call, "indices", indices)
+    call.results.failure = f"indices has an index outside the {available} elements of x"
+    formula = _gathering(x, indices)
+    writes = call.results.declare((count,), formula.dtypes)
+    call.launch(formula, flat(count), call.views(indices), writes)
+
+
+@lru_cache(maxsize=1024)
+def _gathering(x: Tree, indices: Source) -> Formula:
+    index = cast(indices.traced(), INT64).node
+    if indices.type == UINT64:
+        index = select(index < 0, np.iinfo(INT64).max, index)
+    return map_formula(trees.mapped(lambda table: table.at([index], TRUE), as_captured(x)))
+
+
+def _plan_difference(call: Call, op: Signature) -> None:
+    x, *captured = call.operands
+    length, before = length_of(call, x=x), call.again(x)
+    first, rest = _differencing(op, x, before, tuple(captured))
+    writes = call.results.declare((length,), rest.dtypes)
+
+    def part(views: list[View], start: int, stop: int) -> list[View]:
+        return [view.window(start, stop) for view in views]
+
+    if length:
+        reads = part(call.views(x), 1, length) + call.views(before)
+        call.launch(rest, flat(length - 1), reads, part(writes, 1, length))
+        call.launch(first, flat(1), part(call.views(x), 0, 1), part(writes, 0, 1))
+
+
+@lru_cache(maxsize=1024)
+def _differencing(op: Signature, x: Tree, before: Tree, captured: Tree) -> tuple[Formula, Formula]:
+    """The result's type holds both the first element and what `op` gives."""
+    element = traced(x)
+    change = trace(op, as_captured(captured), (element, traced(before)), is_operator=True)
+    types = trees.mapped(values.common_type, element, change)
+    first, rest = (map_formula(trees.mapped(cast, each, types)) for each in (element, change))
+    return first, rest
+
+
+def _plan_bound(call: Call, is_upper: bool) -> None:
+    sorted_, wanted = call.operands
+    length_of(call, sorted=sorted_)
+    shape = (length_of(call, values=wanted),) if call.shape(wanted) else ()
+    writes = call.results.declare(shape, INT64, scalar=not shape)
+    call.launch(
+        _bounding(sorted_, wanted, is_upper), flat(writes[0].size), call.views(wanted), writes
+    )
+
+
+@lru_cache(maxsize=1024)
+def _bounding(sorted_: Tree, wanted: Tree, is_upper: bool) -> Formula:
+    value = traced(wanted)
+
+    def halved(low: Node, high: Node) -> tuple[Node, Node]:
+        # A lane that has finished still reads, and must stay inside.
+        middle = select(low < high, low + high >> 1, 0)
+        probe = element_at(sorted_, middle)
+        is_left = ordering.precedes(value, probe) if is_upper else ~ordering.precedes(probe, value)
+        return select(is_left, low, middle + 1), select(is_left, middle, high)
+
+    length = trees.leaves(as_captured(sorted_))[0].length()
+    return map_formula(strong(repeat(Node.__lt__, halved, const(0, INT64), length)[0]))

@@ -1,0 +1,65 @@
+"""How elements compare. Tuples are lexicographic, the zeros are equal, and NaT counts as NaN."""
+
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+
+from parallgo import dtypes, trees
+from parallgo.operators import arithmetic
+from parallgo.operators.deferred import apply_ufunc
+from parallgo.operators.graph import FALSE, Node, select
+from parallgo.operators.values import Number, Strong, dtype_of
+from parallgo.trees import Tree
+
+Relation = Callable[[Number, Number], Node]
+
+
+def holds(ufunc: np.ufunc, *numbers: Number) -> Node:
+    result: Strong = apply_ufunc(ufunc, *numbers)
+    return result.node
+
+
+def is_nan(number: Number) -> Node:
+    return holds(np.isnan, number) if dtype_of(number).kind in "fcmM" else FALSE
+
+
+def _pairs(a: Tree, b: Tree) -> list[tuple[Number, Number]]:
+    if trees.form(a) != trees.form(b):
+        raise ValueError("the elements that are compared must be tuples of one form, or neither")
+    return list(zip(trees.leaves(a), trees.leaves(b), strict=True))
+
+
+def equal(a: Tree, b: Tree) -> Node:
+    """By `==`, so NaN equals nothing."""
+    return reduce(Node.__and__, (holds(np.equal, *pair) for pair in _pairs(a, b)))
+
+
+def same_key(a: Tree, b: Tree) -> Node:
+    """Here NaNs equal each other."""
+    alike = (holds(np.equal, x, y) | is_nan(x) & is_nan(y) for x, y in _pairs(a, b))
+    return reduce(Node.__and__, alike)
+
+
+def lexicographic(before: Relation, a: Tree, b: Tree) -> Node:
+    *earlier, last = _pairs(a, b)
+    result = before(*last)
+    for x, y in reversed(earlier):
+        result = before(x, y) | ~before(y, x) & result
+    return result
+
+
+def precedes(a: Tree, b: Tree) -> Node:
+    """The order of sorting, which puts NaN last."""
+    return lexicographic(lambda x, y: ~is_nan(x) & (is_nan(y) | holds(np.less, x, y)), a, b)
+
+
+def as_unsigned(number: Strong) -> Node:
+    """An unsigned integer in the same order as a real number that is not NaN."""
+    x = number.node
+    if x.dtype.kind == "f":
+        pattern, sign_bit = arithmetic.bits(x + 0), 1 << 8 * x.dtype.itemsize - 1
+        return pattern ^ select(pattern >= sign_bit, ~pattern.like(0), sign_bit)
+    if x.dtype.kind == "i":
+        return arithmetic.bits(x) ^ 1 << 8 * x.dtype.itemsize - 1
+    return x.cast(dtypes.unsigned(x.dtype))

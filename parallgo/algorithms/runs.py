@@ -1,0 +1,200 @@
+"""Totals within runs: by adjacent keys, or between offsets.
+
+Each is one scan of pairs of a value and a count of the runs that start. An element that starts a
+run ignores all that is on its left.
+"""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from parallgo import trees
+from parallgo.algorithms import ordering
+from parallgo.algorithms.arguments import length_of, one_type
+from parallgo.algorithms.fold import INIT, UNMAPPED, Fold, Operator, describe, fold
+from parallgo.algorithms.select import IS_LAST, counter, filled, starts_run
+from parallgo.call import Call
+from parallgo.dispatch import run
+from parallgo.dtypes import BOOL, INT64, UINT32, DType
+from parallgo.formula import Formula, Place, Source, element_at, members, traced, with_members
+from parallgo.kernel import Order, flat
+from parallgo.operators.capture import Signature
+from parallgo.operators.effects import only_where
+from parallgo.operators.graph import INDEX, Node, renumbered, select, substitute
+from parallgo.operators.values import strong
+from parallgo.registry import BackendName
+from parallgo.trees import Tree
+
+
+class Totalling(NamedTuple):
+    op: Signature
+    dtype: DType | None
+    exclusive: bool = False
+
+    def fold(self, init: Tree, values: Tree, captured: list[Any]) -> Fold:
+        if any(source and source.ndim for source in trees.leaves(init)):
+            raise ValueError("init must be one element, which is applied to each run")
+        folded = fold("scan", UNMAPPED, self.op, self.dtype, init, (values, *captured))
+        if self.exclusive and not folded.nothing:
+            raise ValueError("an exclusive scan with your own function needs init to start with")
+        return folded
+
+
+def reduce_by_key(
+    keys: Any,
+    values: Any,
+    op: Operator = "sum",
+    *,
+    init: Any = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    backend: BackendName = None,
+) -> Any:
+    """The first key of each run of equal neighbours, and the total of the run's values."""
+    operands = [out, init, keys, values]
+    options = Totalling(describe(op, operands), one_type(dtype))
+    return filled(run(_plan_reduce, options, operands, backend, INIT), out)
+
+
+def scan_by_key(
+    keys: Any,
+    values: Any,
+    op: Operator = "sum",
+    *,
+    exclusive: bool = False,
+    init: Any = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    backend: BackendName = None,
+) -> Any:
+    """A scan of `values` that starts again at each run of equal neighbours in `keys`."""
+    operands = [out, init, keys, values]
+    options = Totalling(describe(op, operands), one_type(dtype), bool(exclusive))
+    return run(_plan_scan, options, operands, backend, INIT)
+
+
+def run_length_encode(x: Any, *, out: Any = None, backend: BackendName = None) -> Any:
+    """The first element of each run of equal neighbours, and the run's length."""
+    return filled(run(_plan_lengths, None, [out, x, np.int64(1)], backend), out)
+
+
+def _plan_reduce(call: Call, options: Totalling) -> None:
+    init, keys, values, *captured = call.operands
+    length = length_of(call, keys=keys, values=values)
+    _reduce_runs(call, keys, options.fold(init, values, captured), length, (values, init))
+
+
+def _plan_lengths(call: Call, _: None) -> None:
+    x, one = call.operands
+    _reduce_runs(call, x, Totalling(np.add, None).fold(None, one, []), length_of(call, x=x), ())
+
+
+def _reduce_runs(call: Call, keys: Tree, folded: Fold, length: int, others: Tree) -> None:
+    formula = _reducing(keys, folded.formula, counter(length))
+    writes = call.results.declare_prefix(length, formula.dtypes[0])
+    call.launch(formula, flat(length), call.stretched((keys, others), length), writes)
+
+
+def _plan_scan(call: Call, options: Totalling) -> None:
+    init, keys, values, *captured = call.operands
+    length = length_of(call, keys=keys, values=values)
+    folded = options.fold(init, values, captured)
+    scan_runs(call, _KeyedRuns(keys), folded, options.exclusive, length, (keys, values), init)
+
+
+@dataclass(frozen=True)
+class _KeyedRuns:
+    keys: Tree
+
+    def starts(self) -> Node:
+        return starts_run(self.keys)
+
+    def next_starts(self, following: Node) -> Node:
+        return ~ordering.same_key(traced(self.keys), element_at(self.keys, following))
+
+
+@dataclass(frozen=True)
+class MarkedRuns:
+    """`marks` is true where a run starts."""
+
+    marks: Source
+
+    def starts(self) -> Node:
+        return traced(self.marks).node  # type: ignore[no-any-return]
+
+    def next_starts(self, following: Node) -> Node:
+        return element_at(self.marks, following).node  # type: ignore[no-any-return]
+
+
+Runs = _KeyedRuns | MarkedRuns
+
+
+def ends(runs: Runs) -> Node:
+    return IS_LAST | runs.next_starts(select(IS_LAST, INDEX, INDEX + 1))
+
+
+def scan_runs(
+    call: Call, runs: Runs, folded: Fold, exclusive: bool, length: int, inputs: Tree, init: Tree
+) -> None:
+    writes = call.results.declare((length,), folded.formula.dtypes)
+    reads = call.stretched((inputs, init), length)
+    if not exclusive or not folded.nothing:
+        call.launch(_scanning(runs, folded.formula, None), flat(length), reads, writes)
+    elif length:
+        # Each total is written one place on, and so the first place is left.
+        formula = _scanning(runs, folded.formula, folded.nothing)
+        call.launch(formula, flat(length - 1), reads, [view.window(1, length) for view in writes])
+        firsts = [view.window(0, 1) for view in writes]
+        call.launch(folded.nothing, flat(1), call.stretched(init, 1), firsts)
+
+
+def in_runs(plain: Formula, starts: Node) -> Formula:
+    """A scan's formula, with a last member that counts `starts`; or for a bool, notes any."""
+    count = len(plain.load)
+    # Vectors of bools are slow to shuffle.
+    load = (*plain.load, starts.cast(UINT32) if starts.dtype == BOOL else starts)
+    params = [Node("param", node.dtype, literal=k) for k, node in enumerate(load * 2)]
+    (*left, left_starts), (*right, right_starts) = params[: count + 1], params[count + 1 :]
+    is_open = right_starts.eq(0)
+    joined = only_where(is_open, substitute(plain.combine, renumbered(left + right)))
+    values = (select(is_open, *pair) for pair in zip(joined, right, strict=True))
+    both = left_starts | right_starts if starts.dtype == BOOL else left_starts + right_starts
+    return replace(plain, load=load, combine=(*values, both), order=Order.TREE)
+
+
+def where(condition: Node, results: Tree) -> Tree:
+    """Results that are needed only where `condition` holds, and must not fail elsewhere."""
+    return with_members(results, only_where(condition, members(results)))
+
+
+@lru_cache(maxsize=1024)
+def _scanning(runs: Runs, plain: Formula, nothing: Formula | None) -> Formula:
+    formula = in_runs(plain, runs.starts())
+    if nothing is None:
+        return formula
+    restarts, first = runs.next_starts(INDEX + 1), value_of(nothing)
+    pairs = zip(members(first), members(where(~restarts, plain.results)), strict=True)
+    return replace(formula, results=with_members(first, (select(restarts, *p) for p in pairs)))
+
+
+def value_of(constant: Formula) -> Tree:
+    """The results of a map, in terms of its inputs."""
+    nodes = substitute(members(constant.results), renumbered(constant.load))
+    return with_members(constant.results, nodes)
+
+
+@lru_cache(maxsize=1024)
+def _reducing(keys: Tree, plain: Formula, dtype: DType) -> Formula:
+    runs = _KeyedRuns(keys)
+    starts, is_end = runs.starts(), ends(runs)
+    count = Node("param", dtype, literal=len(plain.load)).cast(INT64)
+
+    def each(element: Tree, when: Node) -> list[Place]:
+        return [Place(count - 1, when)] * len(trees.leaves(element))
+
+    places = (*each(keys, starts), *each(plain.results, is_end), Place(INDEX, IS_LAST))
+    results = ((traced(keys), where(is_end, plain.results)), strong(count))
+    return replace(in_runs(plain, starts.cast(dtype)), results=results, places=places)

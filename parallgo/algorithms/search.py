@@ -1,0 +1,188 @@
+"""The calls that look for a first element, and stop soon after it; and those that count."""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from parallgo.algorithms import ordering
+from parallgo.algorithms.arguments import Predicate, predicate
+from parallgo.algorithms.reduce import transform_reduce
+from parallgo.call import Call
+from parallgo.dispatch import run
+from parallgo.dtypes import INT64
+from parallgo.formula import Formula, as_params, traced
+from parallgo.kernel import flat
+from parallgo.layout import View
+from parallgo.operators.effects import failure_as_value
+from parallgo.operators.graph import INDEX, Node, select
+from parallgo.operators.values import strong
+from parallgo.plan import Addresses, Values
+from parallgo.registry import BackendName
+from parallgo.trees import Tree
+
+Test = Callable[[Any], Any]
+
+# The stretches grow, so a search reads at most about GROWTH times as far as its hit.
+FIRST_STRETCH = 1 << 18
+GROWTH = 8
+_NOTHING = np.iinfo(INT64).max
+
+
+def find_if(x: Any, pred: Test, *, backend: BackendName = None) -> np.int64 | None:
+    """The index in C order of the first element for which `pred` holds, or None."""
+    return _find(x, pred, True, backend)
+
+
+def any_of(x: Any, pred: Test, *, backend: BackendName = None) -> bool:
+    """Whether `pred` holds for some element."""
+    return _find(x, pred, True, backend) is not None
+
+
+def all_of(x: Any, pred: Test, *, backend: BackendName = None) -> bool:
+    """Whether `pred` holds for every element."""
+    return _find(x, pred, False, backend) is None
+
+
+def none_of(x: Any, pred: Test, *, backend: BackendName = None) -> bool:
+    """Whether `pred` holds for no element."""
+    return _find(x, pred, True, backend) is None
+
+
+def mismatch(a: Any, b: Any, *, backend: BackendName = None) -> np.int64 | None:
+    """The first index in C order at which `a == b` does not hold, or None.
+
+    Of two sequences that differ only in length, it is the length of the shorter.
+    """
+    index: np.int64 | None = run(_plan_mismatch, False, [None, a, b], backend)
+    return index
+
+
+def equal(a: Any, b: Any, *, backend: BackendName = None) -> bool:
+    """Whether the shapes are equal, and `a == b` holds everywhere."""
+    return run(_plan_mismatch, True, [None, a, b], backend) is None
+
+
+def is_sorted(x: Any, *, backend: BackendName = None) -> bool:
+    """Whether the elements never fall in C order, with NaN after every number."""
+    return run(_plan_is_sorted, None, [None, x], backend) is None
+
+
+def count_if(x: Any, pred: Test, *, backend: BackendName = None) -> np.int64:
+    """The number of elements for which `pred` holds."""
+    operands = [None, x]
+    count: np.int64 = run(_plan_count, predicate(pred, operands), operands, backend)
+    return count
+
+
+def inner_product(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Any:
+    """The sum of `a * b`, in one pass."""
+    return transform_reduce(operator.mul, a, b, out=out, backend=backend)
+
+
+def _find(x: Any, pred: Test, wanted: bool, backend: BackendName) -> np.int64 | None:
+    operands = [None, x]
+    index: np.int64 | None = run(_plan_find, predicate(pred, operands, wanted), operands, backend)
+    return index
+
+
+def _elements(call: Call, sources: Tree) -> tuple[int, list[View]]:
+    shape = call.shape(sources)
+    return math.prod(shape), [view.broadcast(shape) for view in call.views(sources)]
+
+
+def _plan_find(call: Call, pred: Predicate) -> None:
+    x, *captured = call.operands
+    _search(call, _finding(pred, x, tuple(captured)), *_elements(call, x))
+
+
+def _plan_mismatch(call: Call, needs_one_shape: bool) -> None:
+    a, b = call.operands
+    formula, shapes = _differing(a, b), (call.shape(a), call.shape(b))
+    if needs_one_shape and shapes[0] != shapes[1]:
+        _search(call, formula, 0, [], otherwise=0)
+    elif len(shapes[0]) == len(shapes[1]) == 1 and shapes[0] != shapes[1]:
+        (length,) = min(shapes)
+        _search(call, formula, length, _elements(call, a)[1] + _elements(call, b)[1], length)
+    else:
+        _search(call, formula, *_elements(call, (a, b)))
+
+
+def _plan_is_sorted(call: Call, _: None) -> None:
+    (x,) = call.operands
+    (size, views), following = _elements(call, x), call.again(x)
+    later = [view.window(1, size) for view in _elements(call, following)[1]]
+    _search(call, _falling(x, following), size - 1, views + later)
+
+
+def _plan_count(call: Call, pred: Predicate) -> None:
+    x, *captured = call.operands
+    (size, views), formula = _elements(call, x), _counting(pred, x, tuple(captured))
+    total, call.results.finish = call.results.count(size)
+    call.launch(formula, flat(size), views, [total])
+
+
+def _search(
+    call: Call, formula: Formula, length: int, reads: list[View], otherwise: int | None = None
+) -> None:
+    """Launches stretch after stretch until one has an event. If none has, it gives `otherwise`."""
+    results = call.results
+    failure, found = results.failure, results.reserve(otherwise)
+    results.finish = lambda values, _: None if values[found] is None else np.int64(values[found])
+    if length <= 0:
+        return
+    (first_event, read), new_mailbox = results.number(INT64), call.runtime.mailbox
+
+    def has_hit(start: int, stop: int, values: Values, addresses: Addresses) -> bool:
+        if (event := read(values, addresses)) == _NOTHING:
+            if stop < length:
+                values[first_event.position] = mailbox = new_mailbox()
+                addresses[first_event.position] = mailbox.address
+            return False
+        if not event & 1:
+            raise IndexError(failure)
+        values[found] = start + (event >> 1)
+        return True
+
+    start, stop = 0, FIRST_STRETCH
+    while start < length:
+        stop = length if length < 2 * stop else stop
+        stretch, asked = [view.window(start, stop) for view in reads], partial(has_hit, start, stop)
+        call.launch(formula, flat(stop - start), stretch, [first_event], asked)
+        start, stop = stop, stop * GROWTH
+
+
+def _first(hit: Node) -> Formula:
+    """An event is twice its index, plus 1 for a hit or 0 for a lookup out of range."""
+    (hit,), failed = failure_as_value([hit])
+    event = select(failed, INDEX << 1, select(hit, INDEX << 1 | 1, _NOTHING))
+    left, right = (as_params(strong(event), first).node for first in (0, 1))
+    return Formula("reduce", (event,), strong(left), (select(left < right, left, right),))
+
+
+@lru_cache(maxsize=1024)
+def _finding(pred: Predicate, x: Tree, captured: Tree) -> Formula:
+    return _first(pred.of(traced(x), captured))
+
+
+@lru_cache(maxsize=1024)
+def _differing(a: Tree, b: Tree) -> Formula:
+    return _first(~ordering.equal(traced(a), traced(b)))
+
+
+@lru_cache(maxsize=1024)
+def _falling(x: Tree, following: Tree) -> Formula:
+    return _first(ordering.precedes(traced(following), traced(x)))
+
+
+@lru_cache(maxsize=1024)
+def _counting(pred: Predicate, x: Tree, captured: Tree) -> Formula:
+    return counting(pred.of(traced(x), captured))
+
+
+def counting(condition: Node) -> Formula:
+    left, right = (Node("param", INT64, literal=k) for k in (0, 1))
+    return Formula("reduce", (condition.cast(INT64),), strong(left), (left + right,))

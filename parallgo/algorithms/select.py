@@ -1,0 +1,126 @@
+"""The calls that keep or move some elements. Each is a scan of counts, whose store moves them."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from parallgo import trees
+from parallgo.algorithms import ordering
+from parallgo.algorithms.arguments import Predicate, length_of, predicate
+from parallgo.algorithms.search import counting
+from parallgo.call import Call
+from parallgo.dispatch import run
+from parallgo.dtypes import INT64, UINT32, DType
+from parallgo.formula import Formula, Place, element_at, traced
+from parallgo.kernel import flat
+from parallgo.operators.graph import INDEX, LENGTH, TRUE, Node, select
+from parallgo.operators.values import strong
+from parallgo.registry import BackendName
+from parallgo.results import Counted
+from parallgo.trees import Tree
+
+Test = Callable[[Any], Any]
+
+IS_LAST = INDEX.eq(LENGTH - 1)
+
+
+def copy_if(
+    x: Any, pred: Test, *, stencil: Any = None, out: Any = None, backend: BackendName = None
+) -> Any:
+    """The elements for which `pred` holds, in order. With `stencil`, `pred` sees its elements."""
+    operands = [out, x, stencil]
+    return filled(run(_plan_copy_if, predicate(pred, operands), operands, backend), out)
+
+
+def remove_if(
+    x: Any, pred: Test, *, stencil: Any = None, out: Any = None, backend: BackendName = None
+) -> Any:
+    """The elements that `copy_if` would leave out."""
+    operands = [out, x, stencil]
+    return filled(run(_plan_copy_if, predicate(pred, operands, False), operands, backend), out)
+
+
+def partition(x: Any, pred: Test, *, out: Any = None, backend: BackendName = None) -> Any:
+    """The elements for which `pred` holds and then the rest, each in order; and how many hold."""
+    operands = [out, x]
+    return tuple(run(_plan_partition, predicate(pred, operands), operands, backend))
+
+
+def unique(x: Any, *, out: Any = None, backend: BackendName = None) -> Any:
+    """The first of each run of equal neighbours. NaNs equal each other."""
+    return filled(run(_plan_unique, None, [out, x], backend), out)
+
+
+def filled(result: Counted, out: Any) -> Any:
+    if out is None:
+        return result.arrays
+    return trees.mapped(lambda array: array[: int(result.number)], out)
+
+
+def counter(length: int) -> DType:
+    """The narrower type is quicker to scan."""
+    return UINT32 if length < 2**32 else INT64
+
+
+def starts_run(keys: Tree) -> Node:
+    before = element_at(keys, select(INDEX > 0, INDEX - 1, 0))
+    return INDEX.eq(0) | ~ordering.same_key(before, traced(keys))
+
+
+def _plan_copy_if(call: Call, pred: Predicate) -> None:
+    x, stencil, *captured = call.operands
+    length = length_of(call, x=x) if stencil is None else length_of(call, x=x, stencil=stencil)
+    formula = _copying(pred, x, stencil or x, tuple(captured), counter(length))
+    writes = call.results.declare_prefix(length, formula.dtypes[0])
+    call.launch(formula, flat(length), call.views((x, stencil)), writes)
+
+
+def _plan_unique(call: Call, _: None) -> None:
+    (x,) = call.operands
+    formula = _first_of_runs(x, counter(length := length_of(call, x=x)))
+    writes = call.results.declare_prefix(length, formula.dtypes[0])
+    call.launch(formula, flat(length), call.views(x), writes)
+
+
+def _plan_partition(call: Call, pred: Predicate) -> None:
+    x, *captured = call.operands
+    length, total = length_of(call, x=x), call.temporary((), INT64)
+    totalling, moving = _partitioning(pred, x, tuple(captured), total, counter(length))
+    writes = call.results.declare((length,), moving.dtypes[0])
+    finish, (count, read_count) = call.results.finish, call.results.count(length)
+    call.results.finish = lambda *state: Counted(finish(*state), read_count(*state))
+    call.launch(totalling, flat(length), call.views(x), call.views(total))
+    call.launch(moving, flat(length), call.views(x), [*writes, count])
+
+
+def _placing(x: Tree, kept: Node, dtype: DType, place: Callable[[Node], Place]) -> Formula:
+    """`place` gets the count of the kept elements so far. The last result is the whole count."""
+    left, right = (Node("param", dtype, literal=k) for k in (0, 1))
+    count, element = left.cast(INT64), traced(x)
+    places = (*[place(count)] * len(trees.leaves(element)), Place(INDEX, IS_LAST))
+    results = (element, strong(count))
+    return Formula("scan", (kept.cast(dtype),), results, (left + right,), places=places)
+
+
+@lru_cache(maxsize=1024)
+def _copying(pred: Predicate, x: Tree, stencil: Tree, captured: Tree, dtype: DType) -> Formula:
+    kept = pred.of(traced(stencil), captured)
+    return _placing(x, kept, dtype, lambda count: Place(count - 1, kept))
+
+
+@lru_cache(maxsize=1024)
+def _first_of_runs(x: Tree, dtype: DType) -> Formula:
+    kept = starts_run(x)
+    return _placing(x, kept, dtype, lambda count: Place(count - 1, kept))
+
+
+@lru_cache(maxsize=1024)
+def _partitioning(
+    pred: Predicate, x: Tree, captured: Tree, total: Tree, dtype: DType
+) -> tuple[Formula, Formula]:
+    kept = pred.of(traced(x), captured)
+
+    def place(count: Node) -> Place:
+        return Place(select(kept, count - 1, total.captured().node + INDEX - count), TRUE)
+
+    return counting(kept), _placing(x, kept, dtype, place)
