@@ -4,20 +4,26 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from parallgo import locks
+
 if TYPE_CHECKING:
     from parallgo.public import *  # noqa: F403
 else:
 
     def _load() -> None:
-        public = import_module("parallgo.public")
+        # A fork waits for this lock, so its child never finds an import half done.
+        with locks.SETUP:
+            public = import_module("parallgo.public")
         globals().update({name: getattr(public, name) for name in ("__all__", *public.__all__)})
         # While it is there, Python looks up every name of this module more slowly.
         globals().pop("__getattr__", None)
 
     def __getattr__(name: str) -> object:
         """A program that imports parallgo pays for it only once it uses it."""
-        # `from parallgo import module` asks here first, perhaps in the middle of `_load`.
-        if name.isidentifier() and not find_spec(f"parallgo.{name}"):
+        if name == "__all__" or (name.isidentifier() and not name.startswith("_")):
+            # `from parallgo import module` asks here first, perhaps in the middle of `_load`.
+            if find_spec(f"parallgo.{name}"):
+                return import_module(f"parallgo.{name}")
             _load()
         if name not in globals():
             raise AttributeError(f"module 'parallgo' has no attribute {name!r}")

@@ -22,6 +22,7 @@ from parallgo.plan import Addresses, Finish, Hazard, Plan, Prepare, Step, Values
 from parallgo.registry import BackendName
 from parallgo.results import Results
 from parallgo.trees import Tree
+from parallgo.workspace import Workspace
 
 
 class _Launch(NamedTuple):
@@ -56,7 +57,8 @@ class Call:
         self.operands = trees.mapped(lambda at: self._take(at, values[at]), tuple(given))
         like = natives[0] if 0 < len(natives) == len(resident) else None
         values += [None] * self._carried
-        self.results = Results(self.runtime, values, out, self._preparations, bool(resident), like)
+        self.workspace = Workspace(self.runtime, len(values), self._preparations)
+        self.results = Results(self.workspace, values, out, bool(resident), like)
 
     def views(self, sources: Tree) -> list[View]:
         """The arrays and ranges among `sources`."""
@@ -72,7 +74,7 @@ class Call:
         def alias(source: Source) -> Source:
             if source.ndim is None:
                 return source
-            at = self.results.alias(source.position)
+            at = self.workspace.alias(source.position)
             self._views[at] = replace(self._views[source.position], position=at)
             return replace(source, position=at)
 
@@ -134,7 +136,7 @@ class Call:
         """New arrays for the call's own use, which launches take as they do its operands."""
 
         def source(dtype: DType) -> Source:
-            view = self.results.temporary(shape, dtype, list(range(len(shape))))
+            view = self.workspace.array(shape, dtype)
             self._views[view.position] = view
             self._staged.add(view.position)
             return Source(view.position, dtype, len(shape))
@@ -205,7 +207,7 @@ class Call:
         self._staged.add(position)
 
     def _guard(self, read: View, write: View, in_step: bool) -> None:
-        if read.counted or read.position in self._staged or not self.results.is_users(write):
+        if read.counted or read.position in self._staged or self.workspace.holds(write):
             return
         (read_low, read_high), (write_low, write_high) = read.span(), write.span()
         alike = in_step and read.runs() == write.runs() and _width(read) == _width(write)

@@ -110,6 +110,10 @@ class View:
         return any(n > 1 and not s for n, s in zip(self.shape, self.strides, strict=True))
 
 
+def windows(views: Sequence[View], start: int, stop: int) -> list[View]:
+    return [view.window(start, stop) for view in views]
+
+
 def broadcasts_to(shape: Shape, target: Shape) -> bool:
     pairs = zip(shape[::-1], target[::-1], strict=False)
     return len(shape) <= len(target) and all(n in (1, wanted) for n, wanted in pairs)

@@ -1,20 +1,21 @@
 """Plans where a call's results are written, and what it then returns."""
 
-import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from parallgo import dtypes, host_memory, staging, trees
 from parallgo.array import Array
-from parallgo.backend import Mailbox, Runtime
+from parallgo.backend import Runtime
 from parallgo.dtypes import DType
 from parallgo.host_memory import DATA_POINTERS
 from parallgo.layout import Shape, View, dense_strides, layout_of
-from parallgo.plan import Addresses, Finish, Prepare, Values
-from parallgo.pooling import Lease, size_class
+from parallgo.plan import Addresses, Finish, Values
+from parallgo.pooling import size_class
 from parallgo.trees import Tree
+from parallgo.workspace import Workspace
 
 # Like a `Finish`, and also takes the length of the result.
 _Cut: TypeAlias = Callable[[Values, Addresses, int], Any]
@@ -37,20 +38,19 @@ class Results:
 
     def __init__(
         self,
-        runtime: Runtime,
+        workspace: Workspace,
         values: Values,
         out: Tree,
-        preparations: list[Prepare],
         stay_on_device: bool,
         like: int | None,
     ) -> None:
-        self._runtime = runtime
+        self._workspace = workspace
+        self._runtime = workspace.runtime
         self._values = values
         self._out = None if type(out) is int and values[out] is None else out
-        self._preparations = preparations
+        self.out_form = trees.form(out)
         self._stay_on_device = stay_on_device
         self._like = like
-        self._next_position = len(values)
         self._flag: int | None = None
         self.failure = "the function indexed a captured array out of its range"
 
@@ -58,19 +58,16 @@ class Results:
         """The arrays of `out`, if it is given."""
         return [] if self._out is None else [*map(self._given, trees.leaves(self._out))]
 
-    def is_users(self, view: View) -> bool:
-        return view.position < len(self._values)
-
     def declare(
         self, shape: Shape, types: Tree, axes: Sequence[int] | None = None, scalar: bool = False
     ) -> list[View]:
         """Where to write the results: `out`, or new arrays whose memory order is `axes`."""
         order = list(range(len(shape)) if axes is None else axes)
         if self._out is None:
-            wanted = trees.leaves(types)
-            planned = [self.number(t) if scalar else self._new(shape, t, order) for t in wanted]
+            new = self._workspace.number if scalar else partial(self._new, shape, order)
+            planned = [new(dtype) for dtype in trees.leaves(types)]
         else:
-            planned = [self._into(at, shape, order) for at, _ in self._matched(types)]
+            planned = [self._into(at, shape, order) for at in self._matched(types)]
         finishes = [finish for _, finish in planned]
         if type(types) is tuple:
             self.finish = lambda v, a: trees.rebuilt(types, [finish(v, a) for finish in finishes])
@@ -86,8 +83,8 @@ class Results:
         if self._out is None:
             planned = [self._new_prefix(longest, dtype) for dtype in trees.leaves(types)]
         else:
-            planned = [self._into_prefix(at, longest) for at, _ in self._matched(types)]
-        count_view, read_count = self.count(longest)
+            planned = [self._into_prefix(at, longest) for at in self._matched(types)]
+        count_view, read_count = self._workspace.count(longest)
 
         def finish(values: Values, addresses: Addresses) -> Counted:
             count = read_count(values, addresses)
@@ -97,31 +94,12 @@ class Results:
         self.finish = finish
         return [*(view for view, _ in planned), count_view]
 
-    def number(self, dtype: DType) -> tuple[View, Finish]:
-        """Room for a number that the host reads, once."""
-        position = self._add_memory(self._runtime.mailbox)
-        return View(position, dtype, (), ()), lambda values, _: values[position].collect(dtype)
-
-    def count(self, elements: int) -> tuple[View, Finish]:
-        """A number of the elements. If there are none, no launch writes it."""
-        if elements:
-            return self.number(dtypes.INT64)
-        return View(0, dtypes.INT64, (), ()), lambda *_: np.int64(0)
-
-    def reserve(self, value: object) -> int:
-        """The position of a value of each call's own, which starts as this."""
-        return self._appended_by(lambda values, addresses: _append(values, addresses, value, 0))
-
-    def alias(self, at: int) -> int:
-        """Another position for the operand at this one."""
-        return self._appended_by(lambda v, a: _append(v, a, v[at], a[at]))
-
     def failure_flag(self) -> int:
         """The position of a word that kernels set on a bad index. The call then waits for it."""
         if self._flag is not None:
             return self._flag
         take, finish, failure = self._runtime.mailbox, self.finish, self.failure
-        self._flag = position = self._add_memory(lambda: take().cleared())
+        self._flag = position = self._workspace.memory(lambda: take().cleared())
 
         def checked(values: Values, addresses: Addresses) -> Any:
             if values[position].collect(dtypes.INT64):
@@ -131,15 +109,16 @@ class Results:
         self.finish = checked
         return position
 
-    def _matched(self, types: Tree) -> list[tuple[int, DType]]:
-        if trees.form(self._out) != trees.form(types):
-            what = f"a tuple of {len(types)} arrays" if type(types) is tuple else "one array"
+    def _matched(self, types: Tree) -> list[int]:
+        if self.out_form != (form := trees.form(types)):
+            what = f"a tuple of {len(form)} arrays" if form else "one array"
+            if form and any(form):
+                what = f"nested as {form}".replace("None", "array")
             raise ValueError(f"out must be {what}, to match the result")
-        pairs = list(zip(trees.leaves(self._out), trees.leaves(types), strict=True))
-        for at, dtype in pairs:
+        for at, dtype in zip(trees.leaves(self._out), trees.leaves(types), strict=True):
             if not _storable(dtype, given := self._given(at).dtype):
                 raise TypeError(f"cannot cast the {dtype} result to out's {given} as 'same_kind'")
-        return pairs
+        return trees.leaves(self._out)
 
     def _given(self, position: int) -> View:
         out = self._values[position]
@@ -168,7 +147,7 @@ class Results:
             raise ValueError(f"out has shape {view.shape}, but the result has shape {shape}")
         if self._is_direct(at):
             return view, lambda values, _: values[at]
-        temporary = self.temporary(shape, view.dtype, axes)
+        temporary = self._workspace.array(shape, view.dtype, axes)
 
         def deliver(values: Values, addresses: Addresses) -> Any:
             _deliver(runtime, values[at], addresses[temporary.position], axes)
@@ -185,7 +164,7 @@ class Results:
             )
         if self._is_direct(at):
             return view.sliced(0, 0, longest), lambda values, *_: values[at]
-        temporary = self.temporary((longest,), view.dtype, [0])
+        temporary = self._workspace.array((longest,), view.dtype)
 
         def deliver(values: Values, addresses: Addresses, count: int) -> Any:
             _deliver(runtime, values[at][:count], addresses[temporary.position], [0])
@@ -195,14 +174,13 @@ class Results:
 
     def _new_prefix(self, longest: int, dtype: DType) -> tuple[View, _Cut]:
         runtime, like, stays = self._runtime, self._like, self._stay_on_device
-        view = self.temporary((longest,), dtype, [0])
+        view = self._workspace.array((longest,), dtype)
 
         def cut(values: Values, addresses: Addresses, count: int) -> Any:
             lease = values[view.position]
             if not stays:
-                staging.download(
-                    runtime, array := host_memory.empty((count,), dtype), lease.address, [0]
-                )
+                array = host_memory.empty((count,), dtype)
+                staging.download(runtime, array, lease.address, [0])
                 return array
             if size_class(count * dtype.itemsize) < lease.block.size:
                 whole, lease = lease, runtime.allocate(count * dtype.itemsize)
@@ -215,7 +193,7 @@ class Results:
 
         return view, cut
 
-    def _new(self, shape: Shape, dtype: DType, axes: list[int]) -> tuple[View, Finish]:
+    def _new(self, shape: Shape, axes: list[int], dtype: DType) -> tuple[View, Finish]:
         runtime, strides = self._runtime, dense_strides(shape, dtype, axes)
         make_on_host = host_memory.maker(shape, dtype, strides)
         if runtime.is_host and not self._stay_on_device:
@@ -224,9 +202,9 @@ class Results:
                 values.append(array := make_on_host())
                 addresses.append(DATA_POINTERS[id(array) >> 3])
 
-            at = self._appended_by(make)
+            at = self._workspace.appended_by(make)
             return View(at, dtype, shape, strides), lambda values, _: values[at]
-        view = self.temporary(shape, dtype, axes)
+        view = self._workspace.array(shape, dtype, axes)
         at, like, layout = view.position, self._like, layout_of(runtime, dtype, shape, strides)
         if like is not None:
             native = runtime.native_result(layout)
@@ -240,28 +218,6 @@ class Results:
             return array
 
         return view, download
-
-    def temporary(self, shape: Shape, dtype: DType, axes: list[int]) -> View:
-        position = self._add_memory(self._runtime.supply(math.prod(shape) * dtype.itemsize))
-        return View(position, dtype, shape, dense_strides(shape, dtype, axes))
-
-    def _add_memory(self, take: Callable[[], Lease | Mailbox]) -> int:
-        def prepare(values: Values, addresses: Addresses) -> None:
-            values.append(memory := take())
-            addresses.append(memory.address)
-
-        return self._appended_by(prepare)
-
-    def _appended_by(self, prepare: Prepare) -> int:
-        """The position of what `prepare` appends to each call's values and addresses."""
-        self._preparations.append(prepare)
-        self._next_position += 1
-        return self._next_position - 1
-
-
-def _append(values: Values, addresses: Addresses, value: object, address: int) -> None:
-    values.append(value)
-    addresses.append(address)
 
 
 def _deliver(runtime: Runtime, out: Any, source: int, axes: list[int]) -> None:

@@ -128,6 +128,7 @@ def test_synchronize_waits_for_a_named_backend(backend):
         "import parallgo.array",
         "from parallgo import registry",
         "import parallgo_cpu",
+        "assert pg.errors.OperatorError and not hasattr(pg, '__main__')",
         "assert not hasattr(pg, 'no.such') and not hasattr(pg, 'nothing')",
     ],
 )

@@ -132,3 +132,17 @@ def test_a_forked_child_is_told_to_use_spawn(name):
         print(os.waitpid(child, 0)[1], pg.reduce(x))
     """
     assert output_of(program).split() == ["True"] * 3 + ["5.0", "False", "0", "9.0"]
+
+
+def test_a_fork_while_the_api_loads():
+    program = """
+        import os, signal, sys, threading
+        threading.Thread(target=lambda: pg.reduce).start()
+        while "parallgo.public" not in sys.modules:
+            pass
+        if not os.fork():
+            signal.alarm(60)
+            os._exit(not callable(pg.scan))
+        print(os.wait()[1])
+    """
+    assert output_of(program, PYTHONWARNINGS="ignore") == "0"

@@ -155,3 +155,15 @@ def test_bad_offsets_write_nothing(backend, offsets, message):
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_elements_in_no_result_are_never_combined(backend):
+    table = np.arange(4)
+
+    def op(a, b):
+        return table[a] + table[b] - table[b]
+
+    with pg.use(backend):
+        assert pg.segmented_reduce([99, 99, 1, 2, 99, 99], [2, 4], op, init=3).tolist() == [3]
+        before = pg.scan_by_key([1, 1, 2, 2], [1, 99, 1, 2], op, exclusive=True, init=3)
+        assert before.tolist() == [3] * 4

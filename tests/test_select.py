@@ -112,6 +112,7 @@ def test_bounds(backend, rng):
 
 def test_bounds_of_scalars_and_tuples():
     assert pg.lower_bound([1, 2, 3], 2.5) == pg.upper_bound(range(1, 4), 2) == 2
+    assert pg.lower_bound(([1, 1, 2], [1, 5, 0]), (1, 3)) == 1
     assert pg.lower_bound(np.uint8([1, 255]), 1000) == 2
     assert pg.upper_bound(([1, 1, 2], [1, 5, 0]), ([1, 2], [4, 0])).tolist() == [1, 3]
 
@@ -167,6 +168,11 @@ def test_fill_of_other_kinds():
         (lambda out: pg.upper_bound([1], [[1]]), ValueError, "values must have one"),
         (lambda out: pg.adjacent_difference([1, 2], "sum", out=out), TypeError, "op must be"),
         (lambda out: pg.fill([1, 2], 0), TypeError, "x must be an array"),
+        (lambda out: pg.fill(None, 0), TypeError, "x must be an array"),
+        (lambda out: pg.fill(np.broadcast_to(out, 2), 0), ValueError, "x is read-only"),
+        (lambda out: pg.fill((out, out[:1]), (0, 0)), ValueError, "x must have one shape"),
+        (lambda out: pg.fill((out, (out, out)), (0, 0, 0)), ValueError, "one member for each"),
+        (lambda out: pg.unique(([1], ([1], [1])), out=(out, out)), ValueError, r"\(array, \(array"),
         (lambda out: pg.fill(out, 1j), TypeError, "value is complex128"),
         (lambda out: pg.fill(out, 2**70), OverflowError, "does not fit"),
         (lambda out: pg.fill(out, [1, 2, 3]), ValueError, "value has shape"),

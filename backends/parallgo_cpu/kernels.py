@@ -145,7 +145,7 @@ def _in_turns(r: Routine, turn: Value, blocks: int, streams: int) -> Value:
 
 
 def _exact_total(r: Routine, first: Value, length: int, width: int) -> Elements:
-    """Any grouping will do, so each lane keeps a total, and the lanes meet only at the end."""
+    """Any order will do, so each lane keeps a total, and the lanes meet only at the end."""
     builder, blocks = r.builder, length // width
     totals = r.variable(*r.load(first, width))
     with r.blocks(r.variable(I64(1)), I64(blocks), 1) as turn:

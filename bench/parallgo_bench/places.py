@@ -219,7 +219,6 @@ class Opencl(Place):
         return partial(self.cl.enqueue_copy, self.queue, target.data, source.data)
 
     def fill(self, target: Any, byte: int) -> Call:
-        # Drivers are much quicker with a wide pattern.
         pattern = np.full(math.gcd(target.nbytes, CACHE_LINE), byte, np.uint8)
         fill = self.cl.enqueue_fill_buffer
         return partial(fill, self.queue, target.data, pattern, 0, target.nbytes)

@@ -1,7 +1,8 @@
 """Arguments, checked and in the form that keys a plan."""
 
 import operator
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -16,6 +17,8 @@ from parallgo.operators.deferred import trace
 from parallgo.operators.graph import Node
 from parallgo.operators.values import truth
 from parallgo.trees import Tree
+
+Test: TypeAlias = Callable[[Any], Any]
 
 
 def require_function(f: Any, inputs: int) -> None:
@@ -68,7 +71,8 @@ def predicate(pred: Any, operands: list[Any], wanted: bool = True) -> Predicate:
 def length_of(call: Call, **inputs: Tree) -> int:
     """The one length of these inputs, each of whose members must have one dimension."""
     lengths = {}
-    for name, sources in inputs.items():
+    for argument, sources in inputs.items():
+        name = f"a member of {argument}" if type(sources) is tuple else argument
         for source in trees.leaves(sources):
             if source is None:
                 raise TypeError(f"{name} must be an array, not None")

@@ -15,8 +15,9 @@ from parallgo.call import Call
 from parallgo.dispatch import run
 from parallgo.dtypes import INT64, UINT64, DType
 from parallgo.formula import Formula, Source, as_captured, element_at, map_formula, traced
+from parallgo.inputs import is_zipped
 from parallgo.kernel import flat
-from parallgo.layout import View, broadcasts_to, memory_order
+from parallgo.layout import broadcasts_to, memory_order, windows
 from parallgo.operators import values
 from parallgo.operators.capture import Signature, capture, direct
 from parallgo.operators.deferred import library_call, trace
@@ -30,9 +31,13 @@ _SUBTRACT = direct(lambda *pair: trees.mapped(lambda *p: library_call(operator.s
 
 def fill(x: Any, value: Any, *, backend: BackendName = None) -> Any:
     """Writes `value` to every element of `x`, in the type of `x`, and returns `x`."""
-    if not all(hasattr(array, "shape") and not np.isscalar(array) for array in trees.leaves(x)):
-        raise TypeError(f"x must be an array that can be written, not {type(x).__name__}")
-    return run(_plan_fill, None, [x, value], backend, (1,) if type(x) is tuple else ())
+    try:
+        return run(_plan_fill, None, [x, value], backend, (1,) if type(x) is tuple else ())
+    except (TypeError, ValueError) as error:
+        # `x` is checked as every call's `out` is.
+        if not str(error).startswith("out "):
+            raise
+        raise type(error)(f"x{str(error).removeprefix('out')}") from None
 
 
 def copy(x: Any, *, out: Any = None, backend: BackendName = None) -> Any:
@@ -61,19 +66,28 @@ def adjacent_difference(
 
 def lower_bound(sorted: Any, values: Any, *, out: Any = None, backend: BackendName = None) -> Any:
     """For each value, the first index at which it could be inserted and keep the order."""
-    return run(_plan_bound, False, [out, sorted, values], backend)
+    return run(_plan_bound, False, [out, sorted, values], backend, _one_element(sorted))
 
 
 def upper_bound(sorted: Any, values: Any, *, out: Any = None, backend: BackendName = None) -> Any:
     """For each value, the last index at which it could be inserted and keep the order."""
-    return run(_plan_bound, True, [out, sorted, values], backend)
+    return run(_plan_bound, True, [out, sorted, values], backend, _one_element(sorted))
+
+
+def _one_element(sorted_: Any) -> tuple[int, ...]:
+    """Among tuples, a tuple of numbers is one value."""
+    return (2,) if is_zipped(sorted_) else ()
 
 
 def _plan_fill(call: Call, _: None) -> None:
     (value,), outs = call.operands, call.results.outs()
-    shape, axes = outs[0].shape, memory_order(outs[0].strides)
-    if len(trees.leaves(value)) != len(outs):
+    if not outs:
+        raise TypeError("x must be an array, not None")
+    if call.results.out_form != trees.form(value):
         raise ValueError("value must have one member for each array of x")
+    shape, axes = outs[0].shape, memory_order(outs[0].strides)
+    if any(out.shape != shape for out in outs):
+        raise ValueError("the arrays of x must have one shape")
     if not broadcasts_to(call.shape(value), shape):
         raise ValueError(f"value has shape {call.shape(value)}, which does not fit x's {shape}")
     formula = _filling(value, trees.rebuilt(value, [out.dtype for out in outs]))
@@ -122,14 +136,10 @@ def _plan_difference(call: Call, op: Signature) -> None:
     length, before = length_of(call, x=x), call.again(x)
     first, rest = _differencing(op, x, before, tuple(captured))
     writes = call.results.declare((length,), rest.dtypes)
-
-    def part(views: list[View], start: int, stop: int) -> list[View]:
-        return [view.window(start, stop) for view in views]
-
     if length:
-        reads = part(call.views(x), 1, length) + call.views(before)
-        call.launch(rest, flat(length - 1), reads, part(writes, 1, length))
-        call.launch(first, flat(1), part(call.views(x), 0, 1), part(writes, 0, 1))
+        reads = windows(call.views(x), 1, length) + call.views(before)
+        call.launch(rest, flat(length - 1), reads, windows(writes, 1, length))
+        call.launch(first, flat(1), windows(call.views(x), 0, 1), windows(writes, 0, 1))
 
 
 @lru_cache(maxsize=1024)

@@ -18,9 +18,10 @@ from parallgo.algorithms.fold import INIT, UNMAPPED, Fold, Operator, describe, f
 from parallgo.algorithms.select import IS_LAST, counter, filled, starts_run
 from parallgo.call import Call
 from parallgo.dispatch import run
-from parallgo.dtypes import BOOL, INT64, UINT32, DType
+from parallgo.dtypes import INT64, UINT32, DType
 from parallgo.formula import Formula, Place, Source, element_at, members, traced, with_members
 from parallgo.kernel import Order, flat
+from parallgo.layout import windows
 from parallgo.operators.capture import Signature
 from parallgo.operators.effects import only_where
 from parallgo.operators.graph import INDEX, Node, renumbered, select, substitute
@@ -140,28 +141,28 @@ def scan_runs(
     call: Call, runs: Runs, folded: Fold, exclusive: bool, length: int, inputs: Tree, init: Tree
 ) -> None:
     writes = call.results.declare((length,), folded.formula.dtypes)
-    reads = call.stretched((inputs, init), length)
-    if not exclusive or not folded.nothing:
-        call.launch(_scanning(runs, folded.formula, None), flat(length), reads, writes)
+    reads, first = call.stretched((inputs, init), length), folded.nothing if exclusive else None
+    formula = _scanning(runs, folded.formula, first)
+    if not first:
+        call.launch(formula, flat(length), reads, writes)
     elif length:
         # Each total is written one place on, and so the first place is left.
-        formula = _scanning(runs, folded.formula, folded.nothing)
-        call.launch(formula, flat(length - 1), reads, [view.window(1, length) for view in writes])
-        firsts = [view.window(0, 1) for view in writes]
-        call.launch(folded.nothing, flat(1), call.stretched(init, 1), firsts)
+        call.launch(formula, flat(length - 1), reads, windows(writes, 1, length))
+        call.launch(first, flat(1), call.stretched(init, 1), windows(writes, 0, 1))
 
 
-def in_runs(plain: Formula, starts: Node) -> Formula:
-    """A scan's formula, with a last member that counts `starts`; or for a bool, notes any."""
-    count = len(plain.load)
-    # Vectors of bools are slow to shuffle.
-    load = (*plain.load, starts.cast(UINT32) if starts.dtype == BOOL else starts)
+def in_runs(plain: Formula, starts: Node, dtype: DType = UINT32, counts: bool = False) -> Formula:
+    """A scan's formula, with a last member that tells whether any run `starts`, or `counts` them.
+
+    It is never a bool, since vectors of those are slow to shuffle.
+    """
+    count, load = len(plain.load), (*plain.load, starts.cast(dtype))
     params = [Node("param", node.dtype, literal=k) for k, node in enumerate(load * 2)]
     (*left, left_starts), (*right, right_starts) = params[: count + 1], params[count + 1 :]
     is_open = right_starts.eq(0)
     joined = only_where(is_open, substitute(plain.combine, renumbered(left + right)))
     values = (select(is_open, *pair) for pair in zip(joined, right, strict=True))
-    both = left_starts | right_starts if starts.dtype == BOOL else left_starts + right_starts
+    both = left_starts + right_starts if counts else left_starts | right_starts
     return replace(plain, load=load, combine=(*values, both), order=Order.TREE)
 
 
@@ -172,10 +173,11 @@ def where(condition: Node, results: Tree) -> Tree:
 
 @lru_cache(maxsize=1024)
 def _scanning(runs: Runs, plain: Formula, nothing: Formula | None) -> Formula:
-    formula = in_runs(plain, runs.starts())
     if nothing is None:
-        return formula
+        return in_runs(plain, runs.starts())
     restarts, first = runs.next_starts(INDEX + 1), value_of(nothing)
+    # A run's last element is in none of its results, and so is never combined.
+    formula = in_runs(plain, runs.starts() | restarts)
     pairs = zip(members(first), members(where(~restarts, plain.results)), strict=True)
     return replace(formula, results=with_members(first, (select(restarts, *p) for p in pairs)))
 
@@ -197,4 +199,4 @@ def _reducing(keys: Tree, plain: Formula, dtype: DType) -> Formula:
 
     places = (*each(keys, starts), *each(plain.results, is_end), Place(INDEX, IS_LAST))
     results = ((traced(keys), where(is_end, plain.results)), strong(count))
-    return replace(in_runs(plain, starts.cast(dtype)), results=results, places=places)
+    return replace(in_runs(plain, starts, dtype, counts=True), results=results, places=places)

@@ -2,29 +2,26 @@
 
 import math
 import operator
-from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from parallgo.algorithms import ordering
-from parallgo.algorithms.arguments import Predicate, predicate
+from parallgo.algorithms.arguments import Predicate, Test, predicate
 from parallgo.algorithms.reduce import transform_reduce
 from parallgo.call import Call
 from parallgo.dispatch import run
 from parallgo.dtypes import INT64
 from parallgo.formula import Formula, as_params, traced
 from parallgo.kernel import flat
-from parallgo.layout import View
+from parallgo.layout import View, windows
 from parallgo.operators.effects import failure_as_value
 from parallgo.operators.graph import INDEX, Node, select
 from parallgo.operators.values import strong
 from parallgo.plan import Addresses, Values
 from parallgo.registry import BackendName
 from parallgo.trees import Tree
-
-Test = Callable[[Any], Any]
 
 # The stretches grow, so a search reads at most about GROWTH times as far as its hit.
 FIRST_STRETCH = 1 << 18
@@ -114,14 +111,14 @@ def _plan_mismatch(call: Call, needs_one_shape: bool) -> None:
 def _plan_is_sorted(call: Call, _: None) -> None:
     (x,) = call.operands
     (size, views), following = _elements(call, x), call.again(x)
-    later = [view.window(1, size) for view in _elements(call, following)[1]]
+    later = windows(_elements(call, following)[1], 1, size)
     _search(call, _falling(x, following), size - 1, views + later)
 
 
 def _plan_count(call: Call, pred: Predicate) -> None:
     x, *captured = call.operands
     (size, views), formula = _elements(call, x), _counting(pred, x, tuple(captured))
-    total, call.results.finish = call.results.count(size)
+    total, call.results.finish = call.workspace.count(size)
     call.launch(formula, flat(size), views, [total])
 
 
@@ -130,11 +127,11 @@ def _search(
 ) -> None:
     """Launches stretch after stretch until one has an event. If none has, it gives `otherwise`."""
     results = call.results
-    failure, found = results.failure, results.reserve(otherwise)
+    failure, found = results.failure, call.workspace.variable(otherwise)
     results.finish = lambda values, _: None if values[found] is None else np.int64(values[found])
     if length <= 0:
         return
-    (first_event, read), new_mailbox = results.number(INT64), call.runtime.mailbox
+    (first_event, read), new_mailbox = call.workspace.number(INT64), call.runtime.mailbox
 
     def has_hit(start: int, stop: int, values: Values, addresses: Addresses) -> bool:
         if (event := read(values, addresses)) == _NOTHING:
@@ -150,7 +147,7 @@ def _search(
     start, stop = 0, FIRST_STRETCH
     while start < length:
         stop = length if length < 2 * stop else stop
-        stretch, asked = [view.window(start, stop) for view in reads], partial(has_hit, start, stop)
+        stretch, asked = windows(reads, start, stop), partial(has_hit, start, stop)
         call.launch(formula, flat(stop - start), stretch, [first_event], asked)
         start, stop = stop, stop * GROWTH
 

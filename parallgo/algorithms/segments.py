@@ -100,7 +100,7 @@ def _marked(call: Call, offsets: Source, length: int, allows_empty: bool) -> Sou
         raise ValueError("offsets is empty, but needs one more entry than there are segments")
     require_integers(call, "offsets", offsets)
     marks: Source = call.temporary((length + 1,), BOOL)
-    faults, read = call.results.number(UINT32)
+    faults, read = call.workspace.number(UINT32)
 
     def refuse(values: Values, addresses: Addresses) -> None:
         found = read(values, addresses)
@@ -147,9 +147,12 @@ def _reducing(
     folded: Fold, marks: Source, offsets: Source, totals: Tree
 ) -> tuple[Formula, Formula]:
     marked, plain = MarkedRuns(marks), folded.formula
-    is_end = runs.ends(marked)
+    last = Table(offsets.position, INT64, 1).length() - 1
+    # What lies outside the offsets is in no segment, and so is never combined.
+    is_inside = (_offset(offsets, last.like(0)) <= INDEX) & (_offset(offsets, last) > INDEX)
+    is_end = runs.ends(marked) & is_inside
     places = (Place(INDEX, is_end),) * len(trees.leaves(totals))
-    scanning = runs.in_runs(plain, marked.starts())
+    scanning = runs.in_runs(plain, marked.starts() | ~is_inside)
     scanning = replace(scanning, results=runs.where(is_end, plain.results), places=places)
     start, stop = _offset(offsets, INDEX), _offset(offsets, INDEX + 1)
     total = element_at(totals, select(stop > 0, stop - 1, 0))

@@ -6,7 +6,7 @@ from typing import Any
 
 from parallgo import trees
 from parallgo.algorithms import ordering
-from parallgo.algorithms.arguments import Predicate, length_of, predicate
+from parallgo.algorithms.arguments import Predicate, Test, length_of, predicate
 from parallgo.algorithms.search import counting
 from parallgo.call import Call
 from parallgo.dispatch import run
@@ -18,8 +18,6 @@ from parallgo.operators.values import strong
 from parallgo.registry import BackendName
 from parallgo.results import Counted
 from parallgo.trees import Tree
-
-Test = Callable[[Any], Any]
 
 IS_LAST = INDEX.eq(LENGTH - 1)
 
@@ -87,7 +85,7 @@ def _plan_partition(call: Call, pred: Predicate) -> None:
     length, total = length_of(call, x=x), call.temporary((), INT64)
     totalling, moving = _partitioning(pred, x, tuple(captured), total, counter(length))
     writes = call.results.declare((length,), moving.dtypes[0])
-    finish, (count, read_count) = call.results.finish, call.results.count(length)
+    finish, (count, read_count) = call.results.finish, call.workspace.count(length)
     call.results.finish = lambda *state: Counted(finish(*state), read_count(*state))
     call.launch(totalling, flat(length), call.views(x), call.views(total))
     call.launch(moving, flat(length), call.views(x), [*writes, count])

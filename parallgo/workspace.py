@@ -1,0 +1,69 @@
+"""What each call takes for itself, at the positions that follow its operands."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from parallgo.backend import Mailbox, Runtime
+from parallgo.dtypes import INT64, DType
+from parallgo.layout import Shape, View, dense_strides
+from parallgo.plan import Addresses, Finish, Prepare, Values
+from parallgo.pooling import Lease
+
+
+class Workspace:
+    def __init__(self, runtime: Runtime, operands: int, preparations: list[Prepare]) -> None:
+        self.runtime = runtime
+        self._operands = self._next_position = operands
+        self._preparations = preparations
+
+    def holds(self, view: View) -> bool:
+        return view.position >= self._operands
+
+    def array(self, shape: Shape, dtype: DType, axes: Sequence[int] | None = None) -> View:
+        """A new array whose memory order is `axes`."""
+        position = self.memory(self.runtime.supply(math.prod(shape) * dtype.itemsize))
+        return View(position, dtype, shape, dense_strides(shape, dtype, axes))
+
+    def number(self, dtype: DType) -> tuple[View, Finish]:
+        """Room for a number that a launch writes, and what waits for it and reads it, once."""
+        position = self.memory(self.runtime.mailbox)
+        return View(position, dtype, (), ()), lambda values, _: values[position].collect(dtype)
+
+    def count(self, elements: int) -> tuple[View, Finish]:
+        """A number of the elements. If there are none, no launch writes it."""
+        if elements:
+            return self.number(INT64)
+        return View(0, INT64, (), ()), lambda *_: np.int64(0)
+
+    def variable(self, initial: object) -> int:
+        """The position of a Python value."""
+
+        def prepare(values: Values, addresses: Addresses) -> None:
+            values.append(initial)
+            addresses.append(0)
+
+        return self.appended_by(prepare)
+
+    def alias(self, at: int) -> int:
+        """Another position for the operand at this one."""
+
+        def prepare(values: Values, addresses: Addresses) -> None:
+            values.append(values[at])
+            addresses.append(addresses[at])
+
+        return self.appended_by(prepare)
+
+    def memory(self, take: Callable[[], Lease | Mailbox]) -> int:
+        def prepare(values: Values, addresses: Addresses) -> None:
+            values.append(memory := take())
+            addresses.append(memory.address)
+
+        return self.appended_by(prepare)
+
+    def appended_by(self, prepare: Prepare) -> int:
+        """The position of what `prepare` appends to each call's values and addresses."""
+        self._preparations.append(prepare)
+        self._next_position += 1
+        return self._next_position - 1
