@@ -21,7 +21,7 @@ def work_out(backend, lengths=(1, 300, 4097, 70_000)):
             resident = pg.to_device(x, backend)
             pg.scan(pg.saxpy(0.1, resident, resident, out=resident), axis=0, out=resident)
             assert_same_bits(resident, reference.prefix_sum(0.1 * x + x))
-        x = rng.integers(0, 3, lengths[-2])
+        x = rng.integers(0, 3, min(lengths[-1], 5000))
         offsets = np.flatnonzero(np.r_[True, x[1:] != x[:-1], True])
         assert_same_bits(pg.copy_if(x, bool), x[x != 0])
         assert_same_bits(pg.run_length_encode(x)[1], np.diff(offsets))
