@@ -1,5 +1,7 @@
 """The GPU kernels where there is no GPU: emulated, on a CPU device, or only compiled."""
 
+import itertools
+import re
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,6 +12,7 @@ import pytest
 import parallgo as pg
 from conftest import available, required
 from parallgo import assembly, registry
+from parallgo.operators.graph import Node
 from processes import output_of
 
 IMPORT = f"""
@@ -76,3 +79,15 @@ def test_nvrtc_compiles_every_family(monkeypatch):
         for family in [tuning.gpu_map] if kernel.primitive == "map" else shapes:
             binary = compiler.compiled(program.whole_source(family(kernel)), 75)
             assert binary.startswith(b"\x7fELF")
+
+
+def test_a_cpu_device_passes_no_vector_to_its_library():
+    """Where the library is built for wider registers than the kernel, that gives wrong results."""
+    available("opencl")
+    from parallgo_opencl.cores.packs import PackStatements
+
+    for dtype, op in itertools.product(map(np.dtype, "fd"), ("abs", "sqrt", "floor", "rem")):
+        operands = [Node("param", dtype, literal=0)] * (1 + (op == "rem"))
+        body = PackStatements(SimpleNamespace(scalars=[]), ["x"])
+        body.evaluate([Node(op, dtype, tuple(operands))])
+        assert len(re.findall(r"\(v0\.s\w", body.lines[-1])) == 16

@@ -9,6 +9,7 @@ from parallgo_gpu.expressions import INFIX, WRAPPING, Statements, memory_type
 from parallgo_gpu.source import function, members, struct
 
 LANES = 16
+_EACH = range(LANES)
 
 
 def _vector(dtype: DType) -> str:
@@ -49,6 +50,9 @@ class PackStatements(Statements):
                 return f"CONVERT({args[0]}, {kind})"
             case "lt" | "le" | "eq" | "ne":
                 return f"TRUTH({args[0]} {INFIX[node.op]} {args[1]})"
+            case "abs" | "sqrt" | "floor":
+                builtin = f"__builtin_{node.op.replace('abs', 'fabs')}{'f' * (kind == 'f32')}"
+                return f"({vector})({', '.join(f'{builtin}({args[0]}.s{k:x})' for k in _EACH)})"
             case "libm" | "mulhi" | "rem":
                 return self._by_lane(node, args)
             case op if node.dtype.kind != "f" and op in (*WRAPPING, "neg"):
@@ -59,7 +63,7 @@ class PackStatements(Statements):
 
     def _by_lane(self, node: Node, args: list[str]) -> str:
         scalar, kind = super().expression, memory_type(node.dtype)
-        lanes = (scalar(node, [f"{arg}.s{k:x}" for arg in args]) for k in range(LANES))
+        lanes = (scalar(node, [f"{arg}.s{k:x}" for arg in args]) for k in _EACH)
         return f"({_vector(node.dtype)})({', '.join(f'({kind})({lane})' for lane in lanes)})"
 
 

@@ -1,5 +1,8 @@
 // Vectors of 16 lanes. Every OpenCL compiler for CPUs is built on Clang, whose builtins give
 // single instructions where the standard library's functions go lane by lane.
+//
+// No vector may be passed to that library. On a CPU newer than its compiler, such as Zen 4 under
+// PoCL 3.0, it expects them in other registers than a kernel uses.
 
 #define PACK 16
 #define VECTOR(name, type) \
