@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from parallgo.dtypes import UINT32
 from parallgo.kernel import Kernel, Order
-from parallgo.operators.effects import NOTICING, only_where
-from parallgo.operators.graph import INDEX, Node, const, renumbered, schedule, select, substitute
+from parallgo.operators.effects import notices, only_where
+from parallgo.operators.graph import INDEX, Node, const, renumbered, select, substitute
 
 # Stray pairs come from one tile, so the indices' low halves tell them apart.
 _POSITION = UINT32
@@ -18,8 +18,7 @@ _POSITION = UINT32
 
 def guarded(kernel: Kernel, columns: Node) -> Kernel:
     """`columns` is the step of the index from one element of a line to the next."""
-    notices = any(node.op in NOTICING for node in schedule(kernel.combine))
-    if kernel.order is Order.FREE or not notices:
+    if kernel.order is Order.FREE or not notices(kernel.combine):
         return kernel
     count = len(kernel.members)
     members = [*kernel.members, _POSITION, _POSITION]

@@ -28,6 +28,8 @@ class Access(NamedTuple):
     step: Step
     rank: int
     counted: bool
+    # For a table, whether its last axis steps by one, which spares each index a multiplication.
+    is_adjacent: bool = False
 
 
 Accesses: TypeAlias = tuple[Access, ...]
@@ -61,7 +63,8 @@ def table_access(view: View, geometry: list[int]) -> Access:
     unit = 1 if view.counted else dtypes.storage(view.dtype)[0].itemsize
     for length, stride in zip(view.shape, view.strides, strict=True):
         geometry += (length, stride // unit)
-    return Access(view.position, view.dtype, Step.COMPUTED, len(view.shape), view.counted)
+    rank, is_adjacent = len(view.shape), view.strides[-1:] == (unit,)
+    return Access(view.position, view.dtype, Step.COMPUTED, rank, view.counted, is_adjacent)
 
 
 def _geometry(numbering: Iterator[int], dtype: DType = INT64) -> Node:
@@ -103,6 +106,8 @@ def assemble(formula: Formula, tables: Accesses, reads: Accesses, writes: Access
     for table in tables:
         for axis, op in product(range(table.rank), ("extent", "stride")):
             known[op, (table.position, axis)] = _geometry(numbering)
+        if table.is_adjacent:
+            known["stride", (table.position, table.rank - 1)] = const(1, INT64)
         for part, dtype in enumerate(() if table.counted else dtypes.storage(table.dtype)):
             table_slots[table.position, part] = len(slots)
             slots.append(Slot(dtype, Step.COMPUTED))
@@ -126,27 +131,31 @@ def assemble(formula: Formula, tables: Accesses, reads: Accesses, writes: Access
         return known[node.op, node.literal] if is_known else node
 
     places = formula.places or (None,) * len(writes)
-    stores: list[tuple[Node | None, ...]] = []
+    stores: list[Write] = []
     for result, write, place in zip(trees.leaves(formula.results), writes, places, strict=True):
         offset = when = None
         if place and write.rank:
             _, stride = _geometry(numbering), _geometry(numbering)
-            offset, when = place.at * stride, place.when
+            offset, when = place.at if write.is_adjacent else place.at * stride, place.when
         elif place:
             offset, when = const(0, INT64), place.when
         elif write.step is Step.COMPUTED:
             offset = _offset(write.rank, numbering)
         for value in values.to_storage(values.cast(result, write.dtype)):
-            stores.append((value, offset, when))
+            is_packed = bool(place and place.is_packed and write.is_adjacent)
+            stores.append(Write(len(slots), value, offset, when, is_packed))
             slots.append(Slot(value.dtype, write.step, written=True))
     # All at once, so that what they share is computed once.
-    nodes = [node for store in stores for node in store if node]
+    nodes = [node for store in stores for node in (store.value, store.offset, store.when) if node]
     final: dict[Node | None, Any] = dict(zip(nodes, substitute(nodes, placed), strict=True))
-    numbered = enumerate(stores, len(slots) - len(stores))
-    written = tuple(Write(slot, *map(final.get, store)) for slot, store in numbered)  # type: ignore[arg-type]
+    written = tuple(
+        replace(w, value=final[w.value], offset=final.get(w.offset), when=final.get(w.when))
+        for w in stores
+    )
     graphs = (formula.load, formula.combine, formula.carry)
     load, combine, carry = (substitute(graph, placed) for graph in graphs)
-    kernel = Kernel(formula.primitive, tuple(slots), load, combine, written, formula.order, carry)
+    parts = (formula.primitive, tuple(slots), load, combine, written)
+    kernel = Kernel(*parts, formula.order, carry, formula.diverges)
     return adjacency.guarded(kernel, known["columns", None])
 
 

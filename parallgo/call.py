@@ -11,7 +11,7 @@ import numpy as np
 from parallgo import assembly, dtypes, inputs, registry, staging, trees
 from parallgo.array import Array
 from parallgo.backend import Program, Runtime
-from parallgo.dtypes import INT64, DType
+from parallgo.dtypes import INT64
 from parallgo.explanation import Explanation
 from parallgo.formula import Formula, Source
 from parallgo.kernel import Extent
@@ -31,6 +31,7 @@ class _Launch(NamedTuple):
     places: list[tuple[int, int]]
     scalars: list[int | Reader]
     is_last: Finish | None
+    only_if: Finish | None
 
 
 class Call:
@@ -96,8 +97,9 @@ class Call:
         reads: list[View],
         writes: list[View],
         is_last: Finish | None = None,
+        only_if: Finish | None = None,
     ) -> None:
-        """Runs `formula` over the views, each in its own C order. See `Step` for `is_last`."""
+        """Runs `formula` over the views, each in its own C order. `Step` explains the rest."""
         if not extent.size:
             return
         geometry = [extent.columns, extent.length]
@@ -122,10 +124,11 @@ class Call:
         ]
         literals = (node.literal for node in kernel.scalars)
         scalars = [geometry[each] if isinstance(each, int) else each for each in literals]
-        self._launches.append(_Launch(program, extent, places, scalars, is_last))
+        self._launches.append(_Launch(program, extent, places, scalars, is_last, only_if))
+        is_streamed = formula.primitive in ("map", "scan")
         for read in reads:
-            for write, own_place in placed:
-                self._guard(read, write, in_step=formula.primitive != "reduce" and not own_place)
+            for write, own_place in placed if formula.primitive != "sort" else ():
+                self._guard(read, write, in_step=is_streamed and not own_place)
             for write in self._written:
                 self._guard(read, write, in_step=False)
         self._written += writes
@@ -134,14 +137,23 @@ class Call:
 
     def temporary(self, shape: Shape, types: Tree) -> Tree:
         """New arrays for the call's own use, which launches take as they do its operands."""
+        return trees.mapped(lambda dtype: self.readable(self.workspace.array(shape, dtype)), types)
 
-        def source(dtype: DType) -> Source:
-            view = self.workspace.array(shape, dtype)
-            self._views[view.position] = view
-            self._staged.add(view.position)
-            return Source(view.position, dtype, len(shape))
+    def readable(self, written: View) -> Source:
+        """An array that the call writes, as an input of its later launches."""
+        self._views[written.position] = written
+        self._staged.add(written.position)
+        return Source(written.position, written.dtype, len(written.shape))
 
-        return trees.mapped(source, types)
+    def number(self, value: int) -> Source:
+        """An int64 that launches are passed, so that another value compiles nothing."""
+        return Source(self.workspace.variable(np.int64(value)), INT64)
+
+    def indices(self, length: int) -> Source:
+        """`range(length)`, as an input."""
+        at = self.workspace.variable(range(length))
+        self._views[at] = View(at, INT64, (length,), (1,), counted=True)
+        return Source(at, INT64, 1)
 
     def explanation(self) -> Explanation:
         sources = dict.fromkeys(each.program.source(each.extent) for each in self._launches)

@@ -1,18 +1,18 @@
 """What a launch computes, before it is known how its arrays lie in memory."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
-from operator import itemgetter
+from functools import cached_property, lru_cache
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from parallgo import dtypes, trees
-from parallgo.dtypes import DType
+from parallgo.dtypes import INT64, DType
 from parallgo.kernel import Order, Primitive
 from parallgo.operators import values
-from parallgo.operators.graph import TRUE, Node, walk
+from parallgo.operators.graph import TRUE, Node, substitute, walk
 from parallgo.operators.host import Host
 from parallgo.operators.tables import Table
 from parallgo.operators.values import Number, Strong
@@ -38,6 +38,9 @@ class Source:
         nodes = [Node("input", dtype, literal=(self.position, part)) for part, dtype in parts]
         return values.from_storage(self.type, nodes)
 
+    def length(self) -> Node:
+        return Table(self.position, np.dtype(self.type), 1).length()
+
     def captured(self) -> Number | Table:
         """As a function's captured value, where an array is indexed by the function itself."""
         if self.ndim is None:
@@ -47,10 +50,14 @@ class Source:
 
 
 class Place(NamedTuple):
-    """A result is written at the index `at` of its array, where `when` holds."""
+    """A result is written at the index `at` of its array, where `when` holds.
+
+    It `is_packed` if `at` counts the earlier elements for which that holds, as in a selection.
+    """
 
     at: Node
     when: Node
+    is_packed: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +74,7 @@ class Formula:
     order: Order = Order.FREE
     carry: tuple[Node, ...] = ()
     places: tuple[Place | None, ...] = ()
+    diverges: bool = False
 
     @property
     def dtypes(self) -> Tree:
@@ -74,7 +82,7 @@ class Formula:
 
     @cached_property
     def nodes(self) -> list[Node]:
-        placing = (node for place in self.places for node in place or ())
+        placing = (node for place in self.places if place for node in (place.at, place.when))
         return walk((*self.load, *self.combine, *self.carry, *members(self.results), *placing))
 
     @cached_property
@@ -95,6 +103,10 @@ def traced(sources: Tree) -> Tree:
 
 def as_captured(sources: Tree) -> Tree:
     return trees.mapped(Source.captured, sources)
+
+
+def types_of(sources: Tree) -> Tree:
+    return trees.mapped(attrgetter("type"), sources)
 
 
 def members(element: Tree) -> tuple[Node, ...]:
@@ -123,5 +135,38 @@ def element_at(sources: Tree, index: Node) -> Tree:
     return trees.mapped(lambda source: source.captured().inside((index,)), sources)
 
 
+def integer(source: Source) -> Node:
+    """A number that is passed at each launch, or an input's element, as int64."""
+    return values.cast(source.traced(), INT64).node
+
+
+def integer_at(source: Source, index: Node) -> Node:
+    return values.cast(element_at(source, index), INT64).node
+
+
+def moved_to(index: Node, nodes: Iterable[Node], sources: Iterable[Source]) -> tuple[Node, ...]:
+    """The same nodes, which read these inputs of one dimension at an index inside them."""
+    positions = {source.position for source in sources}
+
+    def looked_up(node: Node) -> Node:
+        if node.op != "input" or node.literal[0] not in positions:
+            return node
+        offset = Table(node.literal[0], node.dtype, 1).offset((index,))
+        return Node("lookup", node.dtype, (offset,), node.literal)
+
+    return substitute(nodes, looked_up)
+
+
+def folding(primitive: Primitive, load: Node, combine: Callable[[Node, Node], Node]) -> Formula:
+    """A reduce or a scan of one machine number, by an operator that is exact and commutative."""
+    left, right = (Node("param", load.dtype, literal=k) for k in (0, 1))
+    return Formula(primitive, (load,), values.strong(left), (combine(left, right),))
+
+
 def map_formula(element: Tree) -> Formula:
     return Formula("map", members(element), as_params(element))
+
+
+@lru_cache(maxsize=1024)
+def copying(sources: Tree) -> Formula:
+    return map_formula(traced(sources))

@@ -10,7 +10,7 @@ import numpy as np
 from parallgo.dtypes import DType
 from parallgo.operators.graph import Node, walk
 
-Primitive: TypeAlias = Literal["map", "reduce", "scan"]
+Primitive: TypeAlias = Literal["map", "reduce", "scan", "tally", "sort"]
 
 # In a kernel with `check` nodes, this slot is the int64 that a failed check sets to 1.
 FAILURE_SLOT = 0
@@ -38,6 +38,8 @@ class Extent(NamedTuple):
     rows: int
     length: int
     columns: int
+    # Only for a tally.
+    bins: int = 0
 
     @property
     def lines(self) -> int:
@@ -68,6 +70,8 @@ class Write:
     # Only for a slot whose step is COMPUTED: where, in elements; and whether at all.
     offset: Node | None = None
     when: Node | None = None
+    # Whether the elements that are written follow each other, from any element's `offset` on.
+    is_packed: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,9 +83,18 @@ class Kernel:
     loaded element in a map, each prefix in a scan, and in a reduce each line's total, with the
     line's number as the index. Those of a map or a scan may also read the inputs at their index.
 
+    A tally is flat, and loads an int64: a bin, or the number of bins for none. `writes` take each
+    bin's count, with the bin as the index.
+
+    A sort is flat and stable, by the unsigned rank that it loads. Its slots are dense arrays, the
+    planes, and then as many that take their elements. Those may overlap the planes, but not each
+    other. It has no scalars.
+
     Input that arrives in chunks of one power of two keeps its bits if the totals of the earlier
     subtrees are applied to each. A reduce and a prefix sum can do that in `writes`. A flat scan in
     the tree order takes their fold as `carry`, the members of what precedes its first element.
+
+    A map `diverges` if its loops take very different numbers of turns for neighbouring elements.
     """
 
     primitive: Primitive
@@ -91,6 +104,7 @@ class Kernel:
     writes: tuple[Write, ...]
     order: Order
     carry: tuple[Node, ...] = ()
+    diverges: bool = False
 
     @cached_property
     def members(self) -> tuple[DType, ...]:
@@ -128,6 +142,10 @@ class Kernel:
     @cached_property
     def streamed_writes(self) -> list[int]:
         return [write.slot for write in self.writes if write.offset is None]
+
+    @cached_property
+    def planes(self) -> list[DType]:
+        return [slot.dtype for slot in self.slots if slot.written]
 
     def bytes_per_index(self, written: bool) -> int:
         return sum(slot.dtype.itemsize for slot in self.slots if slot.written == written)

@@ -106,6 +106,10 @@ class View:
             reach += (n - 1) * stride
         return False
 
+    def is_dense(self) -> bool:
+        """Whether the elements are adjacent in C order."""
+        return not self.counted and self.runs() == [(self.size, self.dtype.itemsize)]
+
     def repeats_elements(self) -> bool:
         return any(n > 1 and not s for n, s in zip(self.shape, self.strides, strict=True))
 

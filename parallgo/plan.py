@@ -39,6 +39,8 @@ class Step(NamedTuple):
     scalars: Sequence[int | Reader]
     # Asked after the launch, and may raise: whether the call is done.
     is_last: Finish | None
+    # Asked before it: whether it is needed.
+    only_if: Finish | None
 
 
 def planned(
@@ -62,10 +64,11 @@ def planned(
         low, high, harmless = map(name, (hazard.low, hazard.high, hazard.harmless))
         set_aside = f"{name(partial(_set_aside, runtime, hazard))}(gap, values, addresses)"
         lines.append(f"if {low} < {gap} < {high} and gap != {harmless}: {set_aside}")
-    for launch, places, scalars, is_last in steps:
+    for launch, places, scalars, is_last, only_if in steps:
         arguments = [f"addresses[{at}]" + (f" + {name(by)}" if by else "") for at, by in places]
         arguments += [name(number) + "(values)" * callable(number) for number in scalars]
-        lines.append(f"{name(launch)}({', '.join(arguments)})")
+        condition = f"if {name(only_if)}(values, addresses): " if only_if else ""
+        lines.append(f"{condition}{name(launch)}({', '.join(arguments)})")
         if is_last:
             lines.append(f"if {name(is_last)}(values, addresses): {ending}")
     lines.append(ending)

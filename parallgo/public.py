@@ -1,19 +1,22 @@
 """The public API, which the package takes over when one of its names is first used."""
 
+from parallgo.algorithms.bounds import lower_bound, upper_bound
 from parallgo.algorithms.creation import arange, empty, empty_pinned, full, zeros
 from parallgo.algorithms.explain import explain
 from parallgo.algorithms.extremes import argmax, argmin, minmax
-from parallgo.algorithms.moves import (
-    adjacent_difference,
-    copy,
-    fill,
-    gather,
-    lower_bound,
-    upper_bound,
+from parallgo.algorithms.histogram import histogram
+from parallgo.algorithms.merge import (
+    merge,
+    set_difference,
+    set_intersection,
+    set_symmetric_difference,
+    set_union,
 )
+from parallgo.algorithms.moves import adjacent_difference, copy, fill, gather
 from parallgo.algorithms.reduce import reduce, transform_reduce
 from parallgo.algorithms.runs import reduce_by_key, run_length_encode, scan_by_key
 from parallgo.algorithms.scan import scan, transform_scan
+from parallgo.algorithms.scatter import scatter
 from parallgo.algorithms.search import (
     all_of,
     any_of,
@@ -27,6 +30,7 @@ from parallgo.algorithms.search import (
 )
 from parallgo.algorithms.segments import segmented_reduce, segmented_scan
 from parallgo.algorithms.select import copy_if, partition, remove_if, unique
+from parallgo.algorithms.sort import argsort, sort, sort_by_key
 from parallgo.algorithms.transfer import to_device, to_host
 from parallgo.algorithms.transform import saxpy, transform
 from parallgo.array import Array
@@ -45,6 +49,7 @@ __all__ = [
     "arange",
     "argmax",
     "argmin",
+    "argsort",
     "backends",
     "copy",
     "copy_if",
@@ -58,9 +63,11 @@ __all__ = [
     "find_if",
     "full",
     "gather",
+    "histogram",
     "inner_product",
     "is_sorted",
     "lower_bound",
+    "merge",
     "minmax",
     "mismatch",
     "none_of",
@@ -73,8 +80,15 @@ __all__ = [
     "saxpy",
     "scan",
     "scan_by_key",
+    "scatter",
     "segmented_reduce",
     "segmented_scan",
+    "set_difference",
+    "set_intersection",
+    "set_symmetric_difference",
+    "set_union",
+    "sort",
+    "sort_by_key",
     "synchronize",
     "to_device",
     "to_host",

@@ -68,6 +68,18 @@ class Results:
             planned = [new(dtype) for dtype in trees.leaves(types)]
         else:
             planned = [self._into(at, shape, order) for at in self._matched(types)]
+        return self._returning(types, planned)
+
+    def declare_each(self, lengths: Sequence[int], types: Tree) -> list[View]:
+        """`declare`, for a tuple of results of one dimension that each have their own length."""
+        if self._out is None:
+            planned = [self._new((n,), [0], t) for n, t in zip(lengths, types, strict=True)]
+        else:
+            pairs = zip(self._matched(types), lengths, strict=True)
+            planned = [self._into(at, (length,), [0]) for at, length in pairs]
+        return self._returning(types, planned)
+
+    def _returning(self, types: Tree, planned: list[tuple[View, Finish]]) -> list[View]:
         finishes = [finish for _, finish in planned]
         if type(types) is tuple:
             self.finish = lambda v, a: trees.rebuilt(types, [finish(v, a) for finish in finishes])

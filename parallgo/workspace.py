@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -54,6 +55,17 @@ class Workspace:
             addresses.append(addresses[at])
 
         return self.appended_by(prepare)
+
+    def require_apart(self, outs: Sequence[View]) -> None:
+        """Refuses each call in which two of these dense arrays overlap."""
+
+        def prepare(values: Values, addresses: Addresses) -> None:
+            spans = sorted([addresses[out.position] + end for end in out.span()] for out in outs)
+            if any(start < stop for (_, stop), (start, _) in pairwise(spans)):
+                raise ValueError("the arrays of out must not overlap each other")
+
+        if sum(not self.holds(out) and out.size > 0 for out in outs) > 1:
+            self._preparations.append(prepare)
 
     def memory(self, take: Callable[[], Lease | Mailbox]) -> int:
         def prepare(values: Values, addresses: Addresses) -> None:

@@ -18,26 +18,29 @@ from processes import output_of
 IMPORT = f"""
 import sys
 sys.path.insert(0, {str(Path(__file__).parent)!r})
-from gpu_workout import work_out
+from gpu_workout import count_and_sort, work_out
 """
 
 
 @pytest.mark.parametrize(
-    ("most_threads", "lengths"), [(256, (1, 300, 4097, 70_000)), (24, (700,)), (1, (1, 700))]
+    ("most_threads", "lengths", "counted"),
+    [(256, (1, 300, 4097, 70_000), 9000), (24, (700,), 700), (1, (1, 700), 700)],
 )
-def test_the_portable_kernels_have_no_races(tmp_path, most_threads, lengths):
+def test_the_portable_kernels_have_no_races(tmp_path, most_threads, lengths, counted):
     available("opencl")
     required("oclgrind", shutil.which("oclgrind"), "oclgrind is not installed")
     log = tmp_path / "log"
     checks = ["--data-races", "--uniform-writes", "--check-api"]
     launcher = ["oclgrind", *checks, "--max-wgsize", str(most_threads), "--log", str(log)]
-    program = IMPORT + f"work_out('opencl', {lengths}); print(pg.empty(0, backend='opencl').device)"
+    program = IMPORT + f"work_out('opencl', {lengths}); count_and_sort('opencl', {[counted]})"
+    program += "; print(pg.empty(0, backend='opencl').device)"
     assert "Oclgrind" in output_of(program, launcher)
     assert log.read_text() == ""
 
 
 def test_the_portable_kernels_on_a_real_device():
-    program = IMPORT + f"work_out('{available('opencl')}', (4096, 1_100_001)); print('same bits')"
+    arguments = (available("opencl"), (4096, 1_100_001))
+    program = IMPORT + f"work_out{arguments}; count_and_sort{arguments}; print('same bits')"
     assert output_of(program, PARALLGO_OPENCL_KERNELS="portable") == "same bits"
 
 
@@ -53,6 +56,7 @@ def test_nvrtc_compiles_every_family(monkeypatch):
     try:
         from parallgo_cuda import compiler
         from parallgo_gpu import tuning
+        from parallgo_gpu.counting import PROGRAMS
         from parallgo_gpu.program import GpuProgram
 
         compiler.nvrtc.getVersion()
@@ -72,13 +76,21 @@ def test_nvrtc_compiles_every_family(monkeypatch):
     pg.explain(pg.transform_scan, lambda v: v * 3, x)
     pg.explain(pg.transform_scan, lambda v, i: pair(v, i), x[::-1], range(9), op="max")
     assert len(kernels) == 4
+    device = SimpleNamespace(has_float64=True, has_warps=True, has_cores=False, read_ahead=2**23)
     for kernel in kernels:
-        device = SimpleNamespace(has_float64=True, read_ahead=2**23)
         program = GpuProgram(device, kernel)
         shapes = [tuning.one_pass, tuning.staged, tuning.serial, tuning.few_columns]
         for family in [tuning.gpu_map] if kernel.primitive == "map" else shapes:
             binary = compiler.compiled(program.whole_source(family(kernel)), 75)
             assert binary.startswith(b"\x7fELF")
+    kernels.clear()
+    pg.explain(pg.sort_by_key, x.astype("u2"), (x, x > 0))
+    pg.explain(pg.histogram, x.astype("i2")[::2])
+    counting = [kernel for kernel in kernels if kernel.primitive in PROGRAMS]
+    assert len(counting) == 2
+    for kernel in counting:
+        program = PROGRAMS[kernel.primitive](device, kernel)
+        assert compiler.compiled(program.whole_source(program.family()), 75).startswith(b"\x7fELF")
 
 
 def test_a_cpu_device_passes_no_vector_to_its_library():

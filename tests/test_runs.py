@@ -67,6 +67,31 @@ def test_float_totals_have_the_documented_order(backend, rng):
         assert_same_bits(totals, expected[offsets[1:] - 1])
 
 
+def fold_of_blocks(x, start, stop, op):
+    """From the left, with each of the largest whole blocks after the first element as one term."""
+    total, start = x[start], start + 1
+    while start < stop:
+        size = max(n for n in (1, 2**8, 2**16, 2**24) if start % n == 0 and start + n <= stop)
+        total, start = op(total, reference.tree(x[start : start + size], op)[0]), start + size
+    return total
+
+
+def test_a_segmented_reduce_has_the_documented_order(backend, rng):
+    def subtract(a, b):
+        return a - b
+
+    for offsets in [*cuts(rng), np.array([0, 255, 512, 768, 1025, 2**16 - 1, 2**17])]:
+        x = random_array(rng, offsets[-1], "f4")
+        expected = [fold_of_blocks(x, *ends, subtract) for ends in itertools.pairwise(offsets)]
+        assert_same_bits(pg.segmented_reduce(x, offsets, subtract, backend=backend), expected)
+
+
+def test_a_segment_that_holds_the_largest_blocks(rng):
+    x = rng.random(2**25 + 999, "f4")
+    expected = fold_of_blocks(x, 5, len(x), np.add)
+    assert_same_bits(pg.segmented_reduce(x, [5, len(x)]), [expected])
+
+
 def test_an_operator_keeps_its_order_and_never_sees_two_runs(backend, rng):
     """Joining two stretches looks up their gap, which is out of range unless they touch."""
     no_gap = np.zeros(1, int)
@@ -80,6 +105,10 @@ def test_an_operator_keeps_its_order_and_never_sees_two_runs(backend, rng):
     _, (first, last) = pg.reduce_by_key(keys, (starts, starts + 1), join, backend=backend)
     assert_same_bits(first, starts[offsets[:-1]])
     assert_same_bits(last, starts[offsets[1:] - 1] + 1)
+    offsets = list(cuts(rng))[4]
+    starts = np.arange(offsets[-1]) + 10 * np.repeat(offsets[:-1], np.diff(offsets))
+    _, last = pg.segmented_reduce((starts, starts + 1), offsets[1:-1], join, backend=backend)
+    assert_same_bits(last, starts[offsets[2:-1] - 1] + 1)
 
 
 def test_small_random_cases_against_groupby(rng):

@@ -1,10 +1,11 @@
-"""What the driver needs beyond Numba's language. Every address and value is an int64."""
+"""What the drivers need beyond Numba's language. Every address and value is an int64."""
 
 from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 _WORD = ir.IntType(64)
@@ -54,3 +55,21 @@ def call(context: Any, function: Any, args: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(types.int64, args), generate
+
+
+@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
+def reserve(context: Any, words: Any) -> Any:
+    """The address of a constant number of words on the calling function's stack."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.ptrtoint(cgutils.alloca_once(builder, _WORD, words.literal_value), _WORD)
+
+    return types.int64(words), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def bit_length(context: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.sub(_WORD(64), builder.ctlz(values[0], cgutils.false_bit))
+
+    return types.int64(types.int64), generate

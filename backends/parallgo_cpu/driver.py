@@ -34,8 +34,11 @@ jitted = register_jitable(error_model="numpy", _nrt=False)
 def lead(job: int, record: int, scratch: int) -> None:
     """Runs a job on the calling thread, with whichever workers are free and arrive in time."""
     team, mode, tickets = load(job + TEAM), load(job + MODE), load(job + TICKETS)
-    if exchange(team + BUSY, 1):
-        call(load(job + WHOLE), (record,))
+    if load(job + THREADS) < 2 or exchange(team + BUSY, 1):
+        if mode == PIECES:
+            call(load(job + PIECE_OR_TOTAL), (record, 0, load(job + LENGTH)))
+        else:
+            call(load(job + WHOLE), (record,))
         return
     scratch = scratch or load(team + SCRATCH)
     store(team + RECORD, record)

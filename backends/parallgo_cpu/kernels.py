@@ -29,6 +29,7 @@ Loops: TypeAlias = Callable[[Any, Kernel], None]
 BLOCK_BYTES = {"map": 256, "reduce": 512, "scan": 512}
 # A graph with more nodes than this is bound by arithmetic, and a wide block only slows compiling.
 LIGHT_NODES = 24
+WAITING_NODES = 80
 # The stack's branches are often mispredicted, which would stall the loads behind them.
 BLOCKS_AHEAD = 8
 # A core reads a quarter faster from several pages at once, since each has its own prefetcher.
@@ -44,7 +45,10 @@ def is_heavy(kernel: Kernel) -> bool:
 
 def block_width(kernel: Kernel) -> int:
     lanes = BLOCK_BYTES[kernel.primitive] >> (kernel.element_size - 1).bit_length()
-    return PACK if is_heavy(kernel) else max(min(lanes, 128), PACK)
+    # Across the lanes of one pack, a scan mostly waits for its own shuffles.
+    is_waiting = kernel.primitive == "scan" and len(kernel.nodes) <= WAITING_NODES
+    is_narrow = is_heavy(kernel) and not (is_waiting and kernel.element_size <= 16)
+    return PACK if is_narrow else max(min(lanes, 64 if is_heavy(kernel) else 128), PACK)
 
 
 def generate(kernel: Kernel, loops: Loops) -> str:
@@ -70,6 +74,14 @@ def elementwise(module: Any, kernel: Kernel) -> None:
             with r.streaming(aligned, width) as streaming, r.blocks(position, stop, width) as index:
                 r.store(index, r.load(index, width), streaming)
         r.call("in_packs", position.value, stop)
+
+
+def one_at_a_time(module: Any, kernel: Kernel) -> None:
+    """For a map that diverges, in which most lanes would wait for the slowest."""
+    with routine(module, kernel, "piece", 2) as r:
+        start, count = r.args
+        with r.blocks(r.variable(start), r.builder.add(start, count), 1) as index:
+            r.store(index, r.load(index, 1))
 
 
 def _head(r: Routine, start: Value) -> Value:
@@ -193,7 +205,7 @@ def _reduce(module: Any, kernel: Kernel) -> None:
 def _scan(module: Any, kernel: Kernel) -> None:
     with routine(module, kernel, "scan", 5) as r:
         start, count, nodes, chunk, ahead = r.args
-        stack, width = Stack(r), block_width(kernel)
+        stack, width = Stack(r, kernel.order is Order.TREE), block_width(kernel)
         if kernel.carry:
             stack.push(r.evaluate(kernel.carry, Lanes(1), []), I64(0))
         with trees.earlier_subtrees(r, chunk) as last:

@@ -1,7 +1,6 @@
 """LLVM vectors of any width, and their way to and from a kernel's arrays."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
 from typing import Any, NamedTuple, TypeAlias
 
 from llvmlite import ir
@@ -75,7 +74,7 @@ class Memory:
         if lanes.count_present is None:
             return vector
         first = self.shuffle(vector, [0] * lanes.width)
-        return self.builder.select(self._present(lanes), vector, first)
+        return self.builder.select(self.present(lanes), vector, first)
 
     def stream_address(self, slot: int, index: Value, width: int) -> Value:
         """The lowest address of `width` elements from `index` on."""
@@ -93,7 +92,7 @@ class Memory:
             with whole:
                 ways.append((self._oriented(builder.load(pointer, align=1), slot), builder.block))
             with partial:
-                mask = self._oriented(self._present(lanes), slot)
+                mask = self._oriented(self.present(lanes), slot)
                 name = f"llvm.masked.load.{suffix(vector)}.p0"
                 read = self.intrinsic(name, vector, pointer, I32(1), mask, vector(None))
                 ways.append((self.padded(self._oriented(read, slot), lanes), builder.block))
@@ -111,55 +110,20 @@ class Memory:
             with whole:
                 self._write_whole(value, pointer, streaming)
             with partial:
-                mask = self._oriented(self._present(lanes), slot)
+                mask = self._oriented(self.present(lanes), slot)
                 name = f"llvm.masked.store.{suffix(value.type)}.p0"
                 self.intrinsic(name, ir.VoidType(), value, pointer, I32(1), mask)
 
     def prefetch(self, index: Value, width: int, level: int) -> None:
         """Asks for the inputs of these elements in that level of cache. They need not exist."""
-        hints = (I32(0), I32(4 - level), I32(1))
         for slot in self.kernel.streamed_reads:
             lowest = self.stream_address(slot, index, width)
             for line in range(0, width * self.kernel.slots[slot].dtype.itemsize, STREAM_ALIGNMENT):
                 place = self.builder.inttoptr(self.builder.add(lowest, I64(line)), I8.as_pointer())
-                self.intrinsic("llvm.prefetch.p0", ir.VoidType(), place, *hints)
+                self.prefetch_line(place, level)
 
-    def gather(self, slot: int, offsets: Value) -> Value:
-        """Adjacent offsets, as of each element's neighbour, are read as one vector."""
-        builder, width = self.builder, offsets.type.count
-        vector = ir.VectorType(memory_type(self.kernel.slots[slot].dtype), width)
-        base = builder.inttoptr(self.addresses[slot], vector.element.as_pointer())
-        result = self.reserve(vector)
-
-        def read(lane: int, kind: Any) -> Value:
-            pointer = builder.gep(base, [builder.extract_element(offsets, I32(lane))])
-            return builder.load(builder.bitcast(pointer, kind.as_pointer()), align=1)
-
-        adjacent = builder.add(self.shuffle(offsets, [0] * width), numbered(I64, width))
-        with builder.if_else(self.any(builder.icmp_signed("!=", offsets, adjacent))) as branches:
-            with branches[0]:
-                lanes = vector(ir.Undefined)
-                for lane in range(width):
-                    lanes = builder.insert_element(lanes, read(lane, vector.element), I32(lane))
-                builder.store(lanes, result)
-            with branches[1]:
-                builder.store(read(0, vector), result)
-        return builder.load(result)
-
-    def scatter(self, slot: int, offsets: Value, values: Value, when: Value | None) -> None:
-        """A lane that is not to be written goes to a spare word, since a branch is often wrong."""
-        builder, element, width = self.builder, values.type.element, values.type.count
-        size = self.splat(I64(self.kernel.slots[slot].dtype.itemsize), width)
-        targets = builder.add(self.splat(self.addresses[slot], width), builder.mul(offsets, size))
-        with builder.if_then(self.any(when)) if when else nullcontext():
-            if when:
-                spare = builder.ptrtoint(self.reserve(element), I64)
-                targets = builder.select(when, targets, self.splat(spare, width))
-            for lane in map(I32, range(width)):
-                pointer = builder.inttoptr(
-                    builder.extract_element(targets, lane), element.as_pointer()
-                )
-                builder.store(builder.extract_element(values, lane), pointer, 1)
+    def prefetch_line(self, place: Value, level: int) -> None:
+        self.intrinsic("llvm.prefetch.p0", ir.VoidType(), place, I32(0), I32(4 - level), I32(1))
 
     def any(self, lanes: Value) -> Value:
         mask = ir.IntType(lanes.type.count)
@@ -188,7 +152,7 @@ class Memory:
             with cached:
                 builder.store(value, pointer, 1)
 
-    def _present(self, lanes: Lanes) -> Value:
+    def present(self, lanes: Lanes) -> Value:
         return self.below(numbered(I32, lanes.width), lanes.count_present)
 
     def _is_whole(self, lanes: Lanes) -> Value:
@@ -206,3 +170,38 @@ class Memory:
 
     def _opaque(self) -> None:
         self.builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
+
+
+class Variable:
+    """Values that change in a loop.
+
+    A vector of one lane is held as its element. Otherwise LLVM 20 makes that change itself, and
+    swaps the operands of the loop's operation as it does.
+    """
+
+    def __init__(self, memory: Memory, initial: list[Value]) -> None:
+        self._memory = memory
+        self._are_single = [getattr(value.type, "count", None) == 1 for value in initial]
+        self._cells = [memory.reserve(value.type) for value in self._as_held(initial)]
+        self.set(*initial)
+
+    def _as_held(self, values: Sequence[Value]) -> list[Value]:
+        extract, pairs = (
+            self._memory.builder.extract_element,
+            zip(values, self._are_single, strict=True),
+        )
+        return [extract(value, I32(0)) if is_single else value for value, is_single in pairs]
+
+    @property
+    def values(self) -> list[Value]:
+        pairs = zip(map(self._memory.builder.load, self._cells), self._are_single, strict=True)
+        return [self._memory.splat(held, 1) if is_single else held for held, is_single in pairs]
+
+    @property
+    def value(self) -> Value:
+        (only,) = self.values
+        return only
+
+    def set(self, *values: Value) -> None:
+        for cell, value in zip(self._cells, self._as_held(values), strict=True):
+            self._memory.builder.store(value, cell)

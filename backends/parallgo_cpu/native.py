@@ -14,7 +14,7 @@ llvm.initialize_native_asmprinter()
 llvm.initialize_native_asmparser()
 
 _TARGET = (llvm.get_process_triple(), llvm.get_host_cpu_name())
-_FEATURES = llvm.get_host_cpu_features().flatten()
+FEATURES = llvm.get_host_cpu_features().flatten()
 _OPTIMISATION = 2
 
 # Code is never unloaded, since a worker thread may be running it.
@@ -23,7 +23,7 @@ _engines: list[Any] = []
 
 def load(key: tuple[object, ...], make_ir: Callable[[], str]) -> Callable[[str], int]:
     """Gives the address of each function in the module that `key` identifies."""
-    full_key = (*key, llvmlite.__version__, _TARGET, _FEATURES, _OPTIMISATION)
+    full_key = (*key, llvmlite.__version__, _TARGET, FEATURES, _OPTIMISATION)
     machine_code = kernel_cache.fetch(full_key, lambda: _compile(make_ir()))
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
     engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
@@ -40,7 +40,7 @@ def load_source(source: str) -> Callable[[str], int]:
 def _machine() -> Any:
     triple, cpu = _TARGET
     return llvm.Target.from_triple(triple).create_target_machine(
-        cpu=cpu, features=_FEATURES, opt=_OPTIMISATION, codemodel="jitdefault", jit=True
+        cpu=cpu, features=FEATURES, opt=_OPTIMISATION, codemodel="jitdefault", jit=True
     )
 
 

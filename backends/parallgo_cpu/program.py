@@ -46,7 +46,7 @@ class CpuProgram:
     def source(self, extent: Extent) -> str:
         loops: kernels.Loops
         if self.kernel.primitive == "map":
-            loops = kernels.elementwise
+            loops = kernels.one_at_a_time if self.kernel.diverges else kernels.elementwise
         elif extent.columns > 1:
             loops = columns.down_columns
         else:

@@ -1,6 +1,6 @@
 """One generated function: its arguments, variables and loops."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,6 +14,7 @@ from parallgo_cpu.memory import (
     STREAM_ALIGNMENT,
     Elements,
     Value,
+    Variable,
     memory_type,
     register_type,
 )
@@ -21,8 +22,11 @@ from parallgo_cpu.vectors import Vectors
 
 # What a launch packs ahead of its addresses and scalars.
 HEADER = ("units", "length", "columns", "node_size", "streaming", "far")
+_HEADERS = {"tally": ("parts", "length", "bins", "copies", "scratch"), "sort": ()}
 # The lanes of a vector that may be partly filled, and of any in a kernel that computes much.
 PACK = 16
+# The lanes that are computed before any is used by itself.
+BATCH = 16 * PACK
 
 
 class Routine(Vectors):
@@ -34,19 +38,20 @@ class Routine(Vectors):
         self.record, *self.args = self.function.args
         builder = ir.IRBuilder(self.function.append_basic_block())
         self.element_type = ir.LiteralStructType([register_type(m) for m in kernel.members])
-        words = len(HEADER) + len(kernel.slots)
+        header = _HEADERS.get(kernel.primitive, HEADER)
+        words = len(header) + len(kernel.slots)
         types = [I64] * words + [memory_type(scalar.dtype) for scalar in kernel.scalars]
         record = builder.inttoptr(self.record, ir.LiteralStructType(types).as_pointer())
         fields = [builder.load(builder.gep(record, [I32(0), I32(k)])) for k in range(len(types))]
-        self.header = dict(zip(HEADER, fields, strict=False))
-        super().__init__(builder, kernel, fields[len(HEADER) : words], fields[words:])
+        self.header = dict(zip(header, fields, strict=False))
+        super().__init__(builder, kernel, fields[len(header) : words], fields[words:])
 
     def call(self, name: str, *args: Value) -> None:
         callee = self.builder.module.globals[name]
         callee.attributes.add("noinline")
         self.builder.call(callee, [self.record, *args])
 
-    def variable(self, *initial: Value) -> "Variable":
+    def variable(self, *initial: Value) -> Variable:
         return Variable(self, list(initial))
 
     @contextmanager
@@ -61,7 +66,7 @@ class Routine(Vectors):
         self.builder.position_at_end(end)
 
     @contextmanager
-    def blocks(self, position: "Variable", stop: Value, width: int) -> Iterator[Value]:
+    def blocks(self, position: Variable, stop: Value, width: int) -> Iterator[Value]:
         """Loops over `position` in steps of `width`, as long as a whole step fits."""
 
         def after() -> Value:
@@ -72,13 +77,50 @@ class Routine(Vectors):
             position.set(after())
 
     @contextmanager
-    def packs(self, position: "Variable", stop: Value) -> Iterator[tuple[Value, Value]]:
+    def packs(self, position: Variable, stop: Value) -> Iterator[tuple[Value, Value]]:
         """Loops over `position` up to `stop`, and tells how many of each PACK lanes exist."""
         with self.loop(lambda: self.builder.icmp_signed("<", position.value, stop)):
             start = position.value
             count = self.least(self.builder.sub(stop, start), I64(PACK))
             yield start, count
             position.set(self.builder.add(start, count))
+
+    def one_by_one(
+        self, start: Value, stop: Value, values: Callable[[Value, Value], Value]
+    ) -> Iterator[tuple[Value, Value]]:
+        """Loops over each index with its lane of `values(pack's index, count)`, a small number.
+
+        The body is written out several times. The lanes pass through memory, since a load is
+        cheaper than an extraction.
+        """
+        builder, vector = self.builder, ir.VectorType(I32, PACK)
+        batch, position = self.reserve(I32, BATCH), self.variable(start)
+        with self.loop(lambda: builder.icmp_signed("<", position.value, stop)):
+            first = position.value
+            end = self.least(builder.add(first, I64(BATCH)), stop)
+
+            def place(index: Value) -> Value:
+                return builder.gep(batch, [builder.sub(index, first)])
+
+            with self.packs(self.variable(first), end) as (index, count):
+                lanes = values(index, count)
+                resized = builder.zext if lanes.type.element.width < 32 else builder.trunc
+                pointer = builder.bitcast(place(index), vector.as_pointer())
+                builder.store(resized(lanes, vector), pointer, 1)
+            for unrolled in (8, 1):
+                with self.blocks(position, end, unrolled) as index:
+                    for each in (builder.add(index, I64(k)) for k in range(unrolled)):
+                        yield each, builder.zext(builder.load(place(each)), I64)
+
+    def increment(self, pointer: Value) -> Value:
+        """Adds 1 to an int64 in memory, and gives its old value."""
+        old = self.builder.load(pointer)
+        self.builder.store(self.builder.add(old, I64(1)), pointer)
+        return old
+
+    def pointer(self, address: Value, kind: Any, index: Value = None) -> Value:
+        first = self.builder.inttoptr(address, kind.as_pointer())
+        return first if index is None else self.builder.gep(first, [index])
 
     @contextmanager
     def streaming(self, start: Value, width: int, allowed: Value = None) -> Iterator[Value | None]:
@@ -128,41 +170,6 @@ class Routine(Vectors):
     def _fields(self, pointer: Value) -> list[Value]:
         count = len(self.kernel.members)
         return [self.builder.gep(pointer, [I32(0), I32(k)]) for k in range(count)]
-
-
-class Variable:
-    """Values that change in a loop.
-
-    A vector of one lane is held as its element. Otherwise LLVM 20 makes that change itself, and
-    swaps the operands of the loop's operation as it does.
-    """
-
-    def __init__(self, routine: Routine, initial: list[Value]) -> None:
-        self._routine = routine
-        self._are_single = [getattr(value.type, "count", None) == 1 for value in initial]
-        self._cells = [routine.reserve(value.type) for value in self._as_held(initial)]
-        self.set(*initial)
-
-    def _as_held(self, values: Sequence[Value]) -> list[Value]:
-        extract, pairs = (
-            self._routine.builder.extract_element,
-            zip(values, self._are_single, strict=True),
-        )
-        return [extract(value, I32(0)) if is_single else value for value, is_single in pairs]
-
-    @property
-    def values(self) -> list[Value]:
-        pairs = zip(map(self._routine.builder.load, self._cells), self._are_single, strict=True)
-        return [self._routine.splat(held, 1) if is_single else held for held, is_single in pairs]
-
-    @property
-    def value(self) -> Value:
-        (only,) = self.values
-        return only
-
-    def set(self, *values: Value) -> None:
-        for cell, value in zip(self._cells, self._as_held(values), strict=True):
-            self._routine.builder.store(value, cell)
 
 
 @contextmanager

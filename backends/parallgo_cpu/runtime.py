@@ -1,6 +1,7 @@
 """The host as a device. Every call has finished when it returns."""
 
 import ctypes
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,15 @@ from numpy.typing import NDArray
 
 from parallgo import host_memory
 from parallgo.array import Array
-from parallgo.backend import Device, Runtime
+from parallgo.backend import Device, Program, Runtime
 from parallgo.host_memory import HostMailbox, address_of
 from parallgo.kernel import Kernel
 from parallgo.pooling import Lease, Supply
 from parallgo_cpu.program import CpuProgram
+from parallgo_cpu.sorting.program import SortProgram
+from parallgo_cpu.tally import TallyProgram
+
+_PROGRAMS: dict[str, Callable[[Kernel], Program]] = {"sort": SortProgram, "tally": TallyProgram}
 
 
 class CpuRuntime(Runtime):
@@ -24,8 +29,8 @@ class CpuRuntime(Runtime):
         self.device = device
         self._mailboxes: list[HostMailbox] = []
 
-    def compile(self, kernel: Kernel) -> CpuProgram:
-        return CpuProgram(kernel)
+    def compile(self, kernel: Kernel) -> Program:
+        return _PROGRAMS.get(kernel.primitive, CpuProgram)(kernel)
 
     def supply(self, nbytes: int) -> Supply:
         return host_memory.supply(nbytes)

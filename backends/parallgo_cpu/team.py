@@ -5,6 +5,8 @@ included, so the backend uses none of them and leaves the application's choice a
 """
 
 import ctypes
+import inspect
+import struct
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -28,7 +30,7 @@ _acquire_lock = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
 )
 
 
-def _compiled(function: Callable[..., None]) -> Any:
+def compiled(function: Callable[..., None]) -> Any:
     """Through the kernel cache, which unlike Numba's own may be unwritable or damaged."""
     count = function.__code__.co_argcount
 
@@ -36,18 +38,22 @@ def _compiled(function: Callable[..., None]) -> Any:
         built = numba.cfunc(numba.void(*[numba.int64] * count), error_model="numpy")(function)
         return str(built.inspect_llvm().replace(built.native_name, "entry"))
 
-    sources = [Path(str(module.__file__)).read_bytes() for module in (driver, atomics)]
-    address = native.load((function.__name__, sources, numba.__version__), make_ir)("entry")
+    sources = [Path(inspect.getfile(each)).read_bytes() for each in (function, atomics)]
+    entry = native.load((function.__name__, sources, numba.__version__), make_ir)("entry")
     # As a pointer, an argument can be an integer or bytes.
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * count)(address)
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * count)(entry)
+
+
+def address(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
 class Team:
     """`lead` runs a job. `workers` is empty until `start`, and again after a fork."""
 
     def __init__(self) -> None:
-        self.lead = _compiled(driver.lead)
-        self._serve, self._dismiss = _compiled(driver.serve), _compiled(driver.dismiss)
+        self.lead = compiled(driver.lead)
+        self._serve, self._dismiss = compiled(driver.serve), compiled(driver.dismiss)
         self.workers: list[threading.Thread] = []
         words = np.zeros((driver.SEATS + driver.SEAT_SIZE * (THREADS + 1)) // 8, np.int64)
         self._words = words[-address_of(words) % driver.SEAT_SIZE // 8 :]
@@ -60,11 +66,18 @@ class Team:
             (driver.ACQUIRE, ctypes.pythonapi.PyThread_acquire_lock),
             (driver.RELEASE, ctypes.pythonapi.PyThread_release_lock),
         ):
-            self._words[word // 8] = ctypes.cast(function, ctypes.c_void_p).value or 0
+            self._words[word // 8] = address(function)
         for number in range(1, THREADS):
             _acquire_lock(lock := _allocate_lock(), 1)
             self._words[(driver.SEATS + driver.SEAT_SIZE * number + driver.LOCK) // 8] = lock
         PAUSES.append((self._stop, self._go_on))
+
+    def share(self, piece: int, record: bytes, count: int) -> None:
+        """Calls the function at `piece` with `(record, k, 1)` for each `k` below `count`."""
+        if count > 1 and not self.workers:
+            self.start()
+        words = (self.address, driver.PIECES, min(count, THREADS), count, count, count, 1, 0)
+        self.lead(struct.pack("12q", *words, 0, piece, 0, 0), record, None)
 
     def start(self) -> None:
         with SETUP:

@@ -117,10 +117,12 @@ def earlier_subtrees(r: Routine, chunk: Value) -> Iterator[Value]:
 class Stack:
     """The totals of the whole subtrees before the current position, largest first."""
 
-    def __init__(self, routine: Routine) -> None:
+    def __init__(self, routine: Routine, is_folded: bool = False) -> None:
         self.r = routine
         self.totals = routine.reserve(routine.element_type, DEEPEST)
         self.depth = routine.variable(I64(0))
+        # For a scan in the tree order, the fold of the totals up to each.
+        self.folds = routine.reserve(routine.element_type, DEEPEST) if is_folded else None
 
     def at(self, level: Value, width: int = 1) -> Elements:
         return self.r.read(self.r.builder.gep(self.totals, [level]), width)
@@ -142,6 +144,10 @@ class Stack:
             joined.set(*r.combine(self.at(self.depth.value), joined.values))
             pending.set(builder.lshr(pending.value, I64(1)))
         self.put(self.depth.value, joined.values)
+        if self.folds:
+            with builder.if_then(r.nonzero(self.depth.value)):
+                joined.set(*r.combine(self._fold(), joined.values))
+            r.write(builder.gep(self.folds, [self.depth.value]), joined.values)
         self.depth.set(builder.add(self.depth.value, I64(1)))
 
     def added_to(self, *blocks: Elements) -> list[Elements]:
@@ -163,13 +169,18 @@ class Stack:
         """The prefixes that end in the block `x`, whose total is then pushed."""
         r = self.r
         if r.kernel.order is Order.TREE:
-            prefix = self.left_fold(_lanes(r, x, [0]))
-            scanned, total = scan_after(r, prefix, r.nonzero(self.depth.value), x)
+            prefix, present = r.variable(*_lanes(r, x, [0])), r.nonzero(self.depth.value)
+            with r.builder.if_then(present):
+                prefix.set(*self._fold())
+            scanned, total = scan_after(r, prefix.values, present, x)
         else:
             within = sums_within(r, x)
             scanned, total = self.added_to(within)[0], _lanes(r, within, [_width(x) - 1])
         self.push(total, siblings)
         return scanned
+
+    def _fold(self) -> Elements:
+        return self.r.read(self.r.builder.gep(self.folds, [self._below(self.depth.value)]))
 
     def left_fold(self, if_empty: Elements) -> Elements:
         r = self.r

@@ -8,14 +8,15 @@ from llvmlite import ir
 from parallgo.dtypes import BOOL, DType
 from parallgo.kernel import FAILURE_SLOT, Kernel
 from parallgo.operators.graph import Body, Node, bits_of, schedule
+from parallgo_cpu.indexed import Indexed
 from parallgo_cpu.memory import (
     I8,
     I32,
     I64,
     Elements,
     Lanes,
-    Memory,
     Value,
+    Variable,
     numbered,
     register_type,
     suffix,
@@ -38,7 +39,7 @@ _RELATIONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
 _INTRINSICS = {"abs": "fabs", "sqrt": "sqrt", "floor": "floor"}
 
 
-class Vectors(Memory):
+class Vectors(Indexed):
     """Emits a kernel's graphs into one function, which has loaded its addresses and scalars."""
 
     def __init__(
@@ -66,10 +67,14 @@ class Vectors(Memory):
                 value = self.builder.zext(value, ir.VectorType(I8, lanes.width))
             if write.offset is None:
                 self.write_stream(write.slot, lanes, value, streaming)
+            elif write.when is None:
+                offsets = self.padded(computed[write.offset], lanes)
+                self.scatter(write.slot, offsets, self.padded(value, lanes), None)
             else:
-                when = write.when and computed[write.when]
-                parts = (computed[write.offset], value, when)
-                self.scatter(write.slot, *(part and self.padded(part, lanes) for part in parts))
+                when = computed[write.when]
+                when = when if count is None else self.builder.and_(when, self.present(lanes))
+                put = self.pack if write.is_packed else self.scatter
+                put(write.slot, computed[write.offset], value, when)
 
     def evaluate(
         self,
@@ -96,6 +101,9 @@ class Vectors(Memory):
                 case "element":
                     stored = self.read_stream(node.literal, lanes)
                     known[node] = self.from_memory(stored, node.dtype)
+                case "gather":
+                    stored = self.gather(node.literal, args[0], is_in_loop=variables is not None)
+                    known[node] = self.from_memory(stored, node.dtype)
                 case _:
                     known[node] = self._operation(node, args, width)
         return [known[result] for result in results]
@@ -103,11 +111,11 @@ class Vectors(Memory):
     def _loop(self, body: Body, args: list[Value], width: int) -> Elements:
         """Runs until every lane has finished. A finished lane keeps its values."""
         builder, count = self.builder, len(body.updates)
-        before = builder.block
+        state = Variable(self, args[:count])
         test, turn, end = (builder.append_basic_block() for _ in range(3))
         builder.branch(test)
         builder.position_at_end(test)
-        current = [builder.phi(initial.type) for initial in args[:count]]
+        current = state.values
         branch = builder.cbranch(self.any(current[0]), turn, end)
         if body.updates[0].op == "const":
             # A loop of one turn guards a rare path, which must not take the registers.
@@ -115,9 +123,8 @@ class Vectors(Memory):
         builder.position_at_end(turn)
         variables = dict(zip(body.leaves, current + args[count:], strict=True))
         updated = self.evaluate(body.updates, Lanes(width), [], variables)
-        for phi, initial, update in zip(current, args, updated, strict=False):
-            phi.add_incoming(initial, before)
-            phi.add_incoming(builder.select(current[0], update, phi), builder.block)
+        pairs = zip(updated, current, strict=True)
+        state.set(*(updated if width == 1 else [builder.select(current[0], *p) for p in pairs]))
         builder.branch(test)
         builder.position_at_end(end)
         return current
@@ -132,8 +139,6 @@ class Vectors(Memory):
                 return builder.bitcast(self.splat(pattern(bits_of(node)), width), vector)
             case "scalar":
                 return self.from_memory(self.splat(self.scalars[node], width), node.dtype)
-            case "gather":
-                return self.from_memory(self.gather(node.literal, args[0]), node.dtype)
             case "check":
                 with builder.if_then(self.any(args[0]), likely=False):
                     flag = builder.inttoptr(self.addresses[FAILURE_SLOT], I64.as_pointer())

@@ -32,6 +32,9 @@ typedef uint4 Word16;
 #define GROUP blockIdx.x
 #define BARRIER() __syncthreads()
 
+#define ATOMIC_ADD(place, x) atomicAdd(place, x)
+#define ATOMIC_OR(place, x) atomicOr(place, x)
+
 #define F32(name) name##f
 #define f32_from_bits(bits) __uint_as_float(bits)
 #define f32_to_bits(x) __float_as_uint(x)
@@ -39,3 +42,4 @@ typedef uint4 Word16;
 #define f64_to_bits(x) __double_as_longlong(x)
 #define mulhi(x, y) __umul64hi(x, y)
 #define leading_zeros(x) __clzll((u64)(x))
+#define ones(x) __popc(x)

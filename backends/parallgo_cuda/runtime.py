@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from parallgo import dtypes, host_memory
 from parallgo.array import Array
-from parallgo.backend import Device
+from parallgo.backend import Device, Program
 from parallgo.host_memory import HostMailbox, address_of
 from parallgo.kernel import Kernel
 from parallgo.layout import Layout, View
@@ -21,6 +21,7 @@ from parallgo_cuda import compiler
 from parallgo_cuda.mailbox import WatchedMailbox
 from parallgo_cuda.module import CudaModule
 from parallgo_cuda.streams import Streams
+from parallgo_gpu.counting import PROGRAMS
 from parallgo_gpu.program import GpuProgram
 from parallgo_gpu.runtime import CompilingRuntime
 from parallgo_gpu.tuning import read_ahead
@@ -47,8 +48,8 @@ class CudaRuntime(CompilingRuntime):
         self._mailboxes: list[HostMailbox] = []
         super().__init__()
 
-    def compile(self, kernel: Kernel) -> GpuProgram:
-        return GpuProgram(self, kernel)
+    def compile(self, kernel: Kernel) -> Program:
+        return PROGRAMS.get(kernel.primitive, GpuProgram)(self, kernel)
 
     def build(self, source: str, registers: int) -> CudaModule:
         return CudaModule(self._streams, compiler.compiled(source, self._capability))

@@ -78,7 +78,7 @@ class Passes:
         self, family: Family, name: str, groups: int, extent: Extent, segment: int, span: int = 0
     ) -> Launch:
         """Takes a tag and the scratch's address, then a launch's own arguments."""
-        record = source.record(self.kernel, *extent, segment, span)
+        record = source.record(self.kernel, *extent[:3], segment, span)
         return self._module(family).launcher(name, groups, family.threads, record)
 
     def single(

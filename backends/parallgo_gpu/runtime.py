@@ -36,6 +36,8 @@ class CompilingRuntime(Runtime):
     has_float64 = True
     # How far ahead a one-pass scan prefetches, in bytes.
     read_ahead = 0
+    # Whether a work-item is a CPU's core, which has a group to itself.
+    has_cores = False
 
     def __init__(self) -> None:
         """Runs last, once the device can allocate."""

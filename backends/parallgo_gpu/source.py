@@ -59,6 +59,10 @@ def _types(kernel: Kernel) -> Iterator[str]:
         yield struct(f"{side}s", (f"{types[k]} s{k}" for k in slots))
         each = (f"DO(s{k}, {types[k]}, {kernel.slots[k].step:d})" for k in slots)
         yield f"#define EACH_{side.upper()}(DO) {' '.join(each)}"
+    if kernel.primitive == "sort":
+        count = len(kernel.planes)
+        each = (f"DO(s{k}, s{count + k}, {types[k]})" for k in range(count))
+        yield f"#define EACH_PLANE(DO) {' '.join(each)}"
 
 
 def _functions(kernel: Kernel) -> Iterator[str]:

@@ -118,3 +118,12 @@ def few_columns(kernel: Kernel) -> Family:
     """For a scan whose threads' own stores would be scraps. It takes 34 KB of local memory."""
     sources = ("#define ONE_COLUMN 0", *_files("serial_totals.h", "staged.h"))
     return _in_passes(kernel, sources, is_staged=True, scale=2)
+
+
+def tally(kernel: Kernel, threads: int) -> Family:
+    return Family(_files("wide.h", "counting.h", "tally.h"), threads, _wide(kernel), runs=4)
+
+
+def radix(kernel: Kernel, threads: int) -> Family:
+    runs = STAGED_BYTES // THREADS // max(4, *(plane.itemsize for plane in kernel.planes))
+    return Family(_files("wide.h", "counting.h", "radix.h", "radix_move.h"), threads, 1, runs)

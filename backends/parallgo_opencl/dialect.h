@@ -39,6 +39,9 @@ typedef uint4 Word16;
 // Global too, since in place one thread may overwrite what another has read.
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 
+#define ATOMIC_ADD(place, x) atomic_add(place, x)
+#define ATOMIC_OR(place, x) atomic_or(place, x)
+
 #define F32(name) name
 #define f32_from_bits(bits) as_float(bits)
 #define f32_to_bits(x) as_uint(x)
@@ -46,3 +49,4 @@ typedef uint4 Word16;
 #define f64_to_bits(x) as_ulong(x)
 #define mulhi(x, y) mul_hi(x, y)
 #define leading_zeros(x) ((int)clz((u64)(x)))
+#define ones(x) popcount(x)

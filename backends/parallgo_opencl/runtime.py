@@ -16,6 +16,7 @@ from parallgo.host_memory import HostMailbox, address_of
 from parallgo.kernel import Kernel
 from parallgo.layout import Layout
 from parallgo.pooling import Lease, Pool, Supply
+from parallgo_gpu.counting import PROGRAMS
 from parallgo_gpu.program import GpuProgram
 from parallgo_gpu.runtime import CompilingRuntime
 from parallgo_gpu.tuning import read_ahead
@@ -68,8 +69,8 @@ class OpenclRuntime(CompilingRuntime):
         self.device = device
         self.is_guest = is_guest
         self.dlpack_device = (_DLPACK_OPENCL, int(device.id.partition(":")[2]))
-        self._kernels = _kernels_for(device, native)
-        self.has_warps = self._kernels == "warps"
+        kernels = _kernels_for(device, native)
+        self.has_warps, self.has_cores = kernels == "warps", kernels == "cores"
         if self.has_warps:
             major, minor = native.compute_capability_major_nv, native.compute_capability_minor_nv
             self.read_ahead = read_ahead(10 * major + minor, native.max_compute_units)
@@ -85,7 +86,8 @@ class OpenclRuntime(CompilingRuntime):
         super().__init__()
 
     def compile(self, kernel: Kernel) -> Program:
-        return (CoreProgram if self._kernels == "cores" else GpuProgram)(self, kernel)
+        usual = CoreProgram if self.has_cores else GpuProgram
+        return PROGRAMS.get(kernel.primitive, usual)(self, kernel)
 
     def build(self, source: str, registers: int) -> OpenclModule:
         options = [f"-cl-nv-maxrregcount={registers}"] if registers else []

@@ -68,8 +68,8 @@ def _position(better: np.ufunc, x: Tree, has_short_indices: bool) -> Formula:
     element = stored(traced(x))
     if has_short_indices and type(element) is Strong and element.dtype.itemsize <= 4:
         # The rank above the index, in one word whose least is the answer.
-        rank = ordering.as_unsigned(element).cast(UINT32)
-        rank = select(ordering.is_nan(element), 0, rank if better is np.less else ~rank)
+        (rank,) = ordering.ranks(element, reverse=better is np.greater)
+        rank = select(ordering.is_nan(element), 0, rank)
         load: tuple[Node, ...] = (rank.cast(UINT64) << 32 | INDEX.cast(UINT64),)
         left, right = (Node("param", UINT64, literal=k) for k in (0, 1))
         combine, index = [select(left < right, left, right)], left.cast(UINT32).cast(INT64)

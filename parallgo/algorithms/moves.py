@@ -1,4 +1,4 @@
-"""The calls that are one map: filling, copying, gathering, differences and binary searches."""
+"""The calls that are one map: filling, copying, gathering and differences."""
 
 import operator
 from collections.abc import Callable
@@ -8,21 +8,19 @@ from typing import Any
 import numpy as np
 
 from parallgo import dtypes, trees
-from parallgo.algorithms import ordering
 from parallgo.algorithms.arguments import length_of, require_integers
 from parallgo.algorithms.transform import COPY, plan_transform
 from parallgo.call import Call
 from parallgo.dispatch import run
 from parallgo.dtypes import INT64, UINT64, DType
-from parallgo.formula import Formula, Source, as_captured, element_at, map_formula, traced
-from parallgo.inputs import is_zipped
+from parallgo.formula import Formula, Source, as_captured, integer, map_formula, traced
 from parallgo.kernel import flat
 from parallgo.layout import broadcasts_to, memory_order, windows
 from parallgo.operators import values
 from parallgo.operators.capture import Signature, capture, direct
 from parallgo.operators.deferred import library_call, trace
-from parallgo.operators.graph import TRUE, Node, const, repeat, select
-from parallgo.operators.values import Number, Strong, cast, strong
+from parallgo.operators.graph import TRUE, Node, select
+from parallgo.operators.values import Number, Strong, cast
 from parallgo.registry import BackendName
 from parallgo.trees import Tree
 
@@ -62,21 +60,6 @@ def adjacent_difference(
         raise TypeError(f"op must be a function of two values, not {type(op).__name__}")
     operands = [out, x]
     return run(_plan_difference, capture(op, operands) if op else _SUBTRACT, operands, backend)
-
-
-def lower_bound(sorted: Any, values: Any, *, out: Any = None, backend: BackendName = None) -> Any:
-    """For each value, the first index at which it could be inserted and keep the order."""
-    return run(_plan_bound, False, [out, sorted, values], backend, _one_element(sorted))
-
-
-def upper_bound(sorted: Any, values: Any, *, out: Any = None, backend: BackendName = None) -> Any:
-    """For each value, the last index at which it could be inserted and keep the order."""
-    return run(_plan_bound, True, [out, sorted, values], backend, _one_element(sorted))
-
-
-def _one_element(sorted_: Any) -> tuple[int, ...]:
-    """Among tuples, a tuple of numbers is one value."""
-    return (2,) if is_zipped(sorted_) else ()
 
 
 def _plan_fill(call: Call, _: None) -> None:
@@ -123,11 +106,15 @@ def _plan_gather(call: Call, _: None) -> None:
     call.launch(formula, flat(count), call.views(indices), writes)
 
 
+def signed_index(indices: Source) -> Node:
+    """A uint64 that int64 cannot hold stays out of range."""
+    index = integer(indices)
+    return select(index < 0, np.iinfo(INT64).max, index) if indices.type == UINT64 else index
+
+
 @lru_cache(maxsize=1024)
 def _gathering(x: Tree, indices: Source) -> Formula:
-    index = cast(indices.traced(), INT64).node
-    if indices.type == UINT64:
-        index = select(index < 0, np.iinfo(INT64).max, index)
+    index = signed_index(indices)
     return map_formula(trees.mapped(lambda table: table.at([index], TRUE), as_captured(x)))
 
 
@@ -150,28 +137,3 @@ def _differencing(op: Signature, x: Tree, before: Tree, captured: Tree) -> tuple
     types = trees.mapped(values.common_type, element, change)
     first, rest = (map_formula(trees.mapped(cast, each, types)) for each in (element, change))
     return first, rest
-
-
-def _plan_bound(call: Call, is_upper: bool) -> None:
-    sorted_, wanted = call.operands
-    length_of(call, sorted=sorted_)
-    shape = (length_of(call, values=wanted),) if call.shape(wanted) else ()
-    writes = call.results.declare(shape, INT64, scalar=not shape)
-    call.launch(
-        _bounding(sorted_, wanted, is_upper), flat(writes[0].size), call.views(wanted), writes
-    )
-
-
-@lru_cache(maxsize=1024)
-def _bounding(sorted_: Tree, wanted: Tree, is_upper: bool) -> Formula:
-    value = traced(wanted)
-
-    def halved(low: Node, high: Node) -> tuple[Node, Node]:
-        # A lane that has finished still reads, and must stay inside.
-        middle = select(low < high, low + high >> 1, 0)
-        probe = element_at(sorted_, middle)
-        is_left = ordering.precedes(value, probe) if is_upper else ~ordering.precedes(probe, value)
-        return select(is_left, low, middle + 1), select(is_left, middle, high)
-
-    length = trees.leaves(as_captured(sorted_))[0].length()
-    return map_formula(strong(repeat(Node.__lt__, halved, const(0, INT64), length)[0]))

@@ -9,7 +9,7 @@ from parallgo import dtypes, trees
 from parallgo.operators import arithmetic
 from parallgo.operators.deferred import apply_ufunc
 from parallgo.operators.graph import FALSE, Node, select
-from parallgo.operators.values import Number, Strong, dtype_of
+from parallgo.operators.values import Number, Strong, dtype_of, strong, to_storage
 from parallgo.trees import Tree
 
 Relation = Callable[[Number, Number], Node]
@@ -54,12 +54,20 @@ def precedes(a: Tree, b: Tree) -> Node:
     return lexicographic(lambda x, y: ~is_nan(x) & (is_nan(y) | holds(np.less, x, y)), a, b)
 
 
-def as_unsigned(number: Strong) -> Node:
-    """An unsigned integer in the same order as a real number that is not NaN."""
-    x = number.node
-    if x.dtype.kind == "f":
-        pattern, sign_bit = arithmetic.bits(x + 0), 1 << 8 * x.dtype.itemsize - 1
-        return pattern ^ select(pattern >= sign_bit, ~pattern.like(0), sign_bit)
-    if x.dtype.kind == "i":
-        return arithmetic.bits(x) ^ 1 << 8 * x.dtype.itemsize - 1
-    return x.cast(dtypes.unsigned(x.dtype))
+def ranks(number: Strong, reverse: bool = False) -> list[Node]:
+    """Unsigned integers whose lexicographic order is that of sorting. NaN has the last rank."""
+    if number.dtype.kind == "c":
+        parts = [ranks(strong(part), reverse)[0] for part in number.parts]
+        return [select(is_nan(number), ~part.like(0), part) for part in parts]
+    (stored,) = to_storage(number)
+    if number.dtype.kind in "bu":
+        word = stored.cast(dtypes.unsigned(stored.dtype))
+        return [~word if reverse else word]
+    word, middle = arithmetic.bits(stored), 1 << 8 * stored.dtype.itemsize - 1
+    if number.dtype.kind != "f":
+        # NaT is the least int64, and wraps around to the end.
+        rank = word ^ middle
+        return [~rank if reverse else rank - int(dtypes.is_time(number.dtype))]
+    size, infinity = word & middle - 1, int(number.dtype.type(np.inf).view(word.dtype))
+    is_low = word < middle if reverse else word >= middle
+    return [select(size > infinity, ~word.like(0), select(is_low, -size, size) + middle)]

@@ -15,7 +15,7 @@ from parallgo import trees
 from parallgo.algorithms import ordering
 from parallgo.algorithms.arguments import length_of, one_type
 from parallgo.algorithms.fold import INIT, UNMAPPED, Fold, Operator, describe, fold
-from parallgo.algorithms.select import IS_LAST, counter, filled, starts_run
+from parallgo.algorithms.select import IS_LAST, counter, filled, packed, starts_run
 from parallgo.call import Call
 from parallgo.dispatch import run
 from parallgo.dtypes import INT64, UINT32, DType
@@ -103,11 +103,11 @@ def _plan_scan(call: Call, options: Totalling) -> None:
     init, keys, values, *captured = call.operands
     length = length_of(call, keys=keys, values=values)
     folded = options.fold(init, values, captured)
-    scan_runs(call, _KeyedRuns(keys), folded, options.exclusive, length, (keys, values), init)
+    scan_runs(call, KeyedRuns(keys), folded, options.exclusive, length, (keys, values), init)
 
 
 @dataclass(frozen=True)
-class _KeyedRuns:
+class KeyedRuns:
     keys: Tree
 
     def starts(self) -> Node:
@@ -130,7 +130,7 @@ class MarkedRuns:
         return element_at(self.marks, following).node  # type: ignore[no-any-return]
 
 
-Runs = _KeyedRuns | MarkedRuns
+Runs = KeyedRuns | MarkedRuns
 
 
 def ends(runs: Runs) -> Node:
@@ -190,13 +190,12 @@ def value_of(constant: Formula) -> Tree:
 
 @lru_cache(maxsize=1024)
 def _reducing(keys: Tree, plain: Formula, dtype: DType) -> Formula:
-    runs = _KeyedRuns(keys)
+    runs = KeyedRuns(keys)
     starts, is_end = runs.starts(), ends(runs)
     count = Node("param", dtype, literal=len(plain.load)).cast(INT64)
 
-    def each(element: Tree, when: Node) -> list[Place]:
-        return [Place(count - 1, when)] * len(trees.leaves(element))
-
-    places = (*each(keys, starts), *each(plain.results, is_end), Place(INDEX, IS_LAST))
+    firsts = [packed(count, starts)] * len(trees.leaves(keys))
+    totals = [Place(count - 1, is_end, is_packed=True)] * len(trees.leaves(plain.results))
+    places = (*firsts, *totals, Place(INDEX, IS_LAST))
     results = ((traced(keys), where(is_end, plain.results)), strong(count))
     return replace(in_runs(plain, starts, dtype, counts=True), results=results, places=places)

@@ -13,12 +13,11 @@ from parallgo.algorithms.reduce import transform_reduce
 from parallgo.call import Call
 from parallgo.dispatch import run
 from parallgo.dtypes import INT64
-from parallgo.formula import Formula, as_params, traced
+from parallgo.formula import Formula, folding, traced
 from parallgo.kernel import flat
 from parallgo.layout import View, windows
 from parallgo.operators.effects import failure_as_value
-from parallgo.operators.graph import INDEX, Node, select
-from parallgo.operators.values import strong
+from parallgo.operators.graph import INDEX, Node, least, select
 from parallgo.plan import Addresses, Values
 from parallgo.registry import BackendName
 from parallgo.trees import Tree
@@ -156,8 +155,7 @@ def _first(hit: Node) -> Formula:
     """An event is twice its index, plus 1 for a hit or 0 for a lookup out of range."""
     (hit,), failed = failure_as_value([hit])
     event = select(failed, INDEX << 1, select(hit, INDEX << 1 | 1, _NOTHING))
-    left, right = (as_params(strong(event), first).node for first in (0, 1))
-    return Formula("reduce", (event,), strong(left), (select(left < right, left, right),))
+    return folding("reduce", event, least)
 
 
 @lru_cache(maxsize=1024)
@@ -181,5 +179,4 @@ def _counting(pred: Predicate, x: Tree, captured: Tree) -> Formula:
 
 
 def counting(condition: Node) -> Formula:
-    left, right = (Node("param", INT64, literal=k) for k in (0, 1))
-    return Formula("reduce", (condition.cast(INT64),), strong(left), (left + right,))
+    return folding("reduce", condition.cast(INT64), Node.__add__)

@@ -1,36 +1,32 @@
-"""Totals between offsets. The offsets are checked, and become marks for a scan in runs."""
+"""Totals between offsets, which are checked first. For a scan they become the marks of runs."""
 
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, reduce
 from typing import Any
 
 from numpy.typing import DTypeLike
 
-from parallgo import trees
-from parallgo.algorithms import runs
+from parallgo.algorithms import blocks, runs
 from parallgo.algorithms.arguments import length_of, one_type, require_integers
-from parallgo.algorithms.fold import INIT, Fold, Operator, describe
+from parallgo.algorithms.fold import INIT, Operator, describe
 from parallgo.algorithms.runs import MarkedRuns, Totalling
 from parallgo.call import Call
 from parallgo.dispatch import run
-from parallgo.dtypes import BOOL, INT64, UINT32
+from parallgo.dtypes import BOOL, UINT32
 from parallgo.formula import (
     Formula,
     Place,
     Source,
-    element_at,
+    folding,
+    integer,
+    integer_at,
     map_formula,
-    members,
-    traced,
-    with_members,
 )
 from parallgo.kernel import flat
 from parallgo.operators.graph import FALSE, INDEX, LENGTH, TRUE, Node, select
-from parallgo.operators.tables import Table
-from parallgo.operators.values import cast, strong
-from parallgo.plan import Addresses, Values
+from parallgo.operators.values import strong
+from parallgo.plan import Addresses, Finish, Values
 from parallgo.registry import BackendName
-from parallgo.trees import Tree
 
 _FAULTS = (
     "offsets must not be negative, or pass the end of x",
@@ -75,58 +71,54 @@ def segmented_scan(
 def _plan_scan(call: Call, options: Totalling) -> None:
     init, x, offsets, *captured = call.operands
     length, folded = length_of(call, x=x), options.fold(init, x, captured)
-    marks = _marked(call, offsets, length, allows_empty=True)
+    count, _ = _checked(call, offsets, length, allows_empty=True)
+    # The last offset may mark the place past the end.
+    marks = call.temporary((length + 1,), BOOL)
+    call.launch(_unmarking(), flat(length), [], call.views(marks))
+    call.launch(_marking(offsets), flat(count), call.views(offsets), call.views(marks))
     runs.scan_runs(call, MarkedRuns(marks), folded, options.exclusive, length, (x, marks), init)
 
 
 def _plan_reduce(call: Call, options: Totalling) -> None:
     init, x, offsets, *captured = call.operands
     length, folded = length_of(call, x=x), options.fold(init, x, captured)
-    marks = _marked(call, offsets, length, folded.reduces_empty)
-    segments, types = length_of(call, offsets=offsets) - 1, folded.formula.dtypes
-    # Only the last place of each run is written, so most of this is never touched.
-    totals = call.temporary((max(length, 1),), types)
-    writes = call.results.declare((segments,), types)
-    scanning, picking = _reducing(folded, marks, offsets, totals)
-    call.launch(
-        scanning, flat(length), call.stretched((x, marks, init), length), call.views(totals)
-    )
-    call.launch(picking, flat(segments), call.stretched(init, segments), writes)
+    count, has_blocks = _checked(call, offsets, length, folded.reduces_empty)
+    writes = call.results.declare((count - 1,), folded.formula.dtypes)
+    formula = folded.nothing
+    if length:
+        levels = blocks.plan_levels(call, folded.formula, x, offsets, has_blocks)
+        formula = blocks.folding_segments(folded, x, offsets, levels)
+    if formula:
+        call.launch(formula, flat(count - 1), call.stretched(init, count - 1), writes)
 
 
-def _marked(call: Call, offsets: Source, length: int, allows_empty: bool) -> Source:
-    """Plans the check of the offsets, and an array that is true at each. It has a spare place."""
+def _checked(call: Call, offsets: Source, length: int, allows_empty: bool) -> tuple[int, Finish]:
+    """Plans the check. Gives the number of offsets, and whether a segment holds a block."""
     if not (count := length_of(call, offsets=offsets)):
         raise ValueError("offsets is empty, but needs one more entry than there are segments")
     require_integers(call, "offsets", offsets)
-    marks: Source = call.temporary((length + 1,), BOOL)
-    faults, read = call.workspace.number(UINT32)
+    (findings, read), has_blocks = call.workspace.number(UINT32), call.workspace.variable(False)
 
     def refuse(values: Values, addresses: Addresses) -> None:
         found = read(values, addresses)
+        values[has_blocks] = found >> len(_FAULTS)
         for bit, fault in enumerate(_FAULTS[: 2 if allows_empty else 3]):
             if found >> bit & 1:
                 raise ValueError(fault)
 
-    call.launch(_checking(offsets, marks), flat(count), [], [faults], refuse)
-    call.launch(_unmarking(), flat(length), [], call.views(marks))
-    call.launch(_marking(offsets), flat(count), call.views(offsets), call.views(marks))
-    return marks
-
-
-def _offset(offsets: Source, index: Node) -> Node:
-    return cast(element_at(offsets, index), INT64).node
+    call.launch(_checking(offsets, call.number(length)), flat(count), [], [findings], refuse)
+    return count, lambda values, _: values[has_blocks]
 
 
 @lru_cache(maxsize=1024)
-def _checking(offsets: Source, marks: Source) -> Formula:
+def _checking(offsets: Source, length: Source) -> Formula:
+    """A bit for each of the faults, and then one for a long segment."""
     has_next = INDEX + 1 < LENGTH
-    start, stop = _offset(offsets, INDEX), _offset(offsets, select(has_next, INDEX + 1, INDEX))
-    is_outside = (start < 0) | (start >= Table(marks.position, BOOL, 1).length())
-    found = [fault.cast(UINT32) for fault in (is_outside, stop < start, has_next & stop.eq(start))]
-    left, right = (Node("param", UINT32, literal=k) for k in (0, 1))
-    load = found[0] | found[1] << 1 | found[2] << 2
-    return Formula("reduce", (load,), strong(left), (left | right,))
+    start, stop = (integer_at(offsets, at) for at in (INDEX, select(has_next, INDEX + 1, INDEX)))
+    is_outside = (start < 0) | (start > integer(length))
+    found = (is_outside, stop < start, has_next & stop.eq(start), stop - start > blocks.BLOCK)
+    word = reduce(Node.__or__, (each.cast(UINT32) << bit for bit, each in enumerate(found)))
+    return folding("reduce", word, Node.__or__)
 
 
 @cache
@@ -136,27 +128,7 @@ def _unmarking() -> Formula:
 
 @lru_cache(maxsize=1024)
 def _marking(offsets: Source) -> Formula:
-    start = cast(traced(offsets), INT64).node
+    start = integer(offsets)
     # Of equal offsets, only the first writes.
-    is_first = INDEX.eq(0) | _offset(offsets, select(INDEX > 0, INDEX - 1, 0)).ne(start)
+    is_first = INDEX.eq(0) | integer_at(offsets, select(INDEX > 0, INDEX - 1, 0)).ne(start)
     return replace(map_formula(strong(TRUE)), places=(Place(start, is_first),))
-
-
-@lru_cache(maxsize=1024)
-def _reducing(
-    folded: Fold, marks: Source, offsets: Source, totals: Tree
-) -> tuple[Formula, Formula]:
-    marked, plain = MarkedRuns(marks), folded.formula
-    last = Table(offsets.position, INT64, 1).length() - 1
-    # What lies outside the offsets is in no segment, and so is never combined.
-    is_inside = (_offset(offsets, last.like(0)) <= INDEX) & (_offset(offsets, last) > INDEX)
-    is_end = runs.ends(marked) & is_inside
-    places = (Place(INDEX, is_end),) * len(trees.leaves(totals))
-    scanning = runs.in_runs(plain, marked.starts() | ~is_inside)
-    scanning = replace(scanning, results=runs.where(is_end, plain.results), places=places)
-    start, stop = _offset(offsets, INDEX), _offset(offsets, INDEX + 1)
-    total = element_at(totals, select(stop > 0, stop - 1, 0))
-    if folded.nothing:
-        pairs = zip(members(total), members(runs.value_of(folded.nothing)), strict=True)
-        total = with_members(total, (select(start < stop, *pair) for pair in pairs))
-    return scanning, map_formula(total)

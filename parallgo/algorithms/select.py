@@ -60,6 +60,11 @@ def counter(length: int) -> DType:
     return UINT32 if length < 2**32 else INT64
 
 
+def packed(count: Node, kept: Node) -> Place:
+    """Where an element goes if it is `kept`. `count` includes it then."""
+    return Place(count - kept.cast(INT64), kept, is_packed=True)
+
+
 def starts_run(keys: Tree) -> Node:
     before = element_at(keys, select(INDEX > 0, INDEX - 1, 0))
     return INDEX.eq(0) | ~ordering.same_key(before, traced(keys))
@@ -103,13 +108,13 @@ def _placing(x: Tree, kept: Node, dtype: DType, place: Callable[[Node], Place]) 
 @lru_cache(maxsize=1024)
 def _copying(pred: Predicate, x: Tree, stencil: Tree, captured: Tree, dtype: DType) -> Formula:
     kept = pred.of(traced(stencil), captured)
-    return _placing(x, kept, dtype, lambda count: Place(count - 1, kept))
+    return _placing(x, kept, dtype, lambda count: packed(count, kept))
 
 
 @lru_cache(maxsize=1024)
 def _first_of_runs(x: Tree, dtype: DType) -> Formula:
     kept = starts_run(x)
-    return _placing(x, kept, dtype, lambda count: Place(count - 1, kept))
+    return _placing(x, kept, dtype, lambda count: packed(count, kept))
 
 
 @lru_cache(maxsize=1024)

@@ -50,7 +50,6 @@ def to_host(a: Any) -> Any:
 def dense(array: Array) -> Array:
     """The array, or a copy of it if it is not contiguous in C order."""
     layout = array._layout
-    runs = View(0, layout.dtype, layout.shape, layout.strides).runs()
-    if runs == [(array.size, layout.dtype.itemsize)]:
+    if View(0, layout.dtype, layout.shape, layout.strides).is_dense():
         return array
     return copy_into(new_array(usable_runtime(layout), layout.shape, layout.dtype), array)  # type: ignore[no-any-return]

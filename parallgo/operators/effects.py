@@ -9,6 +9,10 @@ from parallgo.operators.graph import FALSE, Body, Node, schedule, variable, walk
 NOTICING = ("check", "loop")
 
 
+def notices(results: Sequence[Node]) -> bool:
+    return any(node.op in NOTICING for node in schedule(results))
+
+
 def only_where(condition: Node, results: Sequence[Node]) -> tuple[Node, ...]:
     """The same graph, whose checks and loops take effect only where `condition` holds."""
     new: dict[Node, Node] = {}
@@ -17,7 +21,7 @@ def only_where(condition: Node, results: Sequence[Node]) -> tuple[Node, ...]:
         # The checks and loops inside a loop are conditional on that loop already.
         if node.op in NOTICING:
             args[0] &= condition
-        new[node] = replace(node, args=tuple(args)) if args else node
+        new[node] = node if tuple(args) == node.args else replace(node, args=tuple(args))
     return tuple(new[result] for result in results)
 
 

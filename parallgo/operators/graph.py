@@ -149,6 +149,14 @@ def select(condition: Node, yes: Term, no: Term) -> Node:
     return yes if yes is no else Node("select", typed.dtype, (condition, yes, no))
 
 
+def least(a: Node, b: Term) -> Node:
+    return select(a < b, a, b)
+
+
+def greatest(a: Node, b: Term) -> Node:
+    return select(a > b, a, b)
+
+
 def negation(condition: Node) -> Node:
     """`~condition`, which stays a constant if it is one."""
     return select(condition, FALSE, TRUE)

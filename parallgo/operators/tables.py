@@ -25,17 +25,17 @@ class Table:
             index, beyond = from_start(given, self.length(axis))
             inner.append(index)
             outside |= beyond
-        offset = self._offset(inner)
+        offset = self.offset(inner)
         return self._read(checked(offset, outside, reached) if indices else offset)
 
     def inside(self, indices: Sequence[Node]) -> Strong:
         """The element at indices that need no check."""
-        return self._read(self._offset(indices))
+        return self._read(self.offset(indices))
 
     def length(self, axis: int = 0) -> Node:
         return Node("extent", INT64, literal=(self.position, axis))
 
-    def _offset(self, indices: Sequence[Node]) -> Node:
+    def offset(self, indices: Sequence[Node]) -> Node:
         offset = const(0, INT64)
         for axis, index in enumerate(indices):
             offset += index * Node("stride", INT64, literal=(self.position, axis))

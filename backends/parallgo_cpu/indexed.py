@@ -1,0 +1,111 @@
+"""Reads and writes at computed offsets. Lanes that lie together move as one vector."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, nullcontext
+
+from llvmlite import ir
+
+from parallgo_cpu import native
+from parallgo_cpu.memory import I32, I64, Memory, Value, memory_type, numbered, suffix
+
+# LLVM's portable ways to permute and compress lanes are slower than moving them one by one.
+HAS_AVX512 = "+avx512f" in native.FEATURES.split(",")
+_REGISTER_BYTES = 64
+
+
+class Indexed(Memory):
+    def gather(self, slot: int, offsets: Value, is_in_loop: bool) -> Value:
+        """In a loop the lanes have mostly drifted apart, so only adjacent ones are looked for."""
+        builder, width = self.builder, offsets.type.count
+        vector = ir.VectorType(memory_type(self.kernel.slots[slot].dtype), width)
+        result = self.reserve(vector)
+        with ExitStack() as otherwise:
+            for fits, read in self._patterns(slot, offsets) if width > 1 else ():
+                yes, no = otherwise.enter_context(builder.if_else(self.all(fits)))
+                with yes:
+                    builder.store(read(), result)
+                otherwise.enter_context(no)
+                if is_in_loop:
+                    break
+            lanes = vector(ir.Undefined)
+            for k, offset in enumerate(self._lanes(offsets)):
+                lane = builder.load(self._place(slot, offset, vector.element), align=1)
+                lanes = builder.insert_element(lanes, lane, I32(k))
+            builder.store(lanes, result)
+        return builder.load(result)
+
+    def _patterns(self, slot: int, offsets: Value) -> Iterator[tuple[Value, Callable[[], Value]]]:
+        """What each lane must meet, and the quick way to read them all then."""
+        builder, width, dtype = self.builder, offsets.type.count, self.kernel.slots[slot].dtype
+        vector, first = ir.VectorType(memory_type(dtype), width), self._first(offsets)
+        steps = builder.sub(offsets, self.splat(first, width))
+
+        def read(kind: Value) -> Value:
+            return builder.load(self._place(slot, first, kind), align=1)
+
+        yield builder.icmp_signed("==", steps, numbered(I64, width)), lambda: read(vector)
+        is_same = builder.icmp_signed("==", steps, steps.type(None))
+        yield is_same, lambda: self.splat(read(vector.element), width)
+        if not (HAS_AVX512 and dtype.itemsize == 4 and width == 16):
+            return
+        last, words = self.shuffle(steps, [width - 1] * width), ir.VectorType(I32, width)
+
+        def permuted() -> Value:
+            needed = builder.icmp_signed("<=", numbered(I32, width), builder.trunc(last, words))
+            arguments = (self._place(slot, first, words), I32(1), needed, words(None))
+            near = self.intrinsic(f"llvm.masked.load.{suffix(words)}.p0", words, *arguments)
+            picks = builder.trunc(steps, words)
+            picked = self.intrinsic("llvm.x86.avx512.permvar.si.512", words, near, picks)
+            return builder.bitcast(picked, vector)
+
+        is_near = builder.icmp_unsigned("<", last, self.splat(I64(width), width))
+        yield builder.and_(builder.icmp_unsigned("<=", steps, last), is_near), permuted
+
+    def scatter(self, slot: int, offsets: Value, values: Value, when: Value | None) -> None:
+        """A lane that is not to be written goes to a spare word, since a branch is often wrong."""
+        builder, element, width = self.builder, values.type.element, values.type.count
+        size = self.splat(I64(self.kernel.slots[slot].dtype.itemsize), width)
+        with builder.if_then(self.any(when)) if when else nullcontext():
+            targets = builder.add(
+                self.splat(self.addresses[slot], width), builder.mul(offsets, size)
+            )
+            if when:
+                spare = builder.ptrtoint(self.reserve(element), I64)
+                targets = builder.select(when, targets, self.splat(spare, width))
+            for k, target in enumerate(self._lanes(targets)):
+                value = builder.extract_element(values, I32(k))
+                builder.store(value, builder.inttoptr(target, element.as_pointer()), 1)
+
+    def pack(self, slot: int, offsets: Value, values: Value, when: Value) -> None:
+        """`scatter`, where the lanes that are written follow each other from the first offset."""
+        builder, width = self.builder, values.type.count
+        count = _REGISTER_BYTES // self.kernel.slots[slot].dtype.itemsize
+        if not HAS_AVX512 or count > min(width, 16):
+            self.scatter(slot, offsets, values, when)
+            return
+        offset = self._first(offsets)
+        with builder.if_then(self.any(when)):
+            for start in range(0, width, count):
+                part, kept = (self.shuffle(v, range(start, start + count)) for v in (values, when))
+                kind, mask = part.type, builder.bitcast(kept, ir.IntType(count))
+                # Compressed in a register, since Zen 4 is very slow to compress to memory.
+                name = f"llvm.x86.avx512.mask.compress.{suffix(kind)}"
+                packed, total = self.intrinsic(name, kind, part, part, kept), builder.ctpop(mask)
+                filled = self.below(numbered(I32, count), total := builder.zext(total, I64))
+                arguments = (packed, self._place(slot, offset, kind), I32(1), filled)
+                self.intrinsic(f"llvm.masked.store.{suffix(kind)}.p0", ir.VoidType(), *arguments)
+                offset = builder.add(offset, total)
+
+    def all(self, lanes: Value) -> Value:
+        return self.builder.not_(self.any(self.builder.not_(lanes)))
+
+    def _place(self, slot: int, offset: Value, kind: Value) -> Value:
+        builder, element = self.builder, memory_type(self.kernel.slots[slot].dtype)
+        base = builder.inttoptr(self.addresses[slot], element.as_pointer())
+        return builder.bitcast(builder.gep(base, [offset]), kind.as_pointer())
+
+    def _first(self, vector: Value) -> Value:
+        return self.builder.extract_element(vector, I32(0))
+
+    def _lanes(self, vector: Value) -> list[Value]:
+        return [self.builder.extract_element(vector, I32(k)) for k in range(vector.type.count)]

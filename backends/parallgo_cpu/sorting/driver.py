@@ -1,0 +1,120 @@
+"""A sort's recursion on one thread. Compiled once by Numba, whatever the planes and the rank.
+
+A range of elements is on the side `here`, may use the same range of `there`, and must end on
+`home`, which is one of the two. Ranks are uint64, held here in int64.
+"""
+
+from parallgo_cpu.atomics import bit_length, call, load, reserve, store
+from parallgo_cpu.driver import jitted
+
+# The words of `loops`: the addresses of the generated ones, then that of `settle`, and how many
+# elements fit a core's cache.
+BOUNDS, RANK, FALL, COUNT, MOVE, COPY, INSERT, SETTLE, CACHED = range(0, 72, 8)
+# A digit's words.
+LOW, SHIFT, MASK, COUNTS = range(0, 32, 8)
+# A task's words. It has a row of STRIDE bytes for each part, which holds its bounds or its digit.
+LOOPS, PHASE, HERE, THERE, HOME, EDGES, ROWS, STRIDE = range(0, 64, 8)
+
+# The bits of a digit whose streams go to memory, and of one whose streams stay in the cache.
+FAR_BITS, NEAR_BITS = 10, 11
+# With this many more bits than it takes to number the elements, few of them are left tied.
+SPARE_BITS = 4
+INSERTED = 32
+_DIGIT_WORDS = COUNTS // 8 + (1 << NEAR_BITS)
+
+
+def work(task: int, first: int, count: int) -> None:
+    """Takes parts through a phase, which is named by its loop. EDGES has the ends of each part."""
+    loops, phase = load(task + LOOPS), load(task + PHASE)
+    loop, here, there = load(loops + phase), load(task + HERE), load(task + THERE)
+    for part in range(first, first + count):
+        edges, row = load(task + EDGES) + 16 * part, load(task + ROWS) + load(task + STRIDE) * part
+        start, stop = load(edges), load(edges + 8)
+        if phase == SETTLE:
+            call(loop, (loops, here, there, load(task + HOME), start, stop))
+        elif phase == COPY:
+            call(loop, (here, start, stop, there))
+        else:
+            call(loop, (here, start, stop, row, there))
+
+
+def settle(loops: int, here: int, there: int, home: int, start: int, stop: int) -> None:
+    count, digit = stop - start, reserve(_DIGIT_WORDS)
+    if count <= INSERTED:
+        call(load(loops + INSERT), (here, start, stop))
+    if count <= INSERTED or _fall(loops, here, start, stop) == stop:
+        if here != home:
+            call(load(loops + COPY), (here, start, stop, home))
+        return
+    call(load(loops + BOUNDS), (here, start, stop, digit))
+    low = load(digit)
+    bits = bit_length(load(digit + 8) - low)
+    if count > load(loops + CACHED) and bits > 2 * NEAR_BITS:
+        width = min(bit_length(count // load(loops + CACHED)) + 3, FAR_BITS)
+        _distribute(loops, here, there, start, stop, digit, bits - width, width)
+        for value in range(1 << width):
+            end = load(digit + COUNTS + 8 * value)
+            call(load(loops + SETTLE), (loops, there, here, home, start, end))
+            start = end
+        return
+    # The highest digits, lowest first; and then each group that they leave tied.
+    widest = min(bit_length(count), NEAR_BITS)
+    passes = -(-min(bits, bit_length(count) + SPARE_BITS) // widest)
+    width = min(-(-bits // passes), widest)
+    lowest = max(bits - passes * width, 0)
+    shifts = range(lowest, bits, width)
+    # If a copy is due, it comes first, since it brings the other side into the cache in order.
+    if len(shifts) % 2 == (here == home):
+        call(load(loops + COPY), (here, start, stop, there))
+        here, there = there, here
+    for shift in shifts:
+        _distribute(loops, here, there, start, stop, digit, shift, width)
+        here, there = there, here
+    if lowest:
+        _untie(loops, home, here + there - home, start, stop, low, lowest)
+
+
+@jitted  # type: ignore[untyped-decorator]
+def _fall(loops: int, side: int, start: int, stop: int) -> int:
+    result = reserve(1)
+    call(load(loops + FALL), (side, start, stop, result))
+    return int(load(result))
+
+
+@jitted  # type: ignore[untyped-decorator]
+def _group(loops: int, side: int, index: int, low: int, shift: int) -> int:
+    result = reserve(1)
+    call(load(loops + RANK), (side, index, result))
+    return int(load(result) - low >> shift)
+
+
+@jitted  # type: ignore[untyped-decorator]
+def _distribute(
+    loops: int, here: int, there: int, start: int, stop: int, digit: int, shift: int, width: int
+) -> None:
+    """Leaves in the digit's counts where each of its values ends."""
+    store(digit + SHIFT, shift)
+    store(digit + MASK, (1 << width) - 1)
+    counts = range(digit + COUNTS, digit + COUNTS + (8 << width), 8)
+    for word in counts:
+        store(word, 0)
+    call(load(loops + COUNT), (here, start, stop, digit))
+    place = start
+    for word in counts:
+        place += load(word)
+        store(word, place - load(word))
+    call(load(loops + MOVE), (here, start, stop, digit, there))
+
+
+@jitted  # type: ignore[untyped-decorator]
+def _untie(loops: int, side: int, other: int, start: int, stop: int, low: int, shift: int) -> None:
+    """Sorts each group that agrees above `shift` bits, and is out of order."""
+    fall = _fall(loops, side, start, stop)
+    while fall < stop:
+        first, end, group = fall - 1, fall + 1, _group(loops, side, fall, low, shift)
+        while first > start and _group(loops, side, first - 1, low, shift) == group:
+            first -= 1
+        while end < stop and _group(loops, side, end, low, shift) == group:
+            end += 1
+        call(load(loops + SETTLE), (loops, side, other, side, first, end))
+        start, fall = end, _fall(loops, side, end, stop)

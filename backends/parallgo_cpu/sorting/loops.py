@@ -1,0 +1,138 @@
+"""A sort's loops. The record of each is a side: the addresses of one set of the planes.
+
+bounds(side, start, stop, result)            the least rank and the greatest
+rank(side, index, result)
+fall(side, start, stop, result)              the first index whose rank is below the one before it
+count(side, start, stop, digit)              adds to the digit's counts
+move(side, start, stop, digit, other side)   to the places in the digit's counts, which it advances
+copy(side, start, stop, other side)
+insert(side, start, stop)                    an insertion sort
+
+A digit is three words, `(rank - low) >> shift & mask`, and then the counts of its values.
+"""
+
+from collections.abc import Callable, Iterator
+
+from llvmlite import ir
+
+from parallgo.kernel import Kernel
+from parallgo_cpu.memory import I1, I8, I32, I64, Value, memory_type
+from parallgo_cpu.routine import PACK, Routine, routine
+
+LOW, SHIFT, MASK, COUNTS = range(4)
+# Mostly in the line that is being written, so that the prefetch costs nothing.
+PLACES_AHEAD = 4
+
+
+def generate(kernel: Kernel) -> str:
+    module = ir.Module()
+    for name, write in zip(NAMES, _LOOPS, strict=True):
+        with routine(module, kernel, name, write.__code__.co_argcount - 1) as r:
+            write(r, *r.args)
+    return str(module)
+
+
+def _ranks(r: Routine, index: Value, width: int = 1, count: Value = None) -> Value:
+    return r.load(index, width, count)[0]
+
+
+def _places(r: Routine, side: Value) -> list[Value]:
+    """A pointer to the first element of each plane."""
+    kinds = map(memory_type, r.kernel.planes)
+    addresses = (r.builder.load(r.pointer(side, I64, I64(k))) for k in range(len(r.kernel.planes)))
+    return [r.pointer(address, kind) for address, kind in zip(addresses, kinds, strict=True)]
+
+
+def _bounds(r: Routine, start: Value, stop: Value, result: Value) -> None:
+    builder, first = r.builder, r.shuffle(_ranks(r, start), [0] * PACK)
+    ends = r.variable(first, first)
+    with r.packs(r.variable(start), stop) as (index, count):
+        r.prefetch(builder.add(index, I64(32 * PACK)), PACK, level=1)
+        ranks, pairs = _ranks(r, index, PACK, count), zip("<>", ends.values, strict=True)
+        ends.set(*(builder.select(builder.icmp_unsigned(o, ranks, e), ranks, e) for o, e in pairs))
+    for k, (name, lanes) in enumerate(zip(("umin", "umax"), ends.values, strict=True)):
+        kind = lanes.type.element
+        end = r.intrinsic(f"llvm.vector.reduce.{name}.v{PACK}{kind}", kind, lanes)
+        builder.store(builder.zext(end, I64), r.pointer(result, I64, I64(k)))
+
+
+def _rank(r: Routine, index: Value, result: Value) -> None:
+    rank = r.builder.extract_element(_ranks(r, index), I32(0))
+    r.builder.store(r.builder.zext(rank, I64), r.pointer(result, I64))
+
+
+def _fall(r: Routine, start: Value, stop: Value, result: Value) -> None:
+    builder = r.builder
+    with r.packs(r.variable(builder.add(start, I64(1))), stop) as (index, count):
+        before, own = (_ranks(r, builder.sub(index, I64(k)), PACK, count) for k in (1, 0))
+        falls = builder.icmp_unsigned("<", own, before)
+        with builder.if_then(r.any(falls)):
+            lane = builder.cttz(builder.bitcast(falls, ir.IntType(PACK)), I1(0))
+            builder.store(builder.add(index, builder.zext(lane, I64)), r.pointer(result, I64))
+            builder.ret_void()
+    builder.store(stop, r.pointer(result, I64))
+
+
+def _digits(r: Routine, start: Value, stop: Value, digit: Value) -> Iterator[tuple[Value, Value]]:
+    """Each element's index, and the count of its digit, which is then increased."""
+    builder, kind = r.builder, memory_type(r.kernel.members[0])
+    words = (builder.load(r.pointer(digit, I64, I64(word))) for word in (LOW, SHIFT, MASK))
+    low, shift, mask = (r.splat(builder.trunc(word, kind), PACK) for word in words)
+    counts = r.pointer(digit, I64, I64(COUNTS))
+
+    def values(index: Value, count: Value) -> Value:
+        r.prefetch(builder.add(index, I64(32 * PACK)), PACK, level=1)
+        rank = _ranks(r, index, PACK, count)
+        return builder.and_(builder.lshr(builder.sub(rank, low), shift), mask)
+
+    for index, value in r.one_by_one(start, stop, values):
+        yield index, r.increment(builder.gep(counts, [value]))
+
+
+def _count(r: Routine, start: Value, stop: Value, digit: Value) -> None:
+    for _ in _digits(r, start, stop, digit):
+        pass
+
+
+def _move(r: Routine, start: Value, stop: Value, digit: Value, other: Value) -> None:
+    builder, planes = r.builder, list(zip(_places(r, r.record), _places(r, other), strict=True))
+    for index, place in _digits(r, start, stop, digit):
+        for source, target in planes:
+            builder.store(builder.load(builder.gep(source, [index])), builder.gep(target, [place]))
+            # There are too many streams for the core to follow. This is as quick as buffering each.
+            following = builder.gep(target, [builder.add(place, I64(PLACES_AHEAD))])
+            r.prefetch_line(builder.bitcast(following, I8.as_pointer()), level=1)
+
+
+def _copy(r: Routine, start: Value, stop: Value, other: Value) -> None:
+    builder, sides = r.builder, (_places(r, other), _places(r, r.record))
+    for dtype, *planes in zip(r.kernel.planes, *sides, strict=True):
+        ends = (builder.bitcast(builder.gep(plane, [start]), I8.as_pointer()) for plane in planes)
+        nbytes = builder.mul(builder.sub(stop, start), I64(dtype.itemsize))
+        r.intrinsic("llvm.memcpy.p0.p0.i64", ir.VoidType(), *ends, nbytes, I1(0))
+
+
+def _insert(r: Routine, start: Value, stop: Value) -> None:
+    builder, planes = r.builder, _places(r, r.record)
+    with r.blocks(r.variable(builder.add(start, I64(1))), stop, 1) as index:
+        rank, place = _ranks(r, index), r.variable(index)
+        held = [builder.load(builder.gep(plane, [index])) for plane in planes]
+
+        def must_pass() -> Value:
+            is_inside = builder.icmp_signed(">", place.value, start)
+            before = builder.sub(place.value, builder.zext(is_inside, I64))
+            is_above = r.any(builder.icmp_unsigned(">", _ranks(r, before), rank))
+            return builder.and_(is_inside, is_above)
+
+        with r.loop(must_pass):
+            before = builder.sub(place.value, I64(1))
+            for plane in planes:
+                passed = builder.load(builder.gep(plane, [before]))
+                builder.store(passed, builder.gep(plane, [place.value]))
+            place.set(before)
+        for plane, value in zip(planes, held, strict=True):
+            builder.store(value, builder.gep(plane, [place.value]))
+
+
+_LOOPS: tuple[Callable[..., None], ...] = (_bounds, _rank, _fall, _count, _move, _copy, _insert)
+NAMES = [write.__name__[1:] for write in _LOOPS]

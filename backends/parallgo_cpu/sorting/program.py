@@ -1,0 +1,125 @@
+"""A compiled sort. All threads split a long range by its top digit, and then share the pieces."""
+
+import ctypes
+import struct
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from parallgo import host_memory
+from parallgo.backend import Launch
+from parallgo.host_memory import address_of
+from parallgo.kernel import Extent, Kernel
+from parallgo_cpu import native, team
+from parallgo_cpu.sorting import driver, loops
+from parallgo_cpu.sorting.loops import COUNTS, LOW, MASK, SHIFT
+
+# What one side of a range may take of a core's own cache.
+CACHED_BYTES = 1 << 19
+# Fewer elements are sorted sooner than threads can share them out.
+LEAST_SHARED = 1 << 17
+LEAST_PART = 1 << 15
+PARTS_PER_THREAD = 4
+# Shorter pieces spend too much of their time on the counts.
+LEAST_PIECE = 1 << 13
+
+_Copy = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)
+
+
+@cache
+def _drivers() -> tuple[Any, Any]:
+    return team.compiled(driver.settle), team.compiled(driver.work)
+
+
+class SortProgram:
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+
+    @cached_property
+    def _source(self) -> str:
+        return loops.generate(self.kernel)
+
+    def source(self, extent: Extent) -> str:
+        return self._source
+
+    def bind(self, extent: Extent) -> Launch:
+        length, planes = extent.length, self.kernel.planes
+        functions, (settle, _) = native.load_source(self._source), _drivers()
+        cached = CACHED_BYTES // self.kernel.bytes_per_index(True)
+        table = np.array([*map(functions, loops.NAMES), team.address(settle), cached], np.int64)
+        supplies = [host_memory.supply(length * plane.itemsize) for plane in planes]
+        copy, side = _Copy(functions("copy")), 8 * len(planes)
+        # A loop's record has room for a second side, so one more follows the last.
+        words = ctypes.c_int64 * (4 * len(planes))
+
+        def launch(*addresses: int) -> None:
+            leases = [take() for take in supplies]
+            sides = words(*addresses, *(lease.address for lease in leases))
+            source = ctypes.addressof(sides)
+            target, scratch = source + side, source + 2 * side
+            # The source is read whole before the target is written, so the two may overlap.
+            if length < LEAST_SHARED:
+                copy(source, 0, length, scratch)
+                settle(address_of(table), scratch, target, target, 0, length)
+            else:
+                _Shared(address_of(table), target, scratch, length).split(source, 0, length)
+
+        return launch
+
+
+@dataclass
+class _Shared:
+    loops: int
+    target: int
+    scratch: int
+    length: int
+
+    def split(self, here: int, start: int, stop: int) -> None:
+        there, other = self.scratch, self.target
+        if here == self.scratch:
+            there, other = other, there
+        count = min(PARTS_PER_THREAD * team.THREADS, (stop - start) // LEAST_PART)
+        parts = _pairs(start + np.arange(count + 1) * (stop - start) // count)
+        rows = self._each(driver.BOUNDS, parts, here, rows=np.empty((count, 2), np.uint64))
+        low = rows[:, 0].min()
+        if not (bits := int(rows[:, 1].max() - low).bit_length()):
+            self._go_home(parts, here)
+            return
+        width = min(bits, ((stop - start) // LEAST_PIECE).bit_length(), driver.FAR_BITS)
+        rows = np.zeros((count, COUNTS + (1 << width)), np.uint64)
+        rows[:, LOW], rows[:, SHIFT], rows[:, MASK] = low, bits - width, (1 << width) - 1
+        counts = self._each(driver.COUNT, parts, here, rows=rows)[:, COUNTS:].T
+        counts[:] = start + counts.cumsum().reshape(counts.shape) - counts
+        pieces = _pairs(np.append(counts[:, 0].astype(np.int64), stop))
+        self._each(driver.MOVE, parts, here, there, rows)
+        if bits == width:
+            self._go_home(parts, there)
+            return
+        # The longest first, so that the threads end together.
+        lengths = np.diff(pieces).ravel()
+        is_long = lengths > max(self.length // (2 * team.THREADS), LEAST_SHARED)
+        order = np.argsort(-lengths)[is_long.sum() :]
+        self._each(driver.SETTLE, pieces[order], there, other)
+        for piece in pieces[is_long].tolist():
+            self.split(there, *piece)
+
+    def _go_home(self, parts: NDArray[np.int64], here: int) -> None:
+        if here not in (self.scratch, self.target):
+            self._each(driver.COPY, parts, here, here := self.scratch)
+        if here == self.scratch:
+            self._each(driver.COPY, parts, here, self.target)
+
+    def _each(
+        self, phase: int, parts: NDArray[np.int64], here: int, there: int = 0, rows: Any = None
+    ) -> Any:
+        table = (0, 0) if rows is None else (address_of(rows), rows.strides[0])
+        task = (self.loops, phase, here, there, self.target, address_of(parts), *table)
+        team.shared().share(team.address(_drivers()[1]), struct.pack("8q", *task), len(parts))
+        return rows
+
+
+def _pairs(edges: NDArray[np.int64]) -> NDArray[np.int64]:
+    return np.column_stack((edges[:-1], edges[1:]))

@@ -1,0 +1,71 @@
+"""Binary searches."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from parallgo import trees
+from parallgo.algorithms import ordering
+from parallgo.algorithms.arguments import length_of
+from parallgo.call import Call
+from parallgo.dispatch import run
+from parallgo.dtypes import INT64
+from parallgo.formula import Formula, element_at, map_formula, traced
+from parallgo.inputs import is_zipped
+from parallgo.kernel import flat
+from parallgo.operators.graph import Node, const, least, repeat, select
+from parallgo.operators.values import strong
+from parallgo.registry import BackendName
+from parallgo.trees import Tree
+
+
+def lower_bound(sorted: Any, values: Any, *, out: Any = None, backend: BackendName = None) -> Any:
+    """For each value, the first index at which it could be inserted and keep the order."""
+    return run(_plan, False, [out, sorted, values], backend, _one_element(sorted))
+
+
+def upper_bound(sorted: Any, values: Any, *, out: Any = None, backend: BackendName = None) -> Any:
+    """For each value, the last index at which it could be inserted and keep the order."""
+    return run(_plan, True, [out, sorted, values], backend, _one_element(sorted))
+
+
+def bisect(low: Node, high: Node, holds: Callable[[Node], Node], is_near: bool = False) -> Node:
+    """The first index from `low` at which `holds` does not, or else `high`.
+
+    If that `is_near`, the probes start at `low`, and their steps double. A lane that has finished
+    still asks about index 0.
+    """
+
+    def probed(low: Node, high: Node, step: Node) -> tuple[Node, ...]:
+        step = least(step, high - low >> 1) if is_near else high - low >> 1
+        middle = select(low < high, low + step, 0)
+        is_left = holds(middle)
+        return select(is_left, middle + 1, low), select(is_left, high, middle), step + step + 1
+
+    return repeat(lambda low, high, _: low < high, probed, low, high, low.like(0))[0]
+
+
+def _one_element(sorted_: Any) -> tuple[int, ...]:
+    """Among tuples, a tuple of numbers is one value."""
+    return (2,) if is_zipped(sorted_) else ()
+
+
+def _plan(call: Call, is_upper: bool) -> None:
+    sorted_, wanted = call.operands
+    length_of(call, sorted=sorted_)
+    shape = (length_of(call, values=wanted),) if call.shape(wanted) else ()
+    writes = call.results.declare(shape, INT64, scalar=not shape)
+    formula = _bounding(sorted_, wanted, is_upper)
+    call.launch(formula, flat(writes[0].size), call.views(wanted), writes)
+
+
+@lru_cache(maxsize=1024)
+def _bounding(sorted_: Tree, wanted: Tree, is_upper: bool) -> Formula:
+    value = traced(wanted)
+
+    def is_left(index: Node) -> Node:
+        probe = element_at(sorted_, index)
+        return ~ordering.precedes(value, probe) if is_upper else ordering.precedes(probe, value)
+
+    length = trees.leaves(sorted_)[0].length()
+    return map_formula(strong(bisect(const(0, INT64), length, is_left)))

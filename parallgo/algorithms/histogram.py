@@ -1,0 +1,134 @@
+"""`histogram`. NumPy lays out the edges, and a tally counts the elements between them."""
+
+import math
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from parallgo import dtypes, inputs, registry
+from parallgo.algorithms import ordering
+from parallgo.algorithms.bounds import bisect
+from parallgo.algorithms.extremes import minmax
+from parallgo.algorithms.transfer import to_host
+from parallgo.call import Call
+from parallgo.dispatch import run
+from parallgo.dtypes import FLOAT32, FLOAT64, INT64, DType
+from parallgo.explanation import Question
+from parallgo.formula import Formula, Source, as_params, copying, element_at, traced
+from parallgo.kernel import Extent, flat
+from parallgo.operators.graph import Node, greatest, least, select
+from parallgo.operators.values import cast, strong
+from parallgo.registry import BackendName
+
+MOST_BINS = 2**30
+_BIN = np.dtype(np.int32)
+
+
+def histogram(
+    x: Any, bins: Any = 10, *, range: Any = None, out: Any = None, backend: BackendName = None
+) -> Any:
+    """`(counts, edges)`, as NumPy's. `bins` is the edges, or how many equal bins `range` has."""
+    if x is None or inputs.is_zipped(x):
+        raise TypeError(f"x must be one array, not {'None' if x is None else 'a tuple of them'}")
+    if not registry.native_backend(x):
+        x = inputs.adopted(np.asarray(x) if np.isscalar(x) else x)
+    dtype = dtypes.checked(getattr(x, "dtype", INT64))
+    if dtype.kind == "c":
+        raise TypeError(f"x is {dtype}, which has no bins; take its real part or its abs")
+    if np.ndim(bins):
+        edges = _checked_edges(to_host(bins), dtype)
+        ends = edges[0], edges[-1]
+    else:
+        edges, ends = _equal_bins(x, dtype, bins, range, backend)
+    return run(_plan, None, [out, x, edges, *ends, *_estimator(edges, dtype)], backend)
+
+
+def _checked_edges(edges: NDArray[Any], dtype: DType) -> NDArray[Any]:
+    if edges.ndim != 1 or not 2 <= len(edges) <= MOST_BINS:
+        raise ValueError(f"bins has shape {edges.shape}, but needs one dimension, and two edges")
+    if edges.dtype.kind not in (dtype.kind if dtypes.is_time(dtype) else "biuf"):
+        raise TypeError(f"bins is {edges.dtype}, which cannot be the edges for x's {dtype}")
+    if not (edges[:-1] <= edges[1:]).all():
+        raise ValueError("the edges in bins must not decrease, or be NaN")
+    return edges
+
+
+def _equal_bins(
+    x: Any, dtype: DType, bins: Any, ends: Any, backend: BackendName
+) -> tuple[NDArray[Any], Any]:
+    if not hasattr(bins, "__index__") or dtypes.is_time(dtype):
+        wanted = "the edges, for times" if dtypes.is_time(dtype) else "an integer, or the edges"
+        raise TypeError(f"bins must be {wanted}; it is {bins!r}")
+    if not 0 < bins < MOST_BINS:
+        raise ValueError(f"bins must be positive, and below {MOST_BINS}; it is {bins}")
+    no_data = np.empty(0, np.uint8 if dtype.kind == "b" else dtype)
+    if ends is not None:
+        ends = _checked_range(ends)
+    elif isinstance(backend, Question) or not (x.size if hasattr(x, "size") else len(x)):
+        ends = 0, 1
+    else:
+        ends = tuple(map(no_data.dtype.type, minmax(x, backend=backend)))
+        if not np.isfinite(ends).all():
+            raise ValueError("x holds NaN or infinity, and so has no finite range; give range")
+    with np.errstate(all="ignore"):
+        edges = np.histogram_bin_edges(no_data, bins, ends)
+    if not np.isfinite(edges).all():
+        raise ValueError(f"the range from {ends[0]} to {ends[1]} is too wide for {edges.dtype}")
+    return edges, ends if ends[0] < ends[1] else (edges[0], edges[-1])
+
+
+def _checked_range(ends: Any) -> tuple[Any, Any]:
+    try:
+        first, last = ends
+        is_valid = math.isfinite(first) and math.isfinite(last) and first <= last
+    except (TypeError, ValueError):
+        is_valid = False
+    if not is_valid:
+        raise ValueError(f"range must be two finite numbers, the lower first; it is {ends!r}")
+    return tuple(to_host(end)[()] if hasattr(end, "dtype") else end for end in (first, last))
+
+
+def _estimator(edges: NDArray[Any], dtype: DType) -> NDArray[Any]:
+    """An element's bin is `(x - origin) * scale`, to within the `error` that holds at the edges."""
+    compared = edges.astype(np.result_type(edges.dtype, dtype))
+    floats, bins = FLOAT64 if compared.itemsize == 8 else FLOAT32, len(edges) - 1
+    with np.errstate(all="ignore"):
+        shifted = compared.astype(floats) - (origin := compared[0].astype(floats))
+        scale = floats.type(bins) / shifted[-1]
+        error = abs(shifted * scale - np.arange(bins + 1.0)).max() + 4 * bins * np.finfo(floats).eps
+        return np.array([origin, scale, error], floats)
+
+
+def _plan(call: Call, _: None) -> None:
+    x, edges, *numbers = call.operands
+    (view,), bins = call.views(x), call.shape(edges)[0] - 1
+    counts, copy = call.results.declare_each((bins, bins + 1), (INT64, edges.type))
+    if view.size:
+        call.launch(_binning(x, edges, *numbers), Extent(1, view.size, 1, bins), [view], [counts])
+    else:
+        call.launch(copying(call.number(0)), flat(bins), [], [counts])
+    call.launch(copying(edges), flat(bins + 1), call.views(edges), [copy])
+
+
+@lru_cache(maxsize=1024)
+def _binning(x: Source, edges: Source, first: Source, last: Source, *estimator: Source) -> Formula:
+    """The edges are looked up only where the estimate's error leaves a doubt."""
+    element, dtype = x.traced(), np.result_type(x.type, edges.type)
+    origin, scale, error = (traced(number).node for number in estimator)
+    value, bins = cast(element, dtype), edges.length() - 1
+    is_inside = ordering.holds(np.greater_equal, element, first.traced())
+    is_inside &= ordering.holds(np.less_equal, element, last.traced())
+    estimate, highest = (value.node.cast(origin.dtype) - origin) * scale, (bins - 1).cast(_BIN)
+    # Each gives its widest for a NaN, which is the estimate among infinite edges.
+    low = least(greatest(estimate - error, 0), MOST_BINS).cast(_BIN)
+    high = greatest(least(estimate + error, MOST_BINS), 0).cast(_BIN)
+
+    def is_past(index: Node) -> Node:
+        upper_edge = cast(element_at(edges, index.cast(INT64) + 1), dtype)
+        return upper_edge.node <= value.node
+
+    found = bisect(least(low, highest), select(is_inside, least(high, highest), 0), is_past)
+    chosen = select(is_inside, found, highest + 1).cast(INT64)
+    return Formula("tally", (chosen,), as_params(strong(chosen)))

@@ -1,0 +1,243 @@
+"""Merging and the set operations, along the merge path.
+
+The path through two sorted inputs takes one element at each step. It is found at every stretch,
+and then at every tile. Each tile is walked once, which gives a bit for each step: whether it takes
+from `b`, and whether the element is kept. From those bits, every step finds its element and place.
+
+In a set operation, equal elements pair up: the path takes one from `a` and then one from `b`.
+Every index is clamped, since unsorted input has no one path.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from parallgo import trees
+from parallgo.algorithms.arguments import length_of
+from parallgo.algorithms.bounds import bisect
+from parallgo.algorithms.ordering import precedes
+from parallgo.algorithms.select import IS_LAST, filled
+from parallgo.call import Call
+from parallgo.dispatch import run
+from parallgo.dtypes import INT64, UINT64, DType
+from parallgo.formula import (
+    Formula,
+    Place,
+    Source,
+    element_at,
+    folding,
+    integer,
+    map_formula,
+    traced,
+)
+from parallgo.kernel import flat
+from parallgo.operators.arithmetic import bits
+from parallgo.operators.graph import FALSE, INDEX, Node, const, greatest, least, repeat, select
+from parallgo.operators.numerics.integers import bit_count
+from parallgo.operators.values import cast, pick, strong
+from parallgo.registry import BackendName
+from parallgo.trees import Tree
+
+# In steps, as powers of two. A tile's bits fill a word.
+LOG_TILE, LOG_STRETCH = 6, 12
+_ZERO = const(0, INT64)
+
+
+class _Kept(NamedTuple):
+    """Which elements a set operation keeps: those with no partner, and the first of each pair."""
+
+    of_a: bool
+    of_b: bool
+    of_pairs: bool
+
+
+def merge(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Any:
+    """The elements of two sorted inputs, sorted. Of equal ones, those of `a` come first."""
+    return run(_plan, None, [out, a, b], backend)
+
+
+def set_union(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Any:
+    """Each value of two sorted inputs, as many times as in the one that has it more often."""
+    return filled(run(_plan, _Kept(True, True, True), [out, a, b], backend), out)
+
+
+def set_intersection(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Any:
+    """Each value of two sorted inputs, as many times as in the one that has it less often."""
+    return filled(run(_plan, _Kept(False, False, True), [out, a, b], backend), out)
+
+
+def set_difference(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Any:
+    """The elements of the sorted `a` that have no equal partner in the sorted `b`."""
+    return filled(run(_plan, _Kept(True, False, False), [out, a, b], backend), out)
+
+
+def set_symmetric_difference(
+    a: Any, b: Any, *, out: Any = None, backend: BackendName = None
+) -> Any:
+    """The elements of two sorted inputs that have no equal partner in the other."""
+    return filled(run(_plan, _Kept(True, True, False), [out, a, b], backend), out)
+
+
+@dataclass(frozen=True)
+class _Side:
+    sources: Tree
+    length: Source
+    types: Tree
+
+    def reader(self) -> tuple[Callable[[Node], Tree], Node]:
+        """What reads an element at any index at all, and the length."""
+        length = integer(self.length)
+
+        def at(index: Node) -> Tree:
+            inside = select(bits(index) < bits(length), index, 0)
+            return trees.mapped(cast, element_at(self.sources, inside), self.types)
+
+        return at, length
+
+
+class _Point(NamedTuple):
+    """How many elements the path has taken from each side, and whether it is within a pair."""
+
+    i: Node
+    j: Node
+    is_paired: Node = FALSE
+
+
+def _plan(call: Call, kept: _Kept | None) -> None:
+    a, b = call.operands
+    lengths, types = (length_of(call, a=a), length_of(call, b=b)), _common_types(a, b)
+    steps = sum(lengths)
+    if kept is None:
+        writes = call.results.declare((steps,), types)
+    else:
+        longest = steps if kept.of_b else lengths[0] if kept.of_a else min(lengths)
+        writes = call.results.declare_prefix(longest, types)
+    if not writes[0].size:
+        return
+    # An empty side is read too, and so borrows the other's elements.
+    sources = (a if lengths[0] else b, b if lengths[1] else a)
+    sides = tuple(_Side(s, call.number(n), types) for s, n in zip(sources, lengths, strict=True))
+
+    def mapped(formula: Formula, count: int) -> Tree:
+        results = call.temporary((count,), formula.dtypes)
+        call.launch(formula, flat(count), [], call.views(results))
+        return results
+
+    stretches = mapped(_stretching(sides, kept is not None), (steps >> LOG_STRETCH) + 2)
+    tiles = mapped(_walking(sides, stretches, kept), count := (steps - 1 >> LOG_TILE) + 1)
+    if kept is None:
+        call.launch(_taking(sides, tiles), flat(steps), [], writes)
+        return
+    offsets, room = call.temporary((count,), INT64), call.number(writes[0].size)
+    counts = [*call.views(offsets), writes.pop()]
+    call.launch(_counting(tiles[-1], room), flat(count), call.views(tiles[-1]), counts)
+    call.launch(_keeping(sides, tiles, offsets, room), flat(steps), [], writes)
+
+
+def _common_types(a: Tree, b: Tree) -> Tree:
+    def common(left: Source, right: Source) -> DType:
+        kinds = {np.dtype(source.type).kind for source in (left, right)}
+        if len(kinds) > 1 and kinds & {"m", "M"}:
+            raise TypeError(f"a is {left.type} and b is {right.type}, which cannot be compared")
+        return np.result_type(left.type, right.type)
+
+    if trees.form(a) != trees.form(b):
+        raise ValueError("a and b must be tuples of one form, or neither")
+    return trees.mapped(common, a, b)
+
+
+def _point(sides: Tree, steps: Node, start: _Point, stop: _Point, pairs: bool) -> _Point:
+    """Where the path is after so many steps, between two of its points that split no pair."""
+    (a, _), (b, _) = (side.reader() for side in sides)
+    low, high = greatest(start.i, steps - stop.j), least(stop.i, steps - start.j)
+    i = bisect(low, high, lambda i: ~precedes(b(steps - 1 - i), a(i)))
+    j = steps - i
+    if not pairs:
+        return _Point(i, j)
+    # The run of the next element is shared out anew, by turns until one side has no more.
+    takes_b = (j < stop.j) & ((i >= stop.i) | precedes(b(j), a(i)))
+    value = trees.mapped(lambda x, y: pick(takes_b, y, x), a(i), b(j))
+
+    def run_length(most: Node, is_equal: Callable[[Node], Node]) -> Node:
+        has_next = steps < stop.i + stop.j
+        return bisect(_ZERO, select(has_next, most, 0), is_equal, is_near=True)
+
+    i -= run_length(i - start.i, lambda k: ~precedes(a(i - 1 - k), value))
+    j -= run_length(j - start.j, lambda k: ~precedes(b(j - 1 - k), value))
+    taken = steps - i - j
+    in_a = run_length(least(stop.i - i, taken), lambda k: ~precedes(value, a(i + k)))
+    in_b = run_length(least(stop.j - j, taken), lambda k: ~precedes(value, b(j + k)))
+    of_a = greatest(least(taken + 1 >> 1, in_a), taken - in_b)
+    of_b = taken - of_a
+    return _Point(i + of_a, j + of_b, of_a.eq(of_b + 1) & (of_b < in_b))
+
+
+@lru_cache(maxsize=1024)
+def _stretching(sides: Tree, pairs: bool) -> Formula:
+    end = _Point(*(integer(side.length) for side in sides))
+    steps = least(INDEX << LOG_STRETCH, end.i + end.j)
+    return map_formula(tuple(map(strong, _point(sides, steps, _Point(_ZERO, _ZERO), end, pairs))))
+
+
+@lru_cache(maxsize=1024)
+def _walking(sides: Tree, stretches: Tree, kept: _Kept | None) -> Formula:
+    """For each tile: its first index in `a`, the steps that take from `b`, and those that keep."""
+    (a, in_a), (b, in_b) = (side.reader() for side in sides)
+    stretch = INDEX >> LOG_STRETCH - LOG_TILE
+    start, stop = (_Point(*(n.node for n in element_at(stretches, stretch + k))) for k in (0, 1))
+    start = _Point(start.i - start.is_paired.cast(INT64), start.j)
+    stop = _Point(stop.i, stop.j + stop.is_paired.cast(INT64))
+    first = _point(sides, INDEX << LOG_TILE, start, stop, kept is not None)
+
+    def step(bit: Node, from_b: Node, keeps: Node, *point: Node) -> tuple[Node, ...]:
+        i, j, is_paired = point
+        x, y, has_a, has_b = a(i), b(j), i < in_a, j < in_b
+        takes_b = has_b & (is_paired | ~has_a | precedes(y, x))
+        if kept is not None:
+            is_lone_b, takes_a = takes_b & ~is_paired, has_a & ~takes_b
+            is_paired = takes_a & has_b & ~precedes(x, y)
+            cases = zip((takes_a & ~is_paired, is_lone_b, is_paired), kept, strict=True)
+            for is_case in (case for case, wanted in cases if wanted):
+                keeps = select(is_case, keeps | bit, keeps)
+        i, j = select(takes_b, i, i + 1), select(takes_b, j + 1, j)
+        return bit << 1, select(takes_b, from_b | bit, from_b), keeps, i, j, is_paired
+
+    none = const(0, UINT64)
+    _, from_b, keeps, *_ = repeat(lambda bit, *_: bit.ne(0), step, none + 1, none, none, *first)
+    return map_formula(tuple(map(strong, (first.i, from_b, keeps)[: 3 if kept else 2])))
+
+
+def _own_bit(word: Node) -> tuple[Node, Node]:
+    """This step's bit in a word of its tile, and how many of the earlier ones are set."""
+    bit = word.like(1) << (INDEX & (1 << LOG_TILE) - 1).cast(UINT64)
+    return (word & bit).ne(0), bit_count(word & bit - 1).cast(INT64)
+
+
+@lru_cache(maxsize=1024)
+def _taking(sides: Tree, tiles: Tree) -> Formula:
+    (a, _), (b, _) = (side.reader() for side in sides)
+    first, from_b, *_ = (number.node for number in element_at(tiles, INDEX >> LOG_TILE))
+    takes_b, earlier = _own_bit(from_b)
+    i = first + (INDEX & (1 << LOG_TILE) - 1) - earlier
+    return map_formula(trees.mapped(lambda x, y: pick(takes_b, y, x), a(i), b(INDEX - i)))
+
+
+@lru_cache(maxsize=1024)
+def _counting(keeps: Source, room: Source) -> Formula:
+    """How many are kept before each tile, and in all."""
+    own = bit_count(traced(keeps).node).cast(INT64)
+    scan = folding("scan", own, Node.__add__)
+    results = (strong(scan.results.node - own), strong(least(scan.results.node, integer(room))))
+    return replace(scan, results=results, places=(None, Place(INDEX, IS_LAST)))
+
+
+@lru_cache(maxsize=1024)
+def _keeping(sides: Tree, tiles: Tree, offsets: Source, room: Source) -> Formula:
+    keeps, offset = (n.node for n in element_at((tiles[-1], offsets), INDEX >> LOG_TILE))
+    is_kept, earlier = _own_bit(keeps)
+    place = Place(offset + earlier, is_kept & (offset + earlier < integer(room)), is_packed=True)
+    taking = _taking(sides, tiles)
+    return replace(taking, places=(place,) * len(trees.leaves(taking.results)))

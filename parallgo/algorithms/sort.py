@@ -1,0 +1,188 @@
+"""Stable sorts. Arrays become dense planes, and are sorted by each word of the key, last first."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from parallgo import dtypes, trees
+from parallgo.algorithms import ordering
+from parallgo.algorithms.arguments import length_of
+from parallgo.call import Call
+from parallgo.dispatch import run
+from parallgo.dtypes import INT64, DType
+from parallgo.formula import (
+    Formula,
+    Source,
+    as_captured,
+    map_formula,
+    members,
+    stored,
+    traced,
+    types_of,
+)
+from parallgo.kernel import flat
+from parallgo.layout import View
+from parallgo.operators.capture import Signature, capture
+from parallgo.operators.deferred import trace
+from parallgo.operators.values import Strong, strong
+from parallgo.registry import BackendName
+from parallgo.trees import Tree
+
+Key: TypeAlias = Callable[[Any], Any] | None
+
+
+class _Order(NamedTuple):
+    key: Signature
+    reverse: bool
+
+
+class Column(NamedTuple):
+    """An array to be sorted, and where it goes; None if it is needed only as a key."""
+
+    source: Source
+    target: View | None
+
+
+class _Planes(NamedTuple):
+    """An array as the sort moves it: itself, or the two parts of its complex128 numbers."""
+
+    dtype: DType
+    parts: tuple[Source, ...]
+
+    def traced(self) -> Strong:
+        return Strong(self.dtype, members(traced(self.parts)))
+
+
+def sort(
+    x: Any, *, key: Key = None, reverse: bool = False, out: Any = None, backend: BackendName = None
+) -> Any:
+    """`x` in the order of its elements, or of `key` of each. Stable, and with every NaN last."""
+    operands = [out, x]
+    return run(_plan_sort, _order(key, reverse, operands), operands, backend)
+
+
+def argsort(
+    x: Any, *, key: Key = None, reverse: bool = False, out: Any = None, backend: BackendName = None
+) -> Any:
+    """The indices of the elements of `x`, in the order that `sort` gives those."""
+    operands = [out, x]
+    return run(_plan_argsort, _order(key, reverse, operands), operands, backend)
+
+
+def sort_by_key(
+    keys: Any,
+    values: Any,
+    *,
+    key: Key = None,
+    reverse: bool = False,
+    out: Any = None,
+    backend: BackendName = None,
+) -> Any:
+    """The sorted `keys`, and `values` in the same order."""
+    operands = [out, keys, values]
+    return run(_plan_by_key, _order(key, reverse, operands), operands, backend)
+
+
+def _order(key: Key, reverse: bool, operands: list[Any]) -> _Order:
+    if not (key is None or callable(key)):
+        raise TypeError(f"key must be a function of one element, not {type(key).__name__}")
+    return _Order(None if key is None else capture(key, operands), bool(reverse))
+
+
+def _plan_sort(call: Call, order: _Order) -> None:
+    x, *captured = call.operands
+    _plan(call, order, captured, _declared(call, length_of(call, x=x), x), x)
+
+
+def _plan_by_key(call: Call, order: _Order) -> None:
+    keys, values, *captured = call.operands
+    length = length_of(call, keys=keys, values=values)
+    _plan(call, order, captured, _declared(call, length, (keys, values)), keys)
+
+
+def _plan_argsort(call: Call, order: _Order) -> None:
+    x, *captured = call.operands
+    length = length_of(call, x=x)
+    columns = [Column(source, None) for source in trees.leaves(x) if order.key is None]
+    columns.append(Column(call.indices(length), *call.results.declare((length,), INT64)))
+    _plan(call, order, captured, columns, x)
+
+
+def _declared(call: Call, length: int, moved: Tree) -> list[Column]:
+    targets = call.results.declare((length,), types_of(moved))
+    return [*map(Column, trees.leaves(moved), targets)]
+
+
+def _plan(call: Call, order: _Order, captured: list[Any], columns: list[Column], x: Tree) -> None:
+    """Without a function, the members of `x` are the first columns."""
+    keys = trees.leaves(x)
+    if order.key is not None:
+        formula, (length,) = _keying(order.key, x, tuple(captured)), call.shape(x)
+        keys = trees.leaves(call.temporary((length,), formula.dtypes))
+        call.launch(formula, flat(length), call.views(x), call.views(tuple(keys)))
+        columns = [*map(Column, keys, call.views(tuple(keys))), *columns]
+    sort_columns(call, columns, len(keys), order.reverse)
+
+
+def sort_columns(call: Call, columns: Sequence[Column], keys: int, reverse: bool = False) -> None:
+    """Sorts by the first so many."""
+    extent = flat(*call.shape(columns[0].source))
+    rooms = tuple(_room(call, column, extent.length) for column in columns)
+    call.workspace.require_apart(writes := call.views(_parts(rooms)))
+    planes = tuple(_entered(call, c.source, room) for c, room in zip(columns, rooms, strict=True))
+    for key in reversed(range(keys)):
+        for word in reversed(range(1 + (rooms[key].dtype.kind == "c"))):
+            formula = _sorting(planes, key, word, reverse)
+            call.launch(formula, extent, call.views(_parts(planes)), writes)
+            planes = rooms
+    for (_, target), room in zip(columns, rooms, strict=True):
+        if target and target not in writes:
+            call.launch(_joining(room), extent, call.views(room.parts), [target])
+
+
+def _parts(arrays: Sequence[_Planes]) -> tuple[Source, ...]:
+    return tuple(part for array in arrays for part in array.parts)
+
+
+def _room(call: Call, column: Column, length: int) -> _Planes:
+    """Where a column is sorted: in its target, if that will do as a plane."""
+    dtype, target = np.dtype(column.source.type), column.target
+    if len(parts := dtypes.storage(dtype)) > 1:
+        return _Planes(dtype, call.temporary((length,), parts))
+    if target and target.dtype == dtype and target.is_dense():
+        return _Planes(dtype, (call.readable(target),))
+    return _Planes(dtype, call.temporary((length,), (dtype,)))
+
+
+def _entered(call: Call, source: Source, room: _Planes) -> _Planes:
+    """A column as planes. One that is not such already is copied to its room."""
+    (view,) = call.views(source)
+    if view.is_dense() and len(room.parts) == 1:
+        return _Planes(room.dtype, (source,))
+    call.launch(_splitting(source), flat(view.size), [view], call.views(room.parts))
+    return room
+
+
+@lru_cache(maxsize=1024)
+def _keying(key: Signature, x: Tree, captured: Tree) -> Formula:
+    return map_formula(stored(trace(key, as_captured(captured), (traced(x),))))
+
+
+@lru_cache(maxsize=1024)
+def _sorting(planes: tuple[_Planes, ...], key: int, word: int, reverse: bool) -> Formula:
+    rank = ordering.ranks(planes[key].traced(), reverse)[word]
+    return Formula("sort", (rank,), traced(_parts(planes)))
+
+
+@lru_cache(maxsize=1024)
+def _splitting(source: Source) -> Formula:
+    number = traced(source)
+    is_whole = len(dtypes.storage(number.dtype)) == 1
+    return map_formula(number if is_whole else tuple(map(strong, number.parts)))
+
+
+@lru_cache(maxsize=1024)
+def _joining(planes: _Planes) -> Formula:
+    return map_formula(planes.traced())

@@ -1,0 +1,95 @@
+"""`histogram`, against NumPy's."""
+
+import numpy as np
+import pytest
+
+import parallgo as pg
+from reference import REAL_TYPES, assert_same_bits, edge_values, random_array
+from test_search import LENGTHS
+
+
+def check(x, *bins, backend=None, **keywords):
+    results = pg.histogram(x, *bins, backend=backend, **keywords)
+    for pair in zip(results, np.histogram(x, *bins, **keywords), strict=True):
+        assert_same_bits(*pair)
+
+
+def test_lengths_and_bins(backend, rng):
+    for length in [0, *LENGTHS]:
+        x = random_array(rng, length, "f4")
+        for bins in (1, 256, 5000):
+            check(x, bins, range=(-1, 2.5), backend=backend)
+        check(x, backend=backend)
+        check(np.full(length, 0.3, "f4"), 256, range=(0, 1), backend=backend)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_elements_on_and_beside_the_edges(backend, rng, dtype):
+    for _ in range(20):
+        low = rng.normal() * 10.0 ** rng.integers(-3, 3)
+        ends, bins = (low, low + rng.uniform(1, 50)), int(rng.integers(1, 400))
+        edges = np.histogram_bin_edges(np.empty(0, dtype), bins, ends)
+        x = np.r_[edges, np.nextafter(edges, -np.inf), np.nextafter(edges, np.inf)]
+        check(np.r_[x, edge_values(dtype)], bins, range=ends, backend=backend)
+
+
+@pytest.mark.parametrize("dtype", [*REAL_TYPES[1:], np.dtype("f2")], ids=str)
+def test_every_type(rng, dtype):
+    x = random_array(rng, 3000, dtype)
+    check(x, 7)
+    check(np.r_[x, edge_values(dtype)], 100, range=(-50, 50))
+
+
+def test_given_edges(backend, rng):
+    x = np.r_[random_array(rng, 5000, "f8"), edge_values("f8")]
+    uneven = np.sort(rng.choice(x[:50], 99))
+    for edges in (uneven, [-np.inf, 0, 1, np.inf], [1.0, 1.0], [0, 5e-324], [-1e308, 0, 1e308]):
+        check(x, edges, backend=backend)
+
+
+def test_other_kinds_of_input(rng):
+    x = rng.integers(0, 9, (30, 40))
+    for held in (x.T, x[::2, ::-3], x.astype(">i8"), x.tolist(), range(50), 3, []):
+        check(held, 4)
+    check(x, range(0, 12, 3))
+    check(np.int64([2**62 - 1, 2**62, 2**62 + 2**20 + 1]), 2, range=(2**62, 2**62 + 2**20))
+    assert pg.histogram([True, False, True], 2)[0].tolist() == [1, 2]
+    days = np.array(["2026-01-31", "2026-02-01", "NaT", "2026-03-01", "2027-01-01"], "M8[D]")
+    assert pg.histogram(days, days[0] + [0, 1, 29])[0].tolist() == [1, 2]
+
+
+def test_results_stay_where_the_input_is(backend, rng):
+    x = random_array(rng, 1000, "f4")
+    resident, expected = pg.to_device(x, backend), np.histogram(x, 5)
+    results = pg.histogram(resident, 5)
+    out = pg.zeros(5, "i8", backend=backend), np.zeros(6, "f4")
+    assert pg.histogram(resident, 5, out=out) is out
+    assert {type(result) for result in results} == {pg.Array}
+    for pair in zip((*results, *out), expected * 2, strict=True):
+        assert_same_bits(*pair)
+
+
+@pytest.mark.parametrize(
+    ("x", "keywords", "error", "message"),
+    [
+        ([1.0], {"range": (2, 1)}, ValueError, "range must be two finite numbers, the lower first"),
+        ([1.0], {"range": (0, np.nan)}, ValueError, "range must be"),
+        ([1.0], {"range": (0, np.inf)}, ValueError, "range must be"),
+        ([1.0], {"range": 3}, ValueError, "range must be"),
+        ([1.0], {"range": (-1e308, 1e308)}, ValueError, "range"),
+        ([1.0, np.nan], {}, ValueError, "x holds NaN or infinity"),
+        ([1.0], {"bins": 0}, ValueError, "bins must be positive"),
+        ([1.0], {"bins": 2.5}, TypeError, "bins must be an integer, or the edges"),
+        ([1.0], {"bins": "auto"}, TypeError, "bins must be an integer, or the edges"),
+        ([1.0], {"bins": [2, 1]}, ValueError, "bins must not decrease"),
+        ([1.0], {"bins": [0, np.nan]}, ValueError, "or be NaN"),
+        ([1.0], {"bins": [[0, 1]]}, ValueError, "bins has shape"),
+        ([1j], {}, TypeError, "x is complex128"),
+        (([1], [2]), {}, TypeError, "x must be one array"),
+        (np.zeros(1, "M8[s]"), {}, TypeError, "the edges, for times"),
+        ([1.0], {"out": np.zeros(10, int)}, ValueError, "a tuple of 2"),
+    ],
+)
+def test_bad_input(x, keywords, error, message):
+    with pytest.raises(error, match=message):
+        pg.histogram(x, **keywords)
