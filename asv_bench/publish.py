@@ -3,9 +3,10 @@
 import argparse
 import html
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
-from parallgo_bench.grid import DTYPES, RESIDENT
+from parallgo_bench.grid import DTYPES, FAMILY, RESIDENT
 from parallgo_bench.report import figures, pages, plots, tables
 from parallgo_bench.report.plots import BANDWIDTH, TIME, Figure
 from parallgo_bench.report.tables import Table
@@ -43,16 +44,22 @@ def merged(surveys: list[Survey]) -> Survey:
     return Survey(surveys[-1].machine | {"command": commands}, devices, results)
 
 
-def publish(survey: Survey, page: Path, title: str) -> None:
-    parts = [f"# {title}", "[Benchmarks](../benchmarks.md) has the method."]
-    parts += [_table(tables.hardware(survey)), "## Plots", f"In float32. {figures.KEY}"]
+def _plots(survey: Survey, page: Path) -> Iterator[str]:
     for device in (None, *survey.devices):
         figure = next(figures.figures(survey, device, BANDWIDTH if device else TIME))
         name = f"{page.stem}-{(device or 'devices').replace(':', '')}.svg"
-        parts += [f"### {figure.title}", _image(figure, page.with_name(name))]
-    shown = [tables.winners(survey), tables.against_peers(survey)]
-    shown += [tables.three_ways(survey, pages.sizes(survey)[-1]), tables.first_calls(survey)]
-    shown += [*tables.limits(survey), *tables.tracked(survey), tables.not_ranked(survey)]
+        yield from (f"### {figure.title}", _image(figure, page.with_name(name)))
+
+
+def publish(survey: Survey, page: Path, title: str) -> None:
+    parts = [f"# {title}", "[Benchmarks](../benchmarks.md) has the method."]
+    parts.append(_table(tables.hardware(survey)))
+    if pages.sizes(survey):
+        parts += ["## Plots", f"In float32. {figures.KEY}", *_plots(survey, page)]
+    shown = [tables.winners(survey), *(tables.against_peers(survey, m) for m in (RESIDENT, FAMILY))]
+    shown += [tables.three_ways(survey, size) for size in pages.sizes(survey)[-1:]]
+    shown += [tables.first_calls(survey), *tables.limits(survey), *tables.tracked(survey)]
+    shown.append(tables.not_ranked(survey))
     parts += [_table(table) for table in shown if table.rows]
     page.write_text("\n\n".join(parts) + "\n", "utf-8")
 

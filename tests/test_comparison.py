@@ -11,7 +11,20 @@ import pytest
 import parallgo as pg
 from conftest import available, required
 from parallgo_bench import comparison, costs, limits, numerics, timing
-from parallgo_bench.grid import DTYPES, LIBRARIES, OURS, WAYS, Case, Effort, Missing, Result
+from parallgo_bench.family import contest
+from parallgo_bench.grid import (
+    DTYPES,
+    FAMILY_LIBRARIES,
+    LIBRARIES,
+    OTHER_ALGORITHMS,
+    OURS,
+    WAYS,
+    Case,
+    Effort,
+    Missing,
+    Result,
+    enters,
+)
 from parallgo_bench.libraries import native
 from parallgo_bench.libraries.numpy import Numpy
 from parallgo_bench.stand import Stand
@@ -194,3 +207,22 @@ def test_peak_memory_sees_an_upload():
     found = {r.case.work: r.value for r in results}
     assert found["saxpy, resident"] == 0
     assert found["saxpy, end to end"] == pytest.approx(3 * 4e6, rel=0.07)
+
+
+@pytest.mark.parametrize(
+    ("backend", "name"), [(b, n) for b in LIBRARIES for n in LIBRARIES[b] if n in FAMILY_LIBRARIES]
+)
+def test_every_library_is_right_in_the_other_algorithms(backend, name):
+    stand = stand_for(backend, name)
+    stand.load(name)
+    if name in stand.missing:
+        required("peers", False, f"{name}: {stand.missing[name]}")
+    results = contest.compare(stand, 30_000)
+    entered = [work for work in OTHER_ALGORITHMS if enters(name, work)]
+    assert [(r.case.work, r.status, r.reason) for r in results] == [(w, "ok", "") for w in entered]
+
+
+def test_a_wrong_sort_is_not_ranked(monkeypatch):
+    monkeypatch.setitem(contest.OUR_LINES, "sort", lambda x, out: (x,))
+    results = contest.compare(stand_for("cpu"), 1000, ["sort, int32"])
+    assert {r.case.library: r.status for r in results} == {OURS: "wrong", "NumPy": "ok"}

@@ -7,7 +7,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import parallgo as pg
-from parallgo_bench.grid import DTYPES, LIBRARIES, OURS, PEERS, QUICK, SIZES, THOROUGH, Case, Result
+from parallgo_bench.grid import (
+    DTYPES,
+    FAMILY_LIBRARIES,
+    LIBRARIES,
+    OURS,
+    PEERS,
+    QUICK,
+    SIZES,
+    THOROUGH,
+    Case,
+    Result,
+)
 from parallgo_bench.report import pages
 from parallgo_bench.survey import Request, carry_out, new_survey
 
@@ -18,17 +29,18 @@ def bench(options: Namespace, arguments: Sequence[str]) -> int:
     request = Request(
         devices=[*dict.fromkeys(pg.empty(0, backend=name).device for name in options.devices)]
         or pg.devices(),
-        libraries=options.peers and [OURS, *options.peers],
+        libraries=[OURS, *options.peers] if options.peers else FAMILY_LIBRARIES * options.family,
         dtypes=options.dtypes or (DTYPES if options.full else DTYPES[:1]),
         largest=options.largest or SIZES[-1 if options.full else -2],
         effort=replace(effort, patience=options.patience or effort.patience),
         tracks_all=options.full,
+        is_family=options.family,
     )
     for path in (options.json, options.html):
         # Better now than after the wait.
         path.open("a").close()
     survey = new_survey(shlex.join(["parallgo", *arguments]))
-    survey.results += _left_out(request, every_backend=not options.devices)
+    survey.results += _left_out(request, options.peers, every_backend=not options.devices)
     try:
         carry_out(request, survey)
     except KeyboardInterrupt:
@@ -43,7 +55,7 @@ def bench(options: Namespace, arguments: Sequence[str]) -> int:
     return 130 if "note" in survey.machine else int(has_faults)
 
 
-def _left_out(request: Request, every_backend: bool) -> Iterator[Result]:
+def _left_out(request: Request, peers: Sequence[str], every_backend: bool) -> Iterator[Result]:
     def skipped(device: str, library: str, reason: str) -> Result:
         return Result(Case("all", "", device, library, "", 0), status="skipped", reason=reason)
 
@@ -53,5 +65,5 @@ def _left_out(request: Request, every_backend: bool) -> Iterator[Result]:
         except pg.BackendUnavailableError as error:
             yield skipped(backend, "all", str(error))
     present = {name for device in request.devices for name in LIBRARIES[device.backend]}
-    for name in set(request.libraries) - present:
+    for name in set(peers) - present:
         yield skipped("", name, "it runs on none of these devices")

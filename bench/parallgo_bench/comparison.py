@@ -28,7 +28,7 @@ def _contest(stand: Stand, work: str, dtype: str, size: int, wanted: Sequence[st
         for name in stand.names:
             case = stand.case(way, work, name, dtype, size)
             with attempt(case, results.append):
-                _refuse_if_slow(stand, case)
+                refuse_if_slow(stand, case)
                 contender, start = library(name), perf_counter()
                 entry = ways.entry(way, contender)
                 if (first := case._replace(measure=FIRST_CALL, size=0)) not in stand.seconds:
@@ -60,7 +60,7 @@ def _timed(stand: Stand, way: str, workload: Workload, entries: dict[Case, Entry
     ]
 
 
-def _refuse_if_slow(stand: Stand, case: Case) -> None:
+def refuse_if_slow(stand: Stand, case: Case) -> None:
     """Foresees a call's time from the size before it, and a sequence's from its calls."""
     known = stand.seconds
     before = max((size for size in SIZES if size < case.size), default=1)

@@ -29,6 +29,36 @@ NUMERICS_SIZE = 10**7
 # Enough to need all that a library compiles, and too little to take time itself.
 COLD_SIZE = 10**6
 
+FAMILY, FAMILY_TYPE = "the other algorithms", "32 bits"
+_RUNS = ("1", "10", "10^4", "power-law length")
+_SETS = ("set_union", "set_intersection", "set_difference", "set_symmetric_difference")
+# Each is an algorithm, and the name of its data.
+OTHER_ALGORITHMS = (
+    *(f"{name}, whole numbers" for name in ("sum", "argmin", "minmax", "count_if")),
+    *("copy_if, half kept", "partition, half kept", "unique, half repeated"),
+    *(f"{name}_by_key, runs of {run}" for name in ("reduce", "scan") for run in _RUNS),
+    *(f"segmented_{name}, segments of {run}" for name in ("reduce", "scan") for run in _RUNS[1:]),
+    *(f"sort, {data}" for data in ("int32", "float32", "sorted", "reversed", "all equal")),
+    *("sort_by_key, int32 and float32", "argsort, int32", "merge, random halves"),
+    *(f"{name}, half in common" for name in _SETS),
+    *("histogram, flat", "histogram, one bin"),
+)
+_SEARCHES, _SORTS = ("sum", "argmin", "minmax", "count_if"), ("sort", "sort_by_key")
+_SELECTIONS = ("copy_if", "unique", "reduce_by_key")
+# The algorithms that each peer has. parallgo and NumPy have all.
+_ENTRIES = {
+    "CuPy": (*_SEARCHES, *_SORTS, "copy_if", "argsort", "histogram"),
+    "CUB": (*_SELECTIONS, *_SORTS, "scan_by_key", "segmented_reduce", "histogram"),
+    "Thrust": ("partition", "merge", *_SETS),
+    "Boost.Compute": (*_SELECTIONS, *_SORTS, "partition", "merge", *_SETS),
+}
+FAMILY_LIBRARIES = (OURS, "NumPy", *_ENTRIES)
+
+
+def enters(library: str, work: str) -> bool:
+    """Whether a library takes part in one of OTHER_ALGORITHMS."""
+    return library in (OURS, "NumPy") or work.partition(",")[0] in _ENTRIES.get(library, ())
+
 
 class Missing(Exception):
     """Why something cannot be measured on this machine."""

@@ -13,7 +13,16 @@ from tqdm import tqdm
 import parallgo as pg
 from parallgo_bench import costs, limits, numerics, processes
 from parallgo_bench.comparison import compare
-from parallgo_bench.grid import COLD_SIZE, LIMIT_SIZES, NUMERICS_SIZE, SIZES, Effort, Result
+from parallgo_bench.family import contest
+from parallgo_bench.grid import (
+    COLD_SIZE,
+    LIMIT_SIZES,
+    NUMERICS_SIZE,
+    OTHER_ALGORITHMS,
+    SIZES,
+    Effort,
+    Result,
+)
 from parallgo_bench.places import Host
 from parallgo_bench.stand import Stand, attempt, contenders
 
@@ -30,6 +39,8 @@ class Request(NamedTuple):
     effort: Effort
     # Whether to go beyond the comparison and the limits.
     tracks_all: bool
+    # Whether to compare the other algorithms instead.
+    is_family: bool = False
 
 
 @dataclass
@@ -70,6 +81,10 @@ class _Job(NamedTuple):
 def _jobs(request: Request, device: pg.Device) -> Iterator[_Job]:
     largest, first_type = request.largest, request.dtypes[0]
     sizes = [size for size in SIZES if size < largest] + [largest]
+    if request.is_family:
+        for size, work in product(sizes, OTHER_ALGORITHMS):
+            yield _Job(f"{work} x {size:,}", contest.compare, (size, [work]), size)
+        return
     blocks = [nbytes for nbytes in LIMIT_SIZES if nbytes <= 40 * largest]
     for dtype, size in product(request.dtypes, sizes):
         yield _Job(f"{dtype} x {size:,}", compare, (dtype, size), size)

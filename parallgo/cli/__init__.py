@@ -36,6 +36,7 @@ def _backend(name: str) -> str:
 
 def _add_bench_options(add: Callable[..., object]) -> None:
     add("--full", action="store_true", help="1e8, float64, more rounds and every other measure")
+    add("--family", action="store_true", help="sort, merge, select and the rest, and nothing else")
     add("--devices", nargs="+", type=_backend, default=[], metavar="ID", help="only these")
     add("--peers", nargs="+", choices=PEERS, default=[], metavar="NAME", help="of %(choices)s")
     add("--dtypes", nargs="+", choices=DTYPES, metavar="TYPE", help="of %(choices)s")

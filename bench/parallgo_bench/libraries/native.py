@@ -6,7 +6,7 @@ import os
 import subprocess
 import tempfile
 from abc import abstractmethod
-from ctypes import c_int, c_void_p
+from ctypes import c_int, c_size_t, c_void_p
 from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
@@ -81,6 +81,26 @@ class Native(Library):
     def scratch(self, shim: Any) -> Any:
         """What each of the shim's calls takes first."""
 
+    def family_call(
+        self, name: str, lengths: tuple[int, int], inputs: list[Any], outs: list[Any]
+    ) -> Kernel:
+        """One of the other algorithms, in the form of shims/family.h."""
+        scratch, nbytes = self.family_scratch()
+        # The call has only addresses.
+        self._held = (scratch, inputs, outs)
+        kind = ctypes.CFUNCTYPE(c_int, c_void_p, c_size_t, c_int, c_int, *[c_void_p] * 4)
+        a, b = ([*map(self.view, arrays), None][:2] for arrays in (inputs, outs))
+        function = kind((f"family_{name}", self.family_shim(self.place)))
+        return partial(function, self.view(scratch), nbytes, *lengths, *a, *b)
+
+    def family_shim(self, place: Any) -> Any:
+        """That of the other algorithms. It is built apart, since that takes long."""
+        raise NotImplementedError
+
+    def family_scratch(self) -> tuple[Any, int]:
+        """What each of its calls takes first, and its bytes."""
+        return self._scratch, 0
+
 
 class Tbb(Native):
     @classmethod
@@ -104,11 +124,20 @@ class Tbb(Native):
 
 
 class Cub(Native):
-    source = "cub.cu"
+    source = "cub"
 
     @classmethod
-    def shim(cls, place: Cuda) -> Any:
-        return _shim(cls.source, _NVCC, (f"-arch=sm_{place.gpu.compute_capability}",), "")
+    def shim(cls, place: Cuda, part: str = "") -> Any:
+        options = (f"-arch=sm_{place.gpu.compute_capability}",)
+        return _shim(f"{cls.source}{part}.cu", _NVCC, options, "")
+
+    def family_shim(self, place: Cuda) -> Any:
+        return self.shim(place, "_family")
+
+    def family_scratch(self) -> tuple[Any, int]:
+        # More than a sort of pairs asks for.
+        nbytes = 10 * self.size + (1 << 24)
+        return self.place.empty(nbytes, np.uint8), nbytes
 
     def scratch(self, shim: Any) -> Any:
         self.wait = shim.finish
@@ -119,7 +148,7 @@ class Cub(Native):
 
 
 class Thrust(Cub):
-    source = "thrust.cu"
+    source = "thrust"
 
 
 class BoostCompute(Native):
@@ -128,6 +157,9 @@ class BoostCompute(Native):
         # The shim calls OpenCL through PyOpenCL's loader, whose objects it is given.
         ctypes.CDLL(importlib.import_module("pyopencl._cl").__file__, ctypes.RTLD_GLOBAL)
         return _shim("boost_compute.cpp", _GXX, (), "")
+
+    def family_shim(self, place: Opencl) -> Any:
+        return _shim("boost_family.cpp", _GXX, (), "")
 
     def scratch(self, shim: Any) -> Any:
         return self.place.queue

@@ -5,14 +5,6 @@
 
 #include "cccl.h"
 
-// Hands out the ready scratch, where Thrust would call cudaMalloc and cudaFree.
-struct Ready {
-    using value_type = char;
-    Scratch next;
-    char *allocate(std::ptrdiff_t bytes) { return std::exchange(next, next + (bytes | 255) + 1); }
-    void deallocate(char *, size_t) {}
-};
-
 template <class T> T sum(Scratch scratch, int n, T *x) {
     Ready ready{scratch};
     return thrust::reduce(thrust::cuda::par_nosync(ready), x, x + n);
