@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import parallgo as pg
+from processes import output_of
 from reference import REAL_TYPES, assert_same_bits, random_array
 from test_search import LENGTHS, ODD_TYPES, awkward
 
@@ -183,3 +184,15 @@ def test_bad_input_leaves_out_alone(call, error, message):
     with pytest.raises(error, match=message):
         call(out)
     assert out.tolist() == [8, 9]
+
+
+def test_a_cpu_without_avx512():
+    program = """
+        import numpy as np
+        from parallgo_cpu import indexed
+        indexed.HAS_AVX512 = False
+        x = np.random.default_rng(0).integers(0, 9, 70_001, "i4")
+        a, b = np.sort(x[:30_000]), np.sort(x[30_000:])
+        print(np.array_equal(pg.copy_if(x, bool), x[x != 0]), np.array_equal(pg.set_union(a, b), b))
+    """
+    assert output_of(program) == "True True"

@@ -1,16 +1,17 @@
 """Reads and writes at computed offsets. Lanes that lie together move as one vector."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, nullcontext
 
 from llvmlite import ir
 
 from parallgo_cpu import native
-from parallgo_cpu.memory import I32, I64, Memory, Value, memory_type, numbered, suffix
+from parallgo_cpu.memory import I8, I32, I64, Memory, Value, memory_type, numbered, suffix
 
 # LLVM's portable ways to permute and compress lanes are slower than moving them one by one.
 HAS_AVX512 = "+avx512f" in native.FEATURES.split(",")
 _REGISTER_BYTES = 64
+_BYTES_AHEAD = 1 << 14
 
 
 class Indexed(Memory):
@@ -34,18 +35,33 @@ class Indexed(Memory):
             builder.store(lanes, result)
         return builder.load(result)
 
+    def gather_either(self, choice: Value, slots: Sequence[int], offsets: Sequence[Value]) -> Value:
+        """From the first of two arrays of one type where `choice` holds, and else the second."""
+        builder, kind = self.builder, memory_type(self.kernel.slots[slots[0]].dtype)
+        addresses = builder.select(choice, *map(self._addresses, slots, offsets))
+        lanes = ir.VectorType(kind, choice.type.count)(ir.Undefined)
+        for k, address in enumerate(self._lanes(addresses)):
+            place = builder.inttoptr(address, kind.as_pointer())
+            lanes = builder.insert_element(lanes, builder.load(place, align=1), I32(k))
+            # Such arrays are being merged, in more streams than the core can follow.
+            ahead = builder.add(address, I64(_BYTES_AHEAD))
+            self.prefetch_line(builder.inttoptr(ahead, I8.as_pointer()), level=2)
+        return lanes
+
+    def read_from(self, slot: int, offset: Value, width: int) -> Value:
+        vector = ir.VectorType(memory_type(self.kernel.slots[slot].dtype), width)
+        return self.builder.load(self._place(slot, offset, vector), align=1)
+
     def _patterns(self, slot: int, offsets: Value) -> Iterator[tuple[Value, Callable[[], Value]]]:
         """What each lane must meet, and the quick way to read them all then."""
         builder, width, dtype = self.builder, offsets.type.count, self.kernel.slots[slot].dtype
         vector, first = ir.VectorType(memory_type(dtype), width), self._first(offsets)
         steps = builder.sub(offsets, self.splat(first, width))
 
-        def read(kind: Value) -> Value:
-            return builder.load(self._place(slot, first, kind), align=1)
-
-        yield builder.icmp_signed("==", steps, numbered(I64, width)), lambda: read(vector)
+        is_adjacent = builder.icmp_signed("==", steps, numbered(I64, width))
+        yield is_adjacent, lambda: self.read_from(slot, first, width)
         is_same = builder.icmp_signed("==", steps, steps.type(None))
-        yield is_same, lambda: self.splat(read(vector.element), width)
+        yield is_same, lambda: self.shuffle(self.read_from(slot, first, 1), [0] * width)
         if not (HAS_AVX512 and dtype.itemsize == 4 and width == 16):
             return
         last, words = self.shuffle(steps, [width - 1] * width), ir.VectorType(I32, width)
@@ -64,11 +80,8 @@ class Indexed(Memory):
     def scatter(self, slot: int, offsets: Value, values: Value, when: Value | None) -> None:
         """A lane that is not to be written goes to a spare word, since a branch is often wrong."""
         builder, element, width = self.builder, values.type.element, values.type.count
-        size = self.splat(I64(self.kernel.slots[slot].dtype.itemsize), width)
         with builder.if_then(self.any(when)) if when else nullcontext():
-            targets = builder.add(
-                self.splat(self.addresses[slot], width), builder.mul(offsets, size)
-            )
+            targets = self._addresses(slot, offsets)
             if when:
                 spare = builder.ptrtoint(self.reserve(element), I64)
                 targets = builder.select(when, targets, self.splat(spare, width))
@@ -98,6 +111,11 @@ class Indexed(Memory):
 
     def all(self, lanes: Value) -> Value:
         return self.builder.not_(self.any(self.builder.not_(lanes)))
+
+    def _addresses(self, slot: int, offsets: Value) -> Value:
+        width, size = offsets.type.count, I64(self.kernel.slots[slot].dtype.itemsize)
+        distances = self.builder.mul(offsets, self.splat(size, width))
+        return self.builder.add(self.splat(self.addresses[slot], width), distances)
 
     def _place(self, slot: int, offset: Value, kind: Value) -> Value:
         builder, element = self.builder, memory_type(self.kernel.slots[slot].dtype)

@@ -135,14 +135,13 @@ def _total(module: Any, kernel: Kernel) -> None:
                     with branch, r.blocks(position, stop, sweep) as index:
                         total = _sweep_total(r, index, sweep, is_far)
                         stack.push(total, r.blocks_between(start, index, sweep))
-        with r.blocks(position, stop, width) as index:
-            ahead = r.builder.add(index, I64(BLOCKS_AHEAD * width))
-            r.read_ahead(ahead, ahead, width)
-            total = trees.block_total(r, r.load(index, width))
-            stack.push(total, r.blocks_between(start, index, width))
-        with r.packs(position, stop) as (index, lanes):
-            total = trees.partial_total(r, r.load(index, PACK, lanes), lanes)
-            stack.push(total, r.blocks_between(start, index, PACK))
+        for index, lanes, count, is_inner in r.blocks_and_packs(position, stop, width):
+            if count is None:
+                ahead = r.builder.add(index, I64(BLOCKS_AHEAD * lanes))
+                r.read_ahead(ahead, ahead, lanes)
+            x = r.load(index, lanes, count, is_inner)
+            total = trees.block_total(r, x) if count is None else trees.partial_total(r, x, count)
+            stack.push(total, r.blocks_between(start, index, lanes))
         r.write(r.element_at(result), stack.pop_total())
 
 
@@ -211,19 +210,14 @@ def _scan(module: Any, kernel: Kernel) -> None:
         with trees.earlier_subtrees(r, chunk) as last:
             stack.push(r.read(r.builder.gep(r.element_at(nodes), [last])), I64(0))
         position, stop = r.variable(start), r.builder.add(start, count)
-
-        def scan_block(index: Value, width: int, streaming: Value, lanes: Value = None) -> None:
-            r.read_ahead(r.builder.add(index, ahead), r.builder.add(index, I64(2 * width)), width)
-            scanned = stack.scan(r.load(index, width, lanes), r.blocks_between(start, index, width))
-            r.store(index, scanned, streaming, lanes)
-
         # The fence after a stream costs more than a short row gains from it.
         is_long = r.builder.icmp_signed(">=", count, I64(64 * PACK))
         with r.streaming(start, width, is_long) as streaming:
-            if width > PACK:
-                with r.blocks(position, stop, width) as index:
-                    scan_block(index, width, streaming)
-            with r.packs(position, stop) as (index, lanes):
-                scan_block(index, PACK, streaming if width == PACK else None, lanes)
+            for index, lanes, present, is_inner in r.blocks_and_packs(position, stop, width, False):
+                near = r.builder.add(index, I64(2 * lanes))
+                r.read_ahead(r.builder.add(index, ahead), near, lanes)
+                x = r.load(index, lanes, present, is_inner)
+                x = stack.scan(x, r.blocks_between(start, index, lanes))
+                r.store(index, x, streaming if lanes == width else None, present, is_inner)
     with each_row(module, kernel) as (r, _, start):
         r.call("scan", start, r.header["length"], I64(0), I64(0), I64(BLOCKS_AHEAD * width))

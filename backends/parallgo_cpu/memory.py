@@ -23,6 +23,8 @@ class Lanes(NamedTuple):
     width: int
     index: Value = None
     count_present: Value = None
+    # Whether they are known to hold neither the first index of the launch nor its last.
+    are_inner: bool = False
 
 
 def register_type(dtype: DType) -> Any:

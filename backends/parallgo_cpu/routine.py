@@ -7,6 +7,7 @@ from typing import Any
 from llvmlite import ir
 
 from parallgo.kernel import Kernel
+from parallgo.operators.graph import AT_AN_END
 from parallgo_cpu.memory import (
     I1,
     I32,
@@ -84,6 +85,32 @@ class Routine(Vectors):
             count = self.least(self.builder.sub(stop, start), I64(PACK))
             yield start, count
             position.set(self.builder.add(start, count))
+
+    def blocks_and_packs(
+        self, position: Variable, stop: Value, width: int, has_whole_packs: bool = True
+    ) -> Iterator[tuple[Value, int, Value, bool]]:
+        """Loops up to `stop`, from a multiple of `width` in its row. The body is written out twice.
+
+        It gets the index, the width, how many lanes exist (None for all), and whether they are
+        inner ones. If the kernel asks for the ends of the launch, those are left to packs.
+        Without `has_whole_packs`, blocks as narrow as a pack are too, which halves the code.
+        """
+        builder, has_ends = self.builder, any(n.literal is AT_AN_END for n in self.kernel.nodes)
+        if not has_ends:
+            if width > PACK or has_whole_packs:
+                with self.blocks(position, stop, width) as index:
+                    yield index, width, None, False
+            with self.packs(position, stop) as (index, count):
+                yield index, PACK, count, False
+            return
+        inner_stop = self.least(stop, builder.sub(self.header["length"], I64(1)))
+        with self.loop(lambda: builder.icmp_signed("<", position.value, stop)):
+            limit = builder.select(self.nonzero(position.value), inner_stop, I64(0))
+            with self.blocks(position, limit, width) as index:
+                yield index, width, None, True
+            edge = self.least(builder.add(position.value, I64(width)), stop)
+            with self.packs(position, edge) as (index, count):
+                yield index, PACK, count, False
 
     def one_by_one(
         self, start: Value, stop: Value, values: Callable[[Value, Value], Value]

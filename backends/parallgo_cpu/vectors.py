@@ -7,9 +7,10 @@ from llvmlite import ir
 
 from parallgo.dtypes import BOOL, DType
 from parallgo.kernel import FAILURE_SLOT, Kernel
-from parallgo.operators.graph import Body, Node, bits_of, schedule
+from parallgo.operators.graph import AT_AN_END, Body, Node, bits_of, schedule
 from parallgo_cpu.indexed import Indexed
 from parallgo_cpu.memory import (
+    I1,
     I8,
     I32,
     I64,
@@ -48,18 +49,25 @@ class Vectors(Indexed):
         super().__init__(builder, kernel, addresses)
         self.scalars = dict(zip(kernel.scalars, scalars, strict=True))
 
-    def load(self, index: Value, width: int, count: Value | None = None) -> Elements:
+    def load(
+        self, index: Value, width: int, count: Value | None = None, is_inner: bool = False
+    ) -> Elements:
         """With `count`, only so many lanes are read, and the others repeat the first."""
-        return self.evaluate(self.kernel.load, Lanes(width, index, count), [])
+        return self.evaluate(self.kernel.load, Lanes(width, index, count, is_inner), [])
 
     def combine(self, left: Elements, right: Elements) -> Elements:
         return self.evaluate(self.kernel.combine, Lanes(left[0].type.count), left + right)
 
     def store(
-        self, index: Value, x: Elements, streaming: Value | None = None, count: Value | None = None
+        self,
+        index: Value,
+        x: Elements,
+        streaming: Value | None = None,
+        count: Value | None = None,
+        is_inner: bool = False,
     ) -> None:
         """Where `streaming` holds, whole vectors go past the cache. They must then be aligned."""
-        lanes, nodes = Lanes(x[0].type.count, index, count), self.kernel.store
+        lanes, nodes = Lanes(x[0].type.count, index, count, is_inner), self.kernel.store
         computed = dict(zip(nodes, self.evaluate(nodes, lanes, x), strict=True))
         for write in self.kernel.writes:
             value = computed[write.value]
@@ -100,6 +108,18 @@ class Vectors(Indexed):
                     known[node] = self.builder.add(self.splat(lanes.index, width), steps)
                 case "element":
                     stored = self.read_stream(node.literal, lanes)
+                    known[node] = self.from_memory(stored, node.dtype)
+                case "eq" if lanes.are_inner and node.literal is AT_AN_END:
+                    known[node] = ir.VectorType(I1, width)(None)
+                case "gather" if lanes.are_inner and (shift := _shift(node.args[0])) is not None:
+                    stored = self.read_from(
+                        node.literal, self.builder.add(lanes.index, I64(shift)), width
+                    )
+                    known[node] = self.from_memory(stored, node.dtype)
+                case "select" if variables and node.args[1].op == node.args[2].op == "gather":
+                    reads = node.args[1:]
+                    offsets = [known[read.args[0]] for read in reads]
+                    stored = self.gather_either(args[0], [read.literal for read in reads], offsets)
                     known[node] = self.from_memory(stored, node.dtype)
                 case "gather":
                     stored = self.gather(node.literal, args[0], is_in_loop=variables is not None)
@@ -195,3 +215,17 @@ class Vectors(Indexed):
         if dtype != BOOL:
             return stored
         return self.builder.icmp_unsigned("!=", stored, stored.type(None))
+
+
+def _shift(offset: Node) -> int | None:
+    """How far an offset is from the index between the launch's ends, if that is a constant."""
+    if offset.op == "index":
+        return 0
+    if offset.op == "select" and offset.args[0].literal is AT_AN_END:
+        return _shift(offset.args[2])
+    if offset.op not in ("add", "sub", "mul") or offset.args[1].op != "const":
+        return None
+    shift, number = _shift(offset.args[0]), int(offset.args[1].literal)
+    if shift is None or offset.op == "mul":
+        return shift if number == 1 else None
+    return shift + number if offset.op == "add" else shift - number

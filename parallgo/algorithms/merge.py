@@ -10,7 +10,7 @@ Every index is clamped, since unsorted input has no one path.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from parallgo import trees
 from parallgo.algorithms.arguments import length_of
 from parallgo.algorithms.bounds import bisect
 from parallgo.algorithms.ordering import precedes
-from parallgo.algorithms.select import IS_LAST, filled
+from parallgo.algorithms.select import filled
 from parallgo.call import Call
 from parallgo.dispatch import run
 from parallgo.dtypes import INT64, UINT64, DType
@@ -31,11 +31,23 @@ from parallgo.formula import (
     folding,
     integer,
     map_formula,
+    members,
     traced,
+    with_members,
 )
 from parallgo.kernel import flat
 from parallgo.operators.arithmetic import bits
-from parallgo.operators.graph import FALSE, INDEX, Node, const, greatest, least, repeat, select
+from parallgo.operators.graph import (
+    FALSE,
+    INDEX,
+    IS_LAST,
+    Node,
+    const,
+    greatest,
+    least,
+    repeat,
+    select,
+)
 from parallgo.operators.numerics.integers import bit_count
 from parallgo.operators.values import cast, pick, strong
 from parallgo.registry import BackendName
@@ -159,7 +171,7 @@ def _point(sides: Tree, steps: Node, start: _Point, stop: _Point, pairs: bool) -
         return _Point(i, j)
     # The run of the next element is shared out anew, by turns until one side has no more.
     takes_b = (j < stop.j) & ((i >= stop.i) | precedes(b(j), a(i)))
-    value = trees.mapped(lambda x, y: pick(takes_b, y, x), a(i), b(j))
+    value = _either(takes_b, b(j), a(i))
 
     def run_length(most: Node, is_equal: Callable[[Node], Node]) -> Node:
         has_next = steps < stop.i + stop.j
@@ -192,9 +204,9 @@ def _walking(sides: Tree, stretches: Tree, kept: _Kept | None) -> Formula:
     stop = _Point(stop.i, stop.j + stop.is_paired.cast(INT64))
     first = _point(sides, INDEX << LOG_TILE, start, stop, kept is not None)
 
-    def step(bit: Node, from_b: Node, keeps: Node, *point: Node) -> tuple[Node, ...]:
-        i, j, is_paired = point
-        x, y, has_a, has_b = a(i), b(j), i < in_a, j < in_b
+    def step(bit: Node, from_b: Node, keeps: Node, *state: Node) -> tuple[Node, ...]:
+        i, j, is_paired, *heads = state
+        (x, y), has_a, has_b = with_members(first_heads, heads), i < in_a, j < in_b
         takes_b = has_b & (is_paired | ~has_a | precedes(y, x))
         if kept is not None:
             is_lone_b, takes_a = takes_b & ~is_paired, has_a & ~takes_b
@@ -203,11 +215,18 @@ def _walking(sides: Tree, stretches: Tree, kept: _Kept | None) -> Formula:
             for is_case in (case for case, wanted in cases if wanted):
                 keeps = select(is_case, keeps | bit, keeps)
         i, j = select(takes_b, i, i + 1), select(takes_b, j + 1, j)
-        return bit << 1, select(takes_b, from_b | bit, from_b), keeps, i, j, is_paired
+        following = _either(takes_b, b(j), a(i))
+        moved = members((_either(takes_b, x, following), _either(takes_b, following, y)))
+        return bit << 1, select(takes_b, from_b | bit, from_b), keeps, i, j, is_paired, *moved
 
-    none = const(0, UINT64)
-    _, from_b, keeps, *_ = repeat(lambda bit, *_: bit.ne(0), step, none + 1, none, none, *first)
+    none, first_heads = const(0, UINT64), (a(first.i), b(first.j))
+    initial = (none + 1, none, none, *first, *members(first_heads))
+    _, from_b, keeps, *_ = repeat(lambda bit, *_: bit.ne(0), step, *initial)
     return map_formula(tuple(map(strong, (first.i, from_b, keeps)[: 3 if kept else 2])))
+
+
+def _either(condition: Node, yes: Tree, no: Tree) -> Tree:
+    return trees.mapped(partial(pick, condition), yes, no)
 
 
 def _own_bit(word: Node) -> tuple[Node, Node]:
@@ -222,7 +241,7 @@ def _taking(sides: Tree, tiles: Tree) -> Formula:
     first, from_b, *_ = (number.node for number in element_at(tiles, INDEX >> LOG_TILE))
     takes_b, earlier = _own_bit(from_b)
     i = first + (INDEX & (1 << LOG_TILE) - 1) - earlier
-    return map_formula(trees.mapped(lambda x, y: pick(takes_b, y, x), a(i), b(INDEX - i)))
+    return map_formula(_either(takes_b, b(INDEX - i), a(i)))
 
 
 @lru_cache(maxsize=1024)

@@ -15,7 +15,7 @@ from parallgo import trees
 from parallgo.algorithms import ordering
 from parallgo.algorithms.arguments import length_of, one_type
 from parallgo.algorithms.fold import INIT, UNMAPPED, Fold, Operator, describe, fold
-from parallgo.algorithms.select import IS_LAST, counter, filled, packed, starts_run
+from parallgo.algorithms.select import counter, filled, packed, starts_run
 from parallgo.call import Call
 from parallgo.dispatch import run
 from parallgo.dtypes import INT64, UINT32, DType
@@ -24,7 +24,7 @@ from parallgo.kernel import Order, flat
 from parallgo.layout import windows
 from parallgo.operators.capture import Signature
 from parallgo.operators.effects import only_where
-from parallgo.operators.graph import INDEX, Node, renumbered, select, substitute
+from parallgo.operators.graph import INDEX, IS_LAST, Node, renumbered, select, substitute
 from parallgo.operators.values import strong
 from parallgo.registry import BackendName
 from parallgo.trees import Tree

@@ -13,13 +13,11 @@ from parallgo.dispatch import run
 from parallgo.dtypes import INT64, UINT32, DType
 from parallgo.formula import Formula, Place, element_at, traced
 from parallgo.kernel import flat
-from parallgo.operators.graph import INDEX, LENGTH, TRUE, Node, select
+from parallgo.operators.graph import INDEX, IS_FIRST, IS_LAST, TRUE, Node, select
 from parallgo.operators.values import strong
 from parallgo.registry import BackendName
 from parallgo.results import Counted
 from parallgo.trees import Tree
-
-IS_LAST = INDEX.eq(LENGTH - 1)
 
 
 def copy_if(
@@ -66,8 +64,8 @@ def packed(count: Node, kept: Node) -> Place:
 
 
 def starts_run(keys: Tree) -> Node:
-    before = element_at(keys, select(INDEX > 0, INDEX - 1, 0))
-    return INDEX.eq(0) | ~ordering.same_key(before, traced(keys))
+    before = element_at(keys, select(IS_FIRST, INDEX, INDEX - 1))
+    return IS_FIRST | ~ordering.same_key(before, traced(keys))
 
 
 def _plan_copy_if(call: Call, pred: Predicate) -> None:

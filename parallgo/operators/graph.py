@@ -136,6 +136,10 @@ FALSE = const(False, BOOL)
 INDEX = Node("index", INT64)
 LENGTH = Node("length", INT64)
 COLUMNS = Node("columns", INT64)
+# For flat launches. The mark lets a backend leave these out of the loop between the two ends.
+AT_AN_END = "at an end"
+IS_FIRST = Node("eq", BOOL, (INDEX, const(0, INT64)), AT_AN_END)
+IS_LAST = Node("eq", BOOL, (INDEX, LENGTH - 1), AT_AN_END)
 
 
 def select(condition: Node, yes: Term, no: Term) -> Node:

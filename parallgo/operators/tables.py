@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 from parallgo import dtypes
 from parallgo.dtypes import INT64, DType
@@ -36,10 +37,9 @@ class Table:
         return Node("extent", INT64, literal=(self.position, axis))
 
     def offset(self, indices: Sequence[Node]) -> Node:
-        offset = const(0, INT64)
-        for axis, index in enumerate(indices):
-            offset += index * Node("stride", INT64, literal=(self.position, axis))
-        return offset
+        strides = (Node("stride", INT64, literal=(self.position, k)) for k in range(len(indices)))
+        terms = [*map(Node.__mul__, indices, strides)] or [const(0, INT64)]
+        return reduce(Node.__add__, terms)
 
     def _read(self, offset: Node) -> Strong:
         parts = enumerate(dtypes.storage(self.dtype))

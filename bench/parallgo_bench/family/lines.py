@@ -36,7 +36,8 @@ OUR_LINES: dict[str, Line] = {
     "reduce_by_key": lambda keys, x, *out: pg.reduce_by_key(keys, x, out=out),
     "sort_by_key": lambda keys, x, *out: pg.sort_by_key(keys, x, out=out),
     "histogram": lambda x, *out: pg.histogram(x, BINS, range=(0, 1), out=out),
-} | {name: _into(getattr(pg, name)) for name in _PLAIN}
+    **{name: _into(getattr(pg, name)) for name in _PLAIN},
+}
 
 
 def _sort(x: Any, out: Any = None) -> tuple[Any]:
