@@ -1,9 +1,13 @@
 """`histogram`, against NumPy's."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 
 import parallgo as pg
+from conftest import available
+from parallgo import registry
 from reference import REAL_TYPES, assert_same_bits, edge_values, random_array
 from test_search import LENGTHS
 
@@ -69,6 +73,23 @@ def test_results_stay_where_the_input_is(backend, rng):
         assert_same_bits(*pair)
 
 
+def test_edges_on_a_device_place_the_call():
+    edges = pg.to_device([0, 2, 5], available("opencl"))
+    counts, _ = pg.histogram([1, 2, 3], edges)
+    assert counts.device == edges.device and pg.to_host(counts).tolist() == [1, 2]
+    with pytest.raises(ValueError, match="to_device"):
+        pg.histogram([1], edges, backend="cpu")
+
+
+def test_integer_edges_need_no_float64(monkeypatch):
+    monkeypatch.setattr(registry.for_new_arrays(available("opencl")), "has_float64", False)
+    check(2**40 + np.arange(99), 2**40 + np.array([0, 1, 50]), backend="opencl")
+
+
+def test_a_range_of_any_numbers():
+    assert pg.histogram([1, 2], 2, range=(Fraction(1, 2), 10**30))[0].tolist() == [2, 0]
+
+
 @pytest.mark.parametrize(
     ("x", "keywords", "error", "message"),
     [
@@ -78,6 +99,10 @@ def test_results_stay_where_the_input_is(backend, rng):
         ([1.0], {"range": 3}, ValueError, "range must be"),
         ([1.0], {"range": (-1e308, 1e308)}, ValueError, "range"),
         ([1.0, np.nan], {}, ValueError, "x holds NaN or infinity"),
+        ([1.0], {"range": (0, 10**400)}, ValueError, "range must be"),
+        (np.ones(1, "f4"), {"range": (0, 1e39)}, ValueError, "too wide, or too narrow, for 10"),
+        ([1.0, 1 + 2**-52], {}, ValueError, "too wide, or too narrow, for 10 bins of float64"),
+        ([1.0], {"bins": ([0, 1], [0, 1])}, TypeError, "bins must be an integer, or one array"),
         ([1.0], {"bins": 0}, ValueError, "bins must be positive"),
         ([1.0], {"bins": 2.5}, TypeError, "bins must be an integer, or the edges"),
         ([1.0], {"bins": "auto"}, TypeError, "bins must be an integer, or the edges"),

@@ -54,6 +54,12 @@ def test_extremes_and_nans(rng, dtype):
     assert pg.merge(a, b).tobytes() == np.sort(np.r_[a, b], kind="stable").tobytes()
 
 
+def test_an_empty_list_takes_the_other_type():
+    large = np.array([2**60 + 1, 2**60 + 2])
+    assert_same_bits(pg.set_difference(large, []), large)
+    assert_same_bits(pg.merge([], (large, large))[1], large)
+
+
 def test_nans_pair_up():
     assert_same_bits(pg.set_union([1, np.nan], [2, np.nan, np.nan]), [1, 2, np.nan, np.nan])
 

@@ -72,8 +72,8 @@ def length_of(call: Call, **inputs: Tree) -> int:
     """The one length of these inputs, each of whose members must have one dimension."""
     lengths = {}
     for argument, sources in inputs.items():
-        name = f"a member of {argument}" if type(sources) is tuple else argument
-        for source in trees.leaves(sources):
+        for number, source in enumerate(trees.leaves(sources)):
+            name = f"member {number} of {argument}" if type(sources) is tuple else argument
             if source is None:
                 raise TypeError(f"{name} must be an array, not None")
             if source.ndim != 1:

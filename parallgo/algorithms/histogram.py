@@ -12,6 +12,7 @@ from parallgo.algorithms import ordering
 from parallgo.algorithms.bounds import bisect
 from parallgo.algorithms.extremes import minmax
 from parallgo.algorithms.transfer import to_host
+from parallgo.array import Array
 from parallgo.call import Call
 from parallgo.dispatch import run
 from parallgo.dtypes import FLOAT32, FLOAT64, INT64, DType
@@ -37,17 +38,20 @@ def histogram(
     dtype = dtypes.checked(getattr(x, "dtype", INT64))
     if dtype.kind == "c":
         raise TypeError(f"x is {dtype}, which has no bins; take its real part or its abs")
-    if np.ndim(bins):
-        edges = _checked_edges(to_host(bins), dtype)
-        ends = edges[0], edges[-1]
-    else:
+    if inputs.is_zipped(bins):
+        raise TypeError("bins must be an integer, or one array of edges; it is a tuple of arrays")
+    if not np.ndim(bins):
         edges, ends = _equal_bins(x, dtype, bins, range, backend)
-    return run(_plan, None, [out, x, edges, *ends, *_estimator(edges, dtype)], backend)
+        return run(_plan, None, [out, x, edges, *ends, *_estimator(edges, dtype)], backend)
+    edges = _checked_edges(to_host(bins), dtype)
+    # Edges on a device place the call, as any input does.
+    table = bins if registry.owner_of(bins) or type(bins) is Array else edges
+    return run(_plan, None, [out, x, table, *edges[[0, -1]], *_estimator(edges, dtype)], backend)
 
 
 def _checked_edges(edges: NDArray[Any], dtype: DType) -> NDArray[Any]:
     if edges.ndim != 1 or not 2 <= len(edges) <= MOST_BINS:
-        raise ValueError(f"bins has shape {edges.shape}, but needs one dimension, and two edges")
+        raise ValueError(f"bins has shape {edges.shape}, but needs a row of 2 to {MOST_BINS} edges")
     if edges.dtype.kind not in (dtype.kind if dtypes.is_time(dtype) else "biuf"):
         raise TypeError(f"bins is {edges.dtype}, which cannot be the edges for x's {dtype}")
     if not (edges[:-1] <= edges[1:]).all():
@@ -72,10 +76,14 @@ def _equal_bins(
         ends = tuple(map(no_data.dtype.type, minmax(x, backend=backend)))
         if not np.isfinite(ends).all():
             raise ValueError("x holds NaN or infinity, and so has no finite range; give range")
-    with np.errstate(all="ignore"):
-        edges = np.histogram_bin_edges(no_data, bins, ends)
-    if not np.isfinite(edges).all():
-        raise ValueError(f"the range from {ends[0]} to {ends[1]} is too wide for {edges.dtype}")
+    try:
+        with np.errstate(all="raise", under="ignore"):
+            edges = np.histogram_bin_edges(no_data, bins, ends)
+    except (FloatingPointError, ValueError):
+        raise ValueError(
+            f"the range from {ends[0]} to {ends[1]} is too wide, or too narrow, for {bins} bins of "
+            f"{dtype} data"
+        ) from None
     return edges, ends if ends[0] < ends[1] else (edges[0], edges[-1])
 
 
@@ -83,17 +91,24 @@ def _checked_range(ends: Any) -> tuple[Any, Any]:
     try:
         first, last = ends
         is_valid = math.isfinite(first) and math.isfinite(last) and first <= last
-    except (TypeError, ValueError):
+    except (OverflowError, TypeError, ValueError):
         is_valid = False
     if not is_valid:
         raise ValueError(f"range must be two finite numbers, the lower first; it is {ends!r}")
-    return tuple(to_host(end)[()] if hasattr(end, "dtype") else end for end in (first, last))
+    return _plain(first), _plain(last)
+
+
+def _plain(number: Any) -> Any:
+    """As a number that NumPy has a type for."""
+    if hasattr(number, "dtype"):
+        return to_host(number)[()]
+    return number if isinstance(number, int) and -(2**63) <= number < 2**63 else float(number)
 
 
 def _estimator(edges: NDArray[Any], dtype: DType) -> NDArray[Any]:
     """An element's bin is `(x - origin) * scale`, to within the `error` that holds at the edges."""
     compared = edges.astype(np.result_type(edges.dtype, dtype))
-    floats, bins = FLOAT64 if compared.itemsize == 8 else FLOAT32, len(edges) - 1
+    floats, bins = FLOAT64 if compared.dtype == FLOAT64 else FLOAT32, len(edges) - 1
     with np.errstate(all="ignore"):
         shifted = compared.astype(floats) - (origin := compared[0].astype(floats))
         scale = floats.type(bins) / shifted[-1]

@@ -68,29 +68,35 @@ class _Kept(NamedTuple):
 
 def merge(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Any:
     """The elements of two sorted inputs, sorted. Of equal ones, those of `a` come first."""
-    return run(_plan, None, [out, a, b], backend)
+    return _run(None, a, b, out, backend)
 
 
 def set_union(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Any:
     """Each value of two sorted inputs, as many times as in the one that has it more often."""
-    return filled(run(_plan, _Kept(True, True, True), [out, a, b], backend), out)
+    return filled(_run(_Kept(True, True, True), a, b, out, backend), out)
 
 
 def set_intersection(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Any:
     """Each value of two sorted inputs, as many times as in the one that has it less often."""
-    return filled(run(_plan, _Kept(False, False, True), [out, a, b], backend), out)
+    return filled(_run(_Kept(False, False, True), a, b, out, backend), out)
 
 
 def set_difference(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Any:
     """The elements of the sorted `a` that have no equal partner in the sorted `b`."""
-    return filled(run(_plan, _Kept(True, False, False), [out, a, b], backend), out)
+    return filled(_run(_Kept(True, False, False), a, b, out, backend), out)
 
 
 def set_symmetric_difference(
     a: Any, b: Any, *, out: Any = None, backend: BackendName = None
 ) -> Any:
     """The elements of two sorted inputs that have no equal partner in the other."""
-    return filled(run(_plan, _Kept(True, True, False), [out, a, b], backend), out)
+    return filled(_run(_Kept(True, True, False), a, b, out, backend), out)
+
+
+def _run(kept: _Kept | None, a: Any, b: Any, out: Any, backend: BackendName) -> Any:
+    """An empty list has no type. As NumPy's float64, it would round the other side's integers."""
+    untyped = (type(a) is list and not a, type(b) is list and not b)
+    return run(_plan, (kept, untyped), [out, a, b], backend)
 
 
 @dataclass(frozen=True)
@@ -118,10 +124,10 @@ class _Point(NamedTuple):
     is_paired: Node = FALSE
 
 
-def _plan(call: Call, kept: _Kept | None) -> None:
-    a, b = call.operands
-    lengths, types = (length_of(call, a=a), length_of(call, b=b)), _common_types(a, b)
-    steps = sum(lengths)
+def _plan(call: Call, options: tuple[_Kept | None, tuple[bool, bool]]) -> None:
+    (a, b), (kept, untyped) = call.operands, options
+    steps = sum(lengths := (length_of(call, a=a), length_of(call, b=b)))
+    types = _common_types(b if untyped[0] else a, a if untyped[1] else b)
     if kept is None:
         writes = call.results.declare((steps,), types)
     else:

@@ -7,8 +7,9 @@ A range of elements is on the side `here`, may use the same range of `there`, an
 from parallgo_cpu.atomics import bit_length, call, load, reserve, store
 from parallgo_cpu.driver import jitted
 
-# The words of `loops`: the addresses of the generated ones, then that of `settle`, and how many
-# elements fit a core's cache.
+NAMES = ("bounds", "rank", "fall", "count", "move", "copy", "insert")
+# The words of `loops`: the addresses of those generated loops and of `settle`, and how many
+# elements fit a core's cache. A word is named by the offset of its first byte.
 BOUNDS, RANK, FALL, COUNT, MOVE, COPY, INSERT, SETTLE, CACHED = range(0, 72, 8)
 # A digit's words.
 LOW, SHIFT, MASK, COUNTS = range(0, 32, 8)

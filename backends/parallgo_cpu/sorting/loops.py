@@ -18,16 +18,17 @@ from llvmlite import ir
 from parallgo.kernel import Kernel
 from parallgo_cpu.memory import I1, I8, I32, I64, Value, memory_type
 from parallgo_cpu.routine import PACK, Routine, routine
+from parallgo_cpu.sorting.driver import COUNTS, LOW, MASK, SHIFT
 
-LOW, SHIFT, MASK, COUNTS = range(4)
 # Mostly in the line that is being written, so that the prefetch costs nothing.
 PLACES_AHEAD = 4
 
 
 def generate(kernel: Kernel) -> str:
     module = ir.Module()
-    for name, write in zip(NAMES, _LOOPS, strict=True):
-        with routine(module, kernel, name, write.__code__.co_argcount - 1) as r:
+    loops: list[Callable[..., None]] = [_bounds, _rank, _fall, _count, _move, _copy, _insert]
+    for write in loops:
+        with routine(module, kernel, write.__name__[1:], write.__code__.co_argcount - 1) as r:
             write(r, *r.args)
     return str(module)
 
@@ -76,9 +77,11 @@ def _fall(r: Routine, start: Value, stop: Value, result: Value) -> None:
 def _digits(r: Routine, start: Value, stop: Value, digit: Value) -> Iterator[tuple[Value, Value]]:
     """Each element's index, and the count of its digit, which is then increased."""
     builder, kind = r.builder, memory_type(r.kernel.members[0])
-    words = (builder.load(r.pointer(digit, I64, I64(word))) for word in (LOW, SHIFT, MASK))
+    words = (
+        builder.load(r.pointer(builder.add(digit, I64(word)), I64)) for word in (LOW, SHIFT, MASK)
+    )
     low, shift, mask = (r.splat(builder.trunc(word, kind), PACK) for word in words)
-    counts = r.pointer(digit, I64, I64(COUNTS))
+    counts = r.pointer(builder.add(digit, I64(COUNTS)), I64)
 
     def values(index: Value, count: Value) -> Value:
         r.prefetch(builder.add(index, I64(32 * PACK)), PACK, level=1)
@@ -132,7 +135,3 @@ def _insert(r: Routine, start: Value, stop: Value) -> None:
             place.set(before)
         for plane, value in zip(planes, held, strict=True):
             builder.store(value, builder.gep(plane, [place.value]))
-
-
-_LOOPS: tuple[Callable[..., None], ...] = (_bounds, _rank, _fall, _count, _move, _copy, _insert)
-NAMES = [write.__name__[1:] for write in _LOOPS]

@@ -15,7 +15,6 @@ from parallgo.host_memory import address_of
 from parallgo.kernel import Extent, Kernel
 from parallgo_cpu import native, team
 from parallgo_cpu.sorting import driver, loops
-from parallgo_cpu.sorting.loops import COUNTS, LOW, MASK, SHIFT
 
 # What one side of a range may take of a core's own cache.
 CACHED_BYTES = 1 << 19
@@ -49,7 +48,7 @@ class SortProgram:
         length, planes = extent.length, self.kernel.planes
         functions, (settle, _) = native.load_source(self._source), _drivers()
         cached = CACHED_BYTES // self.kernel.bytes_per_index(True)
-        table = np.array([*map(functions, loops.NAMES), team.address(settle), cached], np.int64)
+        table = np.array([*map(functions, driver.NAMES), team.address(settle), cached], np.int64)
         supplies = [host_memory.supply(length * plane.itemsize) for plane in planes]
         copy, side = _Copy(functions("copy")), 8 * len(planes)
         # A loop's record has room for a second side, so one more follows the last.
@@ -83,18 +82,19 @@ class _Shared:
             there, other = other, there
         count = min(PARTS_PER_THREAD * team.THREADS, (stop - start) // LEAST_PART)
         parts = _pairs(start + np.arange(count + 1) * (stop - start) // count)
-        rows = self._each(driver.BOUNDS, parts, here, rows=np.empty((count, 2), np.uint64))
-        low = rows[:, 0].min()
-        if not (bits := int(rows[:, 1].max() - low).bit_length()):
+        bounds = self._each(driver.BOUNDS, parts, here, rows=np.empty((count, 2), np.uint64))
+        low = bounds[:, 0].min()
+        if not (bits := int(bounds[:, 1].max() - low).bit_length()):
             self._go_home(parts, here)
             return
         width = min(bits, ((stop - start) // LEAST_PIECE).bit_length(), driver.FAR_BITS)
-        rows = np.zeros((count, COUNTS + (1 << width)), np.uint64)
-        rows[:, LOW], rows[:, SHIFT], rows[:, MASK] = low, bits - width, (1 << width) - 1
-        counts = self._each(driver.COUNT, parts, here, rows=rows)[:, COUNTS:].T
+        head = np.array([low, bits - width, (1 << width) - 1], np.uint64)
+        digits = np.zeros((count, len(head) + (1 << width)), np.uint64)
+        digits[:, : len(head)] = head
+        counts = self._each(driver.COUNT, parts, here, rows=digits)[:, len(head) :].T
         counts[:] = start + counts.cumsum().reshape(counts.shape) - counts
         pieces = _pairs(np.append(counts[:, 0].astype(np.int64), stop))
-        self._each(driver.MOVE, parts, here, there, rows)
+        self._each(driver.MOVE, parts, here, there, digits)
         if bits == width:
             self._go_home(parts, there)
             return
@@ -108,9 +108,9 @@ class _Shared:
 
     def _go_home(self, parts: NDArray[np.int64], here: int) -> None:
         if here not in (self.scratch, self.target):
-            self._each(driver.COPY, parts, here, here := self.scratch)
-        if here == self.scratch:
-            self._each(driver.COPY, parts, here, self.target)
+            self._each(driver.COPY, parts, here, self.scratch)
+        if here != self.target:
+            self._each(driver.COPY, parts, self.scratch, self.target)
 
     def _each(
         self, phase: int, parts: NDArray[np.int64], here: int, there: int = 0, rows: Any = None

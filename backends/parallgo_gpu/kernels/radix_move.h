@@ -37,6 +37,9 @@ KERNEL(move) {
 #define TEAMS (THREADS / TEAM)
 #define MEMBER (THREAD % TEAM)
 #define HELD(r) (THREAD / TEAM * TEAM * RUNS + r * TEAM + MEMBER)
+#if 2 * TEAMS * DIGITS * 4 > STAGED_BYTES || THREADS > DIGITS
+#error "the teams' counts do not fit the stage"
+#endif
 
 DEVICE void team_barrier(void) {
 #if HAS_WARPS
