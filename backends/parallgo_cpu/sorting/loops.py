@@ -18,7 +18,7 @@ from llvmlite import ir
 from parallgo.kernel import Kernel
 from parallgo_cpu.memory import I1, I8, I32, I64, Value, memory_type
 from parallgo_cpu.routine import PACK, Routine, routine
-from parallgo_cpu.sorting.driver import COUNTS, LOW, MASK, SHIFT
+from parallgo_cpu.sorting.driver import COUNTS, LOW, MASK, NEAR_BITS, SHIFT
 
 # Mostly in the line that is being written, so that the prefetch costs nothing.
 PLACES_AHEAD = 4
@@ -98,9 +98,17 @@ def _count(r: Routine, start: Value, stop: Value, digit: Value) -> None:
 
 
 def _move(r: Routine, start: Value, stop: Value, digit: Value, other: Value) -> None:
-    builder, planes = r.builder, list(zip(_places(r, r.record), _places(r, other), strict=True))
-    for index, place in _digits(r, start, stop, digit):
-        for source, target in planes:
+    """A plane at a time, since the streams of two at once take several times as long."""
+    builder, planes = r.builder, zip(_places(r, r.record), _places(r, other), strict=True)
+    counts = r.pointer(builder.add(digit, I64(COUNTS)), I64)
+    values = builder.add(builder.load(r.pointer(builder.add(digit, I64(MASK)), I64)), I64(1))
+    starts, nbytes = r.reserve(I64, 1 << NEAR_BITS), builder.shl(values, I64(3))
+    if len(r.kernel.planes) > 1:
+        _copy_bytes(r, starts, counts, nbytes)
+    for number, (source, target) in enumerate(planes):
+        if number:
+            _copy_bytes(r, counts, starts, nbytes)
+        for index, place in _digits(r, start, stop, digit):
             builder.store(builder.load(builder.gep(source, [index])), builder.gep(target, [place]))
             # There are too many streams for the core to follow. This is as quick as buffering each.
             following = builder.gep(target, [builder.add(place, I64(PLACES_AHEAD))])
@@ -109,10 +117,14 @@ def _move(r: Routine, start: Value, stop: Value, digit: Value, other: Value) -> 
 
 def _copy(r: Routine, start: Value, stop: Value, other: Value) -> None:
     builder, sides = r.builder, (_places(r, other), _places(r, r.record))
-    for dtype, *planes in zip(r.kernel.planes, *sides, strict=True):
-        ends = (builder.bitcast(builder.gep(plane, [start]), I8.as_pointer()) for plane in planes)
+    for dtype, target, source in zip(r.kernel.planes, *sides, strict=True):
         nbytes = builder.mul(builder.sub(stop, start), I64(dtype.itemsize))
-        r.intrinsic("llvm.memcpy.p0.p0.i64", ir.VoidType(), *ends, nbytes, I1(0))
+        _copy_bytes(r, builder.gep(target, [start]), builder.gep(source, [start]), nbytes)
+
+
+def _copy_bytes(r: Routine, target: Value, source: Value, nbytes: Value) -> None:
+    ends = (r.builder.bitcast(end, I8.as_pointer()) for end in (target, source))
+    r.intrinsic("llvm.memcpy.p0.p0.i64", ir.VoidType(), *ends, nbytes, I1(0))
 
 
 def _insert(r: Routine, start: Value, stop: Value) -> None:
