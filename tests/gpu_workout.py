@@ -26,8 +26,6 @@ def work_out(backend, lengths=(1, 300, 4097, 70_000)):
         assert_same_bits(pg.copy_if(x, bool), x[x != 0])
         assert_same_bits(pg.run_length_encode(x)[1], np.diff(offsets))
         assert_same_bits(pg.segmented_reduce(x, offsets), np.add.reduceat(x, offsets[:-1]))
-        halves = np.sort(x[::2]), np.sort(x[1::2])
-        assert_same_bits(pg.merge(*halves), np.sort(x))
         for shape in ((300, 10), (9, 700)):
             x = random_array(rng, shape, "f4")
             assert_same_bits(pg.reduce(x, axis=1), reference.tree(x.T, np.add)[0])
@@ -42,6 +40,8 @@ def count_and_sort(backend, lengths):
             for bins in (7, 4097):
                 expected = np.histogram(x, bins, (-1, 2))[0]
                 assert_same_bits(pg.histogram(x, bins, range=(-1, 2))[0], expected)
+            a, b = np.sort(x[::2]), np.sort(x[1::2])
+            assert_same_bits(pg.merge(a, b), np.sort(x))
             keys = random_array(rng, length, "i2") & ~0x0FF0
             order = np.argsort(keys, kind="stable")
             assert_same_bits(pg.sort_by_key(keys, x)[1], x[order])

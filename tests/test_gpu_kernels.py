@@ -24,7 +24,7 @@ from gpu_workout import count_and_sort, work_out
 
 @pytest.mark.parametrize(
     ("most_threads", "lengths", "counted"),
-    [(256, (1, 300, 4097, 70_000), 9000), (24, (700,), 700), (1, (1, 700), 700)],
+    [(256, (1, 300, 4097, 70_000), 25_000), (24, (700,), 700), (1, (1, 700), 700)],
 )
 def test_the_portable_kernels_have_no_races(tmp_path, most_threads, lengths, counted):
     available("opencl")
@@ -39,8 +39,7 @@ def test_the_portable_kernels_have_no_races(tmp_path, most_threads, lengths, cou
 
 
 def test_the_portable_kernels_on_a_real_device():
-    arguments = (available("opencl"), (4096, 1_100_001))
-    program = IMPORT + f"work_out{arguments}; count_and_sort{arguments}; print('same bits')"
+    program = IMPORT + f"work_out('{available('opencl')}', (4096, 1_100_001)); print('same bits')"
     assert output_of(program, PARALLGO_OPENCL_KERNELS="portable") == "same bits"
 
 

@@ -88,7 +88,7 @@ def test_unsorted_input_stays_inside_its_arrays(backend, rng):
         a, b = (random_array(rng, n, "i4") % 3 for n in (in_a, in_b))
         lengths = (in_a + in_b, min(in_a, in_b), in_a, in_a + in_b, in_a + in_b)
         for call, longest in zip([*SETS, pg.merge], lengths, strict=True):
-            room = pg.full(longest + 200, -1, "i4", backend=backend)
+            room = pg.to_device(np.full(longest + 200, -1, "i4"), backend)
             result = pg.to_host(call(a, b, out=room[100:-100]))
             assert len(result) <= longest and np.isin(result, [0, 1, 2]).all()
             assert (pg.to_host(room)[np.r_[:100, -100:0]] == -1).all()
