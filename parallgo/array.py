@@ -91,6 +91,13 @@ class Array:
 
     def __getitem__(self, index: Any) -> Array:
         """A view, by NumPy's basic slicing."""
+        own = self._layout
+        if type(index) is slice and len(own.shape) == 1:
+            # Every selection ends with one, so it takes a short way.
+            kept, (stride,) = range(own.shape[0])[index], own.strides
+            if kept and kept.step == 1:
+                layout = layout_of(own.runtime, own.dtype, (len(kept),), own.strides, own.writable)
+                return Array(layout, self._address + kept.start * stride, self._owner)
         items = [_basic(item) for item in (index if isinstance(index, tuple) else (index,))]
         # The ellipsis makes NumPy give a view where it would read an element.
         return self._like(self._phantom()[(*items, *([] if ... in items else [...]))])

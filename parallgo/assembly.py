@@ -6,7 +6,7 @@ streamed and arrays that are read at a computed offset.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import count, product
 from typing import Any, NamedTuple, TypeAlias
 
@@ -130,9 +130,10 @@ def assemble(formula: Formula, tables: Accesses, reads: Accesses, writes: Access
         is_known = node.op in ("input", "extent", "stride", *_OF_EXTENT)
         return known[node.op, node.literal] if is_known else node
 
-    places = formula.places or (None,) * len(writes)
+    results = trees.leaves(formula.results)
+    places = formula.places or (None,) * len(results)
     stores: list[Write] = []
-    for result, write, place in zip(trees.leaves(formula.results), writes, places, strict=True):
+    for result, write, place in zip(results, writes, places, strict=False):
         offset = when = None
         if place and write.rank:
             _, stride = _geometry(numbering), _geometry(numbering)
@@ -145,6 +146,8 @@ def assemble(formula: Formula, tables: Accesses, reads: Accesses, writes: Access
             is_packed = bool(place and place.is_packed and write.is_adjacent)
             stores.append(Write(len(slots), value, offset, when, is_packed))
             slots.append(Slot(value.dtype, write.step, written=True))
+    # What is left is a set operation's count, which its kernel writes itself.
+    slots += [Slot(each.dtype, Step.COMPUTED, written=True) for each in writes[len(results) :]]
     # All at once, so that what they share is computed once.
     nodes = [node for store in stores for node in (store.value, store.offset, store.when) if node]
     final: dict[Node | None, Any] = dict(zip(nodes, substitute(nodes, placed), strict=True))
@@ -155,7 +158,8 @@ def assemble(formula: Formula, tables: Accesses, reads: Accesses, writes: Access
     graphs = (formula.load, formula.combine, formula.carry)
     load, combine, carry = (substitute(graph, placed) for graph in graphs)
     parts = (formula.primitive, tuple(slots), load, combine, written)
-    kernel = Kernel(*parts, formula.order, carry, formula.diverges)
+    path = formula.path and formula.path.mapped(partial(substitute, swap=placed))
+    kernel = Kernel(*parts, formula.order, carry, formula.diverges, path)
     return adjacency.guarded(kernel, known["columns", None])
 
 

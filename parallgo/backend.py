@@ -8,7 +8,7 @@ byte offset can be added, and whose ranges meet only where the memory does.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
@@ -71,6 +71,10 @@ class Runtime(ABC):
 
     @abstractmethod
     def compile(self, kernel: Kernel) -> Program: ...
+
+    def merge_stretch(self, members: Sequence[DType], pairs: bool) -> int:
+        """The steps between the cuts of a merge kernel; or 0, if merges are to be built of maps."""
+        return 0
 
     @abstractmethod
     def supply(self, nbytes: int) -> Supply:

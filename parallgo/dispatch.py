@@ -24,6 +24,8 @@ Planner: TypeAlias = Callable[[Call, Any], None]
 
 MOST_PLANS = 4096
 _NUMBERS = {type(None), bool, int, float, complex, *(np.dtype(c).type for c in "?bBhHiIlLqQefdFD")}
+_ARRAYS = {Array, ndarray}
+_PLAIN = _NUMBERS | _ARRAYS
 _plans: dict[tuple[Any, ...], Plan] = {}
 # For each array type that is a backend's own library's, that backend's `locate`.
 _locators: dict[type, Callable[[Any], tuple[Layout, int]]] = {}
@@ -110,6 +112,9 @@ def _adopt_and_run(
 
 def _flatten(given: Any, position: int, is_state: bool, values: list[Any]) -> Tree:
     """Appends the operand's adopted members to `values`, and gives their form."""
+    if type(given) in (_PLAIN if position else _ARRAYS):
+        values.append(given)
+        return None
     if isinstance(given, tuple) and (is_state or inputs.is_zipped(given)):
         if not given:
             raise ValueError("an empty tuple cannot be out or init")

@@ -10,7 +10,7 @@ import numpy as np
 
 from parallgo import dtypes, trees
 from parallgo.dtypes import INT64, DType
-from parallgo.kernel import Order, Primitive
+from parallgo.kernel import Order, Path, Primitive
 from parallgo.operators import values
 from parallgo.operators.graph import TRUE, Node, substitute, walk
 from parallgo.operators.host import Host
@@ -75,6 +75,7 @@ class Formula:
     carry: tuple[Node, ...] = ()
     places: tuple[Place | None, ...] = ()
     diverges: bool = False
+    path: Path | None = None
 
     @property
     def dtypes(self) -> Tree:
@@ -83,7 +84,8 @@ class Formula:
     @cached_property
     def nodes(self) -> list[Node]:
         placing = (node for place in self.places if place for node in (place.at, place.when))
-        return walk((*self.load, *self.combine, *self.carry, *members(self.results), *placing))
+        roots = (*self.load, *self.combine, *self.carry, *members(self.results), *placing)
+        return walk(roots + (self.path.roots if self.path else ()))
 
     @cached_property
     def tables(self) -> list[int]:

@@ -1,5 +1,6 @@
 """What a backend is asked to compile: a primitive with a load, a combine and a store."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum, IntEnum
 from functools import cached_property
@@ -10,7 +11,7 @@ import numpy as np
 from parallgo.dtypes import DType
 from parallgo.operators.graph import Node, walk
 
-Primitive: TypeAlias = Literal["map", "reduce", "scan", "tally", "sort"]
+Primitive: TypeAlias = Literal["map", "reduce", "scan", "tally", "sort", "merge"]
 
 # In a kernel with `check` nodes, this slot is the int64 that a failed check sets to 1.
 FAILURE_SLOT = 0
@@ -54,6 +55,10 @@ def flat(length: int) -> Extent:
     return Extent(1, length, 1)
 
 
+def struct_size(members: Iterable[DType]) -> int:
+    return np.dtype([("", member) for member in members], align=True).itemsize
+
+
 @dataclass(frozen=True)
 class Slot:
     """An array argument. A launch passes the address of its element for index 0."""
@@ -74,6 +79,34 @@ class Write:
     is_packed: bool = False
 
 
+class Kept(NamedTuple):
+    """Which elements a set operation keeps: those with no partner, and the first of each pair."""
+
+    of_a: bool
+    of_b: bool
+    of_pairs: bool
+
+
+class Path(NamedTuple):
+    """What a merge has beside the `load` of its first input. Each index is one stretch of it."""
+
+    # The members of the second input's element at an index.
+    other: tuple[Node, ...]
+    # How many elements of each input precede a stretch. No cut parts a pair.
+    cut: tuple[Node, ...]
+    # The length of the longest result.
+    room: Node
+    # For a set operation, whose last slot is an int64 that takes the length of its result.
+    kept: Kept | None
+
+    @property
+    def roots(self) -> tuple[Node, ...]:
+        return (*self.other, *self.cut, self.room)
+
+    def mapped(self, change: Callable[[tuple[Node, ...]], tuple[Node, ...]]) -> "Path":
+        return Path(change(self.other), change(self.cut), change((self.room,))[0], self.kept)
+
+
 @dataclass(frozen=True, eq=False)
 class Kernel:
     """Works on an `Extent`, through which `index` counts in C order.
@@ -90,6 +123,9 @@ class Kernel:
     planes, and then as many that take their elements. Those may overlap the planes, but not each
     other. It has no scalars.
 
+    A merge follows its `path`, and only a runtime with a `merge_stretch` has it. `combine` gives
+    whether the left element precedes the right, and `writes` take each result with its own index.
+
     Input that arrives in chunks of one power of two keeps its bits if the totals of the earlier
     subtrees are applied to each. A reduce and a prefix sum can do that in `writes`. A flat scan in
     the tree order takes their fold as `carry`, the members of what precedes its first element.
@@ -105,6 +141,7 @@ class Kernel:
     order: Order
     carry: tuple[Node, ...] = ()
     diverges: bool = False
+    path: Path | None = None
 
     @cached_property
     def members(self) -> tuple[DType, ...]:
@@ -117,7 +154,8 @@ class Kernel:
 
     @cached_property
     def nodes(self) -> list[Node]:
-        return walk((*self.load, *self.combine, *self.carry, *self.store))
+        merging = self.path.roots if self.path else ()
+        return walk((*self.load, *self.combine, *self.carry, *self.store, *merging))
 
     @cached_property
     def scalars(self) -> list[Node]:
@@ -131,8 +169,7 @@ class Kernel:
 
     @cached_property
     def element_size(self) -> int:
-        """The bytes of a C struct of the members."""
-        return np.dtype([("", member) for member in self.members], align=True).itemsize
+        return struct_size(self.members)
 
     @cached_property
     def streamed_reads(self) -> list[int]:

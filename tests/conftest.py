@@ -35,6 +35,13 @@ def backend(request):
     return available(request.param)
 
 
+@pytest.fixture(params=["cpu", "cuda"])
+def quick_backend(request):
+    """The default backend, for tests with more kernels than PoCL compiles in good time."""
+    with pg.use(available(request.param)):
+        yield
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(20261225)

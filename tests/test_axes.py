@@ -173,3 +173,12 @@ def test_an_exclusive_scan_never_looks_up_a_last_element():
     table = np.arange(3)
     result = pg.transform_scan(lambda i: table[i], [[1, 2, 9], [2, 2, 9]], axis=1, exclusive=True)
     assert result.tolist() == [[0, 1, 3], [0, 2, 4]]
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_rows_of_a_power_of_two(quick_backend, rng, dtype):
+    for rows, length in [(2, 64), (515, 128), (131, 256), (67, 512), (35, 1024), (3, 2048)]:
+        x = random_array(rng, rows * length + 1, dtype)
+        for rows_of_x in (x[:-1].reshape(rows, -1), pg.to_device(x)[1:].reshape(rows, -1)):
+            expected = reference.tree(pg.to_host(rows_of_x).T, np.subtract)[0]
+            assert_same_bits(pg.reduce(rows_of_x, lambda a, b: a - b, axis=1), expected)

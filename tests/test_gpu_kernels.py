@@ -55,8 +55,7 @@ def test_nvrtc_compiles_every_family(monkeypatch):
     try:
         from parallgo_cuda import compiler
         from parallgo_gpu import tuning
-        from parallgo_gpu.counting import PROGRAMS
-        from parallgo_gpu.program import GpuProgram
+        from parallgo_gpu.program import PROGRAMS, GpuProgram
 
         compiler.nvrtc.getVersion()
     except (ImportError, RuntimeError) as error:
@@ -79,17 +78,32 @@ def test_nvrtc_compiles_every_family(monkeypatch):
     for kernel in kernels:
         program = GpuProgram(device, kernel)
         shapes = [tuning.one_pass, tuning.staged, tuning.serial, tuning.few_columns]
+        shapes += [tuning.whole_rows] * (kernel.primitive == "reduce")
         for family in [tuning.gpu_map] if kernel.primitive == "map" else shapes:
             binary = compiler.compiled(program.whole_source(family(kernel)), 75)
             assert binary.startswith(b"\x7fELF")
     kernels.clear()
+    pg.explain(pg.reduce_by_key, x, (x, x > 0))
+    pg.explain(pg.copy_if, x, bool, stencil=table)
     pg.explain(pg.sort_by_key, x.astype("u2"), (x, x > 0))
     pg.explain(pg.histogram, x.astype("i2")[::2])
-    counting = [kernel for kernel in kernels if kernel.primitive in PROGRAMS]
-    assert len(counting) == 2
-    for kernel in counting:
-        program = PROGRAMS[kernel.primitive](device, kernel)
-        assert compiler.compiled(program.whole_source(program.family()), 75).startswith(b"\x7fELF")
+    cpu = registry.for_new_arrays("cpu")
+    monkeypatch.setattr(cpu, "merge_stretch", lambda *_: 100)
+    monkeypatch.setattr(cpu, "compile", lambda kernel: GpuProgram(device, kernel))
+    pg.explain(pg.merge, x.astype("f2"), range(3))
+    pg.explain(pg.set_union, (x, range(9)), (x.astype("i1"), x[::-1]))
+    families = {
+        "scan": [tuning.one_pass],
+        "sort": [tuning.radix_sweep, lambda kernel: tuning.radix_parts(kernel, 256, True)],
+        "tally": [lambda kernel: tuning.tally(kernel, 256)],
+        "merge": [tuning.merge],
+    }
+    assert {kernel.primitive for kernel in kernels} == {*families, "map"}
+    for kernel in kernels:
+        program = PROGRAMS.get(kernel.primitive, GpuProgram)(device, kernel)
+        for family in families.get(kernel.primitive, ()):
+            assert compiler.compiled(program.whole_source(family(kernel)), 75)[:4] == b"\x7fELF"
+    assembly.compiled.cache_clear()
 
 
 def test_a_cpu_device_passes_no_vector_to_its_library():

@@ -38,7 +38,7 @@ def test_elements_on_and_beside_the_edges(backend, rng, dtype):
 
 
 @pytest.mark.parametrize("dtype", [*REAL_TYPES[1:], np.dtype("f2")], ids=str)
-def test_every_type(rng, dtype):
+def test_every_type(quick_backend, rng, dtype):
     x = random_array(rng, 3000, dtype)
     check(x, 7)
     check(np.r_[x, edge_values(dtype)], 100, range=(-50, 50))
@@ -51,7 +51,7 @@ def test_given_edges(backend, rng):
         check(x, edges, backend=backend)
 
 
-def test_other_kinds_of_input(rng):
+def test_other_kinds_of_input(quick_backend, rng):
     x = rng.integers(0, 9, (30, 40))
     for held in (x.T, x[::2, ::-3], x.astype(">i8"), x.tolist(), range(50), 3, []):
         check(held, 4)
@@ -118,3 +118,12 @@ def test_a_range_of_any_numbers():
 def test_bad_input(x, keywords, error, message):
     with pytest.raises(error, match=message):
         pg.histogram(x, **keywords)
+
+
+def test_remembered_edges_depend_on_all_of_the_range():
+    x = np.float32([-0.5])
+    for ends in ((-1, 0.0), (-1, -0.0), (-0.1, 0.0), (np.float32(-0.1), 0), (np.float64(-0.1), 0)):
+        for _ in range(2):
+            edges = pg.histogram(x, 3, range=ends)[1]
+            assert_same_bits(edges, np.histogram(x, 3, ends)[1])
+            edges[:] = 9

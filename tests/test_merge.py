@@ -37,7 +37,7 @@ def test_against_counter(backend, rng):
             assert_same_bits(call(a, b, backend=backend), expected)
 
 
-def test_which_of_equal_elements_are_kept(rng):
+def test_which_of_equal_elements_are_kept(quick_backend, rng):
     """The zeros are equal, but their signs show where each came from."""
     for in_a, in_b in ((9000, 5000), (5000, 9000), (3, 2)):
         a, b = (rng.choice([0.0, -0.0], n) for n in (in_a, in_b))
@@ -49,9 +49,21 @@ def test_which_of_equal_elements_are_kept(rng):
 
 
 @pytest.mark.parametrize("dtype", [*map(np.dtype, ("?", "u8", "f4")), *ODD_TYPES[::2]], ids=str)
-def test_extremes_and_nans(rng, dtype):
+def test_extremes_and_nans(quick_backend, rng, dtype):
     a, b = (np.sort(awkward(rng, n, dtype), kind="stable") for n in (900, 700))
     assert pg.merge(a, b).tobytes() == np.sort(np.r_[a, b], kind="stable").tobytes()
+
+
+@pytest.mark.parametrize("columns", [1, 2, 4, 5])
+def test_long_inputs_of_every_width(quick_backend, rng, columns):
+    """Enough stretches for three levels of counts, with runs of every length across their cuts."""
+    counts = rng.zipf(1.7, (2, 400_000 // columns)).clip(max=20_000) - 1
+    values = np.arange(counts.shape[1])
+    a, b = ((values.repeat(count),) * columns for count in counts)
+    low, high = counts.min(0), counts.max(0)
+    expected = (high, low, counts[0] - low, high - low, high + low)
+    for call, count in zip([*SETS, pg.merge], expected, strict=True):
+        assert_same_bits(call(a, b)[-1], values.repeat(count))
 
 
 def test_an_empty_list_takes_the_other_type():
@@ -64,7 +76,7 @@ def test_nans_pair_up():
     assert_same_bits(pg.set_union([1, np.nan], [2, np.nan, np.nan]), [1, 2, np.nan, np.nan])
 
 
-def test_tuples_ranges_and_mixed_types(rng):
+def test_tuples_ranges_and_mixed_types(quick_backend, rng):
     a, b = (sorted(map(tuple, rng.integers(0, 9, (n, 2)).tolist())) for n in (300, 200))
     common = pg.set_intersection(tuple(np.transpose(a)), tuple(np.transpose(b)))
     assert list(zip(*common, strict=True)) == sorted((Counter(a) & Counter(b)).elements())

@@ -86,7 +86,7 @@ def test_a_segmented_reduce_has_the_documented_order(backend, rng):
         assert_same_bits(pg.segmented_reduce(x, offsets, subtract, backend=backend), expected)
 
 
-def test_a_segment_that_holds_the_largest_blocks(rng):
+def test_a_segment_that_holds_the_largest_blocks(quick_backend, rng):
     x = rng.random(2**25 + 999, "f4")
     expected = fold_of_blocks(x, 5, len(x), np.add)
     assert_same_bits(pg.segmented_reduce(x, [5, len(x)]), [expected])
@@ -111,7 +111,7 @@ def test_an_operator_keeps_its_order_and_never_sees_two_runs(backend, rng):
     assert_same_bits(last, starts[offsets[2:-1] - 1] + 1)
 
 
-def test_small_random_cases_against_groupby(rng):
+def test_small_random_cases_against_groupby(quick_backend, rng):
     for _ in range(30):
         length = int(rng.integers(0, 40))
         keys, x = rng.integers(0, 2, (2, length)), rng.integers(-9, 9, length)

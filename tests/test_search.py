@@ -40,10 +40,10 @@ def test_extremes(backend, rng, dtype):
 
 
 @pytest.mark.parametrize("dtype", REAL_TYPES + ODD_TYPES, ids=str)
-def test_extremes_of_every_type(rng, dtype):
+def test_extremes_of_every_type(quick_backend, rng, dtype):
     for length in (2, 5, 300, 70_001):
         for nans in (False, True):
-            check_extremes(awkward(rng, length, dtype, nans), "cpu")
+            check_extremes(awkward(rng, length, dtype, nans), None)
 
 
 def test_extremes_along_axes(backend, rng):

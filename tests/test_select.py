@@ -38,7 +38,7 @@ def test_unique(backend, rng):
 
 
 @pytest.mark.parametrize("dtype", REAL_TYPES[:3] + ODD_TYPES, ids=str)
-def test_every_type_is_moved_and_compared(rng, dtype):
+def test_every_type_is_moved_and_compared(quick_backend, rng, dtype):
     x, stencil = awkward(rng, 5000, dtype), rng.random(5000) < 0.5
     assert pg.copy_if(x, bool, stencil=stencil).tobytes() == x[stencil].tobytes()
     assert pg.unique(x).tobytes() == firsts_of_runs(x).tobytes()

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import parallgo as pg
+from conftest import available
 from reference import REAL_TYPES, assert_same_bits, random_array
 from test_search import LENGTHS, ODD_TYPES, awkward
 
@@ -47,7 +48,7 @@ def test_every_shape_of_data(backend, rng, length):
 
 
 @pytest.mark.parametrize("dtype", REAL_TYPES + ODD_TYPES, ids=str)
-def test_every_type(rng, dtype):
+def test_every_type(quick_backend, rng, dtype):
     x = awkward(rng, 3000, dtype)
     if dtype.kind not in "mM":
         x[::2] = random_array(rng, 1500, dtype)
@@ -56,13 +57,20 @@ def test_every_type(rng, dtype):
     assert pg.is_sorted(pg.sort(x))
 
 
+def test_a_sort_too_long_for_sweeps(monkeypatch, rng):
+    available("cuda")
+    monkeypatch.setattr("parallgo_gpu.sorting.LOG_MOST_SWEPT", 16)
+    keys = random_array(rng, 200_003, "u4")
+    assert_same_bits(pg.argsort(keys, backend="cuda"), np.argsort(keys, kind="stable"))
+
+
 def test_narrow_keys_with_wide_values(backend, rng):
     keys, values = random_array(rng, 70_001, "u1"), random_array(rng, 70_001, "c16")
     moved = pg.sort_by_key(keys, values, backend=backend)[1]
     assert_same_bits(moved, values[np.argsort(keys, kind="stable")])
 
 
-def test_tuples_and_functions_against_sorted(rng):
+def test_tuples_and_functions_against_sorted(quick_backend, rng):
     weights = rng.permutation(5)
     for length in rng.integers(0, 200, 8):
         columns = rng.integers(0, 5, length), rng.integers(0, 3, length) / 2
@@ -82,7 +90,7 @@ def test_key_functions(backend, rng):
         assert_same_bits(result, expected)
 
 
-def test_arrays_as_users_hold_them(rng):
+def test_arrays_as_users_hold_them(quick_backend, rng):
     x = random_array(rng, 2000, "f8")
     for held in (x[::-1], x[::3], x.astype(">f8"), x.tolist(), np.broadcast_to(x[0], 9)):
         assert_same_bits(pg.sort(held), np.sort(np.asarray(held, "f8")))

@@ -11,7 +11,7 @@ from cupy.cuda.runtime import getDevice
 
 from parallgo.backend import Launch
 from parallgo_cuda.streams import Streams
-from parallgo_gpu.runtime import Record
+from parallgo_gpu.source import Record
 
 
 @cache

@@ -21,8 +21,7 @@ from parallgo_cuda import compiler
 from parallgo_cuda.mailbox import WatchedMailbox
 from parallgo_cuda.module import CudaModule
 from parallgo_cuda.streams import Streams
-from parallgo_gpu.counting import PROGRAMS
-from parallgo_gpu.program import GpuProgram
+from parallgo_gpu.program import PROGRAMS, GpuProgram
 from parallgo_gpu.runtime import CompilingRuntime
 from parallgo_gpu.tuning import read_ahead
 

@@ -5,7 +5,7 @@ from itertools import count
 
 from parallgo.dtypes import BOOL, DType
 from parallgo.kernel import FAILURE_SLOT, Kernel
-from parallgo.operators.graph import Body, Node, bits_of, schedule
+from parallgo.operators.graph import AT_AN_END, Body, Node, bits_of, schedule
 
 WRAPPING = {"add": "+", "sub": "-", "mul": "*", "shl": "<<"}
 INFIX = {
@@ -96,7 +96,7 @@ class Statements:
                 return "index"
             case "param":
                 return self._params[int(node.literal)]
-            case "element" if self.fetched:
+            case "element" if self.fetched and node.literal in self._kernel.streamed_reads:
                 return f"in.s{node.literal}"
             case "element":
                 step, index = self._kernel.slots[node.literal].step, args[0] if args else "index"
@@ -106,6 +106,8 @@ class Statements:
             case "check":
                 self.add(f"if ({args[0]}) *a->s{FAILURE_SLOT} = 1;")
                 return args[1]
+            case "eq" if node.literal is AT_AN_END:
+                return "!a->is_inner && {} == {}".format(*args)
             case "select":
                 return "{} ? {} : {}".format(*args)
             case "bitcast" if is_float:

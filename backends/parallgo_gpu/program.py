@@ -1,9 +1,15 @@
 """A kernel for a GPU: which family suits an extent, and the groups that cover it."""
 
-from parallgo.backend import Launch
-from parallgo.kernel import Extent
+from collections.abc import Callable
+
+from parallgo.backend import Launch, Program
+from parallgo.kernel import Extent, Kernel
 from parallgo_gpu import tuning
+from parallgo_gpu.counting import TallyProgram
+from parallgo_gpu.merging import MergeProgram
 from parallgo_gpu.passes import Passes, ceiling
+from parallgo_gpu.runtime import CompilingRuntime
+from parallgo_gpu.sorting import SortProgram
 from parallgo_gpu.tuning import Family, power_above
 
 # Columns are cut into parts until there are about this many, to fill the device.
@@ -19,6 +25,11 @@ class GpuProgram(Passes):
             return self.single(family, "map", groups, extent, family.tile)
         if extent.columns > 1:
             return self._down_columns(extent)
+        if self.runtime.has_warps and self.kernel.primitive == "reduce" and extent.rows > 1:
+            family = tuning.whole_rows(self.kernel)
+            if extent.length in (32 * family.width << k for k in range(family.runs.bit_length())):
+                groups = ceiling(extent.size, family.tile)
+                return self.single(family, "reduce", groups, extent, extent.length)
         has_short_rows = extent.rows > 1 and extent.length <= tuning.staged(self.kernel).tile
         if self.runtime.has_warps and not has_short_rows:
             return self._one_pass(extent)
@@ -53,3 +64,11 @@ class GpuProgram(Passes):
         segment = self.segment(extent, ceiling(THREADS_WANTED, extent.lines), LEAST_PART)
         groups = ceiling(extent.lines * ceiling(extent.length, segment), family.threads)
         return self.in_passes(family, groups, groups, extent, segment)
+
+
+# The primitives that are no map, reduce or scan.
+PROGRAMS: dict[str, Callable[[CompilingRuntime, Kernel], Program]] = {
+    "tally": TallyProgram,
+    "sort": SortProgram,
+    "merge": MergeProgram,
+}

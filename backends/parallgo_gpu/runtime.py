@@ -1,24 +1,19 @@
 """What the shared kernels need of a device whose language is C."""
 
 from abc import abstractmethod
-from struct import Struct
+from collections.abc import Sequence
 from threading import Lock
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from parallgo.backend import Launch, Runtime
+from parallgo.dtypes import DType
+from parallgo.kernel import struct_size
 from parallgo.pooling import Block, Supply
+from parallgo_gpu import tuning
+from parallgo_gpu.source import Record
 
 STANDING_BYTES = 1 << 18
 MOST_TAGS = 2**32 - 1
-
-
-class Record(NamedTuple):
-    """The argument that a kernel takes by value. Only its `tail` changes between launches."""
-
-    header: bytes
-    # A tag, `pointers` addresses, then scalars.
-    tail: Struct
-    pointers: int
 
 
 class Module(Protocol):
@@ -56,6 +51,11 @@ class CompilingRuntime(Runtime):
 
     @abstractmethod
     def clear(self, address: int, nbytes: int) -> None: ...
+
+    def merge_stretch(self, members: Sequence[DType], pairs: bool) -> int:
+        steps = tuning.merge_steps(struct_size(members)) if self.has_warps else 0
+        # A stretch that ends within a pair takes its partner too.
+        return steps and tuning.MERGE_THREADS * steps - pairs
 
     def supply(self, nbytes: int) -> Supply:
         return self.pool.supply(nbytes, self.new_block)

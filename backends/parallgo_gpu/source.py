@@ -1,16 +1,25 @@
 """The part of a program's source that is generated: its types, load, combine and store."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from importlib.resources import files
 from struct import Struct
+from typing import NamedTuple
 
-from parallgo.kernel import Kernel, Step
+from parallgo.kernel import Kernel, Path, Write
 from parallgo_gpu.expressions import Statements, memory_type
-from parallgo_gpu.runtime import Record
 
 # What a launch packs ahead of the addresses and scalars. kernels/extent.h says what each means.
 HEADER = ("rows", "length", "columns", "segment", "span", "tag")
+
+
+class Record(NamedTuple):
+    """The argument that a kernel takes by value. Only its `tail` changes between launches."""
+
+    header: bytes
+    # A tag, `pointers` addresses, then scalars.
+    tail: Struct
+    pointers: int
 
 
 @cache
@@ -45,13 +54,25 @@ def function(returns: str, head: str, body: Statements, fields: list[str]) -> st
     return "\n".join(("", f"DEVICE {returns} {head} {{", *body.lines, "}"))
 
 
+def storing(head: str, body: Statements, writes: Sequence[Write]) -> str:
+    """A function that makes the writes that have offsets, and returns the values of the rest."""
+    nodes = [n for write in writes for n in (write.value, write.offset, write.when) if n]
+    names = dict(zip(nodes, body.evaluate(nodes), strict=True))
+    for write in writes:
+        if write.offset is not None:
+            condition = f"if ({names[write.when]}) " if write.when else ""
+            body.add(f"{condition}a->s{write.slot}[{names[write.offset]}] = {names[write.value]};")
+    streamed = [names[write.value] for write in writes if write.offset is None]
+    return function("Outputs", head, body, streamed)
+
+
 def _types(kernel: Kernel) -> Iterator[str]:
     types = [memory_type(slot.dtype) for slot in kernel.slots]
     yield struct("Element", (f"{memory_type(m)} m{k}" for k, m in enumerate(kernel.members)))
     scalars = [f"{memory_type(node.dtype)} c{k}" for k, node in enumerate(kernel.scalars)]
     yield struct("Record", [f"i64 {', '.join(HEADER)}, at[{1 + len(types)}]", *scalars])
     pointers = [f"GLOBAL {kind} *s{k}" for k, kind in enumerate(types)]
-    yield struct("Args", ["Record record", "GLOBAL u8 *scratch", *pointers])
+    yield struct("Args", ["Record record", "GLOBAL u8 *scratch", *pointers, "bool is_inner"])
     casts = [f"(GLOBAL {kind} *)POINTER({k})" for k, kind in enumerate(["u8", *types])]
     yield f"#define ARGUMENTS {{record, {', '.join(casts)}}}"
     yield f"#define EACH_POINTER(DO) {' '.join(f'DO({k})' for k in range(1 + len(types)))}"
@@ -59,17 +80,20 @@ def _types(kernel: Kernel) -> Iterator[str]:
         yield struct(f"{side}s", (f"{types[k]} s{k}" for k in slots))
         each = (f"DO(s{k}, {types[k]}, {kernel.slots[k].step:d})" for k in slots)
         yield f"#define EACH_{side.upper()}(DO) {' '.join(each)}"
-    if kernel.primitive == "sort":
-        count = len(kernel.planes)
-        each = (f"DO(s{k}, s{count + k}, {types[k]})" for k in range(count))
-        yield f"#define EACH_PLANE(DO) {' '.join(each)}"
+    # The planes that a sort only moves.
+    planes = range(len(kernel.planes) if kernel.primitive == "sort" else 0)
+    cargo = (f"DO(s{k}, {types[k]}, 1)" for k in planes if k not in kernel.streamed_reads)
+    yield f"#define EACH_CARGO(DO) {' '.join(cargo)}"
+    yield from (f"#define TARGET_OF_s{k} s{len(planes) + k}" for k in planes)
 
 
 def _functions(kernel: Kernel) -> Iterator[str]:
     body = Statements(kernel, [], fetched=True)
     loaded = body.evaluate(kernel.load)
     yield function("Element", "element_of(const Args *a, i64 index, Inputs in)", body, loaded)
-    if kernel.combine:
+    if kernel.path:
+        yield from _merging(kernel, kernel.path)
+    elif kernel.combine:
         body = Statements(kernel, members(kernel, "left") + members(kernel, "right"))
         head = "combine(const Args *a, Element left, Element right)"
         yield function("Element", head, body, body.evaluate(kernel.combine))
@@ -77,12 +101,17 @@ def _functions(kernel: Kernel) -> Iterator[str]:
         body = Statements(kernel, [])
         yield function("Element", "carry(const Args *a)", body, body.evaluate(kernel.carry))
     body = Statements(kernel, members(kernel, "x"))
-    names = dict(zip(kernel.store, body.evaluate(kernel.store), strict=True))
-    streamed = []
-    for write in kernel.writes:
-        if write.offset is not None:
-            condition = f"if ({names[write.when]}) " if write.when else ""
-            body.add(f"{condition}a->s{write.slot}[{names[write.offset]}] = {names[write.value]};")
-        if kernel.slots[write.slot].step is not Step.COMPUTED:
-            streamed.append(names[write.value])
-    yield function("Outputs", "outputs_of(const Args *a, i64 index, Element x)", body, streamed)
+    yield storing("outputs_of(const Args *a, i64 index, Element x)", body, kernel.writes)
+
+
+def _merging(kernel: Kernel, path: Path) -> Iterator[str]:
+    yield struct("Cut", ["i64 i", "i64 j"])
+    yield f"#define COUNT a->s{len(kernel.slots) - 1}"
+    for returns, head, nodes in (
+        ("Element", "load_other(const Args *a, i64 index)", path.other),
+        ("Cut", "cut_at(const Args *a, i64 index)", path.cut),
+        ("i64", "room(const Args *a)", (path.room,)),
+        ("bool", "precedes(const Args *a, Element left, Element right)", kernel.combine),
+    ):
+        body = Statements(kernel, members(kernel, "left") + members(kernel, "right"))
+        yield function(returns, head, body, body.evaluate(nodes))

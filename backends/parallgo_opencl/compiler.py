@@ -9,7 +9,7 @@ import pyopencl as cl
 
 from parallgo import kernel_cache
 from parallgo.backend import Launch
-from parallgo_gpu.runtime import Record
+from parallgo_gpu.source import Record
 from parallgo_opencl.addresses import OFFSET_BITS, OFFSET_MASK
 from parallgo_opencl.queues import Queues
 

@@ -16,8 +16,7 @@ from parallgo.host_memory import HostMailbox, address_of
 from parallgo.kernel import Kernel
 from parallgo.layout import Layout
 from parallgo.pooling import Lease, Pool, Supply
-from parallgo_gpu.counting import PROGRAMS
-from parallgo_gpu.program import GpuProgram
+from parallgo_gpu.program import PROGRAMS, GpuProgram
 from parallgo_gpu.runtime import CompilingRuntime
 from parallgo_gpu.tuning import read_ahead
 from parallgo_opencl import addresses

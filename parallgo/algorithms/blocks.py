@@ -49,7 +49,9 @@ BLOCK = 1 << LOG_BLOCK
 LEVELS = 3
 
 
-def plan_levels(call: Call, plain: Formula, x: Tree, offsets: Source, only_if: Finish) -> Tree:
+def plan_levels(
+    call: Call, plain: Formula, x: Tree, offsets: Source, only_if: Finish | None
+) -> Tree:
     """The totals of the blocks of `x`, then those of their blocks, and so on."""
     levels, below, (count,) = list[Tree](), x, call.shape(x)
     for level in range(1, LEVELS + 1):

@@ -11,14 +11,17 @@ from parallgo.algorithms.arguments import exact
 from parallgo.algorithms.lines import Lines, lines_of
 from parallgo.call import Call
 from parallgo.dispatch import run
-from parallgo.dtypes import INT64, UINT32, UINT64
+from parallgo.dtypes import FLOAT32, FLOAT64, INT64, UINT32
 from parallgo.formula import Formula, as_params, members, stored, traced
 from parallgo.operators import builtin
 from parallgo.operators.deferred import apply_ufunc
-from parallgo.operators.graph import COLUMNS, INDEX, LENGTH, Node, select
-from parallgo.operators.values import Number, Strong, strong
+from parallgo.operators.graph import COLUMNS, INDEX, LENGTH, Node, greatest, least, select
+from parallgo.operators.values import Number, Strong, cast, strong
 from parallgo.registry import BackendName
 from parallgo.trees import Tree
+
+INT32 = np.dtype(np.int32)
+_LOW_INDEX = INDEX.cast(UINT32).cast(INT64)
 
 
 def argmin(x: Any, *, axis: int | None = None, out: Any = None, backend: BackendName = None) -> Any:
@@ -68,11 +71,9 @@ def _position(better: np.ufunc, x: Tree, has_short_indices: bool) -> Formula:
     element = stored(traced(x))
     if has_short_indices and type(element) is Strong and element.dtype.itemsize <= 4:
         # The rank above the index, in one word whose least is the answer.
-        (rank,) = ordering.ranks(element, reverse=better is np.greater)
-        rank = select(ordering.is_nan(element), 0, rank)
-        load: tuple[Node, ...] = (rank.cast(UINT64) << 32 | INDEX.cast(UINT64),)
-        left, right = (Node("param", UINT64, literal=k) for k in (0, 1))
-        combine, index = [select(left < right, left, right)], left.cast(UINT32).cast(INT64)
+        load: tuple[Node, ...] = (_rank(element, better).cast(INT64) << 32 | _LOW_INDEX,)
+        left, right = (Node("param", INT64, literal=k) for k in (0, 1))
+        combine, index = [least(left, right)], left.cast(UINT32).cast(INT64)
     else:
         load = (*members(element), INDEX)
         first, second = (as_params((element, strong(INDEX)), k) for k in (0, len(load)))
@@ -86,6 +87,22 @@ def _position(better: np.ufunc, x: Tree, has_short_indices: bool) -> Formula:
     return Formula("reduce", load, strong((index / COLUMNS).apply("rem", LENGTH)), tuple(combine))
 
 
+def _rank(element: Strong, better: np.ufunc) -> Node:
+    """Signed, and least for the element that is wanted."""
+    if element.dtype.kind != "f":
+        (rank,) = ordering.ranks(element, reverse=better is np.greater)
+        return (rank.cast(UINT32) ^ 1 << 31).bitcast(INT32)
+    # Either sum turns -0.0 into 0.0.
+    x = cast(element, FLOAT32).node
+    return select(x.ne(x), -(2**31), _in_order(x + 0 if better is np.less else x.like(0) - x))
+
+
+def _in_order(x: Node) -> Node:
+    """A float as a signed integer of the same order, or such an integer as the float's bits."""
+    word = x.bitcast(np.dtype(f"i{x.dtype.itemsize}"))
+    return word ^ (word >> 8 * x.dtype.itemsize - 1) & np.iinfo(word.dtype).max
+
+
 def _beats(better: np.ufunc, a: Number, b: Number) -> Node:
     return ~ordering.is_nan(b) & (ordering.is_nan(a) | ordering.holds(better, a, b))
 
@@ -93,9 +110,21 @@ def _beats(better: np.ufunc, a: Number, b: Number) -> Node:
 @lru_cache(maxsize=1024)
 def _both_ends(x: Tree) -> Formula:
     element = stored(traced(x))
+    if type(element) is Strong and element.dtype in (FLOAT32, FLOAT64):
+        return _float_ends(element.node)
     pair = (element, element)
     left, right = as_params(pair), as_params(pair, len(members(pair)))
     ufuncs = (np.minimum, np.maximum)
     ends = [trees.mapped(partial(apply_ufunc, ufuncs[k]), left[k], right[k]) for k in (0, 1)]
     order = builtin.order(np.minimum, [number.dtype for number in trees.leaves(element)])
     return Formula("reduce", members(pair), left, members(tuple(ends)), order)
+
+
+def _float_ends(x: Node) -> Formula:
+    """As integers, which compare in one operation. A NaN then lies beyond one of the ends."""
+    load = (_in_order(x),) * 2
+    low, high, other_low, other_high = (Node("param", load[0].dtype, literal=k) for k in range(4))
+    first, last = (_in_order(end).bitcast(x.dtype) for end in (low, high))
+    ends = (select(last.ne(last), last, first), select(first.ne(first), first, last))
+    combine = (least(low, other_low), greatest(high, other_high))
+    return Formula("reduce", load, tuple(map(strong, ends)), combine)

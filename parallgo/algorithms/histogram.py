@@ -23,7 +23,7 @@ from parallgo.operators.graph import Node, greatest, least, select
 from parallgo.operators.values import cast, strong
 from parallgo.registry import BackendName
 
-MOST_BINS = 2**30
+MOST_BINS, MOST_REMEMBERED_BINS = 2**30, 2**12
 _BIN = np.dtype(np.int32)
 
 
@@ -41,8 +41,7 @@ def histogram(
     if inputs.is_zipped(bins):
         raise TypeError("bins must be an integer, or one array of edges; it is a tuple of arrays")
     if not np.ndim(bins):
-        edges, ends = _equal_bins(x, dtype, bins, range, backend)
-        return run(_plan, None, [out, x, edges, *ends, *_estimator(edges, dtype)], backend)
+        return run(_plan, None, [out, x, *_equal_bins(x, dtype, bins, range, backend)], backend)
     edges = _checked_edges(to_host(bins), dtype)
     # Edges on a device place the call, as any input does.
     table = bins if registry.owner_of(bins) or type(bins) is Array else edges
@@ -59,32 +58,38 @@ def _checked_edges(edges: NDArray[Any], dtype: DType) -> NDArray[Any]:
     return edges
 
 
-def _equal_bins(
-    x: Any, dtype: DType, bins: Any, ends: Any, backend: BackendName
-) -> tuple[NDArray[Any], Any]:
+def _equal_bins(x: Any, dtype: DType, bins: Any, ends: Any, backend: BackendName) -> list[Any]:
     if not hasattr(bins, "__index__") or dtypes.is_time(dtype):
         wanted = "the edges, for times" if dtypes.is_time(dtype) else "an integer, or the edges"
         raise TypeError(f"bins must be {wanted}; it is {bins!r}")
     if not 0 < bins < MOST_BINS:
         raise ValueError(f"bins must be positive, and below {MOST_BINS}; it is {bins}")
-    no_data = np.empty(0, np.uint8 if dtype.kind == "b" else dtype)
+    dtype = np.dtype(np.uint8) if dtype.kind == "b" else dtype
     if ends is not None:
         ends = _checked_range(ends)
     elif isinstance(backend, Question) or not (x.size if hasattr(x, "size") else len(x)):
         ends = 0, 1
     else:
-        ends = tuple(map(no_data.dtype.type, minmax(x, backend=backend)))
+        ends = tuple(map(dtype.type, minmax(x, backend=backend)))
         if not np.isfinite(ends).all():
             raise ValueError("x holds NaN or infinity, and so has no finite range; give range")
+    lay_out = _laid_out if bins <= MOST_REMEMBERED_BINS else _laid_out.__wrapped__
+    return lay_out(dtype, int(bins), *ends, math.copysign(1, ends[1]))
+
+
+@lru_cache(maxsize=64, typed=True)
+def _laid_out(dtype: DType, bins: int, first: Any, last: Any, _sign_of_a_zero: float) -> list[Any]:
+    """The edges, the ends and the estimator. They take as long as a GPU does for 10^8 elements."""
+    ends = first, last
     try:
         with np.errstate(all="raise", under="ignore"):
-            edges = np.histogram_bin_edges(no_data, bins, ends)
+            edges = np.histogram_bin_edges(np.empty(0, dtype), bins, ends)
     except (FloatingPointError, ValueError):
         raise ValueError(
-            f"the range from {ends[0]} to {ends[1]} is too wide, or too narrow, for {bins} bins of "
+            f"the range from {first} to {last} is too wide, or too narrow, for {bins} bins of "
             f"{dtype} data"
         ) from None
-    return edges, ends if ends[0] < ends[1] else (edges[0], edges[-1])
+    return [edges, *(ends if first < last else edges[[0, -1]]), *_estimator(edges, dtype)]
 
 
 def _checked_range(ends: Any) -> tuple[Any, Any]:

@@ -27,6 +27,7 @@ from parallgo.formula import (
     Formula,
     Place,
     Source,
+    as_params,
     element_at,
     folding,
     integer,
@@ -35,7 +36,7 @@ from parallgo.formula import (
     traced,
     with_members,
 )
-from parallgo.kernel import flat
+from parallgo.kernel import Kept, Path, flat
 from parallgo.operators.arithmetic import bits
 from parallgo.operators.graph import (
     FALSE,
@@ -58,14 +59,6 @@ LOG_TILE, LOG_STRETCH = 6, 12
 _ZERO = const(0, INT64)
 
 
-class _Kept(NamedTuple):
-    """Which elements a set operation keeps: those with no partner, and the first of each pair."""
-
-    of_a: bool
-    of_b: bool
-    of_pairs: bool
-
-
 def merge(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Any:
     """The elements of two sorted inputs, sorted. Of equal ones, those of `a` come first."""
     return _run(None, a, b, out, backend)
@@ -73,27 +66,27 @@ def merge(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> An
 
 def set_union(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Any:
     """Each value of two sorted inputs, as many times as in the one that has it more often."""
-    return filled(_run(_Kept(True, True, True), a, b, out, backend), out)
+    return filled(_run(Kept(True, True, True), a, b, out, backend), out)
 
 
 def set_intersection(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Any:
     """Each value of two sorted inputs, as many times as in the one that has it less often."""
-    return filled(_run(_Kept(False, False, True), a, b, out, backend), out)
+    return filled(_run(Kept(False, False, True), a, b, out, backend), out)
 
 
 def set_difference(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Any:
     """The elements of the sorted `a` that have no equal partner in the sorted `b`."""
-    return filled(_run(_Kept(True, False, False), a, b, out, backend), out)
+    return filled(_run(Kept(True, False, False), a, b, out, backend), out)
 
 
 def set_symmetric_difference(
     a: Any, b: Any, *, out: Any = None, backend: BackendName = None
 ) -> Any:
     """The elements of two sorted inputs that have no equal partner in the other."""
-    return filled(_run(_Kept(True, True, False), a, b, out, backend), out)
+    return filled(_run(Kept(True, True, False), a, b, out, backend), out)
 
 
-def _run(kept: _Kept | None, a: Any, b: Any, out: Any, backend: BackendName) -> Any:
+def _run(kept: Kept | None, a: Any, b: Any, out: Any, backend: BackendName) -> Any:
     """An empty list has no type. As NumPy's float64, it would round the other side's integers."""
     untyped = (type(a) is list and not a, type(b) is list and not b)
     return run(_plan, (kept, untyped), [out, a, b], backend)
@@ -105,15 +98,13 @@ class _Side:
     length: Source
     types: Tree
 
+    def at(self, index: Node) -> Tree:
+        return trees.mapped(cast, element_at(self.sources, index), self.types)
+
     def reader(self) -> tuple[Callable[[Node], Tree], Node]:
         """What reads an element at any index at all, and the length."""
         length = integer(self.length)
-
-        def at(index: Node) -> Tree:
-            inside = select(bits(index) < bits(length), index, 0)
-            return trees.mapped(cast, element_at(self.sources, inside), self.types)
-
-        return at, length
+        return lambda index: self.at(select(bits(index) < bits(length), index, 0)), length
 
 
 class _Point(NamedTuple):
@@ -124,7 +115,7 @@ class _Point(NamedTuple):
     is_paired: Node = FALSE
 
 
-def _plan(call: Call, options: tuple[_Kept | None, tuple[bool, bool]]) -> None:
+def _plan(call: Call, options: tuple[Kept | None, tuple[bool, bool]]) -> None:
     (a, b), (kept, untyped) = call.operands, options
     steps = sum(lengths := (length_of(call, a=a), length_of(call, b=b)))
     types = _common_types(b if untyped[0] else a, a if untyped[1] else b)
@@ -144,12 +135,20 @@ def _plan(call: Call, options: tuple[_Kept | None, tuple[bool, bool]]) -> None:
         call.launch(formula, flat(count), [], call.views(results))
         return results
 
-    stretches = mapped(_stretching(sides, kept is not None), (steps >> LOG_STRETCH) + 2)
+    pairs, machine_types = kept is not None, [n.dtype for n in members(sides[0].at(INDEX))]
+    own_stretch = call.runtime.merge_stretch(machine_types, pairs)
+    stretch = own_stretch or 1 << LOG_STRETCH
+    stretches = mapped(_stretching(sides, call.number(stretch), pairs), steps // stretch + 2)
+    room = call.number(writes[0].size)
+    if own_stretch:
+        formula = _merging(sides, stretches, room, kept)
+        call.launch(formula, flat(-(-steps // stretch)), [], writes)
+        return
     tiles = mapped(_walking(sides, stretches, kept), count := (steps - 1 >> LOG_TILE) + 1)
     if kept is None:
         call.launch(_taking(sides, tiles), flat(steps), [], writes)
         return
-    offsets, room = call.temporary((count,), INT64), call.number(writes[0].size)
+    offsets = call.temporary((count,), INT64)
     counts = [*call.views(offsets), writes.pop()]
     call.launch(_counting(tiles[-1], room), flat(count), call.views(tiles[-1]), counts)
     call.launch(_keeping(sides, tiles, offsets, room), flat(steps), [], writes)
@@ -194,14 +193,27 @@ def _point(sides: Tree, steps: Node, start: _Point, stop: _Point, pairs: bool) -
 
 
 @lru_cache(maxsize=1024)
-def _stretching(sides: Tree, pairs: bool) -> Formula:
+def _stretching(sides: Tree, stretch: Source, pairs: bool) -> Formula:
     end = _Point(*(integer(side.length) for side in sides))
-    steps = least(INDEX << LOG_STRETCH, end.i + end.j)
-    return map_formula(tuple(map(strong, _point(sides, steps, _Point(_ZERO, _ZERO), end, pairs))))
+    steps = least(INDEX * integer(stretch), end.i + end.j)
+    point = _point(sides, steps, _Point(_ZERO, _ZERO), end, pairs)
+    return map_formula(tuple(map(strong, point)))
 
 
 @lru_cache(maxsize=1024)
-def _walking(sides: Tree, stretches: Tree, kept: _Kept | None) -> Formula:
+def _merging(sides: Tree, stretches: Tree, room: Source, kept: Kept | None) -> Formula:
+    """For a backend's own kernel."""
+    element, (in_a, in_b) = sides[0].at(INDEX), (integer(side.length) for side in sides)
+    point = _Point(*(n.node for n in element_at(stretches, INDEX)))
+    i = least(point.i, in_a)
+    j = least(point.i - i + point.j + point.is_paired.cast(INT64), in_b)
+    left, right = as_params(element), as_params(element, len(members(element)))
+    path = Path(members(sides[1].at(INDEX)), (i, j), integer(room), kept)
+    return Formula("merge", members(element), left, (precedes(left, right),), path=path)
+
+
+@lru_cache(maxsize=1024)
+def _walking(sides: Tree, stretches: Tree, kept: Kept | None) -> Formula:
     """For each tile: its first index in `a`, the steps that take from `b`, and those that keep."""
     (a, in_a), (b, in_b) = (side.reader() for side in sides)
     stretch = INDEX >> LOG_STRETCH - LOG_TILE

@@ -23,9 +23,10 @@ from parallgo.formula import (
     map_formula,
 )
 from parallgo.kernel import flat
-from parallgo.operators.graph import FALSE, INDEX, LENGTH, TRUE, Node, select
+from parallgo.operators.effects import notices
+from parallgo.operators.graph import FALSE, INDEX, IS_LAST, TRUE, Node, select
 from parallgo.operators.values import strong
-from parallgo.plan import Addresses, Finish, Values
+from parallgo.plan import Addresses, Values
 from parallgo.registry import BackendName
 
 _FAULTS = (
@@ -68,57 +69,78 @@ def segmented_scan(
     return run(_plan_scan, options, operands, backend, INIT)
 
 
+class _Check:
+    """The verdict on the offsets, which a launch writes to `findings`."""
+
+    def __init__(self, call: Call, offsets: Source, allows_empty: bool) -> None:
+        self.count = length_of(call, offsets=offsets)
+        if not self.count:
+            raise ValueError("offsets is empty, but needs one more entry than there are segments")
+        require_integers(call, "offsets", offsets)
+        self.findings, self._read = call.workspace.number(UINT32)
+        self._found = call.workspace.variable(None)
+        self._faults = _FAULTS[: 2 if allows_empty else 3]
+
+    def refuse(self, values: Values, addresses: Addresses) -> None:
+        """Waits for the verdict, and raises if it is a fault."""
+        values[self._found] = found = int(self._read(values, addresses))
+        for bit, fault in enumerate(self._faults):
+            if found >> bit & 1:
+                raise ValueError(fault)
+
+    def passes(self, values: Values, addresses: Addresses) -> bool:
+        if values[self._found] is None:
+            self.refuse(values, addresses)
+        return True
+
+    def has_blocks(self, values: Values, _: Addresses) -> bool:
+        return bool(values[self._found] >> len(_FAULTS))
+
+
 def _plan_scan(call: Call, options: Totalling) -> None:
     init, x, offsets, *captured = call.operands
     length, folded = length_of(call, x=x), options.fold(init, x, captured)
-    count, _ = _checked(call, offsets, length, allows_empty=True)
+    check = _Check(call, offsets, allows_empty=True)
     # The last offset may mark the place past the end.
     marks = call.temporary((length + 1,), BOOL)
     call.launch(_unmarking(), flat(length), [], call.views(marks))
-    call.launch(_marking(offsets), flat(count), call.views(offsets), call.views(marks))
+    marking, writes = _marking(offsets, call.number(length)), [*call.views(marks), check.findings]
+    call.launch(marking, flat(check.count), call.views(offsets), writes, check.refuse)
     runs.scan_runs(call, MarkedRuns(marks), folded, options.exclusive, length, (x, marks), init)
 
 
 def _plan_reduce(call: Call, options: Totalling) -> None:
     init, x, offsets, *captured = call.operands
     length, folded = length_of(call, x=x), options.fold(init, x, captured)
-    count, has_blocks = _checked(call, offsets, length, folded.reduces_empty)
-    writes = call.results.declare((count - 1,), folded.formula.dtypes)
+    check = _Check(call, offsets, folded.reduces_empty)
+    segments = check.count - 1
+    # Where blocks are likely, their totals start while the offsets are being checked.
+    is_eager = length > segments * blocks.BLOCK > 0 and not notices(folded.formula.combine)
+    refuse, has_blocks = (None, None) if is_eager else (check.refuse, check.has_blocks)
+    checking = _checking(offsets, call.number(length))
+    call.launch(checking, flat(check.count), call.views(offsets), [check.findings], refuse)
+    writes = call.results.declare((segments,), folded.formula.dtypes)
     formula = folded.nothing
     if length:
         levels = blocks.plan_levels(call, folded.formula, x, offsets, has_blocks)
         formula = blocks.folding_segments(folded, x, offsets, levels)
     if formula:
-        call.launch(formula, flat(count - 1), call.stretched(init, count - 1), writes)
+        reads = call.stretched(init, segments)
+        call.launch(formula, flat(segments), reads, writes, only_if=check.passes)
 
 
-def _checked(call: Call, offsets: Source, length: int, allows_empty: bool) -> tuple[int, Finish]:
-    """Plans the check. Gives the number of offsets, and whether a segment holds a block."""
-    if not (count := length_of(call, offsets=offsets)):
-        raise ValueError("offsets is empty, but needs one more entry than there are segments")
-    require_integers(call, "offsets", offsets)
-    (findings, read), has_blocks = call.workspace.number(UINT32), call.workspace.variable(False)
-
-    def refuse(values: Values, addresses: Addresses) -> None:
-        found = read(values, addresses)
-        values[has_blocks] = found >> len(_FAULTS)
-        for bit, fault in enumerate(_FAULTS[: 2 if allows_empty else 3]):
-            if found >> bit & 1:
-                raise ValueError(fault)
-
-    call.launch(_checking(offsets, call.number(length)), flat(count), [], [findings], refuse)
-    return count, lambda values, _: values[has_blocks]
+def _findings(offsets: Source, length: Source) -> tuple[Node, Node]:
+    """A bit for each of the faults, and then one for a long segment; and whether to mark it."""
+    start, stop = integer(offsets), integer_at(offsets, select(IS_LAST, INDEX, INDEX + 1))
+    is_outside, is_empty = (start < 0) | (start > integer(length)), ~IS_LAST & stop.eq(start)
+    found = (is_outside, stop < start, is_empty, stop - start > blocks.BLOCK)
+    word = reduce(Node.__or__, (each.cast(UINT32) << bit for bit, each in enumerate(found)))
+    return word, ~is_outside & ~is_empty
 
 
 @lru_cache(maxsize=1024)
 def _checking(offsets: Source, length: Source) -> Formula:
-    """A bit for each of the faults, and then one for a long segment."""
-    has_next = INDEX + 1 < LENGTH
-    start, stop = (integer_at(offsets, at) for at in (INDEX, select(has_next, INDEX + 1, INDEX)))
-    is_outside = (start < 0) | (start > integer(length))
-    found = (is_outside, stop < start, has_next & stop.eq(start), stop - start > blocks.BLOCK)
-    word = reduce(Node.__or__, (each.cast(UINT32) << bit for bit, each in enumerate(found)))
-    return folding("reduce", word, Node.__or__)
+    return folding("reduce", _findings(offsets, length)[0], Node.__or__)
 
 
 @cache
@@ -127,8 +149,9 @@ def _unmarking() -> Formula:
 
 
 @lru_cache(maxsize=1024)
-def _marking(offsets: Source) -> Formula:
-    start = integer(offsets)
-    # Of equal offsets, only the first writes.
-    is_first = INDEX.eq(0) | integer_at(offsets, select(INDEX > 0, INDEX - 1, 0)).ne(start)
-    return replace(map_formula(strong(TRUE)), places=(Place(start, is_first),))
+def _marking(offsets: Source, length: Source) -> Formula:
+    """A scan, so that one pass both marks the offsets and checks them."""
+    word, marks = _findings(offsets, length)
+    scan = folding("scan", word, Node.__or__)
+    places = (Place(integer(offsets), marks), Place(INDEX, IS_LAST))
+    return replace(scan, results=(strong(TRUE), scan.results), places=places)

@@ -1,9 +1,5 @@
 // Counts a group's part of the input in bins. The family that includes this defines `bin_of`.
 
-#define RUNS (1 << LOG_RUNS)
-#define TILE (THREADS * RUNS * WIDTH)
-#define SHARED_OUT(k, count) for (int k = THREAD; k < (count); k += THREADS)
-
 DEVICE u32 bin_of(const Args *a, Element x);
 
 // The bins are `own` if there are so few, and else `all`. Elements past the last are left out.
@@ -24,6 +20,11 @@ DEVICE void flush(Counter *c) {
 
 DEVICE void count_one(const Args *a, Counter *c, Element x) {
     const u32 bin = bin_of(a, x);
+    // NVIDIA's hardware does that itself, for steps of one in shared memory.
+    if (HAS_WARPS && !c->all) {
+        if (bin < c->bins) ATOMIC_ADD(c->own + bin, 1);
+        return;
+    }
     if (bin != c->bin) {
         flush(c);
         c->bin = bin;

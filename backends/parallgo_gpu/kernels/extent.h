@@ -7,7 +7,10 @@
 #define UNROLLED(k, count) _Pragma("unroll") for (int k = 0; k < (count); k++)
 #define BEGIN const Args args = ARGUMENTS, *a = &args
 #define WIDTH (1 << LOG_WIDTH)
+#define RUNS (1 << LOG_RUNS)
 #define THREADS (1 << LOG_THREADS)
+#define TILE (THREADS * RUNS * WIDTH)
+#define SHARED_OUT(k, count) for (int k = THREAD; k < (count); k += THREADS)
 #define ITEM ((i64)GROUP * THREADS + THREAD)
 
 DEVICE i64 least(i64 x, i64 y) { return x < y ? x : y; }
@@ -43,8 +46,9 @@ DEVICE Inputs fetch(const Args *a, i64 index) {
 
 DEVICE Element load(const Args *a, i64 index) { return element_of(a, index, fetch(a, index)); }
 
-DEVICE void store(const Args *a, i64 index, Element x) {
-    const Outputs out = outputs_of(a, index, x);
+DEVICE void put(const Args *a, i64 index, Outputs out) {
 #define PUT(name, type, step) a->name[step * index] = out.name;
     EACH_OUTPUT(PUT)
 }
+
+DEVICE void store(const Args *a, i64 index, Element x) { put(a, index, outputs_of(a, index, x)); }

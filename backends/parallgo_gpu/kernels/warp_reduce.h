@@ -18,28 +18,15 @@ DEVICE Element warps_total(const Args *a, Element x, int unit, int count, LOCAL 
     return WARP ? x : lanes_total(a, totals[LANE % WARPS], unit, count - LANE * unit);
 }
 
-// The first lane gets the total. While a lane has several runs, it joins half of them with its
-// partner's and hands over the others, so each level needs half the shuffles of the last.
-DEVICE Element warp_total(const Args *a, i64 first, int count) {
-    Element x[RUNS][WIDTH], held[RUNS];
-    load_tile(a, first, count, x);
-    UNROLLED(r, RUNS) held[r] = run_total(a, x[r], count - run_start(r));
-    UNROLLED(level, 5) UNROLLED(k, RUNS) if (k << level << 1 < RUNS || !k) {
-        const bool is_right = LANE >> level & 1, halves = level < LOG_RUNS;
-        const Element even = held[halves ? 2 * k : 0], odd = held[halves ? 2 * k + 1 : 0];
-        const Element other = from_lane(is_right ? even : odd, LANE ^ 1 << level);
-        const int run = (k << level << 1) + (LANE & ((2 << level) - 1) & (RUNS - 1));
-        const int right = WARP * WARP_SPAN + (run * 32 + ((LANE >> level | 1) << level)) * WIDTH;
-        held[k] = is_right ? other : even;
-        if (right < count) held[k] = combine(a, held[k], is_right ? odd : other);
-    }
-    // Now lane r has the total of stretch r.
+// The first lane gets the total.
+DEVICE Element warp_total(const Args *a, i64 first, int count, bool whole) {
+    Element total = stretch_total(a, first, count, whole);
     const int left = count - WARP * WARP_SPAN - LANE % RUNS * 32 * WIDTH;
     UNROLLED(level, LOG_RUNS) {
-        const Element right = from_lane(*held, LANE + (1 << level));
-        if (32 * WIDTH << level < left) *held = combine(a, *held, right);
+        const Element right = from_lane(total, LANE + (1 << level));
+        if (32 * WIDTH << level < left) total = combine(a, total, right);
     }
-    return *held;
+    return total;
 }
 
 KERNEL(reduce) {
@@ -47,8 +34,9 @@ KERNEL(reduce) {
     SHARED Element totals[WARPS];
     const Part tile = part_numbered(a, GROUP, 1);
     Element total = {0};
+    if (is_whole(a, tile.first, tile.count)) total = warp_total(a, tile.first, NO_END, true);
     // A warp past the end has no total, and none is asked of it.
-    if (WARP * WARP_SPAN < tile.count) total = warp_total(a, tile.first, tile.count);
+    else if (WARP * WARP_SPAN < tile.count) total = warp_total(a, tile.first, tile.count, false);
     total = warps_total(a, total, WARP_SPAN, tile.count, totals);
 
     GLOBAL u64 *level = (GLOBAL u64 *)a->scratch + tile.row * a->record.span;

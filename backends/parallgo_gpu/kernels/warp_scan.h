@@ -1,53 +1,4 @@
-// Scan in one pass. Tile totals are published in a tree of radix 32, from which a tile takes the
-// subtrees on its left: one for each set bit of its number.
-
-#define LOG_WARPS (LOG_THREADS - 5)
-#define MOST_LEVELS 7
-
-// The lane at which the subtree for this bit of `position` ends.
-DEVICE int end_of_subtree(int position, int bit) { return (position >> bit << bit) - 1; }
-
-// One step towards each lane holding the largest subtree that ends at it.
-DEVICE Element joined(const Args *a, Element x, int bit, int lanes) {
-    const Element left = from_lane(x, LANE - (1 << bit));
-    return (LANE + 1) % (2 << bit) == 0 && LANE < lanes ? combine(a, left, x) : x;
-}
-
-// One warp's wait for the tile's left siblings on one level.
-DEVICE void look_back(const Args *a, Part tile, int level, Element any, LOCAL Element *subtrees) {
-    GLOBAL u64 *words = (GLOBAL u64 *)a->scratch + tile.row * a->record.span;
-    u32 count = parts_per_line(a);
-    for (int below = 0; below < level; below++, count = (count + 31) / 32)
-        words += (u64)count * WORDS;
-    const u32 number = tile.part >> 5 * level, digit = number % 32;
-    // The last tile under a node publishes it, whatever the higher levels are waiting for.
-    const bool closes = ((tile.part + 1) & (((i64)32 << 5 * level) - 1)) == 0;
-    const int lanes = digit + closes;
-    Element x = LANE < lanes ? awaited(a, words + (u64)(number - digit + LANE) * WORDS) : any;
-    UNROLLED(bit, 5) {
-        if (digit >> bit & 1 && LANE == end_of_subtree(digit, bit)) subtrees[5 * level + bit] = x;
-        x = joined(a, x, bit, lanes);
-    }
-    if (closes && LANE == 31) publish(a, words + (u64)(count + number / 32) * WORDS, x);
-}
-
-// Takes each warp's total, and fills `subtrees`. Lane w gets the largest subtree ending at warp w.
-DEVICE Element exchange(const Args *a, Part tile, Element warp_total, LOCAL Element *totals,
-                        LOCAL Element *subtrees) {
-    if (LANE == 0) totals[WARP] = warp_total;
-    BARRIER();
-    Element ending = totals[LANE % WARPS];
-    UNROLLED(bit, LOG_WARPS) ending = joined(a, ending, bit, WARPS);
-    if (THREAD == WARPS - 1 && parts_per_line(a) > 1) {
-        GLOBAL u64 *words = (GLOBAL u64 *)a->scratch + tile.row * a->record.span;
-        publish(a, words + tile.part * WORDS, ending);
-    }
-    warp_barrier();
-    for (int level = WARP; level < MOST_LEVELS && tile.part >> 5 * level; level += WARPS)
-        look_back(a, tile, level, ending, subtrees);
-    BARRIER();
-    return ending;
-}
+// Scan in one pass, with the tile in registers.
 
 #if PREFIX_SUM
 
@@ -83,12 +34,6 @@ DEVICE void scan_tile(const Args *a, Part tile, Element x[RUNS][WIDTH], LOCAL El
 
 #else
 
-// `prefix` extended to `position`, where each lane holds the largest subtree that ends at it.
-DEVICE Prefix descend(const Args *a, Prefix prefix, Element ending, int position, int bit) {
-    const Element left = from_lane(ending, end_of_subtree(position, bit));
-    return position >> bit & 1 ? extended(a, prefix, left) : prefix;
-}
-
 DEVICE void scan_tile(const Args *a, Part tile, Element x[RUNS][WIDTH], LOCAL Element *totals,
                       LOCAL Element *subtrees) {
     Element lanes[RUNS], stretches = x[0][0];
@@ -100,19 +45,7 @@ DEVICE void scan_tile(const Args *a, Part tile, Element x[RUNS][WIDTH], LOCAL El
     }
     UNROLLED(bit, LOG_RUNS) stretches = joined(a, stretches, bit, RUNS);
 
-    const Element warps = exchange(a, tile, from_lane(stretches, RUNS - 1), totals, subtrees);
-
-#if CARRIES
-    Prefix prefix = {carry(a), true};
-#else
-    Prefix prefix = {x[0][0], false};
-#endif
-    for (u32 rest = tile.part; rest;) {
-        const int bit = 63 - leading_zeros(rest);
-        prefix = extended(a, prefix, subtrees[bit]);
-        rest ^= 1u << bit;
-    }
-    UNROLLED(k, LOG_WARPS) prefix = descend(a, prefix, warps, WARP, LOG_WARPS - 1 - k);
+    Prefix prefix = before_warp(a, tile, from_lane(stretches, RUNS - 1), totals, subtrees);
     const bool first_warp = !prefix.present;
     // Lane r gets what precedes stretch r.
     UNROLLED(k, LOG_RUNS) prefix = descend(a, prefix, stretches, LANE, LOG_RUNS - 1 - k);
@@ -143,24 +76,12 @@ DEVICE void store_tile(const Args *a, Part tile, Element x[RUNS][WIDTH], LOCAL E
     }
 }
 
-// Asks for a later group's inputs in the shared cache, so that memory works while groups wait.
-DEVICE void read_ahead(const Args *a, i64 first) {
-    const int tile = THREADS * RUNS * WIDTH, line = 64;
-    first += READ_AHEAD / sizeof(Inputs) / tile * tile;
-    if (!READ_AHEAD || first + tile > a->record.rows * a->record.length) return;
-#define PREFETCH(name, type, step) UNROLLED(k, (RUNS * WIDTH * (int)sizeof(type) - 1) / line + 1) { \
-        const int at = (k * THREADS + THREAD) * (line / sizeof(type)); \
-        if (at < tile) asm volatile("prefetch.global.L2 [%0];" ::"l"(a->name + step * (first + at))); \
-    }
-    EACH_INPUT(PREFETCH)
-}
-
 KERNEL(scan) {
     BEGIN;
     SHARED Element totals[WARPS], subtrees[5 * MOST_LEVELS], staged[THREADS * WIDTH];
     const Part tile = part_numbered(a, GROUP, 1);
     Element x[RUNS][WIDTH];
-    load_tile(a, tile.first, tile.count, x);
+    load_tile(a, tile.first, tile.count, is_whole(a, tile.first, tile.count), x);
     read_ahead(a, tile.first);
     scan_tile(a, tile, x, totals, subtrees);
     store_tile(a, tile, x, staged);

@@ -2,7 +2,6 @@
 
 // How far a scan prefetches, so that memory keeps working while it computes.
 #define AHEAD 1024
-#define RUNS (1 << LOG_RUNS)
 #define EACH_PART(p) \
     for (i64 number = GROUP * a->record.span; number < (GROUP + 1) * a->record.span; number++) \
         for (Part p = part_numbered(a, number, 1); p.row < a->record.rows; p.row = a->record.rows)
