@@ -1,8 +1,8 @@
 """The protocol between the library and a backend.
 
 A backend is a package with `devices()`, `start(device)` and, if it knows other libraries' arrays,
-`locate` and `adopt`. A started device is a `Runtime`. It deals in addresses: integers to which a
-byte offset can be added, and whose ranges meet only where the memory does.
+`locate`, `adopt` and `hand_back`. A started device is a `Runtime`. It deals in addresses: integers
+to which a byte offset can be added, and whose ranges meet only where the memory does.
 """
 
 from __future__ import annotations
@@ -10,7 +10,9 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
+from weakref import WeakSet
 
 from numpy.typing import NDArray
 
@@ -20,6 +22,7 @@ from parallgo.pooling import Lease, Pool, Supply
 
 if TYPE_CHECKING:
     from parallgo.array import Array
+    from parallgo.formula import Formula
     from parallgo.layout import Layout
 
 # A part of a line is at least this many times its node of scratch, which so stays under 1%.
@@ -27,6 +30,7 @@ INPUT_PER_NODE = 120
 
 # Takes the address for each of a kernel's slots, then the value of each of its scalars.
 Launch: TypeAlias = Callable[..., object]
+Wait: TypeAlias = Callable[[], object]
 
 
 @dataclass(frozen=True)
@@ -58,19 +62,59 @@ class Mailbox(Protocol):
         """Waits for the device, and gives the element. The mailbox is then someone else's."""
 
 
+class Copy(NamedTuple):
+    on_device: int
+    on_host: int
+    nbytes: int
+
+
+class Bus(Protocol):
+    """Copies that run beside the kernels. Those of each direction keep their order."""
+
+    def is_pinned(self, address: int) -> bool:
+        """Whether copies may be given this host memory."""
+
+    def follow_kernels(self) -> None:
+        """Orders later uploads after the device's work so far."""
+
+    def upload(self, copies: Sequence[Copy]) -> object:
+        """Starts them, ahead of later kernels. The result must be kept until they have ended."""
+
+    def download(self, copies: Sequence[Copy], kept: object = None) -> Wait:
+        """Starts them, after the work so far. Gives a wait for all that, which holds `kept`."""
+
+
+class Loan(NamedTuple):
+    """Host memory that kernels work on in place, until `end` hands it back."""
+
+    address: int
+    end: Callable[[], object]
+
+
 class Runtime(ABC):
     """A started device. Its work runs in the order of the calls, from whichever thread."""
 
     device: Device
     pool: Pool
+    bus: Bus
     dlpack_device: tuple[int, int]
     # Whether NumPy's memory is this device's own.
     is_host = False
+    # Whether its kernels can `borrow` that memory.
+    borrows = False
+    largest_block = 1 << 62
+    # Whether it has subnormals and rounds division correctly.
+    is_exact = True
     # Whether it works in another library's context on the device.
     is_guest = False
 
     @abstractmethod
     def compile(self, kernel: Kernel) -> Program: ...
+
+    @cached_property
+    def formulas(self) -> WeakSet[Formula]:
+        """Those that it has been planned to run, and so has kernels for."""
+        return WeakSet()
 
     def merge_stretch(self, members: Sequence[DType], pairs: bool) -> int:
         """The steps between the cuts of a merge kernel; or 0, if merges are to be built of maps."""
@@ -86,6 +130,9 @@ class Runtime(ABC):
     @abstractmethod
     def allocate_pinned(self, nbytes: int) -> Lease:
         """Host memory that this device transfers at full speed."""
+
+    def borrow(self, address: int, nbytes: int, is_written: bool) -> Loan:
+        raise NotImplementedError
 
     @abstractmethod
     def mailbox(self) -> Mailbox: ...
@@ -123,8 +170,14 @@ class Backend(Protocol):
 
     def start(self, device: Device) -> Runtime: ...
 
+    def current(self) -> int:
+        """The number of the native library's current device, if it has such a thing."""
+
     def locate(self, native: Any) -> tuple[Layout, int]:
         """Where an array of the native library lies. Later work is ordered after its own."""
 
     def adopt(self, foreign: Any) -> Array:
         """A view of another library's device array, ordered after its pending work."""
+
+    def hand_back(self, foreign: Any) -> None:
+        """Orders that library's later work on the array after the call that has just used it."""

@@ -2,25 +2,24 @@
 
 import os
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
 from parallgo import inputs, registry
 from parallgo.array import Array
-from parallgo.call import Call
+from parallgo.backend import Backend
 from parallgo.explanation import Explained, Question
 from parallgo.host_memory import DATA_POINTERS
 from parallgo.layout import Layout
 from parallgo.locks import SETUP
 from parallgo.plan import Plan
+from parallgo.planning import Planner, Request
+from parallgo.pooling import LIMIT_WATCHERS
 from parallgo.registry import BackendName, chosen, environment
 from parallgo.results import Counted
 from parallgo.trees import Tree
-
-# Takes the call and the algorithm's options, and asks the call for results and launches.
-Planner: TypeAlias = Callable[[Call, Any], None]
 
 MOST_PLANS = 4096
 _NUMBERS = {type(None), bool, int, float, complex, *(np.dtype(c).type for c in "?bBhHiIlLqQefdFD")}
@@ -33,6 +32,15 @@ _locators: dict[type, Callable[[Any], tuple[Layout, int]]] = {}
 # A forked child plans anew, and so learns which runtimes it has lost.
 os.register_at_fork(after_in_child=_plans.clear)
 os.register_at_fork(after_in_child=_locators.clear)
+
+
+def _forget_plans() -> None:
+    """Which arrays go in pieces depends on the limits."""
+    with SETUP:
+        _plans.clear()
+
+
+LIMIT_WATCHERS.append(_forget_plans)
 
 
 def run(
@@ -80,16 +88,25 @@ def run(
     except (KeyError, TypeError):
         plan = None
     if plan is None:
-        with SETUP:
-            wanted = backend.backend if isinstance(backend, Question) else backend
-            call = Call(operands, form or (None,) * len(operands), wanted)
-            planner(call, options)
-            if isinstance(backend, Question):
-                raise Explained(call.explanation())
-            if len(_plans) >= MOST_PLANS:
-                del _plans[next(iter(_plans))]
-            plan = _plans[tuple(key)] = call.plan()
+        plan = _plan_anew(key, operands)
     return plan(operands, addresses)
+
+
+def _plan_anew(key: list[Any], operands: list[Any]) -> Plan:
+    planner, options, form, backend = key[:4]
+    is_question = isinstance(backend, Question)
+    wanted = backend.backend if is_question else backend
+    request = Request(planner, options, form or (None,) * len(operands), wanted)
+    if is_question:
+        key[3] = wanted
+        key += (chosen(), environment.get(b"PARALLGO_BACKEND")) * (wanted is None)
+        known = _plans.get(tuple(key)) if isinstance(wanted, Hashable) else None
+        raise Explained(request.explanation(operands, known))
+    with SETUP:
+        if len(_plans) >= MOST_PLANS:
+            del _plans[next(iter(_plans))]
+        plan = _plans[tuple(key)] = request.plan(operands)
+    return plan
 
 
 def _adopt_and_run(
@@ -101,27 +118,37 @@ def _adopt_and_run(
 ) -> Any:
     """`run`, for tuples and for the arrays that it cannot read as they are."""
     values: list[Any] = []
-    form = tuple(
-        _flatten(given, at, at in (0, *states), values) for at, given in enumerate(operands)
-    )
-    result = run(planner, options, values, backend, states, form)
+    lent: list[tuple[Backend, Any]] = []
+    form = [_flatten(v, at, not at or at in states, values, lent) for at, v in enumerate(operands)]
+    try:
+        result = run(planner, options, values, backend, states, tuple(form))
+    finally:
+        for owner, foreign in lent:
+            owner.hand_back(foreign)
     if (out := operands[0]) is None:
         return result
     return result._replace(arrays=out) if type(result) is Counted else out
 
 
-def _flatten(given: Any, position: int, is_state: bool, values: list[Any]) -> Tree:
-    """Appends the operand's adopted members to `values`, and gives their form."""
+def _flatten(
+    given: Any, position: int, is_state: bool, values: list[Any], lent: list[tuple[Backend, Any]]
+) -> Tree:
+    """Appends the operand's adopted members to `values`, and gives their form.
+
+    Other libraries' device arrays are appended to `lent` too, with their backend.
+    """
     if type(given) in (_PLAIN if position else _ARRAYS):
         values.append(given)
         return None
     if isinstance(given, tuple) and (is_state or inputs.is_zipped(given)):
         if not given:
             raise ValueError("an empty tuple cannot be out or init")
-        return tuple(_flatten(item, position, is_state, values) for item in given)
+        return tuple(_flatten(item, position, is_state, values, lent) for item in given)
     if name := registry.native_backend(given):
         _locators[type(given)] = registry.load(name).locate
         values.append(given)
     else:
         values.append(inputs.adopted(given) if position else inputs.adopted_output(given))
+        if owner := type(values[-1]) is Array and registry.owner_of(given):
+            lent.append((owner, given))
     return None

@@ -3,19 +3,25 @@
 from dataclasses import dataclass, field
 
 from parallgo.backend import Device
+from parallgo.estimates import Estimate
 from parallgo.registry import BackendName
 
 
 @dataclass(frozen=True)
 class Explanation:
-    """The `device` that a call would run on, the `reason`, and the `source` generated for it."""
+    """The `device` that a call would run on, the `reason`, and the `source` generated for it.
+
+    A call on host arrays has `estimates` too, one for each device.
+    """
 
     device: Device
     reason: str
     source: str = field(repr=False)
+    estimates: tuple[Estimate, ...] = field(default=(), repr=False)
 
     def __str__(self) -> str:
-        return f"runs on {self.device.id} ({self.device.name}), because {self.reason}"
+        choice = f"runs on {self.device.id} ({self.device.name}), because {self.reason}"
+        return "\n  ".join([choice, *map(str, self.estimates)])
 
 
 @dataclass

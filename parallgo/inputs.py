@@ -12,15 +12,20 @@ from parallgo.array import Array
 
 _PYTHON_NUMBERS: tuple[type, ...] = (bool, int, float, complex)
 _SEQUENCES = (list, range, array.array)
+_PROTOCOLS = ("__array__", "__array_interface__", "__cuda_array_interface__", "__dlpack__")
 _INT64_VALUES = range(-(2**63), 2**63)
 
 
 def is_zipped(value: Any) -> bool:
     """Whether this is a tuple of sequences, which is one input whose elements are tuples."""
-    return isinstance(value, tuple) and any(
-        is_zipped(item) or isinstance(item, _SEQUENCES) or getattr(item, "ndim", 0) > 0
-        for item in value
-    )
+    return isinstance(value, tuple) and any(map(_is_sequence, value))
+
+
+def _is_sequence(item: Any) -> bool:
+    if hasattr(item, "ndim"):
+        return bool(item.ndim)
+    exports = any(hasattr(item, protocol) for protocol in _PROTOCOLS)
+    return exports or isinstance(item, _SEQUENCES) or is_zipped(item)
 
 
 def adopted(value: Any) -> Any:
@@ -89,5 +94,17 @@ def _is_nullable(column: Any) -> bool:
 def _has_missing_values(value: Any) -> bool:
     if hasattr(value, "isna"):
         return any(_is_nullable(column) and column.isna().any() for column in _columns(value))
-    nulls = getattr(value, "null_count", 0)  # Arrow's is a number, and Polars' a method
+    match type(value).__module__.partition(".")[0], type(value).__name__:
+        case "pyarrow", "Table" | "RecordBatch":
+            return any(map(_has_missing_values, value.columns))
+        case "pyarrow", _ if hasattr(getattr(value, "type", None), "value_type"):
+            # Its `null_count` leaves out those within a dictionary.
+            return bool(np.any(value.is_null().to_numpy(zero_copy_only=False)))
+        case "polars", "DataFrame":
+            return any(map(_has_missing_values, value.get_columns()))
+        case "polars", "Series" if hasattr(value.dtype, "fields"):
+            return _has_missing_values(value.struct.unnest())
+        case "polars", "Series" if hasattr(value.dtype, "shape"):
+            return _has_missing_values(value.explode())
+    nulls = getattr(value, "null_count", 0)  # a number, or a method
     return bool(np.any(np.asarray(nulls() if callable(nulls) else nulls)))

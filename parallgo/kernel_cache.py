@@ -18,20 +18,32 @@ def directory() -> Path:
 
 def fetch(key: tuple[object, ...], build: Callable[[], bytes]) -> bytes:
     """The binary for `key`, which holds all that changes it: source, options, compiler, device."""
-    name = hashlib.sha256(repr(key).encode()).hexdigest()
-    path = directory() / name
+    if (binary := load(key)) is None:
+        store(key, binary := build())
+    return binary
+
+
+def load(key: tuple[object, ...]) -> bytes | None:
+    name = _name(key)
     with suppress(OSError):
-        stored = path.read_bytes()
+        stored = (directory() / name).read_bytes()
         if stored[:_DIGEST_SIZE] == _seal(name, stored[_DIGEST_SIZE:]):
             return stored[_DIGEST_SIZE:]
-    binary = build()
+    return None
+
+
+def store(key: tuple[object, ...], binary: bytes) -> None:
+    name, folder = _name(key), directory()
     with suppress(OSError):
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as staging:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder) as staging:
             draft = Path(staging, name)
             draft.write_bytes(_seal(name, binary) + binary)
-            draft.replace(path)
-    return binary
+            draft.replace(folder / name)
+
+
+def _name(key: tuple[object, ...]) -> str:
+    return hashlib.sha256(repr(key).encode()).hexdigest()
 
 
 def _seal(name: str, binary: bytes) -> bytes:

@@ -57,6 +57,14 @@ class View:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def stored(self) -> int:
+        """The elements that it has in memory."""
+        lengths = (
+            n if stride else min(n, 1) for n, stride in zip(self.shape, self.strides, strict=True)
+        )
+        return 0 if self.counted else math.prod(lengths)
+
     def broadcast(self, shape: Shape) -> View:
         own = [0 if n == 1 else s for n, s in zip(self.shape, self.strides, strict=True)]
         return replace(self, shape=shape, strides=(*[0] * (len(shape) - len(own)), *own))

@@ -31,9 +31,8 @@ def reason(resident: Sequence[Layout], backend: BackendName) -> str:
     """Why `place` chooses as it does."""
     if resident:
         return "its arrays are there"
-    chosen = registry.default() if backend is None else backend
-    if registry.parse(chosen)[0] == "auto":
-        return '"auto" keeps host inputs on the cpu, where they need no transfer'
+    if registry.is_auto(backend):
+        return '"auto" keeps a call this small on the cpu, where it needs no transfer'
     if backend is not None:
         return "backend= names it"
     return "parallgo.use names it" if registry.chosen() else "PARALLGO_BACKEND names it"

@@ -5,7 +5,9 @@ from __future__ import annotations
 import gc
 import operator
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -18,6 +20,27 @@ Supply: TypeAlias = Callable[[], "Lease"]
 SMALLEST_BLOCK = 512
 # A cache this small is never trimmed, however little has been in use at once.
 SPARED_CACHE = 1 << 29
+# Of the memory. The rest is left to other libraries, which cannot take back our idle blocks.
+CACHE_SHARES = {"cpu": 1 / 4, "gpu": 1 / 8}
+# Called when any pool's limit is set.
+LIMIT_WATCHERS: list[Callable[[], object]] = []
+
+_needs: ContextVar[list[int] | None] = ContextVar("parallgo.needs", default=None)
+
+
+@contextmanager
+def needs() -> Iterator[list[int]]:
+    """Collects the sizes of the supplies that are set up meanwhile."""
+    token = _needs.set(sizes := list[int]())
+    try:
+        yield sizes
+    finally:
+        _needs.reset(token)
+
+
+def need(nbytes: int) -> None:
+    if (sizes := _needs.get()) is not None:
+        sizes.append(size_class(nbytes))
 
 
 def size_class(nbytes: int) -> int:
@@ -42,16 +65,19 @@ class Block:
 class Lease:
     """Keeps a block out of its pool. Every view holds it, so the last one to die returns it."""
 
-    __slots__ = ("_returned", "address", "block")
+    __slots__ = ("_pool", "address", "block")
 
-    def __init__(self, block: Block, returned: deque[Block]) -> None:
+    def __init__(self, block: Block, pool: Pool) -> None:
         self.block = block
         self.address = block.address
-        self._returned = returned
+        self._pool = pool
 
     def __del__(self) -> None:
         # No lock: the collector may run this in the middle of the pool's own bookkeeping.
-        self._returned.append(self.block)
+        pool = self._pool
+        pool._returned.append(self.block)
+        if pool._in_use + pool._cached > pool._cache_limit:
+            pool._tidy()
 
 
 @dataclass(frozen=True)
@@ -68,10 +94,13 @@ class PoolStats:
 class Pool:
     """Keeps freed blocks for reuse. `pinned` is the pool of the device's page-locked memory."""
 
-    def __init__(self, name: str, capacity: int, pinned: Pool | None = None) -> None:
+    def __init__(
+        self, name: str, capacity: int, pinned: Pool | None = None, kind: str = "cpu"
+    ) -> None:
         self.pinned = pinned
         self._name = name
         self._capacity = self._limit = capacity
+        self._usual_cache_limit = self._cache_limit = int(capacity * CACHE_SHARES[kind])
         self._idle: dict[tuple[Allocator, int], list[Block]] = {}
         self._by_age: dict[Block, None] = {}
         self._returned: deque[Block] = deque()
@@ -84,13 +113,22 @@ class Pool:
 
     @limit.setter
     def limit(self, nbytes: int | None) -> None:
-        nbytes = self._capacity if nbytes is None else operator.index(nbytes)
-        if nbytes < 0:
-            raise ValueError(f"a pool's limit cannot be negative, got {nbytes}")
         with POOLS:
-            self._limit = nbytes
+            self._limit = _bytes(nbytes, self._capacity)
             self._take_back()
-            self._trim(nbytes - self._in_use)
+        for watcher in LIMIT_WATCHERS:
+            watcher()
+
+    @property
+    def cache_limit(self) -> int:
+        """The most bytes kept idle. None resets it."""
+        return self._cache_limit
+
+    @cache_limit.setter
+    def cache_limit(self, nbytes: int | None) -> None:
+        with POOLS:
+            self._cache_limit = _bytes(nbytes, self._usual_cache_limit)
+            self._take_back()
 
     def release(self) -> None:
         """Gives every cached block back to the driver. Live arrays keep theirs."""
@@ -109,6 +147,7 @@ class Pool:
         """Gives a lease of at least `nbytes` each time that it is called."""
         size, returned = size_class(nbytes), self._returned
         idle = self._idle.setdefault((allocator, size), [])
+        need(nbytes)
 
         def take() -> Lease:
             with POOLS:
@@ -120,7 +159,7 @@ class Pool:
                     block = self._reused(idle)
             if block is None:
                 block = self._new(nbytes, idle, allocator)
-            lease = Lease(block, returned)
+            lease = Lease(block, self)
             while block.fences:
                 block.fences.popitem()[1]()
             return lease
@@ -158,7 +197,7 @@ class Pool:
             if room < 0:
                 raise MemoryError("the pool's limit would be passed")
             # Ever-changing sizes must not fill memory that other programs need.
-            self._trim(min(room, self._capacity // 2, max(4 * self._peak, SPARED_CACHE)))
+            self._trim(min(room, max(4 * self._peak, SPARED_CACHE)))
             block = Block(peers, size, *allocator(size))
             self._misses += 1
             return self._count_in(block)
@@ -175,8 +214,15 @@ class Pool:
             self._by_age[block] = None
             self._in_use -= block.size
             self._cached += block.size
-        if self._in_use + self._cached > self._limit:
-            self._trim(self._limit - self._in_use)
+        self._trim(min(self._limit - self._in_use, self._cache_limit))
+
+    def _tidy(self) -> None:
+        """Unless the books are open, in which case the next request does it."""
+        if not POOLS._is_owned() and POOLS.acquire(blocking=False):  # type: ignore[attr-defined]
+            try:
+                self._take_back()
+            finally:
+                POOLS.release()
 
     def _trim(self, most_cached: int) -> None:
         while self._cached > max(most_cached, 0):
@@ -187,3 +233,10 @@ class Pool:
 
     def __repr__(self) -> str:
         return f"<pool of {self._name}: {self.stats()}>"
+
+
+def _bytes(limit: int | None, default: int) -> int:
+    nbytes = default if limit is None else operator.index(limit)
+    if nbytes < 0:
+        raise ValueError(f"a pool's limit cannot be negative, got {nbytes}")
+    return nbytes

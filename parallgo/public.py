@@ -37,6 +37,7 @@ from parallgo.array import Array
 from parallgo.backend import Device
 from parallgo.errors import BackendUnavailableError, OperatorError
 from parallgo.registry import backends, devices, pool, synchronize, use
+from parallgo.streaming.pace import progress
 
 __all__ = [
     "Array",
@@ -73,6 +74,7 @@ __all__ = [
     "none_of",
     "partition",
     "pool",
+    "progress",
     "reduce",
     "reduce_by_key",
     "remove_if",

@@ -2,10 +2,10 @@
 
 import importlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, TypeAlias
 
 from parallgo.backend import Backend, Device, Runtime
@@ -90,6 +90,12 @@ def devices() -> list[Device]:
     return found
 
 
+def loaded_devices() -> list[Device]:
+    """Those that can be listed without loading a driver."""
+    usable = [name for name in TABLE if name in _loaded and name not in _lost_to_fork]
+    return [device for name in usable for device in devices_of(name)]
+
+
 def backends() -> list[str]:
     """The names of the usable backends."""
     return list(dict.fromkeys(device.backend for device in devices()))
@@ -101,6 +107,10 @@ def runtime(device: Device) -> Runtime:
         if device not in _runtimes:
             _runtimes[device] = backend.start(device)
         return _runtimes[device]
+
+
+def started(device: Device) -> Runtime | None:
+    return _runtimes.get(device)
 
 
 def parse(backend: BackendName) -> tuple[str, int | None]:
@@ -129,29 +139,62 @@ def default() -> BackendName:
     return chosen() or environment.get(b"PARALLGO_BACKEND", b"").decode() or "auto"
 
 
+def is_auto(backend: BackendName) -> bool:
+    return parse(default() if backend is None else backend)[0] == "auto"
+
+
 def for_host_inputs(backend: BackendName) -> Runtime:
     name, number = parse(default() if backend is None else backend)
     return runtime(_find(HOST if name == "auto" else name, number))
 
 
+def follower(backend: BackendName) -> Callable[[], Runtime] | None:
+    """What gives each call's runtime, if `backend` means its library's current device."""
+    name, number = parse(default() if backend is None else backend)
+    return partial(for_host_inputs, name) if number is None and _has_current(name) else None
+
+
 def for_new_arrays(backend: BackendName) -> Runtime:
-    backend = default() if backend is None else backend
-    return _runtime_for_new_arrays(*parse(backend))
+    name, number = parse(default() if backend is None else backend)
+    return _runtime_for_new_arrays(name, number)()
 
 
 @cache
-def _runtime_for_new_arrays(name: str, number: int | None) -> Runtime:
-    if name != "auto":
-        return runtime(_find(name, number))
-    for candidate in _ACCELERATORS:
+def _runtime_for_new_arrays(name: str, number: int | None) -> Callable[[], Runtime]:
+    if name == "auto":
+        name = gpu.backend if (gpu := default_gpu()) else HOST
+    fixed = runtime(_find(name, number))
+    return (number is None and follower(name)) or (lambda: fixed)
+
+
+def default_gpu() -> Device | None:
+    """The first there is of cuda's and OpenCL's. Looking loads drivers, but starts no device."""
+    name = _gpu_backend()
+    return _find(name, None) if name else None
+
+
+def has_looked_for_gpu() -> bool:
+    """Whether `default_gpu` would load nothing new."""
+    return _ACCELERATORS[0] in _loaded or bool(_gpu_backend.cache_info().currsize)
+
+
+@cache
+def _gpu_backend() -> str | None:
+    for name in _ACCELERATORS:
         with suppress(BackendUnavailableError):
-            if (device := _find(candidate, None)).kind == "gpu":
-                return runtime(device)
-    return runtime(_find(HOST, None))
+            if _find(name, None).kind == "gpu":
+                return name
+    return None
+
+
+def _has_current(name: str) -> bool:
+    return name != "auto" and len(devices_of(name)) > 1 and hasattr(load(name), "current")
 
 
 def _find(name: str, number: int | None) -> Device:
     found = devices_of(name)
+    if number is None and _has_current(name):
+        return found[load(name).current()]
     if number is None:
         return min(found, key=lambda device: device.kind != "gpu")
     if number >= len(found):
@@ -223,7 +266,7 @@ def _started(name: str, number: int | None, count: int) -> list[Runtime]:
 def _after_fork() -> None:
     # The lost runtimes stay referenced: freeing their objects would call into the dead driver.
     _lost_to_fork.update(_loaded.keys() - {HOST})
-    for answers in (devices_of, _runtime_for_new_arrays, _started):
+    for answers in (devices_of, _gpu_backend, _runtime_for_new_arrays, _started):
         answers.cache_clear()
 
 

@@ -1,5 +1,6 @@
 """Plans where a call's results are written, and what it then returns."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
@@ -10,7 +11,8 @@ from parallgo import dtypes, host_memory, staging, trees
 from parallgo.array import Array
 from parallgo.backend import Runtime
 from parallgo.dtypes import DType
-from parallgo.host_memory import DATA_POINTERS
+from parallgo.host_memory import DATA_POINTERS, address_of
+from parallgo.intake import Intake
 from parallgo.layout import Shape, View, dense_strides, layout_of
 from parallgo.plan import Addresses, Finish, Values
 from parallgo.pooling import size_class
@@ -39,12 +41,14 @@ class Results:
     def __init__(
         self,
         workspace: Workspace,
+        intake: Intake,
         values: Values,
         out: Tree,
         stay_on_device: bool,
         like: int | None,
     ) -> None:
         self._workspace = workspace
+        self._intake = intake
         self._runtime = workspace.runtime
         self._values = values
         self._out = None if type(out) is int and values[out] is None else out
@@ -106,6 +110,37 @@ class Results:
         self.finish = finish
         return [*(view for view, _ in planned), count_view]
 
+    def declare_selection(self, longest: int, types: Tree) -> list[View]:
+        """As `declare_prefix`, for a `SelectionStream`. The count is that of its first pass."""
+        if self._out is None:
+            outs = [self._new_shrinking(longest, dtype) for dtype in trees.leaves(types)]
+        else:
+            outs = [self._prefix_of(at, longest) for at in self._matched(types)]
+            self._intake.carried |= {out.position: self._values[out.position].dtype for out in outs}
+        at, are_new = self._workspace.made(lambda: ([0], 0)), self._out is None
+
+        def finish(values: Values, addresses: Addresses) -> Counted:
+            arrays = [values[out.position] for out in outs]
+            for array in arrays if are_new else ():
+                array.resize(values[at][-1], refcheck=False)
+            return Counted(trees.rebuilt(types, arrays), np.int64(values[at][1]))
+
+        self.finish = finish
+        return [*outs, View(at, dtypes.INT64, (), ())]
+
+    def require_shape(self, shape: Shape) -> None:
+        for out in self.outs():
+            _require_shape(out, shape)
+
+    def has_carried_out(self) -> bool:
+        return any(map(self._is_carried, self.outs()))
+
+    def _is_carried(self, out: View) -> bool:
+        """Whether this array of `out` is written in pieces."""
+        is_on_host = type(self._values[out.position]) is np.ndarray
+        is_large = self._intake.carries(out.size * out.dtype.itemsize)
+        return is_on_host and is_large and not self._is_direct(out.position)
+
     def failure_flag(self) -> int:
         """The position of a word that kernels set on a bad index. The call then waits for it."""
         if self._flag is not None:
@@ -155,9 +190,10 @@ class Results:
 
     def _into(self, at: int, shape: Shape, axes: list[int]) -> tuple[View, Finish]:
         runtime, view = self._runtime, self._given(at)
-        if view.shape != shape:
-            raise ValueError(f"out has shape {view.shape}, but the result has shape {shape}")
-        if self._is_direct(at):
+        _require_shape(view, shape)
+        if self._is_carried(view):
+            self._intake.carried[at] = self._values[at].dtype
+        if self._is_direct(at) or self._is_carried(view):
             return view, lambda values, _: values[at]
         temporary = self._workspace.array(shape, view.dtype, axes)
 
@@ -167,15 +203,19 @@ class Results:
 
         return temporary, deliver
 
-    def _into_prefix(self, at: int, longest: int) -> tuple[View, _Cut]:
-        runtime, view = self._runtime, self._given(at)
+    def _prefix_of(self, at: int, longest: int) -> View:
+        view = self._given(at)
         if len(view.shape) != 1 or view.size < longest:
             raise ValueError(
                 f"out has shape {view.shape}, but needs one dimension, with room for the longest "
                 f"possible result: {longest} elements"
             )
+        return view.sliced(0, 0, longest)
+
+    def _into_prefix(self, at: int, longest: int) -> tuple[View, _Cut]:
+        runtime, view = self._runtime, self._prefix_of(at, longest)
         if self._is_direct(at):
-            return view.sliced(0, 0, longest), lambda values, *_: values[at]
+            return view, lambda values, *_: values[at]
         temporary = self._workspace.array((longest,), view.dtype)
 
         def deliver(values: Values, addresses: Addresses, count: int) -> Any:
@@ -183,6 +223,12 @@ class Results:
             return values[at]
 
         return temporary, deliver
+
+    def _new_shrinking(self, longest: int, dtype: DType) -> View:
+        """Outside the pool, since its pages take no memory until they are written."""
+        at = self._workspace.made(lambda: (array := np.empty(longest, dtype), address_of(array)))
+        self._intake.carried[at] = dtype
+        return View(at, dtype, (longest,), (dtype.itemsize,))
 
     def _new_prefix(self, longest: int, dtype: DType) -> tuple[View, _Cut]:
         runtime, like, stays = self._runtime, self._like, self._stay_on_device
@@ -208,13 +254,15 @@ class Results:
     def _new(self, shape: Shape, axes: list[int], dtype: DType) -> tuple[View, Finish]:
         runtime, strides = self._runtime, dense_strides(shape, dtype, axes)
         make_on_host = host_memory.maker(shape, dtype, strides)
-        if runtime.is_host and not self._stay_on_device:
+        is_carried = not runtime.is_host and self._intake.carries(math.prod(shape) * dtype.itemsize)
+        if (runtime.is_host or is_carried) and not self._stay_on_device:
 
             def make(values: Values, addresses: Addresses) -> None:
                 values.append(array := make_on_host())
                 addresses.append(DATA_POINTERS[id(array) >> 3])
 
             at = self._workspace.appended_by(make)
+            self._intake.carried |= {at: dtype} if is_carried else {}
             return View(at, dtype, shape, strides), lambda values, _: values[at]
         view = self._workspace.array(shape, dtype, axes)
         at, like, layout = view.position, self._like, layout_of(runtime, dtype, shape, strides)
@@ -240,6 +288,11 @@ def _deliver(runtime: Runtime, out: Any, source: int, axes: list[int]) -> None:
     staging.download(runtime, landing, source, axes)
     if landing is not out:
         copy_into(out, landing)
+
+
+def _require_shape(out: View, shape: Shape) -> None:
+    if out.shape != shape:
+        raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}")
 
 
 def _storable(result: DType, out: DType) -> bool:

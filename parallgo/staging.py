@@ -1,4 +1,4 @@
-"""Moves the operands that a device cannot use where they lie."""
+"""Moves whole arrays between the host and a device."""
 
 from typing import Any
 
@@ -7,14 +7,19 @@ from numpy.typing import NDArray
 
 from parallgo import host_memory
 from parallgo.backend import Runtime
-from parallgo.dtypes import DType, are_whole_words
+from parallgo.dtypes import DType
 from parallgo.layout import Shape, View, dense_strides, memory_order
 from parallgo.pooling import Lease
+from parallgo.streaming.conveyor import Cargo, Conveyor
+from parallgo.streaming.host_elements import elements_of, is_plain
+from parallgo.streaming.pace import Pace
+
+# Up to this, one plain copy is as quick as pieces.
+MOST_UNCUT_BYTES = 1 << 21
 
 
 def is_usable_in_place(runtime: Runtime, array: NDArray[Any]) -> bool:
-    is_plain = array.flags.aligned and array.dtype.isnative
-    return runtime.is_host and is_plain and are_whole_words(array.dtype, *array.strides)
+    return runtime.is_host and is_plain(array)
 
 
 def uploaded_strides(shape: Shape, strides: Shape, dtype: DType) -> Shape:
@@ -31,7 +36,9 @@ def upload(runtime: Runtime, array: NDArray[Any], dtype: DType) -> Lease:
 
 def upload_in_c_order(runtime: Runtime, array: NDArray[Any], dtype: DType) -> Lease:
     lease = runtime.allocate(array.nbytes)
-    if array.size:
+    if array.nbytes > MOST_UNCUT_BYTES:
+        _convey(runtime, Cargo(elements_of(array), False, lease.address), array.size)
+    elif array.size:
         runtime.upload(lease.address, np.ascontiguousarray(array, dtype))
     return lease
 
@@ -41,12 +48,22 @@ def download(runtime: Runtime, target: NDArray[Any], source: int, axes: list[int
     if not target.size:
         return
     ordered = target.transpose(axes)
-    if ordered.flags.c_contiguous and ordered.dtype.isnative:
+    if ordered.nbytes > MOST_UNCUT_BYTES:
+        _convey(runtime, Cargo(elements_of(ordered), True, source), ordered.size)
+    elif ordered.flags.c_contiguous and ordered.dtype.isnative:
         runtime.download(ordered, source)
     else:
         landing = host_memory.empty(ordered.shape, ordered.dtype.newbyteorder("="))
         runtime.download(landing, source)
         ordered[...] = landing
+
+
+def _convey(runtime: Runtime, cargo: Cargo, size: int) -> None:
+    conveyor = Conveyor(runtime, [cargo], size)
+    with Pace(size, conveyor.capacity, conveyor.capacity) as pace, conveyor:
+        for start in range(0, size, pace.size):
+            conveyor.send([piece := range(size)[start : start + pace.size]], lambda _: None)
+            pace.advance(len(piece))
 
 
 def duplicate(view: View, target: Runtime, source: Runtime, address: int) -> tuple[Lease, int]:

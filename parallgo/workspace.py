@@ -47,6 +47,16 @@ class Workspace:
 
         return self.appended_by(prepare)
 
+    def made(self, make: Callable[[], tuple[object, int]]) -> int:
+        """The position of a value that is made for each call, with its address."""
+
+        def prepare(values: Values, addresses: Addresses) -> None:
+            value, address = make()
+            values.append(value)
+            addresses.append(address)
+
+        return self.appended_by(prepare)
+
     def alias(self, at: int) -> int:
         """Another position for the operand at this one."""
 

@@ -26,7 +26,7 @@ def work_out(backend, lengths=(1, 300, 4097, 70_000)):
         assert_same_bits(pg.copy_if(x, bool), x[x != 0])
         assert_same_bits(pg.run_length_encode(x)[1], np.diff(offsets))
         assert_same_bits(pg.segmented_reduce(x, offsets), np.add.reduceat(x, offsets[:-1]))
-        for shape in ((300, 10), (9, 700)):
+        for shape in ((300, 10), (9, 700), (9, 256)):
             x = random_array(rng, shape, "f4")
             assert_same_bits(pg.reduce(x, axis=1), reference.tree(x.T, np.add)[0])
             assert_same_bits(pg.scan(x, axis=1), reference.prefix_sum(x.T).T)
@@ -42,6 +42,17 @@ def count_and_sort(backend, lengths):
                 assert_same_bits(pg.histogram(x, bins, range=(-1, 2))[0], expected)
             a, b = np.sort(x[::2]), np.sort(x[1::2])
             assert_same_bits(pg.merge(a, b), np.sort(x))
+            if backend == "cuda":
+                assert_same_bits(pg.set_union(a, np.sort(x)), np.sort(x))
             keys = random_array(rng, length, "i2") & ~0x0FF0
             order = np.argsort(keys, kind="stable")
             assert_same_bits(pg.sort_by_key(keys, x)[1], x[order])
+
+
+def stream(backend):
+    x, pool = random_array(np.random.default_rng(0), 9001, "f4"), pg.pool(backend)
+    pool.limit = pool.stats().in_use + 2**16
+    with pg.use(backend):
+        assert_same_bits(pg.scan(x), reference.prefix_sum(x))
+        assert_same_bits(pg.reduce(x), reference.tree(x, np.add)[0])
+        assert_same_bits(pg.copy_if(x, lambda v: v > 0), x[x > 0])

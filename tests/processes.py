@@ -13,5 +13,5 @@ def output_of(program, launcher=(), **environment):
     command = [*launcher, sys.executable, "-c", PRELUDE + textwrap.dedent(program)]
     environment = os.environ | {name: str(value) for name, value in environment.items()}
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=280)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr
     return done.stdout.strip()

@@ -1,6 +1,8 @@
 """CuPy's and other libraries' CUDA arrays are used in place, in order with the current stream."""
 
 import importlib
+import re
+import shutil
 from contextlib import contextmanager
 
 import numpy as np
@@ -9,7 +11,9 @@ import pytest
 import parallgo as pg
 import reference
 from conftest import available
+from processes import output_of
 from reference import assert_same_bits, random_array
+from test_gpu_kernels import IMPORT
 
 
 @pytest.fixture
@@ -114,6 +118,79 @@ def test_pytorch_tensors(cupy):
     assert torch.equal(torch.from_dlpack(result), x.flatten().cumsum(0))
     assert pg.saxpy(2.0, x, x, out=x) is x
     assert x[3, 2].item() == 33
+
+
+def test_pytorchs_own_stream_is_ordered_on_both_sides(cupy):
+    torch = pytest.importorskip("torch")
+    theirs, ours = torch.cuda.Stream(), cupy.cuda.Stream(non_blocking=True)
+    x, out = torch.ones(2**20, device="cuda"), torch.zeros(2**20, device="cuda")
+    pg.scan(x, out=out)
+    x.fill_(1).clone()
+    torch.cuda.synchronize()
+    with held_up(cupy, ours), ours, torch.cuda.stream(theirs):
+        x.fill_(2)
+        pg.scan(x, out=out)
+        x.fill_(3)
+        assert not theirs.query()
+    assert out[-1].item() == 2**21
+
+
+def test_jax_arrays(cupy, monkeypatch):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jnp = pytest.importorskip("jax.numpy")
+    if (x := jnp.arange(10**6) % 7).device.platform != "gpu":
+        pytest.skip("JAX has no GPU")
+    result = pg.scan(x * 2, dtype="i4")
+    assert type(result) is pg.Array and result.backend == "cuda"
+    assert pg.to_device(x)._address == x.unsafe_buffer_pointer()
+    assert (jnp.from_dlpack(result) == jnp.cumsum(x * 2)).all()
+    with pytest.raises(ValueError, match="read-only"):
+        pg.copy(x, out=x)
+
+
+def test_numba_device_arrays(cupy):
+    cuda = pytest.importorskip("numba.cuda")
+    stream = cuda.stream()
+    x = cuda.to_device(np.arange(10.0**6), stream=stream)
+    assert pg.scan(x, out=x) is x
+    assert_same_bits(x.copy_to_host(), np.arange(10.0**6).cumsum())
+    assert cuda.as_cuda_array(pg.arange(3, backend="cuda")).copy_to_host().tolist() == [0, 1, 2]
+
+
+def test_an_exporter_with_dlpack_alone(cupy):
+    class Exporter:
+        native = cupy.arange(5.0)
+        __dlpack__, __dlpack_device__ = native.__dlpack__, native.__dlpack_device__
+
+    assert pg.reduce((Exporter(), Exporter())) == (10, 10)
+    assert pg.histogram(Exporter(), 2)[0].backend == "cuda"
+
+
+def test_waiting_groups_finish_while_other_streams_fill_the_device(cupy, rng):
+    source = """extern "C" __global__ void spin() {
+        for (long long end = clock64() + 300000; clock64() < end;);
+    }"""
+    spin, others = (
+        cupy.RawKernel(source, "spin"),
+        [cupy.cuda.Stream(non_blocking=True) for _ in range(4)],
+    )
+    x = random_array(rng, 2 * 10**7, "f4")
+    resident, sums = pg.to_device(x, "cuda"), reference.prefix_sum(x)
+    for _ in range(3):
+        for stream in others * 20:
+            spin((3000,), (256,), (), stream=stream)
+        results = pg.scan(resident), pg.sort(resident), pg.copy_if(resident, lambda v: v > 0)
+        for result, expected in zip(results, (sums, np.sort(x), x[x > 0]), strict=True):
+            assert_same_bits(result, expected)
+
+
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
+def test_the_sanitizer_finds_nothing(cupy, tool):
+    if not shutil.which("compute-sanitizer"):
+        pytest.skip("compute-sanitizer is not installed")
+    program = IMPORT + "work_out('cuda'); count_and_sort('cuda', (700, 25_000)); stream('cuda')"
+    launcher = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"]
+    assert re.search(r"SUMMARY: 0 (errors|hazards)", output_of(program, launcher))
 
 
 @pytest.mark.parametrize("rows", [1, 3000], ids=["standing scratch", "pooled scratch"])

@@ -18,7 +18,7 @@ from processes import output_of
 IMPORT = f"""
 import sys
 sys.path.insert(0, {str(Path(__file__).parent)!r})
-from gpu_workout import count_and_sort, work_out
+from gpu_workout import count_and_sort, stream, work_out
 """
 
 
@@ -33,6 +33,7 @@ def test_the_portable_kernels_have_no_races(tmp_path, most_threads, lengths, cou
     checks = ["--data-races", "--uniform-writes", "--check-api"]
     launcher = ["oclgrind", *checks, "--max-wgsize", str(most_threads), "--log", str(log)]
     program = IMPORT + f"work_out('opencl', {lengths}); count_and_sort('opencl', {[counted]})"
+    program += "; stream('opencl')" * (most_threads > 32)
     program += "; print(pg.empty(0, backend='opencl').device)"
     assert "Oclgrind" in output_of(program, launcher)
     assert log.read_text() == ""

@@ -1,7 +1,7 @@
 """The host as a device. Every call has finished when it returns."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from parallgo import host_memory
 from parallgo.array import Array
-from parallgo.backend import Device, Program, Runtime
+from parallgo.backend import Copy, Device, Loan, Program, Runtime, Wait
 from parallgo.host_memory import HostMailbox, address_of
 from parallgo.kernel import Kernel
 from parallgo.pooling import Lease, Supply
@@ -20,8 +20,26 @@ from parallgo_cpu.tally import TallyProgram
 _PROGRAMS: dict[str, Callable[[Kernel], Program]] = {"sort": SortProgram, "tally": TallyProgram}
 
 
+class _HostBus:
+    def is_pinned(self, address: int) -> bool:
+        return True
+
+    def follow_kernels(self) -> None:
+        pass
+
+    def upload(self, copies: Sequence[Copy]) -> None:
+        for on_device, on_host, nbytes in copies:
+            ctypes.memmove(on_device, on_host, nbytes)
+
+    def download(self, copies: Sequence[Copy], kept: object = None) -> Wait:
+        for on_device, on_host, nbytes in copies:
+            ctypes.memmove(on_host, on_device, nbytes)
+        return lambda: None
+
+
 class CpuRuntime(Runtime):
-    is_host = True
+    is_host = borrows = True
+    bus = _HostBus()
     pool = host_memory.POOL
     dlpack_device = (1, 0)
 
@@ -38,6 +56,9 @@ class CpuRuntime(Runtime):
     def allocate_pinned(self, nbytes: int) -> Lease:
         # Nothing is transferred to the host's own cores, so there is nothing to lock pages for.
         return self.allocate(nbytes)
+
+    def borrow(self, address: int, nbytes: int, is_written: bool) -> Loan:
+        return Loan(address, lambda: None)
 
     def mailbox(self) -> HostMailbox:
         try:

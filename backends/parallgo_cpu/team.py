@@ -6,6 +6,7 @@ included, so the backend uses none of them and leaves the application's choice a
 
 import ctypes
 import inspect
+import os
 import struct
 import threading
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import loky
 import numba
 import numpy as np
 
@@ -20,7 +22,10 @@ from parallgo.host_memory import address_of
 from parallgo.locks import PAUSES, SETUP
 from parallgo_cpu import atomics, driver, native
 
+# Numba's own default knows the affinity, but not a container's quota.
 THREADS: int = numba.config.NUMBA_NUM_THREADS
+if "NUMBA_NUM_THREADS" not in os.environ:
+    THREADS = min(THREADS, loky.cpu_count())
 # The team's own, which spares all but the largest jobs an allocation.
 SCRATCH_BYTES = 1 << 14
 

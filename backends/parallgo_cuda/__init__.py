@@ -1,7 +1,8 @@
 """The cuda backend: CuPy for memory and streams, NVRTC for the shared GPU kernels."""
 
+import sys
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import cupy
 
@@ -34,9 +35,13 @@ def start(device: Device) -> Runtime:
     return CudaRuntime(device)
 
 
+def current() -> int:
+    return int(cupy.cuda.runtime.getDevice())
+
+
 @cache
-def _runtime(number: int) -> Runtime:
-    return registry.runtime(registry.devices_of("cuda")[number])
+def _runtime(number: int) -> CudaRuntime:
+    return cast(CudaRuntime, registry.runtime(registry.devices_of("cuda")[number]))
 
 
 def locate(native: Any) -> tuple[Layout, int]:
@@ -52,10 +57,22 @@ def adopt(foreign: Any) -> Array:
     if registry.native_backend(foreign):
         return Array(*locate(foreign), foreign)
     # Both ways make the current stream wait for the exporter's.
-    if hasattr(foreign, "__dlpack__"):
-        native, read_only = cupy.from_dlpack(foreign), False
-    else:
-        native, read_only = cupy.asarray(foreign), foreign.__cuda_array_interface__["data"][1]
+    native = (cupy.from_dlpack if hasattr(foreign, "__dlpack__") else cupy.asarray)(foreign)
+    read_only = getattr(foreign, "__cuda_array_interface__", {"data": (0, False)})["data"][1]
     layout, address = locate(native)
     layout = layout_of(layout.runtime, layout.dtype, layout.shape, layout.strides, not read_only)
     return Array(layout, address, native)
+
+
+def hand_back(foreign: Any) -> None:
+    torch, interface = sys.modules.get("torch"), getattr(foreign, "__cuda_array_interface__", {})
+    if torch and isinstance(foreign, torch.Tensor):
+        number, stream = foreign.device.index, torch.cuda.current_stream(foreign.device).cuda_stream
+    else:
+        number, stream = adopt(foreign).__dlpack_device__()[1], interface.get("stream")
+    runtime = _runtime(number)
+    if stream is None:
+        # Nothing tells on which stream it will next be written, or its memory reused.
+        runtime.synchronize()
+    else:
+        runtime.lead(stream)

@@ -18,6 +18,7 @@ from parallgo.kernel import Kernel
 from parallgo.layout import Layout, View
 from parallgo.pooling import Lease, Pool
 from parallgo_cuda import compiler
+from parallgo_cuda.bus import StreamBus
 from parallgo_cuda.mailbox import WatchedMailbox
 from parallgo_cuda.module import CudaModule
 from parallgo_cuda.streams import Streams
@@ -39,11 +40,12 @@ class CudaRuntime(CompilingRuntime):
         self._number = int(device.id.partition(":")[2])
         self.dlpack_device = (_DLPACK_CUDA, self._number)
         self._streams = Streams(self._number)
+        self.bus = StreamBus(self._streams)
         self._gpu = cupy.cuda.Device(self._number)
         self._capability = int(self._gpu.compute_capability)
         self.read_ahead = read_ahead(self._capability, self._gpu.attributes["MultiProcessorCount"])
         self._pinned = Pool(f"the page-locked memory of {device.id}", host_memory.CAPACITY)
-        self.pool = Pool(device.id, self._gpu.mem_info[1], self._pinned)
+        self.pool = Pool(device.id, self._gpu.mem_info[1], self._pinned, device.kind)
         self._mailboxes: list[HostMailbox] = []
         super().__init__()
 
@@ -98,6 +100,13 @@ class CudaRuntime(CompilingRuntime):
 
     def synchronize(self) -> None:
         self._streams.wait()
+
+    def lead(self, handle: int) -> None:
+        """Orders later work on another library's stream after the work so far."""
+        with self._streams as stream:
+            if handle != stream.ptr:
+                event = stream.record(cupy.cuda.Event(disable_timing=True))
+                cuda.streamWaitEvent(handle, event.ptr, 0)
 
     def export(self, array: Array) -> Any:
         layout = _exportable(array._layout)

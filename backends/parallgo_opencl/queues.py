@@ -18,12 +18,22 @@ class Queues:
         self._awaited: list[Any] = []
         self._latest: Any = None
 
-    def submit(self, enqueue: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-        """Enqueues after all earlier work."""
+    def submit(
+        self, enqueue: Callable[..., Any], *arguments: Any, also: Sequence[Any] = (), **options: Any
+    ) -> Any:
+        """Enqueues after all earlier work, and `also` after these events."""
         with self.lock:
+            self._awaited += also
             self._latest = enqueue(self._current, *arguments, wait_for=self._awaited, **options)
             self._awaited = []
             return self._latest
+
+    def mark(self) -> Any:
+        """An event that follows all the work so far, for other queues to wait on."""
+        with self.lock:
+            marker = self.submit(cl.enqueue_marker)
+            self._current.flush()
+            return marker
 
     def start(self, kernel: Any, items: tuple[int], group: tuple[int]) -> None:
         """A quicker `submit` for a kernel whose arguments are set, under the lock."""

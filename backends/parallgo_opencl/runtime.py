@@ -10,7 +10,7 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from parallgo import host_memory
-from parallgo.backend import Device, Program
+from parallgo.backend import Device, Loan, Program
 from parallgo.dtypes import DType
 from parallgo.host_memory import HostMailbox, address_of
 from parallgo.kernel import Kernel
@@ -20,6 +20,7 @@ from parallgo_gpu.program import PROGRAMS, GpuProgram
 from parallgo_gpu.runtime import CompilingRuntime
 from parallgo_gpu.tuning import read_ahead
 from parallgo_opencl import addresses
+from parallgo_opencl.bus import QueueBus, host_bytes
 from parallgo_opencl.compiler import OpenclModule
 from parallgo_opencl.cores.program import CoreProgram
 from parallgo_opencl.queues import Queues
@@ -41,7 +42,7 @@ def _kernels_for(device: Device, native: Any) -> str:
 def _pools(device: Device, capacity: int) -> tuple[Pool, Pool]:
     """All contexts on a device share its books and its limit."""
     pinned = Pool(f"the page-locked memory of {device.id}", host_memory.CAPACITY)
-    return Pool(device.id, capacity, pinned), pinned
+    return Pool(device.id, capacity, pinned, device.kind), pinned
 
 
 class DeviceMailbox:
@@ -74,10 +75,14 @@ class OpenclRuntime(CompilingRuntime):
             major, minor = native.compute_capability_major_nv, native.compute_capability_minor_nv
             self.read_ahead = read_ahead(10 * major + minor, native.max_compute_units)
         self.has_float64 = "cl_khr_fp64" in native.extensions
+        exact = cl.device_fp_config.DENORM | cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
+        self.is_exact = native.single_fp_config & exact == exact
         self.queues = Queues(context, native)
+        self.bus = self._bus = QueueBus(context, native, self.queues)
+        self.borrows = self.has_cores
         self._native = native
         self._context = context
-        self._largest_block: int = native.max_mem_alloc_size
+        self.largest_block = native.max_mem_alloc_size
         # Drivers find memory at a buffer's first use. On this queue that is at once, and alone.
         self._allocating = cl.CommandQueue(context, native)
         self.pool, self._pinned = _pools(device, native.global_mem_size)
@@ -93,17 +98,17 @@ class OpenclRuntime(CompilingRuntime):
         return OpenclModule(self._context, self._native, self.queues, source, options)
 
     def supply(self, nbytes: int) -> Supply:
-        if nbytes > self._largest_block:
+        if nbytes > self.largest_block:
             raise MemoryError(
                 f"cannot allocate {nbytes} bytes on {self.device.id}: "
-                f"its largest buffer is {self._largest_block} bytes"
+                f"its largest buffer is {self.largest_block} bytes"
             )
         return super().supply(nbytes)
 
     def new_block(self, nbytes: int) -> tuple[Any, int]:
         try:
             # Rounding up to a size class must not pass the limit that the request kept to.
-            size = min(nbytes, self._largest_block)
+            size = min(nbytes, self.largest_block)
             buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
             cl.enqueue_copy(self._allocating, buffer, np.zeros(1, np.uint8))
         except cl.Error as error:
@@ -111,7 +116,7 @@ class OpenclRuntime(CompilingRuntime):
         return buffer, addresses.of(buffer)
 
     def allocate_pinned(self, nbytes: int) -> Lease:
-        if self.device.kind == "cpu":
+        if self.borrows:
             return host_memory.supply(nbytes)()
         return self._pinned.supply(nbytes, self.new_pinned_block)()
 
@@ -122,7 +127,20 @@ class OpenclRuntime(CompilingRuntime):
             mapped, _ = cl.enqueue_map_buffer(self._allocating, buffer, access, 0, nbytes, np.uint8)
         except cl.Error as error:
             raise MemoryError(f"the driver refused ({error})") from None
+        self._bus.pinned[address_of(mapped)] = mapped
         return mapped, address_of(mapped)
+
+    def borrow(self, address: int, nbytes: int, is_written: bool) -> Loan:
+        access = cl.mem_flags.READ_WRITE if is_written else cl.mem_flags.READ_ONLY
+        flags = cl.mem_flags.USE_HOST_PTR | access
+        buffer = cl.Buffer(self._context, flags, hostbuf=host_bytes(address, nbytes))
+
+        def end() -> None:
+            # A driver may work on a copy, and need hand that back only to a mapping.
+            if is_written:
+                self.queues.submit(_map_briefly, buffer)
+
+        return Loan(addresses.of(buffer), end)
 
     def mailbox(self) -> DeviceMailbox:
         try:
@@ -176,6 +194,12 @@ class OpenclRuntime(CompilingRuntime):
 
     def hand_back(self, native: Any, written: bool) -> None:
         self.queues.hand_back(native, written)
+
+
+def _map_briefly(queue: Any, buffer: Any, wait_for: list[Any]) -> Any:
+    region = (cl.map_flags.READ, 0, buffer.size, np.uint8)
+    mapped, _ = cl.enqueue_map_buffer(queue, buffer, *region, wait_for=wait_for, is_blocking=False)
+    return mapped.base.release(queue)
 
 
 def _bytes_of(array: NDArray[Any]) -> NDArray[Any]:

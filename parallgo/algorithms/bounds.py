@@ -15,6 +15,7 @@ from parallgo.inputs import is_zipped
 from parallgo.kernel import flat
 from parallgo.operators.graph import Node, const, least, repeat, select
 from parallgo.operators.values import strong
+from parallgo.planning import streaming
 from parallgo.registry import BackendName
 from parallgo.trees import Tree
 
@@ -50,6 +51,7 @@ def _one_element(sorted_: Any) -> tuple[int, ...]:
     return (2,) if is_zipped(sorted_) else ()
 
 
+@streaming
 def _plan(call: Call, is_upper: bool) -> None:
     sorted_, wanted = call.operands
     length_of(call, sorted=sorted_)

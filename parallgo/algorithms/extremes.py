@@ -1,5 +1,6 @@
 """`argmin`, `argmax` and `minmax`, each in one pass."""
 
+import math
 from functools import lru_cache, partial
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from parallgo import trees
 from parallgo.algorithms import ordering
 from parallgo.algorithms.arguments import exact
-from parallgo.algorithms.lines import Lines, lines_of
+from parallgo.algorithms.lines import lines_for
 from parallgo.call import Call
 from parallgo.dispatch import run
 from parallgo.dtypes import FLOAT32, FLOAT64, INT64, UINT32
@@ -17,6 +18,7 @@ from parallgo.operators import builtin
 from parallgo.operators.deferred import apply_ufunc
 from parallgo.operators.graph import COLUMNS, INDEX, LENGTH, Node, greatest, least, select
 from parallgo.operators.values import Number, Strong, cast, strong
+from parallgo.planning import streaming
 from parallgo.registry import BackendName
 from parallgo.trees import Tree
 
@@ -45,20 +47,22 @@ def minmax(
     return run(_plan_minmax, exact(axis), [out, x], backend)
 
 
+@streaming
 def _plan_position(call: Call, options: tuple[np.ufunc, Any]) -> None:
     (better, axis), (x,) = options, call.operands
     if isinstance(axis, tuple):
         raise TypeError("an index is found along one axis; give axis as an integer")
-    lines = lines_of(call.shape(x), axis, call.views(x))
-    _reduce(call, _position(better, x, lines.extent.size <= 2**32), lines)
+    _reduce(call, _position(better, x, math.prod(call.shape(x)) <= 2**32), axis)
 
 
+@streaming
 def _plan_minmax(call: Call, axis: Any) -> None:
     (x,) = call.operands
-    _reduce(call, _both_ends(x), lines_of(call.shape(x), axis, call.views(x)))
+    _reduce(call, _both_ends(x), axis)
 
 
-def _reduce(call: Call, formula: Formula, lines: Lines) -> None:
+def _reduce(call: Call, formula: Formula, axis: Any) -> None:
+    lines = lines_for(call, formula, call.operands[0], axis)
     if not lines.extent.length:
         raise ValueError("x is empty, so it has no least or greatest element")
     shape, reads = lines.reduced_shape, lines.of_elements(call.views(call.operands[0]))

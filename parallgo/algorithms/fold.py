@@ -9,7 +9,7 @@ import numpy as np
 
 from parallgo import dtypes, trees
 from parallgo.algorithms.arguments import require_function
-from parallgo.algorithms.lines import Lines, lines_of
+from parallgo.algorithms.lines import Lines, lines_for
 from parallgo.call import Call
 from parallgo.dtypes import BOOL, DType
 from parallgo.formula import Formula, as_captured, as_params, map_formula, members, stored, traced
@@ -72,7 +72,7 @@ def unpacked(
     init, *rest = call.operands
     inputs = tuple(rest[: mapped.inputs])
     folded = fold(primitive, mapped, op, dtype, init, tuple(rest))
-    lines = lines_of(call.shape(inputs), axis, call.views(inputs))
+    lines = lines_for(call, folded.formula, inputs, axis)
     for view in call.views(init):
         if not broadcasts_to(view.shape, lines.reduced_shape):
             raise ValueError(

@@ -33,19 +33,25 @@ def histogram(
     """`(counts, edges)`, as NumPy's. `bins` is the edges, or how many equal bins `range` has."""
     if x is None or inputs.is_zipped(x):
         raise TypeError(f"x must be one array, not {'None' if x is None else 'a tuple of them'}")
+    given = x
     if not registry.native_backend(x):
         x = inputs.adopted(np.asarray(x) if np.isscalar(x) else x)
-    dtype = dtypes.checked(getattr(x, "dtype", INT64))
+    # Another library's device array is passed as it is, so that the call hands it back.
+    operand, dtype = given if type(x) is Array else x, dtypes.checked(getattr(x, "dtype", INT64))
     if dtype.kind == "c":
         raise TypeError(f"x is {dtype}, which has no bins; take its real part or its abs")
     if inputs.is_zipped(bins):
         raise TypeError("bins must be an integer, or one array of edges; it is a tuple of arrays")
     if not np.ndim(bins):
-        return run(_plan, None, [out, x, *_equal_bins(x, dtype, bins, range, backend)], backend)
+        return run(
+            _plan, None, [out, operand, *_equal_bins(x, dtype, bins, range, backend)], backend
+        )
     edges = _checked_edges(to_host(bins), dtype)
     # Edges on a device place the call, as any input does.
     table = bins if registry.owner_of(bins) or type(bins) is Array else edges
-    return run(_plan, None, [out, x, table, *edges[[0, -1]], *_estimator(edges, dtype)], backend)
+    return run(
+        _plan, None, [out, operand, table, *edges[[0, -1]], *_estimator(edges, dtype)], backend
+    )
 
 
 def _checked_edges(edges: NDArray[Any], dtype: DType) -> NDArray[Any]:

@@ -6,8 +6,11 @@ from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from parallgo.call import Call
+from parallgo.formula import Formula
 from parallgo.kernel import Extent
 from parallgo.layout import Shape, View, memory_order
+from parallgo.trees import Tree
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,14 @@ class Lines:
         ]
 
 
-def lines_of(shape: Shape, axis: Any, reads: list[View]) -> Lines:
+def lines_for(call: Call, formula: Formula, sources: Tree, axis: Any) -> Lines:
+    lines = _lines_of(call.shape(sources), axis, call.views(sources))
+    if call.schedule.takes_columns(formula, lines.extent, lines.of_elements(call.views(sources))):
+        return lines
+    return replace(lines, rows=lines.rows + lines.columns, columns=[])
+
+
+def _lines_of(shape: Shape, axis: Any, reads: list[View]) -> Lines:
     """Follows the memory of `reads` where it may, so that no order needs a transposed copy."""
     everything = list(range(len(shape)))
     if axis is None:

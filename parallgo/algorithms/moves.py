@@ -21,6 +21,7 @@ from parallgo.operators.capture import Signature, capture, direct
 from parallgo.operators.deferred import library_call, trace
 from parallgo.operators.graph import TRUE, Node, select
 from parallgo.operators.values import Number, Strong, cast
+from parallgo.planning import streaming
 from parallgo.registry import BackendName
 from parallgo.trees import Tree
 
@@ -62,6 +63,7 @@ def adjacent_difference(
     return run(_plan_difference, capture(op, operands) if op else _SUBTRACT, operands, backend)
 
 
+@streaming
 def _plan_fill(call: Call, _: None) -> None:
     (value,), outs = call.operands, call.results.outs()
     if not outs:
@@ -96,6 +98,7 @@ def _filling(value: Tree, types: Tree) -> Formula:
     return map_formula(trees.mapped(converted, traced(value), types))
 
 
+@streaming
 def _plan_gather(call: Call, _: None) -> None:
     x, indices = call.operands
     available, count = length_of(call, x=x), length_of(call, indices=indices)
@@ -118,6 +121,7 @@ def _gathering(x: Tree, indices: Source) -> Formula:
     return map_formula(trees.mapped(lambda table: table.at([index], TRUE), as_captured(x)))
 
 
+@streaming
 def _plan_difference(call: Call, op: Signature) -> None:
     x, *captured = call.operands
     length, before = length_of(call, x=x), call.again(x)

@@ -10,6 +10,7 @@ from parallgo.algorithms.fold import INIT, UNMAPPED, Operator, describe, mapping
 from parallgo.call import Call
 from parallgo.dispatch import run
 from parallgo.kernel import flat
+from parallgo.planning import streaming
 from parallgo.registry import BackendName
 
 
@@ -45,6 +46,7 @@ def transform_reduce(
     return run(_plan, options, operands, backend, INIT)
 
 
+@streaming
 def _plan(call: Call, options: tuple[Any, ...]) -> None:
     folded, lines, reads, starts = unpacked(call, "reduce", *options)
     extent, shape = lines.extent, lines.reduced_shape

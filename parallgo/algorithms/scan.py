@@ -14,6 +14,7 @@ from parallgo.dispatch import run
 from parallgo.formula import Formula
 from parallgo.kernel import flat
 from parallgo.layout import View
+from parallgo.planning import streaming
 from parallgo.registry import BackendName
 
 
@@ -64,6 +65,7 @@ def transform_scan(
     return run(_plan, options, operands, backend, INIT)
 
 
+@streaming
 def _plan(call: Call, options: tuple[Any, ...]) -> None:
     exclusive, reverse, *_, axis = options
     if isinstance(axis, tuple):

@@ -19,6 +19,7 @@ from parallgo.layout import View, windows
 from parallgo.operators.effects import failure_as_value
 from parallgo.operators.graph import INDEX, Node, least, select
 from parallgo.plan import Addresses, Values
+from parallgo.planning import streaming
 from parallgo.registry import BackendName
 from parallgo.trees import Tree
 
@@ -90,11 +91,13 @@ def _elements(call: Call, sources: Tree) -> tuple[int, list[View]]:
     return math.prod(shape), [view.broadcast(shape) for view in call.views(sources)]
 
 
+@streaming
 def _plan_find(call: Call, pred: Predicate) -> None:
     x, *captured = call.operands
     _search(call, _finding(pred, x, tuple(captured)), *_elements(call, x))
 
 
+@streaming
 def _plan_mismatch(call: Call, needs_one_shape: bool) -> None:
     a, b = call.operands
     formula, shapes = _differing(a, b), (call.shape(a), call.shape(b))
@@ -107,6 +110,7 @@ def _plan_mismatch(call: Call, needs_one_shape: bool) -> None:
         _search(call, formula, *_elements(call, (a, b)))
 
 
+@streaming
 def _plan_is_sorted(call: Call, _: None) -> None:
     (x,) = call.operands
     (size, views), following = _elements(call, x), call.again(x)
@@ -114,6 +118,7 @@ def _plan_is_sorted(call: Call, _: None) -> None:
     _search(call, _falling(x, following), size - 1, views + later)
 
 
+@streaming
 def _plan_count(call: Call, pred: Predicate) -> None:
     x, *captured = call.operands
     (size, views), formula = _elements(call, x), _counting(pred, x, tuple(captured))

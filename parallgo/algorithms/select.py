@@ -13,8 +13,10 @@ from parallgo.dispatch import run
 from parallgo.dtypes import INT64, UINT32, DType
 from parallgo.formula import Formula, Place, element_at, traced
 from parallgo.kernel import flat
+from parallgo.layout import View
 from parallgo.operators.graph import INDEX, IS_FIRST, IS_LAST, TRUE, Node, select
 from parallgo.operators.values import strong
+from parallgo.planning import streaming_on_host
 from parallgo.registry import BackendName
 from parallgo.results import Counted
 from parallgo.trees import Tree
@@ -68,24 +70,40 @@ def starts_run(keys: Tree) -> Node:
     return IS_FIRST | ~ordering.same_key(before, traced(keys))
 
 
+@streaming_on_host
 def _plan_copy_if(call: Call, pred: Predicate) -> None:
     x, stencil, *captured = call.operands
     length = length_of(call, x=x) if stencil is None else length_of(call, x=x, stencil=stencil)
     formula = _copying(pred, x, stencil or x, tuple(captured), counter(length))
-    writes = call.results.declare_prefix(length, formula.dtypes[0])
-    call.launch(formula, flat(length), call.views((x, stencil)), writes)
+    _select(call, formula, length, call.views((x, stencil)))
 
 
+@streaming_on_host
 def _plan_unique(call: Call, _: None) -> None:
     (x,) = call.operands
     formula = _first_of_runs(x, counter(length := length_of(call, x=x)))
-    writes = call.results.declare_prefix(length, formula.dtypes[0])
-    call.launch(formula, flat(length), call.views(x), writes)
+    _select(call, formula, length, call.views(x), overlap=1)
 
 
+def _select(call: Call, formula: Formula, length: int, reads: list[View], overlap: int = 0) -> None:
+    if call.schedule.selects_in_pieces(formula, length, reads):
+        call.schedule.select([formula], length, reads, overlap)
+    else:
+        writes = call.results.declare_prefix(length, formula.dtypes[0])
+        call.launch(formula, flat(length), reads, writes)
+
+
+@streaming_on_host
 def _plan_partition(call: Call, pred: Predicate) -> None:
     x, *captured = call.operands
-    length, total = length_of(call, x=x), call.temporary((), INT64)
+    length = length_of(call, x=x)
+    sides = (pred, pred._replace(wanted=False))
+    passes = [_copying(side, x, x, tuple(captured), counter(length)) for side in sides]
+    if call.schedule.selects_in_pieces(passes[0], length, call.views(x)):
+        call.results.require_shape((length,))
+        call.schedule.select(passes, length, call.views(x))
+        return
+    total = call.temporary((), INT64)
     totalling, moving = _partitioning(pred, x, tuple(captured), total, counter(length))
     writes = call.results.declare((length,), moving.dtypes[0])
     finish, (count, read_count) = call.results.finish, call.workspace.count(length)

@@ -43,7 +43,7 @@ def to_host(a: Any) -> Any:
     result = host_memory.empty(value.shape, value.dtype)
     if result.size:
         source = dense(value)
-        runtime.download(result, source._address)
+        staging.download(runtime, result, source._address, list(range(result.ndim)))
     return result
 
 

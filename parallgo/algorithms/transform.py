@@ -18,6 +18,7 @@ from parallgo.layout import broadcasts_to, memory_order
 from parallgo.operators import values
 from parallgo.operators.capture import Signature, capture, direct
 from parallgo.operators.deferred import library_call, trace
+from parallgo.planning import streaming
 from parallgo.registry import BackendName
 from parallgo.trees import Tree
 
@@ -56,6 +57,7 @@ def copy_into(out: Any, source: Any) -> Any:
     return run(plan_transform, COPY, [out, source], None)
 
 
+@streaming
 def plan_transform(call: Call, options: tuple[Signature, int, DType | None]) -> None:
     function, count, dtype = options
     inputs, captured = call.operands[:count], call.operands[count:]

@@ -54,7 +54,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     parser = argparse.ArgumentParser("parallgo", description="STL-style parallel algorithms.")
     commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("info", help="list the devices, and say why any backend is missing")
+    listed = commands.add_parser(
+        "info", help="list the devices, and say why any backend is missing"
+    )
+    listed.add_argument(
+        "--measure", action="store_true", help='measure their rates anew, for "auto"'
+    )
     timed = commands.add_parser("demo", help="check and time sum, scan and saxpy on every device")
     count = _number(int, 1, "a positive whole number")
     timed.add_argument("--size", type=count, default=10**7, help="elements (default: 1e7)")
@@ -62,7 +67,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     _add_bench_options(compared.add_argument)
     options = parser.parse_args(arguments)
     if options.command == "info":
-        return info()
+        return info(options.measure)
     if options.command == "bench":
         if options.html.resolve() == options.json.resolve():
             compared.error("--html and --json name the same file")

@@ -2,15 +2,19 @@
 
 import textwrap
 
-from parallgo import kernel_cache, registry
+from parallgo import kernel_cache, rates, registry
 from parallgo.errors import BackendUnavailableError
 
 
-def info() -> int:
+def info(measures: bool) -> int:
     for name in registry.TABLE:
         try:
             for device in registry.devices_of(name):
                 print(f"{device.id:<10}{device.kind:<5}{device.name}")
+                speed = rates.measure(device) if measures else rates.of(device)
+                if speed.is_measured:
+                    operations = f"{speed.operations / 1e9:.0f} billion operations a second"
+                    print(f"{'':<15}on host arrays: {speed.bytes / 1e9:.0f} GB/s, {operations}")
         except BackendUnavailableError as error:
             first, *rest = textwrap.wrap(f"missing: {error}", 90, break_on_hyphens=False)
             print(f"{name:<10}{first}", *(" " * 10 + line for line in rest), sep="\n")

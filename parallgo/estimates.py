@@ -1,0 +1,78 @@
+"""What a call on host arrays would take on each device."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from parallgo import costs, rates, registry
+from parallgo.backend import Device
+from parallgo.linking import Task
+from parallgo.rates import Rates
+from parallgo.streaming.pace import CAUTIOUS_TURNS
+
+# What comes once, in seconds: loading and starting a driver, measuring, and compiling.
+START, MEASURE, COMPILE = 1.5, 1.0, 0.5
+# No GPU gains on a call that the cpu finishes in this time.
+SMALL_CALL = 2e-4
+# The operations of an element, for each byte of its rank.
+_SORTING = 50
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A warm call's `seconds`, the `setup` that is due before it, and `remarks` on both."""
+
+    device: Device
+    seconds: float
+    setup: float
+    remarks: str
+
+    def __str__(self) -> str:
+        return f"{self.device.id} ({self.device.name}): {duration(self.seconds)}{self.remarks}"
+
+
+def duration(seconds: float) -> str:
+    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+    return f"about {float(f'{seconds * scale:.2g}'):g} {unit}"
+
+
+class Work:
+    def __init__(self, tasks: Sequence[Task]) -> None:
+        self.formulas = {task.formula for task in tasks}
+        self._operations, most = (
+            _operations(tasks, n) for n in (costs.USUAL_TURNS, CAUTIOUS_TURNS)
+        )
+        # An array crosses the bus once, however many launches use it.
+        self._bytes = max((sum(costs.bytes_moved(task)) for task in tasks), default=0)
+        cpu = rates.guess("cpu")
+        self.is_small = max(self._bytes / cpu.bytes, most / cpu.operations) < SMALL_CALL
+        # The results of the platform's own functions differ between devices.
+        self.is_portable = not any(n.op == "libm" for f in self.formulas for n in f.nodes)
+
+    def seconds(self, speed: Rates) -> float:
+        return speed.latency + max(self._bytes / speed.bytes, self._operations / speed.operations)
+
+    def setup(self, device: Device) -> dict[str, float]:
+        """What is due before the call can run there."""
+        runtime = registry.started(device)
+        due = {
+            "start its driver": START * (not runtime and device.backend != registry.HOST),
+            "measure it": MEASURE * (device.kind == "gpu" and not rates.of(device).is_measured),
+            "compile": COMPILE * (not runtime or not self.formulas <= set(runtime.formulas)),
+        }
+        return {what: seconds for what, seconds in due.items() if seconds}
+
+    def estimate(self, device: Device, timed: float | None = None) -> Estimate:
+        speed, due = rates.of(device), self.setup(device)
+        basis = "timed" if timed else "by its measured rates" if speed.is_measured else "a guess"
+        first = f", after {duration(sum(due.values()))} to {' and '.join(due)}" if due else ""
+        seconds = timed or self.seconds(speed)
+        return Estimate(device, seconds, sum(due.values()), f" ({basis}){first}")
+
+
+def _operations(tasks: Sequence[Task], turns: int) -> int:
+    def each(task: Task) -> int:
+        is_sort = task.formula.primitive == "sort"
+        sorting = is_sort * _SORTING * task.formula.load[0].dtype.itemsize
+        return task.extent.size * (costs.operations(task.formula, turns) + sorting)
+
+    return sum(map(each, tasks))

@@ -1,0 +1,92 @@
+"""How each operand reaches the device: in place, uploaded whole, or carried in pieces."""
+
+from typing import Any
+
+import numpy as np
+
+from parallgo import dtypes, staging
+from parallgo.array import Array
+from parallgo.backend import Runtime
+from parallgo.dtypes import INT64, DType
+from parallgo.formula import Source
+from parallgo.layout import View
+from parallgo.plan import Addresses, Prepare, Values
+from parallgo.pooling import need
+
+
+class Intake:
+    """By position: every array's view, and the stored type of those that are `carried`."""
+
+    def __init__(self, runtime: Runtime, preparations: list[Prepare], streams: bool) -> None:
+        self._runtime = runtime
+        self._preparations = preparations
+        self.streams = streams
+        self.views: dict[int, View] = {}
+        self.carried: dict[int, DType] = {}
+        # The positions of the call's own copies, which no result can overlap.
+        self.private: set[int] = set()
+        # How many values its preparations append.
+        self.appended = 0
+
+    def carries(self, nbytes: int) -> bool:
+        """Whether a host array of this size goes in pieces, if it cannot be used in place."""
+        return self.streams and nbytes > min(
+            staging.MOST_UNCUT_BYTES, self._runtime.pool.limit // 16
+        )
+
+    def take(self, position: int, value: Any) -> Source | None:
+        if value is None:
+            return None
+        if isinstance(value, np.generic):
+            return Source(position, dtypes.checked(value.dtype))
+        if type(value) is range:
+            self.views[position] = View(position, INT64, (len(value),), (1,), counted=True)
+        elif type(value) is Array:
+            self._take_resident(position, value)
+        elif type(value) is np.ndarray:
+            self._take_from_host(position, value)
+        else:
+            return Source(position, type(value))
+        return Source(position, self.views[position].dtype, len(self.views[position].shape))
+
+    def upload_whole(self, position: int) -> None:
+        runtime, view = self._runtime, self.views[position]
+
+        def upload(values: Values, addresses: Addresses) -> None:
+            values[position] = lease = staging.upload(runtime, values[position], view.dtype)
+            addresses[position] = lease.address
+
+        self._stage(position, upload)
+        self.carried.pop(position, None)
+        need(view.stored * view.dtype.itemsize)
+        strides = staging.uploaded_strides(view.shape, view.strides, view.dtype)
+        self.views[position] = View(position, view.dtype, view.shape, strides)
+
+    def _take_from_host(self, position: int, array: Any) -> None:
+        view = View(position, dtypes.checked(array.dtype), array.shape, array.strides)
+        self.views[position] = view
+        if staging.is_usable_in_place(self._runtime, array):
+            return
+        if self.carries(view.stored * array.itemsize):
+            self.carried[position] = array.dtype
+        else:
+            self.upload_whole(position)
+
+    def _take_resident(self, position: int, array: Array) -> None:
+        runtime, home = self._runtime, array._layout.runtime
+        view = self.views[position] = View(
+            position, array.dtype, array.shape, array._layout.strides
+        )
+
+        def bring_over(values: Values, addresses: Addresses) -> None:
+            lease, addresses[position] = staging.duplicate(view, runtime, home, addresses[position])
+            values.append(lease)
+            addresses.append(0)
+
+        if home is not runtime and view.size:
+            self._stage(position, bring_over)
+            self.appended += 1
+
+    def _stage(self, position: int, prepare: Prepare) -> None:
+        self._preparations.append(prepare)
+        self.private.add(position)

@@ -1,0 +1,54 @@
+"""From a formula and the views that it works on to a program, and the arguments of its launch."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from parallgo import assembly, dtypes
+from parallgo.backend import Program, Runtime
+from parallgo.formula import Formula
+from parallgo.kernel import Extent
+from parallgo.layout import View
+from parallgo.operators.values import Reader
+
+
+@dataclass(frozen=True)
+class Task:
+    """`formula` over the views, each in its own C order."""
+
+    formula: Formula
+    extent: Extent
+    tables: tuple[View, ...]
+    reads: tuple[View, ...]
+    writes: tuple[View, ...]
+    # The position of the failure flag, if the formula can fail.
+    flag: int | None
+
+
+class Linked(NamedTuple):
+    program: Program
+    # Each address, as an operand's position and an offset from it.
+    places: list[tuple[int, int]]
+    scalars: list[int | Reader]
+
+
+def link(runtime: Runtime, task: Task) -> Linked:
+    formula, geometry = task.formula, [task.extent.columns, task.extent.length]
+    placed = zip(task.writes, formula.places or [None] * len(task.writes), strict=True)
+    accesses = (
+        tuple(assembly.table_access(view, geometry) for view in task.tables),
+        tuple(assembly.access(view, geometry) for view in task.reads),
+        tuple((assembly.table_access if p else assembly.access)(v, geometry) for v, p in placed),
+    )
+    kernel, program = assembly.compiled(runtime, formula, *accesses)
+    places = [(task.flag, 0)] if formula.can_fail and task.flag is not None else []
+    # A lookup that fails reads offset 0 instead, so an empty table borrows a word.
+    spare = places[0][0] if places else task.writes[0].position
+    places += [
+        (view.position, view.offset + part * dtype.itemsize) if view.size else (spare, 0)
+        for view in (*task.tables, *task.reads, *task.writes)
+        if not view.counted
+        for part, dtype in enumerate(dtypes.storage(view.dtype))
+    ]
+    literals = (node.literal for node in kernel.scalars)
+    scalars = [geometry[each] if isinstance(each, int) else each for each in literals]
+    return Linked(program, places, scalars)

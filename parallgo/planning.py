@@ -1,0 +1,103 @@
+"""What happens the first time that a call is seen: it is placed, and planned or explained."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
+
+from parallgo import placement, registry, trees
+from parallgo.auto import Choice
+from parallgo.backend import Runtime
+from parallgo.call import Call, Placing
+from parallgo.estimates import Work
+from parallgo.explanation import Explanation
+from parallgo.locks import SETUP
+from parallgo.plan import Addresses, Plan, Values
+from parallgo.pooling import needs
+from parallgo.registry import BackendName
+from parallgo.trees import Tree
+
+# Takes the call and the algorithm's options, and asks the call for results and launches.
+Planner: TypeAlias = Callable[[Call, Any], None]
+_Planner = TypeVar("_Planner", bound=Planner)
+
+_streams: dict[Planner, Callable[[Call], bool]] = {}
+
+
+def streaming(planner: _Planner) -> _Planner:
+    """Marks a planner whose launches can all run in pieces."""
+    _streams[planner] = lambda _: True
+    return planner
+
+
+def streaming_on_host(planner: _Planner) -> _Planner:
+    """The same, if the call has no device arrays."""
+    _streams[planner] = lambda call: call.is_on_host
+    return planner
+
+
+@dataclass(frozen=True)
+class Request:
+    planner: Planner
+    options: Hashable
+    form: Tree
+    backend: BackendName
+
+    def plan(self, values: Values) -> Plan:
+        with SETUP:
+            call, held = self._call(values, partial(placement.place, backend=self.backend))
+            if (
+                self._is_auto(call)
+                and (work := Work(call.schedule.tasks)).is_portable
+                and not work.is_small
+            ):
+                return self._choice(work)
+            if call.is_on_host and (current := registry.follower(self.backend)):
+                return self._on_current_device(current)
+            return call.plan(held)
+
+    def explanation(self, values: Values, known: Plan | None) -> Explanation:
+        """`known` is the call's plan, if it has one already."""
+        with SETUP:
+            call, _ = self._call(values, partial(placement.place, backend=self.backend))
+            device, reason = call.runtime.device, placement.reason(call.resident, self.backend)
+            if not call.is_on_host:
+                return Explanation(device, reason, call.schedule.source())
+            work = Work(call.schedule.tasks)
+            choice = known if isinstance(known, Choice) else self._choice(work)
+            if self._is_auto(call) and not work.is_portable:
+                reason = "it uses a function of the platform's, whose last bits differ elsewhere"
+            elif self._is_auto(call) and not work.is_small:
+                registry.devices()
+                device, reason = choice.verdict()
+            if device != call.runtime.device:
+                call, _ = self._call(values, lambda _: registry.runtime(device))
+            estimates = tuple(map(choice.estimate, registry.loaded_devices()))
+            return Explanation(device, reason, call.schedule.source(), estimates)
+
+    def _call(self, values: Values, place: Placing) -> tuple[Call, int]:
+        with needs() as held:
+            call = Call(values, self.form, place, _streams.get(self.planner, lambda _: False))
+            self.planner(call, self.options)
+        return call, sum(held)
+
+    def _plan_on(self, runtime: Runtime, values: Values) -> Plan:
+        with SETUP:
+            call, held = self._call(values, lambda _: runtime)
+            return call.plan(held)
+
+    def _is_auto(self, call: Call) -> bool:
+        return call.is_on_host and registry.is_auto(self.backend)
+
+    def _choice(self, work: Work) -> Choice:
+        return Choice(work, self._plan_on, len(trees.leaves(self.form[0])))
+
+    def _on_current_device(self, current: Callable[[], Runtime]) -> Plan:
+        plans: dict[Runtime, Plan] = {}
+
+        def plan(values: Values, addresses: Addresses) -> object:
+            if (runtime := current()) not in plans:
+                plans[runtime] = self._plan_on(runtime, values)
+            return plans[runtime](values, addresses)
+
+        return plan

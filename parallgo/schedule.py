@@ -1,0 +1,153 @@
+"""A call's launches: which of them run in pieces, and what their writes could overwrite."""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import NamedTuple
+
+from parallgo import registry, trees
+from parallgo.formula import Formula
+from parallgo.hazards import Hazard, hazard_of
+from parallgo.intake import Intake
+from parallgo.kernel import Extent, flat
+from parallgo.layout import View
+from parallgo.linking import Linked, Task, link
+from parallgo.plan import Finish, Step
+from parallgo.pooling import needs
+from parallgo.results import Results
+from parallgo.streaming import conveyor, lines, pace
+from parallgo.streaming.selection import SelectionStream
+from parallgo.streaming.stream import Stream
+from parallgo.workspace import Workspace
+
+
+class _Launch(NamedTuple):
+    task: Task
+    linked: Linked
+    stream: Stream | None
+    is_last: Finish | None = None
+    only_if: Finish | None = None
+
+
+class Schedule:
+    """If the intake `streams`, maps, reduces and scans with no `places` run in pieces when they
+    are long, or have carried arrays. Only a call that `waits` for its device can time its pieces.
+    """
+
+    def __init__(self, workspace: Workspace, intake: Intake, results: Results, waits: bool) -> None:
+        self._runtime, self._workspace = workspace.runtime, workspace
+        self._intake, self._results, self._waits = intake, results, waits
+        self._launches: list[_Launch] = []
+        self._written: list[View] = []
+        self.hazards: dict[tuple[View, View, bool], Hazard] = {}
+
+    def launch(
+        self,
+        formula: Formula,
+        extent: Extent,
+        reads: list[View],
+        writes: list[View],
+        is_last: Finish | None = None,
+        only_if: Finish | None = None,
+    ) -> None:
+        """Runs `formula` over the views, each in its own C order. `Step` explains the rest."""
+        if not extent.size:
+            return
+        task, stream = self._task(formula, extent, reads, writes), None
+        if not formula.places and self._is_in_pieces(task):
+            stream = lines.LineStream(
+                self._runtime, task, self._intake.carried, self._first_piece(task)
+            )
+        linked = link(self._runtime, stream.sample() if stream else task)
+        self._launches.append(_Launch(task, linked, stream, is_last, only_if))
+        own_places = formula.places or [None] * len(writes)
+        is_streamed = formula.primitive in ("map", "scan")
+        guarded = () if formula.primitive == "sort" else zip(writes, own_places, strict=True)
+        self._guard(task, task.tables, [(w, is_streamed and not place) for w, place in guarded])
+
+    def selects_in_pieces(self, formula: Formula, length: int, reads: list[View]) -> bool:
+        """Whether to `select`, in place of a launch of this formula."""
+        widest = max(dtype.itemsize for dtype in trees.leaves(formula.dtypes[0]))
+        is_large = not self._runtime.is_host and self._intake.carries(length * widest)
+        task = Task(formula, flat(length), (), tuple(reads), (), None)
+        return is_large or self._is_in_pieces(task) or self._results.has_carried_out()
+
+    def select(
+        self, passes: Sequence[Formula], length: int, reads: list[View], overlap: int = 0
+    ) -> None:
+        """Gives what each formula keeps, one after another; and how many the first one does."""
+        writes = self._results.declare_selection(length, passes[0].dtypes[0])
+        for formula in passes:
+            task, carried = self._task(formula, flat(length), reads, writes), self._intake.carried
+            stream = SelectionStream(self._runtime, task, carried, self._first_piece(task), overlap)
+            self._launches.append(_Launch(task, link(self._runtime, stream.sample()), stream))
+            # What is kept lands behind what has been read, unless that is read again.
+            captured = [table for table in task.tables if table not in reads]
+            self._guard(task, captured, [(write, len(passes) == 1) for write in writes])
+
+    def takes_columns(self, formula: Formula, extent: Extent, reads: list[View]) -> bool:
+        """False if the lines must be taken as rows instead, for their pieces to fit."""
+        runtime, stored = self._runtime, self._intake.carried
+        carried = [view for view in reads if view.position in stored]
+        is_direct = all(view.is_dense() and stored[view.position].isnative for view in carried)
+        if runtime.borrows and is_direct and not self._results.has_carried_out():
+            room = runtime.largest_block
+        elif carried or self._results.has_carried_out():
+            room = conveyor.least_slot(runtime)
+        else:
+            return True
+        types = [view.dtype for view in reads] + trees.leaves(formula.dtypes)
+        return lines.takes_columns(formula, extent, room // sum(t.itemsize for t in types))
+
+    @property
+    def tasks(self) -> list[Task]:
+        """Those that are sure to be needed, which a search's later stretches are not."""
+        tasks = [each.task for each in self._launches]
+        is_search = self._intake.streams and any(each.is_last for each in self._launches)
+        return tasks[:1] if is_search else tasks
+
+    def source(self) -> str:
+        sources = (each.linked.program.source(each.task.extent) for each in self._launches)
+        return "\n".join(dict.fromkeys(sources))
+
+    def steps(self) -> tuple[list[Step], int]:
+        """Compiles. Also gives the most bytes of scratch that one of them takes."""
+        steps, scratch = [], 0
+        for task, (program, places, scalars), stream, *conditions in self._launches:
+            with needs() as own:
+                launch = stream or program.bind(task.extent)
+            steps.append(Step(launch, *((None, ()) if stream else (places, scalars)), *conditions))
+            scratch = max(scratch, sum(own))
+            self._runtime.formulas.add(task.formula)
+        return steps, scratch
+
+    def _task(
+        self, formula: Formula, extent: Extent, reads: list[View], writes: list[View]
+    ) -> Task:
+        intake, streamed = self._intake, {view.position for view in reads}
+        for position in intake.carried.keys() & set(formula.tables) - streamed:
+            intake.upload_whole(position)
+        tables = tuple(intake.views[position] for position in formula.tables)
+        flag = self._results.failure_flag() if formula.can_fail else None
+        return Task(formula, extent, tables, tuple(reads), tuple(writes), flag)
+
+    def _first_piece(self, task: Task) -> int | None:
+        is_timed = self._intake.streams and self._waits
+        return pace.first_piece(self._runtime, task) if is_timed else None
+
+    def _is_in_pieces(self, task: Task) -> bool:
+        positions = {view.position for view in (*task.reads, *task.writes)}
+        return bool(self._first_piece(task) or positions & self._intake.carried.keys())
+
+    def _guard(self, task: Task, tables: Sequence[View], writes: list[tuple[View, bool]]) -> None:
+        """Each of the task's own `writes` is paired with whether it is in step with the reads."""
+        pairs = [(read, *write) for read, write in product(task.reads, writes)]
+        pairs += product(task.reads, self._written, [False])
+        self._written += task.writes
+        pairs += product(tables, self._written, [False])
+        for read, write, in_step in pairs:
+            intake, at = self._intake, read.position
+            if not (read.counted or at in intake.private or self._workspace.holds(write)):
+                is_carried = at in intake.carried
+                home = registry.for_host_inputs(registry.HOST) if is_carried else self._runtime
+                hazard = hazard_of(intake.views[at], home, read, write, in_step)
+                self.hazards[read, write, in_step] = hazard

@@ -1,0 +1,1 @@
+"""Launches that run in pieces: on host arrays that a device cannot use whole, and long ones."""

@@ -1,0 +1,74 @@
+"""A host array of any layout, read and written as one run of native elements."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from numpy.typing import NDArray
+
+from parallgo import dtypes, host_memory, registry
+from parallgo.dtypes import DType
+from parallgo.layout import View
+
+# Below this, NumPy on one thread is as quick.
+LEAST_SHARED_BYTES = 1 << 19
+
+
+class HostElements:
+    """Those of `view`, which lies at `address` and in the byte order of `stored`."""
+
+    def __init__(self, view: View, address: int, stored: DType) -> None:
+        shape, strides = zip(*reversed(view.runs()), strict=True)
+        self.dtype, self._skipped = view.dtype, view.skipped
+        self._array = host_memory.view(None, address + view.offset, shape, stored, strides)
+        is_dense = strides == (stored.itemsize,) and is_plain(self._array)
+        self.address = address + view.offset if is_dense else None
+
+    def read(self, start: int, target: NDArray[Any]) -> None:
+        for own, other in self._paired(start, target):
+            _copy(other, own)
+
+    def write(self, start: int, source: NDArray[Any]) -> None:
+        for own, other in self._paired(start, source):
+            _copy(own, other)
+
+    def _paired(self, start: int, run: NDArray[Any]) -> Iterator[tuple[Any, Any]]:
+        start += self._skipped
+        for box in _boxes(self._array, start, start + len(run)):
+            yield box, run[: box.size].reshape(box.shape)
+            run = run[box.size :]
+
+
+def elements_of(array: NDArray[Any]) -> HostElements:
+    view = View(0, dtypes.checked(array.dtype), array.shape, array.strides)
+    return HostElements(view, host_memory.address_of(array), array.dtype)
+
+
+def is_plain(array: NDArray[Any]) -> bool:
+    """Whether kernels could work on it where it lies."""
+    is_native = array.flags.aligned and array.dtype.isnative
+    return is_native and dtypes.are_whole_words(array.dtype, *array.strides)
+
+
+def _boxes(array: NDArray[Any], start: int, stop: int) -> Iterator[NDArray[Any]]:
+    """The few slices that hold these positions of its C order."""
+    inner = array.size // len(array)
+    while start < stop:
+        row, within = divmod(start, inner)
+        if within or stop - start < inner:
+            yield from _boxes(array[row], within, min(inner, stop - row * inner))
+            start = (row + 1) * inner
+        else:
+            yield array[row : stop // inner]
+            start = stop // inner * inner
+
+
+def _copy(target: NDArray[Any], source: NDArray[Any]) -> None:
+    """One core cannot fill a GPU's bus, so this takes all those of the cpu backend."""
+    from parallgo.algorithms.moves import copy
+
+    if source.nbytes < LEAST_SHARED_BYTES or not (is_plain(target) and is_plain(source)):
+        target[...] = source
+        return
+    # As bits, so that one kernel serves every type of a size.
+    word = source.dtype if source.dtype.kind == "c" else dtypes.unsigned(source.dtype)
+    copy(source.view(word), out=target.view(word), backend=registry.HOST)

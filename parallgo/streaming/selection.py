@@ -1,0 +1,90 @@
+"""A selection in pieces. Each selects by itself, and the host joins what they keep."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from numpy.typing import NDArray
+
+from parallgo.dtypes import INT64, DType
+from parallgo.kernel import flat
+from parallgo.plan import Addresses, Values
+from parallgo.streaming.conveyor import Cargo, Conveyor, Elements
+from parallgo.streaming.pace import Pace
+from parallgo.streaming.stream import Stream, dense
+
+
+class _Count(Elements):
+    """Takes a piece's count, which lands ahead of its elements."""
+
+    dtype, address = INT64, None
+
+    def __init__(self, total: int, overlap: int) -> None:
+        self.total, self._overlap = total, overlap
+        self._is_first = True
+
+    def write(self, start: int, source: NDArray[Any]) -> None:
+        self.kept = slice(0 if self._is_first else self._overlap, int(source[0]))
+        self.start, self._is_first = self.total, False
+        self.total += self.kept.stop - self.kept.start
+
+
+@dataclass
+class _Kept(Elements):
+    target: Elements
+    count: _Count
+    dtype: DType
+    address: int | None = None
+
+    def write(self, start: int, source: NDArray[Any]) -> None:
+        self.target.write(self.count.start, source[self.count.kept])
+
+
+@dataclass(frozen=True)
+class SelectionStream(Stream):
+    """Its writes are all carried. The last is the count: a list, of the length after each pass.
+
+    A piece also reads so many elements before it, its `overlap`. Those must always be kept.
+    """
+
+    overlap: int = 0
+
+    def __call__(self, values: Values, addresses: Addresses) -> None:
+        task, length = self.task, self.task.extent.length
+        lengths = values[task.writes[-1].position]
+        count, inputs = (
+            _Count(lengths[-1], self.overlap),
+            self.cargoes(task.reads, addresses, False),
+        )
+        targets = [cargo.elements for cargo in self.cargoes(task.writes[:-1], addresses, True)]
+        outputs = [Cargo(_Kept(target, count, target.dtype), True) for target in targets]
+        conveyor = Conveyor(self.runtime, [*inputs, Cargo(count, True), *outputs], length)
+        most = conveyor.capacity
+        conveyor.reserve([most] * len(inputs) + [1] + [most] * len(outputs))
+        least = most if conveyor.overlaps else max(self.first_piece or most, 2 * self.overlap)
+        done, addresses = 0, list(addresses)
+        with Pace(length, least, most) as pace, conveyor:
+            while done < length:
+                start = max(done - self.overlap, 0)
+                window = range(start, min(start + pace.size, length))
+                windows = [window] * len(inputs) + [range(1)] + [window] * len(outputs)
+                conveyor.send(windows, partial(self._work, window, values, addresses))
+                pace.advance(window.stop - done)
+                done = window.stop
+        lengths.append(count.total)
+
+    def _work(self, window: range, values: Values, addresses: Addresses, berths: list[int]) -> None:
+        task = self.task
+        *outs, count = task.writes
+        carried = [view for view in task.reads if view.position in self.carried]
+        for view, address in zip((*carried, count, *outs), berths, strict=True):
+            addresses[view.position] = address
+        reads = {view.position: self.windowed(view, window) for view in task.reads}
+        piece = replace(
+            task,
+            extent=flat(len(window)),
+            tables=tuple(reads.get(view.position, view) for view in task.tables),
+            reads=tuple(reads.values()),
+            writes=(*(dense(out.position, out.dtype, len(window)) for out in outs), count),
+        )
+        self.launch(piece, values, addresses)

@@ -1,0 +1,155 @@
+"""Failed allocations, long runs, the interpreter's lock, and the cores that may be used."""
+
+import gc
+import itertools
+import os
+import threading
+import time
+
+import numpy as np
+import pytest
+
+import parallgo as pg
+from parallgo.pooling import Pool
+from processes import output_of
+from reference import assert_same_bits, random_array
+
+
+def books(backend):
+    gc.collect()
+    pools = [pg.pool("cpu"), pg.pool(backend), pg.pool(backend).pinned]
+    return [pool.stats().in_use for pool in pools if pool]
+
+
+def test_a_failure_at_any_allocation_leaks_nothing(backend, monkeypatch, rng):
+    x = random_array(rng, 700_001, "f4")
+    swapped, resident, supplied = x.astype(">f4"), pg.to_device(x, backend), Pool._allocated
+    calls = [
+        lambda: pg.scan(swapped, backend=backend),
+        lambda: pg.reduce(swapped, backend=backend),
+        lambda: pg.copy_if(swapped, lambda v: v > 0, backend=backend),
+        lambda: pg.sort(x, backend=backend),
+        lambda: pg.to_host(pg.scan(resident)),
+        lambda: pg.to_host(pg.copy_if(resident, lambda v: v > 0)),
+        lambda: pg.to_host(pg.to_device(swapped, backend)),
+    ]
+    for call in calls:
+        expected = np.array(call())
+        before = books(backend)
+        for allowed in itertools.count():
+            left = itertools.count(allowed, -1)
+
+            def failing(pool, *arguments, left=left):
+                if next(left) <= 0:
+                    raise MemoryError("injected")
+                return supplied(pool, *arguments)
+
+            for name in (backend, "cpu"):
+                pg.pool(name).release()
+            with monkeypatch.context() as patch:
+                patch.setattr(Pool, "_allocated", failing)
+                patch.setattr(gc, "collect", lambda: 0)
+                try:
+                    assert_same_bits(call(), expected)
+                    break
+                except MemoryError as error:
+                    assert "injected" in str(error)
+            assert_same_bits(call(), expected)
+        assert allowed and books(backend) == before
+
+
+def test_a_hundred_thousand_mixed_calls_grow_no_memory(backend):
+    program = f"""
+        import gc, psutil
+        rng = np.random.default_rng(0)
+        host = [rng.random(n, "f4") for n in (10, 1000, 5000)]
+        arrays = host + [pg.to_device(x, "{backend}") for x in host] * 4
+        large = np.ones(10**6, ">f4")
+
+        def turns(count):
+            for k in range(count):
+                x = arrays[k % len(arrays)]
+                pg.reduce(x), pg.scan(x), pg.saxpy(float(k), x, x)
+                pg.transform_reduce(lambda v: v * k, x), pg.copy_if(x, lambda v: v > k % 97 / 97)
+                if k % 500 == 0:
+                    pg.scan(large)
+            gc.collect()
+            stats = pg.pool().stats()
+            return psutil.Process().memory_info().rss, stats.in_use + stats.cached
+
+        with pg.use("{backend}"):
+            (host_before, held_before), (host_after, held_after) = turns(2000), turns(20_000)
+        print(host_after - host_before < 2**22, held_after - held_before)
+    """
+    assert output_of(program) == "True 0"
+
+
+def test_the_idle_cache_is_bounded_as_soon_as_a_block_is_freed(backend):
+    pool = pg.pool(backend)
+    pool.release()
+    usual, pool.cache_limit = pool.cache_limit, 5 << 20
+    try:
+        arrays = [pg.empty(1 << 20, "u1", backend=backend) for _ in range(20)]
+        del arrays
+        # Not `stats`, which would tidy up itself.
+        assert not pool._returned and pool._cached == 5 << 20
+    finally:
+        pool.cache_limit = None
+    assert pool.cache_limit == usual <= pool.limit // 4
+
+
+def test_other_threads_run_during_a_call(backend):
+    def slow(v):
+        for _ in range(turns):
+            v = v * v * 0.25 + 0.5
+        return v
+
+    x, ticks, turns = pg.full(64, 0.5, "f4", backend=backend), [], 1
+    pg.transform_reduce(slow, x)
+    turns = 2 * 10**7
+    caller = threading.Thread(target=pg.transform_reduce, args=(slow, x))
+    caller.start()
+    while caller.is_alive():
+        ticks.append(time.sleep(0.001))
+    assert len(ticks) > 5
+
+
+@pytest.mark.parametrize(
+    ("setup", "threads"),
+    [
+        ("os.sched_setaffinity(0, list(os.sched_getaffinity(0))[:1])", 1),
+        ("loky.backend.context._cpu_count_cgroup = lambda _: 1", 1),
+        ("os.environ['NUMBA_NUM_THREADS'] = '5'", 5),
+    ],
+    ids=["affinity", "quota", "variable"],
+)
+def test_the_cpu_takes_only_the_cores_that_it_is_given(monkeypatch, setup, threads):
+    if not hasattr(os, "sched_setaffinity"):
+        pytest.skip("this system has no affinity")
+    monkeypatch.delenv("NUMBA_NUM_THREADS", raising=False)
+    program = f"""
+        import loky, os, threading
+        {setup}
+        print(pg.reduce(np.ones(10**7)), threading.active_count())
+    """
+    assert output_of(program) == f"10000000.0 {threads}"
+
+
+def test_spawned_workers_and_an_exit_in_the_middle_of_a_stream(backend):
+    program = f"""
+        import functools, multiprocessing, threading
+        x = np.ones(10**6, ">f4")
+        call = functools.partial(pg.reduce, backend="{backend}")
+        call(x)
+        with multiprocessing.get_context("spawn").Pool(1) as workers:
+            print(*map(float, workers.map(call, [x])))
+        running = threading.Event()
+
+        def forever():
+            while call(x):
+                running.set()
+
+        threading.Thread(target=forever, daemon=True).start()
+        running.wait()
+    """
+    assert output_of(program) == "1000000.0"

@@ -1,0 +1,103 @@
+"""Columns of pandas, Polars and Arrow, and arrays of PyTorch and JAX, on the host."""
+
+import datetime
+from importlib import import_module
+
+import numpy as np
+import pytest
+
+import parallgo as pg
+from reference import assert_same_bits
+
+COLUMNS = {
+    "pandas": lambda pd, values: pd.Series(pd.array(values)),
+    "pandas on arrow": lambda pd, values: pd.Series(pd.arrays.ArrowExtensionArray(arrow(values))),
+    "polars": lambda pl, values: pl.Series(values),
+    "polars in chunks": lambda pl, v: pl.concat(
+        [pl.Series(v)[:1], pl.Series(v)[1:]], rechunk=False
+    ),
+    "pyarrow": lambda pa, values: pa.array(values[:1] + values)[1:],
+    "pyarrow in chunks": lambda pa, v: pa.chunked_array([pa.array(v)[:1], pa.array(v)[1:]]),
+}
+DAYS = [datetime.datetime(2026, 1, day) for day in (3, 1, 2)]
+
+
+def arrow(values):
+    return import_module("pyarrow").array(values)
+
+
+@pytest.fixture(params=COLUMNS)
+def column(request):
+    library = pytest.importorskip(request.param.split()[0])
+    return lambda values: COLUMNS[request.param](library, values)
+
+
+def test_columns(column):
+    for values in ([2**60 + 1, 1, 2], [0.5, 1.5, -1.0], [True, False, True]):
+        assert_same_bits(pg.scan(column(values)), np.cumsum(values))
+    assert pg.sort(column(DAYS)).astype("M8[us]").tolist() == sorted(DAYS)
+    keys, totals = pg.reduce_by_key(column([7, 7, 2]), column([1, 2, 3]))
+    assert (keys.tolist(), totals.tolist()) == ([7, 2], [3, 3])
+    assert pg.argmin((column([2, 1, 1]), column([0.0, 9.0, 3.0]))) == 2
+
+
+def test_missing_values_are_an_error_that_says_so(column):
+    for values in ([1, None, 2], [0.5, None, 1.0], [True, None, True]):
+        for call in (pg.reduce, pg.to_device, pg.histogram, lambda x: pg.scan((x, x))):
+            with pytest.raises(ValueError, match="missing values"):
+                call(column(values))
+
+
+def test_text_columns_are_refused(column):
+    with pytest.raises(TypeError, match=r"strings|objects"):
+        pg.sort(column(["b", "a"]))
+
+
+@pytest.mark.parametrize(
+    ("library", "make"),
+    [
+        ("pandas", lambda pd, columns: pd.DataFrame(columns).convert_dtypes()),
+        ("polars", lambda pl, columns: pl.DataFrame(columns)),
+        ("pyarrow", lambda pa, columns: pa.table(columns)),
+        ("pyarrow", lambda pa, columns: pa.record_batch(columns)),
+    ],
+)
+def test_tables(library, make):
+    module = pytest.importorskip(library)
+    assert pg.reduce(make(module, {"a": [1, 2], "b": [3, 4]}), axis=0).tolist() == [3, 7]
+    with pytest.raises(ValueError, match="missing values"):
+        pg.reduce(make(module, {"a": [1, None], "b": [3, 4]}))
+
+
+def test_nulls_within_a_column_are_missing_too():
+    pa, pl = map(pytest.importorskip, ("pyarrow", "polars"))
+    coded = pa.DictionaryArray.from_arrays([0, 1], pa.array([5, None]))
+    rows = pl.Series([[1, None], [2, 3]], dtype=pl.Array(pl.Int64, 2))
+    for hidden in (coded, pa.chunked_array([coded]), rows, pl.Series([{"a": 1}, {"a": None}])):
+        with pytest.raises(ValueError, match="missing values"):
+            pg.reduce(hidden)
+    assert pg.reduce(coded[:1]) == pg.reduce(rows[1:]) == 5
+
+
+def test_pytorch_tensors_on_the_host():
+    torch = pytest.importorskip("torch")
+    x = torch.arange(6.0).reshape(2, 3).T
+    assert pg.scan(x).tolist() == x.flatten().cumsum(0).tolist()
+    assert pg.saxpy(2.0, x, x, out=x) is x and x[2, 1] == 15
+    ours = pg.arange(3, backend="cpu")
+    torch.from_dlpack(ours)[0] = 7
+    assert np.asarray(ours).tolist() == [7, 1, 2]
+    with pytest.raises(RuntimeError, match="detach"):
+        pg.reduce(torch.ones(2, requires_grad=True))
+    with pytest.raises(TypeError, match="BFloat16"):
+        pg.reduce(torch.ones(2, dtype=torch.bfloat16))
+
+
+def test_jax_arrays_on_the_host():
+    jax = pytest.importorskip("jax")
+    x = jax.device_put(np.arange(6, dtype="f4"), jax.devices("cpu")[0])
+    assert pg.scan(x).tolist() == [0, 1, 3, 6, 10, 15]
+    with pytest.raises(ValueError, match="read-only"):
+        pg.scan(x, out=x)
+    with pytest.raises(TypeError, match="bfloat16"):
+        pg.reduce(x.astype("bfloat16"))
