@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from parallgo_bench.grid import DTYPES, FAMILY, RESIDENT
+from parallgo_bench.grid import DTYPES, END_TO_END, FAMILY, RESIDENT
 from parallgo_bench.report import figures, pages, plots, tables
 from parallgo_bench.report.plots import BANDWIDTH, TIME, Figure
 from parallgo_bench.report.tables import Table
@@ -54,11 +54,13 @@ def _plots(survey: Survey, page: Path) -> Iterator[str]:
 def publish(survey: Survey, page: Path, title: str) -> None:
     parts = [f"# {title}", "[Benchmarks](../benchmarks.md) has the method."]
     parts.append(_table(tables.hardware(survey)))
-    if pages.sizes(survey):
+    if tables.chosen(survey.results, RESIDENT):
         parts += ["## Plots", f"In float32. {figures.KEY}", *_plots(survey, page)]
-    shown = [tables.winners(survey), *(tables.against_peers(survey, m) for m in (RESIDENT, FAMILY))]
-    shown += [tables.three_ways(survey, size) for size in pages.sizes(survey)[-1:]]
-    shown += [tables.first_calls(survey), *tables.limits(survey), *tables.tracked(survey)]
+        shown = [tables.winners(survey), tables.against_peers(survey)]
+        shown += [tables.three_ways(survey, pages.sizes(survey)[-1]), tables.first_calls(survey)]
+    else:
+        shown = [tables.against_peers(survey, measure) for measure in (FAMILY, END_TO_END)]
+    shown += [*tables.host_data(survey), *tables.limits(survey), *tables.tracked(survey)]
     shown.append(tables.not_ranked(survey))
     parts += [_table(table) for table in shown if table.rows]
     page.write_text("\n\n".join(parts) + "\n", "utf-8")

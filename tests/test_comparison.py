@@ -10,7 +10,7 @@ import pytest
 
 import parallgo as pg
 from conftest import available, required
-from parallgo_bench import comparison, costs, limits, numerics, timing
+from parallgo_bench import comparison, costs, host_data, limits, numerics, timing
 from parallgo_bench.family import contest
 from parallgo_bench.grid import (
     DTYPES,
@@ -203,10 +203,17 @@ def test_errors_and_repeats_are_seen(tamper):
 
 
 def test_peak_memory_sees_an_upload():
-    results = costs.measure_memory(stand_for("opencl"), "float32", 10**6)
+    results = costs.measure_memory(stand_for("opencl"), "float32", 10**5)
     found = {r.case.work: r.value for r in results}
     assert found["saxpy, resident"] == 0
-    assert found["saxpy, end to end"] == pytest.approx(3 * 4e6, rel=0.07)
+    assert found["saxpy, end to end"] == pytest.approx(3 * 4e5, rel=0.07)
+
+
+def test_calls_on_host_arrays_are_right_on_a_gpu():
+    stand = stand_for("cuda", OURS, "CuPy")
+    results = host_data.measure_overlapped(stand, 10**6) + host_data.measure_limited(stand, 10**6)
+    assert [result.status for result in results] == ["ok"] * (3 * 3 + 3 * 2)
+    assert pg.pool("cuda").limit > 10**9
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,7 @@ def test_a_full_run_has_every_measure(folder, monkeypatch):
     monkeypatch.setattr(survey, "_thread_counts", lambda _: [1])
     assert main([*SMALL, "--full", "--dtypes", "float32", "--json", "a", "--html", "b"]) == 0
     results = json.loads((folder / "a").read_text())["results"]
-    assert len({r["measure"] for r in results}) == 13
+    assert len({r["measure"] for r in results}) == 15
     assert all(math.isfinite(r["value"]) for r in results)
 
 

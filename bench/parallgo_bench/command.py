@@ -35,6 +35,7 @@ def bench(options: Namespace, arguments: Sequence[str]) -> int:
         effort=replace(effort, patience=options.patience or effort.patience),
         tracks_all=options.full,
         is_family=options.family,
+        is_host=options.host,
     )
     for path in (options.json, options.html):
         # Better now than after the wait.

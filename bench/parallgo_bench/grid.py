@@ -8,6 +8,9 @@ OURS = "parallgo"
 DRIVER = "driver"
 ALGORITHMS = ("sum", "scan", "saxpy")
 RESIDENT, END_TO_END, SEQUENCE = WAYS = ("resident", "end to end", "sequence")
+# The measures of calls on host arrays, and what parallgo is compared with in them.
+OVERLAPPED, LIMITED, AUTO, MAPPED = "overlapped", "within a limit", "auto", "memory map"
+BARE, UNLIMITED = "the bare transfers", "no limit"
 # The other measures.
 FIRST_CALL, LIMIT, ALLOCATION, MEMORY = "first call", "limit", "allocation", "peak memory"
 THREADS, IMPORT, COMPUTE = "threads", "import", "compute-bound"

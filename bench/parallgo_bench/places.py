@@ -63,6 +63,10 @@ class Place(ABC):
     def download(self, target: NDArray[Any], source: Any) -> None:
         """Waits for the bytes."""
 
+    def exchange(self, uploaded: list[NDArray[Any]], downloaded: list[NDArray[Any]]) -> Call:
+        """Moves these page-locked arrays in both directions at once, and waits."""
+        raise NotImplementedError
+
     @abstractmethod
     def copy(self, target: Any, source: Any) -> Call: ...
 
@@ -81,7 +85,7 @@ def _processor() -> dict[str, Any]:
 class Host(Place):
     def __init__(self, device: pg.Device) -> None:
         super().__init__(device)
-        self.threads: int = numba.config.NUMBA_NUM_THREADS
+        self.threads: int = importlib.import_module("parallgo_cpu.team").THREADS
         self.wait = lambda: None
         self._executor = ThreadPoolExecutor(self.threads)
         # Numba's first choice, TBB, takes ten times as long to start a loop.
@@ -161,6 +165,21 @@ class Cuda(Place):
     def download(self, target: NDArray[Any], source: Any) -> None:
         source.get(out=target)
 
+    def exchange(self, uploaded: list[NDArray[Any]], downloaded: list[NDArray[Any]]) -> Call:
+        up, down = (self.cupy.cuda.Stream(non_blocking=True) for _ in "12")
+        ins, outs = (
+            [(self.empty(len(a), a.dtype), a) for a in side] for side in (uploaded, downloaded)
+        )
+
+        def exchange() -> None:
+            for room, array in ins:
+                room.data.copy_from_host_async(array.ctypes.data, array.nbytes, up)
+            for room, array in outs:
+                room.data.copy_to_host_async(array.ctypes.data, array.nbytes, down)
+            up.synchronize(), down.synchronize()
+
+        return exchange
+
     def copy(self, target: Any, source: Any) -> Call:
         return partial(target.data.copy_from_device_async, source.data, source.nbytes)
 
@@ -214,6 +233,18 @@ class Opencl(Place):
 
     def download(self, target: NDArray[Any], source: Any) -> None:
         self.cl.enqueue_copy(self.queue, target, source.data)
+
+    def exchange(self, uploaded: list[NDArray[Any]], downloaded: list[NDArray[Any]]) -> Call:
+        down = self.cl.CommandQueue(self.queue.context)
+        copies = [(self.queue, self.allocate(array.nbytes), array) for array in uploaded]
+        copies += [(down, array, self.allocate(array.nbytes)) for array in downloaded]
+
+        def exchange() -> None:
+            events = [self.cl.enqueue_copy(*copy, is_blocking=False) for copy in copies]
+            self.queue.flush(), down.flush()
+            self.cl.wait_for_events(events)
+
+        return exchange
 
     def copy(self, target: Any, source: Any) -> Call:
         return partial(self.cl.enqueue_copy, self.queue, target.data, source.data)

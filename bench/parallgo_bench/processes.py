@@ -45,9 +45,13 @@ def _compared(
 ) -> list[dict[str, object]]:
     """The results for one library on resident data, with these environment variables."""
     arguments = json.dumps([stand.device.id, name, dtype, size, effort.rounds, effort.patience])
+    return list(json.loads(last_line_of(__name__, arguments, **settings)))
+
+
+def last_line_of(module: str, *arguments: str, **settings: str) -> bytes:
     environment = os.environ | settings | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    command = [sys.executable, "-P", "-m", __name__, arguments]
-    return list(json.loads(subprocess.check_output(command, env=environment).splitlines()[-1]))
+    command = [sys.executable, "-P", "-m", module, *arguments]
+    return subprocess.check_output(command, env=environment).splitlines()[-1]
 
 
 def _compare_here(device: str, name: str, dtype: str, size: int, *effort: float) -> None:

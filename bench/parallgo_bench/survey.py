@@ -11,11 +11,12 @@ from typing import Any, NamedTuple, Self
 from tqdm import tqdm
 
 import parallgo as pg
-from parallgo_bench import costs, limits, numerics, processes
+from parallgo_bench import costs, host_data, limits, mapped, numerics, processes
 from parallgo_bench.comparison import compare
 from parallgo_bench.family import contest
 from parallgo_bench.grid import (
     COLD_SIZE,
+    END_TO_END,
     LIMIT_SIZES,
     NUMERICS_SIZE,
     OTHER_ALGORITHMS,
@@ -41,6 +42,8 @@ class Request(NamedTuple):
     tracks_all: bool
     # Whether to compare the other algorithms instead.
     is_family: bool = False
+    # Whether to measure only calls on host arrays.
+    is_host: bool = False
 
 
 @dataclass
@@ -85,6 +88,11 @@ def _jobs(request: Request, device: pg.Device) -> Iterator[_Job]:
         for size, work in product(sizes, OTHER_ALGORITHMS):
             yield _Job(f"{work} x {size:,}", contest.compare, (size, [work]), size)
         return
+    if request.is_host:
+        for size in sizes:
+            yield _Job(f"end to end x {size:,}", compare, (first_type, size, [END_TO_END]), size)
+        yield from _host_jobs(request, device, sizes)
+        return
     blocks = [nbytes for nbytes in LIMIT_SIZES if nbytes <= 40 * largest]
     for dtype, size in product(request.dtypes, sizes):
         yield _Job(f"{dtype} x {size:,}", compare, (dtype, size), size)
@@ -92,6 +100,7 @@ def _jobs(request: Request, device: pg.Device) -> Iterator[_Job]:
     yield from (_Job("limits", limits.measure_limits, (n,), n // 32) for n in blocks)
     if not request.tracks_all:
         return
+    yield from _host_jobs(request, device, sizes)
     yield from (_Job("allocation", costs.measure_allocation, (n,), n // 32) for n in blocks)
     for dtype in request.dtypes:
         some = (dtype, min(largest, NUMERICS_SIZE))
@@ -106,6 +115,16 @@ def _jobs(request: Request, device: pg.Device) -> Iterator[_Job]:
         for count in _thread_counts(Host(device).threads):
             scaling = (first_type, largest, count)
             yield _Job(f"{count} threads", processes.measure_threads, scaling, largest // 8)
+
+
+def _host_jobs(request: Request, device: pg.Device, sizes: list[int]) -> Iterator[_Job]:
+    if device.kind == "gpu":
+        yield from (_Job("overlapped", host_data.measure_overlapped, (n,), n) for n in sizes)
+        yield _Job("within a limit", host_data.measure_limited, (sizes[-1],), sizes[-1])
+    if device.backend == "cpu":
+        for dtype, size in product(request.dtypes, sizes):
+            yield _Job(f"auto x {size:,}", host_data.measure_auto, (dtype, size), size)
+    yield _Job("a memory map", mapped.measure_mapped, (10 * sizes[-1],), sizes[-1])
 
 
 def _thread_counts(most: int) -> list[int]:

@@ -37,6 +37,7 @@ def _backend(name: str) -> str:
 def _add_bench_options(add: Callable[..., object]) -> None:
     add("--full", action="store_true", help="1e8, float64, more rounds and every other measure")
     add("--family", action="store_true", help="sort, merge, select and the rest, and nothing else")
+    add("--host", action="store_true", help="calls on host arrays, and nothing else")
     add("--devices", nargs="+", type=_backend, default=[], metavar="ID", help="only these")
     add("--peers", nargs="+", choices=PEERS, default=[], metavar="NAME", help="of %(choices)s")
     add("--dtypes", nargs="+", choices=DTYPES, metavar="TYPE", help="of %(choices)s")
@@ -69,6 +70,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.command == "info":
         return info(options.measure)
     if options.command == "bench":
+        if options.family and options.host:
+            compared.error("--family and --host each leave out the other")
         if options.html.resolve() == options.json.resolve():
             compared.error("--html and --json name the same file")
         from parallgo_bench.command import bench

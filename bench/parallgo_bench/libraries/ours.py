@@ -25,7 +25,9 @@ class Parallgo(Library):
         self.sum = lambda x: pg.reduce(x, backend=backend)
         self.scan = lambda x, out: pg.scan(x, out=out, backend=backend)
         self.saxpy = lambda a, x, y, out: pg.saxpy(a, x, y, out=out, backend=backend)
-        self.trigonometry = lambda x, y, out: pg.transform(trigonometry, x, y, out=out)
+        self.trigonometry = lambda x, y, out: pg.transform(
+            trigonometry, x, y, out=out, backend=backend
+        )
 
     @classmethod
     def prepare(cls, place: Place) -> str:

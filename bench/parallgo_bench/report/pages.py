@@ -6,7 +6,7 @@ from string import Template
 
 from tabulate import tabulate
 
-from parallgo_bench.grid import FAMILY, WAYS
+from parallgo_bench.grid import END_TO_END, FAMILY, RESIDENT, WAYS
 from parallgo_bench.report import figures, tables
 from parallgo_bench.report.plots import BANDWIDTH, TIME, Figure
 from parallgo_bench.report.tables import Table
@@ -24,8 +24,10 @@ def grid_of(table: Table, style: str) -> str:
 
 def as_text(survey: Survey) -> str:
     shown = [tables.three_ways(survey, size) for size in sizes(survey)[-1:]]
+    if not tables.chosen(survey.results, RESIDENT):
+        shown = [tables.against_peers(survey, END_TO_END)]
     shown += [tables.against_peers(survey), tables.against_peers(survey, FAMILY)]
-    shown += [tables.first_calls(survey), *tables.tracked(survey)]
+    shown += [*tables.host_data(survey), tables.first_calls(survey), *tables.tracked(survey)]
     shown += [tables.winners(survey), tables.not_ranked(survey)]
     devices = "\n".join(f"{name:<10}{device['name']}" for name, device in survey.devices.items())
     devices += f"\n{survey.machine.get('note', '')}".rstrip()
@@ -39,6 +41,7 @@ def as_html(survey: Survey) -> str:
         for quantity in (TIME, BANDWIDTH):
             blocks += figures.figures(survey, device, quantity)
     blocks += [tables.against_peers(survey, way) for way in (*WAYS, FAMILY)]
+    blocks += tables.host_data(survey)
     blocks += [tables.three_ways(survey, size) for size in sizes(survey)[::-1]]
     blocks += [tables.first_calls(survey), *tables.limits(survey), *tables.tracked(survey)]
     blocks.append(tables.not_ranked(survey))

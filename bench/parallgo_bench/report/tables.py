@@ -134,14 +134,31 @@ def against_peers(survey: Survey, way: str = RESIDENT) -> Table:
 
 
 def _of_present_libraries(survey: Survey, results: list[Result]) -> list[Result]:
-    return [r for r in results if r.case.library in survey.devices[r.case.device]["versions"]]
+    def is_present(case: Case) -> bool:
+        return (
+            case.library not in grid.PEERS
+            or case.library in survey.devices[case.device]["versions"]
+        )
+
+    return [result for result in results if is_present(result.case)]
+
+
+def host_data(survey: Survey) -> list[Table]:
+    maps = chosen(survey.results, grid.MAPPED)
+    note = "Anonymous and page-locked memory, for a float32 scan from one map to another."
+    return [
+        against_peers(survey, grid.OVERLAPPED),
+        against_peers(survey, grid.LIMITED)._replace(title="Input four times the pool's limit"),
+        against_peers(survey, grid.AUTO)._replace(title='"auto" against each named device'),
+        _pivot("The host memory of a call on memory maps", note, maps, "device", "size"),
+    ]
 
 
 def three_ways(survey: Survey, size: int) -> Table:
     results = _of_present_libraries(survey, chosen(survey.results, *WAYS, size=size))
     title = f"The three ways at {cells.count(size)} elements"
     copied = max((r.case.size for r in chosen(survey.results, grid.LIMIT)), default=0)
-    note = f"{CELL_KEY} The limits are those at {cells.nbytes(copied)}."
+    note = CELL_KEY + f" The limits are those at {cells.nbytes(copied)}." * bool(copied)
     return _pivot(title, note, results, "device work dtype library", "measure", cells.whole)
 
 

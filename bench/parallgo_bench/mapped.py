@@ -1,0 +1,55 @@
+"""The host memory that a scan takes, from one memory map to another, in a process of its own."""
+
+import re
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+import parallgo as pg
+from parallgo_bench.grid import DTYPES, MAPPED, OURS, Missing, Result
+from parallgo_bench.processes import last_line_of
+from parallgo_bench.stand import Stand, attempt
+
+_STATUS = Path("/proc/self/status")
+
+
+def measure_mapped(stand: Stand, size: int) -> list[Result]:
+    results: list[Result] = []
+    with attempt(case := stand.case(MAPPED, "scan", OURS, DTYPES[0], size), results.append):
+        if not _STATUS.exists():
+            raise Missing("only Linux tells a process's anonymous memory")
+        results.append(
+            Result(case, int(last_line_of(__name__, stand.device.id, str(size))), "bytes")
+        )
+    return results
+
+
+def _anonymous() -> int:
+    return 1024 * int(re.findall(r"RssAnon:\s*(\d+)", _STATUS.read_text())[0])
+
+
+def _peak(device: str, size: int) -> int:
+    """Beyond what the drivers and compilers hold, which a first call on a little data loads."""
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as caller:
+        x, out = (np.memmap(Path(folder, name), DTYPES[0], "w+", shape=size) for name in "xo")
+        x[-1] = 1
+        pg.scan(x[: 1 << 22], out=out[: 1 << 22], backend=device)
+        pg.pool(device).release()
+        before = peak = _anonymous()
+        call = caller.submit(pg.scan, x, out=out, backend=device)
+        while not call.done():
+            peak = max(peak, _anonymous())
+            time.sleep(0.005)
+        if call.result()[-2:].tolist() != [0, 1]:
+            raise AssertionError("the scan is wrong")
+    pinned = pg.pool(device).pinned
+    # A driver may count its page-locked memory as anonymous too, or not at all.
+    return peak - before + (pinned.stats().peak if pinned else 0)
+
+
+if __name__ == "__main__":
+    print(_peak(sys.argv[1], int(sys.argv[2])))
