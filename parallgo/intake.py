@@ -1,5 +1,6 @@
 """How each operand reaches the device: in place, uploaded whole, or carried in pieces."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from parallgo.dtypes import INT64, DType
 from parallgo.formula import Source
 from parallgo.layout import View
 from parallgo.plan import Addresses, Prepare, Values
-from parallgo.pooling import need
+from parallgo.pooling import SMALLEST_BLOCK
+from parallgo.streaming.conveyor import room_in
 
 
 class Intake:
@@ -30,9 +32,12 @@ class Intake:
 
     def carries(self, nbytes: int) -> bool:
         """Whether a host array of this size goes in pieces, if it cannot be used in place."""
-        return self.streams and nbytes > min(
-            staging.MOST_UNCUT_BYTES, self._runtime.pool.limit // 16
-        )
+        return self.streams and nbytes > self._most_uncut
+
+    @cached_property
+    def _most_uncut(self) -> int:
+        pool = self._runtime.pool
+        return min(staging.MOST_UNCUT_BYTES, max(room_in(pool) // 16, SMALLEST_BLOCK))
 
     def take(self, position: int, value: Any) -> Source | None:
         if value is None:
@@ -51,14 +56,15 @@ class Intake:
 
     def upload_whole(self, position: int) -> None:
         runtime, view = self._runtime, self.views[position]
+        nbytes = view.stored * view.dtype.itemsize
+        take = runtime.supply(nbytes)
 
         def upload(values: Values, addresses: Addresses) -> None:
-            values[position] = lease = staging.upload(runtime, values[position], view.dtype)
-            addresses[position] = lease.address
+            staging.upload(runtime, (lease := take()).address, values[position])
+            values[position], addresses[position] = lease, lease.address
 
         self._stage(position, upload)
         self.carried.pop(position, None)
-        need(view.stored * view.dtype.itemsize)
         strides = staging.uploaded_strides(view.shape, view.strides, view.dtype)
         self.views[position] = View(position, view.dtype, view.shape, strides)
 

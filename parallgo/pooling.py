@@ -38,7 +38,7 @@ def needs() -> Iterator[list[int]]:
         _needs.reset(token)
 
 
-def need(nbytes: int) -> None:
+def _need(nbytes: int) -> None:
     if (sizes := _needs.get()) is not None:
         sizes.append(size_class(nbytes))
 
@@ -147,7 +147,7 @@ class Pool:
         """Gives a lease of at least `nbytes` each time that it is called."""
         size, returned = size_class(nbytes), self._returned
         idle = self._idle.setdefault((allocator, size), [])
-        need(nbytes)
+        _need(nbytes)
 
         def take() -> Lease:
             with POOLS:

@@ -220,7 +220,9 @@ def owner_of(foreign: Any) -> Backend | None:
     """The backend in whose memory another library's array lies; None for the host's."""
     name = native_backend(foreign)
     if name is None and hasattr(foreign, "__dlpack_device__"):
-        name = _DLPACK_DEVICE_TYPES.get(foreign.__dlpack_device__()[0])
+        # Arrow raises this for the columns that it cannot export.
+        with suppress(TypeError):
+            name = _DLPACK_DEVICE_TYPES.get(foreign.__dlpack_device__()[0])
     elif name is None and hasattr(foreign, "__cuda_array_interface__"):
         name = "cuda"
     return load(name) if name else None

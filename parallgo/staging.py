@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from parallgo import host_memory
+from parallgo import dtypes, host_memory
 from parallgo.backend import Runtime
 from parallgo.dtypes import DType
 from parallgo.layout import Shape, View, dense_strides, memory_order
@@ -29,18 +29,19 @@ def uploaded_strides(shape: Shape, strides: Shape, dtype: DType) -> Shape:
     return tuple(new if old else 0 for new, old in zip(dense, strides, strict=True))
 
 
-def upload(runtime: Runtime, array: NDArray[Any], dtype: DType) -> Lease:
-    stored = array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
-    return upload_in_c_order(runtime, stored.transpose(memory_order(array.strides)), dtype)
+def upload(runtime: Runtime, target: int, array: NDArray[Any]) -> None:
+    """In the order of its memory, and with each element once."""
+    if not array.flags.c_contiguous:
+        stored = array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
+        array = stored.transpose(memory_order(array.strides))
+    upload_in_c_order(runtime, target, array)
 
 
-def upload_in_c_order(runtime: Runtime, array: NDArray[Any], dtype: DType) -> Lease:
-    lease = runtime.allocate(array.nbytes)
+def upload_in_c_order(runtime: Runtime, target: int, array: NDArray[Any]) -> None:
     if array.nbytes > MOST_UNCUT_BYTES:
-        _convey(runtime, Cargo(elements_of(array), False, lease.address), array.size)
+        _convey(runtime, Cargo(elements_of(array), False, target), array.size)
     elif array.size:
-        runtime.upload(lease.address, np.ascontiguousarray(array, dtype))
-    return lease
+        runtime.upload(target, np.ascontiguousarray(array, dtypes.checked(array.dtype)))
 
 
 def download(runtime: Runtime, target: NDArray[Any], source: int, axes: list[int]) -> None:
@@ -60,7 +61,7 @@ def download(runtime: Runtime, target: NDArray[Any], source: int, axes: list[int
 
 def _convey(runtime: Runtime, cargo: Cargo, size: int) -> None:
     conveyor = Conveyor(runtime, [cargo], size)
-    with Pace(size, conveyor.capacity, conveyor.capacity) as pace, conveyor:
+    with Pace(size, most := conveyor.capacity, most) as pace, conveyor.running([most]):
         for start in range(0, size, pace.size):
             conveyor.send([piece := range(size)[start : start + pace.size]], lambda _: None)
             pace.advance(len(piece))

@@ -7,7 +7,7 @@ import numpy as np
 from parallgo import dtypes, host_memory, inputs, placement, registry, staging
 from parallgo.algorithms.transform import copy_into
 from parallgo.array import Array, new_array, usable_runtime
-from parallgo.layout import View, dense_strides, layout_of
+from parallgo.layout import View
 from parallgo.registry import BackendName
 
 
@@ -26,10 +26,9 @@ def to_device(x: Any, backend: BackendName = None) -> Any:
     if type(value) is range:
         return copy_into(new_array(runtime, (len(value),), dtypes.INT64), value)
     array = np.asarray(value)
-    dtype = dtypes.checked(array.dtype)
-    lease = staging.upload_in_c_order(runtime, array, dtype)
-    layout = layout_of(runtime, dtype, array.shape, dense_strides(array.shape, dtype))
-    return Array(layout, lease.address, lease)
+    result = new_array(runtime, array.shape, dtypes.checked(array.dtype))
+    staging.upload_in_c_order(runtime, result._address, array)
+    return result
 
 
 def to_host(a: Any) -> Any:

@@ -1,8 +1,9 @@
 """Carries pieces of host arrays to a device and back, while it works on others."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, Self
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
@@ -10,14 +11,15 @@ from parallgo import host_memory
 from parallgo.backend import Copy, Runtime, Wait
 from parallgo.dtypes import DType
 from parallgo.pooling import Lease, Pool
+from parallgo.streaming.host_elements import Pair, copy_all
 
-# One is filled, one is on its way up, one on its way down, and one is emptied.
-SLOTS = 4
-# Over all of its arrays. Much less, and Python's time for a piece would pass the bus's.
-SLOT_BYTES = 1 << 25
+# How many pieces are under way, and the bytes of each over all of its arrays. Staged ones are
+# large, since each costs the host's threads a start. Direct ones are smaller, since the first and
+# the last use the bus in only one direction.
+STAGED, DIRECT = (3, 1 << 25), (4, 1 << 24)
 LEAST_SLOT_BYTES = 1 << 12
 # A short transfer is cut too, so that its steps overlap, but into no less than this.
-LEAST_OVERLAPPED_BYTES = 1 << 22
+LEAST_OVERLAPPED_BYTES = 1 << 23
 
 
 class Elements(Protocol):
@@ -26,10 +28,8 @@ class Elements(Protocol):
     dtype: DType
     address: int | None
 
-    def read(self, start: int, target: NDArray[Any]) -> None:
-        raise TypeError("these elements are only written")
-
-    def write(self, start: int, source: NDArray[Any]) -> None: ...
+    def paired(self, start: int, run: NDArray[Any]) -> Iterable[Pair]:
+        """Its own elements from `start` on, each slice beside its place in `run`."""
 
 
 class Cargo(NamedTuple):
@@ -58,12 +58,11 @@ def room_in(pool: Pool) -> int:
 
 
 def least_slot(runtime: Runtime) -> int:
-    """The bytes of a slot in a pool that is half full."""
-    return min(SLOT_BYTES, runtime.pool.limit // 2 // SLOTS)
+    return min(DIRECT[1], room_in(runtime.pool) // DIRECT[0])
 
 
 class Conveyor:
-    """`capacity` is the most elements of a piece. Leaving it waits for all that was sent."""
+    """For `size` elements of each cargo. `capacity` is the most that a piece can have."""
 
     def __init__(self, runtime: Runtime, cargoes: Sequence[Cargo], size: int) -> None:
         self._runtime, self._cargoes = runtime, cargoes
@@ -72,66 +71,81 @@ class Conveyor:
         self.overlaps = bool(cargoes) and not runtime.borrows
         self._slots: deque[list[_Berth]] = deque()
         self._underway: deque[_Underway] = deque()
-        self._depth = SLOTS if self.overlaps else 1
-        self.capacity = self._capacity(size)
-        self._lengths = [self.capacity] * len(cargoes)
+        depth, slot_bytes = self._slots_that_fit(size)
+        widths = [cargo.elements.dtype.itemsize for cargo in cargoes] or [1]
+        most = min(slot_bytes // sum(widths), runtime.largest_block // max(widths))
+        # A power of two, so that each piece is a whole subtree.
+        self.capacity = size if size <= most else 1 << most.bit_length() - 1
+        self._depth = min(depth, -(-size // self.capacity))
 
     def _goes_direct(self, elements: Elements) -> bool:
         address, runtime = elements.address, self._runtime
         return address is not None and (runtime.borrows or runtime.bus.is_pinned(address))
 
-    def _capacity(self, size: int) -> int:
-        runtime, widths = self._runtime, [cargo.elements.dtype.itemsize for cargo in self._cargoes]
+    def _slots_that_fit(self, size: int) -> tuple[int, int]:
+        runtime, is_staged = self._runtime, not all(self._is_direct)
         has_homes = any(cargo.home for cargo in self._cargoes)
-        is_in_place = runtime.borrows and all(self._is_direct) and not has_homes
-        rooms = [] if is_in_place or not widths else [SLOT_BYTES * self._depth]
-        if not all(self._is_direct):
-            rooms.append(room_in((self.overlaps and runtime.pool.pinned) or host_memory.POOL))
-        if self.overlaps:
-            rooms.append(SLOTS * max(size * sum(widths) // 8, LEAST_OVERLAPPED_BYTES))
-            rooms += [room_in(runtime.pool)] * (not has_homes)
-        fitting = [max(room // self._depth, LEAST_SLOT_BYTES) // sum(widths) for room in rooms]
-        most = min([*fitting, *(runtime.largest_block // width for width in widths)], default=size)
-        # A power of two, so that each piece is a whole subtree.
-        return size if size <= most else 1 << most.bit_length() - 1
+        if not (self.overlaps or is_staged or has_homes):
+            return 1, 1 << 63
+        depth, wanted = STAGED if is_staged else DIRECT
+        pools = [(self.overlaps and runtime.pool.pinned) or host_memory.POOL] * is_staged
+        pools += [runtime.pool] * (self.overlaps and not has_homes)
+        room = min(map(room_in, pools), default=depth * wanted)
+        if not self.overlaps:
+            return 1, max(min(wanted, room), LEAST_SLOT_BYTES)
+        nbytes = size * sum(cargo.elements.dtype.itemsize for cargo in self._cargoes)
+        wanted = min(wanted, max(nbytes // 4, LEAST_OVERLAPPED_BYTES))
+        # The host's copies take the longest, so fewer pieces cost less than smaller ones.
+        depth -= is_staged and depth * wanted > room
+        return depth, max(min(wanted, room // depth), LEAST_SLOT_BYTES)
 
-    def reserve(self, lengths: Sequence[int]) -> None:
-        """The most elements that a piece will have of each cargo."""
-        self._lengths = list(lengths)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: object, *_: object) -> None:
+    @contextmanager
+    def running(self, lengths: Sequence[int]) -> Iterator[None]:
+        """With room for so many elements of each cargo in a piece. Waits for all that is sent."""
+        berths = [*zip(self._cargoes, self._is_direct, lengths, strict=True)]
+        self._slots += ([self._berth(*each) for each in berths] for _ in range(self._depth))
+        # The pool's blocks may still be in use by work in flight.
+        self._runtime.bus.follow_kernels()
         try:
-            while self._underway and not kind:
-                self._land()
+            yield
+            while self._underway:
+                copy_all(self._landed())
+        except BaseException:
+            # No memory may go back to its owner while the device could still touch it.
+            self._runtime.bus.download([])()
+            raise
         finally:
-            if kind or self._underway:
-                # No memory may go back to its owner while the device could still touch it.
-                self._runtime.bus.download([])()
+            self._underway.clear()
+            self._slots.clear()
 
     def send(self, windows: Sequence[range], work: Callable[[list[int]], None]) -> None:
         """Starts `work` on these elements of each cargo, with their addresses on the device."""
-        runtime, slot = self._runtime, self._free_slot()
+        self._slots.rotate(-1)
+        each = [*zip(self._cargoes, self._slots[-1], windows, strict=True)]
+        pairs, landings = self._landed() if len(self._underway) == self._depth else [], []
+        for (elements, is_output, _), (staging, _), window in each:
+            if staging is not None and is_output:
+                landings.append((elements, window.start, staging[: len(window)]))
+            elif staging is not None:
+                paired = elements.paired(window.start, staging[: len(window)])
+                pairs += ((staged, own) for own, staged in paired)
+        copy_all(pairs)
+        self._underway.append(_Underway(self._started(each, work), landings))
+        if not self.overlaps:
+            copy_all(self._landed())
+
+    def _started(
+        self, each: list[tuple[Cargo, _Berth, range]], work: Callable[[list[int]], None]
+    ) -> Wait:
+        runtime, addresses, loans = self._runtime, [], []
         copies: tuple[list[Copy], list[Copy]] = ([], [])
-        addresses, landings, loans = [], [], []
-        for (elements, is_output, home), berth, window in zip(
-            self._cargoes, slot, windows, strict=True
-        ):
-            width = elements.dtype.itemsize
-            offset, nbytes = window.start * width, len(window) * width
-            if berth.staging is None:
-                on_host = (elements.address or 0) + offset
-            else:
-                on_host = host_memory.address_of(staged := berth.staging[: len(window)])
-                if is_output:
-                    landings.append((elements, window.start, staged))
-                else:
-                    elements.read(window.start, staged)
+        for (elements, is_output, home), (staging, lease), window in each:
+            offset, nbytes = (n * elements.dtype.itemsize for n in (window.start, len(window)))
+            direct = (elements.address or 0) + offset
+            on_host = direct if staging is None else host_memory.address_of(staging)
             if not nbytes:
                 addresses.append(0)
-            elif room := berth.on_device.address if berth.on_device else home and home + offset:
+            elif room := lease.address if lease else home and home + offset:
                 copies[is_output].append(Copy(room, on_host, nbytes))
                 addresses.append(room)
             else:
@@ -141,21 +155,7 @@ class Conveyor:
         work(addresses)
         for loan in loans:
             loan.end()
-        self._underway.append(_Underway(runtime.bus.download(copies[True], uploading), landings))
-        if not self.overlaps:
-            self._land()
-
-    def _free_slot(self) -> list[_Berth]:
-        if len(self._slots) < self._depth:
-            each = zip(self._cargoes, self._is_direct, self._lengths, strict=True)
-            self._slots.append([self._berth(*arguments) for arguments in each])
-            # The pool's blocks may still be in use by work in flight.
-            self._runtime.bus.follow_kernels()
-        else:
-            if len(self._underway) == self._depth:
-                self._land()
-            self._slots.rotate(-1)
-        return self._slots[-1]
+        return runtime.bus.download(copies[True], uploading)
 
     def _berth(self, cargo: Cargo, is_direct: bool, length: int) -> _Berth:
         runtime, dtype, staging = self._runtime, cargo.elements.dtype, None
@@ -165,9 +165,8 @@ class Conveyor:
         needs_room = self.overlaps and cargo.home is None
         return _Berth(staging, runtime.allocate(length * dtype.itemsize) if needs_room else None)
 
-    def _land(self) -> None:
-        wait, landings = self._underway[0]
+    def _landed(self) -> list[Pair]:
+        """Waits for the oldest piece, and gives what is still to be copied of it."""
+        wait, landings = self._underway.popleft()
         wait()
-        for elements, start, staged in landings:
-            elements.write(start, staged)
-        self._underway.popleft()
+        return [pair for elements, start, run in landings for pair in elements.paired(start, run)]

@@ -1,13 +1,15 @@
 """A host array of any layout, read and written as one run of native elements."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
 from parallgo import dtypes, host_memory, registry
 from parallgo.dtypes import DType
-from parallgo.layout import View
+from parallgo.layout import Shape, View
+
+Pair: TypeAlias = tuple[NDArray[Any], NDArray[Any]]
 
 # Below this, NumPy on one thread is as quick.
 LEAST_SHARED_BYTES = 1 << 19
@@ -23,15 +25,7 @@ class HostElements:
         is_dense = strides == (stored.itemsize,) and is_plain(self._array)
         self.address = address + view.offset if is_dense else None
 
-    def read(self, start: int, target: NDArray[Any]) -> None:
-        for own, other in self._paired(start, target):
-            _copy(other, own)
-
-    def write(self, start: int, source: NDArray[Any]) -> None:
-        for own, other in self._paired(start, source):
-            _copy(own, other)
-
-    def _paired(self, start: int, run: NDArray[Any]) -> Iterator[tuple[Any, Any]]:
+    def paired(self, start: int, run: NDArray[Any]) -> Iterator[Pair]:
         start += self._skipped
         for box in _boxes(self._array, start, start + len(run)):
             yield box, run[: box.size].reshape(box.shape)
@@ -62,13 +56,18 @@ def _boxes(array: NDArray[Any], start: int, stop: int) -> Iterator[NDArray[Any]]
             start = stop // inner * inner
 
 
-def _copy(target: NDArray[Any], source: NDArray[Any]) -> None:
-    """One core cannot fill a GPU's bus, so this takes all those of the cpu backend."""
+def copy_all(pairs: Iterable[Pair]) -> None:
+    """The second of each to the first. One core cannot fill a GPU's bus, so this takes them all."""
     from parallgo.algorithms.moves import copy
 
-    if source.nbytes < LEAST_SHARED_BYTES or not (is_plain(target) and is_plain(source)):
-        target[...] = source
-        return
-    # As bits, so that one kernel serves every type of a size.
-    word = source.dtype if source.dtype.kind == "c" else dtypes.unsigned(source.dtype)
-    copy(source.view(word), out=target.view(word), backend=registry.HOST)
+    by_shape: dict[Shape, list[Pair]] = {}
+    for target, source in pairs:
+        if source.nbytes < LEAST_SHARED_BYTES or not (is_plain(target) and is_plain(source)):
+            target[...] = source
+        else:
+            # As bits, so that one kernel serves every type of a size.
+            word = source.dtype if source.dtype.kind == "c" else dtypes.unsigned(source.dtype)
+            by_shape.setdefault(source.shape, []).append((target.view(word), source.view(word)))
+    for alike in by_shape.values():
+        targets, sources = zip(*alike, strict=True)
+        copy(sources, out=targets, backend=registry.HOST)

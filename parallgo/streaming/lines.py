@@ -61,7 +61,7 @@ class LineStream(Stream):
         floor = self._indivisible(conveyor.capacity)
         pace = Pace(task.extent.size, max(least, floor), most := max(conveyor.capacity, floor))
         lines = min(max(most // length, columns), task.extent.lines)
-        conveyor.reserve([lines if is_of_lines else most for _, is_of_lines in self._carried_views])
+        rooms = [lines if is_of_lines else most for _, is_of_lines in self._carried_views]
 
         unit = _power_below(pace.least // columns)
         levels = (length // unit).bit_length() if length * columns > pace.least else 0
@@ -71,7 +71,7 @@ class LineStream(Stream):
             for source in subtrees.kept(task.formula) * bool(levels)
         ]
         values, addresses = [*values, *kept, None], [*addresses, *(k.address for k in kept), 0]
-        with pace, conveyor:
+        with pace, conveyor.running(rooms):
             for piece in self._pieces(pace, unit):
                 windows = [piece.lines if by else piece.elements for _, by in self._carried_views]
                 conveyor.send(windows, partial(self._work, piece, levels, values, addresses))

@@ -1,5 +1,6 @@
 """A selection in pieces. Each selects by itself, and the host joins what they keep."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,34 +11,37 @@ from parallgo.dtypes import INT64, DType
 from parallgo.kernel import flat
 from parallgo.plan import Addresses, Values
 from parallgo.streaming.conveyor import Cargo, Conveyor, Elements
+from parallgo.streaming.host_elements import Pair
 from parallgo.streaming.pace import Pace
 from parallgo.streaming.stream import Stream, dense
 
 
-class _Count(Elements):
+class _Count:
     """Takes a piece's count, which lands ahead of its elements."""
 
-    dtype, address = INT64, None
+    dtype = INT64
+    address: int | None = None
 
     def __init__(self, total: int, overlap: int) -> None:
         self.total, self._overlap = total, overlap
         self._is_first = True
 
-    def write(self, start: int, source: NDArray[Any]) -> None:
-        self.kept = slice(0 if self._is_first else self._overlap, int(source[0]))
+    def paired(self, start: int, run: NDArray[Any]) -> Iterable[Pair]:
+        self.kept = slice(0 if self._is_first else self._overlap, int(run[0]))
         self.start, self._is_first = self.total, False
         self.total += self.kept.stop - self.kept.start
+        return ()
 
 
 @dataclass
-class _Kept(Elements):
+class _Kept:
     target: Elements
     count: _Count
     dtype: DType
     address: int | None = None
 
-    def write(self, start: int, source: NDArray[Any]) -> None:
-        self.target.write(self.count.start, source[self.count.kept])
+    def paired(self, start: int, run: NDArray[Any]) -> Iterable[Pair]:
+        return self.target.paired(self.count.start, run[self.count.kept])
 
 
 @dataclass(frozen=True)
@@ -60,10 +64,10 @@ class SelectionStream(Stream):
         outputs = [Cargo(_Kept(target, count, target.dtype), True) for target in targets]
         conveyor = Conveyor(self.runtime, [*inputs, Cargo(count, True), *outputs], length)
         most = conveyor.capacity
-        conveyor.reserve([most] * len(inputs) + [1] + [most] * len(outputs))
+        rooms = [most] * len(inputs) + [1] + [most] * len(outputs)
         least = most if conveyor.overlaps else max(self.first_piece or most, 2 * self.overlap)
         done, addresses = 0, list(addresses)
-        with Pace(length, least, most) as pace, conveyor:
+        with Pace(length, least, most) as pace, conveyor.running(rooms):
             while done < length:
                 start = max(done - self.overlap, 0)
                 window = range(start, min(start + pace.size, length))
