@@ -121,6 +121,10 @@ class Runtime(ABC):
         return 0
 
     @abstractmethod
+    def new_block(self, nbytes: int) -> tuple[Any, int]:
+        """The allocator of the device's pool."""
+
+    @abstractmethod
     def supply(self, nbytes: int) -> Supply:
         """A source of device memory of this size."""
 

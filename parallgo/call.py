@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from functools import cache
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -95,6 +96,21 @@ class Call:
     def number(self, value: int) -> Source:
         """An int64 that launches are passed, so that another value compiles nothing."""
         return Source(self.workspace.variable(np.int64(value)), INT64)
+
+    def constant(self, value: Any) -> Source | None:
+        """A number, or a small dense array that the plan keeps on the device, outside its pool."""
+        if type(value) is not np.ndarray:
+            return self._intake.take(self.workspace.variable(value), value)
+        runtime = self.runtime
+
+        @cache
+        def uploaded() -> tuple[object, int]:
+            handle, address = runtime.new_block(value.nbytes)
+            runtime.upload(address, value)
+            return handle, address
+
+        at = self.workspace.made(uploaded)
+        return self.readable(View(at, value.dtype, value.shape, value.strides))
 
     def indices(self, length: int) -> Source:
         """`range(length)`, as an input."""

@@ -28,13 +28,13 @@ def address_of(array: NDArray[Any]) -> int:
     return int(DATA_POINTERS[id(array) >> 3])
 
 
-def _allocate(nbytes: int) -> tuple[Any, int]:
+def new_block(nbytes: int) -> tuple[Any, int]:
     memory = np.empty(nbytes + _ALIGNMENT, np.uint8)
     return memory, -(-address_of(memory) // _ALIGNMENT) * _ALIGNMENT
 
 
 def supply(nbytes: int) -> Supply:
-    return POOL.supply(nbytes, _allocate)
+    return POOL.supply(nbytes, new_block)
 
 
 class _Exposed:

@@ -50,6 +50,9 @@ class CpuRuntime(Runtime):
     def compile(self, kernel: Kernel) -> Program:
         return _PROGRAMS.get(kernel.primitive, CpuProgram)(kernel)
 
+    def new_block(self, nbytes: int) -> tuple[Any, int]:
+        return host_memory.new_block(nbytes)
+
     def supply(self, nbytes: int) -> Supply:
         return host_memory.supply(nbytes)
 

@@ -46,10 +46,6 @@ class CompilingRuntime(Runtime):
         """Compiles `source`, after the prelude of the device's dialect."""
 
     @abstractmethod
-    def new_block(self, nbytes: int) -> tuple[Any, int]:
-        """The allocator of the device's pool."""
-
-    @abstractmethod
     def clear(self, address: int, nbytes: int) -> None: ...
 
     def merge_stretch(self, members: Sequence[DType], pairs: bool) -> int:

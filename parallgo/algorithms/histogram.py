@@ -1,6 +1,7 @@
 """`histogram`. NumPy lays out the edges, and a tally counts the elements between them."""
 
 import math
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -23,8 +24,14 @@ from parallgo.operators.graph import Node, greatest, least, select
 from parallgo.operators.values import cast, strong
 from parallgo.registry import BackendName
 
-MOST_BINS, MOST_REMEMBERED_BINS = 2**30, 2**12
+MOST_BINS, MOST_REMEMBERED_BINS = 2**30, 2**10
 _BIN = np.dtype(np.int32)
+
+
+@dataclass(frozen=True, eq=False)
+class _EqualBins:
+    # The edges, the two ends and the estimator.
+    operands: list[Any]
 
 
 def histogram(
@@ -42,16 +49,17 @@ def histogram(
         raise TypeError(f"x is {dtype}, which has no bins; take its real part or its abs")
     if inputs.is_zipped(bins):
         raise TypeError("bins must be an integer, or one array of edges; it is a tuple of arrays")
-    if not np.ndim(bins):
-        return run(
-            _plan, None, [out, operand, *_equal_bins(x, dtype, bins, range, backend)], backend
-        )
+    if type(bins) is int or not np.ndim(bins):
+        equal = _equal_bins(x, dtype, bins, range, backend)
+        # A given range is likely to come again, so it gets a plan that keeps its edges.
+        if range is not None and bins <= MOST_REMEMBERED_BINS:
+            return run(_plan, equal, [out, operand], backend)
+        return run(_plan, None, [out, operand, *equal.operands], backend)
     edges = _checked_edges(to_host(bins), dtype)
     # Edges on a device place the call, as any input does.
     table = bins if registry.owner_of(bins) or type(bins) is Array else edges
-    return run(
-        _plan, None, [out, operand, table, *edges[[0, -1]], *_estimator(edges, dtype)], backend
-    )
+    numbers = [*edges[[0, -1]], *_estimator(edges, dtype)]
+    return run(_plan, None, [out, operand, table, *numbers], backend)
 
 
 def _checked_edges(edges: NDArray[Any], dtype: DType) -> NDArray[Any]:
@@ -64,7 +72,7 @@ def _checked_edges(edges: NDArray[Any], dtype: DType) -> NDArray[Any]:
     return edges
 
 
-def _equal_bins(x: Any, dtype: DType, bins: Any, ends: Any, backend: BackendName) -> list[Any]:
+def _equal_bins(x: Any, dtype: DType, bins: Any, ends: Any, backend: BackendName) -> _EqualBins:
     if not hasattr(bins, "__index__") or dtypes.is_time(dtype):
         wanted = "the edges, for times" if dtypes.is_time(dtype) else "an integer, or the edges"
         raise TypeError(f"bins must be {wanted}; it is {bins!r}")
@@ -84,8 +92,8 @@ def _equal_bins(x: Any, dtype: DType, bins: Any, ends: Any, backend: BackendName
 
 
 @lru_cache(maxsize=64, typed=True)
-def _laid_out(dtype: DType, bins: int, first: Any, last: Any, _sign_of_a_zero: float) -> list[Any]:
-    """The edges, the ends and the estimator. They take as long as a GPU does for 10^8 elements."""
+def _laid_out(dtype: DType, bins: int, first: Any, last: Any, _sign_of_a_zero: float) -> _EqualBins:
+    """This takes as long as a GPU does to count 10^8 elements."""
     ends = first, last
     try:
         with np.errstate(all="raise", under="ignore"):
@@ -95,7 +103,8 @@ def _laid_out(dtype: DType, bins: int, first: Any, last: Any, _sign_of_a_zero: f
             f"the range from {first} to {last} is too wide, or too narrow, for {bins} bins of "
             f"{dtype} data"
         ) from None
-    return [edges, *(ends if first < last else edges[[0, -1]]), *_estimator(edges, dtype)]
+    outer = ends if first < last else edges[[0, -1]]
+    return _EqualBins([edges, *outer, *_estimator(edges, dtype)])
 
 
 def _checked_range(ends: Any) -> tuple[Any, Any]:
@@ -127,8 +136,8 @@ def _estimator(edges: NDArray[Any], dtype: DType) -> NDArray[Any]:
         return np.array([origin, scale, error], floats)
 
 
-def _plan(call: Call, _: None) -> None:
-    x, edges, *numbers = call.operands
+def _plan(call: Call, fixed: _EqualBins | None) -> None:
+    x, edges, *numbers = (*call.operands, *map(call.constant, fixed.operands if fixed else ()))
     (view,), bins = call.views(x), call.shape(edges)[0] - 1
     counts, copy = call.results.declare_each((bins, bins + 1), (INT64, edges.type))
     if view.size:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from parallgo import dtypes, host_memory, registry
 from parallgo.dtypes import DType
-from parallgo.layout import Shape, View
+from parallgo.layout import View
 
 Pair: TypeAlias = tuple[NDArray[Any], NDArray[Any]]
 
@@ -60,14 +60,10 @@ def copy_all(pairs: Iterable[Pair]) -> None:
     """The second of each to the first. One core cannot fill a GPU's bus, so this takes them all."""
     from parallgo.algorithms.moves import copy
 
-    by_shape: dict[Shape, list[Pair]] = {}
     for target, source in pairs:
         if source.nbytes < LEAST_SHARED_BYTES or not (is_plain(target) and is_plain(source)):
             target[...] = source
         else:
             # As bits, so that one kernel serves every type of a size.
             word = source.dtype if source.dtype.kind == "c" else dtypes.unsigned(source.dtype)
-            by_shape.setdefault(source.shape, []).append((target.view(word), source.view(word)))
-    for alike in by_shape.values():
-        targets, sources = zip(*alike, strict=True)
-        copy(sources, out=targets, backend=registry.HOST)
+            copy(source.view(word), out=target.view(word), backend=registry.HOST)
