@@ -97,7 +97,7 @@ class Call:
         """An int64 that launches are passed, so that another value compiles nothing."""
         return Source(self.workspace.variable(np.int64(value)), INT64)
 
-    def constant(self, value: Any) -> Source | None:
+    def constant(self, value: Any) -> Tree:
         """A number, or a small dense array that the plan keeps on the device, outside its pool."""
         if type(value) is not np.ndarray:
             return self._intake.take(self.workspace.variable(value), value)

@@ -14,6 +14,7 @@ from conftest import available, required
 from parallgo import assembly, registry
 from parallgo.operators.graph import Node
 from processes import output_of
+from reference import assert_same_bits
 
 IMPORT = f"""
 import sys
@@ -105,6 +106,17 @@ def test_nvrtc_compiles_every_family(monkeypatch):
         for family in families.get(kernel.primitive, ()):
             assert compiler.compiled(program.whole_source(family(kernel)), 75)[:4] == b"\x7fELF"
     assembly.compiled.cache_clear()
+
+
+@pytest.mark.parametrize(
+    ("members", "shape"), [(8, (9000, 2)), (12, (9000, 2)), (31, 9000), (61, 9000)]
+)
+def test_wide_elements_fit_a_gpus_shared_memory(members, shape):
+    x = np.ones(shape)
+    with pg.use(available("cuda")):
+        assert_same_bits(pg.scan((x,) * members, axis=0)[-1], x.cumsum(0))
+        if x.ndim == 1:
+            assert pg.reduce_by_key(x, (x,) * members)[1][-1].tolist() == [9000]
 
 
 def test_a_cpu_device_passes_no_vector_to_its_library():

@@ -31,7 +31,8 @@ class GpuProgram(Passes):
                 groups = ceiling(extent.size, family.tile)
                 return self.single(family, "reduce", groups, extent, extent.length)
         has_short_rows = extent.rows > 1 and extent.length <= tuning.staged(self.kernel).tile
-        if self.runtime.has_warps and not has_short_rows:
+        fits = self.kernel.element_size <= tuning.LARGEST_ONE_PASS_ELEMENT
+        if self.runtime.has_warps and fits and not has_short_rows:
             return self._one_pass(extent)
         return self._staged(self.fitted(tuning.staged(self.kernel)), extent)
 

@@ -23,6 +23,8 @@ WIDE_SCAN_TILE = (512, 128, 64)
 # The most bytes of an element, and the steps of a thread.
 MERGE_STEPS = ((4, 31), (8, 15), (16, 7), (32, 3))
 MERGE_THREADS, MERGE_REGISTERS = 256, 64
+# Larger elements leave a one-pass scan too little shared memory.
+LARGEST_ONE_PASS_ELEMENT = 256
 # Half of the least local memory that OpenCL promises.
 STAGED_BYTES = 1 << 14
 
@@ -135,7 +137,9 @@ def _staged_scan(kernel: Kernel) -> Family:
 
 def _in_passes(kernel: Kernel, sources: tuple[str, ...], is_staged: bool, scale: int = 1) -> Family:
     width = unrolled(kernel, scale * RUN_BYTES // max(kernel.element_size, 4))
-    fitting = power_below(scale * STAGED_BYTES // (width * kernel.element_size))
+    # Beside its run, each thread stages one total.
+    room = min(scale * STAGED_BYTES // width, (scale + 1) * STAGED_BYTES * 15 // 16 // (width + 1))
+    fitting = power_below(room // kernel.element_size)
     threads = min(THREADS, fitting) if is_staged else THREADS
     return Family(_files("runs.h", "nodes.h", "stack.h") + sources, threads, width)
 

@@ -137,7 +137,8 @@ def _estimator(edges: NDArray[Any], dtype: DType) -> NDArray[Any]:
 
 
 def _plan(call: Call, fixed: _EqualBins | None) -> None:
-    x, edges, *numbers = (*call.operands, *map(call.constant, fixed.operands if fixed else ()))
+    x, *given = call.operands
+    edges, *numbers = [*map(call.constant, fixed.operands)] if fixed else given
     (view,), bins = call.views(x), call.shape(edges)[0] - 1
     counts, copy = call.results.declare_each((bins, bins + 1), (INT64, edges.type))
     if view.size:
