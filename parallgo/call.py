@@ -118,6 +118,12 @@ class Call:
         self._views[at] = View(at, INT64, (length,), (1,), counted=True)
         return Source(at, INT64, 1)
 
+    @property
+    def could_stream(self) -> bool:
+        """Whether it moves all its arrays whole, and so writes none until its end, but need not."""
+        intake = self._intake
+        return intake.streams and self.is_on_host and not (self.runtime.is_host or intake.carried)
+
     def plan(self, held: int) -> Plan:
         """`held` is the bytes that its preparations take."""
         finish, guests = self.results.finish, self._guests

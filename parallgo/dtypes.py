@@ -36,7 +36,8 @@ def _checked(dtype: DType) -> DType:
     if dtype.char in "gG":
         raise TypeError(f"long doubles are not supported (got {dtype}); convert to float64")
     if dtype.kind not in "biufcmM":
-        cause = _REFUSED_KINDS.get(dtype.kind, "such elements")
+        is_other_number = dtype.kind == "V" and dtype.type is not np.void
+        cause = _REFUSED_KINDS.get("" if is_other_number else dtype.kind, "such elements")
         raise TypeError(f"{cause} are not supported (got dtype {dtype}); pass numbers")
     return np.dtype(dtype.newbyteorder("=").str)
 

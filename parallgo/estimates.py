@@ -36,15 +36,14 @@ def duration(seconds: float) -> str:
 
 
 class Work:
-    def __init__(self, tasks: Sequence[Task]) -> None:
+    def __init__(self, tasks: Sequence[Task], is_search: bool) -> None:
+        """Until it is timed, a search is taken to end with its first task."""
         self.formulas = {task.formula for task in tasks}
-        self._operations, most = (
-            _operations(tasks, n) for n in (costs.USUAL_TURNS, CAUTIOUS_TURNS)
-        )
-        # An array crosses the bus once, however many launches use it.
-        self._bytes = max((sum(costs.bytes_moved(task)) for task in tasks), default=0)
-        cpu = rates.guess("cpu")
-        self.is_small = max(self._bytes / cpu.bytes, most / cpu.operations) < SMALL_CALL
+        self._premise = " for an early hit" * (is_search and len(tasks) > 1)
+        sure, cpu = tasks[:1] if is_search else tasks, rates.guess("cpu")
+        self._bytes, self._operations = _bytes(sure), _operations(sure, costs.USUAL_TURNS)
+        longest = _bytes(tasks) / cpu.bytes, _operations(tasks, CAUTIOUS_TURNS) / cpu.operations
+        self.is_small = max(longest) < SMALL_CALL
         # The results of the platform's own functions differ between devices.
         self.is_portable = not any(n.op == "libm" for f in self.formulas for n in f.nodes)
 
@@ -66,7 +65,14 @@ class Work:
         basis = "timed" if timed else "by its measured rates" if speed.is_measured else "a guess"
         first = f", after {duration(sum(due.values()))} to {' and '.join(due)}" if due else ""
         seconds = timed or self.seconds(speed)
-        return Estimate(device, seconds, sum(due.values()), f" ({basis}){first}")
+        return Estimate(
+            device, seconds, sum(due.values()), f"{self._premise * (not timed)} ({basis}){first}"
+        )
+
+
+def _bytes(tasks: Sequence[Task]) -> int:
+    """An array crosses the bus once, however many launches use it."""
+    return max((sum(costs.bytes_moved(task)) for task in tasks), default=0)
 
 
 def _operations(tasks: Sequence[Task], turns: int) -> int:

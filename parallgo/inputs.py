@@ -88,7 +88,10 @@ def _columns(table: Any) -> list[Any]:
 
 def _is_nullable(column: Any) -> bool:
     """In a plain float column of pandas, NaN is a value."""
-    return not isinstance(column.dtype, np.dtype)
+    gap = getattr(column.dtype, "na_value", None)
+    return not (
+        isinstance(column.dtype, np.dtype) or (column.dtype.kind == "f" and type(gap) is float)
+    )
 
 
 def _has_missing_values(value: Any) -> bool:

@@ -48,12 +48,14 @@ class Request:
             call, held = self._call(values, partial(placement.place, backend=self.backend))
             if (
                 self._is_auto(call)
-                and (work := Work(call.schedule.tasks)).is_portable
+                and (work := call.schedule.work()).is_portable
                 and not work.is_small
             ):
                 return self._choice(work)
             if call.is_on_host and (current := registry.follower(self.backend)):
                 return self._on_current_device(current)
+            if call.could_stream:
+                return self._or_anew(call.plan(held), call.runtime)
             return call.plan(held)
 
     def explanation(self, values: Values, known: Plan | None) -> Explanation:
@@ -63,7 +65,7 @@ class Request:
             device, reason = call.runtime.device, placement.reason(call.resident, self.backend)
             if not call.is_on_host:
                 return Explanation(device, reason, call.schedule.source())
-            work = Work(call.schedule.tasks)
+            work = call.schedule.work()
             choice = known if isinstance(known, Choice) else self._choice(work)
             if self._is_auto(call) and not work.is_portable:
                 reason = "it uses a function of the platform's, whose last bits differ elsewhere"
@@ -91,6 +93,18 @@ class Request:
 
     def _choice(self, work: Work) -> Choice:
         return Choice(work, self._plan_on, len(trees.leaves(self.form[0])))
+
+    def _or_anew(self, whole: Plan, runtime: Runtime) -> Plan:
+        """The pool may have filled since its small arrays were planned to go whole."""
+
+        def plan(values: Values, addresses: Addresses) -> object:
+            try:
+                return whole(values[:], addresses[:])
+            except MemoryError:
+                pass
+            return self._plan_on(runtime, values)(values, addresses)
+
+        return plan
 
     def _on_current_device(self, current: Callable[[], Runtime]) -> Plan:
         plans: dict[Runtime, Plan] = {}

@@ -103,6 +103,7 @@ class Pool:
         self._usual_cache_limit = self._cache_limit = int(capacity * CACHE_SHARES[kind])
         self._idle: dict[tuple[Allocator, int], list[Block]] = {}
         self._by_age: dict[Block, None] = {}
+        self._alive: set[Block] = set()
         self._returned: deque[Block] = deque()
         self._in_use = self._cached = self._peak = self._hits = self._misses = 0
 
@@ -170,11 +171,15 @@ class Pool:
         self._take_back()
         if not idle:
             return None
-        block = idle.pop()
-        del self._by_age[block]
-        self._cached -= block.size
-        self._hits += 1
-        return self._count_in(block)
+        try:
+            block = idle.pop()
+            del self._by_age[block]
+            self._cached -= block.size
+            self._hits += 1
+            return self._count_in(block)
+        except BaseException:
+            self._recount()
+            raise
 
     def _new(self, nbytes: int, peers: list[Block], allocator: Allocator) -> Block:
         try:
@@ -199,6 +204,7 @@ class Pool:
             # Ever-changing sizes must not fill memory that other programs need.
             self._trim(min(room, max(4 * self._peak, SPARED_CACHE)))
             block = Block(peers, size, *allocator(size))
+            self._alive.add(block)
             self._misses += 1
             return self._count_in(block)
 
@@ -207,13 +213,24 @@ class Pool:
         self._peak = max(self._peak, self._in_use)
         return block
 
+    def _recount(self) -> None:
+        """Ctrl-C can strike between two entries in the books."""
+        self._by_age = {block: None for idle in self._idle.values() for block in idle}
+        self._alive.update(self._by_age)
+        self._cached = sum(block.size for block in self._by_age)
+        self._in_use = sum(block.size for block in self._alive) - self._cached
+
     def _take_back(self) -> None:
-        while self._returned:
-            block = self._returned.popleft()
-            block.peers.append(block)
-            self._by_age[block] = None
-            self._in_use -= block.size
-            self._cached += block.size
+        try:
+            while self._returned:
+                block = self._returned.popleft()
+                block.peers.append(block)
+                self._by_age[block] = None
+                self._in_use -= block.size
+                self._cached += block.size
+        except BaseException:
+            self._recount()
+            raise
         self._trim(min(self._limit - self._in_use, self._cache_limit))
 
     def _tidy(self) -> None:
@@ -225,11 +242,16 @@ class Pool:
                 POOLS.release()
 
     def _trim(self, most_cached: int) -> None:
-        while self._cached > max(most_cached, 0):
-            oldest = next(iter(self._by_age))
-            del self._by_age[oldest]
-            oldest.peers.remove(oldest)
-            self._cached -= oldest.size
+        try:
+            while self._cached > max(most_cached, 0):
+                oldest = next(iter(self._by_age))
+                del self._by_age[oldest]
+                self._alive.discard(oldest)
+                oldest.peers.remove(oldest)
+                self._cached -= oldest.size
+        except BaseException:
+            self._recount()
+            raise
 
     def __repr__(self) -> str:
         return f"<pool of {self._name}: {self.stats()}>"

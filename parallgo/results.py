@@ -11,13 +11,16 @@ from parallgo import dtypes, host_memory, staging, trees
 from parallgo.array import Array
 from parallgo.backend import Runtime
 from parallgo.dtypes import DType
-from parallgo.host_memory import DATA_POINTERS, address_of
+from parallgo.host_memory import DATA_POINTERS
 from parallgo.intake import Intake
 from parallgo.layout import Shape, View, dense_strides, layout_of
 from parallgo.plan import Addresses, Finish, Values
 from parallgo.pooling import size_class
 from parallgo.trees import Tree
 from parallgo.workspace import Workspace
+
+# A selection in pieces grows its result beyond this.
+MOST_RESERVED_BYTES = 1 << 30
 
 # Like a `Finish`, and also takes the length of the result.
 _Cut: TypeAlias = Callable[[Values, Addresses, int], Any]
@@ -226,7 +229,8 @@ class Results:
 
     def _new_shrinking(self, longest: int, dtype: DType) -> View:
         """Outside the pool, since its pages take no memory until they are written."""
-        at = self._workspace.made(lambda: (array := np.empty(longest, dtype), address_of(array)))
+        room = min(longest, MOST_RESERVED_BYTES // dtype.itemsize)
+        at = self._workspace.made(lambda: (np.empty(room, dtype), 0))
         self._intake.carried[at] = dtype
         return View(at, dtype, (longest,), (dtype.itemsize,))
 

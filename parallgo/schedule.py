@@ -5,6 +5,7 @@ from itertools import product
 from typing import NamedTuple
 
 from parallgo import registry, trees
+from parallgo.estimates import Work
 from parallgo.formula import Formula
 from parallgo.hazards import Hazard, hazard_of
 from parallgo.intake import Intake
@@ -62,14 +63,22 @@ class Schedule:
         own_places = formula.places or [None] * len(writes)
         is_streamed = formula.primitive in ("map", "scan")
         guarded = () if formula.primitive == "sort" else zip(writes, own_places, strict=True)
-        self._guard(task, task.tables, [(w, is_streamed and not place) for w, place in guarded])
+        pairs = [(r, w, is_streamed and not place) for r, (w, place) in product(reads, guarded)]
+        self._guard(task, task.tables, pairs)
 
     def selects_in_pieces(self, formula: Formula, length: int, reads: list[View]) -> bool:
         """Whether to `select`, in place of a launch of this formula."""
-        widest = max(dtype.itemsize for dtype in trees.leaves(formula.dtypes[0]))
-        is_large = not self._runtime.is_host and self._intake.carries(length * widest)
+        runtime, types = self._runtime, trees.leaves(formula.dtypes[0])
+        nbytes = length * sum(dtype.itemsize for dtype in types)
+        if runtime.is_host:
+            # Its result is first written whole, and then copied.
+            is_large = self._intake.streams and 2 * nbytes > conveyor.room_in(runtime.pool)
+        else:
+            is_large = self._intake.carries(nbytes)
         task = Task(formula, flat(length), (), tuple(reads), (), None)
-        return is_large or self._is_in_pieces(task) or self._results.has_carried_out()
+        return length > 0 and (
+            is_large or self._is_in_pieces(task) or self._results.has_carried_out()
+        )
 
     def select(
         self, passes: Sequence[Formula], length: int, reads: list[View], overlap: int = 0
@@ -80,30 +89,35 @@ class Schedule:
             task, carried = self._task(formula, flat(length), reads, writes), self._intake.carried
             stream = SelectionStream(self._runtime, task, carried, self._first_piece(task), overlap)
             self._launches.append(_Launch(task, link(self._runtime, stream.sample()), stream))
-            # What is kept lands behind what has been read, unless that is read again.
-            captured = [table for table in task.tables if table not in reads]
-            self._guard(task, captured, [(write, len(passes) == 1) for write in writes])
+            # What is kept lands behind what has been read. An overlap is read again, and so may
+            # only be overwritten with itself.
+            alike = [
+                (r, w)
+                for r, w in zip(reads, writes, strict=False)
+                if carried.get(r.position, r.dtype) == carried.get(w.position)
+            ]
+            pairs = [
+                (*pair, len(passes) == 1 and (not overlap or pair in alike))
+                for pair in product(reads, writes)
+            ]
+            self._guard(task, [table for table in task.tables if table not in reads], pairs)
 
     def takes_columns(self, formula: Formula, extent: Extent, reads: list[View]) -> bool:
         """False if the lines must be taken as rows instead, for their pieces to fit."""
         runtime, stored = self._runtime, self._intake.carried
         carried = [view for view in reads if view.position in stored]
         is_direct = all(view.is_dense() and stored[view.position].isnative for view in carried)
-        if runtime.borrows and is_direct and not self._results.has_carried_out():
-            room = runtime.largest_block
-        elif carried or self._results.has_carried_out():
-            room = conveyor.least_slot(runtime)
-        else:
-            return True
+        is_staged = self._results.has_carried_out() or not (is_direct and runtime.borrows)
+        has_cargo = carried or self._results.has_carried_out()
+        room = conveyor.least_slot(runtime) if is_staged and has_cargo else runtime.largest_block
         types = [view.dtype for view in reads] + trees.leaves(formula.dtypes)
-        return lines.takes_columns(formula, extent, room // sum(t.itemsize for t in types))
+        capacity = room // sum(dtype.itemsize for dtype in types) if has_cargo else extent.size
+        first = self._first_piece(Task(formula, extent, (), tuple(reads), (), None))
+        return lines.takes_columns(formula, extent, capacity, first)
 
-    @property
-    def tasks(self) -> list[Task]:
-        """Those that are sure to be needed, which a search's later stretches are not."""
-        tasks = [each.task for each in self._launches]
+    def work(self) -> Work:
         is_search = self._intake.streams and any(each.is_last for each in self._launches)
-        return tasks[:1] if is_search else tasks
+        return Work([each.task for each in self._launches], is_search)
 
     def source(self) -> str:
         sources = (each.linked.program.source(each.task.extent) for each in self._launches)
@@ -138,9 +152,10 @@ class Schedule:
         positions = {view.position for view in (*task.reads, *task.writes)}
         return bool(self._first_piece(task) or positions & self._intake.carried.keys())
 
-    def _guard(self, task: Task, tables: Sequence[View], writes: list[tuple[View, bool]]) -> None:
-        """Each of the task's own `writes` is paired with whether it is in step with the reads."""
-        pairs = [(read, *write) for read, write in product(task.reads, writes)]
+    def _guard(
+        self, task: Task, tables: Sequence[View], pairs: list[tuple[View, View, bool]]
+    ) -> None:
+        """`pairs` has each of the task's reads with each of its writes, and if they are in step."""
         pairs += product(task.reads, self._written, [False])
         self._written += task.writes
         pairs += product(tables, self._written, [False])

@@ -10,7 +10,7 @@ from parallgo.backend import Runtime
 from parallgo.dtypes import DType
 from parallgo.layout import Shape, View, dense_strides, memory_order
 from parallgo.pooling import Lease
-from parallgo.streaming.conveyor import Cargo, Conveyor
+from parallgo.streaming.conveyor import Cargo, Conveyor, turn
 from parallgo.streaming.host_elements import elements_of, is_plain
 from parallgo.streaming.pace import Pace
 
@@ -60,11 +60,12 @@ def download(runtime: Runtime, target: NDArray[Any], source: int, axes: list[int
 
 
 def _convey(runtime: Runtime, cargo: Cargo, size: int) -> None:
-    conveyor = Conveyor(runtime, [cargo], size)
-    with Pace(size, most := conveyor.capacity, most) as pace, conveyor.running([most]):
-        for start in range(0, size, pace.size):
-            conveyor.send([piece := range(size)[start : start + pace.size]], lambda _: None)
-            pace.advance(len(piece))
+    with turn(runtime):
+        most = (conveyor := Conveyor(runtime, [cargo], size)).capacity
+        with Pace(size, most, most) as pace, conveyor.running([most]):
+            for start in range(0, size, most):
+                conveyor.send([piece := range(size)[start : start + most]], lambda _: None)
+                pace.advance(len(piece))
 
 
 def duplicate(view: View, target: Runtime, source: Runtime, address: int) -> tuple[Lease, int]:

@@ -90,7 +90,6 @@ def test_what_stays_on_the_cpu(machine, x):
         ((pg.transform, chain, x[:100]), "this small"),
         ((pg.saxpy, 2.0, *[np.resize(x, 10**7)] * 2), "no quicker"),
         ((pg.transform, lambda v: chain(math.erf(v)), x), "last bits"),
-        ((pg.find_if, range(10**15), lambda n: n > 9), "this small"),
     ):
         plan = pg.explain(*call)
         assert plan.device == machine.cpu and reason in plan.reason
@@ -116,7 +115,7 @@ def test_small_calls_load_no_driver():
         x = np.ones(10**5, "f4")
         for _ in range(3000):
             pg.scan(x), pg.reduce(x)
-        pg.sort(x), pg.reduce(np.ones(10**7))
+        pg.sort(x), pg.reduce(np.ones(10**7)), pg.find_if(range(10**15), lambda n: n > 9)
         print(pg.explain(pg.reduce, x).device.id, {"cupy", "pyopencl"} & set(sys.modules))
     """
     assert output_of(program) == "cpu:0 set()"

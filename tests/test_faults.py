@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import parallgo as pg
+from conftest import available
 from parallgo.pooling import Pool
 from processes import output_of
 from reference import assert_same_bits, random_array
@@ -135,21 +136,28 @@ def test_the_cpu_takes_only_the_cores_that_it_is_given(monkeypatch, setup, threa
     assert output_of(program) == f"10000000.0 {threads}"
 
 
-def test_spawned_workers_and_an_exit_in_the_middle_of_a_stream(backend):
+def test_spawned_workers(backend):
     program = f"""
-        import functools, multiprocessing, threading
+        import functools, multiprocessing
         x = np.ones(10**6, ">f4")
         call = functools.partial(pg.reduce, backend="{backend}")
-        call(x)
         with multiprocessing.get_context("spawn").Pool(1) as workers:
-            print(*map(float, workers.map(call, [x])))
-        running = threading.Event()
+            print(call(x) == workers.apply(call, [x]) == len(x))
+    """
+    assert output_of(program) == "True"
+
+
+@pytest.mark.parametrize("name", ["cpu", "cuda"])
+def test_an_exit_while_a_daemon_thread_streams(name):
+    program = f"""
+        import threading
+        x, running = np.ones(10**6, ">f4"), threading.Event()
 
         def forever():
-            while call(x):
+            while pg.reduce(x, backend="{available(name)}"):
                 running.set()
 
         threading.Thread(target=forever, daemon=True).start()
-        running.wait()
+        print(running.wait())
     """
-    assert output_of(program) == "1000000.0"
+    assert output_of(program) == "True"

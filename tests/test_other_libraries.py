@@ -48,6 +48,12 @@ def test_missing_values_are_an_error_that_says_so(column):
                 call(column(values))
 
 
+def test_nan_is_a_value_in_plain_float_columns():
+    pd = pytest.importorskip("pandas")
+    for floats in (pd.Series([1.0, np.nan]).array, pd.Series([1.0, np.nan], dtype="Sparse[float]")):
+        assert np.isnan(pg.reduce(floats))
+
+
 def test_text_columns_are_refused(column):
     with pytest.raises(TypeError, match=r"strings|objects"):
         pg.sort(column(["b", "a"]))

@@ -1,6 +1,9 @@
 """The pooling memory manager."""
 
 import gc
+import itertools
+import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -10,6 +13,7 @@ from parallgo.pooling import Pool, size_class
 from reference import assert_same_bits
 
 MIB = 2**20
+STEPS = ("_reused", "_take_back", "_trim", "_count_in")
 
 
 @pytest.fixture
@@ -140,6 +144,34 @@ def test_the_books_balance_after_any_history(rng):
             stats = pool.stats()
             assert stats.in_use == sum(lease.block.size for lease in leases) <= stats.peak
             assert stats.in_use + stats.cached <= pool.limit
+
+
+def test_the_books_balance_after_an_interrupt_at_any_line():
+    def history(pool):
+        for sizes in ((1000, 5000), (1000, 9000), (9000, 1000, 1000)):
+            leases = [pool.supply(nbytes, allocator)() for nbytes in sizes]
+            del leases
+
+    def allocator(nbytes):
+        return None, 0
+
+    for line in range(150):
+        pool, lines = Pool("a device", 2**30), itertools.count(line, -1)
+        pool.limit = 21_000
+
+        def interrupt(frame, event, _, lines=lines):
+            if frame.f_code.co_name in STEPS and event == "line" and next(lines) == 0:
+                raise KeyboardInterrupt
+            return interrupt
+
+        sys.settrace(interrupt)
+        with suppress(KeyboardInterrupt):
+            history(pool)
+        sys.settrace(None)
+        history(pool)
+        pool.release()
+        # At worst, the block that was on its way is lost.
+        assert pool.stats().cached == 0 and pool.stats().in_use in (0, 1024, 5120, 9216)
 
 
 def test_no_call_leaves_its_memory_to_the_garbage_collector(backend, pool):

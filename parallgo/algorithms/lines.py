@@ -21,6 +21,8 @@ class Lines:
     rows: list[int]
     along: list[int]
     columns: list[int]
+    # The order in memory of a new array of that shape, if it is not theirs.
+    layout: list[int] | None = None
 
     @property
     def order(self) -> list[int]:
@@ -62,7 +64,7 @@ def lines_for(call: Call, formula: Formula, sources: Tree, axis: Any) -> Lines:
     lines = _lines_of(call.shape(sources), axis, call.views(sources))
     if call.schedule.takes_columns(formula, lines.extent, lines.of_elements(call.views(sources))):
         return lines
-    return replace(lines, rows=lines.rows + lines.columns, columns=[])
+    return replace(lines, rows=lines.rows + lines.columns, columns=[], layout=lines.order)
 
 
 def _lines_of(shape: Shape, axis: Any, reads: list[View]) -> Lines:

@@ -76,7 +76,9 @@ def _plan(call: Call, options: tuple[Any, ...]) -> None:
     reads, types = lines.of_elements(reads), folded.formula.dtypes
     if axis is None:
         lines = Lines((lines.extent.length,), [], [0], [])
-    writes = lines.of_elements(call.results.declare(lines.shape, types, lines.order))
+    writes = lines.of_elements(
+        call.results.declare(lines.shape, types, lines.layout or lines.order)
+    )
     if not lines.extent.size:
         return
     sides = [reads, lines.repeated(starts), writes]

@@ -1,8 +1,10 @@
 """Carries pieces of host arrays to a device and back, while it works on others."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from threading import RLock
 from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
@@ -20,6 +22,10 @@ STAGED, DIRECT = (3, 1 << 25), (4, 1 << 24)
 LEAST_SLOT_BYTES = 1 << 12
 # A short transfer is cut too, so that its steps overlap, but into no less than this.
 LEAST_OVERLAPPED_BYTES = 1 << 23
+AMPLE_ROOM = 1 << 30
+
+_TURNS = [RLock()]
+os.register_at_fork(after_in_child=lambda: _TURNS.insert(0, RLock()))
 
 
 class Elements(Protocol):
@@ -55,6 +61,12 @@ class _Underway(NamedTuple):
 def room_in(pool: Pool) -> int:
     """What the slots may take. The rest is for the kernels' scratch."""
     return (pool.limit - pool.stats().in_use) * 7 // 8
+
+
+def turn(runtime: Runtime) -> AbstractContextManager[object]:
+    """To be held while a conveyor is sized and run. Threads take turns if room is short."""
+    pools = (runtime.pool, runtime.pool.pinned or host_memory.POOL)
+    return _TURNS[0] if min(map(room_in, pools)) < AMPLE_ROOM else nullcontext()
 
 
 def least_slot(runtime: Runtime) -> int:

@@ -13,15 +13,17 @@ from parallgo.linking import Task
 from parallgo.operators.graph import walk
 from parallgo.plan import Addresses, Values
 from parallgo.streaming import subtrees
-from parallgo.streaming.conveyor import Conveyor
+from parallgo.streaming.conveyor import Conveyor, turn
 from parallgo.streaming.pace import Pace
 from parallgo.streaming.stream import Stream, dense
 from parallgo.streaming.subtrees import Position
 
-# A scan's kernel is compiled for a multiple of this many levels.
+# A flat scan's kernel is compiled for a multiple of this many levels, which cost it little.
 LEVELS_AT_ONCE = 8
 # A piece has at least this many elements of each column, so that the totals take little room.
 LEAST_DEPTH = 64
+# So many first pieces take about a second.
+PATIENCE = 256
 
 
 class _Piece(NamedTuple):
@@ -38,10 +40,16 @@ class _Piece(NamedTuple):
         return range(self.position.start, self.position.start + self.extent.size)
 
 
-def takes_columns(formula: Formula, extent: Extent, capacity: int) -> bool:
+def takes_columns(formula: Formula, extent: Extent, capacity: int, first_piece: int | None) -> bool:
     """Whether lines with so many columns can go in pieces of `capacity` elements."""
-    depth = extent.length if _is_folded(formula) else min(extent.length, LEAST_DEPTH)
-    return extent.columns == 1 or extent.columns * depth <= capacity
+    if _is_folded(formula):
+        return extent.columns == 1 or _is_one_slab(extent, capacity, first_piece)
+    return extent.columns == 1 or extent.columns * min(extent.length, LEAST_DEPTH) <= capacity
+
+
+def _is_one_slab(extent: Extent, capacity: int, first_piece: int | None) -> bool:
+    """A scan down columns is slow in pieces, so it is cut only for want of room or of patience."""
+    return extent.length * extent.columns <= min(capacity, PATIENCE * (first_piece or capacity))
 
 
 def _is_folded(formula: Formula) -> bool:
@@ -53,10 +61,11 @@ class LineStream(Stream):
         task, runtime = self.task, self.runtime
         cargoes = self.cargoes(task.reads, addresses, False)
         cargoes += self.cargoes(task.writes, addresses, True)
-        conveyor, (_, length, columns, _) = (
-            Conveyor(runtime, cargoes, task.extent.size),
-            self._shape,
-        )
+        with turn(runtime):
+            self._convey(Conveyor(runtime, cargoes, task.extent.size), values, addresses)
+
+    def _convey(self, conveyor: Conveyor, values: Values, addresses: Addresses) -> None:
+        task, runtime, (_, length, columns, _) = self.task, self.runtime, self._shape
         least = conveyor.capacity if conveyor.overlaps else self.first_piece or conveyor.capacity
         floor = self._indivisible(conveyor.capacity)
         pace = Pace(task.extent.size, max(least, floor), most := max(conveyor.capacity, floor))
@@ -65,7 +74,7 @@ class LineStream(Stream):
 
         unit = _power_below(pace.least // columns)
         levels = (length // unit).bit_length() if length * columns > pace.least else 0
-        levels += -levels % LEVELS_AT_ONCE
+        levels += -levels % (LEVELS_AT_ONCE if columns == 1 else 2)
         kept = [
             runtime.allocate(levels * columns * np.dtype(source.type).itemsize)
             for source in subtrees.kept(task.formula) * bool(levels)
@@ -99,8 +108,7 @@ class LineStream(Stream):
     def _indivisible(self, capacity: int) -> int:
         """The elements of the smallest piece."""
         formula, (_, length, columns, _) = self.task.formula, self._shape
-        # A scan down columns is slow in pieces, so it is cut only for want of room.
-        is_whole = _is_folded(formula) or length * columns <= capacity
+        is_whole = _is_folded(formula) or _is_one_slab(self._shape, capacity, self.first_piece)
         return columns * (length if columns > 1 and formula.primitive == "scan" and is_whole else 1)
 
     def _pieces(self, pace: Pace, unit: int) -> Iterator[_Piece]:

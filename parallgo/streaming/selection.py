@@ -7,11 +7,12 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from parallgo.dtypes import INT64, DType
+from parallgo import dtypes
+from parallgo.dtypes import INT64
 from parallgo.kernel import flat
 from parallgo.plan import Addresses, Values
-from parallgo.streaming.conveyor import Cargo, Conveyor, Elements
-from parallgo.streaming.host_elements import Pair
+from parallgo.streaming.conveyor import Cargo, Conveyor, turn
+from parallgo.streaming.host_elements import Pair, elements_of
 from parallgo.streaming.pace import Pace
 from parallgo.streaming.stream import Stream, dense
 
@@ -33,15 +34,19 @@ class _Count:
         return ()
 
 
-@dataclass
 class _Kept:
-    target: Elements
-    count: _Count
-    dtype: DType
+    """One result. A new one starts with less room than it may need."""
+
     address: int | None = None
 
+    def __init__(self, target: NDArray[Any], count: _Count) -> None:
+        self._target, self._count = target, count
+        self.dtype = dtypes.checked(target.dtype)
+
     def paired(self, start: int, run: NDArray[Any]) -> Iterable[Pair]:
-        return self.target.paired(self.count.start, run[self.count.kept])
+        if self._count.total > len(self._target):
+            self._target.resize(self._count.total * 5 // 4, refcheck=False)
+        return elements_of(self._target).paired(self._count.start, run[self._count.kept])
 
 
 @dataclass(frozen=True)
@@ -54,15 +59,24 @@ class SelectionStream(Stream):
     overlap: int = 0
 
     def __call__(self, values: Values, addresses: Addresses) -> None:
-        task, length = self.task, self.task.extent.length
-        lengths = values[task.writes[-1].position]
-        count, inputs = (
-            _Count(lengths[-1], self.overlap),
-            self.cargoes(task.reads, addresses, False),
-        )
-        targets = [cargo.elements for cargo in self.cargoes(task.writes[:-1], addresses, True)]
-        outputs = [Cargo(_Kept(target, count, target.dtype), True) for target in targets]
-        conveyor = Conveyor(self.runtime, [*inputs, Cargo(count, True), *outputs], length)
+        *outs, counts = (values[view.position] for view in self.task.writes)
+        count = _Count(counts[-1], self.overlap)
+        inputs = self.cargoes(self.task.reads, addresses, False)
+        outputs = [Cargo(_Kept(out, count), True) for out in outs]
+        with turn(self.runtime):
+            self._convey(inputs, Cargo(count, True), outputs, values, addresses)
+        counts.append(count.total)
+
+    def _convey(
+        self,
+        inputs: list[Cargo],
+        count: Cargo,
+        outputs: list[Cargo],
+        values: Values,
+        addresses: Addresses,
+    ) -> None:
+        length = self.task.extent.length
+        conveyor = Conveyor(self.runtime, [*inputs, count, *outputs], length)
         most = conveyor.capacity
         rooms = [most] * len(inputs) + [1] + [most] * len(outputs)
         least = most if conveyor.overlaps else max(self.first_piece or most, 2 * self.overlap)
@@ -75,7 +89,6 @@ class SelectionStream(Stream):
                 conveyor.send(windows, partial(self._work, window, values, addresses))
                 pace.advance(window.stop - done)
                 done = window.stop
-        lengths.append(count.total)
 
     def _work(self, window: range, values: Values, addresses: Addresses, berths: list[int]) -> None:
         task = self.task
