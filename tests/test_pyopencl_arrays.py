@@ -91,3 +91,10 @@ def test_results_count_in_the_devices_pool(queue):
     before = pool.stats().in_use
     result = pg.scan(native)
     assert pool.stats().in_use == before + result.nbytes
+
+
+def test_host_input_streams_into_the_callers_context(queue, rng):
+    x = random_array(rng, 3_000_001, "f4")
+    out = cl_array.zeros(queue, len(x), "f4")
+    assert pg.scan(x, out=out) is out
+    assert_same_bits(out.get(), reference.prefix_sum(x))

@@ -18,7 +18,7 @@ from parallgo.streaming.host_elements import Pair, copy_all
 # How many pieces are under way, and the bytes of each over all of its arrays. Staged ones are
 # large, since each costs the host's threads a start. Direct ones are smaller, since the first and
 # the last use the bus in only one direction.
-STAGED, DIRECT = (3, 1 << 25), (4, 1 << 24)
+STAGED, DIRECT = (3, 3 << 24), (4, 1 << 24)
 LEAST_SLOT_BYTES = 1 << 12
 # A short transfer is cut too, so that its steps overlap, but into no less than this.
 LEAST_OVERLAPPED_BYTES = 1 << 23
