@@ -17,6 +17,12 @@ from parallgo.backend import Device, Runtime
 from parallgo.estimates import COMPILE, MEASURE, START, Estimate, Work, duration
 from parallgo.plan import Addresses, Plan, Values
 
+# A choice stands for calls that take this long together, so that short ones pay little for it.
+STANDING_SECONDS = 0.005
+# The slower device gets a turn once the quicker has had so many times as long: soon if its time is
+# only an estimate, and later too, since the data or the machine's load may change.
+UNTIL_FIRST_TURNS, UNTIL_LATER_TURNS = 1, 50
+
 # The seconds that calls have lost for want of a setup, and that none has been paid with yet.
 _lost = [0.0]
 
@@ -31,11 +37,18 @@ class Choice:
         self._times: dict[Device, deque[float]] = defaultdict(lambda: deque(maxlen=3))
         self._warm: set[Device] = set()
         self._refused: dict[Device, str] = {}
+        # The calls that are left to the cpu with no new choice, and the time since a rival's turn.
+        self._standing, self._unrivalled = 0, 0.0
+        self._on_cpu: Plan
 
     def __call__(self, values: Values, addresses: Addresses) -> Any:
+        if self._standing > 0:
+            self._standing -= 1
+            return self._on_cpu(values, addresses)
         gpu, gain, setup = self._prospect()
         if gain > 0 and _lost[0] + gain >= setup and (gpu := self._prepared(values)):
             _lost[0] = max(_lost[0] - setup, 0)
+        if gpu and gpu in self._plans and gpu not in self._refused and self._takes(gpu):
             try:
                 return self._run(gpu, list(values), list(addresses))
             except MemoryError:
@@ -44,8 +57,22 @@ class Choice:
                     raise
                 self._refused[gpu] = "it ran out of memory"
         result = self._run(self._cpu, values, addresses)
-        _lost[0] += max(gain, 0)
+        if times := self._times[self._cpu]:
+            self._on_cpu, self._standing = self._plans[self._cpu], int(STANDING_SECONDS / times[-1])
+            self._unrivalled += self._standing * times[-1]
+        _lost[0] += max(gain, 0) * (1 + self._standing) * (gpu not in self._plans)
         return result
+
+    def _takes(self, gpu: Device) -> bool:
+        """Whether the call is this ready GPU's: as the quicker device, or for the slower's turn."""
+        quicker, slower = sorted((self._cpu, gpu), key=self._seconds)
+        wait = UNTIL_LATER_TURNS if self._times[slower] else UNTIL_FIRST_TURNS
+        if self._unrivalled < wait * self._seconds(slower):
+            self._unrivalled += self._seconds(quicker)
+            return quicker is gpu
+        # A first call is not timed, and so is followed by another.
+        self._unrivalled *= slower not in self._warm
+        return slower is gpu
 
     def verdict(self) -> tuple[Device, str]:
         """Where the next call would run, and why."""
@@ -66,7 +93,14 @@ class Choice:
         return self._work.estimate(device, min(self._times[device], default=None))
 
     def _seconds(self, device: Device) -> float:
-        return min(self._times[device], default=0) or self._work.seconds(rates.of(device))
+        if times := self._times[device]:
+            return min(times)
+        # Where loops took longer than was guessed on one device, they will on another too.
+        timed = [
+            (d, min(times)) for d, times in [*self._times.items()] if times and self._work.loops
+        ]
+        excess = max((time / self._work.seconds(rates.of(d)) for d, time in timed), default=1)
+        return self._work.seconds(rates.of(device)) * max(excess, 1)
 
     def _prospect(self) -> tuple[Device | None, float, float]:
         """The GPU, what it would save, and its setup. Until one is looked for, these are hopes."""
@@ -106,7 +140,7 @@ class Choice:
         seconds = perf_counter() - start
         # A first call may have compiled, and so counts only if it was far longer than that.
         if not is_first or seconds > 4 * COMPILE:
-            self._times[device].append(seconds)
+            self._times[device].append(max(seconds, 1e-9))
         self._warm.add(device)
         return result
 

@@ -42,8 +42,9 @@ class Work:
         self._premise = " for an early hit" * (is_search and len(tasks) > 1)
         sure, cpu = tasks[:1] if is_search else tasks, rates.guess("cpu")
         self._bytes, self._operations = _bytes(sure), _operations(sure, costs.USUAL_TURNS)
-        longest = _bytes(tasks) / cpu.bytes, _operations(tasks, CAUTIOUS_TURNS) / cpu.operations
-        self.is_small = max(longest) < SMALL_CALL
+        most = _operations(tasks, CAUTIOUS_TURNS)
+        self.loops = most > _operations(tasks, costs.USUAL_TURNS)
+        self.is_small = max(_bytes(tasks) / cpu.bytes, most / cpu.operations) < SMALL_CALL
         # The results of the platform's own functions differ between devices.
         self.is_portable = not any(n.op == "libm" for f in self.formulas for n in f.nodes)
 

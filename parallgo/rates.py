@@ -13,7 +13,7 @@ from parallgo.backend import Device
 _STORED = struct.Struct("3d")
 _COPIED_BYTES = 1 << 26
 _ELEMENTS = {"cpu": 1 << 23, "gpu": 1 << 28}
-_TURNS = 32
+_BUSY_OPERATIONS = 4 * 4 * 6 + 12
 
 
 class Rates(NamedTuple):
@@ -46,14 +46,13 @@ def measure(device: Device) -> Rates:
     from parallgo.algorithms.reduce import transform_reduce
 
     x, out = np.ones((2, _COPIED_BYTES // 4), np.uint32)
-    count = _ELEMENTS[device.kind]
+    busy = range(_ELEMENTS[device.kind])
     _known[device] = rates = Rates(
         _seconds(lambda: copy(x[:4], out=out[:4], backend=device)),
         2 * x.nbytes / _seconds(lambda: copy(x, out=out, backend=device)),
-        2
-        * _TURNS
-        * count
-        / _seconds(lambda: transform_reduce(_busy, range(count), backend=device)),
+        _BUSY_OPERATIONS
+        * len(busy)
+        / _seconds(lambda: transform_reduce(_busy, busy, backend=device)),
     )
     kernel_cache.store(_key(device), _STORED.pack(*rates[:3]))
     return rates
@@ -65,10 +64,17 @@ def _key(device: Device) -> tuple[object, ...]:
 
 
 def _busy(index: Any) -> Any:
-    x = y = np.float32(np.int32(index) & 1)
-    for _ in range(_TURNS // 2):
-        x, y = x * 0.5 + 0.25, y * 0.25 + 0.5
-    return x + y
+    """With no loop, and in several chains, which a core overlaps as it does a real function's."""
+    x = np.float32(np.int32(index) & 1)
+    return _chain(x) + _chain(x + 1) + _chain(x + 2) + _chain(x + 3)
+
+
+def _chain(x: Any) -> Any:
+    return _cubic(_cubic(_cubic(_cubic(x))))
+
+
+def _cubic(x: Any) -> Any:
+    return ((x * 0.015625 + 0.03125) * x + 0.125) * x + 0.25
 
 
 def _seconds(call: Callable[[], object]) -> float:

@@ -52,8 +52,12 @@ def x(rng):
 
 
 def chain(v):
-    for _ in range(30):
-        v = v * v * 0.25 + 0.5
+    return math.cos(math.sin(v))
+
+
+def looping(v):
+    while v < 1000:
+        v = v * 1.5 + 1
     return v
 
 
@@ -82,6 +86,30 @@ def test_a_device_that_turns_out_slower_is_left(machine, x):
     for _ in range(8):
         pg.transform(chain, x)
     assert machine.ran[0] == machine.gpu and machine.ran[-3:] == [machine.cpu] * 3
+
+
+def test_a_cpu_that_is_quicker_than_its_estimate_is_found(machine, x):
+    pg.transform(chain, x, backend=machine.gpu)
+    machine.seconds[machine.cpu] = 0.003
+    for _ in range(30):
+        pg.transform(chain, x)
+    assert machine.ran[0] == machine.gpu and machine.ran[-3:] == [machine.cpu] * 3
+
+
+def test_the_slower_device_gets_a_rare_turn(machine, x):
+    pg.transform(chain, x, backend=machine.gpu)
+    machine.seconds[machine.cpu] = 0.012
+    for _ in range(100):
+        pg.transform(chain, x)
+    assert 3 <= machine.ran.count(machine.cpu) <= 4
+
+
+def test_a_long_loop_on_the_gpu_does_not_send_a_call_to_the_cpu(machine, x):
+    pg.transform(looping, x, backend=machine.gpu)
+    machine.seconds = {machine.cpu: 100, machine.gpu: 1}
+    for _ in range(8):
+        pg.transform(looping, x)
+    assert machine.cpu not in machine.ran
 
 
 def test_what_stays_on_the_cpu(machine, x):

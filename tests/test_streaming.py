@@ -319,6 +319,16 @@ def test_ctrl_c_stops_a_long_call_under_a_bar(backend):
     assert output_of(program) == "True 9"
 
 
+def test_a_small_transfer_starts_no_other_backend():
+    program = f"""
+        import sys
+        for count in (10**6, 10**7 * 3):
+            resident = pg.to_device(np.ones(2 * count, "f4")[::2], "{available("opencl")}")
+            print("numba" in sys.modules, pg.to_host(resident[-1]))
+    """
+    assert output_of(program).split() == ["False", "1.0", "True", "1.0"]
+
+
 def test_no_bar_is_shown_unasked_or_for_a_short_call(capsys, monkeypatch):
     x = swapped(np.ones(10**6))
     pg.reduce(x)

@@ -13,6 +13,10 @@ Pair: TypeAlias = tuple[NDArray[Any], NDArray[Any]]
 
 # Below this, NumPy on one thread is as quick.
 LEAST_SHARED_BYTES = 1 << 19
+# A process that copies no more than this is spared the start of the cpu backend.
+FIRST_UNSHARED_BYTES = 1 << 26
+
+_copied = [0]
 
 
 class HostElements:
@@ -61,7 +65,9 @@ def copy_all(pairs: Iterable[Pair]) -> None:
     from parallgo.algorithms.moves import copy
 
     for target, source in pairs:
-        if source.nbytes < LEAST_SHARED_BYTES or not (is_plain(target) and is_plain(source)):
+        _copied[0] += source.nbytes
+        is_large = source.nbytes >= LEAST_SHARED_BYTES and _copied[0] > FIRST_UNSHARED_BYTES
+        if not (is_large and is_plain(target) and is_plain(source)):
             target[...] = source
         else:
             # As bits, so that one kernel serves every type of a size.
