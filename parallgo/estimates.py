@@ -45,8 +45,16 @@ class Work:
         most = _operations(tasks, CAUTIOUS_TURNS)
         self.loops = most > _operations(tasks, costs.USUAL_TURNS)
         self.is_small = max(_bytes(tasks) / cpu.bytes, most / cpu.operations) < SMALL_CALL
+        # A transfer reads the same memory, so no GPU can gain on such work.
+        moved = sum(sum(costs.bytes_moved(task)) for task in tasks)
+        self.only_moves = most / cpu.operations <= moved / cpu.bytes
         # The results of the platform's own functions differ between devices.
         self.is_portable = not any(n.op == "libm" for f in self.formulas for n in f.nodes)
+
+    @property
+    def may_gain(self) -> bool:
+        """Whether a GPU is worth a thought."""
+        return self.is_portable and not (self.is_small or self.only_moves)
 
     def seconds(self, speed: Rates) -> float:
         return speed.latency + max(self._bytes / speed.bytes, self._operations / speed.operations)

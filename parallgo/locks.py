@@ -1,5 +1,8 @@
 """Locks that a forked child never inherits in the middle of someone else's work."""
 
+# Hooks run last to first before a fork. Ours must come ahead of logging's, since a thread that
+# holds SETUP may need logging's lock to load a backend.
+import logging  # noqa: F401
 import os
 import threading
 from collections.abc import Callable

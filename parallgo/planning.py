@@ -46,11 +46,7 @@ class Request:
     def plan(self, values: Values) -> Plan:
         with SETUP:
             call, held = self._call(values, partial(placement.place, backend=self.backend))
-            if (
-                self._is_auto(call)
-                and (work := call.schedule.work()).is_portable
-                and not work.is_small
-            ):
+            if self._is_auto(call) and (work := call.schedule.work()).may_gain:
                 return self._choice(work)
             if call.is_on_host and (current := registry.follower(self.backend)):
                 return self._on_current_device(current)
@@ -71,7 +67,8 @@ class Request:
                 reason = "it uses a function of the platform's, whose last bits differ elsewhere"
             elif self._is_auto(call) and not work.is_small:
                 registry.devices()
-                device, reason = choice.verdict()
+                reason = "it mostly moves memory, so a GPU is no quicker with the transfers"
+                device, reason = choice.verdict() if work.may_gain else (device, reason)
             if device != call.runtime.device:
                 call, _ = self._call(values, lambda _: registry.runtime(device))
             estimates = tuple(map(choice.estimate, registry.loaded_devices()))

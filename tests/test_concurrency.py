@@ -134,6 +134,20 @@ def test_a_forked_child_is_told_to_use_spawn(name):
     assert output_of(program).split() == ["True"] * 3 + ["5.0", "False", "0", "9.0"]
 
 
+def test_a_fork_while_a_backend_loads():
+    program = f"""
+        import os, sys, threading
+        pg.reduce([1])
+        threading.Thread(target=lambda: pg.pool("{available("opencl")}")).start()
+        while "parallgo_opencl" not in sys.modules:
+            pass
+        if not os.fork():
+            os._exit(int(pg.reduce([1])) - 1)
+        print(os.wait()[1])
+    """
+    assert output_of(program, PYTHONWARNINGS="ignore") == "0"
+
+
 def test_a_fork_while_the_api_loads():
     program = """
         import os, signal, sys, threading
