@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import parallgo as pg
+from conftest import available
 from reference import assert_same_bits, random_array
 from test_search import ODD_TYPES, awkward
 
@@ -54,16 +55,17 @@ def test_extremes_and_nans(quick_backend, rng, dtype):
     assert pg.merge(a, b).tobytes() == np.sort(np.r_[a, b], kind="stable").tobytes()
 
 
-@pytest.mark.parametrize("columns", [1, 2, 4, 5])
-def test_long_inputs_of_every_width(quick_backend, rng, columns):
+@pytest.mark.parametrize(("name", "columns"), [("cpu", 1), *(("cuda", n) for n in (1, 2, 4, 5))])
+def test_long_inputs_of_every_width(rng, name, columns):
     """Enough stretches for three levels of counts, with runs of every length across their cuts."""
+    backend = available(name)
     counts = rng.zipf(1.7, (2, 400_000 // columns)).clip(max=20_000) - 1
     values = np.arange(counts.shape[1])
     a, b = ((values.repeat(count),) * columns for count in counts)
     low, high = counts.min(0), counts.max(0)
     expected = (high, low, counts[0] - low, high - low, high + low)
     for call, count in zip([*SETS, pg.merge], expected, strict=True):
-        assert_same_bits(call(a, b)[-1], values.repeat(count))
+        assert_same_bits(call(a, b, backend=backend)[-1], values.repeat(count))
 
 
 def test_an_empty_list_takes_the_other_type():

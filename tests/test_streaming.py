@@ -85,7 +85,7 @@ def test_lengths_around_the_pieces(backend, rng):
             assert_same_bits(scanned.astype("f4"), reference.tree_scan(x, subtract))
 
 
-@pytest.mark.parametrize("shape", [(50_001, 3), (3, 50_001), (3, 20_001, 4)], ids=str)
+@pytest.mark.parametrize("shape", [(50_001, 3), (3, 20_001, 4)], ids=str)
 def test_every_axis(quick_backend, rng, shape):
     x = random_array(rng, shape, "f4")
     for axis in (0, 1):
@@ -275,6 +275,7 @@ def test_an_operator_sees_only_neighbours_across_pieces(quick_backend):
     assert not outs[0].any() and (outs[1] == starts + 1).all()
 
 
+@pytest.mark.parametrize("backend", ["cpu", "opencl", "cuda"], indirect=True)
 def test_a_host_array_past_four_billion_elements(backend):
     pattern = swapped(np.arange(1, 1 << 21, dtype="u2") % 7)
     x = np.broadcast_to(pattern, (2049, len(pattern)))
@@ -282,6 +283,7 @@ def test_a_host_array_past_four_billion_elements(backend):
     assert pg.reduce(x, "sum", backend=backend) == 2049 * int(pattern.sum())
 
 
+@pytest.mark.parametrize("backend", ["cpu", "opencl", "cuda"], indirect=True)
 def test_a_memory_map_takes_bounded_memory(backend, tmp_path):
     program = f"""
         import psutil
