@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
@@ -31,6 +32,9 @@ INPUT_PER_NODE = 120
 # Takes the address for each of a kernel's slots, then the value of each of its scalars.
 Launch: TypeAlias = Callable[..., object]
 Wait: TypeAlias = Callable[[], object]
+
+# Set in a task whose scheduler has given the other cores to other tasks.
+HAS_ONE_CORE = ContextVar("parallgo.has_one_core", default=False)
 
 
 @dataclass(frozen=True)

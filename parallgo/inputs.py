@@ -16,6 +16,14 @@ _PROTOCOLS = ("__array__", "__array_interface__", "__cuda_array_interface__", "_
 _INT64_VALUES = range(-(2**63), 2**63)
 
 
+class LazyInput(TypeError):
+    """A Dask collection stands where an array is needed now."""
+
+
+def is_lazy(value: Any) -> bool:
+    return hasattr(value, "__dask_graph__") and value.__dask_graph__() is not None
+
+
 def is_zipped(value: Any) -> bool:
     """Whether this is a tuple of sequences, which is one input whose elements are tuples."""
     return isinstance(value, tuple) and any(map(_is_sequence, value))
@@ -73,8 +81,11 @@ def _refuse_hidden_state(value: Any) -> None:
                 _refuse_hidden_state(item)
     elif isinstance(value, np.ma.MaskedArray):
         raise TypeError("masked arrays are not supported; use .filled(value) or .compressed()")
-    elif hasattr(value, "__dask_graph__") and value.__dask_graph__() is not None:
-        raise TypeError("a Dask array is not computed silently; call .compute() or use map_blocks")
+    elif is_lazy(value):
+        raise LazyInput(
+            "this Dask collection would have to be computed; call .compute(), or pass a Dask "
+            "array itself to a call that takes one, such as reduce, scan or transform"
+        )
     elif _has_missing_values(value):
         raise ValueError(
             "the nullable column has missing values; drop or fill them first, "

@@ -3,6 +3,7 @@
 import struct
 import time
 from collections.abc import Callable
+from contextvars import Context
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +43,11 @@ def of(device: Device) -> Rates:
 
 def measure(device: Device) -> Rates:
     """Starts the device, and takes about a second."""
+    # In a context of its own, since the rates that are kept are those of all the cores.
+    return Context().run(_measure, device)
+
+
+def _measure(device: Device) -> Rates:
     from parallgo.algorithms.moves import copy
     from parallgo.algorithms.reduce import transform_reduce
 

@@ -71,9 +71,13 @@ class CpuProgram:
         is_far = share >= FAR_BYTES
         header = (cut.units, extent.length, extent.columns, cut.node_size, streaming, is_far)
         pack = partial(self._record.pack, *header)
+        whole = _Whole(functions("whole"))
+
+        def alone(*arguments: Any) -> None:
+            whole(pack(*arguments))
+
         if threads < 2:
-            whole = _Whole(functions("whole"))
-            return lambda *arguments: whole(pack(*arguments))
+            return alone
 
         mode, rows, length, names = driver.PIECES, 1, cut.units, ["piece"] * 3
         if cut.splits_rows:
@@ -83,14 +87,20 @@ class CpuProgram:
         crew, chunks = team.shared(), -(-length // cut.grain)
         words = (crew.address, mode, threads, rows * chunks, chunks, length, cut.grain)
         job = struct.pack("12q", *words, cut.node_size, *map(functions, ("whole", *names)))
-        return _threaded(crew, job, pack, rows * chunks * (8 + cut.node_size) * cut.splits_rows)
+        scratch = rows * chunks * (8 + cut.node_size) * cut.splits_rows
+        return _threaded(crew, job, pack, scratch, alone)
 
 
-def _threaded(crew: team.Team, job: bytes, pack: Callable[..., bytes], scratch: int) -> Launch:
-    lead, workers = crew.lead, crew.workers
+def _threaded(
+    crew: team.Team, job: bytes, pack: Callable[..., bytes], scratch: int, alone: Launch
+) -> Launch:
+    lead, workers, works_alone = crew.lead, crew.workers, team.works_alone
     take = host_memory.supply(scratch) if scratch > team.SCRATCH_BYTES else None
 
     def launch(*arguments: Any) -> None:
+        if works_alone():
+            alone(*arguments)
+            return
         if not workers:
             crew.start()
         lease = take and take()

@@ -18,13 +18,14 @@ import loky
 import numba
 import numpy as np
 
+from parallgo.backend import HAS_ONE_CORE
 from parallgo.host_memory import address_of
 from parallgo.locks import PAUSES, SETUP
 from parallgo_cpu import atomics, driver, native
 
 # Numba's own default knows the affinity, but not a container's quota.
 THREADS: int = numba.config.NUMBA_NUM_THREADS
-if "NUMBA_NUM_THREADS" not in os.environ:
+if not (IS_SET_BY_USER := "NUMBA_NUM_THREADS" in os.environ):
     THREADS = min(THREADS, loky.cpu_count())
 # The team's own, which spares all but the largest jobs an allocation.
 SCRATCH_BYTES = 1 << 14
@@ -33,6 +34,10 @@ _allocate_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", c
 _acquire_lock = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
     ("PyThread_acquire_lock", ctypes.pythonapi)
 )
+
+
+# Whether a job is to stay on its caller's thread.
+works_alone: Callable[[], bool] = (lambda: False) if IS_SET_BY_USER else HAS_ONE_CORE.get
 
 
 def compiled(function: Callable[..., None]) -> Any:
@@ -79,9 +84,10 @@ class Team:
 
     def share(self, piece: int, record: bytes, count: int) -> None:
         """Calls the function at `piece` with `(record, k, 1)` for each `k` below `count`."""
-        if count > 1 and not self.workers:
+        threads = 1 if works_alone() else min(count, THREADS)
+        if threads > 1 and not self.workers:
             self.start()
-        words = (self.address, driver.PIECES, min(count, THREADS), count, count, count, 1, 0)
+        words = (self.address, driver.PIECES, threads, count, count, count, 1, 0)
         self.lead(struct.pack("12q", *words, 0, piece, 0, 0), record, None)
 
     def start(self) -> None:

@@ -13,7 +13,7 @@ from parallgo.algorithms.lines import lines_for
 from parallgo.call import Call
 from parallgo.dispatch import run
 from parallgo.dtypes import FLOAT32, FLOAT64, INT64, UINT32
-from parallgo.formula import Formula, as_params, members, stored, traced
+from parallgo.formula import Formula, Source, as_params, integer, members, stored, traced
 from parallgo.operators import builtin
 from parallgo.operators.deferred import apply_ufunc
 from parallgo.operators.graph import COLUMNS, INDEX, LENGTH, Node, greatest, least, select
@@ -23,17 +23,16 @@ from parallgo.registry import BackendName
 from parallgo.trees import Tree
 
 INT32 = np.dtype(np.int32)
-_LOW_INDEX = INDEX.cast(UINT32).cast(INT64)
 
 
 def argmin(x: Any, *, axis: int | None = None, out: Any = None, backend: BackendName = None) -> Any:
     """The index of the first NaN, or else of the first least element. The zeros are equal."""
-    return run(_plan_position, (np.less, exact(axis)), [out, x], backend)
+    return run(plan_position, (np.less, exact(axis)), [out, x], backend)
 
 
 def argmax(x: Any, *, axis: int | None = None, out: Any = None, backend: BackendName = None) -> Any:
     """The index of the first NaN, or else of the first greatest element. The zeros are equal."""
-    return run(_plan_position, (np.greater, exact(axis)), [out, x], backend)
+    return run(plan_position, (np.greater, exact(axis)), [out, x], backend)
 
 
 def minmax(
@@ -44,21 +43,21 @@ def minmax(
     backend: BackendName = None,
 ) -> Any:
     """The pair of `reduce(x, "min")` and `reduce(x, "max")`."""
-    return run(_plan_minmax, exact(axis), [out, x], backend)
+    return run(plan_minmax, exact(axis), [out, x], backend)
 
 
 @streaming
-def _plan_position(call: Call, options: tuple[np.ufunc, Any]) -> None:
+def plan_position(call: Call, options: tuple[np.ufunc, Any]) -> None:
     (better, axis), (x,) = options, call.operands
     if isinstance(axis, tuple):
         raise TypeError("an index is found along one axis; give axis as an integer")
-    _reduce(call, _position(better, x, math.prod(call.shape(x)) <= 2**32), axis)
+    _reduce(call, locating(better, x, math.prod(call.shape(x)) <= 2**32), axis)
 
 
 @streaming
-def _plan_minmax(call: Call, axis: Any) -> None:
+def plan_minmax(call: Call, axis: Any) -> None:
     (x,) = call.operands
-    _reduce(call, _both_ends(x), axis)
+    _reduce(call, both_ends(x), axis)
 
 
 def _reduce(call: Call, formula: Formula, axis: Any) -> None:
@@ -71,15 +70,19 @@ def _reduce(call: Call, formula: Formula, axis: Any) -> None:
 
 
 @lru_cache(maxsize=1024)
-def _position(better: np.ufunc, x: Tree, has_short_indices: bool) -> Formula:
-    element = stored(traced(x))
+def locating(
+    better: np.ufunc, x: Tree, has_short_indices: bool, indices: Source | None = None
+) -> Formula:
+    """With `indices`, the result is one of their elements, and not a position in its line."""
+    element, at = stored(traced(x)), integer(indices) if indices else INDEX
     if has_short_indices and type(element) is Strong and element.dtype.itemsize <= 4:
         # The rank above the index, in one word whose least is the answer.
-        load: tuple[Node, ...] = (_rank(element, better).cast(INT64) << 32 | _LOW_INDEX,)
+        low = at.cast(UINT32).cast(INT64)
+        load: tuple[Node, ...] = (_rank(element, better).cast(INT64) << 32 | low,)
         left, right = (Node("param", INT64, literal=k) for k in (0, 1))
         combine, index = [least(left, right)], left.cast(UINT32).cast(INT64)
     else:
-        load = (*members(element), INDEX)
+        load = (*members(element), at)
         first, second = (as_params((element, strong(INDEX)), k) for k in (0, len(load)))
         wins = partial(ordering.lexicographic, partial(_beats, better))
         is_earlier = second[1].node < first[1].node
@@ -88,7 +91,8 @@ def _position(better: np.ufunc, x: Tree, has_short_indices: bool) -> Formula:
             select(swaps, *pair) for pair in zip(members(second), members(first), strict=True)
         ]
         index = first[1].node
-    return Formula("reduce", load, strong((index / COLUMNS).apply("rem", LENGTH)), tuple(combine))
+    index = index if indices else (index / COLUMNS).apply("rem", LENGTH)
+    return Formula("reduce", load, strong(index), tuple(combine))
 
 
 def _rank(element: Strong, better: np.ufunc) -> Node:
@@ -112,7 +116,7 @@ def _beats(better: np.ufunc, a: Number, b: Number) -> Node:
 
 
 @lru_cache(maxsize=1024)
-def _both_ends(x: Tree) -> Formula:
+def both_ends(x: Tree) -> Formula:
     element = stored(traced(x))
     if type(element) is Strong and element.dtype in (FLOAT32, FLOAT64):
         return _float_ends(element.node)

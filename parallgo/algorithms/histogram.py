@@ -40,6 +40,10 @@ def histogram(
     """`(counts, edges)`, as NumPy's. `bins` is the edges, or how many equal bins `range` has."""
     if x is None or inputs.is_zipped(x):
         raise TypeError(f"x must be one array, not {'None' if x is None else 'a tuple of them'}")
+    if any(map(inputs.is_lazy, (x, bins, *(range if type(range) in (tuple, list) else [range])))):
+        from parallgo.lazy.histogram import lazy_histogram
+
+        return lazy_histogram(x, bins, range, out, backend)
     given = x
     if not registry.native_backend(x):
         x = inputs.adopted(np.asarray(x) if np.isscalar(x) else x)
@@ -84,11 +88,15 @@ def _equal_bins(x: Any, dtype: DType, bins: Any, ends: Any, backend: BackendName
     elif isinstance(backend, Question) or not (x.size if hasattr(x, "size") else len(x)):
         ends = 0, 1
     else:
-        ends = tuple(map(dtype.type, minmax(x, backend=backend)))
-        if not np.isfinite(ends).all():
-            raise ValueError("x holds NaN or infinity, and so has no finite range; give range")
+        ends = finite_ends(*map(dtype.type, minmax(x, backend=backend)))
     lay_out = _laid_out if bins <= MOST_REMEMBERED_BINS else _laid_out.__wrapped__
     return lay_out(dtype, int(bins), *ends, math.copysign(1, ends[1]))
+
+
+def finite_ends(least: Any, greatest: Any) -> tuple[Any, Any]:
+    if not np.isfinite((least, greatest)).all():
+        raise ValueError("x holds NaN or infinity, and so has no finite range; give range")
+    return least, greatest
 
 
 @lru_cache(maxsize=64, typed=True)

@@ -27,7 +27,7 @@ def reduce(
     """Combines the elements of `x` with the associative `op`, and `init` with their total."""
     operands = [out, init, x]
     options = (UNMAPPED, describe(op, operands), one_type(dtype), exact(axis))
-    return run(_plan, options, operands, backend, INIT)
+    return run(plan_reduce, options, operands, backend, INIT)
 
 
 def transform_reduce(
@@ -43,11 +43,11 @@ def transform_reduce(
     """`reduce(transform(f, *inputs), op)` in one pass, with no temporary."""
     operands = [out, init, *inputs]
     options = (mapping(f, operands), describe(op, operands), one_type(dtype), exact(axis))
-    return run(_plan, options, operands, backend, INIT)
+    return run(plan_reduce, options, operands, backend, INIT)
 
 
 @streaming
-def _plan(call: Call, options: tuple[Any, ...]) -> None:
+def plan_reduce(call: Call, options: tuple[Any, ...]) -> None:
     folded, lines, reads, starts = unpacked(call, "reduce", *options)
     extent, shape = lines.extent, lines.reduced_shape
     if not extent.length and not folded.reduces_empty:

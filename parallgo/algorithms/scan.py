@@ -37,7 +37,7 @@ def scan(
     """
     operands = [out, init, x]
     options = (exclusive, reverse, UNMAPPED, describe(op, operands), one_type(dtype), exact(axis))
-    return run(_plan, options, operands, backend, INIT)
+    return run(plan_scan, options, operands, backend, INIT)
 
 
 def transform_scan(
@@ -62,11 +62,11 @@ def transform_scan(
         one_type(dtype),
         exact(axis),
     )
-    return run(_plan, options, operands, backend, INIT)
+    return run(plan_scan, options, operands, backend, INIT)
 
 
 @streaming
-def _plan(call: Call, options: tuple[Any, ...]) -> None:
+def plan_scan(call: Call, options: tuple[Any, ...]) -> None:
     exclusive, reverse, *_, axis = options
     if isinstance(axis, tuple):
         raise TypeError("a scan runs along one axis; give axis as an integer")

@@ -71,7 +71,7 @@ def is_sorted(x: Any, *, backend: BackendName = None) -> bool:
 def count_if(x: Any, pred: Test, *, backend: BackendName = None) -> np.int64:
     """The number of elements for which `pred` holds."""
     operands = [None, x]
-    count: np.int64 = run(_plan_count, predicate(pred, operands), operands, backend)
+    count: np.int64 = run(plan_count, predicate(pred, operands), operands, backend)
     return count
 
 
@@ -119,9 +119,9 @@ def _plan_is_sorted(call: Call, _: None) -> None:
 
 
 @streaming
-def _plan_count(call: Call, pred: Predicate) -> None:
+def plan_count(call: Call, pred: Predicate) -> None:
     x, *captured = call.operands
-    (size, views), formula = _elements(call, x), _counting(pred, x, tuple(captured))
+    (size, views), formula = _elements(call, x), counting_if(pred, x, tuple(captured))
     total, call.results.finish = call.workspace.count(size)
     call.launch(formula, flat(size), views, [total])
 
@@ -179,7 +179,7 @@ def _falling(x: Tree, following: Tree) -> Formula:
 
 
 @lru_cache(maxsize=1024)
-def _counting(pred: Predicate, x: Tree, captured: Tree) -> Formula:
+def counting_if(pred: Predicate, x: Tree, captured: Tree) -> Formula:
     return counting(pred.of(traced(x), captured))
 
 

@@ -27,7 +27,7 @@ def copy_if(
 ) -> Any:
     """The elements for which `pred` holds, in order. With `stencil`, `pred` sees its elements."""
     operands = [out, x, stencil]
-    return filled(run(_plan_copy_if, predicate(pred, operands), operands, backend), out)
+    return filled(run(plan_copy_if, predicate(pred, operands), operands, backend), out)
 
 
 def remove_if(
@@ -35,7 +35,7 @@ def remove_if(
 ) -> Any:
     """The elements that `copy_if` would leave out."""
     operands = [out, x, stencil]
-    return filled(run(_plan_copy_if, predicate(pred, operands, False), operands, backend), out)
+    return filled(run(plan_copy_if, predicate(pred, operands, False), operands, backend), out)
 
 
 def partition(x: Any, pred: Test, *, out: Any = None, backend: BackendName = None) -> Any:
@@ -71,7 +71,7 @@ def starts_run(keys: Tree) -> Node:
 
 
 @streaming_on_host
-def _plan_copy_if(call: Call, pred: Predicate) -> None:
+def plan_copy_if(call: Call, pred: Predicate) -> None:
     x, stencil, *captured = call.operands
     length = length_of(call, x=x) if stencil is None else length_of(call, x=x, stencil=stencil)
     formula = _copying(pred, x, stencil or x, tuple(captured), counter(length))
