@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from llvmlite import ir
 
 from parallgo.kernel import Order
+from parallgo.operators.graph import schedule
 from parallgo_cpu.memory import I1, I32, I64, Elements, Value
 from parallgo_cpu.routine import Routine
 
@@ -19,7 +20,22 @@ def _width(x: Elements) -> int:
 
 def _lanes(r: Routine, x: Elements, lanes: Iterable[int], more: Elements | None = None) -> Elements:
     picks = list(lanes)
+    is_one_lane = len(picks) == 1 and more is None
+    if is_one_lane and any(node.op == "select" for node in schedule(r.kernel.combine)):
+        return [_fenced_lane(r, member, picks[0]) for member in x]
     return [r.shuffle(a, picks, b) for a, b in zip(x, more or x, strict=True)]
+
+
+def _fenced_lane(r: Routine, vector: Value, lane: int) -> Value:
+    """LLVM 22 aborts if it moves a shuffle into one lane up to a select. This hides the shuffle."""
+    builder, number = r.builder, r.builder.extract_element(vector, I32(lane))
+    kind = number.type
+    # The fence makes no instruction, but takes only floats.
+    bits = ir.IntType(int(kind.intrinsic_name[1:]))
+    word, real = (I64, ir.DoubleType()) if bits.width == 64 else (I32, ir.FloatType())
+    number = builder.bitcast(builder.zext(builder.bitcast(number, bits), word), real)
+    number = r.intrinsic(f"llvm.arithmetic.fence.{real.intrinsic_name}", real, number)
+    return r.splat(builder.bitcast(builder.trunc(builder.bitcast(number, word), bits), kind), 1)
 
 
 def _blend(r: Routine, x: Elements, y: Elements, from_y: Iterable[bool]) -> Elements:
