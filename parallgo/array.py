@@ -23,7 +23,15 @@ _NOWHERE = 1 << 40
 
 
 class Array:
-    """An array on a device. `to_device`, the creation calls and the algorithms make them."""
+    """An array on a device. `to_device`, the creation calls and the algorithms make them.
+
+    It has `shape`, `dtype`, `size`, `ndim`, `nbytes`, `backend`, `device` and `len`, and basic
+    slicing gives views. It has no operators: compute with `transform`.
+
+    Examples:
+        >>> np.asarray(pg.to_device([3, 1, 4])[1:])
+        array([1, 4])
+    """
 
     __slots__ = ("__weakref__", "_address", "_layout", "_owner")
 
@@ -103,7 +111,12 @@ class Array:
         return self._like(self._phantom()[(*items, *([] if ... in items else [...]))])
 
     def reshape(self, *shape: int | Sequence[int]) -> Array:
-        """A view in the new shape, or a copy where the strides allow none."""
+        """A view in the new shape, or a copy where the strides allow none.
+
+        Examples:
+            >>> pg.empty(6).reshape(2, -1).shape
+            (2, 3)
+        """
         from parallgo.algorithms.transfer import dense
 
         wanted: Any = shape[0] if len(shape) == 1 else shape

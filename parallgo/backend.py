@@ -39,7 +39,15 @@ HAS_ONE_CORE = ContextVar("parallgo.has_one_core", default=False)
 
 @dataclass(frozen=True)
 class Device:
-    """A place where calls can run. Its `id`, or the object itself, is valid as `backend=`."""
+    """A place where calls can run. Its `id`, or the object itself, is valid as `backend=`.
+
+    It also has its `backend`'s name, its own `name`, and a `kind`: "cpu" or "gpu".
+
+    Examples:
+        >>> device = pg.devices()[0]
+        >>> device.id, device.backend, device.kind
+        ('cpu:0', 'cpu', 'cpu')
+    """
 
     id: str
     backend: str

@@ -11,7 +11,14 @@ from parallgo.registry import BackendName
 class Explanation:
     """The `device` that a call would run on, the `reason`, and the `source` generated for it.
 
-    A call on host arrays has `estimates` too, one for each device.
+    The source is C for CUDA and OpenCL, and LLVM IR for the cpu. A call on host arrays has
+    `estimates` too, one for each device: its `device`, the `seconds` of a warm call, and those of
+    the `setup` that is due. Printing it gives all but the source.
+
+    Examples:
+        >>> plan = pg.explain(pg.reduce, [3, 1, 4], backend="cpu")
+        >>> plan.device.id, "define" in plan.source, plan.estimates[0].seconds < 1
+        ('cpu:0', True, True)
     """
 
     device: Device

@@ -92,7 +92,12 @@ class PoolStats:
 
 
 class Pool:
-    """Keeps freed blocks for reuse. `pinned` is the pool of the device's page-locked memory."""
+    """Keeps freed blocks for reuse. `pinned` is the pool of the device's page-locked memory.
+
+    Examples:
+        >>> pg.pool("cpu").pinned is None
+        True
+    """
 
     def __init__(
         self, name: str, capacity: int, pinned: Pool | None = None, kind: str = "cpu"
@@ -109,7 +114,13 @@ class Pool:
 
     @property
     def limit(self) -> int:
-        """The most bytes held, in use and cached together. None resets it to all of the memory."""
+        """The most bytes held, in use and cached together. None resets it to all of the memory.
+
+        Examples:
+            >>> pool = pg.pool("cpu")
+            >>> pool.limit = 2**30
+            >>> pool.limit = None
+        """
         return self._limit
 
     @limit.setter
@@ -122,7 +133,13 @@ class Pool:
 
     @property
     def cache_limit(self) -> int:
-        """The most bytes kept idle. None resets it."""
+        """The most bytes kept idle. None resets it.
+
+        Examples:
+            >>> pool = pg.pool("cpu")
+            >>> pool.cache_limit = 2**28
+            >>> pool.cache_limit = None
+        """
         return self._cache_limit
 
     @cache_limit.setter
@@ -132,7 +149,13 @@ class Pool:
             self._take_back()
 
     def release(self) -> None:
-        """Gives every cached block back to the driver. Live arrays keep theirs."""
+        """Gives every cached block back to the driver. Live arrays keep theirs.
+
+        Examples:
+            >>> pg.pool("cpu").release()
+            >>> pg.pool("cpu").stats().cached
+            0
+        """
         with POOLS:
             self._take_back()
             self._trim(0)
@@ -140,6 +163,13 @@ class Pool:
             self.pinned.release()
 
     def stats(self) -> PoolStats:
+        """The bytes `in_use`, `cached` and at the `peak` in use, and the `hits` and `misses`.
+
+        Examples:
+            >>> x = pg.empty(1000, backend="cpu")
+            >>> pg.pool("cpu").stats().in_use >= x.nbytes
+            True
+        """
         with POOLS:
             self._take_back()
             return PoolStats(self._in_use, self._cached, self._peak, self._hits, self._misses)

@@ -82,7 +82,12 @@ def devices_of(name: str) -> list[Device]:
 
 
 def devices() -> list[Device]:
-    """Every usable device."""
+    """Every usable device.
+
+    Examples:
+        >>> pg.devices()[0].id
+        'cpu:0'
+    """
     found: list[Device] = []
     for name in TABLE:
         with suppress(BackendUnavailableError):
@@ -97,7 +102,12 @@ def loaded_devices() -> list[Device]:
 
 
 def backends() -> list[str]:
-    """The names of the usable backends."""
+    """The names of the usable backends.
+
+    Examples:
+        >>> "cpu" in pg.backends()
+        True
+    """
     return list(dict.fromkeys(device.backend for device in devices()))
 
 
@@ -230,7 +240,13 @@ def owner_of(foreign: Any) -> Backend | None:
 
 @contextmanager
 def use(backend: str | Device) -> Iterator[None]:
-    """Makes `backend` the default of this thread or task, for host inputs and new arrays."""
+    """Makes `backend` the default of this thread or task, for host inputs and new arrays.
+
+    Examples:
+        >>> with pg.use("cpu"):
+        ...     pg.empty(3).backend
+        'cpu'
+    """
     for_host_inputs(backend)
     token = _chosen.set(backend)
     try:
@@ -240,12 +256,21 @@ def use(backend: str | Device) -> Iterator[None]:
 
 
 def pool(backend: BackendName = None) -> Pool:
-    """The memory pool of a device."""
+    """The memory pool of a device.
+
+    Examples:
+        >>> pg.pool("cpu").release()
+    """
     return for_new_arrays(backend).pool
 
 
 def synchronize(backend: BackendName = None) -> None:
-    """Waits for a device's work, or for that of every started device. Starts none."""
+    """Waits for a device's work, or for that of every started device. Starts none.
+
+    Examples:
+        >>> totals = pg.scan(pg.to_device([3, 1, 4]))
+        >>> pg.synchronize()
+    """
     name, number = parse("auto" if backend is None else backend)
     for started in _started(name, number, len(_runtimes) + len(GUESTS)):
         started.synchronize()

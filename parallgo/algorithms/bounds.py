@@ -21,12 +21,22 @@ from parallgo.trees import Tree
 
 
 def lower_bound(sorted: Any, values: Any, *, out: Any = None, backend: BackendName = None) -> Any:
-    """For each value, the first index at which it could be inserted and keep the order."""
+    """For each value, the first index at which it could be inserted and keep the order.
+
+    Examples:
+        >>> pg.lower_bound([1, 2, 2, 5], [2, 3])
+        array([1, 3])
+    """
     return run(_plan, False, [out, sorted, values], backend, _one_element(sorted))
 
 
 def upper_bound(sorted: Any, values: Any, *, out: Any = None, backend: BackendName = None) -> Any:
-    """For each value, the last index at which it could be inserted and keep the order."""
+    """For each value, the last index at which it could be inserted and keep the order.
+
+    Examples:
+        >>> pg.upper_bound([1, 2, 2, 5], [2, 3])
+        array([3, 3])
+    """
     return run(_plan, True, [out, sorted, values], backend, _one_element(sorted))
 
 

@@ -18,14 +18,24 @@ from parallgo.registry import BackendName
 def empty(
     shape: int | Sequence[int], dtype: DTypeLike = float, *, backend: BackendName = None
 ) -> Array:
-    """A device array whose elements are not set."""
+    """A device array whose elements are not set.
+
+    Examples:
+        >>> pg.empty((2, 3), np.float32, backend="cpu")
+        parallgo.Array(shape=(2, 3), dtype=float32, device='cpu:0')
+    """
     return new_array(registry.for_new_arrays(backend), _checked(shape), dtypes.checked(dtype))
 
 
 def zeros(
     shape: int | Sequence[int], dtype: DTypeLike = float, *, backend: BackendName = None
 ) -> Array:
-    """A device array of zeros."""
+    """A device array of zeros.
+
+    Examples:
+        >>> pg.to_host(pg.zeros(3, int))
+        array([0, 0, 0])
+    """
     result = empty(shape, dtype, backend=backend)
     copy_into(result, np.zeros((), result.dtype)[()])
     return result
@@ -38,7 +48,12 @@ def full(
     *,
     backend: BackendName = None,
 ) -> Array:
-    """A device array of `fill_value`, a number or an array that broadcasts to `shape`."""
+    """A device array of `fill_value`, a number or an array that broadcasts to `shape`.
+
+    Examples:
+        >>> pg.to_host(pg.full(3, 7))
+        array([7, 7, 7])
+    """
     given = inputs.adopted(fill_value)
     dtypes.checked(np.asarray(given).dtype if dtype is None else dtype)
     value = np.asarray(given, dtype)
@@ -56,7 +71,12 @@ def arange(
     *,
     backend: BackendName = None,
 ) -> Array:
-    """`np.arange` of real numbers, computed on the device."""
+    """`np.arange` of real numbers, computed on the device.
+
+    Examples:
+        >>> pg.to_host(pg.arange(1, 10, 3))
+        array([1, 4, 7])
+    """
     start, stop = (0, start) if stop is None else (0 if start is None else start, stop)
     bounds = [dtypes.checked(np.asarray(number).dtype) for number in (start, stop, step)]
     dtype = np.result_type(np.intp, *bounds) if dtype is None else dtypes.checked(dtype)
@@ -85,7 +105,12 @@ def arange(
 def empty_pinned(
     shape: int | Sequence[int], dtype: DTypeLike = float, *, backend: BackendName = None
 ) -> NDArray[Any]:
-    """A NumPy array in page-locked memory, which a device reads and writes at full speed."""
+    """A NumPy array in page-locked memory, which a device reads and writes at full speed.
+
+    Examples:
+        >>> pg.fill(pg.empty_pinned(3, int), 7)
+        array([7, 7, 7])
+    """
     shape, dtype = _checked(shape), dtypes.checked(dtype)
     lease = registry.for_new_arrays(backend).allocate_pinned(math.prod(shape) * dtype.itemsize)
     return host_memory.view(lease, lease.address, shape, dtype)

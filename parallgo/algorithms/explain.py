@@ -10,7 +10,14 @@ _NOT_ALGORITHMS = ("creation", "explain", "transfer")
 
 
 def explain(algorithm: Callable[..., Any], /, *args: Any, **keywords: Any) -> Explanation:
-    """Where `algorithm(*args, **keywords)` would run, why, and with what code. Runs nothing."""
+    """Where `algorithm(*args, **keywords)` would run, why, and with what code. Runs nothing.
+
+    It raises what the call would raise for its types and shapes.
+
+    Examples:
+        >>> pg.explain(pg.reduce, [3, 1, 4]).device.id
+        'cpu:0'
+    """
     package, _, module = str(getattr(algorithm, "__module__", "")).rpartition(".")
     if package != __package__ or module in _NOT_ALGORITHMS:
         raise TypeError("explain takes one of parallgo's algorithms, then that call's arguments")

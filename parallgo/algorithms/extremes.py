@@ -26,12 +26,22 @@ INT32 = np.dtype(np.int32)
 
 
 def argmin(x: Any, *, axis: int | None = None, out: Any = None, backend: BackendName = None) -> Any:
-    """The index of the first NaN, or else of the first least element. The zeros are equal."""
+    """The index of the first NaN, or else of the first least element. The zeros are equal.
+
+    Examples:
+        >>> pg.argmin([3, 1, 4, 1])
+        np.int64(1)
+    """
     return run(plan_position, (np.less, exact(axis)), [out, x], backend)
 
 
 def argmax(x: Any, *, axis: int | None = None, out: Any = None, backend: BackendName = None) -> Any:
-    """The index of the first NaN, or else of the first greatest element. The zeros are equal."""
+    """The index of the first NaN, or else of the first greatest element. The zeros are equal.
+
+    Examples:
+        >>> pg.argmax([3, 1, 4, 1])
+        np.int64(2)
+    """
     return run(plan_position, (np.greater, exact(axis)), [out, x], backend)
 
 
@@ -42,7 +52,12 @@ def minmax(
     out: Any = None,
     backend: BackendName = None,
 ) -> Any:
-    """The pair of `reduce(x, "min")` and `reduce(x, "max")`."""
+    """The pair of `reduce(x, "min")` and `reduce(x, "max")`, in one pass.
+
+    Examples:
+        >>> pg.minmax([3, 1, 4])
+        (np.int64(1), np.int64(4))
+    """
     return run(plan_minmax, exact(axis), [out, x], backend)
 
 

@@ -37,7 +37,12 @@ class _EqualBins:
 def histogram(
     x: Any, bins: Any = 10, *, range: Any = None, out: Any = None, backend: BackendName = None
 ) -> Any:
-    """`(counts, edges)`, as NumPy's. `bins` is the edges, or how many equal bins `range` has."""
+    """`(counts, edges)`, as NumPy's. `bins` is the edges, or how many equal bins `range` has.
+
+    Examples:
+        >>> pg.histogram([0.5, 1.0, 2.0, np.nan], 2, range=(0, 2))
+        (array([1, 2]), array([0., 1., 2.]))
+    """
     if x is None or inputs.is_zipped(x):
         raise TypeError(f"x must be one array, not {'None' if x is None else 'a tuple of them'}")
     if any(map(inputs.is_lazy, (x, bins, *(range if type(range) in (tuple, list) else [range])))):

@@ -60,29 +60,58 @@ _ZERO = const(0, INT64)
 
 
 def merge(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Any:
-    """The elements of two sorted inputs, sorted. Of equal ones, those of `a` come first."""
+    """The elements of two sorted inputs, sorted. Of equal ones, those of `a` come first.
+
+    Examples:
+        >>> pg.merge([1, 2, 2, 2], [2, 2, 3])
+        array([1, 2, 2, 2, 2, 2, 3])
+    """
     return _run(None, a, b, out, backend)
 
 
 def set_union(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Any:
-    """Each value of two sorted inputs, as many times as in the one that has it more often."""
+    """Each value of two sorted inputs, as many times as in the one that has it more often.
+
+    These are all of `a`, and those of `b` that have no partner.
+
+    Examples:
+        >>> pg.set_union([1, 2, 2, 2], [2, 2, 3])
+        array([1, 2, 2, 2, 3])
+    """
     return filled(_run(Kept(True, True, True), a, b, out, backend), out)
 
 
 def set_intersection(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Any:
-    """Each value of two sorted inputs, as many times as in the one that has it less often."""
+    """Each value of two sorted inputs, as many times as in the one that has it less often.
+
+    These are the elements of `a` that have a partner.
+
+    Examples:
+        >>> pg.set_intersection([1, 2, 2, 2], [2, 2, 3])
+        array([2, 2])
+    """
     return filled(_run(Kept(False, False, True), a, b, out, backend), out)
 
 
 def set_difference(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Any:
-    """The elements of the sorted `a` that have no equal partner in the sorted `b`."""
+    """The elements of the sorted `a` that have no equal partner in the sorted `b`.
+
+    Examples:
+        >>> pg.set_difference([1, 2, 2, 2], [2, 2, 3])
+        array([1, 2])
+    """
     return filled(_run(Kept(True, False, False), a, b, out, backend), out)
 
 
 def set_symmetric_difference(
     a: Any, b: Any, *, out: Any = None, backend: BackendName = None
 ) -> Any:
-    """The elements of two sorted inputs that have no equal partner in the other."""
+    """The elements of two sorted inputs that have no equal partner in the other.
+
+    Examples:
+        >>> pg.set_symmetric_difference([1, 2, 2, 2], [2, 2, 3])
+        array([1, 2, 3])
+    """
     return filled(_run(Kept(True, True, False), a, b, out, backend), out)
 
 

@@ -29,7 +29,12 @@ _SUBTRACT = direct(lambda *pair: trees.mapped(lambda *p: library_call(operator.s
 
 
 def fill(x: Any, value: Any, *, backend: BackendName = None) -> Any:
-    """Writes `value` to every element of `x`, in the type of `x`, and returns `x`."""
+    """Writes `value` to every element of `x`, in the type of `x`, and returns `x`.
+
+    Examples:
+        >>> pg.fill(np.empty(3, int), 7)
+        array([7, 7, 7])
+    """
     try:
         return run(_plan_fill, None, [x, value], backend, (1,) if type(x) is tuple else ())
     except (TypeError, ValueError) as error:
@@ -40,12 +45,22 @@ def fill(x: Any, value: Any, *, backend: BackendName = None) -> Any:
 
 
 def copy(x: Any, *, out: Any = None, backend: BackendName = None) -> Any:
-    """A copy of `x`, where it is."""
+    """A copy of `x`, where it is.
+
+    Examples:
+        >>> pg.copy([3, 1, 4])
+        array([3, 1, 4])
+    """
     return run(plan_transform, COPY, [out, x], backend)
 
 
 def gather(x: Any, indices: Any, *, out: Any = None, backend: BackendName = None) -> Any:
-    """`x[indices]`. A negative index counts from the end."""
+    """`x[indices]`. A negative index counts from the end; one out of range is an `IndexError`.
+
+    Examples:
+        >>> pg.gather([10, 20, 30], [2, 0, -1])
+        array([30, 10, 30])
+    """
     return run(_plan_gather, None, [out, x, indices], backend)
 
 
@@ -56,7 +71,14 @@ def adjacent_difference(
     out: Any = None,
     backend: BackendName = None,
 ) -> Any:
-    """`x[0]`, and then `op(x[i], x[i - 1])`, which by default subtracts."""
+    """`x[0]`, and then `op(x[i], x[i - 1])`, which by default subtracts.
+
+    The result's type holds both.
+
+    Examples:
+        >>> pg.adjacent_difference([3, 1, 4])
+        array([ 3, -2,  3])
+    """
     if not (op is None or callable(op)):
         raise TypeError(f"op must be a function of two values, not {type(op).__name__}")
     operands = [out, x]

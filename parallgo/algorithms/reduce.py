@@ -24,7 +24,14 @@ def reduce(
     out: Any = None,
     backend: BackendName = None,
 ) -> Any:
-    """Combines the elements of `x` with the associative `op`, and `init` with their total."""
+    """Combines the elements of `x` with the associative `op`, and `init` with their total.
+
+    Examples:
+        >>> pg.reduce([3, 1, 4])
+        np.int64(8)
+        >>> pg.reduce([[3, 1, 4], [1, 5, 9]], "max", axis=1)
+        array([4, 9])
+    """
     operands = [out, init, x]
     options = (UNMAPPED, describe(op, operands), one_type(dtype), exact(axis))
     return run(plan_reduce, options, operands, backend, INIT)
@@ -40,7 +47,12 @@ def transform_reduce(
     out: Any = None,
     backend: BackendName = None,
 ) -> Any:
-    """`reduce(transform(f, *inputs), op)` in one pass, with no temporary."""
+    """`reduce(transform(f, *inputs), op)` in one pass, with no temporary.
+
+    Examples:
+        >>> pg.transform_reduce(lambda v: v * v, [3, 1, 4])
+        np.int64(26)
+    """
     operands = [out, init, *inputs]
     options = (mapping(f, operands), describe(op, operands), one_type(dtype), exact(axis))
     return run(plan_reduce, options, operands, backend, INIT)

@@ -54,7 +54,12 @@ def reduce_by_key(
     out: Any = None,
     backend: BackendName = None,
 ) -> Any:
-    """The first key of each run of equal neighbours, and the total of the run's values."""
+    """The first key of each run of equal neighbours, and the total of the run's values.
+
+    Examples:
+        >>> pg.reduce_by_key([7, 7, 2, 7], [1, 2, 3, 4])
+        (array([7, 2, 7]), array([3, 3, 4]))
+    """
     operands = [out, init, keys, values]
     options = Totalling(describe(op, operands), one_type(dtype))
     return filled(run(_plan_reduce, options, operands, backend, INIT), out)
@@ -71,14 +76,24 @@ def scan_by_key(
     out: Any = None,
     backend: BackendName = None,
 ) -> Any:
-    """A scan of `values` that starts again at each run of equal neighbours in `keys`."""
+    """A scan of `values` that starts again at each run of equal neighbours in `keys`.
+
+    Examples:
+        >>> pg.scan_by_key([7, 7, 2, 7], [1, 2, 3, 4])
+        array([1, 3, 3, 4])
+    """
     operands = [out, init, keys, values]
     options = Totalling(describe(op, operands), one_type(dtype), bool(exclusive))
     return run(_plan_scan, options, operands, backend, INIT)
 
 
 def run_length_encode(x: Any, *, out: Any = None, backend: BackendName = None) -> Any:
-    """The first element of each run of equal neighbours, and the run's length."""
+    """The first element of each run of equal neighbours, and the run's length.
+
+    Examples:
+        >>> pg.run_length_encode([7, 7, 2, 7])
+        (array([7, 2, 7]), array([2, 1, 1]))
+    """
     return filled(run(_plan_lengths, None, [out, x, np.int64(1)], backend), out)
 
 

@@ -34,6 +34,12 @@ def scan(
 
     An `exclusive` scan moves them one place on, and starts with `init` or the identity. With
     `reverse`, they run from the last element to the first.
+
+    Examples:
+        >>> pg.scan([3, 1, 4])
+        array([3, 4, 8])
+        >>> pg.scan([3, 1, 4], exclusive=True)
+        array([0, 3, 4])
     """
     operands = [out, init, x]
     options = (exclusive, reverse, UNMAPPED, describe(op, operands), one_type(dtype), exact(axis))
@@ -52,7 +58,12 @@ def transform_scan(
     out: Any = None,
     backend: BackendName = None,
 ) -> Any:
-    """`scan(transform(f, *inputs), op)`, with no temporary."""
+    """`scan(transform(f, *inputs), op)`, with no temporary.
+
+    Examples:
+        >>> pg.transform_scan(lambda v: v * v, [3, 1, 4])
+        array([ 9, 10, 26])
+    """
     operands = [out, init, *inputs]
     options = (
         exclusive,

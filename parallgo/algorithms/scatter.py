@@ -24,7 +24,14 @@ from parallgo.trees import Tree
 
 
 def scatter(values: Any, indices: Any, out: Any, *, backend: BackendName = None) -> Any:
-    """`out[indices] = values`, and returns `out`. The last of equal indices wins."""
+    """`out[indices] = values`, and returns `out`. The last of equal indices wins.
+
+    Indices are as in `gather`. If one is out of range, nothing is written.
+
+    Examples:
+        >>> pg.scatter([10, 20, 30], [2, 0, 2], np.zeros(4, int))
+        array([20,  0, 30,  0])
+    """
     return run(_plan, None, [out, values, indices, out], backend)
 
 

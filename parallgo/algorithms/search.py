@@ -30,53 +30,98 @@ _NOTHING = np.iinfo(INT64).max
 
 
 def find_if(x: Any, pred: Test, *, backend: BackendName = None) -> np.int64 | None:
-    """The index in C order of the first element for which `pred` holds, or None."""
+    """The index in C order of the first element for which `pred` holds, or None.
+
+    Examples:
+        >>> pg.find_if(range(10**15), lambda n: n * n > 10**9)
+        np.int64(31623)
+    """
     return _find(x, pred, True, backend)
 
 
 def any_of(x: Any, pred: Test, *, backend: BackendName = None) -> bool:
-    """Whether `pred` holds for some element."""
+    """Whether `pred` holds for some element.
+
+    Examples:
+        >>> pg.any_of([3, 1, 4], lambda v: v > 2)
+        True
+    """
     return _find(x, pred, True, backend) is not None
 
 
 def all_of(x: Any, pred: Test, *, backend: BackendName = None) -> bool:
-    """Whether `pred` holds for every element."""
+    """Whether `pred` holds for every element.
+
+    Examples:
+        >>> pg.all_of([3, 1, 4], lambda v: v > 2)
+        False
+    """
     return _find(x, pred, False, backend) is None
 
 
 def none_of(x: Any, pred: Test, *, backend: BackendName = None) -> bool:
-    """Whether `pred` holds for no element."""
+    """Whether `pred` holds for no element.
+
+    Examples:
+        >>> pg.none_of([3, 1, 4], lambda v: v > 2)
+        False
+    """
     return _find(x, pred, True, backend) is None
 
 
 def mismatch(a: Any, b: Any, *, backend: BackendName = None) -> np.int64 | None:
     """The first index in C order at which `a == b` does not hold, or None.
 
-    Of two sequences that differ only in length, it is the length of the shorter.
+    Of two sequences that differ only in length, it is the length of the shorter. Other shapes
+    broadcast.
+
+    Examples:
+        >>> pg.mismatch([3, 1, 4], [3, 1, 5])
+        np.int64(2)
     """
     index: np.int64 | None = run(_plan_mismatch, False, [None, a, b], backend)
     return index
 
 
 def equal(a: Any, b: Any, *, backend: BackendName = None) -> bool:
-    """Whether the shapes are equal, and `a == b` holds everywhere."""
+    """Whether the shapes are equal, and `a == b` holds everywhere. NaN equals nothing.
+
+    Examples:
+        >>> pg.equal([3, 1, 4], [3, 1, 4])
+        True
+    """
     return run(_plan_mismatch, True, [None, a, b], backend) is None
 
 
 def is_sorted(x: Any, *, backend: BackendName = None) -> bool:
-    """Whether the elements never fall in C order, with NaN after every number."""
+    """Whether the elements never fall in C order, with NaN after every number.
+
+    Examples:
+        >>> pg.is_sorted([1, 3, 3])
+        True
+    """
     return run(_plan_is_sorted, None, [None, x], backend) is None
 
 
 def count_if(x: Any, pred: Test, *, backend: BackendName = None) -> np.int64:
-    """The number of elements for which `pred` holds."""
+    """The number of elements for which `pred` holds.
+
+    Examples:
+        >>> pg.count_if([3, 1, 4], lambda v: v > 2)
+        np.int64(2)
+    """
     operands = [None, x]
     count: np.int64 = run(plan_count, predicate(pred, operands), operands, backend)
     return count
 
 
 def inner_product(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Any:
-    """The sum of `a * b`, in one pass."""
+    """The sum of `a * b`, in one pass.
+
+    Examples:
+        >>> pg.inner_product([3, 1, 4], [1, 10, 100])
+        np.int64(413)
+    """
     return transform_reduce(operator.mul, a, b, out=out, backend=backend)
 
 

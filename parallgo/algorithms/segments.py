@@ -46,7 +46,12 @@ def segmented_reduce(
     out: Any = None,
     backend: BackendName = None,
 ) -> Any:
-    """The total of each `x[offsets[k] : offsets[k + 1]]`."""
+    """The total of each `x[offsets[k] : offsets[k + 1]]`.
+
+    Examples:
+        >>> pg.segmented_reduce([1, 2, 3, 4], [0, 3, 3, 4])
+        array([6, 0, 4])
+    """
     operands = [out, init, x, offsets]
     options = Totalling(describe(op, operands), one_type(dtype))
     return run(_plan_reduce, options, operands, backend, INIT)
@@ -63,7 +68,12 @@ def segmented_scan(
     out: Any = None,
     backend: BackendName = None,
 ) -> Any:
-    """A scan of `x` that starts again at each of the offsets."""
+    """A scan of `x` that starts again at each of the offsets.
+
+    Examples:
+        >>> pg.segmented_scan([1, 2, 3, 4], [0, 3, 3, 4])
+        array([1, 3, 6, 4])
+    """
     operands = [out, init, x, offsets]
     options = Totalling(describe(op, operands), one_type(dtype), bool(exclusive))
     return run(_plan_scan, options, operands, backend, INIT)

@@ -25,7 +25,14 @@ from parallgo.trees import Tree
 def copy_if(
     x: Any, pred: Test, *, stencil: Any = None, out: Any = None, backend: BackendName = None
 ) -> Any:
-    """The elements for which `pred` holds, in order. With `stencil`, `pred` sees its elements."""
+    """The elements for which `pred` holds, in order. With `stencil`, `pred` sees its elements.
+
+    Examples:
+        >>> pg.copy_if([3, 1, 4], lambda v: v > 2)
+        array([3, 4])
+        >>> pg.copy_if(range(3), lambda v: v > 2, stencil=[3, 1, 4])
+        array([0, 2])
+    """
     operands = [out, x, stencil]
     return filled(run(plan_copy_if, predicate(pred, operands), operands, backend), out)
 
@@ -33,19 +40,34 @@ def copy_if(
 def remove_if(
     x: Any, pred: Test, *, stencil: Any = None, out: Any = None, backend: BackendName = None
 ) -> Any:
-    """The elements that `copy_if` would leave out."""
+    """The elements that `copy_if` would leave out.
+
+    Examples:
+        >>> pg.remove_if([3, 1, 4], lambda v: v > 2)
+        array([1])
+    """
     operands = [out, x, stencil]
     return filled(run(plan_copy_if, predicate(pred, operands, False), operands, backend), out)
 
 
 def partition(x: Any, pred: Test, *, out: Any = None, backend: BackendName = None) -> Any:
-    """The elements for which `pred` holds and then the rest, each in order; and how many hold."""
+    """The elements for which `pred` holds and then the rest, each in order; and how many hold.
+
+    Examples:
+        >>> pg.partition([3, 1, 4, 2], lambda v: v > 2)
+        (array([3, 4, 1, 2]), np.int64(2))
+    """
     operands = [out, x]
     return tuple(run(_plan_partition, predicate(pred, operands), operands, backend))
 
 
 def unique(x: Any, *, out: Any = None, backend: BackendName = None) -> Any:
-    """The first of each run of equal neighbours. NaNs equal each other."""
+    """The first of each run of equal neighbours. NaNs equal each other.
+
+    Examples:
+        >>> pg.unique([7, 7, 2, 7])
+        array([7, 2, 7])
+    """
     return filled(run(_plan_unique, None, [out, x], backend), out)
 
 

@@ -58,7 +58,14 @@ class _Planes(NamedTuple):
 def sort(
     x: Any, *, key: Key = None, reverse: bool = False, out: Any = None, backend: BackendName = None
 ) -> Any:
-    """`x` in the order of its elements, or of `key` of each. Stable, and with every NaN last."""
+    """`x` in the order of its elements, or of `key` of each. Stable, and with every NaN last.
+
+    Examples:
+        >>> pg.sort([3, 1, 4])
+        array([1, 3, 4])
+        >>> pg.sort([3, -1, 2, 1], key=abs, reverse=True)
+        array([ 3,  2, -1,  1])
+    """
     operands = [out, x]
     return run(_plan_sort, _order(key, reverse, operands), operands, backend)
 
@@ -66,7 +73,12 @@ def sort(
 def argsort(
     x: Any, *, key: Key = None, reverse: bool = False, out: Any = None, backend: BackendName = None
 ) -> Any:
-    """The indices of the elements of `x`, in the order that `sort` gives those."""
+    """The indices of the elements of `x`, in the order that `sort` gives those.
+
+    Examples:
+        >>> pg.argsort([3, 1, 4, 1])
+        array([1, 3, 0, 2])
+    """
     operands = [out, x]
     return run(_plan_argsort, _order(key, reverse, operands), operands, backend)
 
@@ -80,7 +92,12 @@ def sort_by_key(
     out: Any = None,
     backend: BackendName = None,
 ) -> Any:
-    """The sorted `keys`, and `values` in the same order."""
+    """The sorted `keys`, and `values` in the same order.
+
+    Examples:
+        >>> pg.sort_by_key([2026, 1999, 2026], [7, 8, 9])
+        (array([1999, 2026, 2026]), array([8, 7, 9]))
+    """
     operands = [out, keys, values]
     return run(_plan_by_key, _order(key, reverse, operands), operands, backend)
 

@@ -12,7 +12,12 @@ from parallgo.registry import BackendName
 
 
 def to_device(x: Any, backend: BackendName = None) -> Any:
-    """A copy of `x` on a device, or `x` if it is there. A tuple of arrays gives a tuple."""
+    """A copy of `x` on a device, or `x` if it is there. A tuple of arrays gives a tuple.
+
+    Examples:
+        >>> pg.to_device([3, 1, 4], "cpu")
+        parallgo.Array(shape=(3,), dtype=int64, device='cpu:0')
+    """
     if inputs.is_zipped(x):
         return tuple(to_device(member, backend) for member in x)
     value = inputs.adopted(x)
@@ -32,7 +37,12 @@ def to_device(x: Any, backend: BackendName = None) -> Any:
 
 
 def to_host(a: Any) -> Any:
-    """A NumPy copy of a device array, or of each in a tuple. Host arrays pass through."""
+    """A NumPy copy of a device array, or of each in a tuple. Host arrays pass through.
+
+    Examples:
+        >>> pg.to_host(pg.to_device([3, 1, 4]))
+        array([3, 1, 4])
+    """
     if inputs.is_zipped(a):
         return tuple(map(to_host, a))
     value = inputs.adopted(a)

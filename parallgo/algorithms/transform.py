@@ -30,7 +30,12 @@ def transform(
     out: Any = None,
     backend: BackendName = None,
 ) -> Any:
-    """`f` of each element of `inputs`, which broadcast together. `dtype` casts the result."""
+    """`f` of each element of `inputs`, which broadcast together. `dtype` casts the result.
+
+    Examples:
+        >>> pg.transform(lambda a, b: max(a, b), [3, 1, 4], [2, 7, 1])
+        array([3, 7, 4])
+    """
     if not (inputs and callable(f)):
         require_function(f, len(inputs))
     operands = [out, *inputs]
@@ -49,7 +54,12 @@ COPY = (direct(lambda x: x), 1, None)
 
 
 def saxpy(a: Any, x: Any, y: Any, *, out: Any = None, backend: BackendName = None) -> Any:
-    """`a * x + y` in one pass, rounded twice as NumPy's is."""
+    """`a * x + y` in one pass, rounded twice as NumPy's is.
+
+    Examples:
+        >>> pg.saxpy(2, [3, 1, 4], [10, 20, 30])
+        array([16, 22, 38])
+    """
     return run(plan_transform, _SAXPY, [out, a, x, y], backend)
 
 

@@ -24,7 +24,13 @@ _shows_progress = ContextVar("parallgo.progress", default=False)
 
 @contextmanager
 def progress() -> Iterator[None]:
-    """Makes the long calls of this thread or task show a bar on standard error."""
+    """Makes the long calls of this thread or task show a bar on standard error.
+
+    Examples:
+        >>> with pg.progress():
+        ...     pg.reduce([3, 1, 4])
+        np.int64(8)
+    """
     token = _shows_progress.set(True)
     try:
         yield
