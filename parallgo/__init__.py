@@ -8,6 +8,7 @@ from parallgo import locks
 
 if TYPE_CHECKING:
     from parallgo.public import *  # noqa: F403
+    from parallgo.public import __all__ as __all__
 else:
 
     def _load() -> None:

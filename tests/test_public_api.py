@@ -1,0 +1,99 @@
+"""The public API is permanent: these lists may grow, but no name or argument leaves them."""
+
+import ast
+import inspect
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import parallgo as pg
+
+TESTS = Path(__file__).parent
+CALLS = {
+    line.partition("(")[0]: line for line in (TESTS / "public_calls.txt").read_text().splitlines()
+}
+CLASSES = ["Array", "BackendUnavailableError", "Device", "OperatorError"]
+STUB = ast.parse(Path(pg.__file__).with_name("public.pyi").read_text()).body
+
+
+def spelled(name, function):
+    """The name and the arguments, without annotations."""
+    given = inspect.signature(function).parameters.values()
+    bare = inspect.Signature([each.replace(annotation=each.empty) for each in given])
+    return name + str(bare).replace(str(float), "float")
+
+
+def attributes(thing):
+    """Those that are public, and of methods the arguments too."""
+    values = {name: getattr(thing, name) for name in dir(thing) if not name.startswith("_")}
+    return {spelled(name, v) if inspect.ismethod(v) else name for name, v in values.items()}
+
+
+def test_all_is_the_calls_and_the_classes():
+    assert sorted(pg.__all__) == sorted([*CALLS, *CLASSES])
+    names = {}
+    exec("from parallgo import *", names)
+    assert names.keys() - {"__builtins__"} == set(pg.__all__)
+
+
+def test_the_calls_keep_their_arguments():
+    assert {name: spelled(name, getattr(pg, name)) for name in CALLS} == CALLS
+
+
+def test_every_name_has_a_docstring():
+    assert [name for name in pg.__all__ if not getattr(pg, name).__doc__] == []
+
+
+def test_the_errors_keep_their_bases():
+    assert issubclass(pg.BackendUnavailableError, RuntimeError)
+    assert issubclass(pg.OperatorError, TypeError)
+
+
+def test_an_array_and_its_device_keep_their_attributes():
+    array = pg.empty(3, backend="cpu")
+    properties = {"shape", "dtype", "size", "ndim", "nbytes", "backend", "device"}
+    assert attributes(array) == properties | {"reshape(*shape)"}
+    protocols = "len getitem float int array dlpack dlpack_device cuda_array_interface"
+    assert {f"__{name}__" for name in protocols.split()} <= vars(pg.Array).keys()
+    assert attributes(array.device) == {"id", "backend", "name", "kind"}
+
+
+def test_a_pool_and_its_stats_keep_their_attributes():
+    pool = pg.pool("cpu")
+    # Its other methods are for the backends.
+    assert attributes(pool) >= {"limit", "cache_limit", "pinned", "release()", "stats()"}
+    assert attributes(pool.stats()) == {"in_use", "cached", "peak", "hits", "misses"}
+
+
+def test_an_explanation_and_its_estimates_keep_their_attributes():
+    explanation = pg.explain(pg.copy, [1.0], backend="cpu")
+    assert attributes(explanation) == {"device", "reason", "source", "estimates"}
+    assert attributes(explanation.estimates[0]) == {"device", "seconds", "setup", "remarks"}
+
+
+def test_the_stub_exports_every_name():
+    assigned = {ast.unparse(n.targets[0]): n.value for n in STUB if isinstance(n, ast.Assign)}
+    assert ast.literal_eval(assigned["__all__"]) == pg.__all__
+    defined = {node.name for node in STUB if isinstance(node, ast.FunctionDef)}
+    imported = {a.name for node in STUB if isinstance(node, ast.ImportFrom) for a in node.names}
+    assert defined <= set(pg.__all__) <= defined | imported
+
+
+def test_every_overload_in_the_stub_has_the_real_arguments():
+    overloads = [node for node in STUB if isinstance(node, ast.FunctionDef)]
+    assert overloads
+    for node in overloads:
+        for argument in ast.walk(node.args):
+            argument.annotation = None
+        assert f"{node.name}({ast.unparse(node.args)})" == CALLS[node.name]
+
+
+def test_a_type_checker_knows_the_results(tmp_path):
+    pytest.importorskip("mypy", reason="mypy comes with the dev extra")
+    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", f"--cache-dir={tmp_path}"]
+    done = subprocess.run(
+        [*command, TESTS / "typed_usage.py"], cwd=TESTS.parent, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
