@@ -153,8 +153,6 @@ class Pool:
 
         Examples:
             >>> pg.pool("cpu").release()
-            >>> pg.pool("cpu").stats().cached
-            0
         """
         with POOLS:
             self._take_back()

@@ -259,7 +259,8 @@ def pool(backend: BackendName = None) -> Pool:
     """The memory pool of a device.
 
     Examples:
-        >>> pg.pool("cpu").release()
+        >>> pg.pool("cpu").stats()
+        PoolStats(in_use=..., cached=..., peak=..., hits=..., misses=...)
     """
     return for_new_arrays(backend).pool
 

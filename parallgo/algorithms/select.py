@@ -62,7 +62,7 @@ def partition(x: Any, pred: Test, *, out: Any = None, backend: BackendName = Non
 
 
 def unique(x: Any, *, out: Any = None, backend: BackendName = None) -> Any:
-    """The first of each run of equal neighbours. NaNs equal each other.
+    """The first of each run of equal neighbours. NaNs equal each other, and so do the zeros.
 
     Examples:
         >>> pg.unique([7, 7, 2, 7])
