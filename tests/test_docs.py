@@ -1,24 +1,215 @@
-"""The manual's examples run."""
+"""The manual is true: its samples run, its tables agree, and its messages are the real ones."""
 
+import ast
+import doctest
+import inspect
 import re
+import subprocess
+import sys
+from functools import cache, partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import parallgo as pg
 from conftest import available
+from parallgo.explanation import Explanation
+from parallgo.pooling import Pool
 
 ROOT = Path(__file__).parent.parent
-PAGES = [
-    page
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
-    if "```python" in page.read_text()
-]
+DOCS = ROOT / "docs"
+README = ROOT / "README.md"
+PAGES = sorted([README, *DOCS.glob("*.md"), *DOCS.glob("reference/*.md")])
+PUBLIC = {name: getattr(pg, name) for name in pg.__all__} | {
+    "Explanation": Explanation,
+    "Pool": Pool,
+}
 
 
-@pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
-def test_examples(page):
-    available("opencl")
-    examples, names = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL), {}
-    assert examples
-    for example in examples:
-        exec(compile(example, page.name, "exec"), names)
+def samples(page):
+    """The language, first line and code of each block of Python."""
+    text = page.read_text()
+    for block in re.finditer(r"^```(python|pycon)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+        yield block[1], text.count("\n", 0, block.start(2)), block[2]
+
+
+def run_doctest(test):
+    report = []
+    runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS)
+    failed, attempted = runner.run(test, out=report.append, clear_globs=False)
+    assert attempted and not failed, "".join(report)
+
+
+def run_samples(page):
+    names = {"__name__": "__main__"}
+    for language, line, code in samples(page):
+        if language == "python":
+            exec(compile("\n" * line + code, page, "exec"), names)
+        else:
+            test = doctest.DocTestParser().get_doctest(code, {}, page.name, str(page), line)
+            test.globs = names
+            run_doctest(test)
+    return names
+
+
+def rows(page, cells):
+    return re.findall(rf"^\| {cells} \|", page.read_text(), re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if any(samples(page)) and page.name != "new-backend.md"],
+    ids=lambda page: page.name,
+)
+def test_samples(page):
+    if any('backend="opencl"' in code for _, _, code in samples(page)):
+        available("opencl")
+    assert run_samples(page)["pg"] is pg
+
+
+def test_the_sample_backend(tmp_path):
+    """It joins the table of backends, so it gets a process of its own."""
+    (*_, package), (*_, session) = samples(DOCS / "new-backend.md")
+    (tmp_path / "parallgo_echo.py").write_text(package)
+    (tmp_path / "session.txt").write_text(session)
+    command = [sys.executable, "-m", "doctest", "-v", "session.txt"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0 and "Test passed" in done.stdout, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_docstring_examples(name):
+    tests = doctest.DocTestFinder().find(PUBLIC[name], name, globs={"np": np, "pg": pg})
+    tests = [test for test in tests if test.examples]
+    assert name in [test.name for test in tests], f"{name} has no example"
+    for test in tests:
+        run_doctest(test)
+
+
+def test_the_reference_has_every_public_name():
+    entries = {}
+    for page in DOCS.glob("reference/*.md"):
+        found = re.findall(r"^## (\w+)\n\n::: parallgo\.(?:\w+\.)?\1$", page.read_text(), re.M)
+        entries |= {page.name: found} if found else {}
+    assert sorted(name for names in entries.values() for name in names) == sorted(PUBLIC)
+    index = rows(DOCS / "reference/index.md", r"\[.*\]\((.*)\) \| (.*)")
+    assert {page: re.findall(r"\w+", names) for page, names in index} == entries
+
+
+def test_the_readme_lists_every_page():
+    text = README.read_text()
+    listed = set(re.findall(r"\]\(docs/([\w-]+\.md)\)", text.partition("## Documentation")[2]))
+    assert listed == {page.name for page in DOCS.glob("*.md")}
+    for target in re.findall(r"\]\(([^)#:]+)[)#]", text):
+        assert (ROOT / target).exists(), target
+
+
+def test_calls_in_the_text_fit_their_signatures():
+    text = "".join(page.read_text() for page in PAGES)
+    calls = [ast.parse(code).body[0].value for code in re.findall(r"`(pg\.\w+\([^`]*\))`", text)]
+    calls = [call for call in calls if isinstance(call.func.value, ast.Name)]
+    assert len(calls) > 50
+    for call in calls:
+        keywords = dict.fromkeys(keyword.arg for keyword in call.keywords)
+        inspect.signature(PUBLIC[call.func.attr]).bind(*call.args, **keywords)
+    assert set(re.findall(r"`pg\.(\w+)", text)) <= set(pg.__all__)
+
+
+@pytest.mark.parametrize(("theirs", "ours"), rows(DOCS / "from-numpy.md", r"`(.*)` \| `(pg\..*)`"))
+def test_the_numpy_table(theirs, ours):
+    names = run_samples(DOCS / "from-numpy.md")
+    expected, found = (eval(code, names) for code in (theirs, ours))
+    pairs = zip(found, expected, strict=True) if type(expected) is tuple else [(found, expected)]
+    for one, other in pairs:
+        np.testing.assert_array_equal(one, other, strict=True)
+
+
+X = np.array([3, 1, 4])
+
+
+def without_room(call):
+    pool = pg.pool("cpu")
+    pool.limit = 0
+    try:
+        call(backend="cpu")
+    finally:
+        pool.limit = None
+
+
+def on_two_devices():
+    return pg.to_device(X, "cpu"), pg.to_device(X, available("opencl"))
+
+
+def nullable():
+    return pytest.importorskip("pandas").array([1, None], "Int64")
+
+
+def lazy():
+    return pytest.importorskip("dask.array").from_array(X)
+
+
+# For a few words of each message in the troubleshooting page, the mistake that raises it.
+MISTAKES = {
+    "there is no device": lambda: pg.reduce(X, backend="cpu:1"),
+    "unknown backend": lambda: pg.reduce(X, backend="gpu"),
+    "to one device": lambda: pg.saxpy(2, *on_two_devices()),
+    "but backend is": lambda: pg.reduce(pg.to_device(X, "cpu"), backend=available("opencl")),
+    "the limit is": lambda: without_room(partial(pg.empty, 1000)),
+    "cannot stream": lambda: without_room(partial(pg.sort, np.arange(10**5))),
+    "is not supported;": lambda: pg.transform(lambda v: [v, v], X),
+    "not an associative": lambda: pg.reduce(X, np.subtract),
+    "1 argument": lambda: pg.copy_if((X, X), lambda a, b: a > b),
+    "f must be": lambda: pg.transform(X, abs),
+    "pred must be": lambda: pg.copy_if(X, X > 2),
+    "unknown op": lambda: pg.reduce(X, "mean"),
+    "an exclusive scan": lambda: pg.scan(X, lambda a, b: a + b, exclusive=True),
+    "an empty input": lambda: pg.reduce(X[:0], "max"),
+    "a captured array": lambda: pg.transform(lambda i: X[i], X),
+    "does not fit in": lambda: pg.transform(lambda v: v + 1000, X.astype(np.int8)),
+    "pass numbers": lambda: pg.sort(["b", "a"]),
+    "masked arrays": lambda: pg.reduce(np.ma.masked_less(X, 2)),
+    "nullable column": lambda: pg.reduce(nullable()),
+    "no Dask array": lambda: pg.sort(lazy()),
+    "must have one dimension": lambda: pg.sort(np.eye(2)),
+    "do not broadcast": lambda: pg.saxpy(2, X, X[:2]),
+    "unsupported operand": lambda: pg.to_device(X) + 1,
+    "cannot cast": lambda: pg.saxpy(0.5, X, X, out=X.copy()),
+    "longest possible": lambda: pg.unique(X, out=X[:2].copy()),
+}
+# These need a machine that lacks something, so they are looked for in the source.
+FAULTS = (
+    "cannot be loaded",
+    "no usable GPU",
+    "NVRTC is missing",
+    "OpenCL finds no device",
+    "was forked",
+    "has no float64",
+    "largest buffer",
+)
+
+
+@cache
+def raised_in_the_source():
+    """Each `raise` of a written message, as `Error: message`."""
+    paths = (*ROOT.glob("backends/**/*.py"), ROOT / "parallgo/registry.py")
+    return [
+        f"{ast.unparse(node.exc.func)}: {ast.unparse(node.exc.args[0])}"
+        for path in paths
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Raise) and isinstance(node.exc, ast.Call) and node.exc.args
+    ]
+
+
+@pytest.mark.parametrize(
+    ("message", "error"), rows(DOCS / "troubleshooting.md", r"`(.*?)` \| `(\w+)`")
+)
+def test_troubleshooting(message, error):
+    pattern = ".+".join(map(re.escape, message.split("…")))
+    (words,) = (words for words in (*MISTAKES, *FAULTS) if words in message)
+    if words in FAULTS:
+        assert any(re.match(f"{error}: .*{pattern}", line) for line in raised_in_the_source())
+    else:
+        with pytest.raises(Exception, match=pattern) as raised:
+            MISTAKES[words]()
+        assert error in [kind.__name__ for kind in raised.type.__mro__]

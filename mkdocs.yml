@@ -1,0 +1,85 @@
+site_name: parallgo
+site_description: STL-style parallel algorithms for Python, on CUDA, OpenCL and all CPU cores
+# So that the built pages also open straight from the disk.
+use_directory_urls: false
+
+theme:
+  name: readthedocs
+  highlightjs: false
+  navigation_depth: 2
+extra_css: [assets/site.css]
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true}
+
+watch: [parallgo]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            filters: ["!^_", "!^supply$"]
+            heading_level: 3
+            line_length: 200
+            members_order: source
+            separate_signature: true
+            show_bases: false
+            show_overloads: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+
+nav:
+  - Quick start: index.md
+  - Guide:
+      - calls.md
+      - functions.md
+      - numbers.md
+      - devices.md
+      - memory.md
+      - host-data.md
+      - dask.md
+      - examples.md
+      - troubleshooting.md
+      - limits.md
+  - Coming from:
+      - NumPy: from-numpy.md
+      - CuPy: from-cupy.md
+      - C++ and Thrust: from-cpp.md
+  - Reference:
+      - Index: reference/index.md
+      - reference/core.md
+      - reference/search.md
+      - reference/select.md
+      - reference/segments.md
+      - reference/sort.md
+      - reference/sorted.md
+      - reference/arrays.md
+      - reference/devices.md
+      - language.md
+      - accuracy.md
+  - Benchmarks:
+      - benchmarks.md
+      - fairness.md
+      - results/h200.md
+      - results/two-cores.md
+      - results/more.md
+      - results/family-h200.md
+      - results/family.md
+      - results/functions.md
+  - Contributing:
+      - architecture.md
+      - kernels.md
+      - new-algorithm.md
+      - new-backend.md
+      - testing.md
