@@ -61,7 +61,7 @@ def publish(survey: Survey, page: Path, title: str) -> None:
     else:
         shown = [tables.against_peers(survey, measure) for measure in (FAMILY, END_TO_END)]
     shown += [*tables.host_data(survey), *tables.limits(survey), *tables.tracked(survey)]
-    shown.append(tables.not_ranked(survey))
+    shown += [*tables.cluster(survey), tables.not_ranked(survey)]
     parts += [_table(table) for table in shown if table.rows]
     page.write_text("\n\n".join(parts) + "\n", "utf-8")
 

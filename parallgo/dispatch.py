@@ -119,7 +119,14 @@ def _adopt_and_run(
     """`run`, for tuples and for the arrays that it cannot read as they are."""
     values: list[Any] = []
     lent: list[tuple[Backend, Any]] = []
-    form = [_flatten(v, at, not at or at in states, values, lent) for at, v in enumerate(operands)]
+    try:
+        form = [_flatten(v, k, not k or k in states, values, lent) for k, v in enumerate(operands)]
+    except inputs.LazyInput:
+        form = []
+    if not form:
+        from parallgo.lazy.calls import lazily
+
+        return lazily(planner, options, operands, backend)
     try:
         result = run(planner, options, values, backend, states, tuple(form))
     finally:

@@ -1,7 +1,7 @@
 """What a launch computes, before it is known how its arrays lie in memory."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from operator import attrgetter, itemgetter
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from parallgo import dtypes, trees
 from parallgo.dtypes import INT64, DType
 from parallgo.kernel import Order, Path, Primitive
 from parallgo.operators import values
-from parallgo.operators.graph import TRUE, Node, substitute, walk
+from parallgo.operators.graph import TRUE, Node, renumbered, substitute, walk
 from parallgo.operators.host import Host
 from parallgo.operators.tables import Table
 from parallgo.operators.values import Number, Strong
@@ -95,6 +95,18 @@ class Formula:
     @cached_property
     def can_fail(self) -> bool:
         return any(node.op == "check" for node in self.nodes)
+
+    def params(self, first: int = 0) -> tuple[Node, ...]:
+        """An element's members as a combine or a store is given them."""
+        return tuple(Node("param", n.dtype, literal=first + k) for k, n in enumerate(self.load))
+
+    def combined(self, left: Iterable[Node], right: Iterable[Node]) -> tuple[Node, ...]:
+        return substitute(self.combine, renumbered([*left, *right]))
+
+    def storing(self, total: Sequence[Node]) -> "Formula":
+        """With the results of this element, in place of the one that its store is given."""
+        results = substitute(members(self.results), renumbered(total))
+        return replace(self, results=with_members(self.results, results))
 
 
 def traced(sources: Tree) -> Tree:

@@ -31,7 +31,7 @@ def is_zipped(value: Any) -> bool:
 
 def _is_sequence(item: Any) -> bool:
     if hasattr(item, "ndim"):
-        return bool(item.ndim)
+        return bool(item.ndim) or is_lazy(item)
     exports = any(hasattr(item, protocol) for protocol in _PROTOCOLS)
     return exports or isinstance(item, _SEQUENCES) or is_zipped(item)
 
@@ -60,6 +60,8 @@ def adopted_output(value: Any) -> Any:
         return value
     if isinstance(value, np.ndarray) or hasattr(value, "__dlpack__") or registry.owner_of(value):
         return adopted(value)
+    if is_lazy(value):
+        raise TypeError("out cannot be a Dask array; use the result that the call gives")
     raise TypeError(f"out must be an array, not {type(value).__name__}")
 
 

@@ -74,6 +74,13 @@ class Request:
             estimates = tuple(map(choice.estimate, registry.loaded_devices()))
             return Explanation(device, reason, call.schedule.source(), estimates)
 
+    def rehearsal(self, values: Values) -> Call:
+        """Raises what the call would for its arguments, and compiles and runs nothing."""
+        with SETUP:
+            call, _ = self._call(values, partial(placement.place, backend=self.backend))
+        call.schedule.read_numbers(values)
+        return call
+
     def _call(self, values: Values, place: Placing) -> tuple[Call, int]:
         with needs() as held:
             call = Call(values, self.form, place, _streams.get(self.planner, lambda _: False))

@@ -40,6 +40,8 @@ class Results:
     """
 
     finish: Finish
+    # Those of the results that `declare` was given.
+    types: Tree
 
     def __init__(
         self,
@@ -87,7 +89,7 @@ class Results:
         return self._returning(types, planned)
 
     def _returning(self, types: Tree, planned: list[tuple[View, Finish]]) -> list[View]:
-        finishes = [finish for _, finish in planned]
+        self.types, finishes = types, [finish for _, finish in planned]
         if type(types) is tuple:
             self.finish = lambda v, a: trees.rebuilt(types, [finish(v, a) for finish in finishes])
         else:

@@ -12,7 +12,7 @@ from parallgo.intake import Intake
 from parallgo.kernel import Extent, flat
 from parallgo.layout import View
 from parallgo.linking import Linked, Task, link
-from parallgo.plan import Finish, Step
+from parallgo.plan import Finish, Step, Values
 from parallgo.pooling import needs
 from parallgo.results import Results
 from parallgo.streaming import conveyor, lines, pace
@@ -118,6 +118,12 @@ class Schedule:
     def work(self) -> Work:
         is_search = self._intake.streams and any(each.is_last for each in self._launches)
         return Work([each.task for each in self._launches], is_search)
+
+    def read_numbers(self, values: Values) -> None:
+        """As its launches would, which refuses an integer that does not fit its type."""
+        for each in self._launches:
+            for number in filter(callable, each.linked.scalars):
+                number(values)
 
     def source(self) -> str:
         sources = (each.linked.program.source(each.task.extent) for each in self._launches)

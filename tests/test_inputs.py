@@ -106,12 +106,6 @@ def test_refused_inputs(backend, bad, error, cause):
             call(bad, backend=backend)
 
 
-def test_a_dask_array_is_never_computed():
-    dask_array = pytest.importorskip("dask.array")
-    with pytest.raises(TypeError, match="Dask"):
-        pg.reduce(dask_array.ones(4))
-
-
 def test_complex_numbers_between_their_own_words(backend, rng):
     x = random_array(rng, 1001, "c8")
     shifted, field = np.empty(2003, "f4")[1:].view("c8"), np.empty(1001, "f4,c8")["f1"]

@@ -26,22 +26,26 @@ from parallgo_bench.survey import Request, carry_out, new_survey
 def bench(options: Namespace, arguments: Sequence[str]) -> int:
     """Fails if a result of parallgo's is wrong. An interrupted run reports what it has."""
     effort = THOROUGH if options.full else QUICK
+    names, libraries = options.devices, FAMILY_LIBRARIES * options.family
+    if options.dask:
+        names, libraries = ["cpu"], (OURS,)
     request = Request(
-        devices=[*dict.fromkeys(pg.empty(0, backend=name).device for name in options.devices)]
+        devices=[*dict.fromkeys(pg.empty(0, backend=name).device for name in names)]
         or pg.devices(),
-        libraries=[OURS, *options.peers] if options.peers else FAMILY_LIBRARIES * options.family,
+        libraries=[OURS, *options.peers] if options.peers else libraries,
         dtypes=options.dtypes or (DTYPES if options.full else DTYPES[:1]),
         largest=options.largest or SIZES[-1 if options.full else -2],
         effort=replace(effort, patience=options.patience or effort.patience),
         tracks_all=options.full,
         is_family=options.family,
         is_host=options.host,
+        is_dask=options.dask,
     )
     for path in (options.json, options.html):
         # Better now than after the wait.
         path.open("a").close()
     survey = new_survey(shlex.join(["parallgo", *arguments]))
-    survey.results += _left_out(request, options.peers, every_backend=not options.devices)
+    survey.results += _left_out(request, options.peers, every_backend=not names)
     try:
         carry_out(request, survey)
     except KeyboardInterrupt:

@@ -11,6 +11,10 @@ RESIDENT, END_TO_END, SEQUENCE = WAYS = ("resident", "end to end", "sequence")
 # The measures of calls on host arrays, and what parallgo is compared with in them.
 OVERLAPPED, LIMITED, AUTO, MAPPED = "overlapped", "within a limit", "auto", "memory map"
 BARE, UNLIMITED = "the bare transfers", "no limit"
+# The measures of calls on Dask arrays. Those of a graph are for each block, and have these units.
+CLUSTER, GRAPH, DASK = "on a cluster", "graph", "Dask"
+CHUNKINGS, BLOCK_COUNTS = ("default blocks", "odd blocks"), (100, 1000, 10_000)
+GRAPH_MEASURES = {"tasks": "", "dependencies": "", "building": "seconds", "running": "seconds"}
 # The other measures.
 FIRST_CALL, LIMIT, ALLOCATION, MEMORY = "first call", "limit", "allocation", "peak memory"
 THREADS, IMPORT, COMPUTE = "threads", "import", "compute-bound"

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple, Self
 from tqdm import tqdm
 
 import parallgo as pg
-from parallgo_bench import costs, host_data, limits, mapped, numerics, processes
+from parallgo_bench import cluster, costs, host_data, limits, mapped, numerics, processes
 from parallgo_bench.comparison import compare
 from parallgo_bench.family import contest
 from parallgo_bench.grid import (
+    BLOCK_COUNTS,
     COLD_SIZE,
     END_TO_END,
     LIMIT_SIZES,
@@ -44,6 +45,8 @@ class Request(NamedTuple):
     is_family: bool = False
     # Whether to measure only calls on host arrays.
     is_host: bool = False
+    # Whether to measure only calls on Dask arrays.
+    is_dask: bool = False
 
 
 @dataclass
@@ -87,6 +90,11 @@ def _jobs(request: Request, device: pg.Device) -> Iterator[_Job]:
     if request.is_family:
         for size, work in product(sizes, OTHER_ALGORITHMS):
             yield _Job(f"{work} x {size:,}", contest.compare, (size, [work]), size)
+        return
+    if request.is_dask:
+        yield _Job("on a cluster", cluster.measure_cluster, (largest,), largest)
+        for count in (n for n in BLOCK_COUNTS if n * cluster.BLOCK_LENGTH < 200 * largest):
+            yield _Job(f"{count:,} blocks", cluster.measure_graph, (count,), 10**4 * count)
         return
     if request.is_host:
         for size in sizes:

@@ -38,6 +38,7 @@ def _add_bench_options(add: Callable[..., object]) -> None:
     add("--full", action="store_true", help="1e8, float64, more rounds and every other measure")
     add("--family", action="store_true", help="sort, merge, select and the rest, and nothing else")
     add("--host", action="store_true", help="calls on host arrays, and nothing else")
+    add("--dask", action="store_true", help="calls on Dask arrays on the cpu, and nothing else")
     add("--devices", nargs="+", type=_backend, default=[], metavar="ID", help="only these")
     add("--peers", nargs="+", choices=PEERS, default=[], metavar="NAME", help="of %(choices)s")
     add("--dtypes", nargs="+", choices=DTYPES, metavar="TYPE", help="of %(choices)s")
@@ -70,8 +71,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.command == "info":
         return info(options.measure)
     if options.command == "bench":
-        if options.family and options.host:
-            compared.error("--family and --host each leave out the other")
+        if options.family + options.host + options.dask > 1:
+            compared.error("--family, --host and --dask each leave out the others")
         if options.html.resolve() == options.json.resolve():
             compared.error("--html and --json name the same file")
         from parallgo_bench.command import bench

@@ -21,7 +21,6 @@ from parallgo.operators.graph import (
     LENGTH,
     Node,
     const,
-    renumbered,
     repeat,
     select,
     substitute,
@@ -71,9 +70,12 @@ def shifted(formula: Formula) -> Formula:
 def totalling(formula: Formula) -> Formula:
     """A reduce, whose results are one level's row of each of the `kept` arrays."""
     totals, folds = _split(formula)
-    results = [*_after(formula, totals, _JOINED, _params(formula))]
-    if folds:
-        rest = _BEFORE ^ _JOINED
+    results = [*_after(formula, totals, _JOINED, formula.params())]
+    rest = _BEFORE ^ _JOINED
+    if folds and formula.carry:
+        nearest = zip(members(element_at(folds, _lowest_level(rest))), formula.carry, strict=True)
+        results += formula.combined([select(rest.ne(0), *pair) for pair in nearest], results)
+    elif folds:
         results += _after(formula, folds, rest & -rest, results)
     outputs = tuple(map(strong, results))
     return Formula("reduce", formula.load, outputs, formula.combine, formula.order)
@@ -82,7 +84,7 @@ def totalling(formula: Formula) -> Formula:
 @lru_cache(maxsize=1024)
 def finishing(formula: Formula) -> Formula:
     """A reduce of a line's last piece, which gives the results of the whole line."""
-    return _storing(formula, _after(formula, kept(formula), _BEFORE, _params(formula)))
+    return formula.storing(_after(formula, kept(formula), _BEFORE, formula.params()))
 
 
 @lru_cache(maxsize=1024)
@@ -92,31 +94,18 @@ def continuing(formula: Formula, levels: int, has_columns: bool) -> Formula:
     if folds:
         return replace(formula, carry=members(element_at(folds, _lowest_level(_BEFORE))))
     # Not a loop, since it runs on every element.
-    prefix = _params(formula)
+    prefix = formula.params()
     for level in range(levels):
         at = COLUMNS * level + INDEX.apply("rem", COLUMNS) if has_columns else const(level, INT64)
-        longer = _combined(formula, members(element_at(totals, at)), prefix)
+        longer = formula.combined(members(element_at(totals, at)), prefix)
         is_there = (_BEFORE & 1 << level).ne(0)
         prefix = [select(is_there, *pair) for pair in zip(longer, prefix, strict=True)]
-    return _storing(formula, prefix)
+    return formula.storing(prefix)
 
 
 def _split(formula: Formula) -> tuple[tuple[Source, ...], tuple[Source, ...]]:
     arrays, count = kept(formula), len(formula.load)
     return arrays[:count], arrays[count:]
-
-
-def _params(formula: Formula) -> Members:
-    return [Node("param", node.dtype, literal=k) for k, node in enumerate(formula.load)]
-
-
-def _combined(formula: Formula, left: Members, right: Members) -> Members:
-    return substitute(formula.combine, renumbered([*left, *right]))
-
-
-def _storing(formula: Formula, total: Members) -> Formula:
-    results = substitute(members(formula.results), renumbered(total))
-    return replace(formula, results=with_members(formula.results, results))
 
 
 def _lowest_level(levels: Node) -> Node:
@@ -128,6 +117,6 @@ def _after(formula: Formula, rows: tuple[Source, ...], levels: Node, total: Memb
 
     def step(levels: Node, *total: Node) -> Members:
         left = members(element_at(rows, _lowest_level(levels) * COLUMNS + INDEX))
-        return levels & levels - 1, *only_where(levels.ne(0), _combined(formula, left, total))
+        return levels & levels - 1, *only_where(levels.ne(0), formula.combined(left, total))
 
     return repeat(lambda levels, *_: levels.ne(0), step, levels, *total)[1:]

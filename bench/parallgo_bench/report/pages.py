@@ -27,6 +27,7 @@ def as_text(survey: Survey) -> str:
     if not tables.chosen(survey.results, RESIDENT):
         shown = [tables.against_peers(survey, END_TO_END)]
     shown += [tables.against_peers(survey), tables.against_peers(survey, FAMILY)]
+    shown += tables.cluster(survey)
     shown += [*tables.host_data(survey), tables.first_calls(survey), *tables.tracked(survey)]
     shown += [tables.winners(survey), tables.not_ranked(survey)]
     devices = "\n".join(f"{name:<10}{device['name']}" for name, device in survey.devices.items())
@@ -41,7 +42,7 @@ def as_html(survey: Survey) -> str:
         for quantity in (TIME, BANDWIDTH):
             blocks += figures.figures(survey, device, quantity)
     blocks += [tables.against_peers(survey, way) for way in (*WAYS, FAMILY)]
-    blocks += tables.host_data(survey)
+    blocks += tables.host_data(survey) + tables.cluster(survey)
     blocks += [tables.three_ways(survey, size) for size in sizes(survey)[::-1]]
     blocks += [tables.first_calls(survey), *tables.limits(survey), *tables.tracked(survey)]
     blocks.append(tables.not_ranked(survey))

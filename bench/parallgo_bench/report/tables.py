@@ -154,6 +154,14 @@ def host_data(survey: Survey) -> list[Table]:
     ]
 
 
+def cluster(survey: Survey) -> list[Table]:
+    graphs, note = chosen(survey.results, grid.GRAPH), "By the number of blocks, and for each one."
+    return [
+        against_peers(survey, grid.CLUSTER)._replace(title="On a Dask cluster"),
+        _pivot("The graph of a call on a Dask array", note, graphs, "work library", "size"),
+    ]
+
+
 def three_ways(survey: Survey, size: int) -> Table:
     results = _of_present_libraries(survey, chosen(survey.results, *WAYS, size=size))
     title = f"The three ways at {cells.count(size)} elements"

@@ -1,0 +1,123 @@
+"""Sum and scan of a Dask array against Dask's own, on one cluster of worker processes."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import product
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+import parallgo as pg
+from parallgo_bench.grid import (
+    CHUNKINGS,
+    CLUSTER,
+    DASK,
+    DTYPES,
+    GRAPH,
+    GRAPH_MEASURES,
+    OURS,
+    Case,
+    Missing,
+    Result,
+)
+from parallgo_bench.places import Host
+from parallgo_bench.stand import Stand
+from parallgo_bench.timing import race
+
+DTYPE = DTYPES[0]
+BLOCKS_PER_WORKER = 4
+# In a graph that is measured for its size.
+BLOCK_LENGTH = 1001
+
+_CALLS: dict[tuple[str, str], Callable[[Any], Any]] = {
+    ("sum", OURS): pg.reduce,
+    ("sum", DASK): lambda x: x.sum(),
+    ("scan", OURS): pg.scan,
+    ("scan", DASK): lambda x: x.cumsum(axis=0),
+    ("scan", f"{DASK}, blelloch"): lambda x: x.cumsum(axis=0, method="blelloch"),
+}
+
+
+def measure_cluster(stand: Stand, size: int) -> list[Result]:
+    """From building the graph until a sum is on the client, or a scan in the workers' memory."""
+    results: list[Result] = []
+    with _cluster(stand) as (client, workers):
+        odd = size // (BLOCKS_PER_WORKER * workers) + 1 | 1
+        for chunking, chunks in zip(CHUNKINGS, ("auto", odd), strict=True):
+            x, answers = _spread(client, size, chunks)
+            calls = {}
+            for (work, name), call in _CALLS.items():
+                case = stand.case(CLUSTER, f"{work}, {chunking}", name, DTYPE, size)
+                if np.array_equal(call(x).compute(), answers[work]):
+                    calls[case] = partial(_finish, call, x)
+                else:
+                    results.append(_wrong(case))
+            # Any worker may get any block, and the first time it loads the kernels.
+            race(calls, stand.effort)
+            timings = race(calls, stand.effort)
+            results += [Result(case, time, spread=by) for case, (time, by) in timings.items()]
+    return results
+
+
+def measure_graph(stand: Stand, blocks: int) -> list[Result]:
+    """For each block: the tasks, their dependencies, and the times to build and to run them."""
+    results: list[Result] = []
+    with _cluster(stand) as (client, workers):
+        warming = _spread(client, 8 * workers * BLOCK_LENGTH, BLOCK_LENGTH)[0]
+        x, answers = _spread(client, blocks * BLOCK_LENGTH, BLOCK_LENGTH)
+        for work, name in product(answers, (OURS, DASK)):
+            call = _CALLS[work, name]
+            _finish(call, warming)
+            start, lazy, built = perf_counter(), call(x), perf_counter()
+            is_right = np.array_equal(lazy.compute(), answers[work])
+            ran = perf_counter()
+            needs = lazy.dask.get_all_dependencies()
+            found = (len(needs) - blocks, sum(map(len, needs.values())), built - start, ran - built)
+            for (what, unit), value in zip(GRAPH_MEASURES.items(), found, strict=True):
+                case = stand.case(GRAPH, f"{work}, {what}", name, DTYPE, blocks)
+                results.append(Result(case, value / blocks, unit) if is_right else _wrong(case))
+    return results
+
+
+@contextmanager
+def _cluster(stand: Stand) -> Iterator[tuple[Any, int]]:
+    """A worker with one thread for each core."""
+    try:
+        import distributed
+    except ImportError as error:
+        raise Missing(f"{error}; it is in parallgo's dask extra") from None
+    stand.versions[DASK], workers = distributed.__version__, Host(stand.device).threads
+    options = {"threads_per_worker": 1, "dashboard_address": None, "silence_logs": "ERROR"}
+    with distributed.Client(n_workers=workers, **options) as client:
+        yield client, workers
+
+
+def _spread(client: Any, size: int, chunks: Any) -> tuple[Any, dict[str, Any]]:
+    """An array in the workers' memory, and its exact sum and scan."""
+    import dask.array as da
+    from distributed import wait
+
+    chunks = da.empty(size, dtype=DTYPE, chunks=chunks).chunks
+    whole = da.random.default_rng(0).integers(-15, 16, size, np.int8, chunks=chunks)
+    x = client.persist(whole.astype(DTYPE))
+    wait(x)
+    sums = np.cumsum(x.compute(), dtype=np.int64)
+    return x, {"sum": sums[-1], "scan": sums.astype(DTYPE)}
+
+
+def _finish(call: Callable[[Any], Any], x: Any) -> None:
+    from distributed import futures_of, wait
+
+    if not (lazy := call(x)).ndim:
+        lazy.compute()
+        return
+    wait(held := lazy.persist())
+    # The same call has the same keys, whose results the next turn must not find.
+    for future in futures_of(held):
+        future.release()
+
+
+def _wrong(case: Case) -> Result:
+    return Result(case, status="wrong", reason="it gave a wrong answer")

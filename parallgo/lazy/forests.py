@@ -1,0 +1,238 @@
+"""The tasks of a reduce or a scan, which give the bits of one pass however a line is cut.
+
+A stretch of a line is covered by at most about 2 log n aligned subtrees of the balanced tree. Their
+totals are its forest, and are all that it hands to other tasks. Where forests meet, siblings join.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import chain
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from parallgo import host_memory, trees
+from parallgo.algorithms.moves import copy
+from parallgo.kernel import Order
+from parallgo.layout import Shape
+from parallgo.lazy import launches
+from parallgo.lazy.job import Job, along, unpacked
+from parallgo.plan import Values
+from parallgo.trees import Tree
+
+# A prefix sum's kernel is compiled for a power of two of earlier subtrees, from this many up.
+LEAST_DEPTH = 4
+
+
+class Subtree(NamedTuple):
+    start: int
+    stop: int
+    total: Tree
+
+
+Forest: TypeAlias = list[Subtree]
+
+
+class Place(NamedTuple):
+    """The index in its line of a block's first element, and the length of that line."""
+
+    start: int = 0
+    whole: int = -1
+
+
+@dataclass(frozen=True)
+class FoldJob(Job):
+    # Packed, as the code is.
+    recipe: bytes
+    order: Order
+    types: Tree
+    # The axes that it runs along, counted from the end. In a fixed order there is only one.
+    axes: Shape
+    # If its last value is the index of each element: how that rises along each axis.
+    steps: Shape = ()
+    exclusive: bool = False
+    reverse: bool = False
+
+
+def length(job: FoldJob, values: Values) -> int:
+    return job.checked(values)[1][job.axes[0]]
+
+
+def places(_: FoldJob, lengths: Sequence[int]) -> list[Place]:
+    *starts, whole = np.cumsum([0, *lengths]).tolist()
+    return [Place(start, whole) for start in starts]
+
+
+def place_of(_: FoldJob, all_places: Sequence[Place], number: int) -> Place:
+    return all_places[number]
+
+
+def forest_of(job: FoldJob, values: Values, place: Place) -> Forest:
+    values, shape, start = _as_scanned(job, values, place)
+    if not all(shape[axis] for axis in job.axes):
+        return []
+    options, axis = (unpacked(job.recipe), job.axes, job.steps), job.axes[0]
+    indices, stop = [range(start, start + 1)] * bool(job.steps), start + shape[axis]
+    if job.order is Order.FREE:
+        return [Subtree(start, stop, job.run(launches.plan_total, options, values, *indices))]
+    # The next block of an exclusive scan starts with the result at this one's last element.
+    last = [(stop - 1, stop)] * (job.exclusive and stop != place.whole)
+    forest = []
+    for first, end in (*_cuts(job, start, stop - job.exclusive), *last):
+        part = job.sliced(values, axis, slice(first - start, end - start))
+        forest.append(Subtree(first, end, job.run(launches.plan_total, options, part)))
+    return forest
+
+
+def merged(job: FoldJob, values: Values, forests: Sequence[Forest]) -> Forest:
+    """The last subtree is left as it is, since an exclusive scan needs its last element apart."""
+    subtrees = [*chain.from_iterable(forests)]
+    return _settled(job, values, subtrees[:-1]) + subtrees[-1:]
+
+
+def reduced(job: FoldJob, values: Values, forests: Sequence[Forest], nothing: Shape) -> Tree:
+    """`nothing` is the shape of an input with these lines and no elements."""
+    if not (forest := merged(job, values, forests)):
+        return job.plain(job.changed(values, lambda zero, _: np.broadcast_to(zero, nothing)))
+    return _finished(job, values, _from_the_right(job, values, forest))
+
+
+def scanned(
+    job: FoldJob, values: Values, place: Place, own: Forest, before: Sequence[Forest]
+) -> Tree:
+    values, shape, start = _as_scanned(job, values, place)
+    (axis,), blocks = job.axes, [values[each.position] for each in job.inputs]
+    results = trees.mapped(partial(_new, blocks, shape), job.types)
+    if 0 in shape:
+        return results
+    outs = _part(results, axis, slice(None, None, -1 if job.reverse else 1))
+    numbers = job.changed(values, lambda _, each: np.zeros((), each.dtype)[()])
+    earlier = merged(job, numbers, before)
+    if job.exclusive:
+        _write_first(job, values, numbers, earlier, outs)
+        outs = _part(outs, axis, slice(1, None))
+    folds: dict[int, Tree] = {}
+    for k, (first, end) in enumerate(_cuts(job, start, start + shape[axis] - job.exclusive)):
+        earlier = _settled(job, numbers, earlier + own[k - 1 : k] if k else earlier)
+        totals = [subtree.total for subtree in reversed(earlier)]
+        if job.order is Order.TREE and earlier:
+            totals = [_from_the_left(job, numbers, earlier, folds)]
+        part = slice(first - start, end - start)
+        _scan_piece(job, job.sliced(values, axis, part), totals, _part(outs, axis, part))
+    return results
+
+
+def _as_scanned(job: FoldJob, values: Values, place: Place) -> tuple[Values, Shape, int]:
+    """The blocks in the direction of the scan, their shape, and where they start in it."""
+    values, shape = job.checked(values)
+    if not job.reverse:
+        return values, shape, place.start
+    (axis,) = job.axes
+    flipped = job.sliced(values, axis, slice(None, None, -1))
+    return flipped, shape, place.whole - place.start - shape[axis]
+
+
+def _cuts(job: FoldJob, start: int, stop: int) -> Iterator[tuple[int, int]]:
+    """The largest aligned subtrees that cover a stretch; or all of it, if any grouping will do."""
+    while start < stop:
+        size = min(start & -start or stop, 1 << (stop - start).bit_length() - 1)
+        end = stop if job.order is Order.FREE else start + size
+        yield start, end
+        start = end
+
+
+def _joined(job: FoldJob, values: Values, left: Tree, right: Tree) -> Tree:
+    indices = [np.int64(0)] * bool(job.steps)
+    return job.run(launches.plan_join, unpacked(job.recipe), values, *indices, left, right)
+
+
+def _finished(job: FoldJob, values: Values, total: Tree, out: Tree = None) -> Tree:
+    indices = [np.int64(0)] * bool(job.steps)
+    return job.run(launches.plan_finish, unpacked(job.recipe), values, *indices, total, out=out)
+
+
+def _settled(job: FoldJob, values: Values, subtrees: Forest) -> Forest:
+    """With all siblings joined."""
+    stack: Forest = []
+    for right in subtrees:
+        while stack and (job.order is Order.FREE or _are_siblings(stack[-1], right)):
+            left = stack.pop()
+            right = Subtree(left.start, right.stop, _joined(job, values, left.total, right.total))
+        stack.append(right)
+    return stack
+
+
+def _are_siblings(left: Subtree, right: Subtree) -> bool:
+    size = right.stop - right.start
+    return left.stop - left.start == size and not left.start % (2 * size)
+
+
+def _from_the_right(job: FoldJob, values: Values, forest: Forest) -> Tree:
+    totals = (subtree.total for subtree in reversed(forest))
+    return reduce(lambda right, left: _joined(job, values, left, right), totals)
+
+
+def _from_the_left(job: FoldJob, values: Values, forest: Forest, folds: dict[int, Tree]) -> Tree:
+    """`folds` keeps those of the forests that end at each index."""
+    for start, stop, total in forest:
+        if stop not in folds:
+            folds[stop] = _joined(job, values, folds[start], total) if start else total
+    return folds[forest[-1].stop]
+
+
+def _write_first(
+    job: FoldJob, values: Values, numbers: Values, earlier: Forest, outs: Tree
+) -> None:
+    """An exclusive scan's first result in a block."""
+    (axis,) = job.axes
+    if not earlier:
+        job.plain(job.sliced(values, axis, slice(1)), _part(outs, axis, slice(1)))
+    elif job.order is Order.TREE:
+        _finished(job, numbers, _from_the_left(job, numbers, earlier, {}), _part(outs, axis, 0))
+    else:
+        _finished(job, numbers, _from_the_right(job, numbers, earlier), _part(outs, axis, 0))
+
+
+def _scan_piece(job: FoldJob, values: Values, totals: list[Tree], outs: Tree) -> None:
+    """`totals` precede the piece, nearest first."""
+    (axis,), recipe = job.axes, unpacked(job.recipe)
+    if job.order is Order.TREE and totals and totals[0][0].size > 1:
+        _scan_led_piece(job, values, totals[0], outs)
+        return
+    if job.order is Order.PREFIX_SUM and totals:
+        depth = max(1 << (len(totals) - 1).bit_length(), LEAST_DEPTH)
+        # Adding -0.0 changes no number, not even 0.0.
+        neutral = trees.mapped(lambda total: np.full_like(total, -0.0), totals[0])
+        totals = totals + [neutral] * (depth - len(totals))
+    table = trees.mapped(_stacked, *totals) if totals else None
+    job.run(launches.plan_piece, (recipe, axis, len(totals)), values, table, out=outs)
+
+
+def _scan_led_piece(job: FoldJob, values: Values, lead: Tree, outs: Tree) -> None:
+    (axis,) = job.axes
+    values = job.changed(
+        values, lambda block, _: along(block, axis - 1, None) if block.ndim >= -axis else block
+    )
+    lead = _part(_part(lead, axis, None), axis, None)
+    is_real = np.array([False, True]).reshape(2, *[1] * -axis)
+    doubled = job.run(launches.plan_led_piece, (unpacked(job.recipe), axis), values, lead, is_real)
+    copy(_part(doubled, axis - 1, 1), out=outs, backend=job.backend)
+
+
+def _stacked(*totals: Any) -> Any:
+    return np.stack(totals).reshape(len(totals), -1)
+
+
+def _part(arrays: Tree, axis: int, part: slice | int | None) -> Tree:
+    return trees.mapped(lambda array: along(array, axis, part), arrays)
+
+
+def _new(blocks: Values, shape: Shape, dtype: Any) -> Any:
+    """An array of the blocks' kind."""
+    foreign = [block for block in blocks if not isinstance(block, np.ndarray | np.generic)]
+    return (
+        np.empty_like(foreign[0], dtype, "C", shape=shape)
+        if foreign
+        else host_memory.empty(shape, dtype)
+    )

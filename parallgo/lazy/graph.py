@@ -1,0 +1,84 @@
+"""The tasks of one lazy call, and the Dask arrays that they make."""
+
+import pickle
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Task, TaskRef
+from dask.tokenize import tokenize
+
+from parallgo import trees
+from parallgo.lazy.job import Job, perform
+from parallgo.lazy.operands import Chunks, Index
+from parallgo.trees import Tree
+
+# So many partial results meet in one task.
+FAN_IN = 8
+
+
+class Graph:
+    """`operands` are all that its tasks depend on, beside the job: Dask arrays and constants."""
+
+    def __init__(self, label: str, job: Job, operands: Sequence[Any]) -> None:
+        self._job, self._label = job, f"parallgo-{label}"
+        self._arrays = [value for value in operands if isinstance(value, da.Array)]
+        names = [value.name if isinstance(value, da.Array) else value for value in operands]
+        # Pickled, since numbers that are equal may differ in their type or their sign.
+        self._token = tokenize(pickle.dumps((job, names)))
+        self._tasks: dict[Hashable, Task] = {}
+
+    def step(self, stage: str, task: Callable[..., Any], *arguments: Any) -> TaskRef:
+        """Adds `task(job, *arguments)`, whose result other tasks take."""
+        key = (f"{self._label}-{stage}-{self._token}", len(self._tasks))
+        self._tasks[key] = Task(key, perform, self._job, task, *arguments)
+        return TaskRef(key)
+
+    def block(self, index: Index, task: Callable[..., Any], *arguments: Any) -> None:
+        """Adds the task that gives this block of the result."""
+        key = (f"{self._label}-{self._token}", *index)
+        self._tasks[key] = Task(key, perform, self._job, task, *arguments)
+
+    def result(self, chunks: Chunks, types: Tree, like: Any) -> Tree:
+        """An array for each of the `types`, whose blocks are of the kind of `like`."""
+        name = f"{self._label}-{self._token}"
+        graph = HighLevelGraph.from_collections(name, self._tasks, self._arrays)
+        metas = [np.empty_like(like, t, shape=(0,) * len(chunks)) for t in trees.leaves(types)]
+        whole = da.Array(graph, name, chunks, meta=metas[0])
+        if type(types) is not tuple:
+            return whole
+        members = (whole.map_blocks(member, k, meta=meta) for k, meta in enumerate(metas))
+        return trees.rebuilt(types, members)
+
+
+def member(blocks: Tree, number: int) -> Any:
+    return trees.leaves(blocks)[number]
+
+
+def groups(parts: Sequence[TaskRef]) -> list[Sequence[TaskRef]]:
+    return [parts[start : start + FAN_IN] for start in range(0, len(parts), FAN_IN)]
+
+
+def gathered(
+    parts: Sequence[TaskRef], merge: Callable[[Sequence[TaskRef]], TaskRef]
+) -> Sequence[TaskRef]:
+    """Merges neighbours in a tree, until one task can take all that are left."""
+    return parts if len(parts) <= 2 * FAN_IN else gathered([*map(merge, groups(parts))], merge)
+
+
+def preceding(
+    parts: Sequence[TaskRef], merge: Callable[[Sequence[TaskRef]], TaskRef]
+) -> list[list[TaskRef]]:
+    """For each part, a few that together cover all before it. They depend on no later part.
+
+    So the graph is as deep as a tree, and Dask can finish early blocks before it loads late ones.
+    """
+    if len(parts) <= FAN_IN:
+        return [[*parts[:k]] for k in range(len(parts))]
+    grouped = groups(parts)
+    outer = preceding([*map(merge, grouped)], merge)
+    before = [[merge(each)] if len(each) > 1 else each for each in outer]
+    pairs = zip(before, grouped, strict=True)
+    return [[*earlier, *group[:k]] for earlier, group in pairs for k in range(len(group))]

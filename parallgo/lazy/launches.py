@@ -1,0 +1,156 @@
+"""The launches that a reduce or a scan is taken apart into, each from the whole one's formula.
+
+Their calls have the whole call's operands, and then their own. A total is a tuple of arrays, one
+for each member of the formula's element, with a value for each line of the block.
+"""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from parallgo import trees
+from parallgo.algorithms.lines import Lines, lines_for
+from parallgo.call import Call
+from parallgo.dtypes import BOOL, INT64
+from parallgo.formula import Formula, Source, integer, map_formula, members, traced
+from parallgo.kernel import Order, flat
+from parallgo.layout import Shape, View, dense_strides
+from parallgo.operators.effects import only_where
+from parallgo.operators.graph import Node, const, select
+from parallgo.operators.values import strong
+from parallgo.planning import streaming
+from parallgo.trees import Tree
+
+
+class Recipe(NamedTuple):
+    """How a call's operands give its formula. They start with `init` if it has one."""
+
+    make: Callable[[Any, Tree], Formula]
+    options: Hashable
+    has_init: bool
+    inputs: int
+
+    def formula(self, operands: Sequence[Tree]) -> Formula:
+        return self.make(self.options, tuple(operands))
+
+    def starts(self, call: Call) -> Tree:
+        return call.operands[: self.has_init]
+
+    def elements(self, call: Call) -> Tree:
+        return call.operands[self.has_init : self.has_init + self.inputs]
+
+
+@streaming
+def plan_total(call: Call, options: tuple[Recipe, Shape, Shape]) -> None:
+    """With `steps`, the last input is a range of one index, which rises so along each axis."""
+    recipe, axes, steps = options
+    formula, elements = _totalling(recipe.formula(call.operands)), recipe.elements(call)
+    lines, reads = lines_for(call, formula, elements, axes), call.views(elements)
+    if steps:
+        reads[-1] = replace(reads[-1], shape=lines.shape, strides=steps)
+    totals = call.results.declare(lines.reduced_shape, formula.dtypes, lines.reduced_order)
+    call.launch(formula, lines.extent, lines.of_elements(reads), lines.of_lines(totals))
+
+
+@streaming
+def plan_join(call: Call, recipe: Recipe) -> None:
+    *operands, left, right = call.operands
+    _map(call, _joining(recipe.formula(operands), left, right), (left, right), False)
+
+
+@streaming
+def plan_finish(call: Call, recipe: Recipe) -> None:
+    """The results that a total of whole lines gives."""
+    *operands, total = call.operands
+    formula = _finishing(recipe.formula(operands), total)
+    _map(call, formula, (recipe.starts(call), total), True)
+
+
+@streaming
+def plan_piece(call: Call, options: tuple[Recipe, int, int]) -> None:
+    """A scan of one subtree, after a table with `depth` rows of the totals before it."""
+    (*operands, table), (recipe, axis, depth) = call.operands, options
+    formula, elements = recipe.formula(operands), recipe.elements(call)
+    lines, numbers = lines_for(call, formula, elements, axis), None
+    each_line = call.views(recipe.starts(call))
+    if depth and (count := lines.extent.lines) > 1:
+        (view,), shape = call.views(numbers := call.indices(count)), lines.reduced_shape
+        each_line.append(replace(view, shape=shape, strides=dense_strides(shape, BOOL)))
+    formula = _continuing(formula, table, depth, numbers) if depth else formula
+    _scan(call, formula, lines, call.views(elements), each_line)
+
+
+@streaming
+def plan_led_piece(call: Call, options: tuple[Recipe, int]) -> None:
+    """The same for several lines in the tree order, whose kernels take a carry for only one.
+
+    The subtree is scanned as the right half of one twice as long, along `axis` and the one before.
+    Each element of the left half is the `lead`, the fold of the earlier totals.
+    """
+    (*operands, lead, is_real), (recipe, axis) = call.operands, options
+    formula = _led(recipe.formula(operands), lead, is_real)
+    elements = (recipe.elements(call), lead, is_real)
+    lines = lines_for(call, formula, elements, (axis - 1, axis))
+    _scan(call, formula, lines, call.views(elements), call.views(recipe.starts(call)))
+
+
+def _map(call: Call, formula: Formula, sources: Tree, may_be_scalar: bool) -> None:
+    shape = call.shape(sources)
+    writes = call.results.declare(shape, formula.dtypes, scalar=may_be_scalar and not shape)
+    reads = [view.broadcast(shape) for view in call.views(sources)]
+    call.launch(formula, flat(math.prod(shape)), reads, writes)
+
+
+def _scan(
+    call: Call, formula: Formula, lines: Lines, elements: list[View], each_line: list[View]
+) -> None:
+    writes = call.results.declare(lines.shape, formula.dtypes, lines.layout or lines.order)
+    reads = lines.of_elements(elements) + lines.repeated(each_line)
+    call.launch(formula, lines.extent, reads, lines.of_elements(writes))
+
+
+def _total(nodes: Sequence[Node]) -> Tree:
+    return tuple(map(strong, nodes))
+
+
+@lru_cache(maxsize=1024)
+def _totalling(whole: Formula) -> Formula:
+    return Formula("reduce", whole.load, _total(whole.params()), whole.combine, whole.order)
+
+
+@lru_cache(maxsize=1024)
+def _joining(whole: Formula, left: Tree, right: Tree) -> Formula:
+    return map_formula(_total(whole.combined(members(traced(left)), members(traced(right)))))
+
+
+@lru_cache(maxsize=1024)
+def _finishing(whole: Formula, total: Tree) -> Formula:
+    return map_formula(whole.storing(members(traced(total))).results)
+
+
+@lru_cache(maxsize=1024)
+def _continuing(whole: Formula, table: Tree, depth: int, numbers: Source | None) -> Formula:
+    line = integer(numbers) if numbers else const(0, INT64)
+    rows = [
+        members(trees.mapped(lambda t, k=k: t.captured().inside((const(k, INT64), line)), table))
+        for k in range(depth)
+    ]
+    if whole.order is Order.TREE:
+        return replace(whole, carry=rows[0])
+    prefix = whole.params()
+    for row in rows:
+        prefix = whole.combined(row, prefix)
+    return whole.storing(prefix)
+
+
+@lru_cache(maxsize=1024)
+def _led(whole: Formula, lead: Tree, is_real: Source) -> Formula:
+    """The last member tells a real element from the lead, which combined with itself is itself."""
+    (real,), count = members(is_real.traced()), len(whole.load)
+    load = (*map(select, [real] * count, whole.load, members(traced(lead))), real)
+    left, (*right, is_right_real) = whole.params(), replace(whole, load=load).params(count + 1)
+    joined = only_where(is_right_real, whole.combined(left, right))
+    combine = (*map(select, [is_right_real] * count, joined, left), is_right_real)
+    return replace(whole, load=load, combine=combine)

@@ -1,0 +1,186 @@
+"""A lazy call's operands, with their blocks lined up."""
+
+import math
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import product
+from typing import Any, TypeAlias
+
+import dask.array as da
+import numpy as np
+from dask.task_spec import List, TaskRef
+
+from parallgo import dtypes, inputs, registry, trees
+from parallgo.algorithms.transfer import to_host
+from parallgo.array import Array
+from parallgo.call import Call
+from parallgo.lazy.job import Declared
+from parallgo.plan import Values
+from parallgo.planning import Planner, Request
+from parallgo.trees import Tree
+
+Index: TypeAlias = tuple[int, ...]
+# The lengths of the blocks along each axis. One that is not known is NaN.
+Chunks: TypeAlias = tuple[tuple[Any, ...], ...]
+
+# Stands for an unknown length while a call is checked.
+_SOME = 2
+
+
+class Operands:
+    """Of the operands that follow `out`: `init` if the call has one, its inputs, and its captures.
+
+    Their arrays are `values` of the graph, so a later change to one does not reach the result.
+    """
+
+    def __init__(self, given: Sequence[Any], has_init: bool, count: int) -> None:
+        nested = tuple(_adopted(v, has_init and not at) for at, v in enumerate(given))
+        self.form, self.values = trees.form(nested), trees.leaves(nested)
+        first, stop = (len(trees.leaves(nested[:n])) for n in (has_init, has_init + count))
+        arrays = [at for at, value in enumerate(self.values) if hasattr(value, "__len__")]
+        self._starts = [at for at in arrays if at < first]
+        self._inputs = [at for at in arrays if first <= at < stop]
+        self._captured = [at for at in arrays if stop <= at]
+        self.chunks: Chunks = ()
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return tuple(map(sum, self.chunks))
+
+    @property
+    def like(self) -> Any:
+        """An empty array of the kind that the blocks of the result have."""
+        metas = (self.values[at]._meta for at in self._inputs)
+        return next((meta for meta in metas if not isinstance(meta, np.ndarray)), np.empty(0))
+
+    def rehearsed(self, planner: Planner, options: Hashable) -> Call:
+        """Plans the call for arrays of these shapes, and so raises what it would on one machine."""
+        shapes = [_shape(self.values[at]) for at in (*self._starts, *self._inputs)]
+        if any(shapes[: len(self._starts)]):
+            require_known(*shapes, why="init is an array")
+        for axis in range(-max(map(len, shapes), default=0), 0):
+            lengths = [s[axis] for s in shapes if len(s) >= -axis and s[axis] != 1]
+            if not all(map(math.isnan, lengths)):
+                require_known(lengths, why="another input's are known")
+        values = [None, *map(_phantom, self.values)]
+        return Request(planner, options, (None, *self.form), registry.HOST).rehearsal(values)
+
+    def line_up(self) -> None:
+        """Cuts all the inputs as the finest Dask array is along each axis."""
+        arrays = [self.values[at] for at in self._inputs]
+        rank = max((len(_shape(array)) for array in arrays), default=0)
+        self.chunks = tuple(_finest(arrays, axis) for axis in range(-rank, 0))
+        if 0 in self.shape and not any(map(math.isnan, self.shape)):
+            self.chunks = tuple((length,) for length in self.shape)
+        self._cut(self._inputs, self.chunks)
+        for at in self._captured:
+            self.values[at] = da.from_array(self.values[at], chunks=-1)
+
+    def line_up_init(self, chunks: Chunks) -> None:
+        self._cut(self._starts, chunks)
+
+    def merge_axes(self, axes: Sequence[int]) -> None:
+        """Makes these one axis in C order, the last. Dask moves the elements that this takes."""
+        shape, kept = self.shape, [k for k in range(len(self.chunks)) if k not in axes]
+        require_known(shape, why="the result depends on the elements' order over several axes")
+        self.chunks = tuple(tuple(filter(None, sizes)) or (0,) for sizes in self.chunks)
+        self._cut(self._inputs, self.chunks)
+        merged = (*(shape[k] for k in kept), math.prod(shape[k] for k in axes))
+        for at in self._inputs:
+            whole = da.broadcast_to(self.values[at], shape, self.chunks)
+            self.values[at] = whole.transpose([*kept, *axes]).reshape(merged)
+        self.chunks = self.values[self._inputs[0]].chunks
+
+    def declared(self) -> tuple[Declared, ...]:
+        def spanned(shape: tuple[int, ...]) -> Index:
+            return tuple(k for k in range(-len(shape), 0) if shape[k] != 1 or self.shape[k] == 1)
+
+        arrays = ((at, self.values[at]) for at in self._inputs)
+        return tuple(Declared(at, dtypes.checked(a.dtype), spanned(a.shape)) for at, a in arrays)
+
+    def at(self, block: Index | None = None, line: Index | None = None) -> List:
+        """The values of a task: with this block of each input, and that of `init` for this line.
+
+        Where it needs neither, a number stands in, which tells the kernels the type.
+        """
+        values = list(self.values)
+        for positions, index in ((self._inputs, block), (self._starts, line), (self._captured, ())):
+            for at in positions:
+                array = values[at]
+                values[at] = _zero(array) if index is None else _reference(array, index)
+        return List(*values)
+
+    def _cut(self, positions: Sequence[int], chunks: Chunks) -> None:
+        for at in positions:
+            self.values[at] = _cut(self.values[at], chunks)
+
+
+def indices(chunks: Chunks) -> Iterator[Index]:
+    return product(*(range(len(sizes)) for sizes in chunks))
+
+
+def require_known(*shapes: Sequence[Any], why: str) -> None:
+    if any(math.isnan(length) for shape in shapes for length in shape):
+        raise ValueError(
+            f"the Dask array's chunk sizes are unknown, and {why}; call .compute_chunk_sizes() on "
+            f"it first"
+        )
+
+
+def _adopted(given: Any, is_state: bool) -> Tree:
+    """A number, None, a range, a NumPy array or a Dask array; or a tuple of those."""
+    if isinstance(given, tuple) and (is_state or inputs.is_zipped(given)):
+        if not given:
+            raise ValueError("an empty tuple cannot be out or init")
+        return tuple(_adopted(item, is_state) for item in given)
+    if isinstance(given, da.Array):
+        if isinstance(given._meta, np.ndarray):
+            inputs.host_array(given._meta)
+        return given
+    value = inputs.adopted(given)
+    value = to_host(value) if type(value) is Array else value
+    return value[()] if type(value) is np.ndarray and not value.ndim else value
+
+
+def _shape(array: Any) -> tuple[Any, ...]:
+    return (len(array),) if type(array) is range else array.shape
+
+
+def _zero(array: Any) -> Any:
+    return np.zeros((), dtypes.checked(array.dtype))[()]
+
+
+def _phantom(value: Any) -> Any:
+    if not isinstance(value, da.Array):
+        return value
+    return np.broadcast_to(_zero(value), [_SOME if math.isnan(n) else n for n in value.shape])
+
+
+def _finest(arrays: Values, axis: int) -> tuple[Any, ...]:
+    spanning = [a for a in arrays if len(_shape(a)) >= -axis and _shape(a)[axis] != 1]
+    cuts = [a.chunks[axis] if isinstance(a, da.Array) else (_shape(a)[axis],) for a in spanning]
+    if len({len(sizes) for sizes in cuts}) > 1:
+        require_known(*cuts, why="the inputs have different numbers of blocks")
+    return max(cuts, key=len, default=(1,))
+
+
+def _cut(array: Any, chunks: Chunks) -> da.Array:
+    """As a Dask array with these chunks, on the axes along which it is not broadcast."""
+    shape = _shape(array)
+    own = tuple((1,) if shape[k] == 1 else chunks[k] for k in range(-len(shape), 0))
+    if type(array) is range:
+        start, step = (np.uint64(n % 2**64).view(np.int64) for n in (array.start, array.step))
+        return da.arange(len(array), chunks=own, dtype=np.int64) * step + start
+    if not isinstance(array, da.Array):
+        return da.from_array(array, chunks=own)
+    if array.size == 0 and not any(math.isnan(sum(sizes)) for sizes in own):
+        # Dask leaves an empty array's chunks as they are.
+        return da.from_array(np.empty_like(array._meta, shape=shape), chunks=own)
+    changes = {k: sizes for k, sizes in enumerate(own) if not math.isnan(sum(sizes))}
+    return array.rechunk(changes) if any(array.chunks[k] != own[k] for k in changes) else array
+
+
+def _reference(array: da.Array, index: Index) -> TaskRef:
+    counts = array.numblocks
+    return TaskRef(
+        (array.name, *(index[k] if counts[k] > 1 else 0 for k in range(-len(counts), 0)))
+    )
