@@ -12,17 +12,34 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from typing_extensions import TypeVar
 
+# Jedi exports only the names that are imported with `as`.
 from parallgo.algorithms.arguments import Test
-from parallgo.algorithms.creation import arange, empty, empty_pinned, full, zeros
-from parallgo.algorithms.explain import explain
+from parallgo.algorithms.creation import arange as arange
+from parallgo.algorithms.creation import empty as empty
+from parallgo.algorithms.creation import empty_pinned as empty_pinned
+from parallgo.algorithms.creation import full as full
+from parallgo.algorithms.creation import zeros as zeros
+from parallgo.algorithms.explain import explain as explain
 from parallgo.algorithms.fold import Operator
-from parallgo.algorithms.search import all_of, any_of, equal, find_if, is_sorted, mismatch, none_of
+from parallgo.algorithms.search import all_of as all_of
+from parallgo.algorithms.search import any_of as any_of
+from parallgo.algorithms.search import equal as equal
+from parallgo.algorithms.search import find_if as find_if
+from parallgo.algorithms.search import is_sorted as is_sorted
+from parallgo.algorithms.search import mismatch as mismatch
+from parallgo.algorithms.search import none_of as none_of
 from parallgo.algorithms.sort import Key
-from parallgo.array import Array
-from parallgo.backend import Device
-from parallgo.errors import BackendUnavailableError, OperatorError
-from parallgo.registry import BackendName, backends, devices, pool, synchronize, use
-from parallgo.streaming.pace import progress
+from parallgo.array import Array as Array
+from parallgo.backend import Device as Device
+from parallgo.errors import BackendUnavailableError as BackendUnavailableError
+from parallgo.errors import OperatorError as OperatorError
+from parallgo.registry import BackendName
+from parallgo.registry import backends as backends
+from parallgo.registry import devices as devices
+from parallgo.registry import pool as pool
+from parallgo.registry import synchronize as synchronize
+from parallgo.registry import use as use
+from parallgo.streaming.pace import progress as progress
 
 __all__ = [
     "Array",
