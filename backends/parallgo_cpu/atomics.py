@@ -25,10 +25,27 @@ def load(context: Any, address: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def store(context: Any, address: Any, value: Any) -> Any:
-    """Ordered after earlier writes, but unlike the others here not before later reads."""
+    """Ordered after earlier writes, but unlike `exchange` not before later reads."""
 
     def emit(builder: Any, word: Any, stored: Any) -> Any:
         builder.store_atomic(stored, word, "release", 8)
+        return stored
+
+    return _operation(2, emit)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def read(context: Any, address: Any) -> Any:
+    """Unordered, for words that no other thread is writing. On Arm, `load` waits for `store`."""
+    return _operation(1, lambda builder, word: builder.load(word))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def write(context: Any, address: Any, value: Any) -> Any:
+    """Unordered, for words that are this thread's alone."""
+
+    def emit(builder: Any, word: Any, stored: Any) -> Any:
+        builder.store(stored, word)
         return stored
 
     return _operation(2, emit)

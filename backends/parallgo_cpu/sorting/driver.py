@@ -4,7 +4,7 @@ A range of elements is on the side `here`, may use the same range of `there`, an
 `home`, which is one of the two. Ranks are uint64, held here in int64.
 """
 
-from parallgo_cpu.atomics import bit_length, call, load, reserve, store
+from parallgo_cpu.atomics import bit_length, call, read, reserve, write
 from parallgo_cpu.driver import jitted
 
 NAMES = ("bounds", "rank", "fall", "count", "move", "copy", "insert")
@@ -26,13 +26,13 @@ _DIGIT_WORDS = COUNTS // 8 + (1 << NEAR_BITS)
 
 def work(task: int, first: int, count: int) -> None:
     """Takes parts through a phase, which is named by its loop. EDGES has the ends of each part."""
-    loops, phase = load(task + LOOPS), load(task + PHASE)
-    loop, here, there = load(loops + phase), load(task + HERE), load(task + THERE)
+    loops, phase = read(task + LOOPS), read(task + PHASE)
+    loop, here, there = read(loops + phase), read(task + HERE), read(task + THERE)
     for part in range(first, first + count):
-        edges, row = load(task + EDGES) + 16 * part, load(task + ROWS) + load(task + STRIDE) * part
-        start, stop = load(edges), load(edges + 8)
+        edges, row = read(task + EDGES) + 16 * part, read(task + ROWS) + read(task + STRIDE) * part
+        start, stop = read(edges), read(edges + 8)
         if phase == SETTLE:
-            call(loop, (loops, here, there, load(task + HOME), start, stop))
+            call(loop, (loops, here, there, read(task + HOME), start, stop))
         elif phase == COPY:
             call(loop, (here, start, stop, there))
         else:
@@ -42,20 +42,20 @@ def work(task: int, first: int, count: int) -> None:
 def settle(loops: int, here: int, there: int, home: int, start: int, stop: int) -> None:
     count, digit = stop - start, reserve(_DIGIT_WORDS)
     if count <= INSERTED:
-        call(load(loops + INSERT), (here, start, stop))
+        call(read(loops + INSERT), (here, start, stop))
     if count <= INSERTED or _fall(loops, here, start, stop) == stop:
         if here != home:
-            call(load(loops + COPY), (here, start, stop, home))
+            call(read(loops + COPY), (here, start, stop, home))
         return
-    call(load(loops + BOUNDS), (here, start, stop, digit))
-    low = load(digit)
-    bits = bit_length(load(digit + 8) - low)
-    if count > load(loops + CACHED) and bits > 2 * NEAR_BITS:
-        width = min(bit_length(count // load(loops + CACHED)) + 3, FAR_BITS)
+    call(read(loops + BOUNDS), (here, start, stop, digit))
+    low = read(digit)
+    bits = bit_length(read(digit + 8) - low)
+    if count > read(loops + CACHED) and bits > 2 * NEAR_BITS:
+        width = min(bit_length(count // read(loops + CACHED)) + 3, FAR_BITS)
         _distribute(loops, here, there, start, stop, digit, bits - width, width)
         for value in range(1 << width):
-            end = load(digit + COUNTS + 8 * value)
-            call(load(loops + SETTLE), (loops, there, here, home, start, end))
+            end = read(digit + COUNTS + 8 * value)
+            call(read(loops + SETTLE), (loops, there, here, home, start, end))
             start = end
         return
     # The highest digits, lowest first; and then each group that they leave tied.
@@ -66,7 +66,7 @@ def settle(loops: int, here: int, there: int, home: int, start: int, stop: int) 
     shifts = range(lowest, bits, width)
     # If a copy is due, it comes first, since it brings the other side into the cache in order.
     if len(shifts) % 2 == (here == home):
-        call(load(loops + COPY), (here, start, stop, there))
+        call(read(loops + COPY), (here, start, stop, there))
         here, there = there, here
     for shift in shifts:
         _distribute(loops, here, there, start, stop, digit, shift, width)
@@ -78,15 +78,15 @@ def settle(loops: int, here: int, there: int, home: int, start: int, stop: int) 
 @jitted  # type: ignore[untyped-decorator]
 def _fall(loops: int, side: int, start: int, stop: int) -> int:
     result = reserve(1)
-    call(load(loops + FALL), (side, start, stop, result))
-    return int(load(result))
+    call(read(loops + FALL), (side, start, stop, result))
+    return int(read(result))
 
 
 @jitted  # type: ignore[untyped-decorator]
 def _group(loops: int, side: int, index: int, low: int, shift: int) -> int:
     result = reserve(1)
-    call(load(loops + RANK), (side, index, result))
-    return int(load(result) - low >> shift)
+    call(read(loops + RANK), (side, index, result))
+    return int(read(result) - low >> shift)
 
 
 @jitted  # type: ignore[untyped-decorator]
@@ -94,17 +94,17 @@ def _distribute(
     loops: int, here: int, there: int, start: int, stop: int, digit: int, shift: int, width: int
 ) -> None:
     """Leaves in the digit's counts where each of its values ends."""
-    store(digit + SHIFT, shift)
-    store(digit + MASK, (1 << width) - 1)
+    write(digit + SHIFT, shift)
+    write(digit + MASK, (1 << width) - 1)
     counts = range(digit + COUNTS, digit + COUNTS + (8 << width), 8)
     for word in counts:
-        store(word, 0)
-    call(load(loops + COUNT), (here, start, stop, digit))
+        write(word, 0)
+    call(read(loops + COUNT), (here, start, stop, digit))
     place = start
     for word in counts:
-        place += load(word)
-        store(word, place - load(word))
-    call(load(loops + MOVE), (here, start, stop, digit, there))
+        place += read(word)
+        write(word, place - read(word))
+    call(read(loops + MOVE), (here, start, stop, digit, there))
 
 
 @jitted  # type: ignore[untyped-decorator]
@@ -117,5 +117,5 @@ def _untie(loops: int, side: int, other: int, start: int, stop: int, low: int, s
             first -= 1
         while end < stop and _group(loops, side, end, low, shift) == group:
             end += 1
-        call(load(loops + SETTLE), (loops, side, other, side, first, end))
+        call(read(loops + SETTLE), (loops, side, other, side, first, end))
         start, fall = end, _fall(loops, side, end, stop)
