@@ -18,6 +18,7 @@ from parallgo.results import Results
 from parallgo.streaming import conveyor, lines, pace
 from parallgo.streaming.selection import SelectionStream
 from parallgo.streaming.stream import Stream
+from parallgo.streaming.tally import TallyStream
 from parallgo.workspace import Workspace
 
 
@@ -30,8 +31,9 @@ class _Launch(NamedTuple):
 
 
 class Schedule:
-    """If the intake `streams`, maps, reduces and scans with no `places` run in pieces when they
-    are long, or have carried arrays. Only a call that `waits` for its device can time its pieces.
+    """If the intake `streams`, maps, reduces, tallies and scans with no `places` run in pieces
+    when they are long, or have carried arrays. Only a call that `waits` for its device can time its
+    pieces.
     """
 
     def __init__(self, workspace: Workspace, intake: Intake, results: Results, waits: bool) -> None:
@@ -55,9 +57,8 @@ class Schedule:
             return
         task, stream = self._task(formula, extent, reads, writes), None
         if not formula.places and self._is_in_pieces(task):
-            stream = lines.LineStream(
-                self._runtime, task, self._intake.carried, self._first_piece(task)
-            )
+            kind = TallyStream if formula.primitive == "tally" else lines.LineStream
+            stream = kind(self._runtime, task, self._intake.carried, self._first_piece(task))
         linked = link(self._runtime, stream.sample() if stream else task)
         self._launches.append(_Launch(task, linked, stream, is_last, only_if))
         own_places = formula.places or [None] * len(writes)
@@ -65,6 +66,11 @@ class Schedule:
         guarded = () if formula.primitive == "sort" else zip(writes, own_places, strict=True)
         pairs = [(r, w, is_streamed and not place) for r, (w, place) in product(reads, guarded)]
         self._guard(task, task.tables, pairs)
+
+    def runs_in_pieces(
+        self, formula: Formula, extent: Extent, reads: list[View], writes: list[View]
+    ) -> bool:
+        return self._is_in_pieces(Task(formula, extent, (), tuple(reads), tuple(writes), None))
 
     def selects_in_pieces(self, formula: Formula, length: int, reads: list[View]) -> bool:
         """Whether to `select`, in place of a launch of this formula."""
@@ -75,10 +81,8 @@ class Schedule:
             is_large = self._intake.streams and 2 * nbytes > conveyor.room_in(runtime.pool)
         else:
             is_large = self._intake.carries(nbytes)
-        task = Task(formula, flat(length), (), tuple(reads), (), None)
-        return length > 0 and (
-            is_large or self._is_in_pieces(task) or self._results.has_carried_out()
-        )
+        is_large = is_large or self.runs_in_pieces(formula, flat(length), reads, [])
+        return length > 0 and (is_large or self._results.has_carried_out())
 
     def select(
         self, passes: Sequence[Formula], length: int, reads: list[View], overlap: int = 0

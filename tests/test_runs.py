@@ -196,3 +196,12 @@ def test_elements_in_no_result_are_never_combined(backend):
         assert pg.segmented_reduce([99, 99, 1, 2, 99, 99], [2, 4], op, init=3).tolist() == [3]
         before = pg.scan_by_key([1, 1, 2, 2], [1, 99, 1, 2], op, exclusive=True, init=3)
         assert before.tolist() == [3] * 4
+
+
+def test_a_number_among_the_values_counts_for_each_key(quick_backend, rng):
+    keys, values = np.sort(rng.integers(0, 50, 999)), rng.integers(0, 9, 999)
+    _, (counts, sums) = pg.reduce_by_key(keys, (1, values))
+    assert_same_bits(counts, np.unique(keys, return_counts=True)[1])
+    assert sums.tolist() == np.bincount(keys, values)[np.unique(keys)].tolist()
+    ranks, _ = pg.scan_by_key(keys, (1, values), exclusive=True)
+    assert_same_bits(ranks, np.arange(999) - np.searchsorted(keys, keys))

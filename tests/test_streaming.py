@@ -167,6 +167,21 @@ def test_selections(backend, rng):
             assert_same_bits(pg.unique(own, out=own).astype("i4"), data[starts])
 
 
+def test_histograms(backend, rng):
+    x = random_array(rng, 200_001, "f4")
+    with limited(backend, LIMITS[0]):
+        for found, expected in zip(pg.histogram(swapped(x), 50), np.histogram(x, 50), strict=True):
+            assert_same_bits(found, expected)
+
+
+def test_a_histogram_of_a_view_into_many_bins(quick_backend, rng):
+    x, edges = swapped(rng.random((900, 700)))[::-1, ::2], np.sort(rng.random(50_000))
+    counts = room_for(np.zeros(len(edges) - 1, int))
+    with limited(None, LIMITS[2]):
+        pg.histogram(x, edges, out=(counts, np.empty_like(edges)))
+    assert counts.tolist() == np.histogram(x, edges)[0].tolist()
+
+
 def test_searches_and_other_selections(quick_backend, rng):
     x = rng.integers(0, 10**6, 700_001, "i4")
     x[[650_000, 690_000]] = -1

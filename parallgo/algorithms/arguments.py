@@ -64,7 +64,10 @@ class Predicate(NamedTuple):
 
 def predicate(pred: Any, operands: list[Any], wanted: bool = True) -> Predicate:
     if not callable(pred):
-        raise TypeError(f"pred must be a function, not {type(pred).__name__}; it comes after x")
+        raise TypeError(
+            f"pred must be a function, not {type(pred).__name__}; it comes after x. To select by "
+            f"a mask, write copy_if(x, bool, stencil=mask)"
+        )
     return Predicate(capture(pred, operands), wanted)
 
 
@@ -89,4 +92,5 @@ def require_integers(call: Call, name: str, source: Tree) -> None:
     # An empty list is float64.
     if type(source) is tuple or (source.type.kind not in "iu" and call.views(source)[0].size):
         given = "tuples" if type(source) is tuple else source.type
-        raise TypeError(f"{name} must be integers, not {given}")
+        advice = "; copy_if(x, bool, stencil=mask) selects by a mask" * (str(given) == "bool")
+        raise TypeError(f"{name} must be integers, not {given}{advice}")

@@ -20,8 +20,9 @@ from parallgo.dtypes import FLOAT32, FLOAT64, INT64, DType
 from parallgo.explanation import Question
 from parallgo.formula import Formula, Source, as_params, copying, element_at, traced
 from parallgo.kernel import Extent, flat
-from parallgo.operators.graph import Node, greatest, least, select
+from parallgo.operators.graph import INDEX, Node, greatest, least, select
 from parallgo.operators.values import cast, strong
+from parallgo.planning import streaming
 from parallgo.registry import BackendName
 
 MOST_BINS, MOST_REMEMBERED_BINS = 2**30, 2**10
@@ -149,15 +150,22 @@ def _estimator(edges: NDArray[Any], dtype: DType) -> NDArray[Any]:
         return np.array([origin, scale, error], floats)
 
 
+@streaming
 def _plan(call: Call, fixed: _EqualBins | None) -> None:
     x, *given = call.operands
     edges, *numbers = [*map(call.constant, fixed.operands)] if fixed else given
     (view,), bins = call.views(x), call.shape(edges)[0] - 1
     counts, copy = call.results.declare_each((bins, bins + 1), (INT64, edges.type))
-    if view.size:
-        call.launch(_binning(x, edges, *numbers), Extent(1, view.size, 1, bins), [view], [counts])
-    else:
+    formula, extent = _binning(x, edges, *numbers), Extent(1, view.size, 1, bins)
+    if not view.size:
         call.launch(copying(call.number(0)), flat(bins), [], [counts])
+    elif call.schedule.runs_in_pieces(formula, extent, [view], [counts]):
+        so_far = call.temporary((bins,), INT64)
+        call.launch(copying(call.number(0)), flat(bins), [], call.views(so_far))
+        call.launch(_adding(formula, so_far), extent, [view], call.views(so_far))
+        call.launch(copying(so_far), flat(bins), call.views(so_far), [counts])
+    else:
+        call.launch(formula, extent, [view], [counts])
     call.launch(copying(edges), flat(bins + 1), call.views(edges), [copy])
 
 
@@ -181,3 +189,8 @@ def _binning(x: Source, edges: Source, first: Source, last: Source, *estimator: 
     found = bisect(least(low, highest), select(is_inside, least(high, highest), 0), is_past)
     chosen = select(is_inside, found, highest + 1).cast(INT64)
     return Formula("tally", (chosen,), as_params(strong(chosen)))
+
+
+@lru_cache(maxsize=1024)
+def _adding(tally: Formula, so_far: Source) -> Formula:
+    return tally.storing([tally.params()[0] + element_at(so_far, INDEX).node])

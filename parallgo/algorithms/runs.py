@@ -59,6 +59,9 @@ def reduce_by_key(
     Examples:
         >>> pg.reduce_by_key([7, 7, 2, 7], [1, 2, 3, 4])
         (array([7, 2, 7]), array([3, 3, 4]))
+        >>> keys, (counts, sums) = pg.reduce_by_key([7, 7, 2], (1, [0.5, 2.0, 4.0]))
+        >>> sums / counts
+        array([1.25, 4.  ])
     """
     operands = [out, init, keys, values]
     options = Totalling(describe(op, operands), one_type(dtype))
@@ -97,9 +100,15 @@ def run_length_encode(x: Any, *, out: Any = None, backend: BackendName = None) -
     return filled(run(_plan_lengths, None, [out, x, np.int64(1)], backend), out)
 
 
+def _length(call: Call, keys: Tree, values: Tree) -> int:
+    """A number in a tuple of values is the same for each key."""
+    arrays = tuple(s for s in trees.leaves(values) if s is None or s.ndim is not None)
+    return length_of(call, keys=keys, values=arrays if type(values) is tuple else values)
+
+
 def _plan_reduce(call: Call, options: Totalling) -> None:
     init, keys, values, *captured = call.operands
-    length = length_of(call, keys=keys, values=values)
+    length = _length(call, keys, values)
     _reduce_runs(call, keys, options.fold(init, values, captured), length, (values, init))
 
 
@@ -116,7 +125,7 @@ def _reduce_runs(call: Call, keys: Tree, folded: Fold, length: int, others: Tree
 
 def _plan_scan(call: Call, options: Totalling) -> None:
     init, keys, values, *captured = call.operands
-    length = length_of(call, keys=keys, values=values)
+    length = _length(call, keys, values)
     folded = options.fold(init, values, captured)
     scan_runs(call, KeyedRuns(keys), folded, options.exclusive, length, (keys, values), init)
 

@@ -53,7 +53,10 @@ def check_custom(op: Any) -> None:
     if isinstance(op, np.ufunc):
         raise OperatorError(f"np.{op.__name__} is not an associative function of two values")
     if not callable(op):
-        raise TypeError(f"op must be a name or a function of two values, not {type(op).__name__}")
+        raise TypeError(
+            f"op must be a name or a function of two values, not {type(op).__name__}"
+            + "; give an axis as axis=" * isinstance(op, int)
+        )
 
 
 def widened(ufunc: np.ufunc, dtype: DType) -> DType:

@@ -35,9 +35,12 @@ class Function:
             bound = signature.bind(*args, **keywords)
         except TypeError as error:
             count = len(args) + len(keywords)
+            advice = "give it one parameter for each"
+            if tuple in map(type, args):
+                advice += ", and index the one that is a tuple"
             raise OperatorError(
                 f"{code.co_name}({', '.join(signature.parameters)}) cannot be called with {count} "
-                f"argument{'s' * (count != 1)}: {error}; give it one parameter for each"
+                f"argument{'s' * (count != 1)}: {error}; {advice}"
             ) from None
         bound.apply_defaults()
         # A generator expression's parameter is ".0", which `inspect` renames.
