@@ -1,0 +1,42 @@
+"""The mean, deviation, range and histogram of a file eight times the size of the memory limit."""
+
+import math
+import tempfile
+from typing import Any
+
+import numpy as np
+from compare import compare, size
+
+import parallgo as pg
+
+BINS, PIECE = 100, 2**20
+
+
+def with_parallgo(x: Any) -> Any:
+    mean = pg.reduce(x, dtype="float64") / len(x)
+    deviation = math.sqrt(pg.transform_reduce(lambda v: (v - mean) ** 2, x) / len(x))
+    counts, edges = pg.histogram(x, BINS)
+    return mean, deviation, edges[[0, -1]], counts
+
+
+def with_numpy(x: Any) -> Any:
+    """`x.std()` would take a temporary as long as the file, so it goes piece by piece."""
+    mean, starts = x.mean(dtype="float64"), range(0, len(x), PIECE)
+    squares = sum(((x[start : start + PIECE] - mean) ** 2).sum() for start in starts)
+    counts, edges = np.histogram(x, BINS)
+    return mean, math.sqrt(squares / len(x)), edges[[0, -1]], counts
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryFile() as file:
+        rng, count = np.random.default_rng(0), size(2 * 10**8)
+        for start in range(0, count, PIECE):
+            rng.standard_gamma(2, min(PIECE, count - start), "float32").tofile(file)
+        data, device = np.memmap(file, "float32", "r"), pg.empty(0).device
+        pool = pg.pool(device)
+        pool.limit = pool.stats().in_use + data.nbytes // 8
+        with pg.use(device):
+            compare(lambda: with_parallgo(data), "NumPy", lambda: with_numpy(data), rtol=1e-12)
+        print(
+            f"{data.nbytes:,} bytes took at most {pool.stats().peak:,} from the pool of {device.id}"
+        )
