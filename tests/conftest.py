@@ -7,7 +7,7 @@ import pytest
 import parallgo as pg
 from parallgo import registry
 
-# What must be there, where a run would skip it: backends, `oclgrind`, `nvrtc` and `peers`.
+# What must be there, where a run would skip it: backends, `oclgrind`, `nvrtc`, `peers`, `variants`.
 REQUIRED = os.environ.get("PARALLGO_TEST_REQUIRE", "").split()
 
 
@@ -22,6 +22,13 @@ def available(name):
     except pg.BackendUnavailableError as error:
         required(name, False, str(error))
     return name
+
+
+def spare_a_slow_compiler(backend, is_variant):
+    """PoCL takes a second for each kernel, so it runs only some variants of the longest tests."""
+    is_slow = backend == "opencl" and pg.empty(0, backend=backend).device.kind == "cpu"
+    if is_variant and is_slow and "variants" not in REQUIRED:
+        pytest.skip("a variant that is slow to compile; PARALLGO_TEST_REQUIRE=variants runs it")
 
 
 def pytest_terminal_summary(terminalreporter):

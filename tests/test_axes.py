@@ -7,6 +7,7 @@ import pytest
 
 import parallgo as pg
 import reference
+from conftest import spare_a_slow_compiler
 from reference import assert_same_bits, random_array
 
 # Either side of what fits in a pack, a thread's run, a group, a tile, a panel and a part.
@@ -113,6 +114,7 @@ def test_several_axes_run_in_c_order(backend, rng, axes):
 @pytest.mark.parametrize("reverse", [False, True])
 @pytest.mark.parametrize("exclusive", [False, True])
 def test_init_for_each_line(backend, rng, exclusive, reverse):
+    spare_a_slow_compiler(backend, exclusive != reverse)
     for shape, axis in [((7, 40), 0), ((7, 40), 1), ((3, 5, 20), 2), ((3, 5, 20), 1), ((4, 1), 1)]:
         x = random_array(rng, shape, "f4")
         init = random_array(rng, shape[:axis] + shape[axis + 1 :], "f4")

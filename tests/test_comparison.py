@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import parallgo as pg
-from conftest import available, required
+from conftest import available, required, spare_a_slow_compiler
 from parallgo_bench import comparison, costs, host_data, limits, numerics, timing
 from parallgo_bench.family import contest
 from parallgo_bench.grid import (
@@ -56,14 +56,15 @@ def tamper(monkeypatch):
 
 
 @pytest.mark.parametrize(("backend", "name"), [(b, n) for b in LIBRARIES for n in LIBRARIES[b]])
-def test_every_library_is_right_in_every_way(backend, name):
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_every_library_is_right_in_every_way(backend, name, dtype):
+    spare_a_slow_compiler(available(backend), dtype == "float64")
     stand = stand_for(backend, name)
     stand.load(name)
     if name in stand.missing:
         required("peers", False, f"{name}: {stand.missing[name]}")
-    for dtype in DTYPES:
-        results = [r for r in comparison.compare(stand, dtype, 70_001) if r.case.measure in WAYS]
-        assert [(r.status, r.reason) for r in results] == [("ok", "")] * 9
+    results = [r for r in comparison.compare(stand, dtype, 70_001) if r.case.measure in WAYS]
+    assert [(r.status, r.reason) for r in results] == [("ok", "")] * 9
 
 
 @pytest.mark.parametrize("work", WORKLOADS)
@@ -220,6 +221,7 @@ def test_calls_on_host_arrays_are_right_on_a_gpu():
     ("backend", "name"), [(b, n) for b in LIBRARIES for n in LIBRARIES[b] if n in FAMILY_LIBRARIES]
 )
 def test_every_library_is_right_in_the_other_algorithms(backend, name):
+    spare_a_slow_compiler(available(backend), name == OURS)
     stand = stand_for(backend, name)
     stand.load(name)
     if name in stand.missing:

@@ -4,6 +4,7 @@ import functools
 import math
 import re
 import statistics
+import sys
 import textwrap
 
 import numba
@@ -169,8 +170,11 @@ def test_limits(source, message):
         pg.transform(defined(source), [1.0])
 
 
-def test_values_nested_too_deeply():
-    source = "def f(i):\n    rest = table\n" + "    rest = rest[1:]\n" * 1500 + "    return rest[i]"
+def test_values_nested_too_deeply(request):
+    # The time grows with the square of the depth.
+    request.addfinalizer(functools.partial(sys.setrecursionlimit, sys.getrecursionlimit()))
+    sys.setrecursionlimit(250)
+    source = "def f(i):\n    rest = table\n" + "    rest = rest[1:]\n" * 300 + "    return rest[i]"
     with pytest.raises(pg.OperatorError, match=r"nested too deeply.*line"):
         pg.transform(defined(source, table=np.arange(2000)), [1])
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import parallgo as pg
+from conftest import spare_a_slow_compiler
 from language_checks import (
     ALL_FLOATS,
     COMPLEX,
@@ -69,6 +70,7 @@ CHOSEN = {
 
 @pytest.mark.parametrize("dtype", REAL, ids=str)
 def test_exact_ufuncs(backend, rng, dtype):
+    spare_a_slow_compiler(backend, dtype in ("i2", "u1", "u4", "i8"))
     names = UFUNCS.keys() - INEXACT | ({"power"} if dtype.kind != "f" else set())
     pairs = zip(
         every_pair(edges(dtype), edges(dtype)), random_array(rng, (2, 200), dtype), strict=True
@@ -172,6 +174,7 @@ def test_what_numpy_refuses_has_one_result(backend):
 
 @pytest.mark.parametrize("dtype", COMPLEX, ids=str)
 def test_complex_arithmetic(backend, rng, dtype):
+    spare_a_slow_compiler(backend, dtype == "c16")
     sources = ["a + b", "a - b", "a * b", "a / b", "a == b", "a != b", "-a", "a.conjugate()"]
     sources += ["a.real", "a.imag", "not a", "a * 2.5", "1 / a", "a ** 2", "a ** 3", "a ** -5"]
     sources += ["np.rint(a)", "np.isnan(a)", "np.isinf(a)", "np.isfinite(a)", "a ** n"]
@@ -189,6 +192,7 @@ def test_complex_extremes(backend):
 
 @pytest.mark.parametrize("dtype", COMPLEX, ids=str)
 def test_complex_functions(backend, rng, dtype):
+    spare_a_slow_compiler(backend, dtype == "c16")
     names = INEXACT - {"float_power"} | {"sqrt", "absolute", "sign", "square"}
     on_axes = [complex(a, b) for a in (0.5, -0.5, 3, -3) for b in (0.0, -0.0)]
     on_axes += [complex(z.imag, z.real) for z in on_axes]

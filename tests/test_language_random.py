@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import parallgo as pg
+from conftest import spare_a_slow_compiler
 from language_checks import differences, edges, every_pair, on_scalars
 from language_fuzz import TYPES, random_function
 
@@ -15,6 +16,7 @@ SEEDS = range(int(os.environ.get("PARALLGO_TEST_FUNCTIONS", 24)))
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_function(backend, seed):
+    spare_a_slow_compiler(backend, seed % 3)
     names = list(TYPES)
     first = names[seed % len(names)]
     parameters = {"a": first, "b": random.Random(seed).choice([first, *names[::2]])}

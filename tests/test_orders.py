@@ -5,6 +5,7 @@ import pytest
 
 import parallgo as pg
 import reference
+from conftest import spare_a_slow_compiler
 from reference import FLOATS, REAL_TYPES, assert_same_bits, edge_values, random_array
 
 # Every vector, block, tile and chunk is a power of two, and so is every level of their trees.
@@ -76,6 +77,7 @@ def test_prefix_sums_of_positive_numbers_never_decrease(backend, rng):
 
 @pytest.mark.parametrize("dtype", [t for t in REAL_TYPES if t.kind != "f"], ids=str)
 def test_integer_sums_widen_and_wrap(backend, rng, dtype):
+    spare_a_slow_compiler(backend, dtype in ("i2", "u1", "u4", "u8"))
     for n in FEW_LENGTHS:
         x = random_array(rng, n, dtype)
         assert_same_bits(pg.reduce(x, backend=backend), x.sum())
