@@ -7,13 +7,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from parallgo import inputs, registry, trees
+from parallgo import inputs, ownership, trees
 from parallgo.array import Array
 from parallgo.backend import Runtime
 from parallgo.dtypes import INT64
 from parallgo.formula import Source
 from parallgo.intake import Intake
 from parallgo.layout import Layout, Shape, View
+from parallgo.outs import Outs
 from parallgo.plan import Addresses, Plan, Prepare, Values, planned
 from parallgo.results import Results
 from parallgo.schedule import Schedule
@@ -30,7 +31,7 @@ class Call:
     def __init__(
         self, values: Values, form: Tree, place: Placing, streams: Callable[["Call"], bool]
     ) -> None:
-        natives = [at for at, value in enumerate(values) if registry.native_backend(value)]
+        natives = [at for at, value in enumerate(values) if ownership.native_backend(value)]
         values = [inputs.adopted(v) if at in natives else v for at, v in enumerate(values)]
         homes = {at: values[at]._layout.runtime for at in natives}
         self.resident = [value._layout for value in values if type(value) is Array]
@@ -46,7 +47,8 @@ class Call:
         like = natives[0] if 0 < len(natives) == len(self.resident) else None
         values += [None] * intake.appended
         self.workspace = Workspace(self.runtime, len(values), self._preparations)
-        self.results = Results(self.workspace, intake, values, out, not self.is_on_host, like)
+        self.outs = Outs(self.runtime, intake, values, out)
+        self.results = Results(self.workspace, intake, self.outs, not self.is_on_host, like)
         waits = self.is_on_host or self.runtime.is_host
         self.schedule = Schedule(self.workspace, intake, self.results, waits)
         self.launch = self.schedule.launch

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from parallgo import inputs, registry
+from parallgo import inputs, ownership, registry
 from parallgo.array import Array
 from parallgo.backend import Backend
 from parallgo.explanation import Explained, Question
@@ -121,9 +121,10 @@ def _adopt_and_run(
     lent: list[tuple[Backend, Any]] = []
     try:
         form = [_flatten(v, k, not k or k in states, values, lent) for k, v in enumerate(operands)]
-    except inputs.LazyInput:
-        form = []
-    if not form:
+    except inputs.DaskInputError:
+        # Handled below, so that a later error is not chained to this one.
+        form = None
+    if form is None:
         from parallgo.lazy.calls import lazily
 
         return lazily(planner, options, operands, backend)
@@ -151,11 +152,11 @@ def _flatten(
         if not given:
             raise ValueError("an empty tuple cannot be out or init")
         return tuple(_flatten(item, position, is_state, values, lent) for item in given)
-    if name := registry.native_backend(given):
+    if name := ownership.native_backend(given):
         _locators[type(given)] = registry.load(name).locate
         values.append(given)
     else:
         values.append(inputs.adopted(given) if position else inputs.adopted_output(given))
-        if owner := type(values[-1]) is Array and registry.owner_of(given):
+        if owner := type(values[-1]) is Array and ownership.owner_of(given):
             lent.append((owner, given))
     return None

@@ -1,27 +1,33 @@
 """Turns arrays as users hold them into the few kinds that plans know."""
 
 import array
+from collections import UserList, deque
 from numbers import Number
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from parallgo import dtypes, registry
+from parallgo import dtypes, ownership
 from parallgo.array import Array
 
 _PYTHON_NUMBERS: tuple[type, ...] = (bool, int, float, complex)
+_CONTAINERS = (list, tuple, deque, UserList)
 _SEQUENCES = (list, range, array.array)
 _PROTOCOLS = ("__array__", "__array_interface__", "__cuda_array_interface__", "__dlpack__")
 _INT64_VALUES = range(-(2**63), 2**63)
 
 
-class LazyInput(TypeError):
+class DaskInputError(TypeError):
     """A Dask collection stands where an array is needed now."""
 
 
 def is_lazy(value: Any) -> bool:
     return hasattr(value, "__dask_graph__") and value.__dask_graph__() is not None
+
+
+def holds_lazy(value: Any) -> bool:
+    return any(map(is_lazy, value)) if isinstance(value, _CONTAINERS) else is_lazy(value)
 
 
 def is_zipped(value: Any) -> bool:
@@ -31,7 +37,7 @@ def is_zipped(value: Any) -> bool:
 
 def _is_sequence(item: Any) -> bool:
     if hasattr(item, "ndim"):
-        return bool(item.ndim) or is_lazy(item)
+        return bool(item.ndim)
     exports = any(hasattr(item, protocol) for protocol in _PROTOCOLS)
     return exports or isinstance(item, _SEQUENCES) or is_zipped(item)
 
@@ -49,7 +55,7 @@ def adopted(value: Any) -> Any:
         if value and (value[0] not in _INT64_VALUES or value[-1] not in _INT64_VALUES):
             raise OverflowError(f"{value} does not fit in int64")
         return value
-    if backend := registry.owner_of(value):
+    if backend := ownership.owner_of(value):
         return backend.adopt(value)
     return host_array(value)
 
@@ -58,10 +64,10 @@ def adopted_output(value: Any) -> Any:
     """Like `adopted`, for what must be written in place."""
     if value is None or type(value) in (np.ndarray, Array):
         return value
-    if isinstance(value, np.ndarray) or hasattr(value, "__dlpack__") or registry.owner_of(value):
+    if isinstance(value, np.ndarray) or hasattr(value, "__dlpack__") or ownership.owner_of(value):
         return adopted(value)
     if is_lazy(value):
-        raise TypeError("out cannot be a Dask array; use the result that the call gives")
+        raise TypeError("out cannot be a Dask array, which is never written in place")
     raise TypeError(f"out must be an array, not {type(value).__name__}")
 
 
@@ -77,16 +83,16 @@ def host_array(value: Any) -> NDArray[Any]:
 
 def _refuse_hidden_state(value: Any) -> None:
     """Refuses what `np.asarray` would compute, or change, without a word."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, _CONTAINERS):
         if not all(issubclass(kind, Number | np.generic) for kind in set(map(type, value))):
             for item in value:
                 _refuse_hidden_state(item)
     elif isinstance(value, np.ma.MaskedArray):
         raise TypeError("masked arrays are not supported; use .filled(value) or .compressed()")
     elif is_lazy(value):
-        raise LazyInput(
-            "this Dask collection would have to be computed; call .compute(), or pass a Dask "
-            "array itself to a call that takes one, such as reduce, scan or transform"
+        raise DaskInputError(
+            "this Dask collection is not computed silently; call .compute(). Calls such as reduce "
+            "also take a Dask array as it is: a Series has .to_dask_array(), and a DataArray .data"
         )
     elif _has_missing_values(value):
         raise ValueError(

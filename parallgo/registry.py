@@ -30,8 +30,10 @@ TABLE = {
 }
 _ALIASES = {"numba": "cpu"}
 _ACCELERATORS = ("cuda", "opencl")
-_DLPACK_DEVICE_TYPES = {2: "cuda", 13: "cuda"}
-_NATIVE_ARRAYS = {"cupy": "cuda", "pyopencl": "opencl"}
+# Whose memory other libraries' arrays lie in: by their DLPack device type, and by their package.
+DLPACK_DEVICE_TYPES = {2: "cuda", 13: "cuda"}
+NATIVE_ARRAYS = {"cupy": "cuda", "pyopencl": "opencl"}
+CUDA_ARRAY_INTERFACE = "cuda"
 
 _loaded: dict[str, Backend] = {}
 _lost_to_fork: set[str] = set()
@@ -213,29 +215,6 @@ def _find(name: str, number: int | None) -> Device:
             f"`parallgo info` lists them"
         )
     return found[number]
-
-
-def native_backend(array: Any) -> str | None:
-    """The backend whose library's own array this is."""
-    return _native_backend(type(array).__mro__)
-
-
-@lru_cache(maxsize=256)
-def _native_backend(lineage: tuple[type, ...]) -> str | None:
-    roots = (kind.__module__.partition(".")[0] for kind in lineage)
-    return next((_NATIVE_ARRAYS[root] for root in roots if root in _NATIVE_ARRAYS), None)
-
-
-def owner_of(foreign: Any) -> Backend | None:
-    """The backend in whose memory another library's array lies; None for the host's."""
-    name = native_backend(foreign)
-    if name is None and hasattr(foreign, "__dlpack_device__"):
-        # Arrow raises this for the columns that it cannot export.
-        with suppress(TypeError):
-            name = _DLPACK_DEVICE_TYPES.get(foreign.__dlpack_device__()[0])
-    elif name is None and hasattr(foreign, "__cuda_array_interface__"):
-        name = "cuda"
-    return load(name) if name else None
 
 
 @contextmanager

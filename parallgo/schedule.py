@@ -82,7 +82,7 @@ class Schedule:
         else:
             is_large = self._intake.carries(nbytes)
         is_large = is_large or self.runs_in_pieces(formula, flat(length), reads, [])
-        return length > 0 and (is_large or self._results.has_carried_out())
+        return length > 0 and (is_large or self._results.outs.has_carried())
 
     def select(
         self, passes: Sequence[Formula], length: int, reads: list[View], overlap: int = 0
@@ -111,8 +111,8 @@ class Schedule:
         runtime, stored = self._runtime, self._intake.carried
         carried = [view for view in reads if view.position in stored]
         is_direct = all(view.is_dense() and stored[view.position].isnative for view in carried)
-        is_staged = self._results.has_carried_out() or not (is_direct and runtime.borrows)
-        has_cargo = carried or self._results.has_carried_out()
+        is_staged = self._results.outs.has_carried() or not (is_direct and runtime.borrows)
+        has_cargo = carried or self._results.outs.has_carried()
         room = conveyor.least_slot(runtime) if is_staged and has_cargo else runtime.largest_block
         types = [view.dtype for view in reads] + trees.leaves(formula.dtypes)
         capacity = room // sum(dtype.itemsize for dtype in types) if has_cargo else extent.size

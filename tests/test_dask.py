@@ -1,5 +1,6 @@
 """Calls on Dask arrays give the bits of one machine, however the arrays are cut."""
 
+import collections
 import itertools
 import math
 import pickle
@@ -147,7 +148,7 @@ def test_histograms(cut, rng):
     x = random_array(rng, (50, 41), "f4")
     check(pg.histogram(lazy := cut(x, 7), 7), np.histogram(x, 7))
     check(pg.histogram(lazy, 7, range=pg.minmax(lazy)), np.histogram(x, 7))
-    check(pg.histogram(lazy, 5, range=(0, 2)), np.histogram(x, 5, (0, 2)))
+    check(pg.histogram(lazy, 5, range=iter((0, 2))), np.histogram(x, 5, (0, 2)))
     check(pg.histogram(lazy, [-1, 0, 0.5, 9]), np.histogram(x, [-1, 0, 0.5, 9]))
     x[3, 4] = np.inf
     with pytest.raises(ValueError, match="no finite range"):
@@ -184,6 +185,18 @@ def test_captured_values_are_read_when_the_graph_is_built():
 def test_the_same_call_has_the_same_name():
     x = da.ones(10, chunks=3)
     assert pg.scan(x, mix).name == pg.scan(x, mix).name != pg.scan(x, mix, reverse=True).name
+    assert pg.saxpy(2, x, x).name == pg.saxpy(2, x, da.ones(10, chunks=3)).name
+    before = pg.scan(kept := unsized(x)).name
+    assert pg.scan(kept.compute_chunk_sizes()).name != before
+
+
+def test_rows_of_unknown_number(cut, rng):
+    x, init = random_array(rng, (50, 3), "f4"), random_array(rng, 3, "f4")
+    lazy = da.from_array(cut.convert(x), (7, 3))
+    lazy, x = lazy[lazy[:, 0] > 0], x[x[:, 0] > 0]
+    check(pg.scan(lazy), reference.prefix_sum(x.ravel()))
+    check(pg.reduce(lazy, axis=0, init=init), init + reference.tree(x, np.add)[0])
+    check(pg.argmin(lazy), x.argmin())
 
 
 def never_computed(size=10, dtype="f4"):
@@ -194,12 +207,16 @@ def never_computed(size=10, dtype="f4"):
     ("call", "error", "cause"),
     [
         (lambda x: pg.scan(x, lambda a, b: [a, b]), pg.OperatorError, "list"),
-        (lambda x: pg.transform(lambda v: v + x[0], range(3)), pg.OperatorError, "captured"),
+        (lambda x: pg.transform(lambda v: v + x[0], range(3)), pg.OperatorError, "as an input"),
         (lambda _: pg.saxpy(300, never_computed(dtype="i1"), 1), OverflowError, "300"),
         (lambda x: pg.scan(x, max, exclusive=True, axis=2), np.exceptions.AxisError, "axis 2"),
         (lambda x: pg.saxpy(1, x, np.ones(4)), ValueError, r"\(10,\), \(4,\)"),
         (lambda x: pg.saxpy(1, unsized(x), np.ones(4)), ValueError, "compute_chunk_sizes"),
-        (lambda x: pg.reduce(da.ones((10, 4), chunks=2)[x > 0]), ValueError, "compute_chunk_sizes"),
+        (
+            lambda x: pg.reduce(da.ones((10, 4), chunks=(3, 2))[x > 0]),
+            ValueError,
+            "compute_chunk_sizes",
+        ),
         (lambda x: pg.reduce(da.ma.masked_less(x, 0)), TypeError, "masked"),
         (lambda _: pg.reduce(never_computed(dtype="U1")), TypeError, "strings"),
         (lambda x: pg.reduce(x, backend="gpu"), ValueError, "unknown backend"),
@@ -208,7 +225,13 @@ def never_computed(size=10, dtype="f4"):
         (lambda x: pg.reduce([x, x]), TypeError, "compute"),
         (lambda x: pg.explain(pg.scan, x), TypeError, "one block"),
         (lambda x: pg.histogram([1], range=(0, x.max())), TypeError, "compute"),
-        (lambda x: pg.histogram(x, x), TypeError, "compute"),
+        (lambda x: pg.histogram(x, [0, x.max()]), TypeError, "compute"),
+        (lambda x: pg.histogram(x, range=(np.nan, x.max())), ValueError, "one is nan"),
+        (lambda x: pg.histogram(x, range=(0, dask.delayed(1))), ValueError, "one is Delayed"),
+        (lambda x: pg.reduce((x.min(), x.max())), TypeError, "compute"),
+        (lambda x: pg.reduce(collections.deque([x])), TypeError, "compute"),
+        (lambda x: pg.reduce(x[:, None][x > 0], axis=1, init=[1, 2]), ValueError, "chunk_sizes"),
+        (lambda x: pg.reduce(x[:, None][x > 0], axis=1, init=[1] * 3), ValueError, "chunk_sizes"),
         (lambda x: pg.histogram(x, 0), ValueError, "positive"),
         (lambda x: pg.find_if(x, abs), TypeError, "compute"),
         (pg.sort, TypeError, "compute"),
@@ -225,6 +248,8 @@ def test_blocks_that_are_not_as_declared():
     x = da.arange(6.0, chunks=3)
     with pytest.raises(ValueError, match="compute_chunk_sizes"):
         pg.saxpy(1, x[x % 3 == 0], x[x >= 0]).compute()
+    with pytest.raises(ValueError, match=r"length 3, but it has 2.*compute_chunk_sizes"):
+        pg.scan(x.map_blocks(lambda block: block[1:])).compute()
     with pytest.raises(TypeError, match=r"says that it is float32.*block of float64"):
         pg.reduce(x.map_blocks(lambda block: block, meta=np.empty(0, "f4"))).compute()
 

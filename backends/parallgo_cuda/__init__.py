@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import cupy
 
-from parallgo import registry
+from parallgo import ownership, registry
 from parallgo.array import Array, foreign_layout
 from parallgo.backend import Device, Runtime
 from parallgo.errors import BackendUnavailableError
@@ -54,7 +54,7 @@ def locate(native: Any) -> tuple[Layout, int]:
 
 
 def adopt(foreign: Any) -> Array:
-    if registry.native_backend(foreign):
+    if ownership.native_backend(foreign):
         return Array(*locate(foreign), foreign)
     # Both ways make the current stream wait for the exporter's.
     native = (cupy.from_dlpack if hasattr(foreign, "__dlpack__") else cupy.asarray)(foreign)

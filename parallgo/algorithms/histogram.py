@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from parallgo import dtypes, inputs, registry
+from parallgo import dtypes, inputs, ownership
 from parallgo.algorithms import ordering
 from parallgo.algorithms.bounds import bisect
 from parallgo.algorithms.extremes import minmax
@@ -46,12 +46,12 @@ def histogram(
     """
     if x is None or inputs.is_zipped(x):
         raise TypeError(f"x must be one array, not {'None' if x is None else 'a tuple of them'}")
-    if any(map(inputs.is_lazy, (x, bins, *(range if type(range) in (tuple, list) else [range])))):
+    if inputs.is_lazy(x) or inputs.holds_lazy(bins) or inputs.holds_lazy(range):
         from parallgo.lazy.histogram import lazy_histogram
 
         return lazy_histogram(x, bins, range, out, backend)
     given = x
-    if not registry.native_backend(x):
+    if not ownership.native_backend(x):
         x = inputs.adopted(np.asarray(x) if np.isscalar(x) else x)
     # Another library's device array is passed as it is, so that the call hands it back.
     operand, dtype = given if type(x) is Array else x, dtypes.checked(getattr(x, "dtype", INT64))
@@ -67,7 +67,7 @@ def histogram(
         return run(_plan, None, [out, operand, *equal.operands], backend)
     edges = _checked_edges(to_host(bins), dtype)
     # Edges on a device place the call, as any input does.
-    table = bins if registry.owner_of(bins) or type(bins) is Array else edges
+    table = bins if ownership.owner_of(bins) or type(bins) is Array else edges
     numbers = [*edges[[0, -1]], *_estimator(edges, dtype)]
     return run(_plan, None, [out, operand, table, *numbers], backend)
 

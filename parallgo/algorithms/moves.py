@@ -87,10 +87,10 @@ def adjacent_difference(
 
 @streaming
 def _plan_fill(call: Call, _: None) -> None:
-    (value,), outs = call.operands, call.results.outs()
+    (value,), outs = call.operands, call.outs.views()
     if not outs:
         raise TypeError("x must be an array, not None")
-    if call.results.out_form != trees.form(value):
+    if call.outs.form != trees.form(value):
         raise ValueError("value must have one member for each array of x")
     shape, axes = outs[0].shape, memory_order(outs[0].strides)
     if any(out.shape != shape for out in outs):

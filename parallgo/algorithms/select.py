@@ -122,7 +122,7 @@ def _plan_partition(call: Call, pred: Predicate) -> None:
     sides = (pred, pred._replace(wanted=False))
     passes = [_copying(side, x, x, tuple(captured), counter(length)) for side in sides]
     if call.schedule.selects_in_pieces(passes[0], length, call.views(x)):
-        call.results.require_shape((length,))
+        call.outs.require_shape((length,))
         call.schedule.select(passes, length, call.views(x))
         return
     total = call.temporary((), INT64)

@@ -73,7 +73,7 @@ def plan_transform(call: Call, options: tuple[Signature, int, DType | None]) -> 
     inputs, captured = call.operands[:count], call.operands[count:]
     formula = _formula(function, inputs, captured, dtype)
     shape = call.shape(inputs)
-    outs = call.results.outs()
+    outs = call.outs.views()
     if outs and broadcasts_to(shape, outs[0].shape):
         shape = outs[0].shape
     reads = [view.broadcast(shape) for view in call.views(inputs)]

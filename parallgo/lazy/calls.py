@@ -22,7 +22,7 @@ from parallgo.lazy.folds import Folding, whole_block
 from parallgo.lazy.graph import Graph
 from parallgo.lazy.job import Job, packed
 from parallgo.lazy.launches import Recipe
-from parallgo.lazy.operands import Operands, indices
+from parallgo.lazy.operands import Operands, block_indices
 from parallgo.plan import Values
 from parallgo.planning import Planner
 from parallgo.registry import BackendName
@@ -53,7 +53,7 @@ def new_job(out: Any, backend: BackendName | Question) -> Job:
         raise TypeError("a Dask array's blocks run on the workers; explain the call on one block")
     if backend is not None:
         registry.parse(backend)
-    return Job(b"", (), (), backend, registry.chosen())
+    return Job(backend, registry.chosen())
 
 
 class _Asked(NamedTuple):
@@ -62,8 +62,8 @@ class _Asked(NamedTuple):
     given: Sequence[Any]
     job: Job
 
-    def checked(self, has_init: bool, inputs: int) -> tuple[Job, Operands, Call]:
-        operands = Operands(self.given, has_init, inputs)
+    def prepared(self, *, has_init: bool, inputs: int) -> tuple[Job, Operands, Call]:
+        operands = Operands(self.given, has_init=has_init, inputs=inputs)
         call = operands.rehearsed(self.planner, self.options)
         operands.line_up()
         code = packed((self.planner, self.options))
@@ -71,22 +71,23 @@ class _Asked(NamedTuple):
         return job, operands, call
 
     def folding(self, label: str, recipe: Recipe, axis: Any) -> Folding:
-        job, operands, call = self.checked(recipe.has_init, recipe.inputs)
+        job, operands, call = self.prepared(has_init=recipe.has_init, inputs=recipe.inputs)
         return Folding(label, job, operands, recipe, recipe.formula(call.operands), axis)
 
 
 def _transform(asked: _Asked) -> Tree:
-    job, operands, call = asked.checked(False, asked.options[1])
+    _, count, _ = asked.options
+    job, operands, call = asked.prepared(has_init=False, inputs=count)
     graph = Graph("transform", job, operands.values)
-    for index in indices(operands.chunks):
+    for index in block_indices(operands.chunks):
         graph.block(index, whole_block, operands.at(index))
     return graph.result(operands.chunks, call.results.types, operands.like)
 
 
 def _copy_if(asked: _Asked) -> Counted:
-    job, operands, call = asked.checked(False, 2)
+    job, operands, call = asked.prepared(has_init=False, inputs=2)
     graph, (sizes,) = Graph("copy_if", job, operands.values), operands.chunks
-    for index in indices(operands.chunks):
+    for index in block_indices(operands.chunks):
         graph.block(index, _selected, operands.at(index))
     kept = graph.result(((math.nan,) * len(sizes),), types_of(call.operands[0]), operands.like)
     # The count is only read with `out`.
@@ -99,27 +100,33 @@ def _selected(job: Job, values: Values) -> Tree:
 
 def _reduce(asked: _Asked) -> Tree:
     mapped, op, dtype, axis = asked.options
-    recipe = Recipe(_folding, ("reduce", mapped, op, dtype), True, mapped.inputs)
+    recipe = Recipe(_folding, ("reduce", mapped, op, dtype), has_init=True, inputs=mapped.inputs)
     return asked.folding("reduce", recipe, axis).reduce()
 
 
 def _scan(asked: _Asked) -> Tree:
     exclusive, reverse, mapped, op, dtype, axis = asked.options
-    recipe = Recipe(_folding, ("scan", mapped, op, dtype), True, mapped.inputs)
+    recipe = Recipe(_folding, ("scan", mapped, op, dtype), has_init=True, inputs=mapped.inputs)
     return asked.folding("scan", recipe, axis).scan(exclusive, reverse)
 
 
 def _count_if(asked: _Asked) -> Tree:
-    return asked.folding("count_if", Recipe(_counting, asked.options, False, 1), None).reduce()
+    return asked.folding(
+        "count_if", Recipe(_counting, asked.options, has_init=False, inputs=1), None
+    ).reduce()
 
 
 def _minmax(asked: _Asked) -> Tree:
-    return asked.folding("minmax", Recipe(_both_ends, None, False, 1), asked.options).reduce()
+    return asked.folding(
+        "minmax", Recipe(_both_ends, None, has_init=False, inputs=1), asked.options
+    ).reduce()
 
 
 def _position(asked: _Asked) -> Tree:
-    (better, axis), (job, operands, call) = asked.options, asked.checked(False, 1)
-    recipe = Recipe(_locating, (better, math.prod(operands.shape) <= 2**32), False, 2)
+    (better, axis), (job, operands, call) = asked.options, asked.prepared(has_init=False, inputs=1)
+    recipe = Recipe(
+        _locating, (better, math.prod(operands.shape) <= 2**32), has_init=False, inputs=2
+    )
     formula = recipe.formula((*call.operands, Source(len(trees.leaves(call.operands)), INT64)))
     return Folding("position", job, operands, recipe, formula, axis).reduce(is_indexed=True)
 

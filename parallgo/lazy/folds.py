@@ -19,7 +19,7 @@ from parallgo.lazy.forests import FoldJob, Place
 from parallgo.lazy.graph import Graph, gathered, preceding
 from parallgo.lazy.job import Job, packed
 from parallgo.lazy.launches import Recipe
-from parallgo.lazy.operands import Index, Operands, indices, require_known
+from parallgo.lazy.operands import Chunks, Index, Operands, block_indices, require_known
 from parallgo.plan import Values
 from parallgo.trees import Tree
 
@@ -30,6 +30,10 @@ def whole_block(job: Job, values: Values) -> Tree:
 
 class Folding:
     """The blocks of a call, in lines: one for each block of the axes that it does not run along."""
+
+    # Set by `_start`, once the axes are final: the chunks of those other axes, and the graph.
+    _kept: Chunks
+    _graph: Graph
 
     def __init__(
         self, label: str, job: Job, operands: Operands, recipe: Recipe, formula: Formula, axis: Any
@@ -43,7 +47,10 @@ class Folding:
     def reduce(self, is_indexed: bool = False) -> Tree:
         """If it `is_indexed`, the recipe takes each element's index in its line as a last input."""
         operands, given_axes = self._operands, self._axes
-        if len(given_axes) > 1 and self._is_cut() and self._formula.order is not Order.FREE:
+        # An index over several axes is counted from their lengths, if those are known.
+        is_uncounted = is_indexed and math.isnan(sum(operands.shape))
+        needs_order = self._formula.order is not Order.FREE or is_uncounted
+        if len(given_axes) > 1 and self._is_cut() and needs_order:
             self._merge_axes()
         shape, axes = operands.shape, self._axes
         steps = [0] * len(shape)
@@ -51,11 +58,9 @@ class Folding:
             axes, dense_strides(tuple(shape[k] for k in axes), BOOL), strict=True
         ):
             steps[axis] = step
-        if is_indexed and len(axes) > 1 and self._is_cut():
-            require_known(shape, why="an index is counted over several axes")
         graph = self._start(steps=tuple(steps) * (is_indexed and self._is_cut()))
         places = self._places(is_indexed, steps) if self._is_cut() else []
-        for line in indices(self._kept):
+        for line in block_indices(self._kept):
             blocks = self._blocks(line)
             if not self._is_cut():
                 graph.block(line, whole_block, operands.at(blocks[0], line))
@@ -75,7 +80,7 @@ class Folding:
         graph = self._start(exclusive=bool(exclusive), reverse=bool(reverse))
         steps, direction = [1] * len(operands.chunks), -1 if reverse else 1
         places = self._places(False, steps)[::direction] if self._is_cut() else []
-        for line in indices(self._kept):
+        for line in block_indices(self._kept):
             blocks = self._blocks(line)[::direction]
             if not self._is_cut():
                 graph.block(blocks[0], whole_block, operands.at(blocks[0], line))
@@ -126,8 +131,16 @@ class Folding:
             lengths = [graph.step("length", forests.length, operands.at(at)) for at in blocks]
             found = graph.step("places", forests.places, List(*lengths))
             return [graph.step("place", forests.place_of, found, k) for k in range(len(blocks))]
-        starts = {axis: [0, *accumulate(operands.chunks[axis])] for axis in self._axes}
-        return [Place(sum(starts[k][at[k]] * steps[k] for k in starts), whole) for at in blocks]
+        chunks = {axis: operands.chunks[axis] for axis in self._axes}
+        starts = {axis: [0, *accumulate(sizes)] for axis, sizes in chunks.items()}
+        return [
+            Place(
+                sum(starts[axis][at[axis]] * steps[axis] for axis in chunks),
+                math.prod(sizes[at[axis]] for axis, sizes in chunks.items()),
+                whole,
+            )
+            for at in blocks
+        ]
 
     def _forests(self, blocks: Sequence[Index], places: Sequence[Place | TaskRef]) -> list[TaskRef]:
         return [

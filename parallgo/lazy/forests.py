@@ -4,6 +4,7 @@ A stretch of a line is covered by at most about 2 log n aligned subtrees of the 
 totals are its forest, and are all that it hands to other tasks. Where forests meet, siblings join.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -35,13 +36,14 @@ Forest: TypeAlias = list[Subtree]
 
 
 class Place(NamedTuple):
-    """The index in its line of a block's first element, and the length of that line."""
+    """Where a block starts in its line, its length, and the line's. Exact operators need none."""
 
     start: int = 0
+    length: int | None = None
     whole: int = -1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class FoldJob(Job):
     # Packed, as the code is.
     recipe: bytes
@@ -54,6 +56,12 @@ class FoldJob(Job):
     exclusive: bool = False
     reverse: bool = False
 
+    def indices(self, first: int | None = None) -> list[Any]:
+        """That last value, if it has one: from a block's `first` index, or else as a stand-in."""
+        if not self.steps:
+            return []
+        return [np.int64(0) if first is None else range(first, first + 1)]
+
 
 def length(job: FoldJob, values: Values) -> int:
     return job.checked(values)[1][job.axes[0]]
@@ -61,7 +69,7 @@ def length(job: FoldJob, values: Values) -> int:
 
 def places(_: FoldJob, lengths: Sequence[int]) -> list[Place]:
     *starts, whole = np.cumsum([0, *lengths]).tolist()
-    return [Place(start, whole) for start in starts]
+    return [Place(*each, whole) for each in zip(starts, lengths, strict=True)]
 
 
 def place_of(_: FoldJob, all_places: Sequence[Place], number: int) -> Place:
@@ -73,11 +81,12 @@ def forest_of(job: FoldJob, values: Values, place: Place) -> Forest:
     if not all(shape[axis] for axis in job.axes):
         return []
     options, axis = (unpacked(job.recipe), job.axes, job.steps), job.axes[0]
-    indices, stop = [range(start, start + 1)] * bool(job.steps), start + shape[axis]
+    stop = start + shape[axis]
     if job.order is Order.FREE:
-        return [Subtree(start, stop, job.run(launches.plan_total, options, values, *indices))]
+        total = job.run(launches.plan_total, options, values, *job.indices(start))
+        return [Subtree(start, stop, total)]
     # The next block of an exclusive scan starts with the result at this one's last element.
-    last = [(stop - 1, stop)] * (job.exclusive and stop != place.whole)
+    last = [(stop - 1, stop)] if job.exclusive and stop != place.whole else []
     forest = []
     for first, end in (*_cuts(job, start, stop - job.exclusive), *last):
         part = job.sliced(values, axis, slice(first - start, end - start))
@@ -101,23 +110,25 @@ def reduced(job: FoldJob, values: Values, forests: Sequence[Forest], nothing: Sh
 def scanned(
     job: FoldJob, values: Values, place: Place, own: Forest, before: Sequence[Forest]
 ) -> Tree:
+    """Scans each subtree of the block's `own` forest, after the totals of all that precedes it."""
     values, shape, start = _as_scanned(job, values, place)
     (axis,), blocks = job.axes, [values[each.position] for each in job.inputs]
     results = trees.mapped(partial(_new, blocks, shape), job.types)
     if 0 in shape:
         return results
     outs = _part(results, axis, slice(None, None, -1 if job.reverse else 1))
+    # Joins read no elements, so numbers stand in for the blocks.
     numbers = job.changed(values, lambda _, each: np.zeros((), each.dtype)[()])
     earlier = merged(job, numbers, before)
     if job.exclusive:
         _write_first(job, values, numbers, earlier, outs)
         outs = _part(outs, axis, slice(1, None))
-    folds: dict[int, Tree] = {}
+    known: dict[int, Tree] = {}
     for k, (first, end) in enumerate(_cuts(job, start, start + shape[axis] - job.exclusive)):
         earlier = _settled(job, numbers, earlier + own[k - 1 : k] if k else earlier)
         totals = [subtree.total for subtree in reversed(earlier)]
         if job.order is Order.TREE and earlier:
-            totals = [_from_the_left(job, numbers, earlier, folds)]
+            totals = [_from_the_left(job, numbers, earlier, known)]
         part = slice(first - start, end - start)
         _scan_piece(job, job.sliced(values, axis, part), totals, _part(outs, axis, part))
     return results
@@ -126,6 +137,11 @@ def scanned(
 def _as_scanned(job: FoldJob, values: Values, place: Place) -> tuple[Values, Shape, int]:
     """The blocks in the direction of the scan, their shape, and where they start in it."""
     values, shape = job.checked(values)
+    if place.length not in (None, found := math.prod(shape[axis] for axis in job.axes)):
+        raise ValueError(
+            f"the Dask array's chunks give a block the length {place.length}, but it has {found}; "
+            f"give the right chunks where it is made, or call .compute_chunk_sizes()"
+        )
     if not job.reverse:
         return values, shape, place.start
     (axis,) = job.axes
@@ -143,13 +159,13 @@ def _cuts(job: FoldJob, start: int, stop: int) -> Iterator[tuple[int, int]]:
 
 
 def _joined(job: FoldJob, values: Values, left: Tree, right: Tree) -> Tree:
-    indices = [np.int64(0)] * bool(job.steps)
-    return job.run(launches.plan_join, unpacked(job.recipe), values, *indices, left, right)
+    return job.run(launches.plan_join, unpacked(job.recipe), values, *job.indices(), left, right)
 
 
 def _finished(job: FoldJob, values: Values, total: Tree, out: Tree = None) -> Tree:
-    indices = [np.int64(0)] * bool(job.steps)
-    return job.run(launches.plan_finish, unpacked(job.recipe), values, *indices, total, out=out)
+    return job.run(
+        launches.plan_finish, unpacked(job.recipe), values, *job.indices(), total, out=out
+    )
 
 
 def _settled(job: FoldJob, values: Values, subtrees: Forest) -> Forest:
@@ -173,12 +189,12 @@ def _from_the_right(job: FoldJob, values: Values, forest: Forest) -> Tree:
     return reduce(lambda right, left: _joined(job, values, left, right), totals)
 
 
-def _from_the_left(job: FoldJob, values: Values, forest: Forest, folds: dict[int, Tree]) -> Tree:
-    """`folds` keeps those of the forests that end at each index."""
+def _from_the_left(job: FoldJob, values: Values, forest: Forest, known: dict[int, Tree]) -> Tree:
+    """`known` keeps the fold of the forest that ends at each index."""
     for start, stop, total in forest:
-        if stop not in folds:
-            folds[stop] = _joined(job, values, folds[start], total) if start else total
-    return folds[forest[-1].stop]
+        if stop not in known:
+            known[stop] = _joined(job, values, known[start], total) if start else total
+    return known[forest[-1].stop]
 
 
 def _write_first(

@@ -11,6 +11,7 @@ from dask.task_spec import Task, TaskRef
 from dask.tokenize import tokenize
 
 from parallgo import trees
+from parallgo.dtypes import DType
 from parallgo.lazy.job import Job, perform
 from parallgo.lazy.operands import Chunks, Index
 from parallgo.trees import Tree
@@ -25,9 +26,7 @@ class Graph:
     def __init__(self, label: str, job: Job, operands: Sequence[Any]) -> None:
         self._job, self._label = job, f"parallgo-{label}"
         self._arrays = [value for value in operands if isinstance(value, da.Array)]
-        names = [value.name if isinstance(value, da.Array) else value for value in operands]
-        # Pickled, since numbers that are equal may differ in their type or their sign.
-        self._token = tokenize(pickle.dumps((job, names)))
+        self._token = tokenize(repr(job), *map(_identity, operands))
         self._tasks: dict[Hashable, Task] = {}
 
     def step(self, stage: str, task: Callable[..., Any], *arguments: Any) -> TaskRef:
@@ -43,17 +42,33 @@ class Graph:
 
     def result(self, chunks: Chunks, types: Tree, like: Any) -> Tree:
         """An array for each of the `types`, whose blocks are of the kind of `like`."""
+        if type(types) is tuple:
+            each = [(chunks, dtype) for dtype in trees.leaves(types)]
+            return trees.rebuilt(types, self.members(each, like))
         name = f"{self._label}-{self._token}"
         graph = HighLevelGraph.from_collections(name, self._tasks, self._arrays)
-        metas = [np.empty_like(like, t, shape=(0,) * len(chunks)) for t in trees.leaves(types)]
-        whole = da.Array(graph, name, chunks, meta=metas[0])
-        if type(types) is not tuple:
-            return whole
-        members = (whole.map_blocks(member, k, meta=meta) for k, meta in enumerate(metas))
-        return trees.rebuilt(types, members)
+        return da.Array(graph, name, chunks, meta=_meta(like, chunks, types))
+
+    def members(self, each: Sequence[tuple[Chunks, DType]], like: Any) -> list[da.Array]:
+        """Where the tasks give tuples: an array of these chunks and type for each member."""
+        tuples, label = self.result(*each[0], like), f"{self._label}-member"
+        return [
+            tuples.map_blocks(_member, k, chunks=cut, meta=_meta(like, cut, dtype), token=label)
+            for k, (cut, dtype) in enumerate(each)
+        ]
 
 
-def member(blocks: Tree, number: int) -> Any:
+def _identity(operand: Any) -> Hashable:
+    # Dask keeps a name when it learns the chunks; and equal numbers can differ in type or sign.
+    is_lazy = isinstance(operand, da.Array)
+    return repr((operand.name, operand.chunks)) if is_lazy else pickle.dumps(operand)
+
+
+def _meta(like: Any, chunks: Chunks, dtype: DType) -> Any:
+    return np.empty_like(like, dtype, shape=(0,) * len(chunks))
+
+
+def _member(blocks: Tree, number: int) -> Any:
     return trees.leaves(blocks)[number]
 
 

@@ -1,7 +1,9 @@
 """The graph of `histogram`: the least and greatest element if it needs them, then the counts."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import dask.array as da
@@ -14,29 +16,30 @@ from parallgo.algorithms.histogram import MOST_BINS, finite_ends, histogram
 from parallgo.algorithms.reduce import reduce
 from parallgo.algorithms.transfer import to_host
 from parallgo.lazy.calls import new_job
-from parallgo.lazy.graph import Graph, gathered, member
+from parallgo.lazy.graph import Graph, gathered
 from parallgo.lazy.job import Job
-from parallgo.lazy.operands import Operands, indices
+from parallgo.lazy.operands import Operands, block_indices
 from parallgo.plan import Values
 from parallgo.registry import BackendName
 from parallgo.trees import Tree
 
 
 def lazy_histogram(x: Any, bins: Any, ends: Any, out: Any, backend: BackendName) -> Tree:
-    job = new_job(out, backend)
-    if not isinstance(x, da.Array) or inputs.is_lazy(bins) or inputs.is_lazy(ends):
+    job, ends = new_job(out, backend), tuple(ends) if isinstance(ends, Iterator) else ends
+    if inputs.holds_lazy(bins) or inputs.is_lazy(ends) or not inputs.is_lazy(x):
         raise TypeError(
             "of histogram's arguments only x can be a Dask array, and with it each end of range; "
             "call .compute() on the others"
         )
-    operands, has_edges = Operands([x], False, 1), inputs.is_zipped(bins) or np.ndim(bins) > 0
+    operands = Operands([x], has_init=False, inputs=1)
+    has_edges = inputs.is_zipped(bins) or np.ndim(bins) > 0
     operands.line_up()
     types = [each.dtype for each in _rehearsed(x.dtype, bins, None if has_edges else ends)]
     bins, count = (np.array(to_host(bins)), len(bins) - 1) if has_edges else (int(bins),) * 2
     ends = [] if ends is None or has_edges else [*ends]
     job = replace(job, inputs=operands.declared())
     graph = Graph("histogram", job, [*operands.values, bins, *ends])
-    blocks = [operands.at(index) for index in indices(operands.chunks)]
+    blocks = [operands.at(index) for index in block_indices(operands.chunks)]
 
     def merged(stage: str, merge: Callable[..., Any], parts: Sequence[TaskRef]) -> List:
         return List(*gathered(parts, lambda some: graph.step(stage, merge, List(*some))))
@@ -48,25 +51,29 @@ def lazy_histogram(x: Any, bins: Any, ends: Any, out: Any, backend: BackendName)
     arguments = graph.step("bins", _arguments, bins, given)
     parts = [graph.step("counts", _counted, block, arguments) for block in blocks]
     graph.block((0,), _added, merged("counts", _added, parts))
-    both = graph.result(((count,),), types[0], operands.like)
-    return tuple(
-        both.map_blocks(member, k, chunks=(count + k,), meta=np.empty_like(both._meta, dtype))
-        for k, dtype in enumerate(types)
-    )
+    lengths = (((count,),), ((count + 1,),))
+    return tuple(graph.members([*zip(lengths, types, strict=True)], operands.like))
 
 
 def _rehearsed(dtype: Any, bins: Any, ends: Any) -> Tree:
     """Checks the arguments on no elements, which gives results of the right types."""
-    has_lazy_end = isinstance(ends, tuple | list) and any(map(inputs.is_lazy, ends))
-    if has_lazy_end:
-        if any(map(np.ndim, ends)):
-            raise ValueError(f"range must be two numbers; it is {ends!r}")
-        kinds = (end.dtype.type if hasattr(end, "dtype") else type(end) for end in ends)
-        ends = tuple(kind(k) for k, kind in enumerate(kinds))
+    if has_lazy_end := inputs.holds_lazy(ends):
+        ends = tuple(_kind_of(end)(k) for k, end in enumerate(ends))
     if (ends is None or has_lazy_end) and isinstance(bins, int | np.integer):
         # The true range may hold more bins than this one.
         bins = 1 if 0 < bins < MOST_BINS else bins
     return histogram(np.empty(0, dtypes.checked(dtype)), bins, range=ends, backend=registry.HOST)
+
+
+def _kind_of(end: Any) -> Any:
+    if isinstance(end, da.Array) and not end.ndim:
+        return end.dtype.type
+    if not (isinstance(end, Real) and math.isfinite(end)):
+        raise ValueError(
+            f"each end of range must be a finite number, or a Dask array of no dimensions; one is "
+            f"{end!r}"
+        )
+    return type(end)
 
 
 def _ends(job: Job, values: Values) -> Sequence[Any]:

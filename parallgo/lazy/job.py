@@ -42,12 +42,13 @@ class Declared(NamedTuple):
 class Job:
     """A call's `values` are its operands but `out`, flat; `form` tells how they nest."""
 
-    # The packed planner and options of the call on one machine.
-    code: bytes
-    form: Tree
-    inputs: tuple[Declared, ...]
     backend: BackendName
+    # That of an enclosing `use`.
     default: BackendName
+    # The packed planner and options of the call on one machine.
+    code: bytes = b""
+    form: Tree = (None,)
+    inputs: tuple[Declared, ...] = ()
 
     def plain(self, values: Values, out: Tree = None) -> Any:
         """The call itself, on these values."""

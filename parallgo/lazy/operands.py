@@ -9,10 +9,11 @@ import dask.array as da
 import numpy as np
 from dask.task_spec import List, TaskRef
 
-from parallgo import dtypes, inputs, registry, trees
+from parallgo import dtypes, registry, trees
 from parallgo.algorithms.transfer import to_host
 from parallgo.array import Array
 from parallgo.call import Call
+from parallgo.inputs import adopted, host_array, is_zipped
 from parallgo.lazy.job import Declared
 from parallgo.plan import Values
 from parallgo.planning import Planner, Request
@@ -29,13 +30,14 @@ _SOME = 2
 class Operands:
     """Of the operands that follow `out`: `init` if the call has one, its inputs, and its captures.
 
-    Their arrays are `values` of the graph, so a later change to one does not reach the result.
+    They are `rehearsed` as given. `line_up` then makes every array a Dask array, which a later
+    change to the original does not reach. `init` waits for `line_up_init`, after any `merge_axes`.
     """
 
-    def __init__(self, given: Sequence[Any], has_init: bool, count: int) -> None:
+    def __init__(self, given: Sequence[Any], *, has_init: bool, inputs: int) -> None:
         nested = tuple(_adopted(v, has_init and not at) for at, v in enumerate(given))
         self.form, self.values = trees.form(nested), trees.leaves(nested)
-        first, stop = (len(trees.leaves(nested[:n])) for n in (has_init, has_init + count))
+        first, stop = (len(trees.leaves(nested[:n])) for n in (has_init, has_init + inputs))
         arrays = [at for at, value in enumerate(self.values) if hasattr(value, "__len__")]
         self._starts = [at for at in arrays if at < first]
         self._inputs = [at for at in arrays if first <= at < stop]
@@ -54,15 +56,18 @@ class Operands:
 
     def rehearsed(self, planner: Planner, options: Hashable) -> Call:
         """Plans the call for arrays of these shapes, and so raises what it would on one machine."""
-        shapes = [_shape(self.values[at]) for at in (*self._starts, *self._inputs)]
-        if any(shapes[: len(self._starts)]):
-            require_known(*shapes, why="init is an array")
+        shapes = [_shape(self.values[at]) for at in self._inputs]
         for axis in range(-max(map(len, shapes), default=0), 0):
             lengths = [s[axis] for s in shapes if len(s) >= -axis and s[axis] != 1]
             if not all(map(math.isnan, lengths)):
                 require_known(lengths, why="another input's are known")
         values = [None, *map(_phantom, self.values)]
-        return Request(planner, options, (None, *self.form), registry.HOST).rehearsal(values)
+        try:
+            return Request(planner, options, (None, *self.form), registry.HOST).rehearsal(values)
+        except ValueError as error:
+            if str(error).startswith("init has shape"):
+                require_known(*shapes, why="init must match them")
+            raise
 
     def line_up(self) -> None:
         """Cuts all the inputs as the finest Dask array is along each axis."""
@@ -76,11 +81,16 @@ class Operands:
             self.values[at] = da.from_array(self.values[at], chunks=-1)
 
     def line_up_init(self, chunks: Chunks) -> None:
+        if any(_shape(self.values[at]) for at in self._starts):
+            require_known(*chunks, why="init must match them")
         self._cut(self._starts, chunks)
 
     def merge_axes(self, axes: Sequence[int]) -> None:
         """Makes these one axis in C order, the last. Dask moves the elements that this takes."""
         shape, kept = self.shape, [k for k in range(len(self.chunks)) if k not in axes]
+        if not kept and self._has_whole_rows():
+            self._ravel_blocks()
+            return
         require_known(shape, why="the result depends on the elements' order over several axes")
         self.chunks = tuple(tuple(filter(None, sizes)) or (0,) for sizes in self.chunks)
         self._cut(self._inputs, self.chunks)
@@ -109,12 +119,27 @@ class Operands:
                 values[at] = _zero(array) if index is None else _reference(array, index)
         return List(*values)
 
+    def _has_whole_rows(self) -> bool:
+        """Whether each block is a stretch of C order, in every input that has dimensions."""
+        shapes = {repr(self.values[at].shape) for at in self._inputs} - {"()"}
+        return len(shapes) == 1 and all(len(sizes) == 1 for sizes in self.chunks[1:])
+
+    def _ravel_blocks(self) -> None:
+        width, others = math.prod(self.shape[1:]), range(1, len(self.chunks))
+        self.chunks = (tuple(rows * width for rows in self.chunks[0]),)
+        for at in (at for at in self._inputs if self.values[at].ndim):
+            array = self.values[at]
+            meta = np.empty_like(array._meta, shape=0)
+            self.values[at] = array.map_blocks(
+                np.ravel, drop_axis=others, chunks=self.chunks, meta=meta
+            )
+
     def _cut(self, positions: Sequence[int], chunks: Chunks) -> None:
         for at in positions:
             self.values[at] = _cut(self.values[at], chunks)
 
 
-def indices(chunks: Chunks) -> Iterator[Index]:
+def block_indices(chunks: Chunks) -> Iterator[Index]:
     return product(*(range(len(sizes)) for sizes in chunks))
 
 
@@ -128,15 +153,15 @@ def require_known(*shapes: Sequence[Any], why: str) -> None:
 
 def _adopted(given: Any, is_state: bool) -> Tree:
     """A number, None, a range, a NumPy array or a Dask array; or a tuple of those."""
-    if isinstance(given, tuple) and (is_state or inputs.is_zipped(given)):
+    if isinstance(given, tuple) and (is_state or is_zipped(given)):
         if not given:
             raise ValueError("an empty tuple cannot be out or init")
         return tuple(_adopted(item, is_state) for item in given)
     if isinstance(given, da.Array):
         if isinstance(given._meta, np.ndarray):
-            inputs.host_array(given._meta)
+            host_array(given._meta)
         return given
-    value = inputs.adopted(given)
+    value = adopted(given)
     value = to_host(value) if type(value) is Array else value
     return value[()] if type(value) is np.ndarray and not value.ndim else value
 

@@ -200,6 +200,8 @@ def _whole(value: Any, operands: list[Any], seen: dict[Any, int], depth: int) ->
         return _method(runs, value, operands, seen, depth)
     if isinstance(value, type) or (callable(value) and isinstance(value, Hashable)):
         return ("object", value)
+    if hasattr(kind, "__dask_graph__"):
+        return _unusable("a captured Dask array is not supported; pass it as an input")
     advice = "capture numbers, tuples and NumPy arrays"
     return _unusable(_REFUSED.get(kind, f"a captured {kind.__name__} is not supported; {advice}"))
 

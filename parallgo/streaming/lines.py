@@ -66,8 +66,7 @@ class LineStream(Stream):
 
     def _convey(self, conveyor: Conveyor, values: Values, addresses: Addresses) -> None:
         task, runtime, (_, length, columns, _) = self.task, self.runtime, self._shape
-        least = conveyor.capacity if conveyor.overlaps else self.first_piece or conveyor.capacity
-        floor = self._indivisible(conveyor.capacity)
+        least, floor = self.least_piece(conveyor), self._indivisible(conveyor.capacity)
         pace = Pace(task.extent.size, max(least, floor), most := max(conveyor.capacity, floor))
         lines = min(max(most // length, columns), task.extent.lines)
         rooms = [lines if is_of_lines else most for _, is_of_lines in self._carried_views]

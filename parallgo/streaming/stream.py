@@ -11,7 +11,7 @@ from parallgo.layout import View
 from parallgo.linking import Linked, Task, link
 from parallgo.locks import SETUP
 from parallgo.plan import Addresses, Values
-from parallgo.streaming.conveyor import Cargo
+from parallgo.streaming.conveyor import Cargo, Conveyor
 from parallgo.streaming.host_elements import HostElements
 
 
@@ -34,6 +34,10 @@ class Stream(ABC):
             for v in views
             if v.position in self.carried
         ]
+
+    def least_piece(self, conveyor: Conveyor) -> int:
+        """Pieces that overlap are all as large as they can be. Others may start small, and grow."""
+        return conveyor.capacity if conveyor.overlaps else self.first_piece or conveyor.capacity
 
     def windowed(self, view: View, window: range) -> View:
         """As the launch of a piece sees it."""

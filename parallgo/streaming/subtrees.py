@@ -94,7 +94,7 @@ def continuing(formula: Formula, levels: int, has_columns: bool) -> Formula:
     if folds:
         return replace(formula, carry=members(element_at(folds, _lowest_level(_BEFORE))))
     # Not a loop, since it runs on every element.
-    prefix = formula.params()
+    prefix: Members = formula.params()
     for level in range(levels):
         at = COLUMNS * level + INDEX.apply("rem", COLUMNS) if has_columns else const(level, INT64)
         longer = formula.combined(members(element_at(totals, at)), prefix)

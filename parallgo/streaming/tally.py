@@ -1,4 +1,4 @@
-"""A tally in pieces. Its formula adds each piece's counts to those so far."""
+"""A tally in pieces. `histogram` gives it a formula that adds each one's counts to those so far."""
 
 from dataclasses import replace
 from functools import partial
@@ -15,7 +15,7 @@ class TallyStream(Stream):
         with turn(self.runtime):
             conveyor = Conveyor(self.runtime, cargoes, size)
             most, start = conveyor.capacity, 0
-            pace = Pace(size, most if conveyor.overlaps else self.first_piece or most, most)
+            pace = Pace(size, self.least_piece(conveyor), most)
             with pace, conveyor.running([most] * len(cargoes)):
                 while piece := range(start, min(start + pace.size, size)):
                     work = partial(self._work, piece, values, addresses[:])

@@ -1,0 +1,104 @@
+"""The `out` argument: whether it can take a call's results, and how they reach it."""
+
+from typing import Any
+
+import numpy as np
+
+from parallgo import dtypes, host_memory, staging, trees
+from parallgo.array import Array
+from parallgo.backend import Runtime
+from parallgo.dtypes import DType
+from parallgo.intake import Intake
+from parallgo.layout import Shape, View
+from parallgo.plan import Values
+from parallgo.trees import Tree
+
+
+class Outs:
+    """`positions` is the tree of its arrays' positions among the call's `values`."""
+
+    def __init__(self, runtime: Runtime, intake: Intake, values: Values, positions: Tree) -> None:
+        self._runtime, self._intake, self._values = runtime, intake, values
+        self._positions, self.form = positions, trees.form(positions)
+        self.is_given = type(positions) is not int or values[positions] is not None
+
+    def views(self) -> list[View]:
+        """The arrays of `out`, if it is given."""
+        return [*map(self.view, trees.leaves(self._positions))] if self.is_given else []
+
+    def require_shape(self, shape: Shape) -> None:
+        for out in self.views():
+            check_shape(out, shape)
+
+    def has_carried(self) -> bool:
+        return any(map(self.is_carried, self.views()))
+
+    def is_carried(self, out: View) -> bool:
+        """Whether this array of `out` is written in pieces."""
+        is_on_host = type(self._values[out.position]) is np.ndarray
+        is_large = self._intake.carries(out.size * out.dtype.itemsize)
+        return is_on_host and is_large and not self.is_direct(out.position)
+
+    def carry(self, out: View) -> None:
+        self._intake.carried[out.position] = self._values[out.position].dtype
+
+    def matched(self, types: Tree) -> list[int]:
+        if self.form != (form := trees.form(types)):
+            what = f"a tuple of {len(form)} arrays" if form else "one array"
+            if form and any(form):
+                what = f"nested as {form}".replace("None", "array")
+            raise ValueError(f"out must be {what}, to match the result")
+        for at, dtype in zip(trees.leaves(self._positions), trees.leaves(types), strict=True):
+            if not _storable(dtype, given := self.view(at).dtype):
+                raise TypeError(f"cannot cast the {dtype} result to out's {given} as 'same_kind'")
+        return trees.leaves(self._positions)
+
+    def view(self, position: int) -> View:
+        out = self._values[position]
+        if type(out) is Array:
+            strides, writable = out._layout.strides, out._layout.writable
+        elif type(out) is np.ndarray:
+            strides, writable = out.strides, out.flags.writeable
+        else:
+            raise TypeError(f"out must be an array, not {type(out).__name__}")
+        view = View(position, dtypes.checked(out.dtype), out.shape, strides)
+        if not writable:
+            raise ValueError("out is read-only")
+        if view.size and view.overlaps_itself():
+            raise ValueError("out is a broadcast view or a window, whose elements share memory")
+        return view
+
+    def is_direct(self, at: int) -> bool:
+        out = self._values[at]
+        if type(out) is Array:
+            return out._layout.runtime is self._runtime
+        return staging.is_usable_in_place(self._runtime, out)
+
+    def prefix_of(self, at: int, longest: int) -> View:
+        view = self.view(at)
+        if len(view.shape) != 1 or view.size < longest:
+            raise ValueError(
+                f"out has shape {view.shape}, but needs one dimension, with room for the longest "
+                f"possible result: {longest} elements"
+            )
+        return view.sliced(0, 0, longest)
+
+
+def deliver_to(runtime: Runtime, out: Any, source: int, axes: list[int]) -> None:
+    """To a host array, or through the host to an array of another context."""
+    from parallgo.algorithms.transform import copy_into
+
+    landing = host_memory.empty(out.shape, out.dtype) if type(out) is Array else out
+    staging.download(runtime, landing, source, axes)
+    if landing is not out:
+        copy_into(out, landing)
+
+
+def check_shape(out: View, shape: Shape) -> None:
+    if out.shape != shape:
+        raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}")
+
+
+def _storable(result: DType, out: DType) -> bool:
+    # A time may only go to a finer unit, since times are moved but never rounded.
+    return bool(np.can_cast(result, out, "safe" if dtypes.is_time(result) else "same_kind"))
