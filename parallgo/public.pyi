@@ -244,7 +244,7 @@ def transform(
     backend: BackendName = None,
 ) -> _Out: ...
 @overload
-def saxpy(
+def saxpy(  # type: ignore[overload-overlap]
     a: _Number, x: _Input[_Kind], y: _Input[_Kind], *, out: None = None, backend: BackendName = None
 ) -> _Kind: ...
 @overload
