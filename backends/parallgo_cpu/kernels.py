@@ -17,7 +17,7 @@ from typing import Any, TypeAlias
 from llvmlite import ir
 
 from parallgo.kernel import Kernel, Order, Step
-from parallgo_cpu import trees
+from parallgo_cpu import native, trees
 from parallgo_cpu.memory import I32, I64, STREAM_ALIGNMENT, Elements, Lanes, Value, memory_type
 from parallgo_cpu.routine import PACK, Routine, routine
 from parallgo_cpu.trees import Stack
@@ -32,8 +32,9 @@ LIGHT_NODES = 24
 WAITING_NODES = 80
 # The stack's branches are often mispredicted, which would stall the loads behind them.
 BLOCKS_AHEAD = 8
-# A core reads a quarter faster from several pages at once, since each has its own prefetcher.
-STREAMS = 8
+# The pages that a reduce reads at once, and how many blocks ahead it prefetches in each. Intel's
+# cores read a quarter faster from several, since each has its own prefetcher; AMD's a third slower.
+STREAMS, STREAM_AHEAD = (1, 8) if native.CPU.startswith("znver") else (8, 2)
 BLOCKS_PER_SWEEP = 256
 SWEEP_BYTES = 1 << 17
 
@@ -161,7 +162,7 @@ def _exact_total(r: Routine, first: Value, length: int, width: int) -> Elements:
     totals = r.variable(*r.load(first, width))
     with r.blocks(r.variable(I64(1)), I64(blocks), 1) as turn:
         index = builder.add(first, builder.mul(_in_turns(r, turn, blocks, STREAMS), I64(width)))
-        ahead = builder.add(index, I64(max(2 * width, 256)))
+        ahead = builder.add(index, I64(STREAM_AHEAD * max(width, 128)))
         r.read_ahead(ahead, ahead, width)
         totals.set(*r.combine(totals.values, r.load(index, width)))
     return trees.block_total(r, totals.values)
@@ -175,12 +176,12 @@ def _sweep_total(r: Routine, first: Value, length: int, is_far: bool) -> Element
     """
     builder = r.builder
     blocks, streams = (BLOCKS_PER_SWEEP, STREAMS) if is_far else (BLOCKS_PER_SWEEP // 2, 1)
-    width = length // blocks
+    width, ahead = length // blocks, STREAM_AHEAD if is_far else 2
     totals = [r.reserve(memory_type(member), blocks) for member in r.kernel.members]
     with r.blocks(r.variable(I64(0)), I64(blocks), 1) as turn:
         block = _in_turns(r, turn, blocks, streams)
         index = builder.add(first, builder.mul(block, I64(width)))
-        r.prefetch(builder.add(index, I64(2 * width)), width, level=2 if is_far else 1)
+        r.prefetch(builder.add(index, I64(ahead * width)), width, level=2 if streams > 1 else 1)
         total = trees.block_total(r, r.load(index, width))
         for place, member in zip(totals, total, strict=True):
             stored = builder.extract_element(member, I32(0))

@@ -13,7 +13,8 @@ llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
 llvm.initialize_native_asmparser()
 
-_TARGET = (llvm.get_process_triple(), llvm.get_host_cpu_name())
+CPU = llvm.get_host_cpu_name()
+_TARGET = (llvm.get_process_triple(), CPU)
 FEATURES = llvm.get_host_cpu_features().flatten()
 _OPTIMISATION = 2
 
