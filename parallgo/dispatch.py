@@ -24,7 +24,8 @@ from parallgo.trees import Tree
 MOST_PLANS = 4096
 _NUMBERS = {type(None), bool, int, float, complex, *(np.dtype(c).type for c in "?bBhHiIlLqQefdFD")}
 _ARRAYS = {Array, ndarray}
-_PLAIN = _NUMBERS | _ARRAYS
+# The kinds of operand that need no adopting.
+PLAIN = _NUMBERS | _ARRAYS
 _plans: dict[tuple[Any, ...], Plan] = {}
 # For each array type that is a backend's own library's, that backend's `locate`.
 _locators: dict[type, Callable[[Any], tuple[Layout, int]]] = {}
@@ -145,7 +146,7 @@ def _flatten(
 
     Other libraries' device arrays are appended to `lent` too, with their backend.
     """
-    if type(given) in (_PLAIN if position else _ARRAYS):
+    if type(given) in (PLAIN if position else _ARRAYS):
         values.append(given)
         return None
     if isinstance(given, tuple) and (is_state or inputs.is_zipped(given)):

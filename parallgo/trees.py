@@ -21,9 +21,9 @@ def mapped(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
 
 def form(tree: Tree) -> Tree:
     """The tree with None for each leaf: equal for trees that nest alike."""
-    return mapped(lambda _: None, tree)
+    return tuple([form(branch) for branch in tree]) if type(tree) is tuple else None
 
 
 def rebuilt(like: Tree, new_leaves: Iterable[Any]) -> Tree:
     supply = iter(new_leaves)
-    return mapped(lambda _: next(supply), like)
+    return tuple([rebuilt(each, supply) for each in like]) if type(like) is tuple else next(supply)

@@ -9,6 +9,8 @@ from parallgo import registry
 
 # What must be there, where a run would skip it: backends, `oclgrind`, `nvrtc`, `peers`, `variants`.
 REQUIRED = os.environ.get("PARALLGO_TEST_REQUIRE", "").split()
+# PoCL would compile each kernel a second time for its launch. The demo and asv still let it.
+os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 
 
 def required(name, is_present, reason):

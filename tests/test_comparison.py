@@ -4,6 +4,7 @@ import itertools
 import sys
 from collections import Counter
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -29,6 +30,7 @@ from parallgo_bench.libraries import native
 from parallgo_bench.libraries.numpy import Numpy
 from parallgo_bench.stand import Stand
 from parallgo_bench.workloads import WORKLOADS
+from processes import output_of
 
 BRIEF = Effort(rounds=1, patience=60)
 
@@ -63,8 +65,22 @@ def test_every_library_is_right_in_every_way(backend, name, dtype):
     stand.load(name)
     if name in stand.missing:
         required("peers", False, f"{name}: {stand.missing[name]}")
-    results = [r for r in comparison.compare(stand, dtype, 70_001) if r.case.measure in WAYS]
-    assert [(r.status, r.reason) for r in results] == [("ok", "")] * 9
+    if name == "PyOpenCL":
+        # PoCL takes minutes to compile its scan for groups of any size.
+        program = f"""
+            import sys
+            sys.path.insert(0, {str(Path(__file__).parent)!r})
+            from test_comparison import verdicts
+            print(verdicts{(backend, name, dtype)})
+        """
+        assert output_of(program, POCL_WORK_GROUP_SPECIALIZATION=1) == str([("ok", "")] * 9)
+    else:
+        assert verdicts(backend, name, dtype) == [("ok", "")] * 9
+
+
+def verdicts(backend, name, dtype):
+    results = comparison.compare(stand_for(backend, name), dtype, 70_001)
+    return [(r.status, r.reason) for r in results if r.case.measure in WAYS]
 
 
 @pytest.mark.parametrize("work", WORKLOADS)

@@ -3,10 +3,12 @@
 import json
 import math
 import re
+from contextlib import contextmanager
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from distributed import Client
 
 import parallgo as pg
 from parallgo.cli import main
@@ -100,6 +102,23 @@ def test_a_full_run_has_every_measure(folder, monkeypatch):
     results = json.loads((folder / "a").read_text())["results"]
     assert len({r["measure"] for r in results}) == 15
     assert all(math.isfinite(r["value"]) for r in results)
+
+
+def test_a_run_on_a_dask_cluster(folder, monkeypatch, capsys):
+    monkeypatch.setattr(command, "QUICK", Effort(1, 1e-6))
+    monkeypatch.setattr(survey.cluster, "_cluster", threads_of_this_process)
+    assert main(["bench", "--dask", "--largest", "1000"]) == 0
+    results = json.loads((folder / "parallgo-bench.json").read_text())["results"]
+    assert [result["status"] for result in results] == ["ok"] * (2 * 5 + 4 * 4)
+    assert "scan, dependencies" in capsys.readouterr().out
+
+
+@contextmanager
+def threads_of_this_process(_):
+    """They start sooner than processes, and keep the kernels that they have."""
+    options = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
+    with Client(processes=False, n_workers=1, **options) as client:
+        yield client, 1
 
 
 def test_the_command_fails_if_parallgo_is_wrong(folder, monkeypatch, capsys):

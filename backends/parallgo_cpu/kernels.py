@@ -176,12 +176,13 @@ def _sweep_total(r: Routine, first: Value, length: int, is_far: bool) -> Element
     """
     builder = r.builder
     blocks, streams = (BLOCKS_PER_SWEEP, STREAMS) if is_far else (BLOCKS_PER_SWEEP // 2, 1)
-    width, ahead = length // blocks, STREAM_AHEAD if is_far else 2
+    width = length // blocks
     totals = [r.reserve(memory_type(member), blocks) for member in r.kernel.members]
     with r.blocks(r.variable(I64(0)), I64(blocks), 1) as turn:
         block = _in_turns(r, turn, blocks, streams)
         index = builder.add(first, builder.mul(block, I64(width)))
-        r.prefetch(builder.add(index, I64(ahead * width)), width, level=2 if streams > 1 else 1)
+        ahead = builder.add(index, I64(STREAM_AHEAD * width))
+        r.prefetch(ahead, width, level=2 if streams > 1 else 1)
         total = trees.block_total(r, r.load(index, width))
         for place, member in zip(totals, total, strict=True):
             stored = builder.extract_element(member, I32(0))

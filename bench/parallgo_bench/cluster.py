@@ -1,10 +1,12 @@
 """Sum and scan of a Dask array against Dask's own, on one cluster of worker processes."""
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
-from itertools import product
-from time import perf_counter
+from itertools import chain, product
+from time import perf_counter, sleep
 from typing import Any
 
 import numpy as np
@@ -27,16 +29,19 @@ from parallgo_bench.stand import Stand
 from parallgo_bench.timing import race
 
 DTYPE = DTYPES[0]
-BLOCKS_PER_WORKER = 4
+BLOCKS_PER_WORKER, FORGETTING_SECONDS = 4, 30
+# A cluster's times scatter, so there are as many rounds as the patience allows, up to this.
+ROUNDS, WARMING = 45, 3
 # In a graph that is measured for its size.
 BLOCK_LENGTH = 1001
 
-_CALLS: dict[tuple[str, str], Callable[[Any], Any]] = {
-    ("sum", OURS): pg.reduce,
-    ("sum", DASK): lambda x: x.sum(),
-    ("scan", OURS): pg.scan,
-    ("scan", DASK): lambda x: x.cumsum(axis=0),
-    ("scan", f"{DASK}, blelloch"): lambda x: x.cumsum(axis=0, method="blelloch"),
+_CALLS: dict[str, dict[str, Callable[[Any], Any]]] = {
+    "sum": {OURS: pg.reduce, DASK: lambda x: x.sum()},
+    "scan": {
+        OURS: pg.scan,
+        DASK: lambda x: x.cumsum(axis=0),
+        f"{DASK}, blelloch": lambda x: x.cumsum(axis=0, method="blelloch"),
+    },
 }
 
 
@@ -46,19 +51,27 @@ def measure_cluster(stand: Stand, size: int) -> list[Result]:
     with _cluster(stand) as (client, workers):
         odd = size // (BLOCKS_PER_WORKER * workers) + 1 | 1
         for chunking, chunks in zip(CHUNKINGS, ("auto", odd), strict=True):
-            x, answers = _spread(client, size, chunks)
-            calls = {}
-            for (work, name), call in _CALLS.items():
-                case = stand.case(CLUSTER, f"{work}, {chunking}", name, DTYPE, size)
-                if np.array_equal(call(x).compute(), answers[work]):
-                    calls[case] = partial(_finish, call, x)
-                else:
-                    results.append(_wrong(case))
-            # Any worker may get any block, and the first time it loads the kernels.
-            race(calls, stand.effort)
-            timings = race(calls, stand.effort)
-            results += [Result(case, time, spread=by) for case, (time, by) in timings.items()]
+            results += _contests(stand, client, chunking, *_spread(client, size, chunks))
     return results
+
+
+def _contests(
+    stand: Stand, client: Any, chunking: str, x: Any, answers: dict[str, Any]
+) -> Iterator[Result]:
+    """One for each work, so that no sum pays for the memory that a scan has freed."""
+    tidy = partial(_await_forgetting, client, x)
+    for work, answer in answers.items():
+        calls = {}
+        for name, call in _CALLS[work].items():
+            case = stand.case(CLUSTER, f"{work}, {chunking}", name, DTYPE, x.size)
+            if np.array_equal(call(x).compute(), answer):
+                calls[case] = partial(_finish, call, x)
+            else:
+                yield _wrong(case)
+        # Any worker may get any block, and the first time it loads the kernels.
+        race(calls, replace(stand.effort, rounds=WARMING), tidy)
+        timings = race(calls, replace(stand.effort, rounds=ROUNDS), tidy)
+        yield from (Result(case, time, spread=by) for case, (time, by) in timings.items())
 
 
 def measure_graph(stand: Stand, blocks: int) -> list[Result]:
@@ -68,7 +81,7 @@ def measure_graph(stand: Stand, blocks: int) -> list[Result]:
         warming = _spread(client, 8 * workers * BLOCK_LENGTH, BLOCK_LENGTH)[0]
         x, answers = _spread(client, blocks * BLOCK_LENGTH, BLOCK_LENGTH)
         for work, name in product(answers, (OURS, DASK)):
-            call = _CALLS[work, name]
+            call = _CALLS[work][name]
             _finish(call, warming)
             start, lazy, built = perf_counter(), call(x), perf_counter()
             is_right = np.array_equal(lazy.compute(), answers[work])
@@ -89,7 +102,7 @@ def _cluster(stand: Stand) -> Iterator[tuple[Any, int]]:
     except ImportError as error:
         raise Missing(f"{error}; it is in parallgo's dask extra") from None
     stand.versions[DASK], workers = distributed.__version__, Host(stand.device).threads
-    options = {"threads_per_worker": 1, "dashboard_address": None, "silence_logs": "ERROR"}
+    options = {"threads_per_worker": 1, "dashboard_address": None, "silence_logs": "CRITICAL"}
     with distributed.Client(n_workers=workers, **options) as client:
         yield client, workers
 
@@ -108,15 +121,22 @@ def _spread(client: Any, size: int, chunks: Any) -> tuple[Any, dict[str, Any]]:
 
 
 def _finish(call: Callable[[Any], Any], x: Any) -> None:
-    from distributed import futures_of, wait
+    from distributed import wait
 
-    if not (lazy := call(x)).ndim:
+    if (lazy := call(x)).ndim:
+        wait(lazy.persist())
+    else:
         lazy.compute()
-        return
-    wait(held := lazy.persist())
-    # The same call has the same keys, whose results the next turn must not find.
-    for future in futures_of(held):
-        future.release()
+
+
+def _await_forgetting(client: Any, x: Any) -> None:
+    """The same call has the same keys, whose results the next turn must not find."""
+    deadline = perf_counter() + FORGETTING_SECONDS
+    while any(key[0] != x.name for key in chain(*client.has_what().values())):
+        if perf_counter() > deadline:
+            raise TimeoutError("the scheduler keeps the results of an earlier call")
+        gc.collect(0)
+        sleep(0.005)
 
 
 def _wrong(case: Case) -> Result:

@@ -93,7 +93,7 @@ def _jobs(request: Request, device: pg.Device) -> Iterator[_Job]:
         return
     if request.is_dask:
         yield _Job("on a cluster", cluster.measure_cluster, (largest,), largest)
-        for count in (n for n in BLOCK_COUNTS if n * cluster.BLOCK_LENGTH < 200 * largest):
+        for count in BLOCK_COUNTS[: None if request.tracks_all else 1]:
             yield _Job(f"{count:,} blocks", cluster.measure_graph, (count,), 10**4 * count)
         return
     if request.is_host:

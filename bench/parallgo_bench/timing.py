@@ -39,37 +39,44 @@ def waited(call: Call, wait: Call) -> Call:
     return whole
 
 
-def race(calls: Mapping[Name, Call], effort: Effort) -> dict[Name, Timing]:
-    """The median time of each call, which must be warm, and must wait for its device."""
+def race(
+    calls: Mapping[Name, Call], effort: Effort, tidy: Call | None = None
+) -> dict[Name, Timing]:
+    """The median time of each call, which must be warm, and must wait for its device.
+
+    `tidy` follows each call, untimed.
+    """
     samples: dict[Name, list[float]] = {name: [] for name in calls}
     gc.disable()
     try:
         for _ in range(effort.rounds):
             for name, times in samples.items():
                 if sum(times) < effort.patience / 4:
-                    times += _turn(calls[name])
+                    times += _turn(calls[name], tidy)
     finally:
         gc.enable()
     return {name: _summary(times) for name, times in samples.items()}
 
 
-def _turn(call: Call) -> list[float]:
+def _turn(call: Call, tidy: Call | None) -> list[float]:
     start, cpu_start = perf_counter(), time.process_time()
-    times = _repeated(call, SETTLING)
+    times = _repeated(call, SETTLING, tidy)
     if times[0] < LONG_CALL:
-        times = _repeated(call, SAMPLING)
+        times = _repeated(call, SAMPLING, tidy)
     if time.process_time() - cpu_start > 1.1 * (perf_counter() - start):
         _await_idle_threads()
     return times
 
 
-def _repeated(call: Call, seconds: float) -> list[float]:
+def _repeated(call: Call, seconds: float, tidy: Call | None) -> list[float]:
     times, deadline = [], perf_counter() + seconds
     while True:
         start = perf_counter()
         call()
         end = perf_counter()
         times.append(end - start)
+        if tidy:
+            tidy()
         if end > deadline:
             return times
 

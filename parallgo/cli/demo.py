@@ -54,7 +54,7 @@ def demo(size: int) -> int:
         print(f"{device.id:<10}{device.name}")
         resident = [pg.to_device(array, device) for array in (x, y, x)]
         runners[device.id] = _calls(pg, *resident)
-    for name in TABLE.keys() - pg.backends():
+    for name in (name for name in TABLE if name not in pg.backends()):
         print(f"{name:<10}missing; `parallgo info` says why")
     print(f"\n{size:,} float32, resident on each device; the median of {REPEATS} calls\n")
     _row("call", "on", "ms", "GB/s", "x NumPy", "result")

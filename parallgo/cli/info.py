@@ -1,7 +1,5 @@
 """`parallgo info`."""
 
-import textwrap
-
 from parallgo import kernel_cache, rates, registry
 from parallgo.errors import BackendUnavailableError
 
@@ -16,7 +14,7 @@ def info(measures: bool) -> int:
                     operations = f"{speed.operations / 1e9:.0f} billion operations a second"
                     print(f"{'':<15}on host arrays: {speed.bytes / 1e9:.0f} GB/s, {operations}")
         except BackendUnavailableError as error:
-            first, *rest = textwrap.wrap(f"missing: {error}", 90, break_on_hyphens=False)
-            print(f"{name:<10}{first}", *(" " * 10 + line for line in rest), sep="\n")
+            # On one line, so that the command in it can be copied.
+            print(f"{name:<10}missing: {' '.join(str(error).split())}")
     print(f"\nkernel cache: {kernel_cache.directory()}")
     return 0

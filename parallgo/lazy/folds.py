@@ -14,12 +14,12 @@ from parallgo.dtypes import BOOL
 from parallgo.formula import Formula
 from parallgo.kernel import Order
 from parallgo.layout import dense_strides
-from parallgo.lazy import forests
-from parallgo.lazy.forests import FoldJob, Place
+from parallgo.lazy import subtrees, tasks
 from parallgo.lazy.graph import Graph, gathered, preceding
-from parallgo.lazy.job import Job, packed
+from parallgo.lazy.job import FoldJob, Job, packed
 from parallgo.lazy.launches import Recipe
 from parallgo.lazy.operands import Chunks, Index, Operands, block_indices, require_known
+from parallgo.lazy.tasks import Place
 from parallgo.plan import Values
 from parallgo.trees import Tree
 
@@ -69,7 +69,7 @@ class Folding:
             for axis in given_axes:
                 nothing.insert(axis, 0)
             parts = List(*gathered(self._forests(blocks, places), self._merge))
-            graph.block(line, forests.reduced, operands.at(line=line), parts, tuple(nothing))
+            graph.block(line, tasks.reduced, operands.at(line=line), parts, tuple(nothing))
         like = operands.like if self._kept else np.empty(0)
         return graph.result(self._kept, self._formula.dtypes, like)
 
@@ -89,7 +89,7 @@ class Folding:
             for k, before in enumerate(preceding(own, self._merge)):
                 totals = (List() if is_free else own[k], List(*before))
                 values = operands.at(blocks[k], line)
-                graph.block(blocks[k], forests.scanned, values, places[k], *totals)
+                graph.block(blocks[k], tasks.scanned, values, places[k], *totals)
         return graph.result(operands.chunks, self._formula.dtypes, operands.like)
 
     def _is_cut(self) -> bool:
@@ -128,9 +128,9 @@ class Folding:
         if self._formula.order is Order.FREE and not is_indexed:
             return [Place()] * len(blocks)
         if math.isnan(whole := math.prod(operands.shape[axis] for axis in self._axes)):
-            lengths = [graph.step("length", forests.length, operands.at(at)) for at in blocks]
-            found = graph.step("places", forests.places, List(*lengths))
-            return [graph.step("place", forests.place_of, found, k) for k in range(len(blocks))]
+            lengths = [graph.step("length", tasks.length, operands.at(at)) for at in blocks]
+            found = graph.step("places", tasks.places, List(*lengths))
+            return [graph.step("place", tasks.place_of, found, k) for k in range(len(blocks))]
         chunks = {axis: operands.chunks[axis] for axis in self._axes}
         starts = {axis: [0, *accumulate(sizes)] for axis, sizes in chunks.items()}
         return [
@@ -144,9 +144,9 @@ class Folding:
 
     def _forests(self, blocks: Sequence[Index], places: Sequence[Place | TaskRef]) -> list[TaskRef]:
         return [
-            self._graph.step("totals", forests.forest_of, self._operands.at(block), place)
+            self._graph.step("totals", tasks.forest_of, self._operands.at(block), place)
             for block, place in zip(blocks, places, strict=True)
         ]
 
     def _merge(self, parts: Sequence[TaskRef]) -> TaskRef:
-        return self._graph.step("merge", forests.merged, self._operands.at(), List(*parts))
+        return self._graph.step("merge", subtrees.merged, self._operands.at(), List(*parts))

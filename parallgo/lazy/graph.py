@@ -16,8 +16,9 @@ from parallgo.lazy.job import Job, perform
 from parallgo.lazy.operands import Chunks, Index
 from parallgo.trees import Tree
 
-# So many partial results meet in one task.
-FAN_IN = 8
+# So many partial results meet in one task. Each level of a tree costs a round trip to the
+# scheduler, so its root takes more.
+FAN_IN, ROOT_FAN_IN = 8, 16
 
 
 class Graph:
@@ -80,7 +81,7 @@ def gathered(
     parts: Sequence[TaskRef], merge: Callable[[Sequence[TaskRef]], TaskRef]
 ) -> Sequence[TaskRef]:
     """Merges neighbours in a tree, until one task can take all that are left."""
-    return parts if len(parts) <= 2 * FAN_IN else gathered([*map(merge, groups(parts))], merge)
+    return parts if len(parts) <= ROOT_FAN_IN else gathered([*map(merge, groups(parts))], merge)
 
 
 def preceding(

@@ -13,8 +13,9 @@ import numpy as np
 
 from parallgo import dtypes, host_memory, registry, trees
 from parallgo.backend import HAS_ONE_CORE
-from parallgo.dispatch import run
+from parallgo.dispatch import PLAIN, run
 from parallgo.dtypes import DType
+from parallgo.kernel import Order
 from parallgo.layout import Shape
 from parallgo.plan import Values
 from parallgo.planning import Planner
@@ -58,6 +59,11 @@ class Job:
     def run(
         self, planner: Planner, options: Hashable, values: Values, *more: Tree, out: Tree = None
     ) -> Any:
+        flat = [*trees.leaves(out), *values, *trees.leaves(more)]
+        # A block takes dozens of small calls, which so take a third of the time.
+        if PLAIN.issuperset(map(type, flat)):
+            form = (trees.form(out), *self.form, *trees.form(more))
+            return run(planner, options, flat, self.backend, form=form)
         operands = [out, *trees.rebuilt(self.form, values), *more]
         return run(planner, options, operands, self.backend, range(len(operands)))
 
@@ -89,6 +95,26 @@ class Job:
         return self.changed(
             values, lambda block, each: along(block, axis, part) if axis in each.spanned else block
         )
+
+
+@dataclass(frozen=True, kw_only=True)
+class FoldJob(Job):
+    # Packed, as the code is.
+    recipe: bytes
+    order: Order
+    types: Tree
+    # The axes that it runs along, counted from the end. In a fixed order there is only one.
+    axes: Shape
+    # If its last value is the index of each element: how that rises along each axis.
+    steps: Shape = ()
+    exclusive: bool = False
+    reverse: bool = False
+
+    def indices(self, first: int | None = None) -> list[Any]:
+        """That last value, if it has one: from a block's `first` index, or else as a stand-in."""
+        if not self.steps:
+            return []
+        return [np.int64(0) if first is None else range(first, first + 1)]
 
 
 def along(array: Any, axis: int, part: slice | int | None) -> Any:

@@ -1,7 +1,8 @@
 """The launches that a reduce or a scan is taken apart into, each from the whole one's formula.
 
 Their calls have the whole call's operands, and then their own. A total is a tuple of arrays, one
-for each member of the formula's element, with a value for each line of the block.
+for each member of the formula's element, with a value for each line of the block. For one line on
+the host they are numbers, which Dask moves more quickly.
 """
 
 import math
@@ -18,7 +19,7 @@ from parallgo.formula import Formula, Source, integer, map_formula, members, tra
 from parallgo.kernel import Order, flat
 from parallgo.layout import Shape, View, dense_strides
 from parallgo.operators.effects import only_where
-from parallgo.operators.graph import Node, const, select
+from parallgo.operators.graph import INDEX, Node, const, repeat, select
 from parallgo.operators.values import strong
 from parallgo.planning import streaming
 from parallgo.trees import Tree
@@ -50,22 +51,31 @@ def plan_total(call: Call, options: tuple[Recipe, Shape, Shape]) -> None:
     lines, reads = lines_for(call, formula, elements, axes), call.views(elements)
     if steps:
         reads[-1] = replace(reads[-1], shape=lines.shape, strides=steps)
-    totals = call.results.declare(lines.reduced_shape, formula.dtypes, lines.reduced_order)
+    is_number = call.is_on_host and not lines.reduced_shape
+    totals = call.results.declare(
+        lines.reduced_shape, formula.dtypes, lines.reduced_order, is_number
+    )
     call.launch(formula, lines.extent, lines.of_elements(reads), lines.of_lines(totals))
 
 
 @streaming
-def plan_join(call: Call, recipe: Recipe) -> None:
-    *operands, left, right = call.operands
-    _map(call, _joining(recipe.formula(operands), left, right), (left, right), False)
+def plan_chain(call: Call, options: tuple[Recipe, Shape]) -> None:
+    """Joins the rows of a table in turn, each on the left if its bit of `lefts` is set."""
+    (*operands, table, lefts), (recipe, shape) = call.operands, options
+    formula = _chaining(recipe.formula(operands), table, lefts)
+    writes = call.results.declare(shape, formula.dtypes, scalar=call.is_on_host and not shape)
+    call.launch(formula, flat(math.prod(shape)), [], writes)
 
 
 @streaming
 def plan_finish(call: Call, recipe: Recipe) -> None:
     """The results that a total of whole lines gives."""
     *operands, total = call.operands
-    formula = _finishing(recipe.formula(operands), total)
-    _map(call, formula, (recipe.starts(call), total), True)
+    formula, sources = _finishing(recipe.formula(operands), total), (recipe.starts(call), total)
+    shape = call.shape(sources)
+    writes = call.results.declare(shape, formula.dtypes, scalar=not shape)
+    reads = [view.broadcast(shape) for view in call.views(sources)]
+    call.launch(formula, flat(math.prod(shape)), reads, writes)
 
 
 @streaming
@@ -96,13 +106,6 @@ def plan_led_piece(call: Call, options: tuple[Recipe, int]) -> None:
     _scan(call, formula, lines, call.views(elements), call.views(recipe.starts(call)))
 
 
-def _map(call: Call, formula: Formula, sources: Tree, may_be_scalar: bool) -> None:
-    shape = call.shape(sources)
-    writes = call.results.declare(shape, formula.dtypes, scalar=may_be_scalar and not shape)
-    reads = [view.broadcast(shape) for view in call.views(sources)]
-    call.launch(formula, flat(math.prod(shape)), reads, writes)
-
-
 def _scan(
     call: Call, formula: Formula, lines: Lines, elements: list[View], each_line: list[View]
 ) -> None:
@@ -120,9 +123,23 @@ def _totalling(whole: Formula) -> Formula:
     return Formula("reduce", whole.load, _total(whole.params()), whole.combine, whole.order)
 
 
+def _row(table: Tree, number: Node, line: Node) -> tuple[Node, ...]:
+    return members(trees.mapped(lambda source: source.captured().inside((number, line)), table))
+
+
 @lru_cache(maxsize=1024)
-def _joining(whole: Formula, left: Tree, right: Tree) -> Formula:
-    return map_formula(_total(whole.combined(members(traced(left)), members(traced(right)))))
+def _chaining(whole: Formula, table: Tree, lefts: Source) -> Formula:
+    count, first = table[0].captured().length(), const(0, INT64)
+
+    def step(number: Node, *total: Node) -> tuple[Node, ...]:
+        at = select(is_due := number < count, number, 0)
+        other, is_left = _row(table, at, INDEX), (integer(lefts) >> at & 1).ne(0)
+        left = [select(is_left, *pair) for pair in zip(other, total, strict=True)]
+        right = [select(is_left, *pair) for pair in zip(total, other, strict=True)]
+        return number + 1, *only_where(is_due, whole.combined(left, right))
+
+    state = repeat(lambda number, *_: number < count, step, first + 1, *_row(table, first, INDEX))
+    return map_formula(_total(state[1:]))
 
 
 @lru_cache(maxsize=1024)
@@ -133,10 +150,7 @@ def _finishing(whole: Formula, total: Tree) -> Formula:
 @lru_cache(maxsize=1024)
 def _continuing(whole: Formula, table: Tree, depth: int, numbers: Source | None) -> Formula:
     line = integer(numbers) if numbers else const(0, INT64)
-    rows = [
-        members(trees.mapped(lambda t, k=k: t.captured().inside((const(k, INT64), line)), table))
-        for k in range(depth)
-    ]
+    rows = [_row(table, const(k, INT64), line) for k in range(depth)]
     if whole.order is Order.TREE:
         return replace(whole, carry=rows[0])
     prefix = whole.params()

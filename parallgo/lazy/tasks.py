@@ -1,15 +1,12 @@
 """The tasks of a reduce or a scan, which give the bits of one pass however a line is cut.
 
-A stretch of a line is covered by at most about 2 log n aligned subtrees of the balanced tree. Their
-totals are its forest, and are all that it hands to other tasks. Where forests meet, siblings join.
+A block's forest of subtree totals is all that it hands to other tasks.
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial, reduce
-from itertools import chain
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,21 +15,22 @@ from parallgo.algorithms.moves import copy
 from parallgo.kernel import Order
 from parallgo.layout import Shape
 from parallgo.lazy import launches
-from parallgo.lazy.job import Job, along, unpacked
+from parallgo.lazy.job import FoldJob, along, unpacked
+from parallgo.lazy.subtrees import (
+    Forest,
+    Subtree,
+    cuts,
+    from_the_left,
+    from_the_right,
+    merged,
+    settled,
+    table_of,
+)
 from parallgo.plan import Values
 from parallgo.trees import Tree
 
 # A prefix sum's kernel is compiled for a power of two of earlier subtrees, from this many up.
 LEAST_DEPTH = 4
-
-
-class Subtree(NamedTuple):
-    start: int
-    stop: int
-    total: Tree
-
-
-Forest: TypeAlias = list[Subtree]
 
 
 class Place(NamedTuple):
@@ -41,26 +39,6 @@ class Place(NamedTuple):
     start: int = 0
     length: int | None = None
     whole: int = -1
-
-
-@dataclass(frozen=True, kw_only=True)
-class FoldJob(Job):
-    # Packed, as the code is.
-    recipe: bytes
-    order: Order
-    types: Tree
-    # The axes that it runs along, counted from the end. In a fixed order there is only one.
-    axes: Shape
-    # If its last value is the index of each element: how that rises along each axis.
-    steps: Shape = ()
-    exclusive: bool = False
-    reverse: bool = False
-
-    def indices(self, first: int | None = None) -> list[Any]:
-        """That last value, if it has one: from a block's `first` index, or else as a stand-in."""
-        if not self.steps:
-            return []
-        return [np.int64(0) if first is None else range(first, first + 1)]
 
 
 def length(job: FoldJob, values: Values) -> int:
@@ -88,23 +66,17 @@ def forest_of(job: FoldJob, values: Values, place: Place) -> Forest:
     # The next block of an exclusive scan starts with the result at this one's last element.
     last = [(stop - 1, stop)] if job.exclusive and stop != place.whole else []
     forest = []
-    for first, end in (*_cuts(job, start, stop - job.exclusive), *last):
+    for first, end in (*cuts(job, start, stop - job.exclusive), *last):
         part = job.sliced(values, axis, slice(first - start, end - start))
         forest.append(Subtree(first, end, job.run(launches.plan_total, options, part)))
     return forest
-
-
-def merged(job: FoldJob, values: Values, forests: Sequence[Forest]) -> Forest:
-    """The last subtree is left as it is, since an exclusive scan needs its last element apart."""
-    subtrees = [*chain.from_iterable(forests)]
-    return _settled(job, values, subtrees[:-1]) + subtrees[-1:]
 
 
 def reduced(job: FoldJob, values: Values, forests: Sequence[Forest], nothing: Shape) -> Tree:
     """`nothing` is the shape of an input with these lines and no elements."""
     if not (forest := merged(job, values, forests)):
         return job.plain(job.changed(values, lambda zero, _: np.broadcast_to(zero, nothing)))
-    return _finished(job, values, _from_the_right(job, values, forest))
+    return _finished(job, values, from_the_right(job, values, forest))
 
 
 def scanned(
@@ -123,12 +95,11 @@ def scanned(
     if job.exclusive:
         _write_first(job, values, numbers, earlier, outs)
         outs = _part(outs, axis, slice(1, None))
-    known: dict[int, Tree] = {}
-    for k, (first, end) in enumerate(_cuts(job, start, start + shape[axis] - job.exclusive)):
-        earlier = _settled(job, numbers, earlier + own[k - 1 : k] if k else earlier)
+    for k, (first, end) in enumerate(cuts(job, start, start + shape[axis] - job.exclusive)):
+        earlier = settled(job, numbers, earlier + own[k - 1 : k] if k else earlier)
         totals = [subtree.total for subtree in reversed(earlier)]
         if job.order is Order.TREE and earlier:
-            totals = [_from_the_left(job, numbers, earlier, known)]
+            totals = [from_the_left(job, numbers, earlier)]
         part = slice(first - start, end - start)
         _scan_piece(job, job.sliced(values, axis, part), totals, _part(outs, axis, part))
     return results
@@ -149,52 +120,10 @@ def _as_scanned(job: FoldJob, values: Values, place: Place) -> tuple[Values, Sha
     return flipped, shape, place.whole - place.start - shape[axis]
 
 
-def _cuts(job: FoldJob, start: int, stop: int) -> Iterator[tuple[int, int]]:
-    """The largest aligned subtrees that cover a stretch; or all of it, if any grouping will do."""
-    while start < stop:
-        size = min(start & -start or stop, 1 << (stop - start).bit_length() - 1)
-        end = stop if job.order is Order.FREE else start + size
-        yield start, end
-        start = end
-
-
-def _joined(job: FoldJob, values: Values, left: Tree, right: Tree) -> Tree:
-    return job.run(launches.plan_join, unpacked(job.recipe), values, *job.indices(), left, right)
-
-
 def _finished(job: FoldJob, values: Values, total: Tree, out: Tree = None) -> Tree:
     return job.run(
         launches.plan_finish, unpacked(job.recipe), values, *job.indices(), total, out=out
     )
-
-
-def _settled(job: FoldJob, values: Values, subtrees: Forest) -> Forest:
-    """With all siblings joined."""
-    stack: Forest = []
-    for right in subtrees:
-        while stack and (job.order is Order.FREE or _are_siblings(stack[-1], right)):
-            left = stack.pop()
-            right = Subtree(left.start, right.stop, _joined(job, values, left.total, right.total))
-        stack.append(right)
-    return stack
-
-
-def _are_siblings(left: Subtree, right: Subtree) -> bool:
-    size = right.stop - right.start
-    return left.stop - left.start == size and not left.start % (2 * size)
-
-
-def _from_the_right(job: FoldJob, values: Values, forest: Forest) -> Tree:
-    totals = (subtree.total for subtree in reversed(forest))
-    return reduce(lambda right, left: _joined(job, values, left, right), totals)
-
-
-def _from_the_left(job: FoldJob, values: Values, forest: Forest, known: dict[int, Tree]) -> Tree:
-    """`known` keeps the fold of the forest that ends at each index."""
-    for start, stop, total in forest:
-        if stop not in known:
-            known[stop] = _joined(job, values, known[start], total) if start else total
-    return known[forest[-1].stop]
 
 
 def _write_first(
@@ -205,9 +134,9 @@ def _write_first(
     if not earlier:
         job.plain(job.sliced(values, axis, slice(1)), _part(outs, axis, slice(1)))
     elif job.order is Order.TREE:
-        _finished(job, numbers, _from_the_left(job, numbers, earlier, {}), _part(outs, axis, 0))
+        _finished(job, numbers, from_the_left(job, numbers, earlier), _part(outs, axis, 0))
     else:
-        _finished(job, numbers, _from_the_right(job, numbers, earlier), _part(outs, axis, 0))
+        _finished(job, numbers, from_the_right(job, numbers, earlier), _part(outs, axis, 0))
 
 
 def _scan_piece(job: FoldJob, values: Values, totals: list[Tree], outs: Tree) -> None:
@@ -221,7 +150,7 @@ def _scan_piece(job: FoldJob, values: Values, totals: list[Tree], outs: Tree) ->
         # Adding -0.0 changes no number, not even 0.0.
         neutral = trees.mapped(lambda total: np.full_like(total, -0.0), totals[0])
         totals = totals + [neutral] * (depth - len(totals))
-    table = trees.mapped(_stacked, *totals) if totals else None
+    table = table_of(totals) if totals else None
     job.run(launches.plan_piece, (recipe, axis, len(totals)), values, table, out=outs)
 
 
@@ -234,10 +163,6 @@ def _scan_led_piece(job: FoldJob, values: Values, lead: Tree, outs: Tree) -> Non
     is_real = np.array([False, True]).reshape(2, *[1] * -axis)
     doubled = job.run(launches.plan_led_piece, (unpacked(job.recipe), axis), values, lead, is_real)
     copy(_part(doubled, axis - 1, 1), out=outs, backend=job.backend)
-
-
-def _stacked(*totals: Any) -> Any:
-    return np.stack(totals).reshape(len(totals), -1)
 
 
 def _part(arrays: Tree, axis: int, part: slice | int | None) -> Tree:
