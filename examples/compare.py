@@ -20,5 +20,5 @@ def compare(ours: Callable[[], Any], name: str, theirs: Callable[[], Any], rtol:
     for result, expected in zip(results, theirs(), strict=True):
         np.testing.assert_allclose(result, expected, rtol, rtol * np.nanmax(np.abs(expected)))
     times = [min(repeat(job, number=1, repeat=3)) for job in (ours, theirs)]
-    print(f"parallgo {times[0]:8.3f} s  (the first run, which loads or compiles: {first:.1f} s)")
-    print(f"{name:8} {times[1]:8.3f} s  (the results agree)")
+    print(f"parallgo {times[0] * 1e3:9.2f} ms  (the first run, with compiling: {first:.1f} s)")
+    print(f"{name:8} {times[1] * 1e3:9.2f} ms  (the results agree)")

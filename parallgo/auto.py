@@ -95,12 +95,13 @@ class Choice:
     def _seconds(self, device: Device) -> float:
         if times := self._times[device]:
             return min(times)
-        # Where loops took longer than was guessed on one device, they will on another too.
+        # Where loops took longer than was guessed on one device, they will on another too. Its
+        # transfers will not.
         timed = [
             (d, min(times)) for d, times in [*self._times.items()] if times and self._work.loops
         ]
         excess = max((time / self._work.seconds(rates.of(d)) for d, time in timed), default=1)
-        return self._work.seconds(rates.of(device)) * max(excess, 1)
+        return self._work.seconds(rates.of(device), max(excess, 1))
 
     def _prospect(self) -> tuple[Device | None, float, float]:
         """The GPU, what it would save, and its setup. Until one is looked for, these are hopes."""

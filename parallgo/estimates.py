@@ -56,8 +56,10 @@ class Work:
         """Whether a GPU is worth a thought."""
         return self.is_portable and not (self.is_small or self.only_moves)
 
-    def seconds(self, speed: Rates) -> float:
-        return speed.latency + max(self._bytes / speed.bytes, self._operations / speed.operations)
+    def seconds(self, speed: Rates, excess: float = 1) -> float:
+        """With `excess` times the operations that were guessed."""
+        computing = excess * self._operations / speed.operations
+        return speed.latency + max(self._bytes / speed.bytes, computing)
 
     def setup(self, device: Device) -> dict[str, float]:
         """What is due before the call can run there."""

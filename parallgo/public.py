@@ -13,7 +13,7 @@ from parallgo.algorithms.merge import (
     set_union,
 )
 from parallgo.algorithms.moves import adjacent_difference, copy, fill, gather
-from parallgo.algorithms.reduce import reduce, transform_reduce
+from parallgo.algorithms.reduce import inner_product, reduce, transform_reduce
 from parallgo.algorithms.runs import reduce_by_key, run_length_encode, scan_by_key
 from parallgo.algorithms.scan import scan, transform_scan
 from parallgo.algorithms.scatter import scatter
@@ -23,7 +23,6 @@ from parallgo.algorithms.search import (
     count_if,
     equal,
     find_if,
-    inner_product,
     is_sorted,
     mismatch,
     none_of,

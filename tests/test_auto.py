@@ -112,6 +112,14 @@ def test_a_long_loop_on_the_gpu_does_not_send_a_call_to_the_cpu(machine, x):
     assert machine.cpu not in machine.ran
 
 
+def test_a_long_loop_is_worth_a_slow_transfer(machine, x):
+    rates._known[machine.gpu] = Rates(1e-4, 1e7, 1e12)
+    machine.seconds = {machine.cpu: 100, machine.gpu: 1}
+    for _ in range(4):
+        pg.transform(looping, x)
+    assert machine.ran[0] == machine.cpu and machine.ran[-1] == machine.gpu
+
+
 def test_what_stays_on_the_cpu(machine, x):
     auto._lost[0] = 1e9
     for call, reason in (

@@ -27,4 +27,4 @@ def test_example(quick_backend, program, monkeypatch, capsys):
         runpy.run_path(str(EXAMPLES / program), run_name="__main__")
     finally:
         pool.limit = None
-    assert re.match(r"parallgo +[\d.]+ s .*\n\w+ +[\d.]+ s .*agree", capsys.readouterr().out)
+    assert re.match(r"parallgo +[\d.]+ ms .*\n\w+ +[\d.]+ ms .*agree", capsys.readouterr().out)

@@ -1,1 +1,1 @@
-"""The public algorithms, each written once above the backends' three primitives."""
+"""The public algorithms, each written once above the backends' primitives."""

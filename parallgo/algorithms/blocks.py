@@ -35,10 +35,8 @@ from parallgo.operators.graph import (
     INDEX,
     Node,
     const,
-    renumbered,
     repeat,
     select,
-    substitute,
 )
 from parallgo.operators.values import strong
 from parallgo.plan import Finish
@@ -87,7 +85,7 @@ def _totalling(plain: Formula, below: Tree, is_whole: Source | None) -> Formula:
         return Formula("reduce", load, results, plain.combine, plain.order)
     load += (element_at(is_whole, INDEX >> LOG_BLOCK).node,)
     left, right = (members(as_params(tuple(map(strong, load)), k)) for k in (0, len(load)))
-    joined = substitute(plain.combine, renumbered(left[:-1] + right[:-1]))
+    joined = plain.combined(left[:-1], right[:-1])
     both = left[-1] & right[-1]
     combine = (*only_where(both.ne(0), joined), both)
     return Formula("reduce", load, results, combine, plain.order)
@@ -104,8 +102,8 @@ def folding_segments(folded: Fold, x: Tree, offsets: Source, levels: Tree) -> Fo
 
     def in_turn(level: int, start: Node, stop: Node, total: Sequence[Node]) -> Sequence[Node]:
         def step(index: Node, *total: Node) -> tuple[Node, ...]:
-            both = (*total, *term(level, select(index < stop, index, 0)))
-            return index + 1, *only_where(index < stop, substitute(plain.combine, renumbered(both)))
+            longer = plain.combined(total, term(level, select(index < stop, index, 0)))
+            return index + 1, *only_where(index < stop, longer)
 
         return repeat(lambda index, *_: index < stop, step, start, *total)[1:]
 
@@ -124,7 +122,7 @@ def folding_segments(folded: Fold, x: Tree, offsets: Source, levels: Tree) -> Fo
 
     start, stop = integer_at(offsets, INDEX), integer_at(offsets, INDEX + 1)
     total = extended(0, start + 1, stop, term(0, select(start < stop, start, 0)))
-    results = only_where(start < stop, substitute(members(plain.results), renumbered(total)))
+    results = only_where(start < stop, members(plain.storing(total).results))
     if folded.nothing:
         pairs = zip(results, members(runs.value_of(folded.nothing)), strict=True)
         results = tuple(select(start < stop, *pair) for pair in pairs)

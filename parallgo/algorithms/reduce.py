@@ -1,5 +1,6 @@
 """`reduce` and `transform_reduce`: all the elements combined, in the balanced tree."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -56,6 +57,16 @@ def transform_reduce(
     operands = [out, init, *inputs]
     options = (mapping(f, operands), describe(op, operands), one_type(dtype), exact(axis))
     return run(plan_reduce, options, operands, backend, INIT)
+
+
+def inner_product(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Any:
+    """The sum of `a * b`, in one pass.
+
+    Examples:
+        >>> pg.inner_product([3, 1, 4], [1, 10, 100])
+        np.int64(413)
+    """
+    return transform_reduce(operator.mul, a, b, out=out, backend=backend)
 
 
 @streaming

@@ -184,7 +184,7 @@ def in_runs(plain: Formula, starts: Node, dtype: DType = UINT32, counts: bool = 
     params = [Node("param", node.dtype, literal=k) for k, node in enumerate(load * 2)]
     (*left, left_starts), (*right, right_starts) = params[: count + 1], params[count + 1 :]
     is_open = right_starts.eq(0)
-    joined = only_where(is_open, substitute(plain.combine, renumbered(left + right)))
+    joined = only_where(is_open, plain.combined(left, right))
     values = (select(is_open, *pair) for pair in zip(joined, right, strict=True))
     both = left_starts + right_starts if counts else left_starts | right_starts
     return replace(plain, load=load, combine=(*values, both), order=Order.TREE)

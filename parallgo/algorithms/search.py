@@ -1,7 +1,6 @@
 """The calls that look for a first element, and stop soon after it; and those that count."""
 
 import math
-import operator
 from functools import lru_cache, partial
 from typing import Any
 
@@ -9,7 +8,6 @@ import numpy as np
 
 from parallgo.algorithms import ordering
 from parallgo.algorithms.arguments import Predicate, Test, predicate
-from parallgo.algorithms.reduce import transform_reduce
 from parallgo.call import Call
 from parallgo.dispatch import run
 from parallgo.dtypes import INT64
@@ -113,16 +111,6 @@ def count_if(x: Any, pred: Test, *, backend: BackendName = None) -> np.int64:
     operands = [None, x]
     count: np.int64 = run(plan_count, predicate(pred, operands), operands, backend)
     return count
-
-
-def inner_product(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Any:
-    """The sum of `a * b`, in one pass.
-
-    Examples:
-        >>> pg.inner_product([3, 1, 4], [1, 10, 100])
-        np.int64(413)
-    """
-    return transform_reduce(operator.mul, a, b, out=out, backend=backend)
 
 
 def _find(x: Any, pred: Test, wanted: bool, backend: BackendName) -> np.int64 | None:

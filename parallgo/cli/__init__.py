@@ -35,7 +35,7 @@ def _backend(name: str) -> str:
 
 
 def _add_bench_options(add: Callable[..., object]) -> None:
-    add("--full", action="store_true", help="1e8, float64, more rounds and every other measure")
+    add("--full", action="store_true", help="1e8, float64, more rounds and more measures")
     add("--family", action="store_true", help="sort, merge, select and the rest, and nothing else")
     add("--host", action="store_true", help="calls on host arrays, and nothing else")
     add("--dask", action="store_true", help="calls on Dask arrays on the cpu, and nothing else")
@@ -73,6 +73,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.command == "bench":
         if options.family + options.host + options.dask > 1:
             compared.error("--family, --host and --dask each leave out the others")
+        if options.dask and options.devices:
+            compared.error("--dask runs on the cpu, and takes no --devices")
         if options.html.resolve() == options.json.resolve():
             compared.error("--html and --json name the same file")
         from parallgo_bench.command import bench

@@ -18,9 +18,9 @@ from parallgo.call import Call
 from parallgo.dtypes import INT64
 from parallgo.explanation import Question
 from parallgo.formula import Formula, Source, types_of
-from parallgo.lazy.folds import Folding, whole_block
+from parallgo.lazy.folds import Folding
 from parallgo.lazy.graph import Graph
-from parallgo.lazy.job import Job, packed
+from parallgo.lazy.job import Job, pickled, whole_block
 from parallgo.lazy.launches import Recipe
 from parallgo.lazy.operands import Operands, block_indices
 from parallgo.plan import Values
@@ -66,7 +66,7 @@ class _Asked(NamedTuple):
         operands = Operands(self.given, has_init=has_init, inputs=inputs)
         call = operands.rehearsed(self.planner, self.options)
         operands.line_up()
-        code = packed((self.planner, self.options))
+        code = pickled((self.planner, self.options))
         job = replace(self.job, code=code, form=operands.form, inputs=operands.declared())
         return job, operands, call
 

@@ -14,18 +14,13 @@ from parallgo.dtypes import BOOL
 from parallgo.formula import Formula
 from parallgo.kernel import Order
 from parallgo.layout import dense_strides
-from parallgo.lazy import subtrees, tasks
+from parallgo.lazy import forests, tasks
 from parallgo.lazy.graph import Graph, gathered, preceding
-from parallgo.lazy.job import FoldJob, Job, packed
+from parallgo.lazy.job import FoldJob, Job, pickled, whole_block
 from parallgo.lazy.launches import Recipe
 from parallgo.lazy.operands import Chunks, Index, Operands, block_indices, require_known
-from parallgo.lazy.tasks import Place
-from parallgo.plan import Values
+from parallgo.lazy.tasks import Stretch
 from parallgo.trees import Tree
-
-
-def whole_block(job: Job, values: Values) -> Tree:
-    return job.plain(job.checked(values)[0])
 
 
 class Folding:
@@ -58,7 +53,7 @@ class Folding:
             axes, dense_strides(tuple(shape[k] for k in axes), BOOL), strict=True
         ):
             steps[axis] = step
-        graph = self._start(steps=tuple(steps) * (is_indexed and self._is_cut()))
+        graph = self._start(steps=tuple(steps) if is_indexed else ())
         places = self._places(is_indexed, steps) if self._is_cut() else []
         for line in block_indices(self._kept):
             blocks = self._blocks(line)
@@ -107,7 +102,7 @@ class Folding:
         operands.line_up_init(self._kept)
         job = FoldJob(
             **vars(replace(self._job, inputs=operands.declared())),
-            recipe=packed(self._recipe),
+            recipe=pickled(self._recipe),
             order=formula.order,
             types=formula.dtypes,
             axes=tuple(axis - rank for axis in self._axes),
@@ -121,12 +116,12 @@ class Folding:
         ranges = (range(len(c)) if k in self._axes else [next(kept)] for k, c in enumerate(chunks))
         return list(product(*ranges))
 
-    def _places(self, is_indexed: bool, steps: Sequence[int]) -> Sequence[Place | TaskRef]:
+    def _places(self, is_indexed: bool, steps: Sequence[int]) -> Sequence[Stretch | TaskRef]:
         """Of the blocks of any line. Where Dask does not know them, tasks find them."""
         graph, operands = self._graph, self._operands
         blocks = self._blocks((0,) * len(self._kept))
         if self._formula.order is Order.FREE and not is_indexed:
-            return [Place()] * len(blocks)
+            return [Stretch()] * len(blocks)
         if math.isnan(whole := math.prod(operands.shape[axis] for axis in self._axes)):
             lengths = [graph.step("length", tasks.length, operands.at(at)) for at in blocks]
             found = graph.step("places", tasks.places, List(*lengths))
@@ -134,7 +129,7 @@ class Folding:
         chunks = {axis: operands.chunks[axis] for axis in self._axes}
         starts = {axis: [0, *accumulate(sizes)] for axis, sizes in chunks.items()}
         return [
-            Place(
+            Stretch(
                 sum(starts[axis][at[axis]] * steps[axis] for axis in chunks),
                 math.prod(sizes[at[axis]] for axis, sizes in chunks.items()),
                 whole,
@@ -142,11 +137,13 @@ class Folding:
             for at in blocks
         ]
 
-    def _forests(self, blocks: Sequence[Index], places: Sequence[Place | TaskRef]) -> list[TaskRef]:
+    def _forests(
+        self, blocks: Sequence[Index], places: Sequence[Stretch | TaskRef]
+    ) -> list[TaskRef]:
         return [
             self._graph.step("totals", tasks.forest_of, self._operands.at(block), place)
             for block, place in zip(blocks, places, strict=True)
         ]
 
     def _merge(self, parts: Sequence[TaskRef]) -> TaskRef:
-        return self._graph.step("merge", subtrees.merged, self._operands.at(), List(*parts))
+        return self._graph.step("merge", forests.merged, self._operands.at(), List(*parts))

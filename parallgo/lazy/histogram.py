@@ -28,8 +28,7 @@ def lazy_histogram(x: Any, bins: Any, ends: Any, out: Any, backend: BackendName)
     job, ends = new_job(out, backend), tuple(ends) if isinstance(ends, Iterator) else ends
     if inputs.holds_lazy(bins) or inputs.is_lazy(ends) or not inputs.is_lazy(x):
         raise TypeError(
-            "of histogram's arguments only x can be a Dask array, and with it each end of range; "
-            "call .compute() on the others"
+            "bins cannot be a Dask collection, and the ends of range only if x is; call .compute()"
         )
     operands = Operands([x], has_init=False, inputs=1)
     has_edges = inputs.is_zipped(bins) or np.ndim(bins) > 0

@@ -25,9 +25,9 @@ from parallgo.trees import Tree
 # Dask can neither see nor spill the pool's idle blocks, so they get this share of its limit.
 IDLE_SHARE = 1 / 16
 
-# Unpacked once in each process, since a function's signature finds its plans by identity.
-packed = lru_cache(maxsize=256)(cloudpickle.dumps)
-unpacked = lru_cache(maxsize=256)(pickle.loads)
+# Unpickled once in each process, since a function's signature finds its plans by identity.
+pickled = lru_cache(maxsize=256)(cloudpickle.dumps)
+unpickled = lru_cache(maxsize=256)(pickle.loads)
 
 
 class Declared(NamedTuple):
@@ -46,14 +46,14 @@ class Job:
     backend: BackendName
     # That of an enclosing `use`.
     default: BackendName
-    # The packed planner and options of the call on one machine.
+    # The pickled planner and options of the call on one machine.
     code: bytes = b""
     form: Tree = (None,)
     inputs: tuple[Declared, ...] = ()
 
     def plain(self, values: Values, out: Tree = None) -> Any:
         """The call itself, on these values."""
-        planner, options = unpacked(self.code)
+        planner, options = unpickled(self.code)
         return self.run(planner, options, values, out=out)
 
     def run(
@@ -99,19 +99,19 @@ class Job:
 
 @dataclass(frozen=True, kw_only=True)
 class FoldJob(Job):
-    # Packed, as the code is.
+    # Pickled, as the code is.
     recipe: bytes
     order: Order
     types: Tree
     # The axes that it runs along, counted from the end. In a fixed order there is only one.
     axes: Shape
-    # If its last value is the index of each element: how that rises along each axis.
+    # For argmin and argmax: how an element's index rises along each axis.
     steps: Shape = ()
     exclusive: bool = False
     reverse: bool = False
 
     def indices(self, first: int | None = None) -> list[Any]:
-        """That last value, if it has one: from a block's `first` index, or else as a stand-in."""
+        """The extra operand of argmin and argmax: from a block's `first` index, or a stand-in."""
         if not self.steps:
             return []
         return [np.int64(0) if first is None else range(first, first + 1)]
@@ -132,6 +132,11 @@ def _of_declared_type(block: Any, declared: Declared) -> Any:
             f"give the right dtype or meta where it is made"
         )
     return block.astype(declared.dtype)
+
+
+def whole_block(job: Job, values: Values) -> Tree:
+    """The task of a block that needs no other."""
+    return job.plain(job.checked(values)[0])
 
 
 def perform(job: Job, task: Callable[..., Any], *arguments: Sequence[Any]) -> Any:

@@ -88,6 +88,9 @@ class Operands:
     def merge_axes(self, axes: Sequence[int]) -> None:
         """Makes these one axis in C order, the last. Dask moves the elements that this takes."""
         shape, kept = self.shape, [k for k in range(len(self.chunks)) if k not in axes]
+        if not self._inputs:
+            self.chunks = ((1,),)
+            return
         if not kept and self._has_whole_rows():
             self._ravel_blocks()
             return

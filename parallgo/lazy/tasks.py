@@ -15,8 +15,7 @@ from parallgo.algorithms.moves import copy
 from parallgo.kernel import Order
 from parallgo.layout import Shape
 from parallgo.lazy import launches
-from parallgo.lazy.job import FoldJob, along, unpacked
-from parallgo.lazy.subtrees import (
+from parallgo.lazy.forests import (
     Forest,
     Subtree,
     cuts,
@@ -26,14 +25,15 @@ from parallgo.lazy.subtrees import (
     settled,
     table_of,
 )
+from parallgo.lazy.job import FoldJob, along, unpickled
 from parallgo.plan import Values
 from parallgo.trees import Tree
 
 # A prefix sum's kernel is compiled for a power of two of earlier subtrees, from this many up.
-LEAST_DEPTH = 4
+LEAST_TOTALS = 4
 
 
-class Place(NamedTuple):
+class Stretch(NamedTuple):
     """Where a block starts in its line, its length, and the line's. Exact operators need none."""
 
     start: int = 0
@@ -45,27 +45,27 @@ def length(job: FoldJob, values: Values) -> int:
     return job.checked(values)[1][job.axes[0]]
 
 
-def places(_: FoldJob, lengths: Sequence[int]) -> list[Place]:
+def places(_: FoldJob, lengths: Sequence[int]) -> list[Stretch]:
     *starts, whole = np.cumsum([0, *lengths]).tolist()
-    return [Place(*each, whole) for each in zip(starts, lengths, strict=True)]
+    return [Stretch(*each, whole) for each in zip(starts, lengths, strict=True)]
 
 
-def place_of(_: FoldJob, all_places: Sequence[Place], number: int) -> Place:
+def place_of(_: FoldJob, all_places: Sequence[Stretch], number: int) -> Stretch:
     return all_places[number]
 
 
-def forest_of(job: FoldJob, values: Values, place: Place) -> Forest:
+def forest_of(job: FoldJob, values: Values, place: Stretch) -> Forest:
     values, shape, start = _as_scanned(job, values, place)
     if not all(shape[axis] for axis in job.axes):
-        return []
-    options, axis = (unpacked(job.recipe), job.axes, job.steps), job.axes[0]
+        return Forest()
+    options, axis = (unpickled(job.recipe), job.axes, job.steps), job.axes[0]
     stop = start + shape[axis]
     if job.order is Order.FREE:
         total = job.run(launches.plan_total, options, values, *job.indices(start))
-        return [Subtree(start, stop, total)]
+        return Forest([Subtree(start, stop, total)])
     # The next block of an exclusive scan starts with the result at this one's last element.
     last = [(stop - 1, stop)] if job.exclusive and stop != place.whole else []
-    forest = []
+    forest = Forest()
     for first, end in (*cuts(job, start, stop - job.exclusive), *last):
         part = job.sliced(values, axis, slice(first - start, end - start))
         forest.append(Subtree(first, end, job.run(launches.plan_total, options, part)))
@@ -80,7 +80,7 @@ def reduced(job: FoldJob, values: Values, forests: Sequence[Forest], nothing: Sh
 
 
 def scanned(
-    job: FoldJob, values: Values, place: Place, own: Forest, before: Sequence[Forest]
+    job: FoldJob, values: Values, place: Stretch, own: Forest, before: Sequence[Forest]
 ) -> Tree:
     """Scans each subtree of the block's `own` forest, after the totals of all that precedes it."""
     values, shape, start = _as_scanned(job, values, place)
@@ -91,21 +91,23 @@ def scanned(
     outs = _part(results, axis, slice(None, None, -1 if job.reverse else 1))
     # Joins read no elements, so numbers stand in for the blocks.
     numbers = job.changed(values, lambda _, each: np.zeros((), each.dtype)[()])
-    earlier = merged(job, numbers, before)
+    earlier: list[Subtree] = merged(job, numbers, before)
     if job.exclusive:
         _write_first(job, values, numbers, earlier, outs)
         outs = _part(outs, axis, slice(1, None))
     for k, (first, end) in enumerate(cuts(job, start, start + shape[axis] - job.exclusive)):
-        earlier = settled(job, numbers, earlier + own[k - 1 : k] if k else earlier)
-        totals = [subtree.total for subtree in reversed(earlier)]
+        # An exact operator has one piece, and no `own` forest.
+        earlier = settled(job, numbers, [*earlier, own[k - 1]] if k else earlier)
         if job.order is Order.TREE and earlier:
             totals = [from_the_left(job, numbers, earlier)]
+        else:
+            totals = [subtree.total for subtree in reversed(earlier)]
         part = slice(first - start, end - start)
         _scan_piece(job, job.sliced(values, axis, part), totals, _part(outs, axis, part))
     return results
 
 
-def _as_scanned(job: FoldJob, values: Values, place: Place) -> tuple[Values, Shape, int]:
+def _as_scanned(job: FoldJob, values: Values, place: Stretch) -> tuple[Values, Shape, int]:
     """The blocks in the direction of the scan, their shape, and where they start in it."""
     values, shape = job.checked(values)
     if place.length not in (None, found := math.prod(shape[axis] for axis in job.axes)):
@@ -122,31 +124,30 @@ def _as_scanned(job: FoldJob, values: Values, place: Place) -> tuple[Values, Sha
 
 def _finished(job: FoldJob, values: Values, total: Tree, out: Tree = None) -> Tree:
     return job.run(
-        launches.plan_finish, unpacked(job.recipe), values, *job.indices(), total, out=out
+        launches.plan_finish, unpickled(job.recipe), values, *job.indices(), total, out=out
     )
 
 
 def _write_first(
-    job: FoldJob, values: Values, numbers: Values, earlier: Forest, outs: Tree
+    job: FoldJob, values: Values, numbers: Values, earlier: list[Subtree], outs: Tree
 ) -> None:
     """An exclusive scan's first result in a block."""
     (axis,) = job.axes
     if not earlier:
         job.plain(job.sliced(values, axis, slice(1)), _part(outs, axis, slice(1)))
-    elif job.order is Order.TREE:
-        _finished(job, numbers, from_the_left(job, numbers, earlier), _part(outs, axis, 0))
     else:
-        _finished(job, numbers, from_the_right(job, numbers, earlier), _part(outs, axis, 0))
+        fold = from_the_left if job.order is Order.TREE else from_the_right
+        _finished(job, numbers, fold(job, numbers, earlier), _part(outs, axis, 0))
 
 
 def _scan_piece(job: FoldJob, values: Values, totals: list[Tree], outs: Tree) -> None:
     """`totals` precede the piece, nearest first."""
-    (axis,), recipe = job.axes, unpacked(job.recipe)
+    (axis,), recipe = job.axes, unpickled(job.recipe)
     if job.order is Order.TREE and totals and totals[0][0].size > 1:
         _scan_led_piece(job, values, totals[0], outs)
         return
     if job.order is Order.PREFIX_SUM and totals:
-        depth = max(1 << (len(totals) - 1).bit_length(), LEAST_DEPTH)
+        depth = max(1 << (len(totals) - 1).bit_length(), LEAST_TOTALS)
         # Adding -0.0 changes no number, not even 0.0.
         neutral = trees.mapped(lambda total: np.full_like(total, -0.0), totals[0])
         totals = totals + [neutral] * (depth - len(totals))
@@ -161,7 +162,7 @@ def _scan_led_piece(job: FoldJob, values: Values, lead: Tree, outs: Tree) -> Non
     )
     lead = _part(_part(lead, axis, None), axis, None)
     is_real = np.array([False, True]).reshape(2, *[1] * -axis)
-    doubled = job.run(launches.plan_led_piece, (unpacked(job.recipe), axis), values, lead, is_real)
+    doubled = job.run(launches.plan_led_piece, (unpickled(job.recipe), axis), values, lead, is_real)
     copy(_part(doubled, axis - 1, 1), out=outs, backend=job.backend)
 
 

@@ -79,7 +79,7 @@ class SelectionStream(Stream):
         conveyor = Conveyor(self.runtime, [*inputs, count, *outputs], length)
         most = conveyor.capacity
         rooms = [most] * len(inputs) + [1] + [most] * len(outputs)
-        least = most if conveyor.overlaps else max(self.first_piece or most, 2 * self.overlap)
+        least = max(self.least_piece(conveyor), 2 * self.overlap)
         done, addresses = 0, list(addresses)
         with Pace(length, least, most) as pace, conveyor.running(rooms):
             while done < length:

@@ -6,16 +6,18 @@ siblings join from the smallest up. That is one chain of joins, and so one launc
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from parallgo import trees
 from parallgo.kernel import Order
-from parallgo.lazy.job import FoldJob, unpacked
+from parallgo.lazy.job import FoldJob, unpickled
 from parallgo.lazy.launches import plan_chain
 from parallgo.plan import Values
 from parallgo.trees import Tree
+
+_ALL_LEFT = -1
 
 
 class Subtree(NamedTuple):
@@ -24,7 +26,8 @@ class Subtree(NamedTuple):
     total: Tree
 
 
-Forest: TypeAlias = list[Subtree]
+class Forest(list[Subtree]):
+    """Not a plain list, each of whose items Dask would pack and send apart."""
 
 
 class _Chain(NamedTuple):
@@ -39,7 +42,8 @@ class _Chain(NamedTuple):
 def cuts(job: FoldJob, start: int, stop: int) -> Iterator[tuple[int, int]]:
     """The largest aligned subtrees that cover a stretch; or all of it, if any grouping will do."""
     while start < stop:
-        size = min(start & -start or stop, 1 << (stop - start).bit_length() - 1)
+        alignment, fitting = (start & -start) or stop, 1 << ((stop - start).bit_length() - 1)
+        size = min(alignment, fitting)
         end = stop if job.order is Order.FREE else start + size
         yield start, end
         start = end
@@ -48,11 +52,15 @@ def cuts(job: FoldJob, start: int, stop: int) -> Iterator[tuple[int, int]]:
 def merged(job: FoldJob, values: Values, forests: Sequence[Forest]) -> Forest:
     """The last subtree is left as it is, since an exclusive scan needs its last element apart."""
     subtrees = [*chain.from_iterable(forests)]
-    return settled(job, values, subtrees[:-1]) + subtrees[-1:]
+    return Forest(settled(job, values, subtrees[:-1]) + subtrees[-1:])
 
 
-def settled(job: FoldJob, values: Values, forest: Forest) -> Forest:
-    """With all siblings joined."""
+def settled(job: FoldJob, values: Values, forest: Sequence[Subtree]) -> list[Subtree]:
+    """With all siblings joined.
+
+    A lone total on the right lengthens the chain on its left. Otherwise that chain is launched, and
+    its total lengthens the one on the right.
+    """
     stack: list[_Chain] = []
     for start, stop, total in forest:
         right = _Chain(start, stop, [total])
@@ -67,12 +75,12 @@ def settled(job: FoldJob, values: Values, forest: Forest) -> Forest:
     return [Subtree(c.start, c.stop, _joined(job, values, c.totals, c.lefts)) for c in stack]
 
 
-def from_the_right(job: FoldJob, values: Values, forest: Forest) -> Tree:
+def from_the_right(job: FoldJob, values: Values, forest: Sequence[Subtree]) -> Tree:
     """The balanced tree over a line's first subtrees."""
-    return _joined(job, values, [subtree.total for subtree in reversed(forest)], -1)
+    return _joined(job, values, [subtree.total for subtree in reversed(forest)], _ALL_LEFT)
 
 
-def from_the_left(job: FoldJob, values: Values, forest: Forest) -> Tree:
+def from_the_left(job: FoldJob, values: Values, forest: Sequence[Subtree]) -> Tree:
     return _joined(job, values, [subtree.total for subtree in forest], 0)
 
 
@@ -94,5 +102,5 @@ def _are_siblings(left: _Chain, right: _Chain) -> bool:
 def _joined(job: FoldJob, values: Values, totals: Sequence[Tree], lefts: int) -> Tree:
     if len(totals) == 1:
         return totals[0]
-    options = (unpacked(job.recipe), totals[0][0].shape)
+    options = (unpickled(job.recipe), totals[0][0].shape)
     return job.run(plan_chain, options, values, *job.indices(), table_of(totals), lefts)
