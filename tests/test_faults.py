@@ -79,6 +79,9 @@ def test_a_hundred_thousand_mixed_calls_grow_no_memory(backend):
             return psutil.Process().memory_info().rss, stats.in_use + stats.cached
 
         with pg.use("{backend}"):
+            # Once a process has moved this much to a GPU, it loads the cpu backend to copy.
+            for _ in range(20):
+                pg.scan(large)
             (host_before, held_before), (host_after, held_after) = turns(2000), turns(20_000)
         print(host_after - host_before < 2**22, held_after - held_before)
     """

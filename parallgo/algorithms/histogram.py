@@ -113,10 +113,13 @@ def _laid_out(dtype: DType, bins: int, first: Any, last: Any, _sign_of_a_zero: f
         with np.errstate(all="raise", under="ignore"):
             edges = np.histogram_bin_edges(np.empty(0, dtype), bins, ends)
     except (FloatingPointError, ValueError):
+        edges = None
+    # NumPy 2.1 lets edges coincide.
+    if edges is None or (edges[:-1] >= edges[1:]).any():
         raise ValueError(
             f"the range from {first} to {last} is too wide, or too narrow, for {bins} bins of "
             f"{dtype} data"
-        ) from None
+        )
     outer = ends if first < last else edges[[0, -1]]
     return _EqualBins([edges, *outer, *_estimator(edges, dtype)])
 

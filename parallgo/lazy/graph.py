@@ -17,8 +17,8 @@ from parallgo.lazy.operands import Chunks, Index
 from parallgo.trees import Tree
 
 # So many partial results meet in one task. Each level of a tree costs a round trip to the
-# scheduler, so its root takes more.
-FAN_IN, ROOT_FAN_IN = 8, 16
+# scheduler; but in a scan, each block is sent all those of its group that precede it.
+FAN_IN, SCAN_FAN_IN = 16, 8
 
 
 class Graph:
@@ -52,9 +52,9 @@ class Graph:
 
     def members(self, each: Sequence[tuple[Chunks, DType]], like: Any) -> list[da.Array]:
         """Where the tasks give tuples: an array of these chunks and type for each member."""
-        tuples, label = self.result(*each[0], like), f"{self._label}-member"
+        tuples = self.result(*each[0], like)
         return [
-            tuples.map_blocks(_member, k, chunks=cut, meta=_meta(like, cut, dtype), token=label)
+            tuples.map_blocks(parallgo_member, k, chunks=cut, meta=_meta(like, cut, dtype))
             for k, (cut, dtype) in enumerate(each)
         ]
 
@@ -69,19 +69,22 @@ def _meta(like: Any, chunks: Chunks, dtype: DType) -> Any:
     return np.empty_like(like, dtype, shape=(0,) * len(chunks))
 
 
-def _member(blocks: Tree, number: int) -> Any:
+def parallgo_member(blocks: Tree, number: int) -> Any:
+    """Dask labels its tasks with this name."""
     return trees.leaves(blocks)[number]
 
 
-def groups(parts: Sequence[TaskRef]) -> list[Sequence[TaskRef]]:
-    return [parts[start : start + FAN_IN] for start in range(0, len(parts), FAN_IN)]
+def _groups(parts: Sequence[TaskRef], size: int) -> list[Sequence[TaskRef]]:
+    return [parts[start : start + size] for start in range(0, len(parts), size)]
 
 
 def gathered(
     parts: Sequence[TaskRef], merge: Callable[[Sequence[TaskRef]], TaskRef]
 ) -> Sequence[TaskRef]:
     """Merges neighbours in a tree, until one task can take all that are left."""
-    return parts if len(parts) <= ROOT_FAN_IN else gathered([*map(merge, groups(parts))], merge)
+    while len(parts) > FAN_IN:
+        parts = [*map(merge, _groups(parts, FAN_IN))]
+    return parts
 
 
 def preceding(
@@ -91,9 +94,9 @@ def preceding(
 
     So the graph is as deep as a tree, and Dask can finish early blocks before it loads late ones.
     """
-    if len(parts) <= FAN_IN:
+    if len(parts) <= SCAN_FAN_IN:
         return [[*parts[:k]] for k in range(len(parts))]
-    grouped = groups(parts)
+    grouped = _groups(parts, SCAN_FAN_IN)
     outer = preceding([*map(merge, grouped)], merge)
     before = [[merge(each)] if len(each) > 1 else each for each in outer]
     pairs = zip(before, grouped, strict=True)
