@@ -139,6 +139,7 @@ def test_the_other_calls(cut, rng):
     check(pg.transform(lambda v, top: v / top, lazy, pg.reduce(lazy, "max")), x / x.max())
     check(pg.copy_if(lazy, lambda v: v > 0, stencil=cut(y)), x[y > 0])
     check(pg.scan(np.float32(3), init=lazy[0]), x[:1] + 3)
+    check(pg.scan(da.from_array(x, 700), init=lazy[0]), x[0] + reference.prefix_sum(x))
     check(pg.count_if(lazy, lambda v: v > 0), np.int64((x > 0).sum()))
     check(pg.minmax(lazy), (x.min(), x.max()))
     x[[700, 1500]] = np.nan

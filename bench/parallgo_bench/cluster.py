@@ -116,7 +116,8 @@ def _spread(client: Any, size: int, chunks: Any) -> tuple[Any, dict[str, Any]]:
     whole = da.random.default_rng(0).integers(-15, 16, size, np.int8, chunks=chunks)
     x = client.persist(whole.astype(DTYPE))
     wait(x)
-    sums = np.cumsum(x.compute(), dtype=np.int64)
+    # Not from `x`: gathering it would leave its blocks on fewer workers.
+    sums = np.cumsum(whole.compute(scheduler="threads"), dtype=np.int64)
     return x, {"sum": sums[-1], "scan": sums.astype(DTYPE)}
 
 

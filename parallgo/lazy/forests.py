@@ -88,8 +88,12 @@ def table_of(totals: Sequence[Tree]) -> Tree:
     """For each member, an array with a row for each total and a column for each line."""
 
     def stacked(*rows: Any) -> Any:
-        stack = np.array if isinstance(rows[0], np.generic) else np.stack
-        return stack(rows).reshape(len(rows), rows[0].size)
+        # With `init` on a device, the joins are done there and the blocks' totals are not.
+        if foreign := [row for row in rows if not isinstance(row, np.ndarray | np.generic)]:
+            table = np.stack([np.asarray(row, like=foreign[0]) for row in rows])
+        else:
+            table = np.array(rows)
+        return table.reshape(len(rows), rows[0].size)
 
     return trees.mapped(stacked, *totals)
 

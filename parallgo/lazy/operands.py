@@ -51,7 +51,7 @@ class Operands:
     @property
     def like(self) -> Any:
         """An empty array of the kind that the blocks of the result have."""
-        metas = (self.values[at]._meta for at in self._inputs)
+        metas = (value._meta for value in self.values if isinstance(value, da.Array))
         return next((meta for meta in metas if not isinstance(meta, np.ndarray)), np.empty(0))
 
     def rehearsed(self, planner: Planner, options: Hashable) -> Call:

@@ -84,8 +84,8 @@ def scanned(
 ) -> Tree:
     """Scans each subtree of the block's `own` forest, after the totals of all that precedes it."""
     values, shape, start = _as_scanned(job, values, place)
-    (axis,), blocks = job.axes, [values[each.position] for each in job.inputs]
-    results = trees.mapped(partial(_new, blocks, shape), job.types)
+    (axis,) = job.axes
+    results = trees.mapped(partial(_new, values, shape), job.types)
     if 0 in shape:
         return results
     outs = _part(results, axis, slice(None, None, -1 if job.reverse else 1))
@@ -170,11 +170,9 @@ def _part(arrays: Tree, axis: int, part: slice | int | None) -> Tree:
     return trees.mapped(lambda array: along(array, axis, part), arrays)
 
 
-def _new(blocks: Values, shape: Shape, dtype: Any) -> Any:
-    """An array of the blocks' kind."""
-    foreign = [block for block in blocks if not isinstance(block, np.ndarray | np.generic)]
-    return (
-        np.empty_like(foreign[0], dtype, "C", shape=shape)
-        if foreign
-        else host_memory.empty(shape, dtype)
-    )
+def _new(values: Values, shape: Shape, dtype: Any) -> Any:
+    """An array of the kind of a task's arrays."""
+    for value in values:
+        if hasattr(value, "shape") and not isinstance(value, np.ndarray | np.generic):
+            return np.empty_like(value, dtype, "C", shape=shape)
+    return host_memory.empty(shape, dtype)
