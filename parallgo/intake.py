@@ -71,12 +71,17 @@ class Intake:
     def _take_from_host(self, position: int, array: Any) -> None:
         view = View(position, dtypes.checked(array.dtype), array.shape, array.strides)
         self.views[position] = view
-        if staging.is_usable_in_place(self._runtime, array):
+        if staging.is_usable_in_place(self._runtime, array) or self._reads_unaligned(array):
             return
         if self.carries(view.stored * array.itemsize):
             self.carried[position] = array.dtype
         else:
             self.upload_whole(position)
+
+    def _reads_unaligned(self, array: Any) -> bool:
+        """The host's streaming loops need no alignment, which blocks off a network often lack."""
+        has_words = array.dtype.isnative and dtypes.are_whole_words(array.dtype, *array.strides)
+        return self.streams and self._runtime.is_host and has_words
 
     def _take_resident(self, position: int, array: Array) -> None:
         runtime, home = self._runtime, array._layout.runtime

@@ -106,6 +106,19 @@ def test_refused_inputs(backend, bad, error, cause):
             call(bad, backend=backend)
 
 
+@pytest.mark.parametrize("size", [1001, 1_000_003])
+def test_the_cpu_reads_an_unaligned_input_in_place(rng, size):
+    x, pool = random_array(rng, size, "f4"), pg.pool("cpu")
+    held, before = unaligned(x), pool.stats()
+    with pg.use("cpu"):
+        assert_same_bits(pg.reduce(held), reference.tree(x, np.add)[0])
+        assert pool.stats() == before
+        assert_same_bits(pg.copy_if(held[::-2], lambda v: v > 0), x[::-2][x[::-2] > 0])
+        assert_same_bits(pg.scan(held, reverse=True, out=held)[::-1], reference.prefix_sum(x[::-1]))
+        held[:] = x
+        assert_same_bits(pg.copy(held[:-1], out=held[1:]), x[:-1])
+
+
 def test_complex_numbers_between_their_own_words(backend, rng):
     x = random_array(rng, 1001, "c8")
     shifted, field = np.empty(2003, "f4")[1:].view("c8"), np.empty(1001, "f4,c8")["f1"]
