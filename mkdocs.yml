@@ -76,6 +76,9 @@ nav:
       - results/more.md
       - results/family-h200.md
       - results/family.md
+      - results/auto-h200.md
+      - results/dask.md
+      - results/dask-two-cores.md
       - results/functions.md
   - Contributing:
       - architecture.md
