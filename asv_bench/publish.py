@@ -39,6 +39,8 @@ def headline(survey: Survey) -> Figure:
 def merged(surveys: list[Survey]) -> Survey:
     runs = {name: survey for survey in surveys for name in survey.devices}
     commands = ", then ".join(f"`{survey.machine['command']}`" for survey in surveys)
+    # Where a run kept its reports tells a reader nothing.
+    commands = re.sub(r" --(json|html) [^ `]+", "", commands)
     devices = {name: survey.devices[name] for name, survey in runs.items()}
     results = [r for name, survey in runs.items() for r in survey.results if r.case.device == name]
     return Survey(surveys[-1].machine | {"command": commands}, devices, results)
