@@ -12,6 +12,7 @@ from parallgo import dtypes, trees
 from parallgo.dtypes import INT64, DType
 from parallgo.kernel import Order, Path, Primitive
 from parallgo.operators import values
+from parallgo.operators.failures import Failure
 from parallgo.operators.graph import TRUE, Node, renumbered, substitute, walk
 from parallgo.operators.host import Host
 from parallgo.operators.tables import Table
@@ -93,8 +94,14 @@ class Formula:
         return sorted({node.literal[0] for node in self.nodes if node.op in ("lookup", "extent")})
 
     @cached_property
+    def failures(self) -> dict[int, Failure]:
+        """What its checks can report, by code."""
+        tables = (node.literal for node in self.nodes if node.op == "check")
+        return {code: failure for table in tables for code, failure in table.by_code().items()}
+
+    @property
     def can_fail(self) -> bool:
-        return any(node.op == "check" for node in self.nodes)
+        return bool(self.failures)
 
     def params(self, first: int = 0) -> tuple[Node, ...]:
         """An element's members as a combine or a store is given them."""

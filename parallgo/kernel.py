@@ -13,7 +13,7 @@ from parallgo.operators.graph import Node, walk
 
 Primitive: TypeAlias = Literal["map", "reduce", "scan", "tally", "sort", "merge"]
 
-# In a kernel with `check` nodes, this slot is the int64 that a failed check sets to 1.
+# In a kernel with `check` nodes, this slot is the int64 that a failed check sets to its code.
 FAILURE_SLOT = 0
 
 

@@ -13,6 +13,7 @@ from parallgo.dtypes import DType
 from parallgo.host_memory import DATA_POINTERS
 from parallgo.intake import Intake
 from parallgo.layout import Shape, View, dense_strides, layout_of
+from parallgo.operators.failures import Failure
 from parallgo.outs import Outs, check_shape, deliver_to
 from parallgo.plan import Addresses, Finish, Values
 from parallgo.pooling import size_class
@@ -55,7 +56,9 @@ class Results:
         self._stay_on_device = stay_on_device
         self._like = like
         self._flag: int | None = None
-        self.failure = "the function indexed a captured array out of its range"
+        self._failures: dict[int, Failure] = {}
+        # Messages that depend on the call's shapes, in place of its formulas' own.
+        self.messages: dict[Failure, str] = {}
 
     def declare(
         self, shape: Shape, types: Tree, axes: Sequence[int] | None = None, scalar: bool = False
@@ -124,16 +127,19 @@ class Results:
         self.finish = finish
         return [*outs, View(at, dtypes.INT64, (), ())]
 
-    def failure_flag(self) -> int:
-        """The position of a word that kernels set on a bad index. The call then waits for it."""
+    def failure_flag(self, failures: dict[int, Failure]) -> int:
+        """The position of a word that kernels set to one of these codes. The call waits for it."""
+        self._failures |= failures
         if self._flag is not None:
             return self._flag
-        take, finish, failure = self._runtime.mailbox, self.finish, self.failure
+        take, finish = self._runtime.mailbox, self.finish
+        known, messages = self._failures, self.messages
         self._flag = position = self._workspace.memory(lambda: take().cleared())
 
         def checked(values: Values, addresses: Addresses) -> Any:
-            if values[position].collect(dtypes.INT64):
-                raise IndexError(failure)
+            if code := values[position].collect(dtypes.INT64):
+                failure = known[code]
+                raise failure.kind(messages.get(failure, failure.message))
             return finish(values, addresses)
 
         self.finish = checked

@@ -151,7 +151,7 @@ class Schedule:
         for position in intake.carried.keys() & set(formula.tables) - streamed:
             intake.upload_whole(position)
         tables = tuple(intake.views[position] for position in formula.tables)
-        flag = self._results.failure_flag() if formula.can_fail else None
+        flag = self._results.failure_flag(formula.failures) if formula.can_fail else None
         return Task(formula, extent, tables, tuple(reads), tuple(writes), flag)
 
     def _first_piece(self, task: Task) -> int | None:

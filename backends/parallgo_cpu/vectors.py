@@ -160,10 +160,16 @@ class Vectors(Indexed):
             case "scalar":
                 return self.from_memory(self.splat(self.scalars[node], width), node.dtype)
             case "check":
-                with builder.if_then(self.any(args[0]), likely=False):
+                failed, value, number, first_code = args
+                with builder.if_then(self.any(failed), likely=False):
+                    lane = builder.cttz(builder.bitcast(failed, ir.IntType(width)), I1(0))
+                    own = builder.zext(
+                        builder.extract_element(number, builder.zext(lane, I32)), I64
+                    )
+                    code = builder.add(own, builder.extract_element(first_code, I32(0)))
                     flag = builder.inttoptr(self.addresses[FAILURE_SLOT], I64.as_pointer())
-                    builder.store_atomic(I64(1), flag, "monotonic", 8)
-                return args[1]
+                    builder.store_atomic(code, flag, "monotonic", 8)
+                return value
             case "select":
                 return builder.select(*args)
             case "bitcast":

@@ -104,7 +104,7 @@ class Statements:
             case "gather":
                 return f"a->s{node.literal}[{args[0]}]"
             case "check":
-                self.add(f"if ({args[0]}) *a->s{FAILURE_SLOT} = 1;")
+                self.add(f"if ({args[0]}) *a->s{FAILURE_SLOT} = {args[2]} + {args[3]};")
                 return args[1]
             case "eq" if node.literal is AT_AN_END:
                 return "!a->is_inner && {} == {}".format(*args)

@@ -20,6 +20,7 @@ from parallgo.operators import values
 from parallgo.operators.capture import Signature, capture, direct
 from parallgo.operators.deferred import library_call, trace
 from parallgo.operators.graph import TRUE, Node, select
+from parallgo.operators.tables import OUT_OF_RANGE
 from parallgo.operators.values import Number, Strong, cast
 from parallgo.planning import streaming
 from parallgo.registry import BackendName
@@ -125,7 +126,8 @@ def _plan_gather(call: Call, _: None) -> None:
     x, indices = call.operands
     available, count = length_of(call, x=x), length_of(call, indices=indices)
     require_integers(call, "indices", indices)
-    call.results.failure = f"indices has an index outside the {available} elements of x"
+    outside = f"indices has an index outside the {available} elements of x"
+    call.results.messages[OUT_OF_RANGE] = outside
     formula = _gathering(x, indices)
     writes = call.results.declare((count,), formula.dtypes)
     call.launch(formula, flat(count), call.views(indices), writes)

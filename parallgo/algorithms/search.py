@@ -16,6 +16,7 @@ from parallgo.kernel import flat
 from parallgo.layout import View, windows
 from parallgo.operators.effects import failure_as_value
 from parallgo.operators.graph import INDEX, Node, least, select
+from parallgo.operators.tables import OUT_OF_RANGE
 from parallgo.plan import Addresses, Values
 from parallgo.planning import streaming
 from parallgo.registry import BackendName
@@ -164,7 +165,7 @@ def _search(
 ) -> None:
     """Launches stretch after stretch until one has an event. If none has, it gives `otherwise`."""
     results = call.results
-    failure, found = results.failure, call.workspace.variable(otherwise)
+    found = call.workspace.variable(otherwise)
     results.finish = lambda values, _: None if values[found] is None else np.int64(values[found])
     if length <= 0:
         return
@@ -177,7 +178,7 @@ def _search(
                 addresses[first_event.position] = mailbox.address
             return False
         if not event & 1:
-            raise IndexError(failure)
+            raise OUT_OF_RANGE.exception()
         values[found] = start + (event >> 1)
         return True
 

@@ -16,7 +16,7 @@ wide shifts, mixed signs) is spelled out with them, once, in `arithmetic`.
     stride     likewise, its stride in machine numbers
     length     the extent's length; `assembly` makes it a scalar
     columns    likewise, its columns
-    check      `args[1]`; where `args[0]` holds, it also marks the call as failed
+    check      `args[1]`; where `args[0]` holds, the call fails with the code `args[2] + args[3]`
 
     loop       see `loop`, whose values are its `result` nodes
     variable   a leaf of a loop's body

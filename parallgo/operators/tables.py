@@ -6,9 +6,14 @@ from functools import reduce
 
 from parallgo import dtypes
 from parallgo.dtypes import INT64, DType
+from parallgo.operators import failures
 from parallgo.operators.arithmetic import bits
 from parallgo.operators.graph import FALSE, Node, const, select
 from parallgo.operators.values import Strong, from_storage
+
+OUT_OF_RANGE = failures.Failure(
+    IndexError, "the function indexed a captured array out of its range"
+)
 
 
 @dataclass(frozen=True)
@@ -55,4 +60,4 @@ def from_start(index: Node, length: Node) -> tuple[Node, Node]:
 
 def checked(index: Node, outside: Node, reached: Node) -> Node:
     """`index`, or 0 where it is `outside`. That fails the call, if the lookup is `reached`."""
-    return Node("check", INT64, (reached & outside, select(outside, 0, index)))
+    return failures.checked(select(outside, 0, index), reached & outside, OUT_OF_RANGE)

@@ -40,8 +40,12 @@ class PackStatements(Statements):
                 )
                 return f"TRUTH({read} != (u8)0)" if node.dtype == BOOL else read
             case "check":
-                self.add(f"if (any_lane({args[0]})) *a->s{FAILURE_SLOT} = 1;")
-                return args[1]
+                failed, value, number, first_code = args
+                self.add(f"if (any_lane({failed})) for (int k = 0; k < PACK; k++)")
+                self.add(
+                    f"    if ({failed}[k]) *a->s{FAILURE_SLOT} = {number}[k] + {first_code}.s0;"
+                )
+                return value
             case "select":
                 return _select(args[0], node.dtype, args[1], args[2])
             case "bitcast":
