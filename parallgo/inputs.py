@@ -2,18 +2,20 @@
 
 import array
 from collections import UserList, deque
+from collections.abc import Mapping, ValuesView
 from numbers import Number
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from parallgo import dtypes, ownership
+from parallgo import columns, dtypes, ownership, tensors, times
 from parallgo.array import Array
 
 _PYTHON_NUMBERS: tuple[type, ...] = (bool, int, float, complex)
 _CONTAINERS = (list, tuple, deque, UserList)
-_SEQUENCES = (list, range, array.array)
+_BUFFERS = (bytes, bytearray, memoryview, array.array)
+_SEQUENCES = (list, range, *_BUFFERS)
 _PROTOCOLS = ("__array__", "__array_interface__", "__cuda_array_interface__", "__dlpack__")
 _INT64_VALUES = range(-(2**63), 2**63)
 
@@ -42,8 +44,29 @@ def _is_sequence(item: Any) -> bool:
     return exports or isinstance(item, _SEQUENCES) or is_zipped(item)
 
 
+def is_array_or_time(value: Any) -> bool:
+    """Whether `adopted` gives an array or a NumPy time for it, or else refuses it by name.
+
+    Lists, tuples, dicts and Dask collections do not count.
+    """
+    if _is_array_or_time_type(type(value)):
+        return not is_lazy(value)
+    # Not asked with `hasattr`: a dict whose keys are attributes has every one, or raises.
+    has_attributes = type(value).__dictoffset__ != 0 and not isinstance(value, type)
+    return has_attributes and not vars(value).keys().isdisjoint(_PROTOCOLS)
+
+
+@ownership.per_type
+def _is_array_or_time_type(kind: type) -> bool:
+    if issubclass(kind, np.generic | Mapping):
+        return issubclass(kind, times.TIMES)
+    exports = any(hasattr(kind, protocol) for protocol in _PROTOCOLS)
+    is_pyopencl = kind.__module__ == "pyopencl.array"
+    return exports or is_pyopencl or issubclass(kind, (*_BUFFERS, *times.TIMES))
+
+
 def adopted(value: Any) -> Any:
-    """None, a number, a range, a NumPy array or a `pg.Array`."""
+    """None, a number, a NumPy time, a range, a NumPy array or a `pg.Array`."""
     if value is None or type(value) in (np.ndarray, Array):
         return value
     if isinstance(value, np.generic):
@@ -55,15 +78,21 @@ def adopted(value: Any) -> Any:
         if value and (value[0] not in _INT64_VALUES or value[-1] not in _INT64_VALUES):
             raise OverflowError(f"{value} does not fit in int64")
         return value
+    if isinstance(value, times.PYTHON_TIMES):
+        return times.scalar(value)
+    # A wrapper may pass on the protocols of the device array inside it.
+    refuse_own_arithmetic(value)
     if backend := ownership.owner_of(value):
         return backend.adopt(value)
-    return host_array(value)
+    return _host_array(value)
 
 
 def adopted_output(value: Any) -> Any:
     """Like `adopted`, for what must be written in place."""
     if value is None or type(value) in (np.ndarray, Array):
         return value
+    if tensors.is_tensor(value):
+        tensors.require_writable(value)
     if isinstance(value, np.ndarray) or hasattr(value, "__dlpack__") or ownership.owner_of(value):
         return adopted(value)
     if is_lazy(value):
@@ -71,62 +100,71 @@ def adopted_output(value: Any) -> Any:
     raise TypeError(f"out must be an array, not {type(value).__name__}")
 
 
-def host_array(value: Any) -> NDArray[Any]:
-    _refuse_hidden_state(value)
-    if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
-        return np.from_dlpack(value)
-    if hasattr(value, "isna") and value.ndim == 2 and any(map(_is_nullable, _columns(value))):
-        # As a whole, such a frame would give objects.
-        return np.column_stack([np.asarray(column) for column in _columns(value)])
-    return np.asarray(value)
-
-
-def _refuse_hidden_state(value: Any) -> None:
-    """Refuses what `np.asarray` would compute, or change, without a word."""
-    if isinstance(value, _CONTAINERS):
-        if not all(issubclass(kind, Number | np.generic) for kind in set(map(type, value))):
-            for item in value:
-                _refuse_hidden_state(item)
-    elif isinstance(value, np.ma.MaskedArray):
+def refuse_own_arithmetic(value: Any) -> None:
+    """Refuses an array whose elements mean more than their numbers."""
+    if isinstance(value, np.ma.MaskedArray):
         raise TypeError("masked arrays are not supported; use .filled(value) or .compressed()")
-    elif is_lazy(value):
+    if _has_own_arithmetic(type(value)) and not is_lazy(value):
+        raise TypeError(
+            f"a {type(value).__name__} has ufuncs of its own, as for units, and its meaning would "
+            f"be lost; pass its bare numbers, such as .magnitude, .value or np.asarray(x)"
+        )
+
+
+@ownership.per_type
+def _has_own_arithmetic(kind: type) -> bool:
+    """Columns have ufuncs for their labels' sake, and device arrays to stay on their device."""
+    exports = hasattr(kind, "__dlpack__") or hasattr(kind, "__cuda_array_interface__")
+    is_plain = exports or columns.library(kind) or "xarray" in ownership.packages(kind)
+    return ownership.has_own_ufuncs(kind) and (issubclass(kind, np.ndarray) or not is_plain)
+
+
+def _host_array(value: Any) -> NDArray[Any]:
+    """`np.asarray`, except where that would compute something, or change its meaning."""
+    if isinstance(value, _CONTAINERS):
+        return np.asarray(_nested(value))
+    if isinstance(value, bytes) or (isinstance(value, memoryview) and value.format == "c"):
+        return np.asarray(memoryview(value)).view(np.uint8)
+    if isinstance(value, Mapping | ValuesView):
+        raise TypeError(
+            f"a {type(value).__name__} of columns is not an array; pass one column, or a tuple of "
+            f"them, as in tuple(columns.values())"
+        )
+    if is_lazy(value):
         raise DaskInputError(
             "this Dask collection is not computed silently; call .compute(). Calls such as reduce "
             "also take a Dask array as it is: a Series has .to_dask_array(), and a DataArray .data"
         )
-    elif _has_missing_values(value):
-        raise ValueError(
-            "the nullable column has missing values; drop or fill them first, "
-            "for example with .dropna() or .fillna(value)"
-        )
+    if columns.library(type(value)) or hasattr(value, "null_count"):
+        return columns.as_array(value)
+    if "xarray" in ownership.packages(type(value)) and hasattr(value, "dims"):
+        refuse_own_arithmetic(data := value.data)
+        return _host_array(data)
+    if tensors.is_tensor(value):
+        return np.asarray(tensors.resolved(value))
+    if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        return np.from_dlpack(value)
+    return np.asarray(value)
 
 
-def _columns(table: Any) -> list[Any]:
-    return [column for _, column in table.items()] if table.ndim == 2 else [table]
+def _nested(items: Any) -> Any:
+    """A list or its like, with the arrays and times in it as NumPy's."""
+    kinds = set(map(type, items))
+    if kinds and all(issubclass(kind, times.TIMES) for kind in kinds):
+        return times.array(items)
+    if all(issubclass(kind, Number | np.generic) for kind in kinds):
+        return items
+    rows = [_row(item) for item in items]
+    if all(type(row) is np.ndarray and dtypes.is_time(row.dtype) for row in rows):
+        return np.asarray(times.in_one_unit(rows))
+    return rows
 
 
-def _is_nullable(column: Any) -> bool:
-    """In a plain float column of pandas, NaN is a value."""
-    gap = getattr(column.dtype, "na_value", None)
-    return not (
-        isinstance(column.dtype, np.dtype) or (column.dtype.kind == "f" and type(gap) is float)
-    )
-
-
-def _has_missing_values(value: Any) -> bool:
-    if hasattr(value, "isna"):
-        return any(_is_nullable(column) and column.isna().any() for column in _columns(value))
-    match type(value).__module__.partition(".")[0], type(value).__name__:
-        case "pyarrow", "Table" | "RecordBatch":
-            return any(map(_has_missing_values, value.columns))
-        case "pyarrow", _ if hasattr(getattr(value, "type", None), "value_type"):
-            # Its `null_count` leaves out those within a dictionary.
-            return bool(np.any(value.is_null().to_numpy(zero_copy_only=False)))
-        case "polars", "DataFrame":
-            return any(map(_has_missing_values, value.get_columns()))
-        case "polars", "Series" if hasattr(value.dtype, "fields"):
-            return _has_missing_values(value.struct.unnest())
-        case "polars", "Series" if hasattr(value.dtype, "shape"):
-            return _has_missing_values(value.explode())
-    nulls = getattr(value, "null_count", 0)  # a number, or a method
-    return bool(np.any(np.asarray(nulls() if callable(nulls) else nulls)))
+def _row(item: Any) -> Any:
+    if isinstance(item, _CONTAINERS):
+        return _nested(item)
+    # Among other items, bytes are a string, and a time is no number.
+    if type(item) is np.ndarray or isinstance(item, (Number, bytes, *times.TIMES)):
+        return item
+    refuse_own_arithmetic(item)
+    return _host_array(item)

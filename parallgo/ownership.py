@@ -1,22 +1,42 @@
-"""Which backend another library's array belongs to."""
+"""Which library another array comes from, and which backend it belongs to."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
+
+import numpy as np
 
 from parallgo.backend import Backend
 from parallgo.registry import CUDA_ARRAY_INTERFACE, DLPACK_DEVICE_TYPES, NATIVE_ARRAYS, load
 
+_Answer = TypeVar("_Answer")
+
+
+def per_type(question: Callable[[type], _Answer]) -> Callable[[type], _Answer]:
+    """Remembers the answer for each class."""
+    return lru_cache(maxsize=256)(question)
+
+
+@per_type
+def packages(kind: type) -> tuple[str, ...]:
+    """Those that define the class and its bases."""
+    return tuple(base.__module__.partition(".")[0] for base in kind.__mro__)
+
+
+def has_own_ufuncs(kind: type) -> bool:
+    override = getattr(kind, "__array_ufunc__", None)
+    return override is not None and override is not np.ndarray.__array_ufunc__
+
 
 def native_backend(array: Any) -> str | None:
     """The backend whose library's own array this is."""
-    return _native_backend(type(array).__mro__)
+    return _native_backend(type(array))
 
 
-@lru_cache(maxsize=256)
-def _native_backend(lineage: tuple[type, ...]) -> str | None:
-    roots = (kind.__module__.partition(".")[0] for kind in lineage)
-    return next((NATIVE_ARRAYS[root] for root in roots if root in NATIVE_ARRAYS), None)
+@per_type
+def _native_backend(kind: type) -> str | None:
+    return next((NATIVE_ARRAYS[name] for name in packages(kind) if name in NATIVE_ARRAYS), None)
 
 
 def owner_of(foreign: Any) -> Backend | None:

@@ -2,6 +2,7 @@
 
 import array
 import enum
+from datetime import date, datetime, timedelta, timezone
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 
 import parallgo as pg
 import reference
+from parallgo import inputs
 from reference import assert_same_bits, random_array
 
 
@@ -28,10 +30,17 @@ class OnlyDlpack:
         self.__dlpack__, self.__dlpack_device__ = x.__dlpack__, x.__dlpack_device__
 
 
+class Metres(np.ndarray):
+    def __array_ufunc__(self, *arguments, **keywords):
+        return NotImplemented
+
+
+TOKYO = timezone(timedelta(hours=9))
 HOLDERS = {
     "list": np.ndarray.tolist,
     "tuple": lambda x: tuple(x.tolist()),
     "array.array": lambda x: array.array("d", x),
+    "memoryview": memoryview,
     "series": pd.Series,
     "nullable series": lambda x: pd.Series(x, dtype="Float64"),
     "frame": lambda x: pd.DataFrame(x.reshape(-1, 4)),
@@ -96,6 +105,17 @@ def test_views_of_device_arrays(backend, rng):
         (np.zeros(2, "i4,f4"), TypeError, "structured"),
         ([[1], [1, 2]], ValueError, "inhomogeneous"),
         (pd.Series([1, None], dtype="Int64"), ValueError, "missing values"),
+        ({"a": [1], "b": [2]}, TypeError, "dict of columns"),
+        ({"a": [1], "b": [2]}.values(), TypeError, "of columns"),
+        ([b"1", b"2"], TypeError, "strings"),
+        (np.ones(2).view(Metres), TypeError, "Metres has ufuncs of its own"),
+        ([np.ones(2).view(Metres)], TypeError, "Metres has ufuncs of its own"),
+        ([datetime(2026, 1, 1), datetime(2026, 1, 1, tzinfo=TOKYO)], TypeError, "zone"),
+        ([np.datetime64(1, "s"), np.timedelta64(1, "s")], TypeError, "one array cannot hold"),
+        ([1, timedelta(1)], TypeError, "objects"),
+        ([date(2500, 1, 1), pd.Timestamp(1)], OverflowError, "2500-01-01"),
+        ([[np.datetime64("2500-01-01")], [np.datetime64(1, "ns")]], OverflowError, "2500-01-01"),
+        (timedelta.max, OverflowError, "does not fit"),
         (None, TypeError, "None|objects"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -104,6 +124,51 @@ def test_refused_inputs(backend, bad, error, cause):
     for call in (pg.reduce, pg.to_device):
         with pytest.raises(error, match=cause):
             call(bad, backend=backend)
+
+
+@pytest.mark.parametrize("kind", [bytes, bytearray, memoryview, lambda b: memoryview(b).cast("c")])
+def test_bytes_are_uint8(kind):
+    text, numbers = kind(b"a\0\xff\0"), np.array([97, 0, 255, 0], "u1")
+    assert_same_bits(pg.copy(text), numbers)
+    assert_same_bits(pg.to_device(text, "cpu"), numbers)
+    assert_same_bits(pg.copy((text, text))[1], numbers)
+    assert pg.histogram(text, 2)[0].tolist() == [3, 1]
+    assert pg.reduce(kind(b"1")[:0]) == 0
+
+
+@pytest.mark.parametrize(
+    ("time", "expected"),
+    [
+        (date(2500, 1, 2), np.datetime64("2500-01-02")),
+        (datetime(2026, 1, 1, 9, 0, 0, 1), np.datetime64("2026-01-01T09:00:00.000001")),
+        (datetime(2026, 1, 1, 9, tzinfo=TOKYO), np.datetime64("2026-01-01", "us")),
+        (datetime.min.replace(tzinfo=TOKYO), np.datetime64("0000-12-31T15", "us")),
+        (pd.Timestamp(1, tz=TOKYO), np.datetime64(1, "ns")),
+        (pd.NaT, np.datetime64("NaT", "D")),
+        (timedelta(days=-1, microseconds=1), np.timedelta64(1 - 86_400 * 10**6, "us")),
+        (pd.Timedelta(1), np.timedelta64(1, "ns")),
+    ],
+    ids=str,
+)
+def test_pythons_times_are_numpys(time, expected):
+    assert_same_bits(pg.to_host(time), np.array(expected))
+    assert_same_bits(pg.to_host([[time], [time]]), np.full((2, 1), expected))
+
+
+def test_times_compare_as_instants(backend):
+    noons = [pd.Timestamp("2026-01-01 12:00", tz=zone) for zone in ("UTC", TOKYO)]
+    mixed = [noons[0], pd.NaT, noons[1] + pd.Timedelta(1), noons[1].to_pydatetime()]
+    instants = ["2026-01-01T03", "2026-01-01T03:00:00.000000001", "2026-01-01T12", "NaT"]
+    assert_same_bits(ordered := pg.sort(mixed, backend=backend), np.array(instants, "M8[ns]"))
+    assert pg.lower_bound(ordered, mixed[2], backend=backend) == 1
+    assert_same_bits(pg.to_host([pd.NaT, timedelta(0)]), np.array(["NaT", 0], "m8[us]"))
+
+
+def test_what_counts_as_an_array_or_a_time():
+    arrays = (np.ones(1), pg.empty(1), pd.Series([1]), OnlyDlpack(np.ones(1)), b"1")
+    assert all(map(inputs.is_array_or_time, (*arrays, date.min, pd.NaT, np.timedelta64(1, "s"))))
+    others = (1, np.float32(1), [1], (1,), range(1), {}, "1", None, np.ndarray, np, unaligned)
+    assert not any(map(inputs.is_array_or_time, others))
 
 
 @pytest.mark.parametrize("size", [1001, 1_000_003])

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import parallgo as pg
+from conftest import available
 from reference import assert_same_bits
 
 COLUMNS = {
@@ -30,6 +31,11 @@ def arrow(values):
 def column(request):
     library = pytest.importorskip(request.param.split()[0])
     return lambda values: COLUMNS[request.param](library, values)
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    return available(request.param)
 
 
 def test_columns(column):
@@ -83,6 +89,77 @@ def test_nulls_within_a_column_are_missing_too():
         with pytest.raises(ValueError, match="missing values"):
             pg.reduce(hidden)
     assert pg.reduce(coded[:1]) == pg.reduce(rows[1:]) == 5
+
+
+def test_times_with_a_zone_are_instants():
+    pd, pa, pl, xr = map(pytest.importorskip, ("pandas", "pyarrow", "polars", "xarray"))
+    instants = np.array([3, 1, 2], "M8[ns]")
+    index = pd.DatetimeIndex(instants, tz="UTC").tz_convert("Asia/Tokyo")
+    series = pd.Series(index)
+    on_arrow = series.astype(pd.ArrowDtype(pa.array(series).type))
+    pandas = (index, index.array, series, on_arrow, series.astype(object), pd.Categorical(index))
+    for held in (*pandas, pa.array(series), pl.Series(series), xr.DataArray(index)):
+        assert_same_bits(pg.sort(held), np.sort(instants))
+    frame = pd.DataFrame({"here": series, "there": series.dt.tz_convert("UTC")})
+    assert_same_bits(pg.to_host(frame), np.column_stack([instants, instants]))
+    assert_same_bits(pg.to_host([series, on_arrow]), np.stack([instants, instants]))
+    assert np.isnat(pg.to_host(series.shift())).tolist() == [True, False, False]
+
+
+CATEGORICALS = {
+    "pandas": lambda pd, values: values,
+    "pandas series": lambda pd, values: pd.Series(values),
+    "pandas index": lambda pd, values: pd.Index(values),
+    "pandas frame": lambda pd, values: pd.DataFrame({"a": values}),
+    "pandas on arrow": lambda pd, values: pd.Series(pd.arrays.ArrowExtensionArray(arrow(values))),
+    "pyarrow": lambda pa, values: pa.array(values),
+    "pyarrow table": lambda pa, values: pa.table({"a": values}),
+    "xarray": lambda xr, values: xr.DataArray(values),
+}
+
+
+@pytest.mark.parametrize("holder", CATEGORICALS)
+def test_a_categorical_keeps_its_order_or_is_refused(holder):
+    pd, library = map(pytest.importorskip, ("pandas", holder.split()[0]))
+
+    def greatest(categories, ordered):
+        values = pd.Categorical(sorted(categories), categories, ordered)
+        return pg.reduce(CATEGORICALS[holder](library, values), "max")
+
+    assert greatest([1, 2, 3], ordered=True) == greatest([3, 2, 1], ordered=False) == 3
+    with pytest.raises(TypeError, match="ordered categorical whose order"):
+        greatest([3, 2, 1], ordered=True)
+    with pytest.raises(TypeError, match=r"categorical of strings.*codes"):
+        greatest(["b", "a"], ordered=False)
+
+
+def test_polars_categoricals_are_refused_by_name():
+    pl = pytest.importorskip("polars")
+    for dtype in (pl.Enum(["b", "a"]), pl.Categorical):
+        column = pl.Series(["a", "b"], dtype=dtype)
+        for held in (column, column.to_frame()):
+            with pytest.raises(TypeError, match=r"categorical of strings.*to_physical"):
+                pg.reduce(held, "max")
+
+
+def test_units_are_refused_by_name():
+    pint, xr, da = map(pytest.importorskip, ("pint", "xarray", "dask.array"))
+    metres = pint.Quantity(np.ones(2), "m")
+    lazy = da.ones(2).map_blocks(pint.Quantity, "m", meta=metres)
+    for held in (metres, metres[0], [metres[0]], (metres, metres), xr.DataArray(metres), lazy):
+        with pytest.raises(TypeError, match="Quantity has ufuncs of its own"):
+            pg.reduce(held)
+
+
+def test_a_tensors_negative_and_conjugate_bits(device):
+    torch = pytest.importorskip("torch")
+    z = torch.tensor([1 + 2j, 3 - 4j], device=device)
+    assert_same_bits(pg.copy(z.conj().imag), np.array([-2, 4], "f4"))
+    assert_same_bits(pg.to_host(z.conj()), np.array([1 - 2j, 3 + 4j], "c8"))
+    for out in (z.conj(), z.conj().imag):
+        with pytest.raises(ValueError, match="negative or conjugate bit"):
+            pg.fill(out, 0)
+    assert z.tolist() == [1 + 2j, 3 - 4j]
 
 
 def test_pytorch_tensors_on_the_host():

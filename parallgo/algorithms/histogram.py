@@ -52,7 +52,8 @@ def histogram(
         return lazy_histogram(x, bins, range, out, backend)
     given = x
     if not ownership.native_backend(x):
-        x = inputs.adopted(np.asarray(x) if np.isscalar(x) else x)
+        x = inputs.adopted(x)
+        x = np.asarray(x) if np.isscalar(x) else x
     # Another library's device array is passed as it is, so that the call hands it back.
     operand, dtype = given if type(x) is Array else x, dtypes.checked(getattr(x, "dtype", INT64))
     if dtype.kind == "c":

@@ -13,7 +13,7 @@ from parallgo import dtypes, registry, trees
 from parallgo.algorithms.transfer import to_host
 from parallgo.array import Array
 from parallgo.call import Call
-from parallgo.inputs import adopted, host_array, is_zipped
+from parallgo.inputs import adopted, is_zipped, refuse_own_arithmetic
 from parallgo.lazy.job import Declared
 from parallgo.plan import Values
 from parallgo.planning import Planner, Request
@@ -161,8 +161,7 @@ def _adopted(given: Any, is_state: bool) -> Tree:
             raise ValueError("an empty tuple cannot be out or init")
         return tuple(_adopted(item, is_state) for item in given)
     if isinstance(given, da.Array):
-        if isinstance(given._meta, np.ndarray):
-            host_array(given._meta)
+        refuse_own_arithmetic(given._meta)
         return given
     value = adopted(given)
     value = to_host(value) if type(value) is Array else value
