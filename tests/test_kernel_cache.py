@@ -1,5 +1,6 @@
 """The kernel cache costs time at worst, and never a result."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -43,3 +44,44 @@ def test_racing_processes_fill_it_and_a_later_one_builds_nothing(backend, folder
     assert stored
     assert output_of(program) == "[3 6]"
     assert {path: path.stat().st_mtime_ns for path in folder.iterdir()} == stored
+
+
+def test_the_least_recently_used_files_make_room(folder, monkeypatch):
+    monkeypatch.setattr(kernel_cache, "MOST_BYTES", 64_000)
+    kernel_cache.store(("favourite",), b"kept")
+    (folder / "a note").write_bytes(bytes(10**5))
+    for k in range(300):
+        kernel_cache.store((k,), bytes(1000))
+        assert kernel_cache.load(("favourite",)) == b"kept"
+    assert kernel_cache.load((0,)) is None
+    assert 10**5 + 32_000 < sum(path.stat().st_size for path in folder.iterdir()) <= 10**5 + 64_000
+
+
+@pytest.mark.parametrize("mode", [0o775, 0o757, 0o1777])
+@pytest.mark.parametrize("is_folder", [True, False])
+def test_nothing_is_loaded_that_another_user_can_write(folder, mode, is_folder):
+    kernel_cache.store(("key",), b"doubtful")
+    (folder if is_folder else next(folder.iterdir())).chmod(mode)
+    assert kernel_cache.fetch(("key",), lambda: b"rebuilt") == b"rebuilt"
+    assert kernel_cache.fetch(("key",), lambda: b"again") == b"rebuilt"
+    if is_folder:
+        (folder / f"user-{os.geteuid()}").chmod(mode)
+        assert kernel_cache.fetch(("key",), lambda: b"unstored") == b"unstored"
+
+
+def test_nothing_is_loaded_that_another_user_owns(folder, monkeypatch):
+    kernel_cache.store(("key",), b"theirs")
+    if os.geteuid():
+        monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+    else:
+        os.chown(next(folder.iterdir()), 1, -1)
+    assert kernel_cache.load(("key",)) is None
+
+
+def test_a_lax_umask_does_not_spoil_it(folder):
+    usual = os.umask(0)
+    try:
+        kernel_cache.store(("key",), b"binary")
+    finally:
+        os.umask(usual)
+    assert kernel_cache.load(("key",)) == b"binary"
