@@ -16,6 +16,7 @@ from parallgo.dispatch import run
 from parallgo.dtypes import DType
 from parallgo.formula import Formula, Place, Source, copying, integer, map_formula, types_of
 from parallgo.kernel import flat
+from parallgo.operators.graph import select
 from parallgo.operators.tables import from_start
 from parallgo.operators.values import strong
 from parallgo.plan import Addresses, Values
@@ -65,7 +66,9 @@ def _plan(call: Call, _: None) -> None:
 @lru_cache(maxsize=1024)
 def _indexing(indices: Source, length: Source, dtype: DType) -> tuple[Formula, Formula]:
     index, is_outside = from_start(signed_index(indices), integer(length))
-    return counting(is_outside), map_formula(strong(index.cast(dtype)))
+    # Another thread may write the indices between the check and this second reading.
+    inside = select(is_outside, 0, index)
+    return counting(is_outside), map_formula(strong(inside.cast(dtype)))
 
 
 @lru_cache(maxsize=1024)

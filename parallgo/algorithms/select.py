@@ -1,4 +1,8 @@
-"""The calls that keep or move some elements. Each is a scan of counts, whose store moves them."""
+"""The calls that keep or move some elements. Each is a scan of counts, whose store moves them.
+
+The load and the store each read the input, and disagree if another thread writes it meanwhile. So
+every place is kept inside the result, whatever the two have read.
+"""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -14,7 +18,18 @@ from parallgo.dtypes import INT64, UINT32, DType
 from parallgo.formula import Formula, Place, element_at, traced
 from parallgo.kernel import flat
 from parallgo.layout import View
-from parallgo.operators.graph import INDEX, IS_FIRST, IS_LAST, TRUE, Node, select
+from parallgo.operators.arithmetic import bits
+from parallgo.operators.graph import (
+    INDEX,
+    IS_FIRST,
+    IS_LAST,
+    LENGTH,
+    TRUE,
+    Node,
+    greatest,
+    least,
+    select,
+)
 from parallgo.operators.values import strong
 from parallgo.planning import streaming_on_host
 from parallgo.registry import BackendName
@@ -146,7 +161,11 @@ def _placing(x: Tree, kept: Node, dtype: DType, place: Callable[[Node], Place]) 
 @lru_cache(maxsize=1024)
 def _copying(pred: Predicate, x: Tree, stencil: Tree, captured: Tree, dtype: DType) -> Formula:
     kept = pred.of(traced(stencil), captured)
-    return _placing(x, kept, dtype, lambda count: packed(count, kept))
+
+    def place(count: Node) -> Place:
+        return Place(greatest(packed(count, kept).at, 0), kept, is_packed=True)
+
+    return _placing(x, kept, dtype, place)
 
 
 @lru_cache(maxsize=1024)
@@ -162,6 +181,7 @@ def _partitioning(
     kept = pred.of(traced(x), captured)
 
     def place(count: Node) -> Place:
-        return Place(select(kept, count - 1, total.captured().node + INDEX - count), TRUE)
+        at = select(kept, count - 1, total.captured().node + INDEX - count)
+        return Place(least(bits(at), bits(LENGTH - 1)).cast(INT64), TRUE)
 
     return counting(kept), _placing(x, kept, dtype, place)

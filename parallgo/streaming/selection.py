@@ -23,12 +23,14 @@ class _Count:
     dtype = INT64
     address: int | None = None
 
-    def __init__(self, total: int, overlap: int) -> None:
-        self.total, self._overlap = total, overlap
+    def __init__(self, total: int, overlap: int, most: int) -> None:
+        self.total, self._overlap, self._most = total, overlap, most
         self._is_first = True
 
     def paired(self, start: int, run: NDArray[Any]) -> Iterable[Pair]:
-        self.kept = slice(0 if self._is_first else self._overlap, int(run[0]))
+        first = 0 if self._is_first else self._overlap
+        # A partition's two passes can both keep an element that another thread writes meanwhile.
+        self.kept = slice(first, min(int(run[0]), first + self._most - self.total))
         self.start, self._is_first = self.total, False
         self.total += self.kept.stop - self.kept.start
         return ()
@@ -60,7 +62,7 @@ class SelectionStream(Stream):
 
     def __call__(self, values: Values, addresses: Addresses) -> None:
         *outs, counts = (values[view.position] for view in self.task.writes)
-        count = _Count(counts[-1], self.overlap)
+        count = _Count(counts[-1], self.overlap, self.task.extent.length)
         inputs = self.cargoes(self.task.reads, addresses, False)
         outputs = [Cargo(_Kept(out, count), True) for out in outs]
         with turn(self.runtime):

@@ -50,7 +50,8 @@ KERNEL(move) {
     find_places(a, next, sums);
 #if THREADS == 1
     for (i64 index = p.first; index < p.first + p.count; index++) {
-        const i64 place = next[bin_of(a, load(a, index))]++;
+        // Another thread may have overwritten the keys since they were counted.
+        const i64 place = least(next[bin_of(a, load(a, index))]++, a->record.length - 1);
 #define MOVE(name, type, step) TARGET_OF(name)[place] = a->name[index];
         EACH_INPUT(MOVE)
         EACH_CARGO(MOVE)
@@ -65,9 +66,10 @@ KERNEL(move) {
         EACH_OWN(digit) own += count_in_tile(&room, digit);
         int start = digits_before(room.sums, own);
         EACH_OWN(digit) {
-            room.shifts[digit] = next[digit] - start;
+            const i64 shift = next[digit] - start;
             start = lay_out(&room, digit, start);
-            next[digit] = room.shifts[digit] + start;
+            room.shifts[digit] = bounded_shift(a, &tile, shift, start);
+            next[digit] = shift + start;
         }
         stage_keys(&room, &tile);
         write_tile(a, &room, &tile);

@@ -75,6 +75,12 @@ DEVICE int lay_out(LOCAL Room *room, int digit, int start) {
     return start;
 }
 
+// The shift of a digit whose keys are staged up to `end`, kept inside the target. The places come
+// from an earlier reading of the keys, which another thread may have overwritten since.
+DEVICE i64 bounded_shift(const Args *a, const Tile *tile, i64 shift, int end) {
+    return least(shift, a->record.length - (end < tile->count ? end : tile->count));
+}
+
 DEVICE void stage_keys(LOCAL Room *room, Tile *tile) {
     BARRIER();
     UNROLLED(r, RUNS) {

@@ -74,7 +74,7 @@ DEVICE void move_tile(const Args *a, LOCAL Room *room, i64 first, int count, boo
     if (THREAD < DIGITS) {
         const u32 base = *CELL(PASS), earlier = count_in_earlier_tiles(a);
         announce(a, earlier + own, true);
-        room->shifts[THREAD] = (i64)base + earlier - start;
+        room->shifts[THREAD] = bounded_shift(a, &tile, (i64)base + earlier - start, start + own);
     }
     write_tile(a, room, &tile);
 }
