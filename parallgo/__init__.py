@@ -4,7 +4,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from parallgo import locks
+from parallgo.shielding import shielded
 
 if TYPE_CHECKING:
     from parallgo.public import *  # noqa: F403
@@ -12,9 +12,7 @@ if TYPE_CHECKING:
 else:
 
     def _load() -> None:
-        # A fork waits for this lock, so its child never finds an import half done.
-        with locks.SETUP:
-            public = import_module("parallgo.public")
+        public = shielded(import_module, "parallgo.public")
         globals().update({name: getattr(public, name) for name in ("__all__", *public.__all__)})
         # While it is there, Python looks up every name of this module more slowly.
         globals().pop("__getattr__", None)

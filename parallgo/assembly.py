@@ -163,7 +163,7 @@ def assemble(formula: Formula, tables: Accesses, reads: Accesses, writes: Access
     return adjacency.guarded(kernel, known["columns", None])
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def compiled(runtime: Runtime, formula: Formula, *accesses: Accesses) -> tuple[Kernel, Program]:
     kernel = assemble(formula, *accesses)
     return kernel, runtime.compile(kernel)

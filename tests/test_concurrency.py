@@ -160,3 +160,29 @@ def test_a_fork_while_the_api_loads():
         print(os.wait()[1])
     """
     assert output_of(program, PYTHONWARNINGS="ignore") == "0"
+
+
+def test_a_thread_with_a_small_stack():
+    """The workers get one too, and the imports happen in that thread's first call."""
+    program = """
+        import threading
+        from concurrent.futures import ThreadPoolExecutor
+        rng = np.random.default_rng(0)
+        table = rng.integers(0, 9, (3000, 600))
+        # Each scale takes the sort's recursion a level deeper.
+        keys = rng.integers(0, 2**63, 10**6) >> rng.integers(0, 63, 10**6)
+
+        def calls():
+            return (
+                np.array_equal(pg.scan(table, axis=0), table.cumsum(0)),
+                np.array_equal(pg.reduce(table, axis=0), table.sum(0)),
+                np.array_equal(pg.reduce(tuple(table[:12])), table[:12].sum(1)),
+                np.array_equal(pg.sort(keys), np.sort(keys)),
+                np.array_equal(pg.sort(keys[:130_000]), np.sort(keys[:130_000])),
+            )
+
+        threading.stack_size(128 << 10)
+        with ThreadPoolExecutor(1) as caller:
+            print(all(caller.submit(calls).result()), threading.stack_size() >> 10)
+    """
+    assert output_of(program, PARALLGO_BACKEND="cpu", NUMBA_NUM_THREADS=3) == "True 128"

@@ -1,5 +1,6 @@
 """Failed allocations, long runs, the interpreter's lock, and the cores that may be used."""
 
+import functools
 import gc
 import itertools
 import os
@@ -11,6 +12,7 @@ import pytest
 
 import parallgo as pg
 from conftest import available
+from parallgo import assembly, dispatch
 from parallgo.pooling import Pool
 from processes import output_of
 from reference import assert_same_bits, random_array
@@ -164,3 +166,40 @@ def test_an_exit_while_a_daemon_thread_streams(name):
         print(running.wait())
     """
     assert output_of(program) == "True"
+
+
+def test_a_kernel_lives_as_long_as_a_plan_that_uses_it_and_no_longer(backend, monkeypatch):
+    def kernels():
+        gc.collect()
+        kinds = {"cpu": "Code", "opencl": "OpenclModule", "cuda": "CudaModule"}
+        return sum(type(each).__name__ == kinds[backend] for each in gc.get_objects())
+
+    x = pg.to_device(np.arange(9), backend)
+    pg.transform(lambda v: v, x)
+    monkeypatch.setattr(dispatch, "_plans", {})
+    monkeypatch.setattr(assembly, "compiled", functools.lru_cache(1)(assembly.compiled.__wrapped__))
+    before, functions = kernels(), [lambda v: v * 7001, lambda v: v * 7002]
+    # The second round runs the first plan after its program has left the cache.
+    for _ in range(2):
+        for factor, function in enumerate(functions, 7001):
+            assert_same_bits(pg.transform(function, x), np.arange(9) * factor)
+            assert kernels() > before
+    dispatch._plans.clear()
+    assembly.compiled.cache_clear()
+    assert kernels() == before
+
+
+def test_compiling_and_loading_on_the_cpu_leave_no_memory_behind(tmp_path):
+    program = """
+        import psutil
+        from parallgo_cpu import native
+
+        def memory_after(numbers):
+            for k in numbers:
+                native.load_source(f"define i32 @f() {{ ret i32 {k} }}")
+            return psutil.Process().memory_info().rss
+
+        before = memory_after(range(10))
+        print(memory_after(range(10, 50)) - before < 2**19)
+    """
+    assert output_of(program, PARALLGO_CACHE_DIR=tmp_path) == "True"

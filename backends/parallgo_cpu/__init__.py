@@ -1,15 +1,20 @@
 """The cpu backend: explicit vector loops through Numba's LLVM, on a team of its own threads."""
 
-import llvmlite.binding as llvm
+from importlib import import_module
 
 from parallgo.backend import Device, Runtime
-from parallgo_cpu import team
-from parallgo_cpu.runtime import CpuRuntime
+from parallgo.shielding import shielded
+
+# An import of these that has been interrupted cannot be repeated.
+for _library in ("numba", "loky"):
+    shielded(import_module, _library)
 
 
 def devices() -> list[Device]:
-    return [Device("cpu:0", "cpu", f"{llvm.get_host_cpu_name()}, {team.THREADS} threads", "cpu")]
+    native, team = (shielded(import_module, f"{__name__}.{name}") for name in ("native", "team"))
+    return [Device("cpu:0", "cpu", f"{native.CPU}, {team.THREADS} threads", "cpu")]
 
 
 def start(device: Device) -> Runtime:
-    return CpuRuntime(device)
+    runtime: Runtime = shielded(import_module, f"{__name__}.runtime").CpuRuntime(device)
+    return runtime

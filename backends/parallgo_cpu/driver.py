@@ -11,7 +11,7 @@ from parallgo_cpu.atomics import call, exchange, fetch_add, load, store
 
 # A job's words, which never change. It has TICKETS chunks, and CHUNKS of them in each row.
 TEAM, MODE, THREADS, TICKETS, CHUNKS, LENGTH, GRAIN, NODE_SIZE = range(0, 64, 8)
-WHOLE, PIECE_OR_TOTAL, MERGE, FINISH_OR_SCAN = range(64, 96, 8)
+WHOLE, PIECE_OR_TOTAL, MERGE, FINISH_OR_SCAN, POLL = range(64, 104, 8)
 # A scan in two rounds is a round of TOTALS and then one of SCANS.
 PIECES, TOTALS, SCANS, CHAINED_SCAN = range(4)
 
@@ -108,6 +108,14 @@ def _looked(team: int, looks: int) -> int:
 
 
 @jitted  # type: ignore[untyped-decorator]
+def _waited(team: int, job: int, looks: int) -> int:
+    """`_looked`, at another thread's work, which only a signal to this thread may ever end."""
+    if looks % LOOKS_PER_YIELD == LOOKS_PER_YIELD - 1 and load(job + POLL):
+        call(load(job + POLL), (load(team + RECORD),))
+    return int(_looked(team, looks))
+
+
+@jitted  # type: ignore[untyped-decorator]
 def _wake(team: int, number: int) -> None:
     seat = _seat(team, number)
     if load(seat + ASLEEP) and exchange(seat + ASLEEP, 0):
@@ -139,7 +147,7 @@ def _round(team: int, job: int, mode: int) -> None:
     looks = 0
     for number in range(1, load(team + SIZE)):
         while load(_seat(team, number) + INSIDE):
-            looks = _looked(team, looks)
+            looks = _waited(team, job, looks)
 
 
 @jitted  # type: ignore[untyped-decorator]
@@ -187,24 +195,24 @@ def _merge(team: int, job: int, left: int, right: int) -> None:
 
 
 @jitted  # type: ignore[untyped-decorator]
-def _await(team: int, ticket: int) -> None:
+def _await(team: int, job: int, ticket: int) -> None:
     looks = 0
     while not load(load(team + READY) + 8 * ticket):
-        looks = _looked(team, looks)
+        looks = _waited(team, job, looks)
 
 
 @jitted  # type: ignore[untyped-decorator]
 def _look_back(team: int, job: int, ticket: int, chunk: int) -> None:
     span = 1
     while chunk & span:
-        _await(team, ticket - span)
+        _await(team, job, ticket - span)
         _merge(team, job, ticket - span, ticket)
         span *= 2
     # Published before waiting on the larger subtrees, or the chunks would form one chain.
     store(load(team + READY) + 8 * ticket, 1)
     covered = chunk & -span
     while covered:
-        _await(team, ticket - chunk + covered - 1)
+        _await(team, job, ticket - chunk + covered - 1)
         covered &= covered - 1
 
 

@@ -1,6 +1,5 @@
 """A compiled kernel, and how a launch of it is cut into chunks."""
 
-import ctypes
 import struct
 from collections.abc import Callable
 from functools import partial
@@ -9,8 +8,9 @@ from typing import Any, NamedTuple
 from parallgo import host_memory
 from parallgo.backend import INPUT_PER_NODE, Launch
 from parallgo.kernel import Extent, Kernel
-from parallgo_cpu import columns, driver, kernels, native, team
+from parallgo_cpu import columns, driver, entry, kernels, native, team
 from parallgo_cpu.routine import HEADER, PACK
+from parallgo_cpu.vectors import polls
 
 # A scan reads its chunk twice, so a chunk must stay in a core's own cache.
 CHUNK_BYTES = 1 << 17
@@ -33,8 +33,6 @@ FAR_BYTES = 1 << 23
 OWN_CACHE_BYTES = 1 << 21
 
 _REDUCE, _SCAN = ["total", "merge", "finish"], ["total", "merge", "scan"]
-# With no argument types, ctypes passes bytes as a pointer, and sooner.
-_Whole = ctypes.CFUNCTYPE(None)
 
 
 class CpuProgram:
@@ -42,6 +40,7 @@ class CpuProgram:
         self.kernel = kernel
         self._record = struct.Struct(f"{len(HEADER) + len(kernel.slots)}q{kernel.scalar_format}")
         self._sources: dict[kernels.Loops, str] = {}
+        self._loaded: dict[str, native.Code] = {}
 
     def source(self, extent: Extent) -> str:
         loops: kernels.Loops
@@ -58,7 +57,8 @@ class CpuProgram:
         return self._sources[loops]
 
     def bind(self, extent: Extent) -> Launch:
-        kernel, functions = self.kernel, native.load_source(self.source(extent))
+        kernel, source, way_in = self.kernel, self.source(extent), entry.shared()
+        code = self._loaded[source] = native.load_source(source)
         read, written = kernel.bytes_per_index(False), kernel.bytes_per_index(True)
         written *= kernel.primitive != "reduce"
         work = extent.size * (read + written + BYTES_PER_NODE * len(kernel.nodes))
@@ -70,11 +70,14 @@ class CpuProgram:
         share = extent.size * (read + written) // max(threads, 1)
         is_far = share >= FAR_BYTES
         header = (cut.units, extent.length, extent.columns, cut.node_size, streaming, is_far)
-        pack = partial(self._record.pack, *header)
-        whole = _Whole(functions("whole"))
+        pack = partial(self._record.pack, 0, code["whole"], *header)
+        run = way_in.run
 
         def alone(*arguments: Any) -> None:
-            whole(pack(*arguments))
+            if run(pack(*arguments)):
+                way_in.raise_error()
+
+        code.keep_for(alone)
 
         if threads < 2:
             return alone
@@ -86,7 +89,9 @@ class CpuProgram:
             mode, names = driver.SCANS if share <= OWN_CACHE_BYTES else driver.CHAINED_SCAN, _SCAN
         crew, chunks = team.shared(), -(-length // cut.grain)
         words = (crew.address, mode, threads, rows * chunks, chunks, length, cut.grain)
-        job = struct.pack("12q", *words, cut.node_size, *map(functions, ("whole", *names)))
+        functions = [code[name] for name in ("whole", *names)]
+        poll = way_in.poll if polls(kernel) else 0
+        job = struct.pack("13q", *words, cut.node_size, *functions, poll)
         scratch = rows * chunks * (8 + cut.node_size) * cut.splits_rows
         return _threaded(crew, job, pack, scratch, alone)
 
@@ -104,7 +109,8 @@ def _threaded(
         if not workers:
             crew.start()
         lease = take and take()
-        lead(job, pack(*arguments), lease and lease.address)
+        if lead(job, pack(*arguments), lease and lease.address):
+            entry.shared().raise_error()
 
     return launch
 

@@ -8,6 +8,7 @@ from llvmlite import ir
 
 from parallgo.kernel import Kernel
 from parallgo.operators.graph import AT_AN_END
+from parallgo_cpu import entry
 from parallgo_cpu.memory import (
     I1,
     I32,
@@ -19,15 +20,17 @@ from parallgo_cpu.memory import (
     memory_type,
     register_type,
 )
-from parallgo_cpu.vectors import Vectors
+from parallgo_cpu.vectors import Vectors, polls
 
-# What a launch packs ahead of its addresses and scalars.
-HEADER = ("units", "length", "columns", "node_size", "streaming", "far")
-_HEADERS = {"tally": ("parts", "length", "bins", "copies", "scratch"), "sort": ()}
+# What a launch packs ahead of its addresses and scalars. The first two words are for `entry`.
+HEADER = ("stopped", "function", "units", "length", "columns", "node_size", "streaming", "far")
+_HEADERS = {"tally": (*HEADER[:2], "parts", "length", "bins", "copies", "scratch"), "sort": ()}
 # The lanes of a vector that may be partly filled, and of any in a kernel that computes much.
 PACK = 16
 # The lanes that are computed before any is used by itself.
 BATCH = 16 * PACK
+# A poll takes as long as some dozens of the quickest turns.
+TURNS_PER_POLL = 1 << 15
 
 
 class Routine(Vectors):
@@ -46,6 +49,29 @@ class Routine(Vectors):
         fields = [builder.load(builder.gep(record, [I32(0), I32(k)])) for k in range(len(types))]
         self.header = dict(zip(header, fields, strict=False))
         super().__init__(builder, kernel, fields[len(header) : words], fields[words:])
+        if polls(kernel):
+            self._turns_left = self.variable(I64(TURNS_PER_POLL))
+            # A function that was stopped has left its totals unwritten, so no other may start.
+            self._return_if(builder.load_atomic(self.pointer(self.record, I64), "monotonic", 8))
+
+    def poll(self) -> None:
+        left = self.builder.sub(self._turns_left.value, I64(1))
+        self._turns_left.set(left)
+        with self._rarely(self.builder.not_(self.nonzero(left))):
+            self._return_if(self.intrinsic(entry.POLL, I64, self.record))
+            self._turns_left.set(I64(TURNS_PER_POLL))
+
+    def _return_if(self, stopped: Value) -> None:
+        with self._rarely(self.nonzero(stopped)):
+            self.builder.ret_void()
+
+    @contextmanager
+    def _rarely(self, condition: Value) -> Iterator[None]:
+        """Far rarer than llvmlite's own `likely=False`, so that no register is spilled for it."""
+        before = self.builder.block
+        with self.builder.if_then(condition):
+            before.terminator.set_weights([1, TURNS_PER_POLL])
+            yield
 
     def call(self, name: str, *args: Value) -> None:
         callee = self.builder.module.globals[name]

@@ -1,6 +1,5 @@
 """A compiled tally. Each part of the input has counts of its own, which are then added up."""
 
-import ctypes
 import struct
 from functools import cached_property
 from typing import Any
@@ -10,9 +9,10 @@ from llvmlite import ir
 from parallgo import host_memory
 from parallgo.backend import Launch
 from parallgo.kernel import Extent, Kernel
-from parallgo_cpu import native, team
+from parallgo_cpu import entry, native, team
 from parallgo_cpu.memory import I1, I8, I32, I64, Value, numbered
 from parallgo_cpu.routine import PACK, routine
+from parallgo_cpu.vectors import polls
 
 PARTS_PER_THREAD = 4
 LEAST_PART = 1 << 14
@@ -21,8 +21,6 @@ COPIES = 8
 MOST_COPIED_BINS = 1 << 9
 # Each count must be cleared and added up, so there are this many elements for each.
 ELEMENTS_PER_COUNT = 16
-
-_Finish = ctypes.CFUNCTYPE(None)
 
 
 class TallyProgram:
@@ -36,35 +34,41 @@ class TallyProgram:
         _adding_up(module, self.kernel)
         return str(module)
 
+    @cached_property
+    def _code(self) -> native.Code:
+        return native.load_source(self._source)
+
     def source(self, extent: Extent) -> str:
         return self._source
 
     def bind(self, extent: Extent) -> Launch:
-        kernel, functions, crew = self.kernel, native.load_source(self._source), team.shared()
+        kernel, way_in, crew, code = self.kernel, entry.shared(), team.shared(), self._code
         # The last is for the elements in no bin.
         row = extent.bins + 1
         rows = max(extent.length // (ELEMENTS_PER_COUNT * row), 1)
         copies = COPIES if row <= MOST_COPIED_BINS and rows >= COPIES else 1
         most = min(rows // copies, -(-extent.length // LEAST_PART))
         parts = min(PARTS_PER_THREAD * team.THREADS, most)
-        header = (parts, extent.length, extent.bins, copies)
+        header = (0, code["finish"], parts, extent.length, extent.bins, copies)
         pack = struct.Struct(f"{len(header) + 1 + len(kernel.slots)}q{kernel.scalar_format}").pack
         take = host_memory.supply(8 * parts * copies * row)
-        piece, finish = functions("piece"), _Finish(functions("finish"))
+        piece, poll = code["piece"], way_in.poll if polls(kernel) else 0
 
         def launch(*arguments: Any) -> None:
             lease = take()
             record = pack(*header, lease.address, *arguments)
-            crew.share(piece, record, parts)
-            finish(record)
+            crew.share(piece, record, parts, poll)
+            if way_in.run(record):
+                way_in.raise_error()
 
+        code.keep_for(launch)
         return launch
 
 
 def _counting(module: Any, kernel: Kernel) -> None:
     with routine(module, kernel, "piece", 2) as r:
         builder, (first, count) = r.builder, r.args
-        parts, length, bins, copies, scratch = r.header.values()
+        *_, parts, length, bins, copies, scratch = r.header.values()
         row = builder.add(bins, I64(1))
         words = builder.mul(row, copies)
         last_copy = r.splat(builder.trunc(builder.sub(copies, I64(1)), I32), PACK)
@@ -87,7 +91,7 @@ def _counting(module: Any, kernel: Kernel) -> None:
 
 def _adding_up(module: Any, kernel: Kernel) -> None:
     with routine(module, kernel, "finish", 0) as r:
-        builder, (parts, _, bins, copies, scratch) = r.builder, r.header.values()
+        builder, (*_, parts, _, bins, copies, scratch) = r.builder, r.header.values()
         with r.blocks(r.variable(I64(0)), bins, 1) as bin_:
             total = r.variable(I64(0))
             with r.blocks(r.variable(I64(0)), builder.mul(parts, copies), 1) as row:

@@ -1,5 +1,6 @@
 """The typed form as LLVM vector instructions, of any width."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -40,7 +41,16 @@ _RELATIONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
 _INTRINSICS = {"abs": "fabs", "sqrt": "sqrt", "floor": "floor"}
 
 
-class Vectors(Indexed):
+def may_never_end(body: Body) -> bool:
+    goes_on = body.updates[0]
+    return goes_on.op != "const" or bool(goes_on.literal)
+
+
+def polls(kernel: Kernel) -> bool:
+    return any(node.op == "loop" and may_never_end(node.literal) for node in kernel.nodes)
+
+
+class Vectors(Indexed, ABC):
     """Emits a kernel's graphs into one function, which has loaded its addresses and scalars."""
 
     def __init__(
@@ -141,6 +151,8 @@ class Vectors(Indexed):
             # A loop of one turn guards a rare path, which must not take the registers.
             branch.set_weights([1, 99])
         builder.position_at_end(turn)
+        if may_never_end(body):
+            self.poll()
         variables = dict(zip(body.leaves, current + args[count:], strict=True))
         updated = self.evaluate(body.updates, Lanes(width), [], variables)
         pairs = zip(updated, current, strict=True)
@@ -148,6 +160,10 @@ class Vectors(Indexed):
         builder.branch(test)
         builder.position_at_end(end)
         return current
+
+    @abstractmethod
+    def poll(self) -> None:
+        """Counts a turn of a loop, and returns from the function if the launch is stopped."""
 
     def _operation(self, node: Node, args: list[Value], width: int) -> Value:
         builder = self.builder

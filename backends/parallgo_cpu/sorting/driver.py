@@ -2,6 +2,9 @@
 
 A range of elements is on the side `here`, may use the same range of `there`, and must end on
 `home`, which is one of the two. Ranks are uint64, held here in int64.
+
+Another thread may write the caller's arrays meanwhile, so two readings of a rank need not agree.
+The result is then wrong, but every index stays inside its range.
 """
 
 from parallgo_cpu.atomics import bit_length, call, read, reserve, write
@@ -12,7 +15,7 @@ NAMES = ("bounds", "rank", "fall", "count", "move", "copy", "insert")
 # elements fit a core's cache. A word is named by the offset of its first byte.
 BOUNDS, RANK, FALL, COUNT, MOVE, COPY, INSERT, SETTLE, CACHED = range(0, 72, 8)
 # A digit's words.
-LOW, SHIFT, MASK, COUNTS = range(0, 32, 8)
+LOW, SHIFT, MASK, LAST, COUNTS = range(0, 40, 8)
 # A task's words. It has a row of STRIDE bytes for each part, which holds its bounds or its digit.
 LOOPS, PHASE, HERE, THERE, HOME, EDGES, ROWS, STRIDE = range(0, 64, 8)
 
@@ -21,6 +24,7 @@ FAR_BITS, NEAR_BITS = 10, 11
 # With this many more bits than it takes to number the elements, few of them are left tied.
 SPARE_BITS = 4
 INSERTED = 32
+RANK_BITS = 64
 _DIGIT_WORDS = COUNTS // 8 + (1 << NEAR_BITS)
 
 
@@ -32,14 +36,15 @@ def work(task: int, first: int, count: int) -> None:
         edges, row = read(task + EDGES) + 16 * part, read(task + ROWS) + read(task + STRIDE) * part
         start, stop = read(edges), read(edges + 8)
         if phase == SETTLE:
-            call(loop, (loops, here, there, read(task + HOME), start, stop))
+            call(loop, (loops, here, there, read(task + HOME), start, stop, RANK_BITS))
         elif phase == COPY:
             call(loop, (here, start, stop, there))
         else:
             call(loop, (here, start, stop, row, there))
 
 
-def settle(loops: int, here: int, there: int, home: int, start: int, stop: int) -> None:
+def settle(loops: int, here: int, there: int, home: int, start: int, stop: int, most: int) -> None:
+    """The ranks span at most `most` bits. Each level has fewer, whatever it reads."""
     count, digit = stop - start, reserve(_DIGIT_WORDS)
     if count <= INSERTED:
         call(read(loops + INSERT), (here, start, stop))
@@ -49,13 +54,14 @@ def settle(loops: int, here: int, there: int, home: int, start: int, stop: int) 
         return
     call(read(loops + BOUNDS), (here, start, stop, digit))
     low = read(digit)
-    bits = bit_length(read(digit + 8) - low)
+    # They differ, unless they have been overwritten since they were found out of order.
+    bits = min(max(bit_length(read(digit + 8) - low), 1), most)
     if count > read(loops + CACHED) and bits > 2 * NEAR_BITS:
         width = min(bit_length(count // read(loops + CACHED)) + 3, FAR_BITS)
         _distribute(loops, here, there, start, stop, digit, bits - width, width)
         for value in range(1 << width):
-            end = read(digit + COUNTS + 8 * value)
-            call(read(loops + SETTLE), (loops, there, here, home, start, end))
+            end = min(max(read(digit + COUNTS + 8 * value), start), stop)
+            call(read(loops + SETTLE), (loops, there, here, home, start, end, bits - width))
             start = end
         return
     # The highest digits, lowest first; and then each group that they leave tied.
@@ -96,6 +102,7 @@ def _distribute(
     """Leaves in the digit's counts where each of its values ends."""
     write(digit + SHIFT, shift)
     write(digit + MASK, (1 << width) - 1)
+    write(digit + LAST, stop - 1)
     counts = range(digit + COUNTS, digit + COUNTS + (8 << width), 8)
     for word in counts:
         write(word, 0)
@@ -117,5 +124,5 @@ def _untie(loops: int, side: int, other: int, start: int, stop: int, low: int, s
             first -= 1
         while end < stop and _group(loops, side, end, low, shift) == group:
             end += 1
-        call(read(loops + SETTLE), (loops, side, other, side, first, end))
+        call(read(loops + SETTLE), (loops, side, other, side, first, end, shift))
         start, fall = end, _fall(loops, side, end, stop)

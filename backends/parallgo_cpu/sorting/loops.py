@@ -8,7 +8,8 @@ move(side, start, stop, digit, other side)   to the places in the digit's counts
 copy(side, start, stop, other side)
 insert(side, start, stop)                    an insertion sort
 
-A digit is three words, `(rank - low) >> shift & mask`, and then the counts of its values.
+A digit is three words, `(rank - low) >> shift & mask`, then the last place that a move may write,
+and then the counts of its values.
 """
 
 from collections.abc import Callable, Iterator
@@ -18,7 +19,7 @@ from llvmlite import ir
 from parallgo.kernel import Kernel
 from parallgo_cpu.memory import I1, I8, I32, I64, Value, memory_type
 from parallgo_cpu.routine import PACK, Routine, routine
-from parallgo_cpu.sorting.driver import COUNTS, LOW, MASK, NEAR_BITS, SHIFT
+from parallgo_cpu.sorting.driver import COUNTS, LAST, LOW, MASK, NEAR_BITS, SHIFT
 
 # Mostly in the line that is being written, so that the prefetch costs nothing.
 PLACES_AHEAD = 4
@@ -102,13 +103,16 @@ def _move(r: Routine, start: Value, stop: Value, digit: Value, other: Value) -> 
     builder, planes = r.builder, zip(_places(r, r.record), _places(r, other), strict=True)
     counts = r.pointer(builder.add(digit, I64(COUNTS)), I64)
     values = builder.add(builder.load(r.pointer(builder.add(digit, I64(MASK)), I64)), I64(1))
+    last = builder.load(r.pointer(builder.add(digit, I64(LAST)), I64))
     starts, nbytes = r.reserve(I64, 1 << NEAR_BITS), builder.shl(values, I64(3))
     if len(r.kernel.planes) > 1:
         _copy_bytes(r, starts, counts, nbytes)
     for number, (source, target) in enumerate(planes):
         if number:
             _copy_bytes(r, counts, starts, nbytes)
-        for index, place in _digits(r, start, stop, digit):
+        for index, counted in _digits(r, start, stop, digit):
+            # The counts are from an earlier reading, which another thread may have made untrue.
+            place = r.least(counted, last)
             builder.store(builder.load(builder.gep(source, [index])), builder.gep(target, [place]))
             # There are too many streams for the core to follow. This is as quick as buffering each.
             following = builder.gep(target, [builder.add(place, I64(PLACES_AHEAD))])

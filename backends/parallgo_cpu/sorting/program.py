@@ -3,7 +3,7 @@
 import ctypes
 import struct
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from parallgo import host_memory
 from parallgo.backend import Launch
 from parallgo.host_memory import address_of
 from parallgo.kernel import Extent, Kernel
-from parallgo_cpu import native, team
+from parallgo_cpu import entry, native, team
 from parallgo_cpu.sorting import driver, loops
 
 # What one side of a range may take of a core's own cache.
@@ -28,11 +28,6 @@ LEAST_PIECE = 1 << 13
 _Copy = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)
 
 
-@cache
-def _drivers() -> tuple[Any, Any]:
-    return team.compiled(driver.settle), team.compiled(driver.work)
-
-
 class SortProgram:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
@@ -41,16 +36,22 @@ class SortProgram:
     def _source(self) -> str:
         return loops.generate(self.kernel)
 
+    @cached_property
+    def _code(self) -> native.Code:
+        return native.load_source(self._source)
+
     def source(self, extent: Extent) -> str:
         return self._source
 
     def bind(self, extent: Extent) -> Launch:
         length, planes = extent.length, self.kernel.planes
-        functions, (settle, _) = native.load_source(self._source), _drivers()
+        code, settle, work = self._code, team.entered(driver.settle), team.compiled(driver.work)
+        crew = team.shared() if length >= LEAST_SHARED else None
         cached = CACHED_BYTES // self.kernel.bytes_per_index(True)
-        table = np.array([*map(functions, driver.NAMES), team.address(settle), cached], np.int64)
+        functions = [*(code[name] for name in driver.NAMES), team.compiled(driver.settle)]
+        table = np.array([*functions, cached], np.int64)
         supplies = [host_memory.supply(length * plane.itemsize) for plane in planes]
-        copy, side = _Copy(functions("copy")), 8 * len(planes)
+        copy, side = _Copy(code["copy"]), 8 * len(planes)
         # A loop's record has room for a second side, so one more follows the last.
         words = ctypes.c_int64 * (4 * len(planes))
 
@@ -60,23 +61,29 @@ class SortProgram:
             source = ctypes.addressof(sides)
             target, scratch = source + side, source + 2 * side
             # The source is read whole before the target is written, so the two may overlap.
-            if length < LEAST_SHARED:
-                copy(source, 0, length, scratch)
-                settle(address_of(table), scratch, target, target, 0, length)
-            else:
-                _Shared(address_of(table), target, scratch, length).split(source, 0, length)
+            if crew:
+                shared = _Shared(crew, work, address_of(table), target, scratch, length)
+                shared.split(source, 0, length, driver.RANK_BITS)
+                return
+            copy(source, 0, length, scratch)
+            if settle(address_of(table), scratch, target, target, 0, length, driver.RANK_BITS):
+                entry.shared().raise_error()
 
+        code.keep_for(launch)
         return launch
 
 
 @dataclass
 class _Shared:
+    crew: team.Team
+    work: int
     loops: int
     target: int
     scratch: int
     length: int
 
-    def split(self, here: int, start: int, stop: int) -> None:
+    def split(self, here: int, start: int, stop: int, most: int) -> None:
+        """`most` is as in `driver.settle`."""
         there, other = self.scratch, self.target
         if here == self.scratch:
             there, other = other, there
@@ -84,11 +91,11 @@ class _Shared:
         parts = _pairs(start + np.arange(count + 1) * (stop - start) // count)
         bounds = self._each(driver.BOUNDS, parts, here, rows=np.empty((count, 2), np.uint64))
         low = bounds[:, 0].min()
-        if not (bits := int(bounds[:, 1].max() - low).bit_length()):
+        if not (bits := min(int(bounds[:, 1].max() - low).bit_length(), most)):
             self._go_home(parts, here)
             return
         width = min(bits, ((stop - start) // LEAST_PIECE).bit_length(), driver.FAR_BITS)
-        head = np.array([low, bits - width, (1 << width) - 1], np.uint64)
+        head = np.array([low, bits - width, (1 << width) - 1, stop - 1], np.uint64)
         digits = np.zeros((count, len(head) + (1 << width)), np.uint64)
         digits[:, : len(head)] = head
         counts = self._each(driver.COUNT, parts, here, rows=digits)[:, len(head) :].T
@@ -103,8 +110,8 @@ class _Shared:
         is_long = lengths > max(self.length // (2 * team.THREADS), LEAST_SHARED)
         order = np.argsort(-lengths)[is_long.sum() :]
         self._each(driver.SETTLE, pieces[order], there, other)
-        for piece in pieces[is_long].tolist():
-            self.split(there, *piece)
+        for first, end in pieces[is_long].tolist():
+            self.split(there, first, end, bits - width)
 
     def _go_home(self, parts: NDArray[np.int64], here: int) -> None:
         if here not in (self.scratch, self.target):
@@ -117,7 +124,7 @@ class _Shared:
     ) -> Any:
         table = (0, 0) if rows is None else (address_of(rows), rows.strides[0])
         task = (self.loops, phase, here, there, self.target, address_of(parts), *table)
-        team.shared().share(team.address(_drivers()[1]), struct.pack("8q", *task), len(parts))
+        self.crew.share(self.work, struct.pack("8q", *task), len(parts))
         return rows
 
 

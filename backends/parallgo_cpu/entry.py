@@ -1,0 +1,82 @@
+"""How Python calls machine code: on a stack of the library's own, and open to Ctrl-C.
+
+A thread's own stack may be as small as 128 KiB, and a kernel on wide tuples needs several times
+that. So each thread maps a second stack at its first call. Only the pages in use take memory.
+
+A loop that may never end polls. On the main thread, a poll runs Python's signal handlers in the
+middle of the launch. If none raises, the launch goes on. If one does, the launch is marked as
+stopped, each of its threads returns, and the caller raises that exception.
+"""
+
+import ctypes
+import mmap
+import os
+import threading
+import time
+from collections.abc import Callable
+from functools import cache, partial
+from importlib.resources import files
+from string import Template
+
+from parallgo_cpu import native
+
+STACK_BYTES = 1 << 24
+# A multiple of any page size.
+GUARD_BYTES = 1 << 16
+# Each check takes the GIL, which another thread may keep for 5 ms.
+NANOSECONDS_PER_CHECK = 10**8
+# What kernels call `poll_signals` by.
+POLL = "parallgo_poll_signals"
+
+
+def source() -> str:
+    return Template((files("parallgo_cpu") / "entry.ll").read_text()).substitute(
+        stack_bytes=STACK_BYTES,
+        guard_bytes=GUARD_BYTES,
+        mapped_bytes=STACK_BYTES + GUARD_BYTES,
+        protection=mmap.PROT_READ | mmap.PROT_WRITE,
+        flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | getattr(mmap, "MAP_STACK", 0),
+        clock=time.CLOCK_MONOTONIC,
+        interval=NANOSECONDS_PER_CHECK,
+    )
+
+
+class Entry:
+    """`run` takes a record, whose first two words are 0 and the function to call with it.
+
+    If it gives anything but 0, call `raise_error`.
+    """
+
+    def __init__(self) -> None:
+        self._code = code = native.load_source(source())
+        if error := ctypes.CFUNCTYPE(ctypes.c_int)(code["create_key"])():
+            raise OSError(error, os.strerror(error))
+        # With no argument types, ctypes passes bytes as a pointer, and sooner.
+        self.run: Callable[[bytes], int] = ctypes.CFUNCTYPE(ctypes.c_int)(code["run"])
+        self.raise_error: Callable[[], None] = ctypes.PYFUNCTYPE(None)(code["raise_error"])
+        self.poll = code["poll_signals"]
+        native.define(POLL, self.poll)
+        self._main_thread = main = ctypes.c_ulong.from_address(code["main_thread"])
+        self._running_handlers = ctypes.c_int64.from_address(code["running_handlers"])
+        main.value = threading.main_thread().ident or 0
+        os.register_at_fork(after_in_child=self._become_main_thread)
+
+    def function(self, address: int, count: int) -> Callable[..., int]:
+        """Like `run`, for a function of up to 7 arguments. Each is an integer, bytes or None."""
+        enter = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * (1 + count))
+        return partial(enter(self._code["enter"]), address)
+
+    def is_in_launch(self) -> bool:
+        """Whether the caller is a signal handler that runs in the middle of a launch."""
+        return self._running_handlers.value > 0 and threading.get_ident() == self._main_thread.value
+
+    def _become_main_thread(self) -> None:
+        if not self.is_in_launch():
+            self._running_handlers.value = 0
+        self._main_thread.value = threading.get_ident()
+
+
+@cache
+def shared() -> Entry:
+    """Call it with SETUP held, and before loading a kernel that polls."""
+    return Entry()
