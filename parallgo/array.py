@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from numbers import Number
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from parallgo import dtypes, host_memory, registry
+from parallgo import dlpack, dtypes, host_memory, registry
 from parallgo.backend import Device, Runtime
 from parallgo.dtypes import DType
 from parallgo.layout import Layout, Shape, dense_strides, layout_of
@@ -72,6 +72,10 @@ class Array:
         if not self.shape:
             raise TypeError("an array of no dimensions has no len()")
         return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        # pandas takes whatever lacks this method for one value.
+        return map(self.__getitem__, range(len(self)))
 
     def __bool__(self) -> bool:
         return bool(np.asarray(self))
@@ -136,7 +140,17 @@ class Array:
         return np.asarray(to_host(self), dtype)
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self._exported().__dlpack__(**options)
+        if self._layout.writable:
+            return self._exported().__dlpack__(**options)
+        from parallgo.algorithms.transform import copy_into
+
+        if dlpack.has_flags(options.get("max_version")) and not options.get("copy"):
+            dlpack.mark_read_only(capsule := self._exported().__dlpack__(**options))
+            return capsule
+        if options.pop("copy", None) is False:
+            raise BufferError("before DLPack 1.0, a read-only array is exported only as a copy")
+        copy = new_array(usable_runtime(self._layout), self.shape, self.dtype)
+        return copy_into(copy, self).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._layout.runtime.dlpack_device
@@ -144,12 +158,16 @@ class Array:
     @property
     def __cuda_array_interface__(self) -> Any:
         try:
-            return self._exported().__cuda_array_interface__
+            interface = self._exported().__cuda_array_interface__
         except BufferError as error:
             raise AttributeError(str(error)) from None
+        return interface | {"data": (interface["data"][0], not self._layout.writable)}
 
     def _exported(self) -> Any:
-        return usable_runtime(self._layout).export(self)
+        native = usable_runtime(self._layout).export(self)
+        if type(native) is np.ndarray and not self._layout.writable:
+            native.flags.writeable = False
+        return native
 
     def _phantom(self) -> NDArray[Any]:
         return host_memory.view(None, _NOWHERE, self.shape, self.dtype, self._layout.strides)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from parallgo import inputs, ownership, registry
+from parallgo import float_mode, inputs, labels, ownership, registry, tensors
 from parallgo.array import Array
-from parallgo.backend import Backend
 from parallgo.explanation import Explained, Question
+from parallgo.float_mode import is_unusual
 from parallgo.host_memory import DATA_POINTERS
 from parallgo.layout import Layout
 from parallgo.locks import SETUP
@@ -51,12 +51,17 @@ def run(
     backend: BackendName | Question,
     states: Sequence[int] = (),
     form: Tree = None,
+    written: Sequence[Any] = (),
 ) -> Any:
     """Runs an algorithm on `operands`, the first of which is `out`. Takes over the list.
 
     A tuple of numbers is one array, except at the positions `states`, where it is one element.
     `form` is set once the operands are adopted and flat, and tells how they were nested.
+    `written` is then the tensors of `out`.
     """
+    if is_unusual():
+        with float_mode.default():
+            return run(planner, options, operands, backend, states, form, written)
     # Small calls spend most of their time in this loop, so it calls as little as it can.
     key = [planner, options, form, backend]
     addresses = []
@@ -90,6 +95,8 @@ def run(
         plan = None
     if plan is None:
         plan = _plan_anew(key, operands)
+    if written:
+        tensors.mark_written(written)
     return plan(operands, addresses)
 
 
@@ -119,32 +126,47 @@ def _adopt_and_run(
 ) -> Any:
     """`run`, for tuples and for the arrays that it cannot read as they are."""
     values: list[Any] = []
-    lent: list[tuple[Backend, Any]] = []
+    foreign: list[tuple[int, Any, Any]] = []
     try:
-        form = [_flatten(v, k, not k or k in states, values, lent) for k, v in enumerate(operands)]
+        form = [
+            _flatten(v, k, not k or k in states, values, foreign) for k, v in enumerate(operands)
+        ]
     except inputs.DaskInputError:
         # Handled below, so that a later error is not chained to this one.
         form = None
     if form is None:
         from parallgo.lazy.calls import lazily
 
+        labels.require_agreement(planner, options, operands)
         return lazily(planner, options, operands, backend)
+    written, labelled = [], 0
+    for position, given, _ in foreign:
+        labelled += labels.are_labelled(type(given))
+        if not position and tensors.is_tensor(given):
+            written.append(given)
+    if labelled > 1:
+        labels.require_agreement(planner, options, operands)
     try:
-        result = run(planner, options, values, backend, states, tuple(form))
+        result = run(planner, options, values, backend, states, tuple(form), written)
     finally:
-        for owner, foreign in lent:
-            owner.hand_back(foreign)
+        for _, given, adopted in foreign:
+            if owner := type(adopted) is Array and ownership.owner_of(given):
+                owner.hand_back(given)
     if (out := operands[0]) is None:
         return result
     return result._replace(arrays=out) if type(result) is Counted else out
 
 
 def _flatten(
-    given: Any, position: int, is_state: bool, values: list[Any], lent: list[tuple[Backend, Any]]
+    given: Any,
+    position: int,
+    is_state: bool,
+    values: list[Any],
+    foreign: list[tuple[int, Any, Any]],
 ) -> Tree:
     """Appends the operand's adopted members to `values`, and gives their form.
 
-    Other libraries' device arrays are appended to `lent` too, with their backend.
+    What needed adopting is appended to `foreign` too: its position, itself, and what it became.
     """
     if type(given) in (PLAIN if position else _ARRAYS):
         values.append(given)
@@ -152,12 +174,12 @@ def _flatten(
     if isinstance(given, tuple) and (is_state or inputs.is_zipped(given)):
         if not given:
             raise ValueError("an empty tuple cannot be out or init")
-        return tuple(_flatten(item, position, is_state, values, lent) for item in given)
+        return tuple(_flatten(item, position, is_state, values, foreign) for item in given)
     if name := ownership.native_backend(given):
         _locators[type(given)] = registry.load(name).locate
         values.append(given)
     else:
         values.append(inputs.adopted(given) if position else inputs.adopted_output(given))
-        if owner := type(values[-1]) is Array and ownership.owner_of(given):
-            lent.append((owner, given))
+        if values[-1] is not given:
+            foreign.append((position, given, values[-1]))
     return None

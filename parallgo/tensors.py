@@ -1,6 +1,7 @@
 """What a PyTorch tensor means beyond its memory."""
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 from parallgo import ownership
@@ -23,7 +24,7 @@ def require_writable(tensor: Any) -> None:
         )
 
 
-def mark_written(written: list[Any]) -> None:
+def mark_written(written: Sequence[Any]) -> None:
     """Makes `backward` raise if autograd has saved one, as PyTorch's own writes do."""
     for tensor in written:
         if not tensor.is_inference():

@@ -1,8 +1,10 @@
 """pg.Array, and the calls that make and move one."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import parallgo as pg
@@ -84,6 +86,36 @@ def test_a_cpu_array_exports_dlpack():
     pg.saxpy(-1, resident, 0, out=resident)
     assert_same_bits(exported, [0, -2, -4, -6, -8])
     assert not hasattr(resident, "__cuda_array_interface__")
+
+
+def test_a_read_only_array_exports_as_read_only():
+    ours = pg.arange(4, backend="cpu")
+    frozen = pg.Array(replace(ours._layout, writable=False), ours._address, ours)[1:]
+    for exported in (np.asarray(frozen), np.from_dlpack(frozen)):
+        assert np.shares_memory(exported, ours) and not exported.flags.writeable
+    assert np.asarray(ours).flags.writeable
+
+    class Unversioned:
+        def __dlpack__(self, **_):
+            return frozen.__dlpack__()
+
+    for copy in (np.from_dlpack(Unversioned()), np.from_dlpack(frozen, copy=True)):
+        assert copy.tolist() == [1, 2, 3] and not np.shares_memory(copy, ours)
+    with pytest.raises(BufferError, match="read-only"):
+        frozen.__dlpack__(copy=False)
+
+
+def test_an_array_is_a_numeric_column_of_pandas(backend):
+    x = np.array([3, 1, 4], "f4")
+    ours, frame = pg.to_device(x, backend), pd.DataFrame(index=[*"abc"])
+    frame["set"] = ours
+    frame.loc[:, "located"] = ours
+    made = pd.Series(ours), pd.DataFrame({"c": ours})["c"], pd.DataFrame(ours.reshape(3, 1))[0]
+    for column in (frame["set"], frame["located"], frame.assign(c=ours)["c"], *made):
+        assert_same_bits(column.to_numpy(), x)
+    with pytest.raises(ValueError, match="Length"):
+        frame["short"] = ours[1:]
+    assert [float(element) for element in ours] == [3, 1, 4]
 
 
 def test_a_tuple_moves_member_by_member(backend):

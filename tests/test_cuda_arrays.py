@@ -1,5 +1,6 @@
 """CuPy's and other libraries' CUDA arrays are used in place, in order with the current stream."""
 
+import gc
 import importlib
 import re
 import shutil
@@ -11,6 +12,7 @@ import pytest
 import parallgo as pg
 import reference
 from conftest import available
+from parallgo import dlpack
 from processes import output_of
 from reference import assert_same_bits, random_array
 from test_gpu_kernels import IMPORT
@@ -146,6 +148,119 @@ def test_jax_arrays(cupy, monkeypatch):
     assert (jnp.from_dlpack(result) == jnp.cumsum(x * 2)).all()
     with pytest.raises(ValueError, match="read-only"):
         pg.copy(x, out=x)
+    assert pg.to_device(x).__cuda_array_interface__["data"][1] is True
+    assert (jnp.from_dlpack(pg.to_device(x)) == x).all()
+
+
+def test_read_only_memory_exports_as_read_only(cupy):
+    class Interface:
+        native = cupy.arange(4.0)
+        __cuda_array_interface__ = native.__cuda_array_interface__ | {
+            "data": (native.data.ptr, True)
+        }
+
+    frozen = pg.to_device(Interface())[1:]
+    assert frozen.__cuda_array_interface__["data"] == (Interface.native.data.ptr + 8, True)
+    assert dlpack.is_read_only(frozen.__dlpack__(max_version=(1, 0)))
+    assert cupy.from_dlpack(frozen).tolist() == [1, 2, 3]
+
+    class Dlpack:
+        __dlpack__, __dlpack_device__ = frozen.__dlpack__, frozen.__dlpack_device__
+
+    with pytest.raises(ValueError, match="read-only"):
+        pg.fill(Dlpack(), 0)
+    writable = pg.empty(1, backend="cuda")
+    assert writable.__cuda_array_interface__["data"][1] is False
+    assert not dlpack.is_read_only(writable.__dlpack__(max_version=(1, 0)))
+
+
+def refused_under_capture(x, out):
+    """Makes calls of each kind, and gives a function that checks that they are all refused."""
+    ours, on_host = pg.to_device(np.ones(10**5, "f4"), "cuda"), np.ones(10**6, "f4")
+    known = [
+        lambda: pg.scan(x, out=out),
+        lambda: pg.reduce(x),
+        lambda: pg.sort(x),
+        lambda: pg.saxpy(2.0, ours, ours, out=ours),
+        lambda: pg.reduce(on_host, backend="cuda"),
+        lambda: pg.to_device(on_host, "cuda"),
+        lambda: pg.to_host(ours),
+        lambda: pg.synchronize("cuda"),
+    ]
+    for call in known:
+        call()
+    # Nothing of an earlier test's may be freed during the capture.
+    gc.collect()
+
+    def check():
+        for call in (*known, lambda: pg.transform(lambda v: v * 7 - 1, x)):
+            with pytest.raises(RuntimeError, match="another library's CUDA graph capture"):
+                call()
+
+    return check
+
+
+def test_calls_are_refused_under_cupys_graph_capture(cupy):
+    x, out = cupy.ones(10**5, "f4"), cupy.empty(10**5, "f4")
+    cupy.add(x, x, out=x)
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        check = refused_under_capture(x, out)
+        stream.begin_capture(cupy.cuda.runtime.streamCaptureModeGlobal)
+        try:
+            check()
+            cupy.add(x, x, out=x)
+        finally:
+            graph = stream.end_capture()
+        graph.launch(stream)
+        assert pg.reduce(x) == float(pg.scan(x, out=out)[-1]) == 4 * 10**5
+
+
+def test_calls_are_refused_under_pytorchs_graph_capture(cupy):
+    torch = pytest.importorskip("torch")
+    x, out = torch.ones(10**5, device="cuda"), torch.empty(10**5, device="cuda")
+    x.mul_(2)
+    check, graph = refused_under_capture(x, out), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        check()
+        x.mul_(2)
+    graph.replay()
+    assert pg.reduce(x) == pg.scan(x, out=out)[-1].item() == 4 * 10**5
+
+
+def test_tensors_under_the_per_thread_default_stream(cupy):
+    pytest.importorskip("torch")
+    program = """
+        import cupy, torch
+        assert cupy.cuda.get_current_stream().ptr == cupy.cuda.runtime.streamPerThread
+        for stream in (torch.cuda.default_stream(), torch.cuda.Stream()):
+            with torch.cuda.stream(stream):
+                x = torch.zeros(2**20, device="cuda")
+                torch.cuda._sleep(10**8)
+                x.fill_(1)
+                print(pg.scan(x, out=x)[-1].item(), torch.from_dlpack(pg.copy(x))[2].item())
+    """
+    printed = output_of(program, CUPY_CUDA_PER_THREAD_DEFAULT_STREAM=1)
+    assert printed.split() == ["1048576.0", "3.0"] * 2
+
+
+def test_a_card_that_is_older_than_nvrtc_is_left_out(monkeypatch):
+    cupy = pytest.importorskip("cupy")
+    import parallgo_cuda
+
+    cards = [{"name": b"V100", "major": 7, "minor": 0}, {"name": b"T4", "major": 7, "minor": 5}]
+    monkeypatch.setattr(cupy.cuda.runtime, "getDeviceCount", cards.__len__)
+    monkeypatch.setattr(cupy.cuda.runtime, "getDeviceProperties", cards.__getitem__)
+    monkeypatch.setattr(cupy.cuda.nvrtc, "getVersion", lambda: (13, 0))
+    monkeypatch.setattr(cupy.cuda.nvrtc, "getSupportedArchs", lambda: (75, 80, 90))
+    assert parallgo_cuda.devices() == [pg.Device("cuda:1", "cuda", "T4", "gpu")]
+    (reason,) = parallgo_cuda.left_out()
+    assert re.search("V100.*sm_70.*cuda12", reason)
+    cards.pop()
+    with pytest.raises(pg.BackendUnavailableError, match=r"V100.*cuda12"):
+        parallgo_cuda.devices()
+    monkeypatch.setattr(cupy.cuda.nvrtc, "getSupportedArchs", lambda: (50, 70, 75))
+    assert [device.id for device in parallgo_cuda.devices()] == ["cuda:0"]
 
 
 def test_numba_device_arrays(cupy):

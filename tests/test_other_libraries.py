@@ -162,6 +162,33 @@ def test_a_tensors_negative_and_conjugate_bits(device):
     assert z.tolist() == [1 + 2j, 3 - 4j]
 
 
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda t: pg.copy(t + 1, out=t),
+        lambda t: pg.fill(t[1:], 0),
+        lambda t: pg.fill((t.clone(), t), (0, 0)),
+        lambda t: pg.scatter([5.0], [0], t),
+    ],
+    ids=["out", "fill", "tuple", "scatter"],
+)
+def test_backward_raises_after_a_saved_tensor_is_written(device, write):
+    torch = pytest.importorskip("torch")
+    weights, x = torch.ones(3, device=device, requires_grad=True), torch.ones(3, device=device)
+    loss = (weights * x).sum()
+    pg.reduce(x)
+    pg.explain(pg.copy, x, out=x)
+    with pytest.raises(ValueError, match="shape"):
+        pg.copy([1.0, 2.0], out=x)
+    loss.backward(retain_graph=True)
+    write(x)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with torch.inference_mode():
+        write(unsaved := torch.ones(3, device=device))
+    assert unsaved.tolist() == x.tolist()
+
+
 def test_pytorch_tensors_on_the_host():
     torch = pytest.importorskip("torch")
     x = torch.arange(6.0).reshape(2, 3).T

@@ -6,29 +6,62 @@ from typing import Any, cast
 
 import cupy
 
-from parallgo import ownership, registry
+from parallgo import dlpack, ownership, registry, tensors
 from parallgo.array import Array, foreign_layout
 from parallgo.backend import Device, Runtime
 from parallgo.errors import BackendUnavailableError
 from parallgo.layout import Layout, layout_of
+from parallgo_cuda.capture import LEGACY_STREAM, refuse_capture
 from parallgo_cuda.runtime import CudaRuntime
+from parallgo_cuda.streams import PER_THREAD
+
+_OLDEST_IN_CUDA_12 = 50
 
 
 def devices() -> list[Device]:
+    """Each has CUDA's own number, so a card that is left out leaves a gap."""
+    if not (usable := [device for device, problem in _cards() if not problem]):
+        raise BackendUnavailableError(f"CUDA's GPUs are all left out. {'. '.join(left_out())}")
+    return usable
+
+
+def left_out() -> list[str]:
+    return [f"{device.name} ({device.id}): {problem}" for device, problem in _cards() if problem]
+
+
+def _cards() -> list[tuple[Device, str]]:
+    """Every GPU, with what keeps it from being used, if anything does."""
     runtime = cupy.cuda.runtime
     try:
-        names = [runtime.getDeviceProperties(k)["name"] for k in range(runtime.getDeviceCount())]
+        cards = [runtime.getDeviceProperties(k) for k in range(runtime.getDeviceCount())]
     except runtime.CUDARuntimeError as error:
         raise BackendUnavailableError(
             f"CUDA finds no usable GPU: {error}. It needs an NVIDIA GPU, and a driver for CuPy's "
             f"version of CUDA; `nvidia-smi` shows both"
         ) from error
     try:
-        cupy.cuda.nvrtc.getVersion()
+        version, _ = cupy.cuda.nvrtc.getVersion()
     except RuntimeError as error:
         remedy = registry.TABLE["cuda"][1]
         raise BackendUnavailableError(f"NVRTC is missing: {error}. Install it: {remedy}") from error
-    return [Device(f"cuda:{k}", "cuda", name.decode(), "gpu") for k, name in enumerate(names)]
+    return [
+        (Device(f"cuda:{k}", "cuda", card["name"].decode(), "gpu"), _problem(card, version))
+        for k, card in enumerate(cards)
+    ]
+
+
+def _problem(card: dict[str, Any], nvrtc_version: int) -> str:
+    capability, oldest = (
+        10 * card["major"] + card["minor"],
+        min(cupy.cuda.nvrtc.getSupportedArchs()),
+    )
+    if capability >= oldest:
+        return ""
+    remedy = "install parallgo's cuda12 extra in place of cuda13"
+    return (
+        f"it is sm_{capability}, and NVRTC {nvrtc_version} starts at "
+        f"sm_{oldest}; {remedy if capability >= _OLDEST_IN_CUDA_12 else 'use the opencl backend'}"
+    )
 
 
 def start(device: Device) -> Runtime:
@@ -41,7 +74,10 @@ def current() -> int:
 
 @cache
 def _runtime(number: int) -> CudaRuntime:
-    return cast(CudaRuntime, registry.runtime(registry.devices_of("cuda")[number]))
+    device, problem = _cards()[number]
+    if problem:
+        raise BackendUnavailableError(f"the array is on {device.id}, which is left out: {problem}")
+    return cast(CudaRuntime, registry.runtime(device))
 
 
 def locate(native: Any) -> tuple[Layout, int]:
@@ -53,23 +89,52 @@ def locate(native: Any) -> tuple[Layout, int]:
     return foreign_layout(runtime, dtype, native.shape, native.strides, address % 8), address
 
 
+class _Exporter:
+    """Stands between a DLPack exporter and CuPy."""
+
+    def __init__(self, foreign: Any, device: tuple[int, int]) -> None:
+        self._foreign, self._device = foreign, device
+        self.is_read_only = False
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._device
+
+    def __dlpack__(self, *, stream: int | None = None, **options: Any) -> Any:
+        # PyTorch refuses the per-thread default stream, which always follows the legacy one.
+        stream = LEGACY_STREAM if stream == PER_THREAD else stream
+        capsule = self._foreign.__dlpack__(stream=stream, **options)
+        self.is_read_only = dlpack.is_read_only(capsule)
+        return capsule
+
+
 def adopt(foreign: Any) -> Array:
     if ownership.native_backend(foreign):
         return Array(*locate(foreign), foreign)
+    device = foreign.__dlpack_device__() if hasattr(foreign, "__dlpack__") else None
+    number = device[1] if device else current()
+    refuse_capture(cupy.cuda.get_current_stream(number).ptr, number)
+    if tensors.is_tensor(foreign):
+        foreign, is_read_only = tensors.resolved(foreign), False
+    else:
+        is_read_only = getattr(foreign, "__cuda_array_interface__", {"data": (0, False)})["data"][1]
     # Both ways make the current stream wait for the exporter's.
-    native = (cupy.from_dlpack if hasattr(foreign, "__dlpack__") else cupy.asarray)(foreign)
-    read_only = getattr(foreign, "__cuda_array_interface__", {"data": (0, False)})["data"][1]
+    if device:
+        native = cupy.from_dlpack(exporter := _Exporter(foreign, device))
+        is_read_only = is_read_only or exporter.is_read_only
+    else:
+        native = cupy.asarray(foreign)
     layout, address = locate(native)
-    layout = layout_of(layout.runtime, layout.dtype, layout.shape, layout.strides, not read_only)
+    layout = layout_of(layout.runtime, layout.dtype, layout.shape, layout.strides, not is_read_only)
     return Array(layout, address, native)
 
 
 def hand_back(foreign: Any) -> None:
-    torch, interface = sys.modules.get("torch"), getattr(foreign, "__cuda_array_interface__", {})
-    if torch and isinstance(foreign, torch.Tensor):
-        number, stream = foreign.device.index, torch.cuda.current_stream(foreign.device).cuda_stream
+    if tensors.is_tensor(foreign):
+        number = foreign.device.index
+        stream = sys.modules["torch"].cuda.current_stream(number).cuda_stream
     else:
-        number, stream = adopt(foreign).__dlpack_device__()[1], interface.get("stream")
+        number = adopt(foreign).__dlpack_device__()[1]
+        stream = getattr(foreign, "__cuda_array_interface__", {}).get("stream")
     runtime = _runtime(number)
     if stream is None:
         # Nothing tells on which stream it will next be written, or its memory reused.

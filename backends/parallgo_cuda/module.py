@@ -10,6 +10,7 @@ from cupy.cuda import get_current_stream
 from cupy.cuda.runtime import getDevice
 
 from parallgo.backend import Launch
+from parallgo_cuda.capture import refuse_capture
 from parallgo_cuda.streams import Streams
 from parallgo_gpu.source import Record
 
@@ -45,9 +46,11 @@ class CudaModule:
             with lock:
                 write(*arguments)
                 # All that `with streams` does when nothing has changed, at a third of its cost.
-                is_ready = get_current_stream() is streams.unchanged and getDevice() == number
-                if not is_ready or start():
-                    self._start_afresh(start)
+                if (stream := get_current_stream()) is streams.unchanged and getDevice() == number:
+                    refuse_capture(stream.ptr, number)
+                    if not start():
+                        return
+                self._start_afresh(start)
 
         return launch
 

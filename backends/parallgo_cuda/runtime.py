@@ -65,6 +65,7 @@ class CudaRuntime(CompilingRuntime):
         return self._allocated(cupy.cuda.PinnedMemory, nbytes, _PINNED_FOR_KERNELS)
 
     def _allocated(self, kind: Any, *arguments: int) -> tuple[Any, int]:
+        self._streams.refuse_capture()
         try:
             with cupy.cuda.Device(self._number):
                 memory = kind(*arguments)
@@ -75,6 +76,8 @@ class CudaRuntime(CompilingRuntime):
         return memory, memory.ptr
 
     def mailbox(self) -> HostMailbox:
+        # A refusal after this would free the mailbox, and so spoil the capture.
+        self._streams.refuse_capture()
         try:
             return self._mailboxes.pop()
         except IndexError:
@@ -114,7 +117,7 @@ class CudaRuntime(CompilingRuntime):
         memory = UnownedMemory(array._address + low, high - low, array, self._number)
         if type(array._owner) is Lease:
             # Whoever takes it may work on any stream.
-            array._owner.block.fences[None] = self._gpu.synchronize
+            array._owner.block.fences[None] = self._streams.wait_for_all_streams
         # CuPy's export orders the consumer after the current stream, and this that after ours.
         with self._streams:
             return ndarray(layout.shape, layout.dtype, MemoryPointer(memory, -low), layout.strides)

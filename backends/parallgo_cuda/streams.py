@@ -8,8 +8,10 @@ import cupy
 from cupy.cuda import get_current_stream
 from cupy.cuda.runtime import getDevice, setDevice
 
+from parallgo_cuda.capture import refuse_capture
+
 # One handle stands for every thread's own default stream.
-_PER_THREAD = 2
+PER_THREAD = 2
 
 
 class Streams:
@@ -40,13 +42,14 @@ class Streams:
             if callers_device != self.number:
                 setDevice(self.number)
             stream = get_current_stream(self.number)
+            refuse_capture(stream.ptr, self.number)
             # The same handle may be another thread's default stream, or a new stream altogether.
-            identity = -get_ident() if stream.ptr == _PER_THREAD else id(stream)
+            identity = -get_ident() if stream.ptr == PER_THREAD else id(stream)
             if identity != self._latest_identity:
-                _order(self._latest, stream)
+                self._order(self._latest, stream)
             self._latest, self._latest_identity = stream, identity
             self.handle.value = stream.ptr
-            self.unchanged = None if stream.ptr == _PER_THREAD else stream
+            self.unchanged = None if stream.ptr == PER_THREAD else stream
         except BaseException:
             self.__exit__(None, None, None)
             raise
@@ -61,6 +64,7 @@ class Streams:
 
     def wait(self) -> None:
         """Waits for all the work so far. Other threads can go on adding theirs."""
+        self.refuse_capture()
         latest = self._latest
         if getDevice() != self.number:
             with cupy.cuda.Device(self.number):
@@ -68,22 +72,31 @@ class Streams:
         elif _is_out_of_reach(latest):
             cupy.cuda.runtime.deviceSynchronize()
         else:
+            refuse_capture(latest.ptr, self.number)
             latest.synchronize()
+
+    def wait_for_all_streams(self) -> None:
+        self.refuse_capture()
+        cupy.cuda.Device(self.number).synchronize()
 
     def follow(self, other: Any) -> None:
         """Orders later work after what `other` holds now."""
         if other is not self.unchanged:
             with self as stream:
-                _order(other, stream)
+                self._order(other, stream)
+
+    def refuse_capture(self) -> None:
+        """For what would spoil a capture without using the stream, as allocating does."""
+        refuse_capture(get_current_stream(self.number).ptr, self.number)
+
+    def _order(self, earlier: Any, later: Any) -> None:
+        if _is_out_of_reach(earlier):
+            cupy.cuda.runtime.deviceSynchronize()
+        else:
+            refuse_capture(earlier.ptr, self.number)
+            later.wait_event(earlier.record(cupy.cuda.Event(disable_timing=True)))
 
 
 def _is_out_of_reach(stream: Any) -> bool:
     """Whether it may be another thread's, or destroyed by another library that owns it."""
-    return stream.ptr == _PER_THREAD or type(stream) is not cupy.cuda.Stream
-
-
-def _order(earlier: Any, later: Any) -> None:
-    if _is_out_of_reach(earlier):
-        cupy.cuda.runtime.deviceSynchronize()
-    else:
-        later.wait_event(earlier.record(cupy.cuda.Event(disable_timing=True)))
+    return stream.ptr == PER_THREAD or type(stream) is not cupy.cuda.Stream

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from parallgo import dtypes, inputs, ownership
+from parallgo import dtypes, float_mode, inputs, ownership
 from parallgo.algorithms import ordering
 from parallgo.algorithms.bounds import bisect
 from parallgo.algorithms.extremes import minmax
@@ -44,6 +44,9 @@ def histogram(
         >>> pg.histogram([0.5, 1.0, 2.0, np.nan], 2, range=(0, 2))
         (array([1, 2]), array([0., 1., 2.]))
     """
+    if float_mode.is_unusual():
+        with float_mode.default():
+            return histogram(x, bins, range=range, out=out, backend=backend)
     if x is None or inputs.is_zipped(x):
         raise TypeError(f"x must be one array, not {'None' if x is None else 'a tuple of them'}")
     if inputs.is_lazy(x) or inputs.holds_lazy(bins) or inputs.holds_lazy(range):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from parallgo import dtypes, host_memory, inputs, placement, registry, staging
+from parallgo import dtypes, float_mode, host_memory, inputs, placement, registry, staging
 from parallgo.algorithms.transform import copy_into
 from parallgo.array import Array, new_array, usable_runtime
 from parallgo.layout import View
@@ -18,6 +18,9 @@ def to_device(x: Any, backend: BackendName = None) -> Any:
         >>> pg.to_device([3, 1, 4], "cpu")
         parallgo.Array(shape=(3,), dtype=int64, device='cpu:0')
     """
+    if float_mode.is_unusual():
+        with float_mode.default():
+            return to_device(x, backend)
     if inputs.is_zipped(x):
         return tuple(to_device(member, backend) for member in x)
     value = inputs.adopted(x)
@@ -43,6 +46,9 @@ def to_host(a: Any) -> Any:
         >>> pg.to_host(pg.to_device([3, 1, 4]))
         array([3, 1, 4])
     """
+    if float_mode.is_unusual():
+        with float_mode.default():
+            return to_host(a)
     if inputs.is_zipped(a):
         return tuple(map(to_host, a))
     value = inputs.adopted(a)
