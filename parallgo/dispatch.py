@@ -10,7 +10,7 @@ from numpy import ndarray
 from parallgo import float_mode, inputs, labels, ownership, registry, tensors
 from parallgo.array import Array
 from parallgo.explanation import Explained, Question
-from parallgo.float_mode import is_unusual
+from parallgo.float_mode import ABOVE, BELOW, TINY
 from parallgo.host_memory import DATA_POINTERS
 from parallgo.layout import Layout
 from parallgo.locks import SETUP
@@ -51,17 +51,17 @@ def run(
     backend: BackendName | Question,
     states: Sequence[int] = (),
     form: Tree = None,
-    written: Sequence[Any] = (),
 ) -> Any:
     """Runs an algorithm on `operands`, the first of which is `out`. Takes over the list.
 
     A tuple of numbers is one array, except at the positions `states`, where it is one element.
     `form` is set once the operands are adopted and flat, and tells how they were nested.
-    `written` is then the tensors of `out`.
+    If the call ends while it is planned, and so has written nothing, the list is left empty.
     """
-    if is_unusual():
+    # This is `float_mode.is_unusual()`, without the cost of a call.
+    if TINY + TINY + BELOW + TINY != ABOVE:
         with float_mode.default():
-            return run(planner, options, operands, backend, states, form, written)
+            return run(planner, options, operands, backend, states, form)
     # Small calls spend most of their time in this loop, so it calls as little as it can.
     key = [planner, options, form, backend]
     addresses = []
@@ -94,9 +94,11 @@ def run(
     except (KeyError, TypeError):
         plan = None
     if plan is None:
-        plan = _plan_anew(key, operands)
-    if written:
-        tensors.mark_written(written)
+        try:
+            plan = _plan_anew(key, operands)
+        except BaseException:
+            operands.clear()
+            raise
     return plan(operands, addresses)
 
 
@@ -139,17 +141,14 @@ def _adopt_and_run(
 
         labels.require_agreement(planner, options, operands)
         return lazily(planner, options, operands, backend)
-    written, labelled = [], 0
-    for position, given, _ in foreign:
-        labelled += labels.are_labelled(type(given))
-        if not position and tensors.is_tensor(given):
-            written.append(given)
-    if labelled > 1:
+    if len(foreign) > 1 and any(labels.are_labelled(type(given)) for _, given, _ in foreign):
         labels.require_agreement(planner, options, operands)
     try:
-        result = run(planner, options, values, backend, states, tuple(form), written)
+        result = run(planner, options, values, backend, states, tuple(form))
     finally:
-        for _, given, adopted in foreign:
+        for position, given, adopted in foreign:
+            if not position and values and tensors.is_tensor(given):
+                tensors.mark_written(given)
             if owner := type(adopted) is Array and ownership.owner_of(given):
                 owner.hand_back(given)
     if (out := operands[0]) is None:

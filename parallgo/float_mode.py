@@ -4,25 +4,26 @@ A call runs in the default mode. So do the threads that it starts, which inherit
 """
 
 import ctypes
-import math
+import struct
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-# All exact, whatever the mode at import.
-_LARGER_STEP, _SMALLER_STEP = math.ldexp(3, -54), math.ldexp(1, -54)
-_AFTER_ONE = 1 + sys.float_info.epsilon
-_LEAST_NORMAL = sys.float_info.min
-_NEARBY = _LEAST_NORMAL * 1.5
+# A subnormal that is 3/8 of the gap between two neighbouring floats. They are given as bits, since
+# the mode at import may be any.
+TINY: float
+BELOW: float
+ABOVE: float
+TINY, BELOW, ABOVE = struct.unpack("3d", struct.pack("3Q", 3, 4 << 52, (4 << 52) + 1))
 # More than any platform's fenv_t.
 _SAVED_BYTES = 256
 
 
 def is_unusual() -> bool:
-    """Only rounding to nearest takes the first step and not the second."""
-    return 1.0 + _LARGER_STEP + _SMALLER_STEP != _AFTER_ONE or _NEARBY - _LEAST_NORMAL == 0.0
+    """In the default mode alone, adding 6/8 of the gap rounds up, and then 3/8 rounds down."""
+    return TINY + TINY + BELOW + TINY != ABOVE
 
 
 @contextmanager

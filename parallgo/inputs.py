@@ -78,6 +78,8 @@ def adopted(value: Any) -> Any:
         if value and (value[0] not in _INT64_VALUES or value[-1] not in _INT64_VALUES):
             raise OverflowError(f"{value} does not fit in int64")
         return value
+    if isinstance(value, _CONTAINERS):
+        return np.asarray(_nested(value))
     if isinstance(value, times.PYTHON_TIMES):
         return times.scalar(value)
     # A wrapper may pass on the protocols of the device array inside it.
@@ -121,8 +123,6 @@ def _has_own_arithmetic(kind: type) -> bool:
 
 def _host_array(value: Any) -> NDArray[Any]:
     """`np.asarray`, except where that would compute something, or change its meaning."""
-    if isinstance(value, _CONTAINERS):
-        return np.asarray(_nested(value))
     if isinstance(value, bytes) or (isinstance(value, memoryview) and value.format == "c"):
         return np.asarray(memoryview(value)).view(np.uint8)
     if isinstance(value, Mapping | ValuesView):

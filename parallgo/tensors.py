@@ -1,7 +1,6 @@
 """What a PyTorch tensor means beyond its memory."""
 
 import sys
-from collections.abc import Sequence
 from typing import Any
 
 from parallgo import ownership
@@ -24,11 +23,10 @@ def require_writable(tensor: Any) -> None:
         )
 
 
-def mark_written(written: Sequence[Any]) -> None:
-    """Makes `backward` raise if autograd has saved one, as PyTorch's own writes do."""
-    for tensor in written:
-        if not tensor.is_inference():
-            sys.modules["torch"].autograd.graph.increment_version(tensor)
+def mark_written(tensor: Any) -> None:
+    """Makes `backward` raise if autograd has saved it, as PyTorch's own writes do."""
+    if not tensor.is_inference():
+        sys.modules["torch"].autograd.graph.increment_version(tensor)
 
 
 def _has_bit(tensor: Any) -> bool:
