@@ -15,7 +15,7 @@ def library(kind: type) -> str | None:
     """Whose column or table this is. The libraries that imitate pandas count as pandas."""
     if hasattr(kind, "isna"):
         return "pandas"
-    return next((name for name in ownership.packages(kind) if name in _CODES), None)
+    return next((name for name in ownership.packages(kind) if name in ("polars", "pyarrow")), None)
 
 
 def as_array(value: Any) -> NDArray[Any]:

@@ -29,6 +29,9 @@ def is_unusual() -> bool:
 @contextmanager
 def default() -> Iterator[None]:
     """Sets the default mode, and puts the thread's own back afterwards."""
+    if not is_unusual():
+        yield
+        return
     libm, default_environment = _libm()
     saved = ctypes.create_string_buffer(_SAVED_BYTES)
     libm.fegetenv(saved)

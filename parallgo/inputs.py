@@ -116,9 +116,11 @@ def refuse_own_arithmetic(value: Any) -> None:
 @ownership.per_type
 def _has_own_arithmetic(kind: type) -> bool:
     """Columns have ufuncs for their labels' sake, and device arrays to stay on their device."""
+    if not (ownership.has_own_ufuncs(kind) and hasattr(kind, "__array__")):
+        return False
     exports = hasattr(kind, "__dlpack__") or hasattr(kind, "__cuda_array_interface__")
     is_plain = exports or columns.library(kind) or "xarray" in ownership.packages(kind)
-    return ownership.has_own_ufuncs(kind) and (issubclass(kind, np.ndarray) or not is_plain)
+    return issubclass(kind, np.ndarray) or not is_plain
 
 
 def _host_array(value: Any) -> NDArray[Any]:

@@ -98,6 +98,7 @@ def test_views_of_device_arrays(backend, rng):
         ([[np.ma.array([1, 2], mask=[0, 1])]], TypeError, "masked"),
         ([pd.Series([1, None], dtype="Int64")], ValueError, "missing values"),
         ([1, None], TypeError, "objects"),
+        ([1, pd.NA], TypeError, "objects"),
         ({1, 2}, TypeError, "objects"),
         (iter([1]), TypeError, "objects"),
         ("12", TypeError, "strings"),
