@@ -1,5 +1,7 @@
 """Merging and the set operations, against NumPy, `Counter` and a plain walk."""
 
+import bisect
+import math
 import operator
 from collections import Counter
 
@@ -7,7 +9,7 @@ import numpy as np
 import pytest
 
 import parallgo as pg
-from conftest import available
+from conftest import available, spare_a_slow_compiler
 from reference import assert_same_bits, random_array
 from test_search import ODD_TYPES, awkward
 
@@ -17,6 +19,7 @@ SETS = {
     pg.set_difference: operator.sub,
     pg.set_symmetric_difference: lambda a, b: (a - b) + (b - a),
 }
+BOUNDS = {pg.lower_bound: bisect.bisect_left, pg.upper_bound: bisect.bisect_right}
 
 
 def sorted_pairs(rng):
@@ -85,6 +88,113 @@ def test_tuples_ranges_and_mixed_types(quick_backend, rng):
     assert_same_bits(pg.merge(range(3), np.float32([0.5, 9])), np.array([0, 0.5, 1, 2, 9]))
     days, hours = np.array(["2026-01-02"], "M8[D]"), np.array(["2026-01-01T05", "NaT"], "M8[h]")
     assert pg.merge(days, hours).tobytes() == np.sort(np.r_[days, hours]).tobytes()
+
+
+B = 2**62
+
+
+def near_the_limits(dtype):
+    """Sorted values around the places where some type starts to round, or ends."""
+    whole = [sign * 2**bits + k for sign in (1, -1) for bits in (0, 24, 53, 63) for k in (-1, 0, 1)]
+    whole += [2**64 - 1, 2**64]
+    if np.dtype(dtype).kind in "fc":
+        with np.errstate(over="ignore"):
+            return np.sort(np.array([*map(float, whole), 0.7, -math.inf, math.inf], dtype))
+    limits = np.iinfo(dtype)
+    return np.array(sorted(n for n in whole if limits.min <= n <= limits.max), dtype)
+
+
+@pytest.mark.parametrize("types", ["i8 u8", "i8 f4", "f8 u8", "c16 i8"])
+def test_bounds_between_types_are_exact(backend, types):
+    spare_a_slow_compiler(backend, types != "f8 u8")
+    x, values = map(near_the_limits, types.split())
+    exact = x.real.tolist()
+    for bound, python in BOUNDS.items():
+        expected = [python(exact, value) for value in values.tolist()]
+        assert bound(x, values, backend=backend).tolist() == expected
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "u8"])
+def test_bounds_of_python_numbers_are_exact(quick_backend, dtype):
+    x = near_the_limits(dtype)
+    values = [*near_the_limits("f8").tolist(), *near_the_limits("u8").tolist(), -0.5, 1e300]
+    for value in [*values, 2**70 + 1, 10**400, -(10**400)]:
+        for bound, python in BOUNDS.items():
+            assert bound(x, value) == python(x.tolist(), value), value
+    assert pg.lower_bound(x, math.nan) == len(x)
+
+
+def test_bounds_of_lists_times_and_complex_numbers(quick_backend):
+    assert pg.lower_bound(np.float32([0.1, 0.3, 0.7]), [0.7]).tolist() == [3]
+    assert pg.lower_bound([1, 2**63 + 1], 2**63 + 1) == 1
+    assert pg.lower_bound(np.complex64([0.7j, 0.7]), 0.7) == 2
+    for z, expected in ((0.7j, 1), (0.5j, 0), (0.7 - 1j, 2)):
+        assert pg.lower_bound(np.complex64([0.7j, 0.7]), z) == expected
+    assert [pg.lower_bound([B, B + 1], complex(B, k)) for k in (-1, 1)] == [0, 1]
+    assert pg.upper_bound(([1, 1], np.float32([0.1, 0.7])), (1, 0.1)) == 0
+    ticks = np.array(["1970", "2026", "2262", "NaT"], "M8[ns]")
+    days = np.array(["1500-01-01", "2026-01-01", "2500-01-01", "NaT"], "M8[D]")
+    assert pg.lower_bound(ticks, days).tolist() == [0, 1, 3, 3]
+    assert pg.upper_bound(days, ticks).tolist() == [1, 2, 2, 4]
+    assert pg.lower_bound(ticks, days[2]) == 3
+    assert pg.lower_bound([], days).tolist() == [0] * 4
+    assert pg.lower_bound(days, []).tolist() == []
+
+
+def test_a_list_or_an_empty_input_takes_a_type_that_holds_it():
+    large = np.uint64([B + 1, B + 2, B + 3])
+    assert_same_bits(pg.set_difference(large, [B + 2]), large[::2])
+    assert pg.lower_bound((large, large), ([B + 2], [B + 3])).tolist() == [2]
+    assert_same_bits(pg.merge(large, np.empty(0)), large)
+    assert_same_bits(pg.merge([1], [2**63 + 1]), np.uint64([1, 2**63 + 1]))
+    assert_same_bits(pg.merge(np.float32([1]), [0.5]), np.float32([0.5, 1]))
+    assert_same_bits(pg.merge(np.float32([1]), [0.1]), np.array([0.1, 1]))
+    both = np.array(["1970", "2500"], "M8[D]")
+    days = both[1:]
+    assert_same_bits(pg.merge(days, [np.datetime64(0, "ns")]), both)
+    with pytest.raises(ValueError, match="no one type holds"):
+        pg.merge(large, [0.5, B + 1])
+
+
+@pytest.mark.parametrize(
+    ("call", "other"),
+    [(pg.set_symmetric_difference, "f8"), (pg.set_intersection, "u8"), (pg.merge, "u8")],
+)
+def test_sets_of_mixed_types_are_exact_or_refused(backend, rng, call, other):
+    spare_a_slow_compiler(backend, True)
+    outcomes = set()
+    for _ in range(30):
+        a = np.sort(rng.choice([1, 2, B, B + 1, 2**63 - 1], rng.integers(1, 5)))
+        b = np.sort(rng.choice(np.uint64([2, 3, B, B + 1, 2**63]), 3)).astype(other)
+        combine, out = SETS.get(call, operator.add), np.zeros(8)
+        expected = sorted(combine(Counter(a.tolist()), Counter(b.tolist())).elements())
+        outcomes.add(is_held := all(float(n) == n for n in expected))
+        if is_held:
+            assert call(a, b, out=out[: len(a) + 3], backend=backend).tolist() == expected
+            continue
+        with pytest.raises(ValueError, match="would round"):
+            call(a, b, out=out[: len(a) + 3], backend=backend)
+        assert not out.any()
+    assert outcomes == {True, False}
+
+
+def test_merging_times_is_right_or_overflows(quick_backend):
+    ticks, days = np.array(["2026"], "M8[ns]"), np.array(["2026", "2500"], "M8[D]")
+    assert_same_bits(pg.merge(ticks, days[:1]), ticks.repeat(2))
+    assert_same_bits(pg.set_intersection(days, ticks), ticks)
+    with pytest.raises(OverflowError, match=r"outside the range of datetime64\[ns\]"):
+        pg.merge(ticks, days)
+    months, weeks = np.array(["1970-02"], "M8[M]"), np.array([4], "M8[W]")
+    assert_same_bits(pg.merge(months, weeks), np.array([28, 31], "M8[D]"))
+
+
+def test_complex_numbers_with_nan_parts_have_numpys_order(quick_backend, rng):
+    parts = rng.choice([-1, 2, np.inf, np.nan], (2, 200, 2))
+    z, w = (np.sort(each.view(complex)[:, 0], kind="stable") for each in parts)
+    assert pg.merge(z, w).tobytes() == np.sort(np.r_[z, w], kind="stable").tobytes()
+    assert_same_bits(pg.lower_bound(z, w), np.searchsorted(z, w))
+    assert pg.is_sorted(z)
+    assert not pg.is_sorted([complex(2, np.nan), complex(1, np.nan)])
 
 
 def test_out(backend, rng):

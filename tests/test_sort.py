@@ -57,6 +57,12 @@ def test_every_type(quick_backend, rng, dtype):
     assert pg.is_sorted(pg.sort(x))
 
 
+def test_complex_numbers_with_nan_parts(quick_backend, rng):
+    z = rng.choice([-np.inf, -1, 2, np.inf, np.nan], (300, 2)).view(complex)[:, 0].astype("c8")
+    assert_same_bits(pg.argsort(z), np.argsort(z, kind="stable"))
+    assert_same_bits(pg.argsort(z, reverse=True), np.argsort(-z, kind="stable"))
+
+
 def test_a_sort_too_long_for_sweeps(monkeypatch, rng):
     available("cuda")
     monkeypatch.setattr("parallgo_gpu.sorting.LOG_MOST_SWEPT", 16)

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from parallgo import trees
-from parallgo.algorithms import ordering
+from parallgo.algorithms import lists, ordering
 from parallgo.algorithms.arguments import length_of
 from parallgo.call import Call
 from parallgo.dispatch import run
@@ -19,6 +19,8 @@ from parallgo.planning import streaming
 from parallgo.registry import BackendName
 from parallgo.trees import Tree
 
+_AT_THE_START = map_formula(strong(const(0, INT64)))
+
 
 def lower_bound(sorted: Any, values: Any, *, out: Any = None, backend: BackendName = None) -> Any:
     """For each value, the first index at which it could be inserted and keep the order.
@@ -27,7 +29,7 @@ def lower_bound(sorted: Any, values: Any, *, out: Any = None, backend: BackendNa
         >>> pg.lower_bound([1, 2, 2, 5], [2, 3])
         array([1, 3])
     """
-    return run(_plan, False, [out, sorted, values], backend, _one_element(sorted))
+    return _run(False, sorted, values, out, backend)
 
 
 def upper_bound(sorted: Any, values: Any, *, out: Any = None, backend: BackendName = None) -> Any:
@@ -37,7 +39,7 @@ def upper_bound(sorted: Any, values: Any, *, out: Any = None, backend: BackendNa
         >>> pg.upper_bound([1, 2, 2, 5], [2, 3])
         array([3, 3])
     """
-    return run(_plan, True, [out, sorted, values], backend, _one_element(sorted))
+    return _run(True, sorted, values, out, backend)
 
 
 def bisect(low: Node, high: Node, holds: Callable[[Node], Node], is_near: bool = False) -> Node:
@@ -56,19 +58,24 @@ def bisect(low: Node, high: Node, holds: Callable[[Node], Node], is_near: bool =
     return repeat(lambda low, high, _: low < high, probed, low, high, low.like(0))[0]
 
 
-def _one_element(sorted_: Any) -> tuple[int, ...]:
-    """Among tuples, a tuple of numbers is one value."""
-    return (2,) if is_zipped(sorted_) else ()
+def _run(is_upper: bool, sorted_: Any, values: Any, out: Any, backend: BackendName) -> Any:
+    if not (isinstance(sorted_, lists.TYPES) or isinstance(values, lists.TYPES)):
+        return run(_plan, is_upper, [out, sorted_, values], backend)
+    # Among tuples, a tuple of numbers is one value.
+    states = (2,) if is_zipped(sorted_) else ()
+    return run(_plan, is_upper, [out, *lists.typed(sorted_, values)], backend, states)
 
 
 @streaming
 def _plan(call: Call, is_upper: bool) -> None:
     sorted_, wanted = call.operands
-    length_of(call, sorted=sorted_)
+    length = length_of(call, sorted=sorted_)
     shape = (length_of(call, values=wanted),) if call.shape(wanted) else ()
     writes = call.results.declare(shape, INT64, scalar=not shape)
-    formula = _bounding(sorted_, wanted, is_upper)
-    call.launch(formula, flat(writes[0].size), call.views(wanted), writes)
+    # An empty input is compared with nothing, so its type does not matter.
+    if count := writes[0].size:
+        formula = _bounding(sorted_, wanted, is_upper) if length else _AT_THE_START
+        call.launch(formula, flat(count), call.views(wanted), writes)
 
 
 @lru_cache(maxsize=1024)

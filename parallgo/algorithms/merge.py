@@ -6,23 +6,27 @@ from `b`, and whether the element is kept. From those bits, every step finds its
 
 In a set operation, equal elements pair up: the path takes one from `a` and then one from `b`.
 Every index is clamped, since unsorted input has no one path.
+
+The inputs are converted to their common type. If that could change a value, a reduce first looks
+for such a value in the result. A set operation that drops values compares exact keys instead.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from parallgo import trees
+from parallgo import dtypes, trees
+from parallgo.algorithms import lists, promotion
 from parallgo.algorithms.arguments import length_of
 from parallgo.algorithms.bounds import bisect
 from parallgo.algorithms.ordering import precedes
 from parallgo.algorithms.select import filled
 from parallgo.call import Call
 from parallgo.dispatch import run
-from parallgo.dtypes import INT64, UINT64, DType
+from parallgo.dtypes import INT64, UINT32, UINT64, DType
 from parallgo.formula import (
     Formula,
     Place,
@@ -34,10 +38,13 @@ from parallgo.formula import (
     map_formula,
     members,
     traced,
+    types_of,
     with_members,
 )
 from parallgo.kernel import Kept, Path, flat
+from parallgo.layout import View
 from parallgo.operators.arithmetic import bits
+from parallgo.operators.failures import Failure
 from parallgo.operators.graph import (
     FALSE,
     INDEX,
@@ -50,7 +57,8 @@ from parallgo.operators.graph import (
     select,
 )
 from parallgo.operators.numerics.integers import bit_count
-from parallgo.operators.values import cast, pick, strong
+from parallgo.operators.values import Strong, cast, pick, strong
+from parallgo.plan import Addresses, Values
 from parallgo.registry import BackendName
 from parallgo.trees import Tree
 
@@ -116,9 +124,9 @@ def set_symmetric_difference(
 
 
 def _run(kept: Kept | None, a: Any, b: Any, out: Any, backend: BackendName) -> Any:
-    """An empty list has no type. As NumPy's float64, it would round the other side's integers."""
-    untyped = (type(a) is list and not a, type(b) is list and not b)
-    return run(_plan, (kept, untyped), [out, a, b], backend)
+    if isinstance(a, lists.TYPES) or isinstance(b, lists.TYPES):
+        a, b = lists.typed(a, b)
+    return run(_plan, kept, [out, a, b], backend)
 
 
 @dataclass(frozen=True)
@@ -126,9 +134,25 @@ class _Side:
     sources: Tree
     length: Source
     types: Tree
+    # For each member, whether it is read as a `promotion.key`.
+    are_keys: Tree
 
     def at(self, index: Node) -> Tree:
-        return trees.mapped(cast, element_at(self.sources, index), self.types)
+        def read(number: Strong, dtype: DType, is_key: bool) -> Tree:
+            if is_key:
+                return promotion.key(number, dtype)
+            if promotion.may_change(number.dtype, dtype):
+                # It has been checked already.
+                return promotion.value_of(promotion.key(number, dtype))
+            return cast(number, dtype)
+
+        return trees.mapped(read, element_at(self.sources, index), self.types, self.are_keys)
+
+    def value_of(self, element: Tree) -> Tree:
+        def value(is_key: bool, member: Tree) -> Tree:
+            return promotion.value_of(member) if is_key else member
+
+        return trees.mapped(value, self.are_keys, element)
 
     def reader(self) -> tuple[Callable[[Node], Tree], Node]:
         """What reads an element at any index at all, and the length."""
@@ -144,10 +168,13 @@ class _Point(NamedTuple):
     is_paired: Node = FALSE
 
 
-def _plan(call: Call, options: tuple[Kept | None, tuple[bool, bool]]) -> None:
-    (a, b), (kept, untyped) = call.operands, options
+def _plan(call: Call, kept: Kept | None) -> None:
+    a, b = call.operands
     steps = sum(lengths := (length_of(call, a=a), length_of(call, b=b)))
-    types = _common_types(b if untyped[0] else a, a if untyped[1] else b)
+    if any(lengths) or tuple in (type(a), type(b)):
+        # An empty side is read too, and so borrows the other's elements and takes their type.
+        a, b = _or_other(a, lengths[0], b, lengths[1]), _or_other(b, lengths[1], a, lengths[0])
+    types = _common_types(a, b)
     if kept is None:
         writes = call.results.declare((steps,), types)
     else:
@@ -155,9 +182,11 @@ def _plan(call: Call, options: tuple[Kept | None, tuple[bool, bool]]) -> None:
         writes = call.results.declare_prefix(longest, types)
     if not writes[0].size:
         return
-    # An empty side is read too, and so borrows the other's elements.
-    sources = (a if lengths[0] else b, b if lengths[1] else a)
-    sides = tuple(_Side(s, call.number(n), types) for s, n in zip(sources, lengths, strict=True))
+    are_keys = trees.mapped(partial(_needs_key, kept), types_of(a), types_of(b), types)
+    has_keys, inputs = any(trees.leaves(are_keys)), zip((a, b), lengths, strict=True)
+    sides = tuple(_Side(each, call.number(length), types, are_keys) for each, length in inputs)
+    for side in sides:
+        _check_conversion(call, side)
 
     def mapped(formula: Formula, count: int) -> Tree:
         results = call.temporary((count,), formula.dtypes)
@@ -165,7 +194,7 @@ def _plan(call: Call, options: tuple[Kept | None, tuple[bool, bool]]) -> None:
         return results
 
     pairs, machine_types = kept is not None, [n.dtype for n in members(sides[0].at(INDEX))]
-    own_stretch = call.runtime.merge_stretch(machine_types, pairs)
+    own_stretch = None if has_keys else call.runtime.merge_stretch(machine_types, pairs)
     stretch = own_stretch or 1 << LOG_STRETCH
     stretches = mapped(_stretching(sides, call.number(stretch), pairs), steps // stretch + 2)
     room = call.number(writes[0].size)
@@ -177,10 +206,20 @@ def _plan(call: Call, options: tuple[Kept | None, tuple[bool, bool]]) -> None:
     if kept is None:
         call.launch(_taking(sides, tiles), flat(steps), [], writes)
         return
+    if has_keys:
+        finding, failures = _finding_kept_changes(sides, tiles)
+        _refuse(call, finding, steps, [], failures)
     offsets = call.temporary((count,), INT64)
     counts = [*call.views(offsets), writes.pop()]
     call.launch(_counting(tiles[-1], room), flat(count), call.views(tiles[-1]), counts)
     call.launch(_keeping(sides, tiles, offsets, room), flat(steps), [], writes)
+
+
+def _or_other(own: Tree, length: int, other: Tree, other_length: int) -> Tree:
+    """An empty array stands beside tuples too."""
+    if type(own) is tuple and trees.form(own) != trees.form(other):
+        return own
+    return own if length or not (other_length or type(other) is tuple) else other
 
 
 def _common_types(a: Tree, b: Tree) -> Tree:
@@ -188,11 +227,61 @@ def _common_types(a: Tree, b: Tree) -> Tree:
         kinds = {np.dtype(source.type).kind for source in (left, right)}
         if len(kinds) > 1 and kinds & {"m", "M"}:
             raise TypeError(f"a is {left.type} and b is {right.type}, which cannot be compared")
-        return np.result_type(left.type, right.type)
+        return promotion.common_type(np.dtype(left.type), np.dtype(right.type))
 
     if trees.form(a) != trees.form(b):
         raise ValueError("a and b must be tuples of one form, or neither")
     return trees.mapped(common, a, b)
+
+
+def _needs_key(kept: Kept | None, a: DType, b: DType, common: DType) -> bool:
+    """Whether a value that the common type would change may be left out of the result."""
+    changes = [promotion.may_change(own, common) for own in (a, b)]
+    # Times that are out of range on both sides have keys in different units.
+    if kept is None or all(kept) or (all(changes) and dtypes.is_time(common)):
+        return False
+    return any(changes)
+
+
+def _check_conversion(call: Call, side: _Side) -> None:
+    each_member = map(trees.leaves, (side.sources, side.types, side.are_keys))
+    for source, common, is_key in zip(*each_member, strict=True):
+        if promotion.may_change(source.type, common) and not is_key:
+            (view,), failure = call.views(source), promotion.change(source.type, common)
+            _refuse(call, _finding_changes(source, common), view.size, [view], [failure])
+
+
+def _refuse(
+    call: Call, finding: Formula, length: int, reads: list[View], failures: Sequence[Failure]
+) -> None:
+    """`finding` gives 0, or else the number of a failure, from 1. Nothing is written before it."""
+    found, read = call.workspace.number(UINT32)
+
+    def refuse(values: Values, addresses: Addresses) -> None:
+        if number := read(values, addresses):
+            raise failures[number - 1].exception()
+
+    call.launch(finding, flat(length), reads, [found], refuse)
+
+
+@lru_cache(maxsize=1024)
+def _finding_changes(source: Source, common: DType) -> Formula:
+    is_changed = promotion.is_changed(promotion.key(traced(source), common))
+    return folding("reduce", is_changed.cast(UINT32), greatest)
+
+
+@lru_cache(maxsize=1024)
+def _finding_kept_changes(sides: Tree, tiles: Tree) -> tuple[Formula, list[Failure]]:
+    keys = list[Tree]()
+    trees.mapped(lambda _, key: keys.append(key), sides[0].types, _taken(sides, tiles))
+    members_types = (types_of(sides[0].sources), types_of(sides[1].sources), sides[0].types)
+    number, failures = const(0, UINT32), list[Failure]()
+    for key, a, b, common in zip(keys, *map(trees.leaves, members_types), strict=True):
+        if type(key) is tuple:
+            failures.append(promotion.change(a if promotion.may_change(a, common) else b, common))
+            number = select(promotion.is_changed(key), len(failures), number)
+    is_kept, _ = _own_bit(element_at(tiles[-1], INDEX >> LOG_TILE).node)
+    return folding("reduce", select(is_kept, number, 0), greatest), failures
 
 
 def _point(sides: Tree, steps: Node, start: _Point, stop: _Point, pairs: bool) -> _Point:
@@ -282,13 +371,18 @@ def _own_bit(word: Node) -> tuple[Node, Node]:
     return (word & bit).ne(0), bit_count(word & bit - 1).cast(INT64)
 
 
-@lru_cache(maxsize=1024)
-def _taking(sides: Tree, tiles: Tree) -> Formula:
+def _taken(sides: Tree, tiles: Tree) -> Tree:
+    """The element of this step."""
     (a, _), (b, _) = (side.reader() for side in sides)
     first, from_b, *_ = (number.node for number in element_at(tiles, INDEX >> LOG_TILE))
     takes_b, earlier = _own_bit(from_b)
     i = first + (INDEX & (1 << LOG_TILE) - 1) - earlier
-    return map_formula(_either(takes_b, b(INDEX - i), a(i)))
+    return _either(takes_b, b(INDEX - i), a(i))
+
+
+@lru_cache(maxsize=1024)
+def _taking(sides: Tree, tiles: Tree) -> Formula:
+    return map_formula(sides[0].value_of(_taken(sides, tiles)))
 
 
 @lru_cache(maxsize=1024)

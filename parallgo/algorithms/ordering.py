@@ -6,10 +6,19 @@ from functools import reduce
 import numpy as np
 
 from parallgo import dtypes, trees
-from parallgo.operators import arithmetic
+from parallgo.algorithms import promotion
+from parallgo.operators import arithmetic, times
 from parallgo.operators.deferred import apply_ufunc
 from parallgo.operators.graph import FALSE, Node, select
-from parallgo.operators.values import Number, Strong, dtype_of, strong, to_storage
+from parallgo.operators.values import (
+    Number,
+    Strong,
+    cast,
+    common_type,
+    dtype_of,
+    strong,
+    to_storage,
+)
 from parallgo.trees import Tree
 
 Relation = Callable[[Number, Number], Node]
@@ -50,15 +59,40 @@ def lexicographic(before: Relation, a: Tree, b: Tree) -> Node:
 
 
 def precedes(a: Tree, b: Tree) -> Node:
-    """The order of sorting, which puts NaN last."""
-    return lexicographic(lambda x, y: ~is_nan(x) & (is_nan(y) | holds(np.less, x, y)), a, b)
+    """The order of sorting, which puts NaN last. It is exact between different types."""
+    return lexicographic(_precedes, a, b)
+
+
+def _precedes(x: Number, y: Number) -> Node:
+    if keys := promotion.keys(x, y):
+        return precedes(*keys)
+    kinds = {dtype_of(x).kind, dtype_of(y).kind}
+    if "c" in kinds and kinds.isdisjoint("mM"):
+        common = common_type(x, y)
+        return precedes(*(_complex_key(cast(z, common)) for z in (x, y)))
+    if kinds in ({"m"}, {"M"}) and dtype_of(x) != dtype_of(y):
+        assert isinstance(x, Strong) and isinstance(y, Strong)
+        is_less = times.compare("lt", x.node, x.dtype, y.node, y.dtype)
+    else:
+        is_less = holds(np.less, x, y)
+    return ~is_nan(x) & (is_nan(y) | is_less)
+
+
+def _complex_key(z: Strong) -> Tree:
+    """NumPy's order: no NaN part, then the imaginary one, then the real one, and then both."""
+    real, imag = z.parts
+    return tuple(map(strong, (real.ne(real), imag.ne(imag), real, imag)))
 
 
 def ranks(number: Strong, reverse: bool = False) -> list[Node]:
     """Unsigned integers whose lexicographic order is that of sorting. NaN has the last rank."""
     if number.dtype.kind == "c":
-        parts = [ranks(strong(part), reverse)[0] for part in number.parts]
-        return [select(is_nan(number), ~part.like(0), part) for part in parts]
+        real, imag = (ranks(strong(part), reverse)[0] for part in number.parts)
+        # The last three ranks are no number's. They tell which parts are NaN, as in `_complex_key`.
+        last = ~real.like(0)
+        in_real, in_imag = real.eq(last), imag.eq(last)
+        first = select(in_real, select(in_imag, last, last - 1), select(in_imag, last - 2, real))
+        return [first, select(in_imag, real, imag)]
     (stored,) = to_storage(number)
     if number.dtype.kind in "bu":
         word = stored.cast(dtypes.unsigned(stored.dtype))

@@ -1,0 +1,110 @@
+"""Lists that are compared with another input. They take its type, if that holds their values."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from parallgo import dtypes, inputs
+from parallgo.dtypes import FLOAT64, INT64, UINT64, DType
+from parallgo.operators import times
+
+TYPES = (list, tuple)
+_PYTHON_NUMBERS = {bool, int, float, complex}
+
+
+def typed(a: Any, b: Any) -> tuple[Any, Any]:
+    """The two inputs, with an array of exactly the same values in place of each list."""
+    if inputs.is_zipped(a) or inputs.is_zipped(b):
+        if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
+            a, b = zip(*map(typed, a, b), strict=True)
+            return a, b
+        return _alone(a), _alone(b)
+    if _is_list(a) and _is_list(b):
+        return _both(a, b)
+    if _is_list(a):
+        return _array(a, _type_of(b)), b
+    return a, _array(b, _type_of(a)) if _is_list(b) else b
+
+
+def _alone(given: Any) -> Any:
+    if inputs.is_zipped(given):
+        return tuple(map(_alone, given))
+    return _array(given, None) if isinstance(given, list) else given
+
+
+def _both(a: Any, b: Any) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Two lists of numbers take one type, if some type holds them all."""
+    x, y = _array(a, None), _array(b, None)
+    if x.dtype != y.dtype and all(z.ndim == 1 and z.dtype.kind in "biufc" for z in (x, y)):
+        with suppress(ValueError):
+            both = _array([*a, *b], None)
+            return both[: len(a)], both[len(a) :]
+    return x, y
+
+
+def _is_list(given: Any) -> bool:
+    return isinstance(given, TYPES)
+
+
+def _type_of(given: Any) -> DType | None:
+    dtype = getattr(given, "dtype", None)
+    if not isinstance(dtype, np.dtype) or dtype.kind == "O":
+        dtype = INT64 if type(given) is range else getattr(inputs.adopted(given), "dtype", None)
+    return None if dtype is None else dtypes.checked(dtype)
+
+
+def _array(items: Any, wanted: DType | None) -> NDArray[Any]:
+    own: NDArray[Any] = inputs.adopted(items)
+    if not len(items):
+        return own if wanted is None else own.astype(wanted)
+    if dtypes.is_time(own.dtype):
+        return _times(own, wanted)
+    kinds = set(map(type, items))
+    if not all(kind in _PYTHON_NUMBERS or issubclass(kind, np.number | np.bool_) for kind in kinds):
+        return own
+    if not kinds <= _PYTHON_NUMBERS:
+        dtypes.checked(own.dtype)
+        items = [item.item() if isinstance(item, np.generic) else item for item in items]
+    # NumPy makes floats of integers on both sides of 2**63.
+    first = own.dtype if kinds != {int} else INT64
+    for dtype in (wanted, first, INT64, UINT64, FLOAT64, np.dtype(complex)):
+        if dtype is not None and dtype.kind in "biufc":
+            array = own if dtype == own.dtype else _converted(items, dtype)
+            if array is not None and _has_values(array, items):
+                return array
+    raise ValueError(
+        "no one type holds all the numbers of the list exactly; make it an array of the type that "
+        "you mean, with np.array(list, dtype)"
+    )
+
+
+def _converted(items: Any, dtype: DType) -> NDArray[Any] | None:
+    try:
+        with np.errstate(all="ignore"):
+            return np.array(items, dtype)
+    except (OverflowError, TypeError, ValueError):
+        return None
+
+
+def _has_values(array: NDArray[Any], items: Any) -> bool:
+    """Python compares its numbers exactly."""
+    values = array.tolist()
+    return values == items or all(map(_is_same, values, items))
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    return all(x == y or (x != x and y != y) for x, y in ((a.real, b.real), (a.imag, b.imag)))
+
+
+def _times(own: NDArray[Any], wanted: DType | None) -> NDArray[Any]:
+    if wanted is None or wanted.kind != own.dtype.kind:
+        return own
+    if not (times.is_finer(wanted, own.dtype) or times.is_finer(own.dtype, wanted)):
+        return own
+    try:
+        array = own.astype(wanted)
+        return array if array.astype(own.dtype).tobytes() == own.tobytes() else own
+    except OverflowError:
+        return own
