@@ -3,6 +3,8 @@
 An operator here takes and gives whole arrays. An element with several members is a row.
 """
 
+import functools
+
 import numpy as np
 
 INTEGERS = [np.dtype(kind + size) for kind in "iu" for size in "1248"]
@@ -46,6 +48,32 @@ def tree_scan(x, op):
         later = np.flatnonzero((index >> level & 1 == 1) & (index >> level > 1))
         before[later] = op(before[later], totals[(later >> level) - 1])
     return np.concatenate([x[:1], op(before[1:], x[1:])])
+
+
+def segment_terms(x, start, stop, op, group=1):
+    """From the left, each of the largest whole blocks as one term, and each group outside them."""
+    while start < stop:
+        size = max(n for n in (1, 2**8, 2**16, 2**24) if start % n == 0 and start + n <= stop)
+        block = start + -start % 2**8
+        if size == 1 and start + group <= (block if block + 2**8 <= stop else stop):
+            size = group
+        yield tree(x[start : start + size], op)[0]
+        start += size
+
+
+def segment_total(x, start, stop, op):
+    return functools.reduce(op, segment_terms(x, start + 1, stop, op), x[start])
+
+
+def segment_sum(x, start, stop):
+    """Sixteen elements in turn. The rounding errors of the later terms are added at the end."""
+    middle = min(start + 16, stop)
+    total, error = functools.reduce(np.add, x[start:middle]), x.dtype.type(0)
+    for term in segment_terms(x, middle, stop, np.add, group=8):
+        rounded = total + term
+        large, small = (total, term) if abs(total) >= abs(term) else (term, total)
+        total, error = rounded, error + (large - rounded + small)
+    return total + error if error else total
 
 
 def random_array(rng, shape, dtype):

@@ -7,6 +7,7 @@ import pytest
 
 import parallgo as pg
 import reference
+from parallgo.algorithms import segments
 from reference import assert_same_bits, random_array
 
 
@@ -67,29 +68,57 @@ def test_float_totals_have_the_documented_order(backend, rng):
         assert_same_bits(totals, expected[offsets[1:] - 1])
 
 
-def fold_of_blocks(x, start, stop, op):
-    """From the left, with each of the largest whole blocks after the first element as one term."""
-    total, start = x[start], start + 1
-    while start < stop:
-        size = max(n for n in (1, 2**8, 2**16, 2**24) if start % n == 0 and start + n <= stop)
-        total, start = op(total, reference.tree(x[start : start + size], op)[0]), start + size
-    return total
-
-
 def test_a_segmented_reduce_has_the_documented_order(backend, rng):
-    def subtract(a, b):
-        return a - b
-
-    for offsets in [*cuts(rng), np.array([0, 255, 512, 768, 1025, 2**16 - 1, 2**17])]:
-        x = random_array(rng, offsets[-1], "f4")
-        expected = [fold_of_blocks(x, *ends, subtract) for ends in itertools.pairwise(offsets)]
-        assert_same_bits(pg.segmented_reduce(x, offsets, subtract, backend=backend), expected)
+    for offsets in [*cuts(rng), np.array([0, 16, 33, 255, 512, 768, 1025, 2**16 - 1, 2**17])]:
+        x, spans = random_array(rng, offsets[-1], "f4"), [*itertools.pairwise(offsets)]
+        expected = [reference.segment_sum(x, *ends) for ends in spans]
+        assert_same_bits(pg.segmented_reduce(x, offsets, backend=backend), expected)
+        expected = [reference.segment_total(x, *ends, np.add) for ends in spans]
+        totals = pg.segmented_reduce(x, offsets, lambda a, b: a + b, backend=backend)
+        assert_same_bits(totals, expected)
 
 
 def test_a_segment_that_holds_the_largest_blocks(quick_backend, rng):
     x = rng.random(2**25 + 999, "f4")
-    expected = fold_of_blocks(x, 5, len(x), np.add)
-    assert_same_bits(pg.segmented_reduce(x, [5, len(x)]), [expected])
+    assert_same_bits(pg.segmented_reduce(x, [5, len(x)]), [reference.segment_sum(x, 5, len(x))])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "c8"])
+def test_float_sums_err_within_the_bound(quick_backend, dtype):
+    """Equal terms round one way, and a plain loop loses every term of half an eps after a 1."""
+    eps, unit = np.finfo(dtype).eps, 1 + 1j if dtype == "c8" else 1
+    lengths = np.array([1, 2, 3, 15, 16, 17, 18, 33, 255, 510, 511, 4097, 131_070] * 3)
+    offsets = np.r_[0, lengths.cumsum()]
+    keys, counts = keys_for(offsets), sums_within(np.ones(offsets[-1], int), offsets)
+    for first, rest in np.float32([(0.1, 0.1), (1, eps / 2)]):
+        x = np.where(counts == 1, first, rest).astype(dtype) * unit
+        exact = (float(first) + (counts - 1) * float(rest)) * unit
+        bound = 2 * np.log2(counts) * eps * abs(exact)
+        for sums in (pg.scan_by_key(keys, x), pg.segmented_scan(x, offsets)):
+            assert (abs(sums - exact) <= bound).all()
+        last = offsets[1:] - 1
+        for sums in (pg.reduce_by_key(keys, x)[1], pg.segmented_reduce(x, offsets)):
+            assert (abs(sums - exact[last]) <= bound[last]).all()
+
+
+def test_long_sums_keep_infinities_zeros_and_integers(quick_backend):
+    x = np.float32([[1] * 39 + [np.inf], [-0.0] * 40, [1e37] * 40, [np.nan] + [1] * 39]).ravel()
+    counts, sums = pg.segmented_reduce((range(160), x), range(0, 161, 40))
+    assert_same_bits(sums, np.float32([np.inf, -0.0, np.inf, np.nan]))
+    assert_same_bits(counts, np.arange(160).reshape(4, 40).sum(1))
+
+
+def test_offsets_that_change_after_their_check_stay_inside_x(monkeypatch):
+    x, offsets, passes = np.ones(1000, "f4"), np.arange(7) * 100, segments._Check.passes
+
+    def pass_and_change(*args):
+        verdict = passes(*args)
+        offsets[1:6] = -(2**40), 5, 2**40, 2**63 - 1, -1
+        return verdict
+
+    monkeypatch.setattr(segments._Check, "passes", pass_and_change)
+    sums = pg.segmented_reduce(x, offsets, backend="cpu")
+    assert offsets[1] < 0 and ((sums >= 0) & (sums <= 1000)).all()
 
 
 def test_an_operator_keeps_its_order_and_never_sees_two_runs(backend, rng):

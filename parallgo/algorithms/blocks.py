@@ -1,10 +1,11 @@
 """The totals of segments, from a tree of aligned blocks.
 
 A segment is folded from the left, and takes each whole block after its first element as one total.
-So however long it is, it has at most 510 terms from each level but the last.
+So however long it is, it has at most 510 terms from each level but the last. That is too many for
+a float sum, which is compensated after its first few elements.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -27,14 +28,16 @@ from parallgo.formula import (
     traced,
     with_members,
 )
-from parallgo.kernel import Extent, flat
+from parallgo.kernel import Extent, Order, flat
 from parallgo.layout import windows
+from parallgo.operators.arithmetic import bits
 from parallgo.operators.effects import notices, only_where
 from parallgo.operators.graph import (
     FALSE,
     INDEX,
     Node,
     const,
+    least,
     repeat,
     select,
 )
@@ -45,6 +48,15 @@ from parallgo.trees import Tree
 LOG_BLOCK = 8
 BLOCK = 1 << LOG_BLOCK
 LEVELS = 3
+# A plain sum of n terms has n - 1 roundings. Up to here, that is within 2 log2(n) eps.
+MOST_UNCOMPENSATED = 16
+# After that, so many elements are one term, which spreads the cost of compensating.
+GROUP = 8
+
+Total = Sequence[Node]
+Combine = Callable[[Total, Total], Total]
+# Extends a total by the terms of a level, from one index to another.
+Extend = Callable[[int, Node, Node, Total], Total]
 
 
 def plan_levels(
@@ -100,30 +112,93 @@ def folding_segments(folded: Fold, x: Tree, offsets: Source, levels: Tree) -> Fo
             return members(element_at(levels[level - 1], index))
         return moved_to(index, plain.load, trees.leaves(x))
 
-    def in_turn(level: int, start: Node, stop: Node, total: Sequence[Node]) -> Sequence[Node]:
+    def in_turn(
+        level: int, start: Node, stop: Node, total: Total, combine: Combine = plain.combined
+    ) -> Total:
         def step(index: Node, *total: Node) -> tuple[Node, ...]:
-            longer = plain.combined(total, term(level, select(index < stop, index, 0)))
+            longer = combine(total, term(level, select(index < stop, index, 0)))
             return index + 1, *only_where(index < stop, longer)
 
         return repeat(lambda index, *_: index < stop, step, start, *total)[1:]
 
-    def extended(level: int, start: Node, stop: Node, total: Sequence[Node]) -> Sequence[Node]:
+    def compensated(level: int, start: Node, stop: Node, total: Total) -> Total:
+        def has_group(index: Node, *_: Node) -> Node:
+            return index + GROUP <= stop
+
+        def step(index: Node, *total: Node) -> tuple[Node, ...]:
+            terms = [term(0, select(has_group(index), index + k, 0)) for k in range(GROUP)]
+            while len(terms) > 1:
+                terms = [*map(plain.combined, terms[::2], terms[1::2])]
+            return index + GROUP, *_compensated_sum(total, terms[0])
+
+        if level == 0:
+            start, *total = repeat(has_group, step, start, *total)
+        return in_turn(level, start, stop, total, _compensated_sum)
+
+    def extended(extend: Extend, level: int, start: Node, stop: Node, total: Total) -> Total:
         if level == LEVELS:
-            return in_turn(level, start, stop, total)
+            return extend(level, start, stop, total)
         first, last = start + BLOCK - 1 >> LOG_BLOCK, stop >> LOG_BLOCK
 
-        def past_blocks(is_due: Node, *total: Node) -> tuple[Node, ...]:
-            so_far = extended(level + 1, first, select(is_due, last, first), total)
-            tail = in_turn(level, select(is_due, last << LOG_BLOCK, stop), stop, so_far)
-            return FALSE, *tail
+        def past_blocks(is_due: Node, total: Total) -> Total:
+            so_far = extended(extend, level + 1, first, select(is_due, last, first), total)
+            return extend(level, select(is_due, last << LOG_BLOCK, stop), stop, so_far)
 
-        head = in_turn(level, start, select(first < last, first << LOG_BLOCK, stop), total)
-        return repeat(lambda is_due, *_: is_due, past_blocks, first < last, *head)[1:]
+        head = extend(level, start, select(first < last, first << LOG_BLOCK, stop), total)
+        return _once_if(first < last, past_blocks, head)
 
-    start, stop = integer_at(offsets, INDEX), integer_at(offsets, INDEX + 1)
-    total = extended(0, start + 1, stop, term(0, select(start < stop, start, 0)))
+    def summed(start: Node, stop: Node, total: Total) -> Total:
+        middle = least(start + (MOST_UNCOMPENSATED - 1), stop)
+
+        def rest(is_due: Node, total: Total) -> Total:
+            sums = (*total, *(member.like(0) for member in total))
+            end = select(is_due, stop, middle)
+            return _corrected(extended(compensated, 0, middle, end, sums))
+
+        return _once_if(middle < stop, rest, in_turn(0, start, middle, total))
+
+    # The offsets have been checked, but another thread may have changed them since.
+    stop = _at_most(integer_at(offsets, INDEX + 1), trees.leaves(x)[0].length())
+    start = _at_most(integer_at(offsets, INDEX), stop)
+    total: Total = term(0, select(start < stop, start, 0))
+    if plain.order is Order.PREFIX_SUM:
+        total = summed(start + 1, stop, total)
+    else:
+        total = extended(in_turn, 0, start + 1, stop, total)
     results = only_where(start < stop, members(plain.storing(total).results))
     if folded.nothing:
         pairs = zip(results, members(runs.value_of(folded.nothing)), strict=True)
         results = tuple(select(start < stop, *pair) for pair in pairs)
     return replace(map_formula(with_members(plain.results, results)), diverges=True)
+
+
+def _at_most(index: Node, limit: Node) -> Node:
+    """A negative index counts as too large."""
+    return select(bits(index) < bits(limit), index, limit)
+
+
+def _once_if(condition: Node, change: Callable[[Node, Total], Total], total: Total) -> Total:
+    """A loop of one turn, which a kernel skips where a `select` would compute both sides."""
+
+    def step(is_due: Node, *total: Node) -> tuple[Node, ...]:
+        return FALSE, *change(is_due, total)
+
+    return repeat(lambda is_due, *_: is_due, step, condition, *total)[1:]
+
+
+def _compensated_sum(total: Total, term: Total) -> Total:
+    """`total` has each member's sum, and then the sums of their rounding errors, by TwoSum."""
+    sums, errors = [], []
+    for a, b, error in zip(total, term, total[len(term) :], strict=False):
+        sums.append(s := a + b)
+        if s.dtype.kind == "f":
+            from_b = s - a
+            error += (a - (s - from_b)) + (b - from_b)
+        errors.append(error)
+    return *sums, *errors
+
+
+def _corrected(total: Total) -> Total:
+    """An error of NaN comes from an infinite sum, and one of 0.0 would change a sum of -0.0."""
+    pairs = zip(total, total[len(total) // 2 :], strict=False)
+    return [select((error < 0) | (error > 0), s + error, s) for s, error in pairs]
