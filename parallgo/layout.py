@@ -6,12 +6,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TypeAlias
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from parallgo.backend import Runtime
 from parallgo.dtypes import DType
 
 Shape: TypeAlias = tuple[int, ...]
+
+_SOME_ADDRESS = 1 << 60
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -124,6 +129,19 @@ class View:
 
 def windows(views: Sequence[View], start: int, stop: int) -> list[View]:
     return [view.window(start, stop) for view in views]
+
+
+@lru_cache(maxsize=1024)
+def share_memory(a: View, b: View, gap: int) -> bool:
+    """Whether two views share a byte, if the operand of `b` lies `gap` past that of `a`."""
+
+    def stand_in(view: View, address: int) -> Any:
+        """An array for NumPy's exact solver, which reads no element."""
+        layout = {"shape": view.shape, "strides": view.strides, "typestr": view.dtype.str}
+        place = {"data": (_SOME_ADDRESS + address + view.offset, True), "version": 3}
+        return np.asarray(SimpleNamespace(__array_interface__=layout | place))
+
+    return np.shares_memory(stand_in(a, 0), stand_in(b, gap))
 
 
 def broadcasts_to(shape: Shape, target: Shape) -> bool:

@@ -8,8 +8,11 @@ from parallgo import dtypes, host_memory, staging, trees
 from parallgo.array import Array
 from parallgo.backend import Runtime
 from parallgo.dtypes import DType
+from parallgo.formula import Formula
 from parallgo.intake import Intake
 from parallgo.layout import Shape, View
+from parallgo.operators import times
+from parallgo.operators.graph import Node
 from parallgo.plan import Values
 from parallgo.trees import Tree
 
@@ -21,6 +24,12 @@ class Outs:
         self._runtime, self._intake, self._values = runtime, intake, values
         self._positions, self.form = positions, trees.form(positions)
         self.is_given = type(positions) is not int or values[positions] is not None
+        self._counts: list[int] = []
+
+    def allow_counts(self, fold: Formula, first: int = 0) -> None:
+        """Lets unsigned arrays take a fold's sums of bools. `first` results precede the fold's."""
+        results = enumerate(trees.leaves(fold.results), first)
+        self._counts = [number for number, result in results if _is_count(fold, result.parts[0])]
 
     def views(self) -> list[View]:
         """The arrays of `out`, if it is given."""
@@ -48,8 +57,9 @@ class Outs:
             if form and any(form):
                 what = f"nested as {form}".replace("None", "array")
             raise ValueError(f"out must be {what}, to match the result")
-        for at, dtype in zip(trees.leaves(self._positions), trees.leaves(types), strict=True):
-            if not _storable(dtype, given := self.view(at).dtype):
+        for number, (out, dtype) in enumerate(zip(self.views(), trees.leaves(types), strict=True)):
+            given = out.dtype
+            if not (storable(dtype, given) or (given.kind == "u" and number in self._counts)):
                 raise TypeError(f"cannot cast the {dtype} result to out's {given} as 'same_kind'")
         return trees.leaves(self._positions)
 
@@ -99,6 +109,17 @@ def check_shape(out: View, shape: Shape) -> None:
         raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}")
 
 
-def _storable(result: DType, out: DType) -> bool:
+def _is_count(fold: Formula, result: Node) -> bool:
+    """Whether it is a sum of bools, with no `init` that could make it negative."""
+    if result.op != "param" or result.dtype.kind != "i":
+        return False
+    load, combine = fold.load[result.literal], fold.combine[result.literal]
+    is_sum = combine.op == "add" and all(arg.op == "param" for arg in combine.args)
+    return is_sum and load.op == "cast" and load.args[0].dtype == dtypes.BOOL
+
+
+def storable(result: DType, out: DType) -> bool:
     # A time may only go to a finer unit, since times are moved but never rounded.
-    return bool(np.can_cast(result, out, "safe" if dtypes.is_time(result) else "same_kind"))
+    if dtypes.is_time(result):
+        return bool(np.can_cast(result, out, "safe")) and times.is_finer(out, result)
+    return bool(np.can_cast(result, out, "same_kind"))

@@ -69,7 +69,7 @@ class Results:
             new = self._workspace.number if scalar else partial(self._new, shape, order)
             planned = [new(dtype) for dtype in trees.leaves(types)]
         else:
-            planned = [self._into(at, shape, order) for at in self.outs.matched(types)]
+            planned = [self._into(at, shape, order) for at in self._matched(types)]
         return self._returning(types, planned)
 
     def declare_each(self, lengths: Sequence[int], types: Tree) -> list[View]:
@@ -77,9 +77,15 @@ class Results:
         if not self.outs.is_given:
             planned = [self._new((n,), [0], t) for n, t in zip(lengths, types, strict=True)]
         else:
-            pairs = zip(self.outs.matched(types), lengths, strict=True)
+            pairs = zip(self._matched(types), lengths, strict=True)
             planned = [self._into(at, (length,), [0]) for at, length in pairs]
         return self._returning(types, planned)
+
+    def _matched(self, types: Tree) -> list[int]:
+        """The positions of the arrays of `out`, which must be able to take these results."""
+        positions = self.outs.matched(types)
+        self._workspace.require_apart(self.outs.views())
+        return positions
 
     def _returning(self, types: Tree, planned: list[tuple[View, Finish]]) -> list[View]:
         self.types, finishes = types, [finish for _, finish in planned]
@@ -97,7 +103,7 @@ class Results:
         if not self.outs.is_given:
             planned = [self._new_prefix(longest, dtype) for dtype in trees.leaves(types)]
         else:
-            planned = [self._into_prefix(at, longest) for at in self.outs.matched(types)]
+            planned = [self._into_prefix(at, longest) for at in self._matched(types)]
         count_view, read_count = self._workspace.count(longest)
 
         def finish(values: Values, addresses: Addresses) -> Counted:
@@ -113,7 +119,7 @@ class Results:
         if not self.outs.is_given:
             outs = [self._new_shrinking(longest, dtype) for dtype in trees.leaves(types)]
         else:
-            outs = [self.outs.prefix_of(at, longest) for at in self.outs.matched(types)]
+            outs = [self.outs.prefix_of(at, longest) for at in self._matched(types)]
             for out in outs:
                 self.outs.carry(out)
         at, are_new = self._workspace.made(lambda: ([0], 0)), not self.outs.is_given

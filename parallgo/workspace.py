@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from itertools import combinations
 
 import numpy as np
 
 from parallgo.backend import Mailbox, Runtime
 from parallgo.dtypes import INT64, DType
-from parallgo.layout import Shape, View, dense_strides
+from parallgo.layout import Shape, View, dense_strides, share_memory
 from parallgo.plan import Addresses, Finish, Prepare, Values
 from parallgo.pooling import Lease
 
@@ -67,14 +67,21 @@ class Workspace:
         return self.appended_by(prepare)
 
     def require_apart(self, outs: Sequence[View]) -> None:
-        """Refuses each call in which two of these dense arrays overlap."""
+        """Refuses each call in which two of these arrays share a byte."""
+        pairs = [
+            (a.position, b.position, a.span()[0] - b.span()[1], a.span()[1] - b.span()[0], a, b)
+            for a, b in combinations([out for out in outs if out.size], 2)
+        ]
 
         def prepare(values: Values, addresses: Addresses) -> None:
-            spans = sorted([addresses[out.position] + end for end in out.span()] for out in outs)
-            if any(start < stop for (_, stop), (start, _) in pairwise(spans)):
-                raise ValueError("the arrays of out must not overlap each other")
+            for first, second, low, high, a, b in pairs:
+                gap = addresses[second] - addresses[first]
+                if low < gap < high and share_memory(a, b, gap):
+                    raise ValueError(
+                        "out has arrays that overlap each other; give each memory of its own"
+                    )
 
-        if sum(not self.holds(out) and out.size > 0 for out in outs) > 1:
+        if pairs:
             self._preparations.append(prepare)
 
     def memory(self, take: Callable[[], Lease | Mailbox]) -> int:

@@ -5,6 +5,7 @@ import pytest
 
 import parallgo as pg
 import reference
+from conftest import spare_a_slow_compiler
 from reference import assert_same_bits, random_array
 
 N = 300_000
@@ -127,3 +128,60 @@ def test_an_out_whose_elements_overlap_or_that_is_an_empty_tuple():
         pg.scan(np.ones((4, 2)), axis=0, out=windows)
     with pytest.raises(ValueError, match="empty tuple"):
         pg.scan(np.ones(4), out=())
+
+
+PAIRS = {
+    "transform": lambda x, out: pg.transform(lambda v: (v, -v), x, out=out),
+    "scan": lambda x, out: pg.scan((x, x), out=out),
+    "copy_if": lambda x, out: pg.copy_if((x, x), bool, out=out),
+    "reduce_by_key": lambda x, out: pg.reduce_by_key(x, x, out=out),
+    "fill": lambda x, out: pg.fill(out, (1, 2)),
+}
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_arrays_of_out_that_overlap_are_refused(backend, name):
+    spare_a_slow_compiler(backend, name != "transform")
+    x, host = np.arange(100), np.full(200, 9)
+    with pg.use(backend):
+        for o in (host, pg.to_device(host)):
+            # The plan is then known, and only the addresses differ.
+            PAIRS[name](x, (o[:100], o[100:]))
+            pg.fill(o, 9)
+            for out in ((o[:100], o[1:101]), (o[99:199], o[:100])):
+                with pytest.raises(ValueError, match="overlap each other"):
+                    PAIRS[name](x, out)
+            assert (np.asarray(o) == 9).all()
+
+
+def test_overlap_is_refused_before_a_stream_starts(backend):
+    o = np.zeros(2**23 + 1, int)
+    with pg.use(backend), pytest.raises(ValueError, match="overlap each other"):
+        PAIRS["transform"](np.broadcast_to(1, 2**23), (o[:-1], o[1:]))
+    assert not o.any()
+
+
+def test_arrays_of_out_may_interleave():
+    table, z, o = np.zeros((4, 6)), np.zeros(4, complex), np.zeros(16)
+    for out in (
+        (table[:, 0], table[:, 1]),
+        (table[:, :3], table[:, 3:]),
+        (table[::2, ::2], table[1::2, 1::2]),
+        (z.real, z.imag),
+        (o[::2], o[::-2]),
+        (o[0:11:5], o[1:8:3]),
+    ):
+        pg.fill(out, (1, 2))
+        assert (out[0] == 1).all() and (out[1] == 2).all()
+    for out in ((table[:, :4], table[:, 2:]), (o[0:11:5], o[2:9:3]), (z, z.imag)):
+        with pytest.raises(ValueError, match="x has arrays that overlap"):
+            pg.fill(out, (1, 2))
+
+
+def test_an_unsigned_out_takes_a_sum_of_bools(quick_backend):
+    keys, flags, out = np.int8([1, 1, 2]), np.array([True, True, False]), np.zeros(3, "u4")
+    assert pg.scan_by_key(keys, flags, out=out).tolist() == [1, 2, 0]
+    assert pg.reduce_by_key(keys, flags, out=(keys.copy(), out))[1].tolist() == [2, 0]
+    for values, init in ((keys, None), (flags, -1)):
+        with pytest.raises(TypeError, match="same_kind"):
+            pg.scan_by_key(keys, values, init=init, out=out)

@@ -119,6 +119,7 @@ def _plan_lengths(call: Call, _: None) -> None:
 
 def _reduce_runs(call: Call, keys: Tree, folded: Fold, length: int, others: Tree) -> None:
     formula = _reducing(keys, folded.formula, counter(length))
+    call.outs.allow_counts(folded.formula, first=len(trees.leaves(keys)))
     writes = call.results.declare_prefix(length, formula.dtypes[0])
     call.launch(formula, flat(length), call.stretched((keys, others), length), writes)
 
@@ -164,6 +165,7 @@ def ends(runs: Runs) -> Node:
 def scan_runs(
     call: Call, runs: Runs, folded: Fold, exclusive: bool, length: int, inputs: Tree, init: Tree
 ) -> None:
+    call.outs.allow_counts(folded.formula)
     writes = call.results.declare((length,), folded.formula.dtypes)
     reads, first = call.stretched((inputs, init), length), folded.nothing if exclusive else None
     formula = _scanning(runs, folded.formula, first)

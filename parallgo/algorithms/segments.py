@@ -129,6 +129,7 @@ def _plan_reduce(call: Call, options: Totalling) -> None:
     refuse, has_blocks = (None, None) if is_eager else (check.refuse, check.has_blocks)
     checking = _checking(offsets, call.number(length))
     call.launch(checking, flat(check.count), call.views(offsets), [check.findings], refuse)
+    call.outs.allow_counts(folded.formula)
     writes = call.results.declare((segments,), folded.formula.dtypes)
     formula = folded.nothing
     if length:

@@ -147,7 +147,7 @@ def sort_columns(call: Call, columns: Sequence[Column], keys: int, reverse: bool
     """Sorts by the first so many."""
     extent = flat(*call.shape(columns[0].source))
     rooms = tuple(_room(call, column, extent.length) for column in columns)
-    call.workspace.require_apart(writes := call.views(_parts(rooms)))
+    writes = call.views(_parts(rooms))
     planes = tuple(_entered(call, c.source, room) for c, room in zip(columns, rooms, strict=True))
     for key in reversed(range(keys)):
         for word in reversed(range(1 + (rooms[key].dtype.kind == "c"))):
