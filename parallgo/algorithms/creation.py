@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from parallgo import dtypes, host_memory, inputs, registry
+from parallgo.algorithms.moves import fill
 from parallgo.algorithms.transform import copy_into, transform
 from parallgo.array import Array, new_array
 from parallgo.layout import Shape
+from parallgo.outs import storable
 from parallgo.registry import BackendName
 
 
@@ -55,11 +57,18 @@ def full(
         array([7, 7, 7])
     """
     given = inputs.adopted(fill_value)
-    dtypes.checked(np.asarray(given).dtype if dtype is None else dtype)
-    value = np.asarray(given, dtype)
+    own = np.asarray(given).dtype
+    wanted = dtypes.checked(own if dtype is None else dtype)
+    # NumPy would make up an integer for NaN, and wrap a time around. `fill` checks those.
+    is_checked = (own.kind == "f" and wanted.kind in "iu") or (
+        dtypes.is_time(own) and storable(own, wanted)
+    )
+    # A list's integers are Python's, which must fit.
+    given = fill_value if type(fill_value) is list and own.kind in "iu" else given
+    value = np.asarray(given, None if is_checked else dtype)
     np.broadcast_to(value, _checked(shape))
-    result = empty(shape, value.dtype, backend=backend)
-    copy_into(result, value if value.ndim else value[()])
+    result = empty(shape, wanted if is_checked else value.dtype, backend=backend)
+    fill(result, value if value.ndim else value[()])
     return result
 
 
@@ -82,18 +91,25 @@ def arange(
     dtype = np.result_type(np.intp, *bounds) if dtype is None else dtypes.checked(dtype)
     if any(kind.kind not in "iuf" for kind in (np.result_type(np.intp, *bounds), dtype)):
         raise TypeError("arange takes and gives integers and floats")
+    if all(kind.kind in "iu" for kind in bounds):
+        # The difference of two narrow integers could wrap around.
+        start, stop, step = int(start), int(stop), int(step)
     if step == 0:
         raise ZeroDivisionError("arange needs a step other than zero")
     steps = (stop - start) / step
     if not math.isfinite(steps):
         raise ValueError(f"arange cannot go from {start} to {stop} in steps of {step}")
-    length = max(math.ceil(steps), 0)
+    # A quotient that underflows to 0.0 still has the first element.
+    has_first = stop > start if step > 0 else stop < start
+    length = max(math.ceil(steps), 1 if has_first else 0)
     result = empty(length, dtype, backend=backend)
     if not length:
         return result
-    # NumPy stores the first two elements, and goes on by their difference in the same type.
+    # NumPy stores the first two elements, and goes on by their difference in the same type, or
+    # for float16 in float32.
     ends = np.array([start, start + step if length > 1 else start], dtype)
-    first, second, delta, convert = ends[0], ends[1], np.diff(ends)[0], dtype.type
+    ends = ends.astype(dtypes.working(dtype)[0])
+    first, second, delta, convert = ends[0], ends[1], np.diff(ends)[0], ends.dtype.type
 
     def element(i: Any) -> Any:
         return first if i == 0 else second if i == 1 else first + convert(i) * delta

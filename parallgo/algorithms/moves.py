@@ -16,12 +16,14 @@ from parallgo.dtypes import INT64, UINT64, DType
 from parallgo.formula import Formula, Source, as_captured, integer, map_formula, traced
 from parallgo.kernel import flat
 from parallgo.layout import broadcasts_to, memory_order, windows
-from parallgo.operators import values
+from parallgo.operators import arithmetic, values
 from parallgo.operators.capture import Signature, capture, direct
 from parallgo.operators.deferred import library_call, trace
+from parallgo.operators.failures import Failure, checked
 from parallgo.operators.graph import TRUE, Node, select
 from parallgo.operators.tables import OUT_OF_RANGE
-from parallgo.operators.values import Number, Strong, cast
+from parallgo.operators.values import Host, Number, Strong, cast, strong
+from parallgo.outs import storable
 from parallgo.planning import streaming
 from parallgo.registry import BackendName
 from parallgo.trees import Tree
@@ -32,12 +34,16 @@ _SUBTRACT = direct(lambda *pair: trees.mapped(lambda *p: library_call(operator.s
 def fill(x: Any, value: Any, *, backend: BackendName = None) -> Any:
     """Writes `value` to every element of `x`, in the type of `x`, and returns `x`.
 
+    As in NumPy, an integer array drops a float's fraction. It refuses NaN with a `ValueError`, and
+    a number outside its range with an `OverflowError`.
+
     Examples:
         >>> pg.fill(np.empty(3, int), 7)
         array([7, 7, 7])
     """
+    states = (1,) if type(x) is tuple else ()
     try:
-        return run(_plan_fill, None, [x, value], backend, (1,) if type(x) is tuple else ())
+        return run(_plan_fill, type(value) is list, [x, value], backend, states)
     except (TypeError, ValueError) as error:
         # `x` is checked as every call's `out` is.
         if not str(error).startswith("out "):
@@ -87,7 +93,7 @@ def adjacent_difference(
 
 
 @streaming
-def _plan_fill(call: Call, _: None) -> None:
+def _plan_fill(call: Call, is_list: bool) -> None:
     (value,), outs = call.operands, call.outs.views()
     if not outs:
         raise TypeError("x must be an array, not None")
@@ -98,7 +104,7 @@ def _plan_fill(call: Call, _: None) -> None:
         raise ValueError("the arrays of x must have one shape")
     if not broadcasts_to(call.shape(value), shape):
         raise ValueError(f"value has shape {call.shape(value)}, which does not fit x's {shape}")
-    formula = _filling(value, trees.rebuilt(value, [out.dtype for out in outs]))
+    formula = _filling(value, trees.rebuilt(value, [out.dtype for out in outs]), is_list)
     reads = [view.broadcast(shape) for view in call.views(value)]
     writes = call.results.declare(shape, formula.dtypes, axes)
     reads, writes = ([view.transposed(axes) for view in side] for side in (reads, writes))
@@ -106,19 +112,41 @@ def _plan_fill(call: Call, _: None) -> None:
 
 
 @lru_cache(maxsize=1024)
-def _filling(value: Tree, types: Tree) -> Formula:
-    def converted(number: Number, dtype: DType) -> Strong:
+def _filling(value: Tree, types: Tree, is_list: bool) -> Formula:
+    def converted(source: Source, number: Number, dtype: DType) -> Strong:
         given = values.dtype_of(number)
         loses_a_part = given.kind == "c" and dtype.kind not in "cb"
         if (
             loses_a_part
             or (given.kind in "mM") != (dtype.kind in "mM")
-            or (dtypes.is_time(given) and not np.can_cast(given, dtype, "safe"))
+            or (dtypes.is_time(given) and not storable(given, dtype))
         ):
             raise TypeError(f"value is {given}, which x's {dtype} cannot hold")
+        if dtype.kind not in "iu" or source.type is int or np.can_cast(given, dtype):
+            return cast(number, dtype)
+        # NumPy lets its own integers wrap, but for a scalar that goes into a signed array.
+        if source.ndim is None and (given.kind == "f" or dtype.kind == "i"):
+            return cast(Host(int, lambda operands: int(operands[source.position])), dtype)
+        if isinstance(number, Strong) and (given.kind == "f" or is_list):
+            return strong(_fitted(number.node, dtype))
         return cast(number, dtype)
 
-    return map_formula(trees.mapped(converted, traced(value), types))
+    return map_formula(trees.mapped(converted, value, traced(value), types))
+
+
+def _fitted(x: Node, dtype: DType) -> Node:
+    """An array's element as an integer, which fails where Python's number would."""
+    limits = np.iinfo(dtype)
+    if x.dtype.kind == "f":
+        whole = select(x < 0, -(-x).apply("floor"), x.apply("floor"))
+        is_outside = (whole < float(limits.min)) | (whole >= float(limits.max + 1))
+    else:
+        own = np.iinfo(x.dtype)
+        is_outside = (x < max(limits.min, own.min)) | (x > min(limits.max, own.max))
+    too_large = Failure(OverflowError, f"value has a number that does not fit in x's {dtype}")
+    result = checked(arithmetic.convert(x, dtype), is_outside, too_large)
+    no_number = Failure(ValueError, f"value has NaN, which x's {dtype} cannot hold")
+    return checked(result, x.ne(x), no_number) if x.dtype.kind == "f" else result
 
 
 @streaming
