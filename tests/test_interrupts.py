@@ -2,7 +2,11 @@
 
 from textwrap import dedent
 
+import numpy as np
+
+import parallgo as pg
 from processes import output_of
+from reference import assert_same_bits
 
 LOOPS = """
 import os, signal, threading
@@ -98,6 +102,16 @@ def test_a_signal_changes_no_result_of_another_thread_or_under_a_handler_that_re
             print(np.array_equal(result.result(), x + 1))
     """
     assert run(program).split() == ["True", "1000000", "0", "True", "True"]
+
+
+def test_a_poll_leaves_the_values_of_a_loop_alone(rng):
+    def rotated(x, y):
+        for _ in range(turns):
+            x, y = x - y * 0.01, y + x * 0.001
+        return x, y
+
+    (x, y), turns = rng.random((2, 32)), 70_000
+    assert_same_bits(np.array(pg.transform(rotated, x, y, backend="cpu")), np.array(rotated(x, y)))
 
 
 def test_ctrl_c_at_any_moment_of_the_first_call_leaves_the_library_usable(tmp_path):

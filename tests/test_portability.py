@@ -16,7 +16,9 @@ llvm.get_host_cpu_name = lambda: {cpu!r}
 llvm.get_host_cpu_features = llvm.targets.FeatureMap
 llvm.TargetMachine.emit_object = lambda machine, module: machine.emit_assembly(module).encode()
 
-from parallgo_cpu import native
+from parallgo_cpu import entry, native
+
+assert native._compile(entry.source())
 
 x, indices = np.ones(99, np.float32), np.arange(99)
 for call in [

@@ -66,9 +66,15 @@ restore:
   ret void
 }
 
-; Whether the launch has been stopped, which its record's first word says. On the main thread it
-; also runs Python's signal handlers now and then, and stops the launch if one raises.
-define i64 @poll_signals(ptr %record) {
+; `poll_signals`, for a loop that is to keep its values in registers.
+define preserve_allcc void @poll_from_loop(ptr %record) "target-features"="$features" {
+  notail call void @poll_signals(ptr %record) noinline
+  ret void
+}
+
+; On the main thread, runs Python's signal handlers now and then. If one raises, it sets the first
+; word of the launch's record, which stops the launch.
+define void @poll_signals(ptr %record) {
 start:
   %time = alloca [2 x i64]
   %stopped = load atomic i64, ptr %record monotonic, align 8
@@ -104,8 +110,7 @@ check:
   call void @on_stack(ptr %own, ptr %time, ptr @run_handlers, ptr %state, ptr %record, ptr null, ptr null, ptr null, ptr null, ptr null)
   br label %done
 done:
-  %result = load atomic i64, ptr %record monotonic, align 8
-  ret i64 %result
+  ret void
 }
 
 define internal void @run_handlers(ptr %state, ptr %record, ptr %c, ptr %d, ptr %e, ptr %f, ptr %g) {

@@ -25,11 +25,13 @@ STACK_BYTES = 1 << 24
 GUARD_BYTES = 1 << 16
 # Each check takes the GIL, which another thread may keep for 5 ms.
 NANOSECONDS_PER_CHECK = 10**8
-# What kernels call `poll_signals` by.
+# What kernels call `poll_from_loop` by.
 POLL = "parallgo_poll_signals"
 
 
 def source() -> str:
+    # On x86, LLVM would clear the upper halves of the registers that it has just restored.
+    features = native.FEATURES + (",-vzeroupper" if "+avx" in native.FEATURES else "")
     return Template((files("parallgo_cpu") / "entry.ll").read_text()).substitute(
         stack_bytes=STACK_BYTES,
         guard_bytes=GUARD_BYTES,
@@ -37,6 +39,7 @@ def source() -> str:
         protection=mmap.PROT_READ | mmap.PROT_WRITE,
         flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | getattr(mmap, "MAP_STACK", 0),
         clock=time.CLOCK_MONOTONIC,
+        features=features,
         interval=NANOSECONDS_PER_CHECK,
     )
 
@@ -55,7 +58,7 @@ class Entry:
         self.run: Callable[[bytes], int] = ctypes.CFUNCTYPE(ctypes.c_int)(code["run"])
         self.raise_error: Callable[[], None] = ctypes.PYFUNCTYPE(None)(code["raise_error"])
         self.poll = code["poll_signals"]
-        native.define(POLL, self.poll)
+        native.define(POLL, code["poll_from_loop"])
         self._main_thread = main = ctypes.c_ulong.from_address(code["main_thread"])
         self._running_handlers = ctypes.c_int64.from_address(code["running_handlers"])
         main.value = threading.main_thread().ident or 0

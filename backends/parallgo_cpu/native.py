@@ -20,7 +20,7 @@ _TARGET = (llvm.get_process_triple(), CPU)
 FEATURES = llvm.get_host_cpu_features().flatten()
 _OPTIMISATION = 2
 # The name of a variable, or of a function that is not internal.
-_DEFINED = re.compile(r'^(?:define \w+ )?@"?(\w+)', re.MULTILINE)
+_DEFINED = re.compile(r'^(?:define (?!internal)[\w ]+)?@"?(\w+)', re.MULTILINE)
 
 # The engines of code that has died. They are closed at the next load, since a finalizer could be
 # interrupted, or meet a fork, while it holds llvmlite's lock.

@@ -52,16 +52,21 @@ class Routine(Vectors):
         if polls(kernel):
             self._turns_left = self.variable(I64(TURNS_PER_POLL))
             # A function that was stopped has left its totals unwritten, so no other may start.
-            self._return_if(builder.load_atomic(self.pointer(self.record, I64), "monotonic", 8))
+            self._return_if_stopped()
 
     def poll(self) -> None:
         left = self.builder.sub(self._turns_left.value, I64(1))
         self._turns_left.set(left)
         with self._rarely(self.builder.not_(self.nonzero(left))):
-            self._return_if(self.intrinsic(entry.POLL, I64, self.record))
+            module, kind = self.builder.module, ir.FunctionType(ir.VoidType(), [I64])
+            callee = module.globals.get(entry.POLL) or ir.Function(module, kind, entry.POLL)
+            callee.calling_convention = "preserve_allcc"
+            self.builder.call(callee, [self.record])
+            self._return_if_stopped()
             self._turns_left.set(I64(TURNS_PER_POLL))
 
-    def _return_if(self, stopped: Value) -> None:
+    def _return_if_stopped(self) -> None:
+        stopped = self.builder.load_atomic(self.pointer(self.record, I64), "monotonic", 8)
         with self._rarely(self.nonzero(stopped)):
             self.builder.ret_void()
 

@@ -42,8 +42,8 @@ _INTRINSICS = {"abs": "fabs", "sqrt": "sqrt", "floor": "floor"}
 
 
 def may_never_end(body: Body) -> bool:
-    goes_on = body.updates[0]
-    return goes_on.op != "const" or bool(goes_on.literal)
+    """A function's loop goes on only where it was running. The library's bounded ones never ask."""
+    return body.leaves[0] in schedule(body.updates[:1])
 
 
 def polls(kernel: Kernel) -> bool:
