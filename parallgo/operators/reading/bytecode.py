@@ -15,14 +15,17 @@ Each step is run by the tracer's method of the same name.
 import dis
 import operator
 import sys
+from bisect import bisect_left
 from collections.abc import Iterator
 from types import CodeType
 from typing import Any, NamedTuple
 
 from parallgo.operators import refusals
 
-NEWEST_PYTHON = (3, 14)
+NEWEST_PYTHON = (3, 15)
 MOST_CODE_BYTES = 200_000
+# The parameter of a comprehension's or a generator expression's function.
+_ITERABLE = ".0"
 
 
 class Step(NamedTuple):
@@ -39,11 +42,13 @@ _OPERATORS = {
 }
 _NOT, _TRUTH = (("operate", (function, 1)) for function in (operator.not_, operator.truth))
 _POP, _NONE, _ITEM = ("pop", None), ("const", None), ("operate", (operator.getitem, 2))
+# From 3.15 a loop's state takes two slots. The steps keep it in the upper one.
+_LOOP_SLOTS = 1 if sys.version_info < (3, 15) else 2
 _FIXED: dict[str, list[tuple[str, Any]]] = {
     **{name: [] for name in ("NOP", "RESUME", "PRECALL", "PUSH_NULL", "EXTENDED_ARG", "KW_NAMES")},
     **{name: [] for name in ("MAKE_CELL", "COPY_FREE_VARS", "NOT_TAKEN")},
     "POP_TOP": [_POP],
-    "POP_ITER": [_POP],
+    "POP_ITER": [_POP] * _LOOP_SLOTS,
     "END_FOR": [_POP] * (2 if sys.version_info < (3, 13) else 1),
     "UNARY_NEGATIVE": [("operate", (operator.neg, 1))],
     "UNARY_POSITIVE": [("operate", (operator.pos, 1))],
@@ -52,7 +57,6 @@ _FIXED: dict[str, list[tuple[str, Any]]] = {
     "TO_BOOL": [_TRUTH],
     "BINARY_SUBSCR": [_ITEM],
     "BINARY_SLICE": [("slice", 2), _ITEM],
-    "GET_ITER": [("iterate", None)],
     "LIST_TO_TUPLE": [("freeze", None)],
     "LIST_APPEND": [("tuple", 1), ("extend", None)],
     "LIST_EXTEND": [("extend", None)],
@@ -60,9 +64,8 @@ _FIXED: dict[str, list[tuple[str, Any]]] = {
     "RETURN_GENERATOR": [_NONE],
     "YIELD_VALUE": [("collect", None), _NONE],
     "LOAD_ASSERTION_ERROR": [_NONE],
-    # It guards a shortcut that is taken if a name means the built-in. None takes the long way.
-    "LOAD_COMMON_CONSTANT": [_NONE],
 }
+_COMMON_CONSTANTS = {repr(value): value for value in ("", True, False, -1)}
 _WITH_NUMBER = {
     "COPY": "copy",
     "SWAP": "swap",
@@ -106,7 +109,7 @@ def steps(code: CodeType) -> list[Step]:
     if any(each.opname == "PUSH_EXC_INFO" for each in instructions):
         return [Step("refuse", _HANDLING, _line_of_try(code, instructions))]
     found: list[Step] = []
-    start, defining = 0, False
+    start, defining, comprehensions = 0, False, _comprehension_calls(instructions)
     for k, instruction in enumerate(instructions):
         line = (instruction.positions and instruction.positions.lineno) or line
         # A jump goes to the first of the prefixes that widen an instruction's argument.
@@ -116,9 +119,41 @@ def steps(code: CodeType) -> list[Step]:
         if type(instruction.argval) is CodeType:
             defining = instruction.argval.co_name.isidentifier()
         defining &= not instruction.opname.startswith("STORE")
-        around = _Around(code, before, after, start, defining)
+        around = _Around(code, before, after, start, defining, k in comprehensions)
         found += (Step(op, arg, line) for op, arg in _translated(instruction, around))
     return found
+
+
+def _comprehension_calls(instructions: list[dis.Instruction]) -> set[int]:
+    """Which instructions call a comprehension's or a generator expression's function.
+
+    From 3.15 such a call looks like any other. It is the one whose result takes that function's
+    place on the stack.
+    """
+    offsets = [each.offset for each in instructions]
+    calls: set[int] = set()
+    # An instruction's number, and the depth of the stack before it, above the function.
+    pending = [
+        (k + 1, int(bool(each.argval.co_freevars)))
+        for k, each in enumerate(instructions)
+        if type(each.argval) is CodeType and each.argval.co_varnames[:1] == (_ITERABLE,)
+    ]
+    seen = set()
+    while pending:
+        k, depth = state = pending.pop()
+        if state in seen:
+            continue
+        seen.add(state)
+        each = instructions[k]
+        if each.opcode in dis.hasjrel:
+            jumped = depth + dis.stack_effect(each.opcode, each.arg, jump=True)
+            pending.append((bisect_left(offsets, each.argval), jumped))
+        depth += dis.stack_effect(each.opcode, each.arg, jump=False)
+        if each.opname == "CALL" and depth == 0:
+            calls.add(k)
+        elif not each.opname.startswith(("JUMP_FORWARD", "JUMP_BACKWARD", "RETURN", "RAISE")):
+            pending.append((k + 1, depth))
+    return calls
 
 
 def _end_of(code: CodeType, instruction: dis.Instruction) -> int:
@@ -141,6 +176,7 @@ class _Around(NamedTuple):
     next_offset: int
     # Between a `def` and the storing of its name, where every call is of a decorator.
     defining: bool
+    calls_comprehension: bool
 
     def previous(self) -> dis.Instruction:
         return self.before[-2 if self.before[-1].opname == "PRECALL" else -1]
@@ -161,6 +197,11 @@ def _translated(instruction: dis.Instruction, around: _Around) -> Iterator[tuple
     elif name in ("LOAD_CONST", "LOAD_SMALL_INT", "RETURN_CONST"):
         yield "const", value
         yield from [("return", None)] * (name == "RETURN_CONST")
+    elif name == "LOAD_COMMON_CONSTANT":
+        # A built-in guards a shortcut that is taken if a name means it. None takes the long way.
+        yield "const", _COMMON_CONSTANTS.get(instruction.argrepr)
+    elif name == "GET_ITER":
+        yield from _iteration(around)
     elif name == "LOAD_GLOBAL" or (name == "LOAD_DEREF" and value in free):
         yield "outer", (value, name == "LOAD_DEREF")
     elif ("FAST" in name and "CLEAR" not in name) or name == "LOAD_CLOSURE":
@@ -196,6 +237,15 @@ def _local_accesses(name: str, value: Any, code: CodeType) -> Iterator[tuple[str
         yield _NONE if is_cell else (verb, variable)
 
 
+def _iteration(around: _Around) -> Iterator[tuple[str, Any]]:
+    # A generator expression's caller has begun its iteration.
+    previous = around.previous()
+    if not ("FAST" in previous.opname and previous.argval == _ITERABLE):
+        yield "iterate", None
+    if _LOOP_SLOTS == 2:
+        yield from (_NONE, ("swap", 2))
+
+
 def _jumps(name: str, target: int, following: int) -> Iterator[tuple[str, Any]]:
     if name == "FOR_ITER" and sys.version_info < (3, 12):
         # Here the jump itself drops the iterator. Negative labels are no instruction's.
@@ -220,8 +270,10 @@ def _calls(name: str, count: int, around: _Around) -> Iterator[tuple[str, Any]]:
     if name == "CALL":
         previous = around.previous()
         names = around.code.co_consts[previous.arg or 0] if previous.opname == "KW_NAMES" else ()
+        if around.calls_comprehension and previous.opname != "GET_ITER":
+            yield "iterate", None
         # A generator expression and a decorator take their argument where a method's owner goes.
-        yield "call", (count + (previous.opname == "GET_ITER" or around.defining), names)
+        yield "call", (count + (around.calls_comprehension or around.defining), names)
     elif name == "CALL_KW":
         yield from (_POP, ("call", (count, around.previous().argval)))
     elif name == "CALL_FUNCTION_EX":
