@@ -41,7 +41,8 @@ HAS_ONE_CORE = ContextVar("parallgo.has_one_core", default=False)
 class Device:
     """A place where calls can run. Its `id`, or the object itself, is valid as `backend=`.
 
-    It also has its `backend`'s name, its own `name`, and a `kind`: "cpu" or "gpu".
+    It also has its `backend`'s name, its own `name`, and a `kind`: "gpu", or "cpu" for any
+    other.
 
     Examples:
         >>> device = pg.devices()[0]
@@ -183,6 +184,9 @@ class Runtime(ABC):
 class Backend(Protocol):
     def devices(self) -> list[Device]:
         """At least one device, or a BackendUnavailableError."""
+
+    def left_out(self) -> list[str]:
+        """The name of each device that `devices` omits, with the reason, if it may omit any."""
 
     def start(self, device: Device) -> Runtime: ...
 

@@ -97,6 +97,12 @@ def devices() -> list[Device]:
     return found
 
 
+def left_out(name: str) -> list[str]:
+    """The devices that a usable backend does not list, each with its reason."""
+    backend = load(name)
+    return backend.left_out() if hasattr(backend, "left_out") else []
+
+
 def loaded_devices() -> list[Device]:
     """Those that can be listed without loading a driver."""
     usable = [name for name in TABLE if name in _loaded and name not in _lost_to_fork]

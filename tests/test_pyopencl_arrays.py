@@ -6,6 +6,7 @@ import pytest
 import parallgo as pg
 import reference
 from conftest import available
+from parallgo import registry
 from reference import assert_same_bits, random_array
 
 cl = pytest.importorskip("pyopencl")
@@ -14,9 +15,10 @@ cl_array = pytest.importorskip("pyopencl.array")
 
 @pytest.fixture(scope="module")
 def queue():
-    name = pg.empty(0, backend=available("opencl")).device.name
-    devices = (device for platform in cl.get_platforms() for device in platform.get_devices())
-    return cl.CommandQueue(cl.Context([next(d for d in devices if d.name.strip() == name)]))
+    device = pg.empty(0, backend=available("opencl")).device
+    context = cl.Context([registry.load("opencl").native_device(device)])
+    # On Intel's CPU driver, a queue does not keep its context valid.
+    yield cl.CommandQueue(context)
 
 
 def test_results_are_of_the_same_kind(queue, rng):

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from importlib.resources import files
-from struct import Struct
+from struct import Struct, calcsize
 from typing import NamedTuple
 
-from parallgo.kernel import Kernel, Path, Write
+from parallgo.dtypes import INT64, DType
+from parallgo.kernel import Kernel, Path, Write, struct_size
 from parallgo_gpu.expressions import Statements, memory_type
 
 # What a launch packs ahead of the addresses and scalars. kernels/extent.h says what each means.
@@ -39,8 +40,12 @@ def generate(kernel: Kernel) -> str:
     return "\n".join((*_types(kernel), *_functions(kernel), ""))
 
 
-def struct(name: str, fields: Iterable[str]) -> str:
-    return f"typedef struct {{ {' '.join(f'{field};' for field in fields) or 'u8 none;'} }} {name};"
+def struct(name: str, fields: Iterable[str], dtypes: Sequence[DType] = ()) -> str:
+    """Given the fields' `dtypes`, it marks its tail padding, for a dialect that must declare it."""
+    body = " ".join(f"{field};" for field in fields) or "u8 none;"
+    if dtypes and (padding := struct_size(dtypes) - calcsize("".join(t.char for t in dtypes))):
+        body += f" PADDING({padding})"
+    return f"typedef struct {{ {body} }} {name};"
 
 
 def members(kernel: Kernel, name: str) -> list[str]:
@@ -68,16 +73,20 @@ def storing(head: str, body: Statements, writes: Sequence[Write]) -> str:
 
 def _types(kernel: Kernel) -> Iterator[str]:
     types = [memory_type(slot.dtype) for slot in kernel.slots]
-    yield struct("Element", (f"{memory_type(m)} m{k}" for k, m in enumerate(kernel.members)))
+    yield "#ifndef PADDING\n#define PADDING(bytes)\n#endif"
+    fields = [f"{memory_type(member)} m{k}" for k, member in enumerate(kernel.members)]
+    yield struct("Element", fields, kernel.members)
     scalars = [f"{memory_type(node.dtype)} c{k}" for k, node in enumerate(kernel.scalars)]
-    yield struct("Record", [f"i64 {', '.join(HEADER)}, at[{1 + len(types)}]", *scalars])
+    fields = [f"i64 {', '.join(HEADER)}, at[{1 + len(types)}]", *scalars]
+    yield struct("Record", fields, [INT64, *(node.dtype for node in kernel.scalars)])
     pointers = [f"GLOBAL {kind} *s{k}" for k, kind in enumerate(types)]
     yield struct("Args", ["Record record", "GLOBAL u8 *scratch", *pointers, "bool is_inner"])
     casts = [f"(GLOBAL {kind} *)POINTER({k})" for k, kind in enumerate(["u8", *types])]
     yield f"#define ARGUMENTS {{record, {', '.join(casts)}}}"
     yield f"#define EACH_POINTER(DO) {' '.join(f'DO({k})' for k in range(1 + len(types)))}"
     for side, slots in (("Input", kernel.streamed_reads), ("Output", kernel.streamed_writes)):
-        yield struct(f"{side}s", (f"{types[k]} s{k}" for k in slots))
+        fields = [f"{types[k]} s{k}" for k in slots]
+        yield struct(f"{side}s", fields, [kernel.slots[k].dtype for k in slots])
         each = (f"DO(s{k}, {types[k]}, {kernel.slots[k].step:d})" for k in slots)
         yield f"#define EACH_{side.upper()}(DO) {' '.join(each)}"
     # The planes that a sort only moves.

@@ -1,6 +1,5 @@
 """The opencl backend: PyOpenCL for memory and queues, and the shared kernels."""
 
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -12,36 +11,59 @@ from parallgo.backend import Device, Runtime
 from parallgo.errors import BackendUnavailableError
 from parallgo.layout import Layout
 from parallgo.locks import SETUP
-from parallgo_opencl import addresses
+from parallgo_opencl import addresses, drivers
 from parallgo_opencl.runtime import OpenclRuntime
 
 
 @cache
+def _listed() -> tuple[list[Any], list[str]]:
+    """The usable devices; and the other devices and platforms, each with its reason."""
+    usable, reasons = [], []
+    for platform in cl.get_platforms():
+        # A platform whose hardware is absent must not hide the others.
+        try:
+            objections = {device: drivers.objection(device) for device in platform.get_devices()}
+        except cl.Error as error:
+            reasons.append(f"{platform.name}: {error}")
+            continue
+        if not objections:
+            reasons.append(f"{platform.name}: the platform has no device")
+        for device, objection in objections.items():
+            if objection:
+                reasons.append(f"{device.name.strip()}: {objection}")
+            else:
+                usable.append(device)
+    # A driver that is registered twice lists its devices twice.
+    return list(dict.fromkeys(usable)), list(dict.fromkeys(reasons))
+
+
+@cache
 def _found() -> dict[Any, Device]:
-    found, cause = [], "no platform has a device"
     try:
-        for platform in cl.get_platforms():
-            # A platform whose hardware is absent must not hide the others.
-            with suppress(cl.Error):
-                found += [d for d in platform.get_devices() if d.available and d.compiler_available]
+        usable, reasons = _listed()
     except cl.Error as error:
-        cause = str(error)
-    if not found:
+        usable, reasons = [], [str(error)]
+    if not usable:
         raise BackendUnavailableError(
-            f"OpenCL finds no device: {cause}. Install your GPU's OpenCL driver, or a CPU device: "
+            f"OpenCL finds no device: {'; '.join(reasons) or 'there is no platform'}. "
+            f"Install your GPU's OpenCL driver, or a CPU device: "
             f'`pip install "pyopencl[pocl]"`'
         )
-    # A driver that is registered twice lists its devices twice.
-    found = list(dict.fromkeys(found))
-    kinds = ["cpu" if device.type & 0b1110 == cl.device_type.CPU else "gpu" for device in found]
+    # Accelerators come last, so that "opencl" means one only if there is nothing else.
     return {
-        device: Device(f"opencl:{k}", "opencl", device.name.strip(), kinds[k])
-        for k, device in enumerate(found)
+        native: Device(
+            f"opencl:{k}", "opencl", native.name.strip(), "gpu" if drivers.is_gpu(native) else "cpu"
+        )
+        for k, native in enumerate(sorted(usable, key=drivers.is_accelerator))
     }
 
 
 def devices() -> list[Device]:
     return list(_found().values())
+
+
+def left_out() -> list[str]:
+    return _listed()[1]
 
 
 def native_device(device: Device) -> Any:
@@ -56,7 +78,11 @@ def start(device: Device) -> Runtime:
 @cache
 def _guest(context: Any, native: Any) -> OpenclRuntime:
     if native not in _found():
-        raise ValueError(f"the array's device, {native.name}, is a sub-device or cannot compile")
+        reason = drivers.objection(native) or "it is a sub-device"
+        raise ValueError(
+            f"the array's device, {native.name}, cannot be used: {reason}; "
+            f"pass the array's `.get()`, or make it on a device that `parallgo info` lists"
+        )
     runtime = OpenclRuntime(_found()[native], native, context, is_guest=True)
     registry.GUESTS.append(runtime)
     return runtime

@@ -10,6 +10,7 @@ import pyopencl as cl
 from parallgo import kernel_cache
 from parallgo.backend import Launch
 from parallgo_gpu.source import Record
+from parallgo_opencl import drivers
 from parallgo_opencl.addresses import OFFSET_BITS, OFFSET_MASK
 from parallgo_opencl.queues import Queues
 
@@ -20,9 +21,7 @@ class OpenclModule:
     def __init__(
         self, context: Any, device: Any, queues: Queues, source: str, options: list[str]
     ) -> None:
-        source, options = _DIALECT + source, ["-w", *options]
-        if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
-            options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+        source, options = _DIALECT + source, [*drivers.build_options(device), *options]
         built = []
 
         def build() -> bytes:

@@ -2,6 +2,18 @@
 
 #pragma OPENCL FP_CONTRACT OFF
 
+// Intel's compiler for CPUs regroups the float sums of any loop that it vectorises, unasked.
+// No option forbids that, so every loop gets the pragma that does.
+#ifdef REGROUPS_LOOPS
+#define for _Pragma("clang loop vectorize(disable) interleave(disable)") for
+#define while _Pragma("clang loop vectorize(disable) interleave(disable)") while
+#endif
+
+// Mesa's rusticl leaves a struct's tail padding out of its size, unless that is a member.
+#ifdef IGNORES_PADDING
+#define PADDING(bytes) u8 padding[bytes];
+#endif
+
 typedef char i8;
 typedef short i16;
 typedef int i32;

@@ -19,7 +19,7 @@ from parallgo.pooling import Lease, Pool, Supply
 from parallgo_gpu.program import PROGRAMS, GpuProgram
 from parallgo_gpu.runtime import CompilingRuntime
 from parallgo_gpu.tuning import read_ahead
-from parallgo_opencl import addresses
+from parallgo_opencl import addresses, drivers
 from parallgo_opencl.bus import QueueBus, host_bytes
 from parallgo_opencl.compiler import OpenclModule
 from parallgo_opencl.cores.program import CoreProgram
@@ -28,12 +28,12 @@ from parallgo_opencl.queues import Queues
 _DLPACK_OPENCL = 4
 
 
-def _kernels_for(device: Device, native: Any) -> str:
+def _kernels_for(native: Any) -> str:
     if chosen := os.environ.get("PARALLGO_OPENCL_KERNELS"):
         if chosen != "portable":
             raise ValueError(f"PARALLGO_OPENCL_KERNELS is {chosen!r}; unset it, or use portable")
         return chosen
-    if device.kind == "cpu":
+    if drivers.takes_vectors(native):
         return "cores"
     return "warps" if "cl_nv_compiler_options" in native.extensions else "portable"
 
@@ -69,7 +69,7 @@ class OpenclRuntime(CompilingRuntime):
         self.device = device
         self.is_guest = is_guest
         self.dlpack_device = (_DLPACK_OPENCL, int(device.id.partition(":")[2]))
-        kernels = _kernels_for(device, native)
+        kernels = _kernels_for(native)
         self.has_warps, self.has_cores = kernels == "warps", kernels == "cores"
         if self.has_warps:
             major, minor = native.compute_capability_major_nv, native.compute_capability_minor_nv

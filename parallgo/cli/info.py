@@ -13,6 +13,8 @@ def info(measures: bool) -> int:
                 if speed.is_measured:
                     operations = f"{speed.operations / 1e9:.0f} billion operations a second"
                     print(f"{'':<15}on host arrays: {speed.bytes / 1e9:.0f} GB/s, {operations}")
+            for reason in registry.left_out(name):
+                print(f"{name:<10}left out: {reason}")
         except BackendUnavailableError as error:
             # On one line, so that the command in it can be copied.
             print(f"{name:<10}missing: {' '.join(str(error).split())}")
