@@ -237,7 +237,7 @@ def test_calls_on_host_arrays_are_right_on_a_gpu():
     ("backend", "name"), [(b, n) for b in LIBRARIES for n in LIBRARIES[b] if n in FAMILY_LIBRARIES]
 )
 def test_every_library_is_right_in_the_other_algorithms(backend, name):
-    spare_a_slow_compiler(available(backend), name == OURS)
+    spare_a_slow_compiler(available(backend), name in (OURS, "Boost.Compute"))
     stand = stand_for(backend, name)
     stand.load(name)
     if name in stand.missing:

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import parallgo as pg
-from conftest import available, required
+from conftest import available, required, spare_a_slow_compiler
 from parallgo import assembly, registry
 from parallgo.operators.graph import Node
 from processes import output_of
@@ -41,6 +41,7 @@ def test_the_portable_kernels_have_no_races(tmp_path, most_threads, lengths, cou
 
 
 def test_the_portable_kernels_on_a_real_device():
+    spare_a_slow_compiler(available("opencl"), True)
     program = IMPORT + f"work_out('{available('opencl')}', (4096, 1_100_001)); print('same bits')"
     assert output_of(program, PARALLGO_OPENCL_KERNELS="portable") == "same bits"
 
