@@ -210,17 +210,18 @@ def _has_current(name: str) -> bool:
 
 
 def _find(name: str, number: int | None) -> Device:
+    """By its id, since a device that is left out may leave a gap in the numbers."""
     found = devices_of(name)
-    if number is None and _has_current(name):
-        return found[load(name).current()]
+    wanted = load(name).current() if number is None and _has_current(name) else number
+    for device in found:
+        if device.id == f"{name}:{wanted}":
+            return device
     if number is None:
         return min(found, key=lambda device: device.kind != "gpu")
-    if number >= len(found):
-        raise BackendUnavailableError(
-            f"there is no device {name}:{number}, only {', '.join(d.id for d in found)}; "
-            f"`parallgo info` lists them"
-        )
-    return found[number]
+    raise BackendUnavailableError(
+        f"there is no device {name}:{number}, only {', '.join(d.id for d in found)}; "
+        f"`parallgo info` lists them"
+    )
 
 
 @contextmanager

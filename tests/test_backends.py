@@ -2,12 +2,14 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import parallgo as pg
 from conftest import available
+from parallgo import registry
 from processes import output_of
 
 
@@ -33,6 +35,18 @@ def test_bad_names(backend):
         pg.reduce([1], backend=["cpu"])
     with pytest.raises(pg.BackendUnavailableError, match=f"no device {backend}:99"):
         pg.reduce([1], backend=f"{backend}:99")
+
+
+def test_a_device_keeps_its_number_when_another_is_left_out(monkeypatch):
+    cards = [pg.Device(f"cuda:{k}", "cuda", "a card", "gpu") for k in (1, 2)]
+    backend = SimpleNamespace(current=lambda: 2)
+    monkeypatch.setattr(registry, "devices_of", lambda _: cards)
+    monkeypatch.setattr(registry, "load", lambda _: backend)
+    assert [registry._find("cuda", number) for number in (1, 2, None)] == [*cards, cards[1]]
+    backend.current = lambda: 0
+    assert registry._find("cuda", None) == cards[0]
+    with pytest.raises(pg.BackendUnavailableError, match="no device cuda:0, only cuda:1, cuda:2"):
+        registry._find("cuda", 0)
 
 
 def test_use_comes_before_the_environment(monkeypatch):
