@@ -46,7 +46,8 @@ def small(backend: str) -> Rows:
         cl, xp = map(importlib.import_module, ("pyopencl", "pyopencl.array"))
         devices = (device for platform in cl.get_platforms() for device in platform.get_devices())
         native = next(device for device in devices if device.name.strip() == d.x.device.name)
-        queue = cl.CommandQueue(cl.Context([native]))
+        context = cl.Context([native])
+        queue = cl.CommandQueue(context)
         x, y = xp.to_device(queue, x), xp.to_device(queue, y)
 
     def on_peer(call: Call) -> Call:

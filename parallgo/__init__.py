@@ -12,7 +12,9 @@ if TYPE_CHECKING:
 else:
 
     def _load() -> None:
-        public = shielded(import_module, "parallgo.public")
+        # Modules compute float constants.
+        with shielded(import_module, "parallgo.float_mode").default():
+            public = shielded(import_module, "parallgo.public")
         globals().update({name: getattr(public, name) for name in ("__all__", *public.__all__)})
         # While it is there, Python looks up every name of this module more slowly.
         globals().pop("__getattr__", None)

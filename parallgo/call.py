@@ -53,6 +53,10 @@ class Call:
         self.schedule = Schedule(self.workspace, intake, self.results, waits)
         self.launch = self.schedule.launch
 
+    def first(self, prepare: Prepare) -> None:
+        """Runs `prepare` at each call, on its operands as they were given."""
+        self._preparations.insert(0, prepare)
+
     def views(self, sources: Tree) -> list[View]:
         """The arrays and ranges among `sources`."""
         return [self._views[s.position] for s in trees.leaves(sources) if s and s.ndim is not None]

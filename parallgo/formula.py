@@ -11,9 +11,10 @@ import numpy as np
 from parallgo import dtypes, trees
 from parallgo.dtypes import INT64, DType
 from parallgo.kernel import Order, Path, Primitive
-from parallgo.operators import values
-from parallgo.operators.failures import Failure
-from parallgo.operators.graph import TRUE, Node, renumbered, substitute, walk
+from parallgo.operators import times, values
+from parallgo.operators.arithmetic import absolute
+from parallgo.operators.failures import Failure, checked
+from parallgo.operators.graph import Node, renumbered, substitute, walk
 from parallgo.operators.host import Host
 from parallgo.operators.tables import Table
 from parallgo.operators.values import Number, Strong
@@ -47,7 +48,7 @@ class Source:
         if self.ndim is None:
             return self.traced()
         table = Table(self.position, np.dtype(self.type), self.ndim)
-        return table if self.ndim else table.at((), TRUE)
+        return table if self.ndim else table.inside(())
 
 
 class Place(NamedTuple):
@@ -116,6 +117,24 @@ class Formula:
         return replace(self, results=with_members(self.results, results))
 
 
+@lru_cache(maxsize=1024)
+def with_times_in(formula: Formula, types: tuple[DType, ...]) -> Formula:
+    """With its times in the units of the arrays that they go to, which must hold them."""
+    results = trees.leaves(formula.results)
+    for k, (result, dtype) in enumerate(zip(results, types, strict=False)):
+        if dtypes.is_time(dtype) and dtypes.is_time(result.dtype) and dtype != result.dtype:
+            count, is_outside = times.saturated(result.node, result.dtype, dtype)
+            # The identities of min and max stay the latest time and the earliest.
+            is_outside &= absolute(result.node).ne(times.LATEST)
+            if formula.places and (place := formula.places[k]):
+                is_outside &= place.when
+            failure = times.overflow(result.dtype, dtype)
+            results[k] = Strong(dtype, (checked(count, is_outside, failure),))
+    if results == trees.leaves(formula.results):
+        return formula
+    return replace(formula, results=trees.rebuilt(formula.results, results))
+
+
 def traced(sources: Tree) -> Tree:
     if any(source is None for source in trees.leaves(sources)):
         raise TypeError("None was given where an array or a number is needed")
@@ -148,7 +167,7 @@ def with_members(element: Tree, nodes: Iterable[Node]) -> Tree:
 
 def stored(element: Tree) -> Tree:
     """With each Python number in the type that it would be stored as."""
-    return trees.mapped(lambda number: values.cast(number, values.dtype_of(number)), element)
+    return trees.mapped(values.stored, element)
 
 
 def element_at(sources: Tree, index: Node) -> Tree:

@@ -28,6 +28,8 @@ class Step(NamedTuple):
     is_last: Finish | None
     # Asked before it: whether it is needed.
     only_if: Finish | None
+    # Asked after it, and before `is_last`: whether it is needed again.
+    repeats_if: Finish | None
 
 
 def planned(
@@ -54,14 +56,16 @@ def planned(
         low, high, harmless = map(name, (hazard.low, hazard.high, hazard.harmless))
         set_aside = f"{name(hazard.set_aside)}(gap, values, addresses)"
         lines.append(f"if {low} < {gap} < {high} and gap != {harmless}: {set_aside}")
-    for launch, places, scalars, is_last, only_if in steps:
+    for launch, places, scalars, is_last, only_if, repeats_if in steps:
         arguments = [
             f"addresses[{at}]" + (f" + {name(by)}" if by else "") for at, by in places or ()
         ]
         arguments += ["values", "addresses"] * (places is None)
         arguments += [name(number) + "(values)" * callable(number) for number in scalars]
         condition = f"if {name(only_if)}(values, addresses): " if only_if else ""
-        lines.append(f"{condition}{name(launch)}({', '.join(arguments)})")
+        lines.append(condition + (start := f"{name(launch)}({', '.join(arguments)})"))
+        if repeats_if:
+            lines.append(f"while {name(repeats_if)}(values, addresses): {start}")
         if is_last:
             lines.append(f"if {name(is_last)}(values, addresses): {ending}")
     lines.append(ending)

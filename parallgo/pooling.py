@@ -189,8 +189,11 @@ class Pool:
             if block is None:
                 block = self._new(nbytes, idle, allocator)
             lease = Lease(block, self)
-            while block.fences:
-                block.fences.popitem()[1]()
+            if block.fences:
+                # A fence that raises stays, for the block's next user.
+                for fence in block.fences.values():
+                    fence()
+                block.fences.clear()
             return lease
 
         return take

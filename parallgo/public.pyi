@@ -294,11 +294,21 @@ def count_if(x: _AnyInput, pred: Test, *, backend: BackendName = None) -> np.int
 def count_if(x: Any, pred: Test, *, backend: BackendName = None) -> Any: ...
 @overload
 def inner_product(
-    a: _AnyInput, b: _AnyInput, *, out: None = None, backend: BackendName = None
+    a: _AnyInput,
+    b: _AnyInput,
+    *,
+    dtype: DTypeLike | None = None,
+    out: None = None,
+    backend: BackendName = None,
 ) -> _Scalar: ...
 @overload
 def inner_product(
-    a: Any, b: Any, *, out: _Out | None = None, backend: BackendName = None
+    a: Any,
+    b: Any,
+    *,
+    dtype: DTypeLike | None = None,
+    out: _Out | None = None,
+    backend: BackendName = None,
 ) -> _Out: ...
 @overload
 def copy_if(

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from functools import cache, lru_cache, partial
 from typing import Any, TypeAlias
 
+from parallgo import float_mode
 from parallgo.backend import Backend, Device, Runtime
 from parallgo.errors import BackendUnavailableError
 from parallgo.locks import SETUP
@@ -73,7 +74,8 @@ def load(name: str) -> Backend:
 
 @cache
 def devices_of(name: str) -> list[Device]:
-    with SETUP:
+    # A driver's threads inherit the floating-point mode.
+    with SETUP, float_mode.default():
         backend = load(name)
         try:
             return backend.devices()
@@ -123,7 +125,8 @@ def runtime(device: Device) -> Runtime:
     with SETUP:
         backend = load(device.backend)
         if device not in _runtimes:
-            _runtimes[device] = backend.start(device)
+            with float_mode.default():
+                _runtimes[device] = backend.start(device)
         return _runtimes[device]
 
 

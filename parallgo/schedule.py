@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from parallgo import registry, trees
 from parallgo.estimates import Work
-from parallgo.formula import Formula
+from parallgo.formula import Formula, with_times_in
 from parallgo.hazards import Hazard, hazard_of
 from parallgo.intake import Intake
 from parallgo.kernel import Extent, flat
@@ -28,6 +28,7 @@ class _Launch(NamedTuple):
     stream: Stream | None
     is_last: Finish | None = None
     only_if: Finish | None = None
+    repeats_if: Finish | None = None
 
 
 class Schedule:
@@ -51,16 +52,18 @@ class Schedule:
         writes: list[View],
         is_last: Finish | None = None,
         only_if: Finish | None = None,
+        repeats_if: Finish | None = None,
     ) -> None:
         """Runs `formula` over the views, each in its own C order. `Step` explains the rest."""
         if not extent.size:
             return
         task, stream = self._task(formula, extent, reads, writes), None
+        formula = task.formula
         if not formula.places and self._is_in_pieces(task):
             kind = TallyStream if formula.primitive == "tally" else lines.LineStream
             stream = kind(self._runtime, task, self._intake.carried, self._first_piece(task))
         linked = link(self._runtime, stream.sample() if stream else task)
-        self._launches.append(_Launch(task, linked, stream, is_last, only_if))
+        self._launches.append(_Launch(task, linked, stream, is_last, only_if, repeats_if))
         own_places = formula.places or [None] * len(writes)
         is_streamed = formula.primitive in ("map", "scan")
         guarded = () if formula.primitive == "sort" else zip(writes, own_places, strict=True)
@@ -147,6 +150,7 @@ class Schedule:
     def _task(
         self, formula: Formula, extent: Extent, reads: list[View], writes: list[View]
     ) -> Task:
+        formula = with_times_in(formula, tuple(view.dtype for view in writes))
         intake, streamed = self._intake, {view.position for view in reads}
         for position in intake.carried.keys() & set(formula.tables) - streamed:
             intake.upload_whole(position)

@@ -7,6 +7,7 @@ import operator
 import warnings
 
 import numpy as np
+import pytest
 
 import parallgo as pg
 from reference import edge_values
@@ -30,17 +31,22 @@ def every_pair(first, second):
     return np.repeat(first, len(second)), np.tile(second, len(first))
 
 
-def on_scalars(function, *arrays):
-    """The function's result for each element, or None where it raises for that value."""
+def outcomes(function, *arrays):
+    """The function's result for each element, or the exception that it raises for that value."""
     results = []
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for args in zip(*arrays, strict=True):
             try:
                 results.append(function(*args))
-            except (ArithmeticError, ValueError):
-                results.append(None)
+            except (ArithmeticError, IndexError, UnboundLocalError, ValueError) as error:
+                results.append(error)
     return results
+
+
+def on_scalars(function, *arrays):
+    """The function's result for each element, or None where it raises for that value."""
+    return [None if isinstance(r, Exception) else r for r in outcomes(function, *arrays)]
 
 
 def accepts(function, *dtypes):
@@ -122,14 +128,32 @@ def check(functions, *arrays, backend, agree=same_bits, references=None, **packi
     """`functions` maps names to functions, and `references` some of the names to others."""
     if callable(functions):
         functions = {functions.__name__: functions}
-    results = compiled(list(functions.values()), *arrays, backend=backend, **packing)
     references = {name: (references or {}).get(name, f) for name, f in functions.items()}
+    expected = {name: on_scalars(function, *arrays) for name, function in references.items()}
+    # For a float result, infinity or NaN stands in. Any other is refused, and so stands apart.
+    raising = [name for name, scalars in expected.items() if _must_raise(scalars)]
+    others = {name: function for name, function in functions.items() if name not in raising}
+    results = compiled(list(others.values()), *arrays, backend=backend, **packing)
     found = {
-        name: differences(actual, on_scalars(function, *arrays), arrays, agree)
-        for (name, function), actual in zip(references.items(), results, strict=True)
+        name: differences(actual, expected[name], arrays, agree)
+        for name, actual in zip(others, results, strict=True)
     }
+    for name in raising:
+        returns = np.array([result is not None for result in expected[name]])
+        some = [array[returns] for array in arrays]
+        actual = pg.transform(functions[name], *some, backend=backend)
+        found[name] = differences(actual, on_scalars(references[name], *some), some, agree)
+        first = [array[~returns][:1] for array in arrays]
+        with pytest.raises(type(*outcomes(references[name], *first))):
+            pg.transform(functions[name], *first, backend=backend)
     report = [f"{name}: {line}" for name, lines in found.items() for line in lines]
     assert not report, "\n".join(report)
+
+
+def _must_raise(scalars):
+    members = [member for result in scalars if result is not None for member in flat(result)]
+    are_whole = all(isinstance(member, int | np.integer) for member in members)
+    return are_whole and any(result is None for result in scalars)
 
 
 def expressions(parameters, *sources, **names):

@@ -5,6 +5,7 @@ import importlib
 import re
 import shutil
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ import pytest
 import parallgo as pg
 import reference
 from conftest import available
-from parallgo import dlpack
+from parallgo import dlpack, registry
 from processes import output_of
 from reference import assert_same_bits, random_array
 from test_gpu_kernels import IMPORT
@@ -242,6 +243,19 @@ def test_tensors_under_the_per_thread_default_stream(cupy):
     """
     printed = output_of(program, CUPY_CUDA_PER_THREAD_DEFAULT_STREAM=1)
     assert printed.split() == ["1048576.0", "3.0"] * 2
+
+
+def test_the_other_cards_keep_their_numbers(monkeypatch):
+    cards = [pg.Device(f"cuda:{k}", "cuda", "T4", "gpu") for k in (1, 2)]
+    cuda = SimpleNamespace(current=lambda: 2, left_out=lambda: ["V100: install cuda12"])
+    monkeypatch.setattr(registry, "devices_of", lambda _: cards)
+    monkeypatch.setattr(registry, "load", lambda _: cuda)
+    monkeypatch.setattr(registry, "runtime", lambda device: device)
+    assert [*map(registry.for_host_inputs, ("cuda:1", "cuda:2", "cuda"))] == [*cards, cards[1]]
+    with pytest.raises(pg.BackendUnavailableError, match=r"no device cuda:0.*cuda12"):
+        registry.for_host_inputs("cuda:0")
+    cuda.current = lambda: 0
+    assert registry.for_host_inputs("cuda") == cards[0]
 
 
 def test_a_card_that_is_older_than_nvrtc_is_left_out(monkeypatch):

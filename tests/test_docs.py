@@ -10,6 +10,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import parallgo as pg
@@ -142,7 +143,7 @@ def on_two_devices():
 
 
 def nullable():
-    return pytest.importorskip("pandas").array([1, None], "Int64")
+    return pd.array([1, None], "Int64")
 
 
 def lazy():
@@ -159,6 +160,16 @@ MISTAKES = {
     "cannot stream": lambda: without_room(partial(pg.sort, np.arange(10**5))),
     "is not supported;": lambda: pg.transform(lambda v: [v, v], X),
     "not an associative": lambda: pg.reduce(X, np.subtract),
+    "for the neighbours": lambda: pg.reduce(X, lambda total, v: total + v * v),
+    "as op=": lambda: pg.transform_reduce(abs, X, "max"),
+    "key is a comparison": lambda: pg.sort(X, key=lambda a, b: a < b),
+    "outgrew": lambda: pg.transform(lambda v: int(v) ** 40, X),
+    "labels": lambda: pg.saxpy(2, pd.Series(X), pd.Series(X)[::-1]),
+    "ordered categorical": lambda: pg.sort(pd.Categorical(X, [4, 3, 1], ordered=True)),
+    "dict of columns": lambda: pg.sort({"x": X}),
+    "would round": lambda: pg.merge(X[:1] + 2**62, X[:1] / 2),
+    "outside the range": lambda: pg.merge(np.array(["2500"], "M8[D]"), X[:1].astype("M8[ns]")),
+    "overlap each other": lambda: pg.copy((X, X), out=(np.zeros(3),) * 2),
     "1 argument": lambda: pg.copy_if((X, X), lambda a, b: a > b),
     "f must be": lambda: pg.transform(X, abs),
     "pred must be": lambda: pg.copy_if(X, X > 2),
@@ -187,6 +198,8 @@ MISTAKES = {
 FAULTS = (
     "cannot be loaded",
     "no usable GPU",
+    "all left out",
+    "graph capture",
     "NVRTC is missing",
     "OpenCL finds no device",
     "was forked",

@@ -73,6 +73,16 @@ def test_results_are_those_of_the_default_mode(backend, name):
         assert_same_bits(np.hstack(result), np.hstack(wanted))
 
 
+@pytest.mark.parametrize("name", MODES)
+def test_new_arrays(name):
+    bounds = (TINY, 5.5 * TINY, TINY), (0.1, 1.0, 0.1)
+    with mode(MODES[name]), pg.use("cpu"):
+        ranges, filled = [pg.arange(*each) for each in bounds], pg.full(2, [1e-40, 0.1], "f4")
+    for result, each in zip(ranges, bounds, strict=True):
+        assert_same_bits(result, np.arange(*each))
+    assert_same_bits(filled, np.array([1e-40, 0.1], "f4"))
+
+
 def test_an_error_leaves_the_mode_as_it_was():
     with mode(MODES["up"]), pytest.raises(IndexError):
         pg.gather(THIRDS, [8])

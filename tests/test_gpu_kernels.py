@@ -101,7 +101,7 @@ def test_nvrtc_compiles_every_family(monkeypatch):
         "tally": [lambda kernel: tuning.tally(kernel, 256)],
         "merge": [tuning.merge],
     }
-    assert {kernel.primitive for kernel in kernels} == {*families, "map"}
+    assert {kernel.primitive for kernel in kernels} == {*families, "map", "reduce"}
     for kernel in kernels:
         program = PROGRAMS.get(kernel.primitive, GpuProgram)(device, kernel)
         for family in families.get(kernel.primitive, ()):

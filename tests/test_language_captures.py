@@ -13,9 +13,8 @@ import pytest
 
 import parallgo as pg
 from language_checks import check, expressions
-from parallgo import assembly, trees
+from parallgo import assembly
 from parallgo.formula import Source, as_captured, members, traced
-from parallgo.operators import values
 from parallgo.operators.capture import capture
 from parallgo.operators.graph import walk
 from parallgo.operators.tracer import trace
@@ -254,8 +253,7 @@ def test_float32_work_needs_no_double():
     signature = capture(function, operands)
     sources = tuple(source(*pair) for pair in enumerate(operands))
     result = trace(signature, as_captured(sources[3:]), traced(sources[:3]))
-    stored = trees.mapped(lambda number: values.cast(number, values.dtype_of(number)), result)
-    assert not [node.op for node in walk(members(stored)) if node.dtype == np.float64]
+    assert not [node.op for node in walk(members(result)) if node.dtype == np.float64]
 
 
 def test_names_do_not_matter(backend):

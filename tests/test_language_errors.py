@@ -2,6 +2,7 @@
 
 import functools
 import math
+import random
 import re
 import statistics
 import sys
@@ -32,7 +33,14 @@ REFUSED = {
     "return min(v for v in ())  # here": "at least one item",
     "return f(x - 1) if x else x  # here": r"recursion \(of f\).*loop",
     "print(x)  # here\nreturn x": "call of print.*use",
-    "return np.random.rand() * x  # here": "call of rand",
+    "return np.random.rand() * x  # here": "random numbers.*as an input",
+    "return random.gauss(0, 1) * x  # here": "random numbers.*as an input",
+    "return random.random() * x  # here": "random numbers.*as an input",
+    "return rng.normal() * x  # here": "random numbers.*as an input",
+    "return ord('ab')  # here": "one character",
+    "return np.float32(1j)  # here": "Python complex",
+    "g = (v for v in (x, x))\ny = sum(g)\nreturn sum(g)  # here": "used twice",
+    "z = zip(table, table)\nwhile x > 0:\n    for a, b in z: x -= a  # here\nreturn x": "twice",
     "return np.sum(table) * x  # here": "call of sum.*outside",
     "return sum(table) * x  # here": "captured array.*for loop",
     "return table.sum() * x  # here": "attribute sum.*outside",
@@ -95,6 +103,7 @@ def test_refused(body, message):
     source = "def f(x):\n" + textwrap.indent(body, "    ")
     line = source[: source.index("# here")].count("\n") + 1
     captured = {"numbers": [1], "mapping": {}, "mode": "a", "table": np.ones(3)}
+    captured |= {"random": random, "rng": np.random.default_rng(0)}
     function = defined(source, helper=defined("def helper(a, b): return a\nf = helper"), **captured)
     out = np.zeros(2)
     with pytest.raises(pg.OperatorError) as error:

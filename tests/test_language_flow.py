@@ -261,16 +261,6 @@ def test_a_variable_with_several_types_has_their_result_type(backend):
         assert result.tolist() == list(column)
 
 
-def test_a_loop_that_does_not_run_leaves_its_variables_zero(backend):
-    def last(n):
-        for i in range(5, n):
-            square = i * i
-        return i, square
-
-    index, square = pg.transform(last, [3, 7], backend=backend)
-    assert (index.tolist(), square.tolist()) == ([0, 6], [0, 36])
-
-
 def euclid(a, b):
     while b:
         a, b = b, a % b
@@ -397,4 +387,3 @@ def test_min_and_max_of_generators_of_any_length():
     ]
     functions = expressions("x", *sources, **globals())
     check(functions, np.array([-2.5, 1.25, 6, 99]), backend="cpu")
-    assert list(pg.transform(lambda n: min(k + 5 for k in range(n)), [0, 2])) == [0, 5]

@@ -43,6 +43,9 @@ def test_exact_functions_are_pythons(backend, rng):
     sources += [f"math.ldexp(a, {n})" for n in (3, -1030, -1074, 2000, -(2**40))]
     sources += ["math.isclose(a, b, rel_tol=0.5)", "math.isclose(a, b, abs_tol=1)"]
     sources += ["math.prod((a, b), start=3)", "a.is_integer()", "float(a)", "complex(a, b)"]
+    if sys.version_info >= (3, 15):
+        sources += calls("signbit isnormal issubnormal", "abs(a) - 1e-308")
+        sources += calls("fmax fmin", "a, b + 1e-300")
     sources += ["math.fsum((a, 1e16, b, -1e16, 2**-53, a * 1e-20))", "a * math.tau + math.e"]
     check(expressions("a, b", *sources), *pairs(rng, "f8"), backend=backend)
 
@@ -51,7 +54,15 @@ def test_exact_sums_and_products(backend, rng):
     sources = ["math.fsum((a, b, c, -a))", "math.fsum((1.0, 2**-53, c * 1e-40))"]
     sources += ["math.sumprod((a, b, -a * b), (b, c, 1))"] * (sys.version_info >= (3, 12))
     sources += ["math.fma(a, b, c)", "math.fma(a, b, -a * b)"] * (sys.version_info >= (3, 13))
+    sources += ["sum((float(a), 1e16, float(b), -1e16))", "sum((0.1, 0.2, 0.3, a, b))"]
+    sources += ["sum(float(a) / k for k in range(1, 99))", "sum(a / k for k in range(1, 99))"]
     check(expressions("a, b, c", *sources), *random_array(rng, (3, 2000), "f8"), backend=backend)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 13), reason="math.fma is new in Python 3.13")
+def test_fma_rounds_once_at_the_ends_of_the_range(backend):
+    a, b, c = np.array([[1.5e308, 2, -1.6e308], [3e-162, 1.7e-162, 5e-324]]).T.copy()
+    check(expressions("a, b, c", "math.fma(a, b, c)"), a, b, c, backend=backend)
 
 
 def test_transcendental_functions(backend, rng):
@@ -114,19 +125,6 @@ def test_integer_functions(backend):
     sources += ["pow(int(a), int(abs(b)) * 10**15, 2**63 - 25)", "pow(int(a), 5, int(b))"]
     numbers = np.array([-6, -1, 0, 1, 2, 3, 12, 20, 33, 64, 66])
     check(expressions("a, b", *sources, count=9), *every_pair(numbers, numbers), backend=backend)
-
-
-def test_integer_functions_where_python_raises_or_outgrows_int64(backend):
-    def function(n):
-        return math.factorial(n), math.isqrt(n), math.comb(n, 2), math.perm(n, 1)
-
-    results = pg.transform(function, [-4, 25, 2**32], backend=backend)
-    assert [result.tolist() for result in results] == [
-        [0, math.factorial(25) % 2**64, 0],
-        [0, 5, 2**16],
-        [0, 300, math.comb(2**32, 2)],
-        [0, 25, 2**32],
-    ]
 
 
 @pytest.mark.parametrize("dtype", ["u1", "f2", "f4"])

@@ -154,24 +154,6 @@ def test_rounding_to_float16_beside_every_tie(backend, dtype):
     assert_same_bits(pg.transform(np.float16, x, backend=backend), expected)
 
 
-def test_what_numpy_refuses_has_one_result(backend):
-    def powers(base, exponent):
-        return base**exponent, base**-1, np.reciprocal(base), as_integers(base / exponent)
-
-    def as_integers(x):
-        return int(x / 0), int(x * np.nan), round(x * 1e300)
-
-    base, exponent = np.array([1, -1, -1, 2, 0]), np.array([-5, -5, -4, -1, -1])
-    power, inverse, reciprocal, (endless, nan, large) = pg.transform(
-        powers, base, exponent, backend=backend
-    )
-    low, high = -(2**63), 2**63 - 1
-    assert power.tolist() == [1, -1, 1, 0, 0]
-    assert inverse.tolist() == reciprocal.tolist() == [1, -1, -1, 0, 0]
-    assert endless.tolist() == large.tolist() == [low, high, high, low, 0]
-    assert nan.tolist() == [0] * 5
-
-
 @pytest.mark.parametrize("dtype", COMPLEX, ids=str)
 def test_complex_arithmetic(backend, rng, dtype):
     spare_a_slow_compiler(backend, dtype == "c16")

@@ -8,7 +8,8 @@ import pytest
 
 import parallgo as pg
 from conftest import spare_a_slow_compiler
-from language_checks import differences, edges, every_pair, on_scalars
+from integer_fuzz import TooLarge, integer_function
+from language_checks import differences, edges, every_pair, on_scalars, outcomes
 from language_fuzz import TYPES, random_function
 
 SEEDS = range(int(os.environ.get("PARALLGO_TEST_FUNCTIONS", 24)))
@@ -26,3 +27,32 @@ def test_random_function(backend, seed):
     arrays = [np.append(array, array[-1]) for array in arrays]
     actual = pg.transform(function, *arrays, backend=backend)
     assert not differences(actual, on_scalars(reference, *arrays), arrays), source
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_integer_function(backend, seed):
+    """Each result is Python's, or an error; and only what outgrows int64 may be refused."""
+    spare_a_slow_compiler(backend, seed % 6)
+    dtype = np.dtype(["i2", "i1", "i4", "u1", "i8", "u8", "u2", "u4"][seed % 8])
+    source, function, reference = integer_function(seed, dtype)
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    ends = np.unique(np.array([low, low + 1, -1 if low else 2, 0, 1, 7, high // 3, high], dtype))
+    a, b = every_pair(ends, ends)
+    plain = {}
+    for k in range(len(a)):
+        pair = a[k : k + 1], b[k : k + 1]
+        reference.has_outgrown = False
+        (expected,) = outcomes(reference, *pair)
+        if isinstance(expected, TooLarge):
+            continue
+        try:
+            actual = tuple(r.item() for r in pg.transform(function, *pair, backend=backend))
+        except (ArithmeticError, ValueError) as error:
+            is_refused = reference.has_outgrown and isinstance(error, OverflowError)
+            assert is_refused or type(error) is type(expected), (source, pair, error, expected)
+        else:
+            assert actual == expected, (source, pair)
+            plain[k] = actual
+    # Together, where they share vectors and warps.
+    together = pg.transform(function, a[list(plain)], b[list(plain)], backend=backend)
+    assert list(zip(*together, strict=True)) == list(plain.values()), source

@@ -180,6 +180,8 @@ def test_arrays_of_out_may_interleave():
 
 def test_an_unsigned_out_takes_a_sum_of_bools(quick_backend):
     keys, flags, out = np.int8([1, 1, 2]), np.array([True, True, False]), np.zeros(3, "u4")
+    assert pg.reduce(flags, out=np.zeros((), "u1")) == 2
+    assert pg.scan(flags, out=out).tolist() == [1, 2, 2]
     assert pg.scan_by_key(keys, flags, out=out).tolist() == [1, 2, 0]
     assert pg.reduce_by_key(keys, flags, out=(keys.copy(), out))[1].tolist() == [2, 0]
     for values, init in ((keys, None), (flags, -1)):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import parallgo as pg
-from parallgo.algorithms import search
+from parallgo.algorithms import early_exit
 from reference import REAL_TYPES, assert_same_bits, edge_values, random_array
 
 LENGTHS = [1, 2, 17, 1000, 4097, 70_001, 600_001]
@@ -92,7 +92,7 @@ def test_finding_and_counting(backend, rng):
 
 
 def test_a_hit_at_each_edge_of_a_stretch(backend, monkeypatch):
-    monkeypatch.setattr(search, "FIRST_STRETCH", 4)
+    monkeypatch.setattr(early_exit, "FIRST_STRETCH", 4)
     x = np.arange(3 * 1001).reshape(3, 1001).T
     for at in (0, 3, 4, 31, 32, 255, 256, 3002):
         wanted = x.flat[at]
@@ -178,3 +178,39 @@ def test_empty_input(backend):
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def collatz_steps(n):
+    steps = 0
+    while n != 1:
+        n = n // 2 if n % 2 == 0 else 3 * n + 1
+        steps += 1
+    return steps
+
+
+def countdown(n):
+    """It never ends for a negative number."""
+    turns = 0
+    while n != 0:
+        n, turns = n - 1 if n > 0 else n, turns + 1
+    return turns
+
+
+def test_a_loop_that_never_ends_past_the_hit_holds_nothing_up(backend):
+    assert pg.find_if([6, 27, 0], lambda n: collatz_steps(n) > 100, backend=backend) == 1
+    x = np.full(3000, -1)
+    x[:2000] = 5
+    for slow, hit in ((1999, 1999), (0, 1999), (7, 100), (1500, 3)):
+        y = x.copy()
+        y[slow], y[hit] = 300_000, 299_999
+        assert pg.find_if(y, lambda n: countdown(n) == 299_999, backend=backend) == hit
+
+
+def test_long_loops_in_a_search_of_several_stretches(quick_backend, monkeypatch, rng):
+    monkeypatch.setattr(early_exit, "FIRST_STRETCH", 16)
+    monkeypatch.setattr(early_exit, "FIRST_TURNS", 2)
+    x = rng.integers(0, 1000, 1500)
+    for wanted in (x[0], x[16], x[777], x[-1], 1000):
+        expected = next((k for k, v in enumerate(x) if v == wanted), None)
+        endless = np.where(np.arange(1500) > (1500 if expected is None else expected), -1, x)
+        assert pg.find_if(endless, lambda n, wanted=wanted: countdown(n) == wanted) == expected

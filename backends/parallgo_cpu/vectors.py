@@ -179,9 +179,7 @@ class Vectors(Indexed, ABC):
                 failed, value, number, first_code = args
                 with builder.if_then(self.any(failed), likely=False):
                     lane = builder.cttz(builder.bitcast(failed, ir.IntType(width)), I1(0))
-                    own = builder.zext(
-                        builder.extract_element(number, builder.zext(lane, I32)), I64
-                    )
+                    own = builder.zext(builder.extract_element(number, lane), I64)
                     code = builder.add(own, builder.extract_element(first_code, I32(0)))
                     flag = builder.inttoptr(self.addresses[FAILURE_SLOT], I64.as_pointer())
                     builder.store_atomic(code, flag, "monotonic", 8)

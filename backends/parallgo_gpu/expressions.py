@@ -14,6 +14,9 @@ INFIX = {
     **{"lt": "<", "le": "<=", "eq": "==", "ne": "!="},
 }
 _FUNCTIONS = {"abs": "fabs", "sqrt": "sqrt", "floor": "floor", "rem": "fmod"}
+# NVIDIA's assembler takes it that `neg.s16`, `abs.s16` and `abs.s32` never wrap. No compiler can
+# tell that this is 0, so it keeps them from being formed.
+_OPAQUE_ZERO = "(u32)((u64)a->record.rows >> 32 >> 31)"
 
 
 def memory_type(dtype: DType) -> str:
@@ -114,6 +117,8 @@ class Statements:
                 return f"{kind}_from_bits({args[0]})"
             case "bitcast" if node.args[0].dtype.kind == "f":
                 return f"{memory_type(node.args[0].dtype)}_to_bits({args[0]})"
+            case "cast" if not is_float and node.args[0].dtype.itemsize > node.dtype.itemsize:
+                return _hidden(node, f"({kind}){args[0]}")
             case "cast" | "bitcast":
                 return f"({kind}){args[0]}"
             case "mulhi":
@@ -121,7 +126,19 @@ class Statements:
             case op if is_float and (op == "libm" or op in _FUNCTIONS):
                 name = _FUNCTIONS.get(op, node.literal)
                 return f"{f'F32({name})' if kind == 'f32' else name}({', '.join(args)})"
-        if not is_float and node.op in (*WRAPPING, "neg"):
-            # Signed overflow is undefined in C, and narrow types would be promoted to signed.
-            args = [f"({'u64' if node.dtype.itemsize == 8 else 'u32'}){arg}" for arg in args]
-        return f"-{args[0]}" if node.op == "neg" else f" {INFIX[node.op]} ".join(args)
+        if is_float or node.op not in (*WRAPPING, "neg"):
+            return f"-{args[0]}" if node.op == "neg" else f" {INFIX[node.op]} ".join(args)
+        # Signed overflow is undefined in C, and narrow types would be promoted to signed.
+        args = [f"({'u64' if node.dtype.itemsize == 8 else 'u32'}){arg}" for arg in args]
+        if node.op == "neg" or (node.op == "sub" and _is_zero(node.args[0])):
+            return f"{_OPAQUE_ZERO} - {args[-1]}"
+        return _hidden(node, f" {INFIX[node.op]} ".join(args))
+
+
+def _is_zero(node: Node) -> bool:
+    return node.op == "const" and not node.literal
+
+
+def _hidden(node: Node, value: str) -> str:
+    """Arithmetic in which a compiler might find a negation, with its result made opaque."""
+    return f"({value}) ^ {_OPAQUE_ZERO}" if node.dtype.str[1:] in ("i2", "i4") else value

@@ -196,7 +196,9 @@ class Opencl(Place):
         super().__init__(device)
         self.cl, self._arrays = map(importlib.import_module, ("pyopencl", "pyopencl.array"))
         self._native = importlib.import_module("parallgo_opencl").native_device(device)
-        self.queue = self.cl.CommandQueue(self.cl.Context([self._native]))
+        # On Intel's CPU driver, a queue does not keep its context valid.
+        self._context = self.cl.Context([self._native])
+        self.queue = self.cl.CommandQueue(self._context)
         self.wait = self.queue.finish
 
     def cache_bytes(self) -> int:

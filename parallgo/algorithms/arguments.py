@@ -15,7 +15,7 @@ from parallgo.formula import as_captured
 from parallgo.operators.capture import Signature, capture
 from parallgo.operators.deferred import trace
 from parallgo.operators.graph import Node
-from parallgo.operators.values import truth
+from parallgo.operators.values import Strong, strong, truth
 from parallgo.trees import Tree
 
 Test: TypeAlias = Callable[[Any], Any]
@@ -55,11 +55,16 @@ class Predicate(NamedTuple):
     function: Signature
     wanted: bool
 
-    def of(self, element: Tree, captured: Tree) -> Node:
-        result = trace(self.function, as_captured(captured), (element,))
+    def of(self, element: Tree, captured: Tree, most_turns: Node | None = None) -> Node:
+        """If it can fail, this is a `check` node."""
+        arguments = as_captured(captured), (element,)
+        result: Strong = trace(self.function, *arguments, self._truth, most_turns=most_turns)
+        return result.node
+
+    def _truth(self, result: Tree) -> Strong:
         if type(result) is tuple:
             raise OperatorError("pred must return one truth value, not a tuple")
-        return truth(result) if self.wanted else ~truth(result)
+        return strong(truth(result) if self.wanted else ~truth(result))
 
 
 def predicate(pred: Any, operands: list[Any], wanted: bool = True) -> Predicate:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from parallgo import dtypes, host_memory, inputs, registry
+from parallgo import dtypes, float_mode, host_memory, inputs, registry
 from parallgo.algorithms.moves import fill
 from parallgo.algorithms.transform import copy_into, transform
 from parallgo.array import Array, new_array
@@ -56,6 +56,9 @@ def full(
         >>> pg.to_host(pg.full(3, 7))
         array([7, 7, 7])
     """
+    if float_mode.is_unusual():
+        with float_mode.default():
+            return full(shape, fill_value, dtype, backend=backend)
     given = inputs.adopted(fill_value)
     own = np.asarray(given).dtype
     wanted = dtypes.checked(own if dtype is None else dtype)
@@ -86,6 +89,9 @@ def arange(
         >>> pg.to_host(pg.arange(1, 10, 3))
         array([1, 4, 7])
     """
+    if float_mode.is_unusual():
+        with float_mode.default():
+            return arange(start, stop, step, dtype, backend=backend)
     start, stop = (0, start) if stop is None else (0 if start is None else start, stop)
     bounds = [dtypes.checked(np.asarray(number).dtype) for number in (start, stop, step)]
     dtype = np.result_type(np.intp, *bounds) if dtype is None else dtypes.checked(dtype)

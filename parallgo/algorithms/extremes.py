@@ -99,7 +99,7 @@ def locating(
     else:
         load = (*members(element), at)
         first, second = (as_params((element, strong(INDEX)), k) for k in (0, len(load)))
-        wins = partial(ordering.lexicographic, partial(_beats, better))
+        wins = partial(beats, better)
         is_earlier = second[1].node < first[1].node
         swaps = wins(second[0], first[0]) | ~wins(first[0], second[0]) & is_earlier
         combine = [
@@ -126,8 +126,13 @@ def _in_order(x: Node) -> Node:
     return word ^ (word >> 8 * x.dtype.itemsize - 1) & np.iinfo(word.dtype).max
 
 
-def _beats(better: np.ufunc, a: Number, b: Number) -> Node:
-    return ~ordering.is_nan(b) & (ordering.is_nan(a) | ordering.holds(better, a, b))
+def beats(better: np.ufunc, a: Tree, b: Tree) -> Node:
+    """In lexicographic order, where a NaN beats every number."""
+
+    def on_numbers(x: Number, y: Number) -> Node:
+        return ~ordering.is_nan(y) & (ordering.is_nan(x) | ordering.holds(better, x, y))
+
+    return ordering.lexicographic(on_numbers, a, b)
 
 
 @lru_cache(maxsize=1024)

@@ -1,5 +1,6 @@
 """What reduce and scan share: the operator, the one type that it works in, and `init`."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -9,10 +10,21 @@ import numpy as np
 
 from parallgo import dtypes, trees
 from parallgo.algorithms.arguments import require_function
+from parallgo.algorithms.associativity import Operation, Sampling, along, spot_check
+from parallgo.algorithms.extremes import beats
 from parallgo.algorithms.lines import Lines, lines_for
 from parallgo.call import Call
 from parallgo.dtypes import BOOL, DType
-from parallgo.formula import Formula, as_captured, as_params, map_formula, members, stored, traced
+from parallgo.formula import (
+    Formula,
+    as_captured,
+    as_params,
+    map_formula,
+    members,
+    stored,
+    traced,
+    types_of,
+)
 from parallgo.kernel import Order, Primitive
 from parallgo.layout import View, broadcasts_to
 from parallgo.operators import builtin, values
@@ -22,6 +34,10 @@ from parallgo.operators.values import Number, Strong, cast
 from parallgo.trees import Tree
 
 Operator: TypeAlias = str | Callable[[Any, Any], Any]
+
+Convert: TypeAlias = Callable[[Tree], Tree]
+# Combines two elements, and converts the result to NumPy's types.
+Apply: TypeAlias = Callable[[Tree, Tree, Convert], Tree]
 
 # The position of `init` among the operands.
 INIT = (1,)
@@ -34,10 +50,16 @@ class Fold:
     nothing: Formula | None
     # Whether NumPy would give that for an empty input.
     reduces_empty: bool
+    # For a user's operator.
+    operation: Operation | None
+
+    def spot_check(self, call: Call, x: Tree, sampling: Sampling) -> None:
+        if self.operation:
+            spot_check(call, self.operation, x, sampling)
 
 
 def describe(op: Operator, operands: list[Any]) -> Signature:
-    """The ufunc of a built-in operator; else the function's signature, as `capture` gives it."""
+    """The entry of a built-in operator; else the function's signature, as `capture` gives it."""
     try:
         ufunc = builtin.BUILT_IN.get(op)
     except TypeError:
@@ -54,24 +76,36 @@ class Mapping(NamedTuple):
     function: Signature
     inputs: int
     captured: int
+    # Whether it is the product of two inputs, to be taken in the type in which it is summed.
+    is_product: bool = False
 
 
 UNMAPPED = Mapping(None, 1, 0)
+PRODUCTS = Mapping(capture(operator.mul, []), 2, 0, is_product=True)
 
 
 def mapping(f: Callable[..., Any], operands: list[Any]) -> Mapping:
     count = len(operands)
     require_function(f, count - 2)
+    if type(last := operands[-1]) is str or callable(last):
+        raise TypeError(f"the last input is {last!r}; after f and its inputs, pass it as op=")
     return Mapping(capture(f, operands), count - 2, len(operands) - count)
 
 
 def unpacked(
-    call: Call, primitive: Primitive, mapped: Mapping, op: Signature, dtype: DType | None, axis: Any
+    call: Call,
+    primitive: Primitive,
+    mapped: Mapping,
+    op: Signature,
+    dtype: DType | None,
+    axis: Any,
+    reverse: bool = False,
 ) -> tuple[Fold, Lines, list[View], list[View]]:
     """What to compute, along which lines, and the views of the inputs and of `init`."""
     init, *rest = call.operands
     inputs = tuple(rest[: mapped.inputs])
     folded = fold(primitive, mapped, op, dtype, init, tuple(rest))
+    call.outs.allow_counts(folded.formula)
     lines = lines_for(call, folded.formula, inputs, axis)
     for view in call.views(init):
         if not broadcasts_to(view.shape, lines.reduced_shape):
@@ -79,6 +113,7 @@ def unpacked(
                 f"init has shape {view.shape}, which does not broadcast to the reduced shape "
                 f"{lines.reduced_shape}"
             )
+    folded.spot_check(call, inputs, along(lines.shape, lines.along, reverse))
     return folded, lines, call.views(inputs), call.views(init)
 
 
@@ -94,14 +129,14 @@ def fold(
     inputs, rest = traced(rest[: mapped.inputs]), rest[mapped.inputs :]
     given, captured = inputs[0], rest[mapped.captured :]
     if mapped.function is not None:
-        given = trace(mapped.function, as_captured(rest[: mapped.captured]), inputs)
+        convert = partial(trees.mapped, partial(_converted, dtype))
+        given = trace(mapped.function, as_captured(rest[: mapped.captured]), inputs, convert)
     element = stored(given)
     start = None if init is None else traced(init)
     if start is not None and trees.form(start) != trees.form(element):
         what = f"a tuple of {len(element)}" if type(element) is tuple else "one number"
         raise ValueError(f"init must be {what}, to match the elements")
-    ufunc = op if isinstance(op, np.ufunc) else None
-    apply = partial(_built_in, ufunc) if ufunc else partial(_custom, op, as_captured(captured))
+    ufunc, apply = _applying(op, element, captured)
     if dtype is not None:
         types = trees.mapped(lambda _: dtypes.checked(dtype), element)
         element = trees.mapped(cast, element, types)
@@ -115,37 +150,57 @@ def fold(
         return trees.mapped(cast, trees.mapped(cast, given, types), inner)
 
     def combine(left: Tree, right: Tree) -> Tree:
-        return trees.mapped(cast, apply(left, right), inner)
+        return apply(left, right, lambda result: trees.mapped(cast, result, inner))
 
     element = entered(element)
+    if mapped.is_product:
+        element = apply_ufunc(np.multiply, *map(entered, inputs))
     left, right = as_params(element), as_params(element, len(members(element)))
     total = left if start is None else combine(entered(start), left)
     if start is not None:
         start = trees.mapped(cast, start, types)
+    is_whole = type(op) is builtin.Lexicographic and type(element) is tuple
     formula = Formula(
         primitive,
         load=members(element),
         results=trees.mapped(cast, total, types),
         combine=members(combine(left, right)),
-        order=builtin.order(ufunc, trees.leaves(types)) if ufunc else Order.TREE,
+        order=builtin.order(ufunc, trees.leaves(types)) if ufunc and not is_whole else Order.TREE,
     )
     reduces_empty = start is not None or (ufunc is not None and ufunc.identity is not None)
     if start is None and ufunc:
         start = trees.mapped(lambda t: cast(values.constant(builtin.identity(ufunc, t)), t), types)
-    return Fold(formula, None if start is None else map_formula(start), reduces_empty)
+    operation = None if ufunc else Operation(formula, element, (op, types, types_of(captured)))
+    return Fold(formula, None if start is None else map_formula(start), reduces_empty, operation)
 
 
-def _built_in(ufunc: np.ufunc, left: Tree, right: Tree) -> Tree:
-    return trees.mapped(partial(apply_ufunc, ufunc), left, right)
+def _converted(dtype: DType | None, number: Number) -> Strong:
+    return values.stored(number) if dtype is None else cast(number, dtypes.checked(dtype))
 
 
-def _custom(op: Signature, captured: Tree, left: Tree, right: Tree) -> Tree:
-    return trace(op, captured, (left, right), is_operator=True)
+def _applying(op: Signature, element: Tree, captured: Tree) -> tuple[np.ufunc | None, Apply]:
+    """The ufunc of a built-in operator, and what combines two elements."""
+    if type(op) is builtin.Lexicographic and type(element) is tuple:
+        return op.ufunc, partial(_better, op.better)
+    ufunc = op.ufunc if type(op) is builtin.Lexicographic else op
+    if isinstance(ufunc, np.ufunc):
+        return ufunc, partial(_built_in, ufunc)
+    return None, partial(_custom, op, as_captured(captured))
 
 
-def _working_types(
-    ufunc: np.ufunc | None, apply: Callable[[Tree, Tree], Tree], element: Tree, start: Tree
-) -> Tree:
+def _built_in(ufunc: np.ufunc, left: Tree, right: Tree, convert: Convert) -> Tree:
+    return convert(trees.mapped(partial(apply_ufunc, ufunc), left, right))
+
+
+def _better(better: np.ufunc, left: Tree, right: Tree, convert: Convert) -> Tree:
+    return convert(trees.mapped(partial(values.pick, beats(better, right, left)), right, left))
+
+
+def _custom(op: Signature, captured: Tree, left: Tree, right: Tree, convert: Convert) -> Tree:
+    return trace(op, captured, (left, right), convert, is_operator=True)
+
+
+def _working_types(ufunc: np.ufunc | None, apply: Apply, element: Tree, start: Tree) -> Tree:
     """The operator's result type, promoted with `init` and until the operator keeps it."""
 
     def of_type(dtype: DType) -> Strong:
@@ -156,11 +211,11 @@ def _working_types(
 
     if ufunc:
         element = trees.mapped(lambda n: of_type(builtin.widened(ufunc, n.dtype)), element)
-    state = trees.mapped(lambda n: of_type(values.dtype_of(n)), apply(element, element))
+    state = trees.mapped(lambda n: of_type(values.dtype_of(n)), apply(element, element, stored))
     if start is not None:
         state = trees.mapped(promoted, state, start)
     while True:
         types = trees.mapped(values.dtype_of, state)
-        state = trees.mapped(promoted, state, apply(state, state))
+        state = trees.mapped(promoted, state, apply(state, state, stored))
         if trees.mapped(values.dtype_of, state) == types:
             return types

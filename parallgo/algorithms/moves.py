@@ -20,7 +20,7 @@ from parallgo.operators import arithmetic, values
 from parallgo.operators.capture import Signature, capture, direct
 from parallgo.operators.deferred import library_call, trace
 from parallgo.operators.failures import Failure, checked
-from parallgo.operators.graph import TRUE, Node, select
+from parallgo.operators.graph import Node, select
 from parallgo.operators.tables import OUT_OF_RANGE
 from parallgo.operators.values import Host, Number, Strong, cast, strong
 from parallgo.outs import storable
@@ -170,7 +170,7 @@ def signed_index(indices: Source) -> Node:
 @lru_cache(maxsize=1024)
 def _gathering(x: Tree, indices: Source) -> Formula:
     index = signed_index(indices)
-    return map_formula(trees.mapped(lambda table: table.at([index], TRUE), as_captured(x)))
+    return map_formula(trees.mapped(lambda table: table.at([index]), as_captured(x)))
 
 
 @streaming
@@ -189,7 +189,10 @@ def _plan_difference(call: Call, op: Signature) -> None:
 def _differencing(op: Signature, x: Tree, before: Tree, captured: Tree) -> tuple[Formula, Formula]:
     """The result's type holds both the first element and what `op` gives."""
     element = traced(x)
-    change = trace(op, as_captured(captured), (element, traced(before)), is_operator=True)
-    types = trees.mapped(values.common_type, element, change)
-    first, rest = (map_formula(trees.mapped(cast, each, types)) for each in (element, change))
-    return first, rest
+
+    def convert(change: Tree) -> Tree:
+        return trees.mapped(cast, change, trees.mapped(values.common_type, element, change))
+
+    change = trace(op, as_captured(captured), (element, traced(before)), convert, is_operator=True)
+    first = trees.mapped(cast, element, trees.mapped(values.dtype_of, change))
+    return map_formula(first), map_formula(change)

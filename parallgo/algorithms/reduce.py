@@ -1,13 +1,13 @@
 """`reduce` and `transform_reduce`: all the elements combined, in the balanced tree."""
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from parallgo.algorithms.arguments import exact, one_type
-from parallgo.algorithms.fold import INIT, UNMAPPED, Operator, describe, mapping, unpacked
+from parallgo.algorithms.fold import INIT, PRODUCTS, UNMAPPED, Operator, describe, mapping, unpacked
 from parallgo.call import Call
 from parallgo.dispatch import run
 from parallgo.kernel import flat
@@ -59,14 +59,22 @@ def transform_reduce(
     return run(plan_reduce, options, operands, backend, INIT)
 
 
-def inner_product(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Any:
-    """The sum of `a * b`, in one pass.
+def inner_product(
+    a: Any,
+    b: Any,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    backend: BackendName = None,
+) -> Any:
+    """The sum of `a * b`, in one pass. It multiplies in the type in which it sums.
 
     Examples:
         >>> pg.inner_product([3, 1, 4], [1, 10, 100])
         np.int64(413)
     """
-    return transform_reduce(operator.mul, a, b, out=out, backend=backend)
+    options = (PRODUCTS, np.add, one_type(dtype), None)
+    return run(plan_reduce, options, [out, None, a, b], backend, INIT)
 
 
 @streaming

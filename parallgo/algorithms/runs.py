@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 from parallgo import trees
 from parallgo.algorithms import ordering
 from parallgo.algorithms.arguments import length_of, one_type
+from parallgo.algorithms.associativity import within_runs
 from parallgo.algorithms.fold import INIT, UNMAPPED, Fold, Operator, describe, fold
 from parallgo.algorithms.select import counter, filled, packed, starts_run
 from parallgo.call import Call
@@ -109,7 +110,9 @@ def _length(call: Call, keys: Tree, values: Tree) -> int:
 def _plan_reduce(call: Call, options: Totalling) -> None:
     init, keys, values, *captured = call.operands
     length = _length(call, keys, values)
-    _reduce_runs(call, keys, options.fold(init, values, captured), length, (values, init))
+    folded = options.fold(init, values, captured)
+    folded.spot_check(call, values, within_runs(keys, length))
+    _reduce_runs(call, keys, folded, length, (values, init))
 
 
 def _plan_lengths(call: Call, _: None) -> None:
@@ -128,6 +131,7 @@ def _plan_scan(call: Call, options: Totalling) -> None:
     init, keys, values, *captured = call.operands
     length = _length(call, keys, values)
     folded = options.fold(init, values, captured)
+    folded.spot_check(call, values, within_runs(keys, length))
     scan_runs(call, KeyedRuns(keys), folded, options.exclusive, length, (keys, values), init)
 
 

@@ -78,10 +78,10 @@ def transform_scan(
 
 @streaming
 def plan_scan(call: Call, options: tuple[Any, ...]) -> None:
-    exclusive, reverse, *_, axis = options
+    exclusive, reverse, mapped, op, dtype, axis = options
     if isinstance(axis, tuple):
         raise TypeError("a scan runs along one axis; give axis as an integer")
-    folded, lines, reads, starts = unpacked(call, "scan", *options[2:])
+    folded, lines, reads, starts = unpacked(call, "scan", mapped, op, dtype, axis, reverse)
     if exclusive and not folded.nothing:
         raise ValueError("an exclusive scan with your own function needs init to start with")
     reads, types = lines.of_elements(reads), folded.formula.dtypes

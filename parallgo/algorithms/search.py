@@ -8,24 +8,17 @@ import numpy as np
 
 from parallgo.algorithms import ordering
 from parallgo.algorithms.arguments import Predicate, Test, predicate
+from parallgo.algorithms.early_exit import Events, events, most_turns, new_progress, search
 from parallgo.call import Call
 from parallgo.dispatch import run
 from parallgo.dtypes import INT64
 from parallgo.formula import Formula, folding, traced
 from parallgo.kernel import flat
 from parallgo.layout import View, windows
-from parallgo.operators.effects import failure_as_value
-from parallgo.operators.graph import INDEX, Node, least, select
-from parallgo.operators.tables import OUT_OF_RANGE
-from parallgo.plan import Addresses, Values
+from parallgo.operators.graph import Node
 from parallgo.planning import streaming
 from parallgo.registry import BackendName
 from parallgo.trees import Tree
-
-# The stretches grow, so a search reads at most about GROWTH times as far as its hit.
-FIRST_STRETCH = 1 << 18
-GROWTH = 8
-_NOTHING = np.iinfo(INT64).max
 
 
 def find_if(x: Any, pred: Test, *, backend: BackendName = None) -> np.int64 | None:
@@ -128,20 +121,22 @@ def _elements(call: Call, sources: Tree) -> tuple[int, list[View]]:
 @streaming
 def _plan_find(call: Call, pred: Predicate) -> None:
     x, *captured = call.operands
-    _search(call, _finding(pred, x, tuple(captured)), *_elements(call, x))
+    progress = new_progress(call)
+    search(call, progress, _finding(pred, x, tuple(captured), progress), *_elements(call, x))
 
 
 @streaming
 def _plan_mismatch(call: Call, needs_one_shape: bool) -> None:
     a, b = call.operands
-    formula, shapes = _differing(a, b), (call.shape(a), call.shape(b))
+    find = partial(search, call, new_progress(call), _differing(a, b))
+    shapes = call.shape(a), call.shape(b)
     if needs_one_shape and shapes[0] != shapes[1]:
-        _search(call, formula, 0, [], otherwise=0)
+        find(0, [], otherwise=0)
     elif len(shapes[0]) == len(shapes[1]) == 1 and shapes[0] != shapes[1]:
         (length,) = min(shapes)
-        _search(call, formula, length, _elements(call, a)[1] + _elements(call, b)[1], length)
+        find(length, _elements(call, a)[1] + _elements(call, b)[1], length)
     else:
-        _search(call, formula, *_elements(call, (a, b)))
+        find(*_elements(call, (a, b)))
 
 
 @streaming
@@ -149,7 +144,7 @@ def _plan_is_sorted(call: Call, _: None) -> None:
     (x,) = call.operands
     (size, views), following = _elements(call, x), call.again(x)
     later = windows(_elements(call, following)[1], 1, size)
-    _search(call, _falling(x, following), size - 1, views + later)
+    search(call, new_progress(call), _falling(x, following), size - 1, views + later)
 
 
 @streaming
@@ -160,56 +155,19 @@ def plan_count(call: Call, pred: Predicate) -> None:
     call.launch(formula, flat(size), views, [total])
 
 
-def _search(
-    call: Call, formula: Formula, length: int, reads: list[View], otherwise: int | None = None
-) -> None:
-    """Launches stretch after stretch until one has an event. If none has, it gives `otherwise`."""
-    results = call.results
-    found = call.workspace.variable(otherwise)
-    results.finish = lambda values, _: None if values[found] is None else np.int64(values[found])
-    if length <= 0:
-        return
-    (first_event, read), new_mailbox = call.workspace.number(INT64), call.runtime.mailbox
-
-    def has_hit(start: int, stop: int, values: Values, addresses: Addresses) -> bool:
-        if (event := read(values, addresses)) == _NOTHING:
-            if stop < length:
-                values[first_event.position] = mailbox = new_mailbox()
-                addresses[first_event.position] = mailbox.address
-            return False
-        if not event & 1:
-            raise OUT_OF_RANGE.exception()
-        values[found] = start + (event >> 1)
-        return True
-
-    start, stop = 0, FIRST_STRETCH
-    while start < length:
-        stop = length if length < 2 * stop else stop
-        stretch, asked = windows(reads, start, stop), partial(has_hit, start, stop)
-        call.launch(formula, flat(stop - start), stretch, [first_event], asked)
-        start, stop = stop, stop * GROWTH
-
-
-def _first(hit: Node) -> Formula:
-    """An event is twice its index, plus 1 for a hit or 0 for a lookup out of range."""
-    (hit,), failed = failure_as_value([hit])
-    event = select(failed, INDEX << 1, select(hit, INDEX << 1 | 1, _NOTHING))
-    return folding("reduce", event, least)
+@lru_cache(maxsize=1024)
+def _finding(pred: Predicate, x: Tree, captured: Tree, progress: int) -> Events:
+    return events(pred.of(traced(x), captured, most_turns(progress)), progress)
 
 
 @lru_cache(maxsize=1024)
-def _finding(pred: Predicate, x: Tree, captured: Tree) -> Formula:
-    return _first(pred.of(traced(x), captured))
+def _differing(a: Tree, b: Tree) -> Events:
+    return events(~ordering.equal(traced(a), traced(b)))
 
 
 @lru_cache(maxsize=1024)
-def _differing(a: Tree, b: Tree) -> Formula:
-    return _first(~ordering.equal(traced(a), traced(b)))
-
-
-@lru_cache(maxsize=1024)
-def _falling(x: Tree, following: Tree) -> Formula:
-    return _first(ordering.precedes(traced(following), traced(x)))
+def _falling(x: Tree, following: Tree) -> Events:
+    return events(ordering.precedes(traced(following), traced(x)))
 
 
 @lru_cache(maxsize=1024)

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 from parallgo.algorithms import blocks, runs
 from parallgo.algorithms.arguments import length_of, one_type, require_integers
+from parallgo.algorithms.associativity import within_segments
 from parallgo.algorithms.fold import INIT, Operator, describe
 from parallgo.algorithms.runs import MarkedRuns, Totalling
 from parallgo.call import Call
@@ -111,6 +112,7 @@ def _plan_scan(call: Call, options: Totalling) -> None:
     init, x, offsets, *captured = call.operands
     length, folded = length_of(call, x=x), options.fold(init, x, captured)
     check = _Check(call, offsets, allows_empty=True)
+    folded.spot_check(call, x, within_segments(offsets, length))
     # The last offset may mark the place past the end.
     marks = call.temporary((length + 1,), BOOL)
     call.launch(_unmarking(), flat(length), [], call.views(marks))
@@ -123,6 +125,7 @@ def _plan_reduce(call: Call, options: Totalling) -> None:
     init, x, offsets, *captured = call.operands
     length, folded = length_of(call, x=x), options.fold(init, x, captured)
     check = _Check(call, offsets, folded.reduces_empty)
+    folded.spot_check(call, x, within_segments(offsets, length))
     segments = check.count - 1
     # Where blocks are likely, their totals start while the offsets are being checked.
     is_eager = length > segments * blocks.BLOCK > 0 and not notices(folded.formula.combine)

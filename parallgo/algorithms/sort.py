@@ -1,7 +1,9 @@
 """Stable sorts. Arrays become dense planes, and are sorted by each word of the key, last first."""
 
+import operator
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import cmp_to_key, lru_cache
+from types import FunctionType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,13 +14,13 @@ from parallgo.algorithms.arguments import length_of
 from parallgo.call import Call
 from parallgo.dispatch import run
 from parallgo.dtypes import INT64, DType
+from parallgo.errors import OperatorError
 from parallgo.formula import (
     Formula,
     Source,
     as_captured,
     map_formula,
     members,
-    stored,
     traced,
     types_of,
 )
@@ -31,6 +33,9 @@ from parallgo.registry import BackendName
 from parallgo.trees import Tree
 
 Key: TypeAlias = Callable[[Any], Any] | None
+
+_COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, np.less, np.greater)
+_WRAPPED_COMPARISON = type(cmp_to_key(operator.sub))
 
 
 class _Order(NamedTuple):
@@ -105,7 +110,18 @@ def sort_by_key(
 def _order(key: Key, reverse: bool, operands: list[Any]) -> _Order:
     if not (key is None or callable(key)):
         raise TypeError(f"key must be a function of one element, not {type(key).__name__}")
+    if key is not None and _is_comparison(key):
+        raise OperatorError(
+            "key is a comparison of two elements, but must be a function of one that gives what "
+            "to sort by, such as lambda v: (v[1], -v[0]); for a descending order, pass reverse=True"
+        )
     return _Order(None if key is None else capture(key, operands), bool(reverse))
+
+
+def _is_comparison(key: Any) -> bool:
+    if type(key) is FunctionType:
+        return key.__code__.co_argcount - len(key.__defaults__ or ()) == 2
+    return type(key) is _WRAPPED_COMPARISON or any(key is each for each in _COMPARISONS)
 
 
 def _plan_sort(call: Call, order: _Order) -> None:
@@ -184,7 +200,7 @@ def _entered(call: Call, source: Source, room: _Planes) -> _Planes:
 
 @lru_cache(maxsize=1024)
 def _keying(key: Signature, x: Tree, captured: Tree) -> Formula:
-    return map_formula(stored(trace(key, as_captured(captured), (traced(x),))))
+    return map_formula(trace(key, as_captured(captured), (traced(x),)))
 
 
 @lru_cache(maxsize=1024)

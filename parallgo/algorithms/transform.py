@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from numpy.typing import DTypeLike
@@ -12,12 +12,13 @@ from parallgo.algorithms.arguments import one_type, require_function
 from parallgo.call import Call
 from parallgo.dispatch import run
 from parallgo.dtypes import DType
-from parallgo.formula import Formula, as_captured, map_formula, stored, traced
+from parallgo.formula import Formula, as_captured, map_formula, traced
 from parallgo.kernel import flat
 from parallgo.layout import broadcasts_to, memory_order
 from parallgo.operators import values
 from parallgo.operators.capture import Signature, capture, direct
 from parallgo.operators.deferred import library_call, trace
+from parallgo.operators.values import Number, Strong
 from parallgo.planning import streaming
 from parallgo.registry import BackendName
 from parallgo.trees import Tree
@@ -91,7 +92,10 @@ def plan_transform(call: Call, options: tuple[Signature, int, DType | None]) -> 
 
 @lru_cache(maxsize=1024)
 def _formula(function: Signature, inputs: Tree, captured: Tree, dtype: DType | None) -> Formula:
-    result = trace(function, as_captured(captured), traced(inputs))
-    if dtype is None:
-        return map_formula(stored(result))
-    return map_formula(trees.mapped(lambda n: values.cast(n, dtypes.checked(dtype)), result))
+    def convert(number: Number) -> Strong:
+        return (
+            values.stored(number) if dtype is None else values.cast(number, dtypes.checked(dtype))
+        )
+
+    arguments = as_captured(captured), traced(inputs)
+    return map_formula(trace(function, *arguments, partial(trees.mapped, convert)))

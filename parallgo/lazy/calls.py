@@ -9,7 +9,6 @@ import numpy as np
 
 from parallgo import registry, trees
 from parallgo.algorithms import extremes, search
-from parallgo.algorithms.fold import fold
 from parallgo.algorithms.reduce import plan_reduce
 from parallgo.algorithms.scan import plan_scan
 from parallgo.algorithms.select import plan_copy_if
@@ -21,7 +20,7 @@ from parallgo.formula import Formula, Source, types_of
 from parallgo.lazy.folds import Folding
 from parallgo.lazy.graph import Graph
 from parallgo.lazy.job import Job, pickled, whole_block
-from parallgo.lazy.launches import Recipe
+from parallgo.lazy.launches import Recipe, fold_of
 from parallgo.lazy.operands import Operands, block_indices
 from parallgo.plan import Values
 from parallgo.planning import Planner
@@ -132,7 +131,7 @@ def _position(asked: _Asked) -> Tree:
 
 
 def _folding(options: Any, operands: Tree) -> Formula:
-    return fold(*options, operands[0], operands[1:]).formula
+    return fold_of(options, operands).formula
 
 
 def _counting(pred: Any, operands: Tree) -> Formula:

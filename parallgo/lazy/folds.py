@@ -10,6 +10,7 @@ import numpy as np
 from dask.task_spec import List, TaskRef
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from parallgo import trees
 from parallgo.dtypes import BOOL
 from parallgo.formula import Formula
 from parallgo.kernel import Order
@@ -47,6 +48,7 @@ class Folding:
         needs_order = self._formula.order is not Order.FREE or is_uncounted
         if len(given_axes) > 1 and self._is_cut() and needs_order:
             self._merge_axes()
+        self._make_room_for_triples()
         shape, axes = operands.shape, self._axes
         steps = [0] * len(shape)
         for axis, step in zip(
@@ -72,6 +74,8 @@ class Folding:
         if self._is_flattened:
             self._merge_axes()
         operands, is_free = self._operands, self._formula.order is Order.FREE
+        chunks = operands.chunks
+        self._make_room_for_triples()
         graph = self._start(exclusive=bool(exclusive), reverse=bool(reverse))
         steps, direction = [1] * len(operands.chunks), -1 if reverse else 1
         places = self._places(False, steps)[::direction] if self._is_cut() else []
@@ -85,7 +89,15 @@ class Folding:
                 totals = (List() if is_free else own[k], List(*before))
                 values = operands.at(blocks[k], line)
                 graph.block(blocks[k], tasks.scanned, values, places[k], *totals)
-        return graph.result(operands.chunks, self._formula.dtypes, operands.like)
+        results = graph.result(operands.chunks, self._formula.dtypes, operands.like)
+        if operands.chunks is chunks:
+            return results
+        return trees.mapped(lambda result: result.rechunk(chunks), results)
+
+    def _make_room_for_triples(self) -> None:
+        """An operator is checked on three neighbours, which some block must hold."""
+        if self._formula.order is Order.TREE and self._is_cut():
+            self._operands.lengthen(self._axes[0], 3)
 
     def _is_cut(self) -> bool:
         return any(len(self._operands.chunks[axis]) > 1 for axis in self._axes)

@@ -12,6 +12,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from parallgo import trees
+from parallgo.algorithms.associativity import along
+from parallgo.algorithms.fold import Fold, fold
 from parallgo.algorithms.lines import Lines, lines_for
 from parallgo.call import Call
 from parallgo.dtypes import BOOL, INT64
@@ -43,6 +45,11 @@ class Recipe(NamedTuple):
         return call.operands[self.has_init : self.has_init + self.inputs]
 
 
+def fold_of(options: Any, operands: Tree) -> Fold:
+    """That of `reduce` or `scan`."""
+    return fold(*options, operands[0], operands[1:])
+
+
 @streaming
 def plan_total(call: Call, options: tuple[Recipe, Shape, Shape]) -> None:
     """With `steps`, the last input is a range of one index, which rises so along each axis."""
@@ -56,6 +63,16 @@ def plan_total(call: Call, options: tuple[Recipe, Shape, Shape]) -> None:
         lines.reduced_shape, formula.dtypes, lines.reduced_order, is_number
     )
     call.launch(formula, lines.extent, lines.of_elements(reads), lines.of_lines(totals))
+
+
+@streaming
+def plan_spot_check(call: Call, options: tuple[Recipe, int]) -> None:
+    """Only checks a user's operator, on the neighbours along an axis."""
+    recipe, axis = options
+    folded, elements = fold_of(recipe.options, call.operands), recipe.elements(call)
+    shape = call.shape(elements)
+    folded.spot_check(call, elements, along(shape, [axis % len(shape)]))
+    call.results.finish = lambda *_: None
 
 
 @streaming

@@ -103,6 +103,14 @@ class Operands:
             self.values[at] = whole.transpose([*kept, *axes]).reshape(merged)
         self.chunks = self.values[self._inputs[0]].chunks
 
+    def lengthen(self, axis: int, length: int) -> None:
+        """Cuts an axis into blocks of this length, if all its blocks are shorter."""
+        sizes = self.chunks[axis]
+        if max(sizes) < length <= sum(sizes) and not math.isnan(sum(self.shape)):
+            (longer,) = da.core.normalize_chunks(length, (sum(sizes),))
+            self.chunks = (*self.chunks[:axis], longer, *self.chunks[axis + 1 :])
+            self._cut(self._inputs, self.chunks)
+
     def declared(self) -> tuple[Declared, ...]:
         def spanned(shape: tuple[int, ...]) -> Index:
             return tuple(k for k in range(-len(shape), 0) if shape[k] != 1 or self.shape[k] == 1)

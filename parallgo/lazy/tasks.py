@@ -63,6 +63,8 @@ def forest_of(job: FoldJob, values: Values, place: Stretch) -> Forest:
     if job.order is Order.FREE:
         total = job.run(launches.plan_total, options, values, *job.indices(start))
         return Forest([Subtree(start, stop, total)])
+    if job.order is Order.TREE and options[0].has_init:
+        job.run(launches.plan_spot_check, (options[0], axis), values)
     # The next block of an exclusive scan starts with the result at this one's last element.
     last = [(stop - 1, stop)] if job.exclusive and stop != place.whole else []
     forest = Forest()

@@ -3,7 +3,7 @@
 import math
 import operator
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,13 +26,23 @@ _GREATEST = (np.maximum, np.fmax)
 _EXACT = (*LOGICAL, *_LEAST, *_GREATEST, np.bitwise_and, np.bitwise_or, np.bitwise_xor)
 _ROUNDING = (np.add, np.multiply, np.hypot, np.logaddexp, np.logaddexp2, np.gcd, np.lcm)
 
-BUILT_IN: dict[Any, np.ufunc] = {
+
+class Lexicographic(NamedTuple):
+    """Python's `min` or `max`. On numbers it is the `ufunc`, but it compares tuples as a whole."""
+
+    ufunc: np.ufunc
+    better: np.ufunc
+
+
+BUILT_IN: dict[Any, np.ufunc | Lexicographic] = {
     **_NAMES,
     **{ufunc: ufunc for ufunc in (*_EXACT, *_ROUNDING)},
     **dict.fromkeys((operator.add, operator.iadd, sum, np.sum), np.add),
     **dict.fromkeys((operator.mul, operator.imul, math.prod, np.prod), np.multiply),
-    **dict.fromkeys((min, np.min, np.amin), np.minimum),
-    **dict.fromkeys((max, np.max, np.amax), np.maximum),
+    min: Lexicographic(np.minimum, np.less),
+    max: Lexicographic(np.maximum, np.greater),
+    **dict.fromkeys((np.min, np.amin), np.minimum),
+    **dict.fromkeys((np.max, np.amax), np.maximum),
     **dict.fromkeys((any, np.any), np.logical_or),
     **dict.fromkeys((all, np.all), np.logical_and),
     operator.and_: np.bitwise_and,

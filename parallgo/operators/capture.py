@@ -4,6 +4,7 @@ The first part, its signature, keys the cached plan. The numbers and arrays beco
 call, so a new value compiles nothing. `functions.revive` reads a signature back.
 """
 
+import array
 import builtins
 import cmath
 import dataclasses
@@ -26,8 +27,9 @@ import numpy as np
 from parallgo import inputs
 from parallgo.errors import OperatorError
 from parallgo.operators import refusals
+from parallgo.operators.intervals import ANY, Interval
 from parallgo.operators.reading.outline import ITSELF, Attributes, Outline, outline_of
-from parallgo.operators.refusals import Unusable
+from parallgo.operators.refusals import Text, Unusable
 
 Signature: TypeAlias = Hashable
 
@@ -36,11 +38,26 @@ DEEPEST_NESTING = 64
 LONGEST_TUPLE = 256
 MOST_CAPTURED = 2048
 
-_NUMBERS = {bool, int, float, complex, *(np.dtype(code).type for code in "?bBhHiIlLqQefdFD")}
+# Integers in one of these intervals share their code. The first is by far the most common.
+SMALL = 2**30
+SMALL_INTEGERS = Interval(0, SMALL - 1)
+_LARGER = [
+    Interval(-SMALL, -1),
+    Interval(0, 2**31 - 1),
+    Interval(0, 2**32),
+    Interval(0, 2**63 - 1),
+    Interval(-(2**63), -1),
+    Interval(0, 2**64 - 1),
+    Interval(2**64, 2**64),
+]
+
+_NUMBERS = {bool, float, complex, *(np.dtype(code).type for code in "?bBhHiIlLqQefdFD")}
 _OPAQUE = {type(None), BuiltinFunctionType, np.ufunc, type(np.clip)}
 # Their attributes are taken never to change, so they are not read again at each call.
 _FIXED_MODULES = {math, cmath, np, operator, builtins}
 _WHOLE: Attributes = {ITSELF: {}}
+_BUFFERS = (bytes, bytearray, memoryview, array.array)
+_OF_ARRAYS = {"shape", "ndim", "size", "dtype"}
 _REFUSED: dict[type, str] = {
     str: refusals.STRING,
     list: refusals.LIST,
@@ -89,7 +106,7 @@ def _function(function: Any, operands: list[Any], seen: dict[Any, int], depth: i
                 value = function.__builtins__[name]
         except (KeyError, ValueError):
             value = Unusable(f"the name {name} is not defined; define it before the call")
-        if type(value) in _NUMBERS:
+        if type(value) in _NUMBERS or (type(value) is int and 0 <= value < SMALL):
             operands.append(value)
         else:
             others += ((name, cell, _describe(value, attributes, operands, seen, depth + 1)),)
@@ -118,13 +135,16 @@ def _describe(
             f"the function captures more than {MOST_CAPTURED} values, or functions and objects "
             f"nested more than {DEEPEST_NESTING} deep; keep tables in NumPy arrays"
         )
-    if kind is np.ndarray or (kind is not FunctionType and _is_array(value)):
-        return _array(value, operands)
+    if isinstance(value, int):
+        operands.append(value)
+        return _integer(value)
     if kind is Unusable or isinstance(value, np.dtype):
         return ("object", value)
-    if isinstance(value, (int, float, complex, np.number, np.datetime64)):
+    if isinstance(value, (float, complex, np.number, np.datetime64)):
         operands.append(value)
         return OPERAND
+    if kind is np.ndarray or (kind is not FunctionType and _is_array_or_time(value, attributes)):
+        return _array(value, operands)
     names = [name for name in attributes if name != ITSELF]
     itself = None
     if ITSELF in attributes:
@@ -144,24 +164,39 @@ def _describe(
 _MISSING = object()
 
 
-def _is_array(value: Any) -> bool:
-    if hasattr(type(value), "__dlpack__") or type(value).__module__ == "pyopencl.array":
-        return True
-    # Not asked of the value itself: a dict whose keys are attributes has every one, or raises.
-    name = "__cuda_array_interface__"
-    return hasattr(type(value), name) or (
-        type(value).__dictoffset__ != 0 and not isinstance(value, type) and name in vars(value)
-    )
+def _integer(value: int) -> Signature:
+    """Its interval shows which of its sums and products need a check."""
+    if 0 <= value < SMALL:
+        return OPERAND
+    return ("integer", next((each for each in _LARGER if value in each), ANY))
 
 
-def _array(array: Any, operands: list[Any]) -> Signature:
-    shape = (array if hasattr(array, "shape") else inputs.adopted(array)).shape
+def _is_array_or_time(value: Any, attributes: Attributes) -> bool:
+    """Not if the function only reads attributes such as `series.values` or `moment.year`."""
+    is_indexed = ITSELF in attributes or attributes.keys() <= _OF_ARRAYS
+    # The items of a buffer are Python's integers, which NumPy's would not stand in for.
+    return is_indexed and not isinstance(value, _BUFFERS) and inputs.is_array_or_time(value)
+
+
+def _array(value: Any, operands: list[Any]) -> Signature:
+    if hasattr(type(value), "iloc"):
+        _require_positions(value)
+    shape = (value if hasattr(value, "shape") else inputs.adopted(value)).shape
     if not shape:
-        operands.append(array[()] if type(array) is np.ndarray else array)
+        operands.append(value[()] if type(value) is np.ndarray else value)
         return OPERAND
     # With its lengths as host numbers, `1 / len(table)` needs no double on the device.
-    operands += (array, *shape)
-    return ("array", len(shape))
+    operands += (value, *shape)
+    return ("array", len(shape), max(shape) < SMALL)
+
+
+def _require_positions(column: Any) -> None:
+    """pandas would take the function's index for a label."""
+    if column.ndim > 1 or not np.array_equal(column.index, np.arange(len(column))):
+        raise OperatorError(
+            f"a captured {type(column).__name__} is indexed by its labels, which are not its "
+            f"positions; capture its .to_numpy()"
+        )
 
 
 def _fields(value: Any) -> Any:
@@ -182,7 +217,9 @@ def _whole(value: Any, operands: list[Any], seen: dict[Any, int], depth: int) ->
             return ("again", seen[value])
         seen[value] = len(seen)
         return _function(value, operands, seen, depth)
-    if isinstance(value, tuple):
+    if kind is str and len(value) == 1:
+        return ("object", Text(refusals.STRING, value))
+    if isinstance(value, tuple | bytes):
         if len(value) > LONGEST_TUPLE:
             return _unusable(f"a tuple of over {LONGEST_TUPLE} is not supported; use a NumPy array")
         return ("tuple", _each(value, operands, seen, depth))
@@ -193,6 +230,8 @@ def _whole(value: Any, operands: list[Any], seen: dict[Any, int], depth: int) ->
         return ("range", _each((value.start, value.stop, value.step), operands, seen, depth))
     if kind is operator.itemgetter:
         return ("itemgetter", tuple(i if type(i) is int else None for i in value.__reduce__()[1]))
+    if kind is MethodType and refusals.draws_at_random(value):
+        return _unusable(refusals.RANDOM)
     if kind is MethodType and type(value.__func__) is FunctionType:
         return _method(value.__func__, value.__self__, operands, seen, depth)
     runs = getattr(kind, "__call__", None)  # noqa: B004

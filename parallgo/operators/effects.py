@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from parallgo.dtypes import BOOL
-from parallgo.operators.graph import FALSE, Body, Node, schedule, variable, walk
+from parallgo.operators.graph import FALSE, Node, schedule
 
 NOTICING = ("check", "loop")
 
@@ -25,20 +24,21 @@ def only_where(condition: Node, results: Sequence[Node]) -> tuple[Node, ...]:
     return tuple(new[result] for result in results)
 
 
-def failure_as_value(results: Sequence[Node]) -> tuple[tuple[Node, ...], Node]:
-    """The same graph with no checks, and whether one of them would have failed."""
+def failure_as_value(
+    groups: Sequence[Sequence[Node]], earlier: Node = FALSE
+) -> tuple[list[tuple[Node, ...]], Node]:
+    """The same graphs without their checks, none of which is in a loop; and whether one fails.
+
+    After an `earlier` failure that counts as so too, and their loops do not start.
+    """
     new: dict[Node, Node] = {}
-    failed = FALSE
-    for node in schedule(results):
-        args = tuple(new[arg] for arg in node.args)
+    failed = earlier
+    for node in schedule(node for group in groups for node in group):
+        args = [new[arg] for arg in node.args]
         if node.op == "check":
             failed, new[node] = failed | args[0], args[1]
-        elif node.op == "loop" and any(each.op == "check" for each in walk(node.literal.updates)):
-            leaves, count, so_far = node.literal.leaves, len(node.literal.updates), variable(BOOL)
-            updates, this_turn = failure_as_value(node.literal.updates)
-            body = Body((*leaves[:count], so_far, *leaves[count:]), (*updates, so_far | this_turn))
-            new[node] = Node("loop", BOOL, (*args[:count], FALSE, *args[count:]), body)
-            failed |= Node("result", BOOL, (new[node],), count)
-        else:
-            new[node] = replace(node, args=args) if args else node
-    return tuple(new[result] for result in results), failed
+            continue
+        if node.op == "loop":
+            args[0] &= ~earlier
+        new[node] = node if tuple(args) == node.args else replace(node, args=tuple(args))
+    return [tuple(new[node] for node in group) for group in groups], failed

@@ -67,7 +67,10 @@ class Node:
         return node
 
     def apply(self, op: str, *others: Term) -> Node:
-        return Node(op, self.dtype, (self, *map(self.like, others)))
+        args = (self, *map(self.like, others))
+        if self.dtype == BOOL and op in ("and", "or", "xor"):
+            return _logical(op, *args)
+        return Node(op, self.dtype, args)
 
     def __add__(self, other: Term) -> Node:
         return self.apply("add", other)
@@ -100,7 +103,7 @@ class Node:
         return self.apply("neg")
 
     def __invert__(self) -> Node:
-        return self ^ Node("const", self.dtype, literal=~self.dtype.type(0))
+        return self ^ const(~self.dtype.type(0), self.dtype)
 
     def __lt__(self, other: Term) -> Node:
         return Node("lt", BOOL, (self, self.like(other)))
@@ -127,12 +130,26 @@ class Node:
         return self if dtype == self.dtype else Node("bitcast", dtype, (self,))
 
 
+# The only two constants of their type, so they can be told by identity.
+TRUE, FALSE = (Node("const", BOOL, literal=np.bool_(truth)) for truth in (True, False))
+
+
 def const(value: Any, dtype: DType) -> Node:
+    if dtype == BOOL:
+        return TRUE if value else FALSE
     return Node("const", dtype, literal=dtype.type(value))
 
 
-TRUE = const(True, BOOL)
-FALSE = const(False, BOOL)
+def _logical(op: str, a: Node, b: Node) -> Node:
+    """Constants are folded, which shows when a check can never fail."""
+    a, b = (b, a) if a.op == "const" else (a, b)
+    if b is (TRUE if op == "and" else FALSE):
+        return a
+    if b.op == "const" and op != "xor":
+        return b
+    return const(a is FALSE, BOOL) if a.op == "const" else Node(op, BOOL, (a, b))
+
+
 INDEX = Node("index", INT64)
 LENGTH = Node("length", INT64)
 COLUMNS = Node("columns", INT64)
@@ -159,11 +176,6 @@ def least(a: Node, b: Term) -> Node:
 
 def greatest(a: Node, b: Term) -> Node:
     return select(a > b, a, b)
-
-
-def negation(condition: Node) -> Node:
-    """`~condition`, which stays a constant if it is one."""
-    return select(condition, FALSE, TRUE)
 
 
 def libm(name: str, *args: Node) -> Node:
@@ -207,6 +219,16 @@ def repeat(
     updates = step(*state)
     first, again = goes_on(*initial), goes_on(*updates)
     return loop([variable(BOOL), *state], [first, *initial], [again, *updates])[1:]
+
+
+def rarely(condition: Node, usual: Node, compute: Callable[..., Node], *inputs: Node) -> Node:
+    """`compute(*inputs) if condition else usual`, as a loop of one turn, which a device skips."""
+
+    def turn(_: Node, __: Node, *inputs: Node) -> tuple[Node, ...]:
+        # Unless the inputs change, compilers lift the work on them out of the loop.
+        return FALSE, compute(*inputs), *(node.like(0) for node in inputs)
+
+    return repeat(lambda is_due, *_: is_due, turn, condition, usual, *inputs)[1]
 
 
 def dependents(leaves: Sequence[Node], results: Iterable[Node]) -> set[Node]:

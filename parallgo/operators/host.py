@@ -13,6 +13,7 @@ import numpy as np
 
 from parallgo.dtypes import FLOAT16, FLOAT32, DType
 from parallgo.errors import OperatorError
+from parallgo.operators.intervals import Interval
 
 Reader: TypeAlias = Callable[[Sequence[Any]], Any]
 
@@ -31,6 +32,8 @@ class Host:
     function: Callable[..., Any]
     args: tuple[Host, ...] = ()
     constant: bool = False
+    # For an integer. With none, it is taken to fit int64, and is refused at the launch if not.
+    interval: Interval | None = None
     # What it has been cast to, so that a launch passes it once for each type.
     casts: dict[DType, Any] = field(default_factory=dict)
 
@@ -72,17 +75,20 @@ class Host:
 
 
 def constant(value: Any) -> Host:
-    return Host(type(value), lambda _: value, constant=True)
+    interval = Interval(int(value), int(value)) if isinstance(value, int) else None
+    return Host(type(value), lambda _: value, constant=True, interval=interval)
 
 
 def is_constant(value: Any) -> bool:
     return isinstance(value, Host) and value.constant
 
 
-def derived(kind: type, function: Callable[..., Any], *args: Host) -> Host:
+def derived(
+    kind: type, function: Callable[..., Any], *args: Host, interval: Interval | None = None
+) -> Host:
     if all(arg.constant for arg in args):
         return constant(function(*(arg.value for arg in args)))
-    return Host(kind, function, args)
+    return Host(kind, function, args, interval=Interval(0, 1) if kind is bool else interval)
 
 
 def check_size(bits: float) -> None:

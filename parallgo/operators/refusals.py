@@ -10,6 +10,9 @@ STRING = "a string is not supported; use a number for each case"
 LIST = "a list is not supported; use a tuple, or capture a NumPy array"
 DICT = "a dict is not supported; use variables, a tuple, or a captured NumPy array"
 SET = "a set is not supported; use a tuple"
+RANDOM = (
+    "random numbers cannot be drawn in a function; draw an array of them, and pass it as an input"
+)
 
 
 @dataclass(frozen=True)
@@ -21,13 +24,19 @@ class Unusable:
 
 @dataclass(frozen=True)
 class Text(Unusable):
-    """A written string. It can only name a keyword, or spell a float, as in `float("inf")`."""
+    """A written string. It can only name a keyword, or be given to `ord` or `float`."""
 
     text: str
 
 
-# A variable that only a loop sets, before the loop has run. Joined with a value, it counts as 0.
+# A variable that only a loop sets, before the loop has run. Joined with a value, it is that.
 UNSET = Unusable("a variable is read before the loop has set it; give it a value before the loop")
+
+
+def draws_at_random(function: Any) -> bool:
+    """Whether it is a method of one of Python's or NumPy's generators, as `random.gauss` is."""
+    kinds = type(getattr(function, "__self__", None)).__mro__
+    return any(kind.__module__.startswith(("_random", "numpy.random")) for kind in kinds)
 
 
 def usable(value: Any) -> Any:

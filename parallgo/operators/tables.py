@@ -24,15 +24,20 @@ class Table:
     dtype: DType
     ndim: int
 
-    def at(self, indices: Sequence[Node], reached: Node) -> Strong:
-        """The element at int64 `indices`. Where `reached` holds, one out of range is an error."""
+    def at(self, indices: Sequence[Node]) -> Strong:
+        """The element at int64 `indices`. One that is out of range is an error."""
+        element, outside = self.clamped(indices)
+        first, *others = element.parts
+        return Strong(element.dtype, (failures.checked(first, outside, OUT_OF_RANGE), *others))
+
+    def clamped(self, indices: Sequence[Node]) -> tuple[Strong, Node]:
+        """That element, or else the first; and whether they are out of range."""
         inner, outside = [], FALSE
         for axis, given in enumerate(indices):
             index, beyond = from_start(given, self.length(axis))
             inner.append(index)
             outside |= beyond
-        offset = self.offset(inner)
-        return self._read(checked(offset, outside, reached) if indices else offset)
+        return self._read(select(outside, 0, self.offset(inner))), outside
 
     def inside(self, indices: Sequence[Node]) -> Strong:
         """The element at indices that need no check."""
@@ -56,8 +61,3 @@ def from_start(index: Node, length: Node) -> tuple[Node, Node]:
     """An index that may count from the end as one that does not, and whether it is out of range."""
     index = select(index < 0, index + length, index)
     return index, bits(index) >= bits(length)
-
-
-def checked(index: Node, outside: Node, reached: Node) -> Node:
-    """`index`, or 0 where it is `outside`. That fails the call, if the lookup is `reached`."""
-    return failures.checked(select(outside, 0, index), reached & outside, OUT_OF_RANGE)

@@ -1,6 +1,7 @@
 """NumPy's ufuncs on traced numbers: NumPy chooses the types, and `ufunc_table` does the work."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -9,12 +10,13 @@ import numpy as np
 from parallgo import dtypes
 from parallgo.dtypes import FLOAT16, INT64, DType
 from parallgo.errors import OperatorError
-from parallgo.operators import arithmetic, host, values
+from parallgo.operators import arithmetic, checks, host, intervals, times, values
 from parallgo.operators.arithmetic import compare
 from parallgo.operators.graph import FALSE, TRUE, Node, select
-from parallgo.operators.numerics import complexes, ufunc_table
+from parallgo.operators.numerics import complexes, python_integers, ufunc_table
 from parallgo.operators.numerics.complexes import Complex
-from parallgo.operators.values import NOT_A_TIME, Host, Number, Strong, cast, strong
+from parallgo.operators.times import NOT_A_TIME
+from parallgo.operators.values import Choice, Host, Number, Strong, cast, strong
 
 _COMPARISONS: dict[np.ufunc, str] = {
     np.less: "lt",
@@ -41,6 +43,9 @@ def apply(ufunc: np.ufunc, *args: Number) -> Any:
             f"the ufunc {name} is not supported; use NumPy's element-wise ufuncs or math"
         )
     types = _loop_types(ufunc, args)
+    if ufunc is np.power and types[1].kind == "i":
+        problem = "Integers to negative integer powers are not allowed; write the base as a float"
+        checks.raise_if(is_negative(args[1]), ValueError, problem)
     operands = [cast(arg, dtype) for arg, dtype in zip(args, types, strict=False)]
     if any(map(dtypes.is_time, types)):
         return Strong(types[-1], (_on_times(ufunc, *(time.parts[0] for time in operands)),))
@@ -55,11 +60,41 @@ def apply(ufunc: np.ufunc, *args: Number) -> Any:
             types[ufunc.nin :], nodes if ufunc.nout > 1 else [nodes], strict=True
         )
     )
+    if types[0].kind in "iu" and ufunc in intervals.RULES:
+        return replace(results[0], interval=_interval(ufunc, args, types[0]))
     return results if ufunc.nout > 1 else results[0]
+
+
+def _interval(ufunc: np.ufunc, args: tuple[Number, ...], dtype: DType) -> intervals.Interval | None:
+    limits = intervals.held_by(dtype)
+    given = [intervals.clipped(values.interval_of(arg), limits) for arg in args]
+    # A shift by a negative count has a result in NumPy.
+    if ufunc is np.left_shift and given[1].low < 0:
+        return None
+    result = intervals.RULES[ufunc](*given)
+    return result if result.within(limits) else None
+
+
+def is_negative(number: Number) -> Node:
+    """For an integer. Like `is_zero`, it is a constant if its interval decides."""
+    if values.interval_of(number).low >= 0:
+        return FALSE
+    if isinstance(number, Host | Choice):
+        return values.where_on_host(lambda n: n < 0, number)
+    return _of_integers("lt", number, host.constant(0))
+
+
+def is_zero(number: Number) -> Node:
+    if 0 not in values.interval_of(number):
+        return FALSE
+    if isinstance(number, Host | Choice):
+        return values.where_on_host(lambda n: n == 0, number)
+    return _of_integers("eq", number, host.constant(0))
 
 
 def _loop_types(ufunc: np.ufunc, args: tuple[Number, ...]) -> list[DType]:
     """The types of the operands and the results in the loop that NumPy would run."""
+    args = values.promoting(*args)
     # A Python number is only weak beside a NumPy one.
     alone = not any(isinstance(arg, Strong) for arg in args)
     given = [
@@ -83,19 +118,33 @@ def _resolved(ufunc: np.ufunc, *given: Any) -> list[DType]:
 def _comparison(ufunc: np.ufunc, a: Number, b: Number) -> Node:
     op = _COMPARISONS[ufunc]
     if all(values.dtype_of(number).kind in "biu" for number in (a, b)):
-        # A Python integer is compared exactly, whether or not it fits the other's type.
-        if isinstance(a, Strong) and isinstance(b, Host):
-            return _against_any_integer(a.node, b, partial(compare, op))
-        if isinstance(a, Host) and isinstance(b, Strong):
-            return _against_any_integer(b.node, a, lambda x, y: compare(op, y, x))
-        a, b = (cast(number, values.dtype_of(number)) for number in (a, b))
-    first, second, _ = _loop_types(ufunc, (a, b))
+        return _of_integers(op, a, b)
+    return _in_common_type(op, a, b)
+
+
+def _of_integers(op: str, a: Number, b: Number) -> Node:
+    """Integers are compared exactly, whether or not one fits the other's type."""
+    for x, other, is_left in ((a, b, True), (b, a, False)):
+        if isinstance(x, Host) or not isinstance(other, Host):
+            continue
+        if x.is_exact if isinstance(x, Strong) else values.as_integer(x).overflowed is FALSE:
+            node = x.node if isinstance(x, Strong) else values.as_integer(x).node
+            relation = partial(compare, op) if is_left else lambda p, q: compare(op, q, p)
+            return _against_any_integer(node, other, relation)
+    if isinstance(a, Strong) and isinstance(b, Strong) and a.is_exact and b.is_exact:
+        return _in_common_type(op, a.as_numpys(), b.as_numpys())
+    return python_integers.compare(op, values.as_integer(a), values.as_integer(b))
+
+
+def _in_common_type(op: str, a: Number, b: Number) -> Node:
+    first, second, _ = _loop_types(np.less, (a, b))
     if first.kind == "c":
         return complexes.compare(op, *(Complex(*cast(z, first).parts) for z in (a, b)))
-    x, y = cast(a, first).node, cast(b, second).node
     if dtypes.is_time(first):
-        return select(x.eq(NOT_A_TIME) | y.eq(NOT_A_TIME), op == "ne", compare(op, x, y))
-    return compare(op, x, y)
+        x, y = (n if dtypes.is_time(values.dtype_of(n)) else cast(n, first) for n in (a, b))
+        assert isinstance(x, Strong) and isinstance(y, Strong)
+        return times.compare(op, x.node, x.dtype, y.node, y.dtype)
+    return compare(op, cast(a, first).node, cast(b, second).node)
 
 
 def _against_any_integer(x: Node, other: Host, relation: Callable[[Node, Node], Node]) -> Node:
@@ -113,9 +162,9 @@ def _against_any_integer(x: Node, other: Host, relation: Callable[[Node, Node], 
     return TRUE if getattr(first, f"__{outside.op}__")(second) else FALSE
 
 
-def _on_times(ufunc: np.ufunc, *times: Node) -> Node:
+def _on_times(ufunc: np.ufunc, *counts: Node) -> Node:
     """NaT plays the part of NaN."""
-    missing = [time.eq(NOT_A_TIME) for time in times]
+    missing = [time.eq(NOT_A_TIME) for time in counts]
     if ufunc in (np.isnat, np.isnan):
         return missing[0]
     if ufunc in (np.isfinite, np.isinf):
@@ -125,7 +174,7 @@ def _on_times(ufunc: np.ufunc, *times: Node) -> Node:
             f"datetime64 and timedelta64 can only be compared or moved, not given to "
             f"{ufunc.__name__}; view them as int64 to compute"
         )
-    a, b = times
+    a, b = counts
     extreme = (arithmetic.minimum if ufunc in (np.minimum, np.fmin) else arithmetic.maximum)(a, b)
     if ufunc in (np.minimum, np.maximum):
         return select(missing[0] | missing[1], NOT_A_TIME, extreme)

@@ -7,35 +7,68 @@ no double on the device.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 from operator import attrgetter
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from parallgo import dtypes
-from parallgo.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType
+from parallgo.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, UINT64, DType
 from parallgo.errors import OperatorError
-from parallgo.operators import arithmetic, host
-from parallgo.operators.graph import Node, const, select
+from parallgo.operators import arithmetic, checks, host, integer, intervals, times
+from parallgo.operators.graph import FALSE, TRUE, Node, const, select
 from parallgo.operators.host import Host as Host
 from parallgo.operators.host import Reader as Reader
 from parallgo.operators.host import constant as constant
+from parallgo.operators.integer import Integer as Integer
+from parallgo.operators.intervals import Interval, held_by
 from parallgo.operators.numerics import halves
+
+
+class PythonValue(NamedTuple):
+    """`where` Python would hold a number of its own; and that `number`, if it is an int or a bool.
+
+    The result of `int(v)` is Python's everywhere, and `v if v > 0 else 1` is for some elements.
+    """
+
+    where: Node
+    number: Weak | None = None
+
+
+NOWHERE = PythonValue(FALSE)
 
 
 @dataclass(frozen=True, eq=False)
 class Strong:
-    """A NumPy scalar, as the machine numbers that compute with it: see `dtypes.working`."""
+    """A number of a NumPy type, as the machine numbers that compute with it: see `dtypes.working`.
+
+    Where it is a `python` integer that the type does not hold, `parts` is wrapped or rounded, so it
+    is read through `cast`.
+    """
 
     dtype: DType
     parts: tuple[Node, ...]
+    # Of the parts, for an integer that is known not to span its type.
+    interval: Interval | None = None
+    python: PythonValue = NOWHERE
 
     @property
     def node(self) -> Node:
         (node,) = self.parts
         return node
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether `parts` is its value everywhere."""
+        return self.python.number is None or is_held(self.python.number, self.dtype)
+
+    def as_numpys(self) -> Strong:
+        """What it is where it is not Python's."""
+        return self if self.python is NOWHERE else Strong(self.dtype, self.parts, self.interval)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,21 +84,17 @@ class Choice:
 
 @dataclass(frozen=True, eq=False)
 class Computed:
-    """A Python number that depends on the data, held as bool, int64, float64 or complex128."""
+    """A Python bool, float or complex that depends on the data, in NumPy's type of that name."""
 
     kind: type
     value: Strong
-    # For an integer that may have outgrown int64, its true size in each of `ESTIMATED`.
-    estimates: dict[DType, Strong] = field(default_factory=dict)
 
 
-Weak: TypeAlias = Host | Choice | Computed
+Weak: TypeAlias = Host | Choice | Computed | Integer
 Number: TypeAlias = Strong | Weak
 
 WEAK_KINDS = (bool, int, float, complex)
 MOST_OPTIONS = 256
-ESTIMATED = (FLOAT32, FLOAT64)
-NOT_A_TIME = int(np.iinfo(np.int64).min)
 
 
 def strong(node: Node) -> Strong:
@@ -74,9 +103,11 @@ def strong(node: Node) -> Strong:
 
 def weak(number: Strong) -> Weak:
     """The Python number of the same value, as `item` gives it."""
-    if number.dtype == BOOL:
+    if number.dtype == BOOL and number.is_exact:
         return weak_bool(number.node)
-    kind = {"f": float, "c": complex}.get(number.dtype.kind, int)
+    if number.dtype.kind not in "fc":
+        return as_integer(number)
+    kind = float if number.dtype.kind == "f" else complex
     return Computed(kind, cast(number, np.dtype(kind)))
 
 
@@ -86,6 +117,95 @@ def weak_bool(condition: Node) -> Weak:
     return Choice(bool, condition, constant(True), constant(False), 2)
 
 
+def typed(number: Weak) -> Strong:
+    """A Python number that is not weak, as those are that Python's functions make of NumPy's."""
+    result = cast(number, dtype_of(number), wraps=True)
+    return replace(result, python=python_value(number))
+
+
+def as_pythons(number: Strong) -> Strong:
+    """The same, for an int64 or a float that keeps its type."""
+    if number.dtype.kind == "f":
+        return replace(number, python=PythonValue(TRUE))
+    return typed(weak(number))
+
+
+def python_value(number: Number) -> PythonValue:
+    if isinstance(number, Strong):
+        return number.python
+    return PythonValue(TRUE, number if number.kind in (bool, int) else None)
+
+
+def for_each(number: Host | Choice, change: Callable[[Host], Host]) -> Host | Choice:
+    """With each host number that it may be changed."""
+    if isinstance(number, Host):
+        return change(number)
+    yes, no = for_each(number.yes, change), for_each(number.no, change)
+    return Choice(widest_kind(yes, no), number.condition, yes, no, number.options)
+
+
+def where_on_host(test: Callable[[Any], bool], number: Host | Choice) -> Node:
+    return truth(for_each(number, partial(host.derived, bool, test)))
+
+
+def interval_of(number: Number) -> Interval:
+    """For an integer or a bool."""
+    match number:
+        case Strong(python=PythonValue(where=where, number=python)):
+            own = number.interval or held_by(dtypes.working(number.dtype)[0])
+            if python is None:
+                return own
+            return (
+                interval_of(python) if where is TRUE else intervals.union(own, interval_of(python))
+            )
+        case Choice():
+            return intervals.union(interval_of(number.yes), interval_of(number.no))
+        case Integer():
+            return number.interval
+    known = number.interval if isinstance(number, Host) else None
+    return known or held_by(np.dtype(number.kind))
+
+
+def is_held(number: Weak, dtype: DType) -> bool:
+    """Whether the type is sure to hold this integer exactly."""
+    may_overflow = isinstance(number, Integer) and number.overflowed is not FALSE
+    return not may_overflow and interval_of(number).within(held_by(dtype))
+
+
+def as_integer(number: Number) -> Integer:
+    """An integer or a bool of any kind, as a Python integer on the device."""
+    if isinstance(number, Integer):
+        return number
+    if isinstance(number, Strong) and (python := number.python.number):
+        if number.python.where is TRUE:
+            return as_integer(python)
+        if not number.is_exact:
+            return integer.either(
+                number.python.where, *map(as_integer, (python, number.as_numpys()))
+            )
+    if (interval := interval_of(number)).fits_64_bits:
+        low_bits = cast(number, UINT64 if interval.needs_uint64 else INT64).node
+        is_mask = isinstance(number, Host) and interval.needs_uint64
+        return Integer(low_bits.bitcast(INT64), interval, is_unsigned=is_mask)
+    if isinstance(number, Choice):
+        return integer.either(number.condition, as_integer(number.yes), as_integer(number.no))
+    assert isinstance(number, Host)
+    low_bits = cast(host.derived(int, lambda n: (n + 2**63) % 2**64 - 2**63, number), INT64).node
+    size = host.derived(float, _size, number)
+    return Integer(
+        low_bits,
+        interval,
+        where_on_host(lambda n: n not in intervals.INT64, number),
+        {dtype: cast(size, dtype).node for dtype in integer.ESTIMATED},
+        is_negative=where_on_host(lambda n: n < 0, number),
+    )
+
+
+def _size(number: int) -> float:
+    """As a float, even if it is too large for one."""
+    return float(number) if abs(number) < 2**1023 else math.inf if number > 0 else -math.inf
+
+
 def narrowed(dtype: DType, *parts: Node) -> Strong:
     """The result of an operation in `dtype`'s working type, rounded to `dtype`."""
     return Strong(dtype, (halves.rounded(*parts),) if dtype == FLOAT16 else parts)
@@ -93,7 +213,11 @@ def narrowed(dtype: DType, *parts: Node) -> Strong:
 
 def dtype_of(number: Number) -> DType:
     """The type that a number is stored as."""
-    return number.dtype if isinstance(number, Strong) else np.dtype(number.kind)
+    return number.dtype if isinstance(number, Strong | Integer) else np.dtype(number.kind)
+
+
+def stored(number: Number) -> Strong:
+    return cast(number, dtype_of(number))
 
 
 def widest_kind(*numbers: Weak) -> type:
@@ -104,28 +228,89 @@ def options(number: Host | Choice) -> int:
     return number.options if isinstance(number, Choice) else 1
 
 
+def promoting(*numbers: Number) -> tuple[Number, ...]:
+    """The numbers as they count in choosing a type.
+
+    A Python integer that has a type is weak after all where that would make the result a float.
+    """
+    types = {number.dtype for number in numbers if isinstance(number, Strong)}
+    if not types >= {UINT64} or not any(dtype.kind == "i" for dtype in types):
+        return numbers
+    pairs = zip(numbers, map(python_value, numbers), strict=True)
+    return tuple((python if where is TRUE else None) or number for number, (where, python) in pairs)
+
+
 def common_type(*numbers: Number) -> DType:
     """`np.result_type`, with the weak numbers weak."""
-    stand_ins = [n.dtype if isinstance(n, Strong) else n.kind(0) for n in numbers]
+    stand_ins = [n.dtype if isinstance(n, Strong) else n.kind(0) for n in promoting(*numbers)]
     try:
+        if all(dtypes.is_time(dtype_of(number)) for number in numbers):
+            return reduce(times.common_type, map(dtype_of, numbers))
         return np.result_type(*stand_ins)
     except TypeError:
         names = " and ".join(str(dtype_of(number)) for number in numbers)
         raise OperatorError(f"{names} have no common type; cast one of them") from None
 
 
-def cast(number: Number, dtype: DType) -> Strong:
-    """As `astype`: a real type takes the real part of a complex number."""
+def cast(number: Number, dtype: DType, wraps: bool = False) -> Strong:
+    """As `astype`, but a Python integer must fit, unless it `wraps`."""
+    if isinstance(number, Strong):
+        return _cast_with_python_value(number, dtype, wraps)
     if isinstance(number, Computed):
-        is_estimated = number.estimates and dtype.kind in "fc"
-        source = number.estimates[dtypes.working(dtype)[0]] if is_estimated else number.value
-        return cast(source, dtype)
+        return cast(number.value, dtype)
+    if isinstance(number, Integer) or _is_decided_on_device(number, dtype, wraps):
+        return _cast_integer(as_integer(number), dtype, wraps)
     if isinstance(number, Choice):
         return pick(number.condition, cast(number.yes, dtype), cast(number.no, dtype))
+    if dtype not in number.casts:
+        number.casts[dtype] = _uploaded(number, dtype)
+    return number.casts[dtype]  # type: ignore[no-any-return]
+
+
+def _is_decided_on_device(number: Host | Choice, dtype: DType, wraps: bool) -> bool:
+    """Whether an integer that may not fit is left to the elements that reach it.
+
+    The host refuses a captured one, so that the call need not wait.
+    """
+    if number.kind is not int or dtype.kind not in "iu" or is_held(number, dtype):
+        return False
+    if wraps or not checks.are_recorded():
+        return wraps
+    here = checks.current()
+    is_certain = isinstance(number, Host) and here.reached is TRUE and here.outcome.failed is FALSE
+    return _is_written(number) and not is_certain
+
+
+def _is_written(number: Host | Choice) -> bool:
     if isinstance(number, Host):
-        if dtype not in number.casts:
-            number.casts[dtype] = _uploaded(number, dtype)
-        return number.casts[dtype]  # type: ignore[no-any-return]
+        return number.constant
+    return _is_written(number.yes) and _is_written(number.no)
+
+
+def _cast_with_python_value(number: Strong, dtype: DType, wraps: bool) -> Strong:
+    (where, python), plain = number.python, _cast_parts(number.as_numpys(), dtype)
+    if python is None:
+        return plain
+    needs_check = dtype.kind in "iu" and not wraps and not is_held(python, dtype)
+    is_in_parts = number.is_exact or (dtype == number.dtype and (wraps or dtype.kind == "f"))
+    if is_in_parts and not needs_check:
+        return plain
+    with checks.only_where(where):
+        return pick(where, _cast_integer(as_integer(python), dtype, wraps), plain)
+
+
+def _cast_integer(number: Integer, dtype: DType, wraps: bool) -> Strong:
+    if dtype == BOOL:
+        return strong(number.is_nonzero())
+    (machine_type, *_), interval = dtypes.working(dtype), number.interval
+    if dtype.kind in "fc":
+        return _cast_parts(strong(number.as_float(machine_type)), dtype)
+    node = number.low_bits.cast(machine_type) if wraps else number.as_type(machine_type)
+    return Strong(dtype, (node,), interval if interval.within(held_by(machine_type)) else None)
+
+
+def _cast_parts(number: Strong, dtype: DType) -> Strong:
+    """A real type takes the real part of a complex number."""
     if number.dtype == dtype:
         return number
     if dtypes.is_time(dtype) and dtypes.is_time(number.dtype):
@@ -136,7 +321,10 @@ def cast(number: Number, dtype: DType) -> Strong:
         return Strong(dtype, (*parts, parts[0].like(0))[:2])
     if dtype == BOOL and imag:
         return strong(real.ne(0) | imag[0].ne(0))
-    return Strong(dtype, (_converted(real, INT64 if dtypes.is_time(dtype) else dtype),))
+    interval = None
+    if number.dtype.kind in "biu" and dtype.kind in "iu":
+        interval = interval_of(number) if interval_of(number).within(held_by(dtype)) else None
+    return Strong(dtype, (_converted(real, INT64 if dtypes.is_time(dtype) else dtype),), interval)
 
 
 def _converted(x: Node, dtype: DType) -> Node:
@@ -156,78 +344,6 @@ def truth(number: Number) -> Node:
 def pick(condition: Node, yes: Strong, no: Strong) -> Strong:
     pairs = zip(yes.parts, no.parts, strict=True)
     return Strong(yes.dtype, tuple(select(condition, *pair) for pair in pairs))
-
-
-def either(condition: Node, yes: Number, no: Number) -> Number:
-    """`yes if condition else no`, in the common type of the two."""
-    if condition.op == "const":
-        return yes if condition.literal else no
-    dtype = common_type(yes, no)
-    if isinstance(yes, Strong) or isinstance(no, Strong):
-        return pick(condition, cast(yes, dtype), cast(no, dtype))
-    kind = widest_kind(yes, no)
-    if not isinstance(yes, Computed) and not isinstance(no, Computed):
-        count = options(yes) + options(no)
-        if count <= MOST_OPTIONS:
-            return Choice(kind, condition, yes, no, count)
-    others = ESTIMATED if kind is int and (has_estimates(yes) or has_estimates(no)) else ()
-    value, *sizes = (pick(condition, cast(yes, t), cast(no, t)) for t in (dtype, *others))
-    return Computed(kind, value, dict(zip(others, sizes, strict=True)))
-
-
-def has_estimates(number: Number) -> bool:
-    return isinstance(number, Computed) and bool(number.estimates)
-
-
-def unbounded(result: Number, estimate: Callable[[DType], Node], *args: Number) -> Number:
-    """An integer `result` of `args` that, where it has wrapped, becomes a float as `estimate`.
-
-    Python's integers have no end, and series such as `x**k / math.factorial(k)` rely on that.
-    """
-    if not isinstance(result, Computed):
-        return result
-
-    def as_float(dtype: DType) -> Strong:
-        guess = estimate(dtype)
-        size = guess.apply("abs")
-        # A negative power is a fraction, which int64 does not hold either.
-        exact = (size < 2.0**62) & ((size >= 1) | size.eq(0))
-        for arg in args:
-            if isinstance(arg, Computed) and arg.estimates:
-                exact &= arg.value.node.cast(dtype).eq(arg.estimates[dtype].node)
-        return strong(select(exact, result.value.node.cast(dtype), guess))
-
-    return Computed(int, result.value, {dtype: as_float(dtype) for dtype in ESTIMATED})
-
-
-def zero_like(value: Any) -> Any:
-    if type(value) is tuple:
-        return tuple(map(zero_like, value))
-    if isinstance(value, Strong):
-        return cast(constant(0), value.dtype)
-    return constant(value.kind()) if isinstance(value, Weak) else value
-
-
-def with_nodes(number: Number, swap: Callable[[Node], Node]) -> Number:
-    """The same number, with `swap(node)` for each node that it holds."""
-    match number:
-        case Strong():
-            return Strong(number.dtype, tuple(map(swap, number.parts)))
-        case Computed():
-            parts = tuple(map(swap, number.value.parts))
-            return Computed(number.kind, Strong(number.value.dtype, parts))
-        case Choice():
-            arms: list[Any] = [with_nodes(arm, swap) for arm in (number.yes, number.no)]
-            return Choice(number.kind, swap(number.condition), arms[0], arms[1], number.options)
-    return number
-
-
-def nodes_of(number: Number) -> tuple[Node, ...]:
-    if isinstance(number, Choice):
-        return (number.condition, *nodes_of(number.yes), *nodes_of(number.no))
-    if isinstance(number, Host):
-        return ()
-    return number.parts if isinstance(number, Strong) else number.value.parts
 
 
 def from_storage(dtype: DType, parts: Sequence[Node]) -> Strong:
@@ -275,15 +391,9 @@ def _uploaded(number: Host, dtype: DType) -> Strong:
 
 
 def _in_unit(time: Strong, dtype: DType) -> Strong:
-    """A time in a finer unit. Only the host, which has a calendar, converts months and years."""
-    factor = 1
-    if np.datetime_data(time.dtype)[0] != "generic":
-        old, new = (np.ones((), unit.str.replace("M8", "m8")) for unit in (time.dtype, dtype))
-        if not np.can_cast(old.dtype, new.dtype):
-            if time.node.op != "scalar":
-                advice = "convert the array with astype before the call"
-                raise OperatorError(f"{time.dtype} cannot become {dtype} here; {advice}")
-            read = time.node.literal
-            return passed_scalar(dtype, lambda given: read(given).view(time.dtype).astype(dtype))
-        factor = int(old // new)
-    return Strong(dtype, (select(time.node.eq(NOT_A_TIME), time.node, time.node * factor),))
+    node = times.converted(time.node, time.dtype, dtype)
+    if node is not time.node and node.op == "check" and checks.are_recorded():
+        # In a function, it counts only for the elements that get here.
+        is_outside, node = node.args[:2]
+        checks.raise_if(is_outside, *times.overflow(time.dtype, dtype))
+    return Strong(dtype, (node,))

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from parallgo.errors import OperatorError
-from parallgo.operators import ufuncs
-from parallgo.operators.graph import TRUE, Node
+from parallgo.operators import checks, refusals, ufuncs
+from parallgo.operators.graph import FALSE
 from parallgo.operators.host import constant
 from parallgo.operators.library import (
     math_functions,
@@ -34,18 +34,10 @@ _signature = cache(inspect.signature)
 
 
 class Caller:
-    """Where a call is made. This one is outside any branch and any traced function."""
-
-    @property
-    def reached(self) -> Node:
-        """Whether the element gets here."""
-        return TRUE
+    """Where a call is made. This one is outside any traced function."""
 
     def invoke(self, function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
         return call(function, args, keywords, self)
-
-    def items(self, value: Any, use: str) -> tuple[Any, ...]:
-        return value if type(value) is tuple else sequences.as_tuple(value, use, self.reached)
 
 
 def call(
@@ -55,21 +47,24 @@ def call(
     if not callable(usable(function)):
         raise OperatorError(f"{described(function)} cannot be called; is an operator missing?")
     name = getattr(function, "__name__", type(function).__name__)
-    args = [usable(_spelled(arg) if function in _PARSING else arg) for arg in args]
+    if function is not ord:
+        args = [usable(_spelled(arg) if function in _PARSING else arg) for arg in args]
     if isinstance(function, np.ufunc):
         return _ufunc(function, args, keywords)
     if function in _WITH_CALLER:
         meaning, args = _WITH_CALLER[function], [caller, *args]
     elif function in python_functions.FOLDS and args:
         fold = checked_call(name, python_functions.FOLDS[function], args[1:], keywords)
-        return _folded(caller, fold, args[0], name)
+        return _folded(fold, args[0], name)
     elif function in math_functions.OF_TUPLES:
         meaning = math_functions.OF_TUPLES[function]
-        args = [caller.items(arg, f"given to {name}") for arg in args]
+        args = [sequences.as_tuple(arg, f"given to {name}") for arg in args]
     elif function in _MEANINGS:
         meaning = _MEANINGS[function]
     elif function in python_functions.FOLDS:
         raise OperatorError(f"{name} cannot be called with no arguments; give it a tuple")
+    elif refusals.draws_at_random(function):
+        raise OperatorError(refusals.RANDOM)
     elif plain_form := _plain_form(function):
         raise OperatorError(
             f"the call of {name} is not supported, since a decorator has wrapped it; "
@@ -124,35 +119,41 @@ def _extreme(beats: Any, caller: Caller, first: Any, /, *others: Any, key: Any =
         return constant(True), winner
 
     fold = sequences.Fold((constant(False), UNSET), step)
-    _, best = _folded(caller, fold, (first, *others) if others else first, "min or max")
+    found, best = _folded(fold, (first, *others) if others else first, "min or max")
     if best is UNSET:
         raise OperatorError("min and max need at least one item")
+    checks.raise_if(~python_functions.truth(found), ValueError, "min or max of no items")
     return best[1]
 
 
-def _folded(caller: Caller, fold: sequences.Fold, iterable: Any, name: str) -> Any:
+def _folded(fold: sequences.Fold, iterable: Any, name: str) -> Any:
     if isinstance(iterable, sequences.Generator):
-        return iterable.run(fold)
-    return reduce(fold.step, caller.items(iterable, f"given to {name}"), fold.start)
+        return fold.finish(iterable.folded(fold))
+    items = sequences.as_tuple(iterable, f"given to {name}")
+    return fold.finish(reduce(fold.step, items, fold.start))
 
 
-def _contains(caller: Caller, owner: Any, value: Any, /) -> Any:
+def _contains(owner: Any, value: Any, /) -> Any:
     if isinstance(owner, sequences.Series) and owner.includes:
         return owner.includes(require_number(value, "looked for in a range"))
-    return python_functions.contains(caller.items(owner, "searched by `in`"), value)
+    return _folded(python_functions.containing(value), owner, "`in`")
 
 
-def _item(caller: Caller, owner: Any, index: Any, /) -> Any:
-    return sequences.indexed(owner, index, caller.reached)
+def _map(caller: Caller, function: Any, first: Any, /, *others: Any) -> sequences.Generator:
+    columns = [sequences.as_tuple(arg, "given to map") for arg in (first, *others)]
 
+    def run(fold: sequences.Fold) -> Any:
+        state = fold.start
+        for row in zip(*columns, strict=False):
+            with checks.only_where(~(fold.is_done(state) if fold.is_done else FALSE)):
+                state = fold.step(state, caller.invoke(function, row, {}))
+        return state
 
-def _map(caller: Caller, function: Any, first: Any, /, *others: Any) -> tuple[Any, ...]:
-    rows = zip(*(caller.items(arg, "given to map") for arg in (first, *others)), strict=False)
-    return tuple(caller.invoke(function, row, {}) for row in rows)
+    return sequences.Generator(run)
 
 
 def _reduce(caller: Caller, function: Any, iterable: Any, /, *initial: Any) -> Any:
-    items = (*initial, *caller.items(iterable, "given to functools.reduce"))
+    items = (*initial, *sequences.as_tuple(iterable, "given to functools.reduce"))
     if not items or len(initial) > 1:
         raise OperatorError("functools.reduce needs some items, or one initial value")
     return reduce(lambda *pair: caller.invoke(function, pair, {}), items)
@@ -162,8 +163,10 @@ _WITH_CALLER: dict[Any, Callable[..., Any]] = {
     min: partial(_extreme, operator.lt),
     max: partial(_extreme, operator.gt),
     map: _map,
-    tuple: lambda caller, items=(), /: caller.items(items, "given to tuple"),
     reduce: _reduce,
+}
+_MEANINGS |= {
+    tuple: lambda items=(), /: sequences.as_tuple(items, "given to tuple"),
     operator.contains: _contains,
-    operator.getitem: _item,
+    operator.getitem: lambda owner, index, /: sequences.indexed(owner, index),
 }

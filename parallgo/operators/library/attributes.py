@@ -13,12 +13,13 @@ from parallgo import dtypes
 from parallgo.errors import OperatorError
 from parallgo.operators import host, refusals, values
 from parallgo.operators.graph import Node
+from parallgo.operators.intervals import Interval
 from parallgo.operators.library import checked_call, numpy_functions
 from parallgo.operators.library.sequences import CapturedArray
 from parallgo.operators.numerics import floats, integers
 from parallgo.operators.operations import on_weak
 from parallgo.operators.refusals import Text, described, usable
-from parallgo.operators.values import Number, Strong
+from parallgo.operators.values import Integer, Number, Strong
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,15 +36,15 @@ class Namespace:
 
 def literal(value: Any) -> Any:
     """The traced form of a value that never changes."""
-    if type(value) in (tuple, frozenset):
-        return tuple(map(literal, value if type(value) is tuple else sorted(value, key=repr)))
+    if type(value) in (tuple, bytes, frozenset):
+        return tuple(map(literal, sorted(value, key=repr) if type(value) is frozenset else value))
     if type(value) in values.WEAK_KINDS:
         return host.constant(value)
     if isinstance(value, np.bool_ | np.integer | np.inexact):
         return numpy_functions.as_type(host.constant(value.item()), value.dtype)
     if type(value) is slice:
         return slice(*literal((value.start, value.stop, value.step)))
-    return Text(refusals.STRING, str(value)) if isinstance(value, str | bytes) else value
+    return Text(refusals.STRING, value) if isinstance(value, str) else value
 
 
 def attribute(owner: Any, name: str) -> Any:
@@ -77,14 +78,15 @@ def _call_method(name: str, /, *args: Any, **keywords: Any) -> Any:
 
 
 def _of_bits(name: str, function: Callable[[Node], Node], x: Number, /) -> Number:
-    def on_device(number: Number) -> Strong:
-        dtype = values.dtype_of(refusals.require_integer(number, f"asked for its {name}"))
-        integer = values.cast(number, np.dtype(np.uint8) if dtype.kind == "b" else dtype)
-        return values.strong(function(integer.node))
+    def on_device(number: Number) -> Integer:
+        if isinstance(number, Strong) and number.is_exact and number.dtype.kind != "b":
+            node = number.node
+        else:
+            node = values.as_integer(number).exact().node
+        return Integer(function(node).cast(dtypes.INT64), Interval(0, 8 * node.dtype.itemsize))
 
-    if isinstance(x, Strong):
-        return values.weak(on_device(x))
-    return on_weak(int, getattr(int, name), on_device, refusals.require_integer(x, "counted"))
+    x = refusals.require_integer(x, f"asked for its {name}")
+    return on_device(x) if isinstance(x, Strong) else on_weak(int, getattr(int, name), on_device, x)
 
 
 def _is_integer(x: Number, /) -> Number:

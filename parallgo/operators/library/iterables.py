@@ -1,58 +1,120 @@
 """`range`, `reversed`, `enumerate` and `zip` on traced values."""
 
 import operator
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from parallgo.errors import OperatorError
-from parallgo.operators import host, values
-from parallgo.operators.graph import Node
+from parallgo.operators import branches, checks, host, intervals, ufuncs, values
+from parallgo.operators.graph import Node, select
 from parallgo.operators.host import Host, constant
-from parallgo.operators.library.sequences import Series, as_series, python_integer, stepped
+from parallgo.operators.intervals import Interval
+from parallgo.operators.library.sequences import (
+    Consumption,
+    Series,
+    as_series,
+    positions,
+    python_integer,
+    stepped,
+    within,
+)
 from parallgo.operators.operations import operate
 from parallgo.operators.refusals import usable
-from parallgo.operators.values import Number
+from parallgo.operators.values import Number, Weak
 
 _subtract = partial(operate, operator.sub)
 
 
+def _is_less(a: Number, b: Number) -> Node:
+    return values.truth(operate(operator.lt, a, b))
+
+
 def counting(first: Any, second: Any = None, third: Any = None, /) -> Series:
-    """`range`. With a step of 0, which Python refuses, it is empty."""
+    """`range`."""
     ends = (constant(0), first) if second is None else (first, second)
     bounds = (*ends, constant(1) if third is None else third)
-    start, stop, step = (python_integer(bound, "given to range") for bound in bounds)
-    span = _subtract(start, stop)
-    # Rounding the negated quotient down rounds the quotient up.
-    steps = operate(operator.neg, span if third is None else operate(operator.floordiv, span, step))
-    length = values.either(values.truth(operate(operator.gt, steps, 0)), steps, constant(0))
-    if isinstance(steps, Host):
-        length = host.derived(int, partial(max, 0), steps)
+    start, stop, step = (_exact(python_integer(bound, "given to range")) for bound in bounds)
+    checks.raise_if(ufuncs.is_zero(step), ValueError, "range() arg 3 must not be zero")
+    interval, goes_down = _items(start, stop, step), ufuncs.is_negative(step)
 
-    def includes(x: Number) -> Number:
-        offset = _subtract(python_integer(x, "looked for in a range"), start)
-        position = operate(operator.floordiv, offset, step)
-        between = values.truth(operate(operator.mod, offset, step))
-        below, within = (values.truth(operate(operator.lt, position, end)) for end in (0, length))
-        return values.weak_bool(within & ~below & ~between)
+    def includes(given: Number) -> Number:
+        x = python_integer(given, "looked for in a range")
+        rising = ~_is_less(x, start) & _is_less(x, stop)
+        falling = ~_is_less(start, x) & _is_less(stop, x)
+        with checks.only_where(is_inside := select(goes_down, falling, rising)):
+            rest = operate(operator.mod, _distance(start, within(x, interval), goes_down), step)
+            return values.weak_bool(is_inside & ~values.truth(rest))
 
-    return Series(length, lambda position, _: stepped(start, step, position), includes=includes)
+    def item(position: Weak) -> Weak:
+        return within(stepped(start, step, position), interval)
+
+    return Series(_length(start, stop, step), item, includes=includes)
+
+
+def _exact(number: Weak) -> Weak:
+    return number.exact() if isinstance(number, values.Integer) else number
+
+
+def _items(start: Weak, stop: Weak, step: Weak) -> Interval:
+    if any(isinstance(end, Host) and not end.interval for end in (start, stop)):
+        return intervals.ANY
+    first, last, steps = map(values.interval_of, (start, stop, step))
+    low = first.low if steps.low >= 0 else min(first.low, last.low + 1)
+    return Interval(
+        low, max(low, first.high if steps.high <= 0 else max(first.high, last.high - 1))
+    )
+
+
+def _distance(start: Weak, stop: Weak, goes_down: Node) -> Weak:
+    """From one to the other, where that is not negative."""
+    sides = ((stop, start), (start, stop))
+    low, high = (branches.either_weak(goes_down, *side) for side in sides)
+    distance = _subtract(high, low)
+    return within(distance, Interval(0, max(values.interval_of(distance).high, 0)))
+
+
+def _length(start: Weak, stop: Weak, step: Weak) -> Weak:
+    goes_down = ufuncs.is_negative(step)
+    if isinstance(start, Host) and isinstance(stop, Host) and isinstance(step, Host):
+        most = values.interval_of(_subtract(stop, start)).magnitude
+        interval = Interval(0, min(most, intervals.INT64.high))
+        return host.derived(int, _length_on_host, start, stop, step, interval=interval)
+    with checks.only_where(
+        has_items := select(goes_down, _is_less(stop, start), _is_less(start, stop))
+    ):
+        length = _exact(_distance(start, stop, goes_down))
+        if values.interval_of(step).magnitude > 1:
+            size = _exact(operate(operator.abs, step))
+            further = within(_subtract(length, 1), values.interval_of(length))
+            steps = operate(operator.add, operate(operator.floordiv, further, size), 1)
+            length = within(steps, values.interval_of(length))
+    return branches.either_weak(has_items, length, constant(0))
+
+
+def _length_on_host(start: int, stop: int, step: int) -> int:
+    return max(-((start - stop) // (step or 1)), 0)
 
 
 def backwards(sequence: Any, /) -> Series:
     series = as_series(sequence, "reversed")
     last = _subtract(series.length, 1)
-    return replace(series, item=lambda at, reached: series.item(_subtract(last, at), reached))
+    places = Interval(0, max(values.interval_of(last).high, 0))
+
+    def item(position: Weak) -> Any:
+        return series.item(within(_subtract(last, position), places))
+
+    return Series(series.length, item, series.from_tuple, series.includes, Consumption())
 
 
 def numbered(iterable: Any, start: Any = None) -> Series:
     series = as_series(iterable, "enumerated")
     first = constant(0) if start is None else python_integer(start, "the start of enumerate")
 
-    def item(position: Number, reached: Node) -> tuple[Any, Any]:
-        return stepped(first, constant(1), position), series.item(position, reached)
+    def item(position: Weak) -> tuple[Any, Any]:
+        number = stepped(first, constant(1), within(position, positions(series.length)))
+        return number, series.item(position)
 
-    return Series(series.length, item, series.from_tuple)
+    return Series(series.length, item, series.from_tuple, consumption=Consumption())
 
 
 def zipped(first: Any, /, *others: Any, strict: Any = None) -> Series:
@@ -61,20 +123,20 @@ def zipped(first: Any, /, *others: Any, strict: Any = None) -> Series:
     if strict is not None and not (len(lengths) == len(parts) and isinstance(strict, Host)):
         raise OperatorError("zip cannot check lengths that depend on the data; drop strict")
 
-    def shortest(checks: bool, *numbers: int) -> int:
-        if checks and len(set(numbers)) > 1:
+    def shortest(is_strict: bool, *numbers: int) -> int:
+        if is_strict and len(set(numbers)) > 1:
             raise ValueError(f"zip with strict=True was given the lengths {numbers}")
         return min(numbers)
 
     length = parts[0].length
     if len(lengths) == len(parts):
-        length = host.derived(int, shortest, strict or constant(False), *lengths)
+        interval = Interval(0, min(values.interval_of(each).high for each in lengths))
+        length = host.derived(int, shortest, strict or constant(False), *lengths, interval=interval)
     else:
         for part in parts[1:]:
-            is_shorter = values.truth(operate(operator.lt, part.length, length))
-            length = values.either(is_shorter, part.length, length)
+            length = branches.either_weak(_is_less(part.length, length), part.length, length)
 
-    def item(position: Number, reached: Node) -> tuple[Any, ...]:
-        return tuple(part.item(position, reached) for part in parts)
+    def item(position: Weak) -> tuple[Any, ...]:
+        return tuple(part.item(position) for part in parts)
 
-    return Series(length, item, any(part.from_tuple for part in parts))
+    return Series(length, item, any(part.from_tuple for part in parts), consumption=Consumption())

@@ -3,6 +3,7 @@
 import cmath
 import math
 import operator
+import sys
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
@@ -11,8 +12,8 @@ import numpy as np
 
 from parallgo.dtypes import FLOAT16, FLOAT64, INT64, DType
 from parallgo.errors import OperatorError
-from parallgo.operators import arithmetic, elementary, host, ufuncs, values
-from parallgo.operators.graph import Node, select
+from parallgo.operators import arithmetic, checks, elementary, host, ufuncs, values
+from parallgo.operators.graph import FALSE, Node
 from parallgo.operators.numerics import floats
 from parallgo.operators.numerics.ufunc_table import TRANSCENDENTAL
 from parallgo.operators.operations import on_weak, operate
@@ -57,7 +58,8 @@ def _real(on_host: Meaning, on_device: Meaning, *given: Any, kind: type = float)
 
     if not any(isinstance(arg, Strong) for arg in args):
         return on_weak(kind, on_host, computed, *args)
-    return values.weak(computed(*args)) if kind is bool else computed(*args)
+    result = computed(*args)
+    return values.weak(result) if kind is bool else values.as_pythons(result)
 
 
 def _of_nodes(function: Callable[..., Node]) -> Meaning:
@@ -65,7 +67,7 @@ def _of_nodes(function: Callable[..., Node]) -> Meaning:
 
 
 def _like(function: Meaning, ufunc: np.ufunc) -> Meaning:
-    kind = bool if ufunc in (np.isnan, np.isinf, np.isfinite) else float
+    kind = bool if ufunc in (np.isnan, np.isinf, np.isfinite, np.signbit) else float
     return _taking(ufunc.nin, _total(function, ufunc), partial(ufuncs.apply, ufunc), kind)
 
 
@@ -83,8 +85,16 @@ def _gamma_at_fault(x: float) -> float:
     return math.nan if x < 0 and x == np.floor(x) else math.copysign(math.inf, x)
 
 
+def _logarithm(function: Meaning, ufunc: np.ufunc, x: Any, /) -> Any:
+    """Python takes that of an integer which is too large for a float."""
+    _, python = values.python_value(require_real(x, "given to a math function"))
+    if isinstance(python, values.Integer) and python.overflowed is not FALSE:
+        python.refuse_where(floats.is_infinite(python.estimate(FLOAT64)))
+    return _like(function, ufunc)(x)
+
+
 def _log(x: Any, base: Any = None, /) -> Any:
-    log = _like(math.log, np.log)
+    log = partial(_logarithm, math.log, np.log)
     if base is None:
         return log(x)
     if isinstance(x, Strong) and isinstance(base, Strong):
@@ -128,12 +138,8 @@ def _sumprod(p: tuple[Any, ...], q: tuple[Any, ...], /) -> Any:
 
 
 def _fma(x: Any, y: Any, z: Any, /) -> Any:
-    def on_nodes(a: Node, b: Node, c: Node) -> Node:
-        product, error = floats.product_and_error(a, b)
-        return select(error.eq(0), product + c, floats.exact_sum([product, error, c]))
-
     on_host = _total(vars(math)["fma"], lambda a, b, c: a * b + c)
-    return _real(on_host, _of_nodes(on_nodes), x, y, z)
+    return _real(on_host, _of_nodes(partial(elementary.apply, "fma")), x, y, z)
 
 
 def _both_parts(function: Meaning, ufunc: np.ufunc, second: type, x: Any, /) -> tuple[Any, Any]:
@@ -154,7 +160,7 @@ def _ldexp(x: Any, i: Any, /) -> Any:
         return ufuncs.apply(np.ldexp, cast(number, _float_type(number)), cast(count, INT64))
 
     if any(isinstance(arg, Strong) for arg in args):
-        return on_device(*args)
+        return values.as_pythons(on_device(*args))
     return on_weak(float, _total(math.ldexp, lambda number, _: number * np.inf), on_device, *args)
 
 
@@ -163,6 +169,15 @@ def _ulp(x: Strong) -> Strong:
     # The largest float has no gap above it, and the one below it has the same gap as its own.
     capped = ufuncs.apply(np.minimum, size, host.constant(0.75 * float(np.finfo(x.dtype).max)))
     return values.pick(floats.is_infinite(x.node), size, ufuncs.apply(np.spacing, capped))
+
+
+def _classifier(name: str, on_node: Callable[[Node, float], Node]) -> Meaning:
+    """A test of a number's size against the smallest normal number of its type."""
+
+    def on_device(x: Strong) -> Strong:
+        return strong(on_node(x.node.apply("abs"), float(np.finfo(x.dtype).smallest_normal)))
+
+    return _taking(1, vars(math)[name], on_device, bool)
 
 
 def _isclose(a: Any, b: Any, *, rel_tol: Any = None, abs_tol: Any = None) -> Any:
@@ -176,6 +191,9 @@ def _isclose(a: Any, b: Any, *, rel_tol: Any = None, abs_tol: Any = None) -> Any
         return strong(x.eq(y) | close & floats.is_finite(size))
 
     tolerances = rel_tol or host.constant(1e-9), abs_tol or host.constant(0.0)
+    for tolerance in tolerances:
+        is_negative = operate(operator.lt, require_real(tolerance, "a tolerance"), 0)
+        checks.raise_if(values.truth(is_negative), ValueError, "tolerances must be non-negative")
     return _real(on_host, on_device, a, b, *tolerances, kind=bool)
 
 
@@ -198,6 +216,8 @@ _UFUNCS |= {name: getattr(np, name) for name in _NAMED_ALIKE.split()}
 _BY_NAME: dict[str, Meaning] = {
     **{name: _like(getattr(math, name), ufunc) for name, ufunc in _UFUNCS.items()},
     "log": _log,
+    "log2": partial(_logarithm, math.log2, np.log2),
+    "log10": partial(_logarithm, math.log10, np.log10),
     "hypot": _hypot,
     "erf": _special(math.erf, "erf"),
     "erfc": _special(math.erfc, "erfc"),
@@ -211,6 +231,14 @@ _BY_NAME: dict[str, Meaning] = {
     "isclose": _isclose,
     "fma": _fma,
 }
+if sys.version_info >= (3, 15):
+    _BY_NAME |= {
+        "fmax": _like(math.fmax, np.fmax),
+        "fmin": _like(math.fmin, np.fmin),
+        "signbit": _like(math.signbit, np.signbit),
+        "isnormal": _classifier("isnormal", lambda x, least: (x >= least) & floats.is_finite(x)),
+        "issubnormal": _classifier("issubnormal", lambda x, least: (x > 0) & (x < least)),
+    }
 MEANINGS: dict[Any, Meaning] = {
     **{getattr(math, name): meaning for name, meaning in _BY_NAME.items() if hasattr(math, name)},
     **{

@@ -12,6 +12,7 @@ from parallgo import dtypes
 from parallgo.errors import OperatorError
 from parallgo.operators import host, ufuncs, values
 from parallgo.operators.host import Host, constant
+from parallgo.operators.library.math_integers import to_integer
 from parallgo.operators.operations import on_weak, operate
 from parallgo.operators.refusals import described, require_number, require_real
 from parallgo.operators.values import Number, Strong, cast, truth
@@ -20,8 +21,7 @@ _ZERO = constant(0)
 
 
 def as_strong(value: Any, use: str) -> Strong:
-    number = require_number(value, use)
-    return cast(number, values.dtype_of(number))
+    return values.stored(require_number(value, use))
 
 
 def as_dtype(value: Any) -> dtypes.DType:
@@ -40,6 +40,8 @@ def as_type(value: Any, dtype: Any, /) -> Strong:
 def part(name: str, value: Any, /) -> Number:
     """The attribute `real` or `imag`."""
     z = require_number(value, f"asked for its {name} part")
+    if not isinstance(z, Strong) and z.kind is int:
+        return z if name == "real" else _ZERO
     if not isinstance(z, Strong):
         kind = type(getattr(z.kind(), name))
         return on_weak(kind, operator.attrgetter(name), lambda n: part(name, as_strong(n, "")), z)
@@ -80,11 +82,16 @@ def _without_slack(limits: Any, beyond: np.ufunc, bound: int) -> Any:
     return max(bound, limits.min) if beyond is np.less else min(bound, limits.max)
 
 
+def as_digits(value: Any) -> Host:
+    if not isinstance(value, Host) or value.kind is not int:
+        raise OperatorError("the number of digits must be a Python int, written or captured")
+    return value
+
+
 def rounded(a: Any, decimals: Any = _ZERO) -> Any:
     """As NumPy rounds: scale by a power of ten, take the nearest integer, and scale back."""
     x = as_strong(a, "rounded")
-    if not isinstance(decimals, Host) or decimals.kind is not int:
-        raise OperatorError("the number of digits must be a Python int, written or captured")
+    decimals = as_digits(decimals)
     if x.dtype.kind == "c":
         parts = (rounded(values.strong(node), decimals).node for node in x.parts)
         return Strong(x.dtype, tuple(parts))
@@ -154,7 +161,14 @@ def _limits(kind: Callable[[Any], Any], of: Any, /) -> Any:
 
 
 def _cast_to(scalar_type: type, value: Any = _ZERO, /) -> Strong:
-    return as_type(value, scalar_type)
+    """Unlike `astype`, this refuses a Python float or complex that the type cannot hold."""
+    number, dtype = require_number(value, "cast"), as_dtype(scalar_type)
+    kind = None if isinstance(number, Strong) else number.kind
+    if kind is complex and dtype.kind in "iuf":
+        raise OperatorError(f"a Python complex cannot become {dtype}; take .real or abs()")
+    if kind is float and dtype.kind in "iu":
+        number = to_integer(int, lambda node: node, number)
+    return cast(number, dtype)
 
 
 MEANINGS: dict[Any, Callable[..., Any]] = {

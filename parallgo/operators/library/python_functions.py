@@ -3,24 +3,25 @@
 import math
 import operator
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from parallgo import dtypes, trees
 from parallgo.errors import OperatorError
-from parallgo.operators import ufuncs, values
-from parallgo.operators.graph import FALSE, TRUE, Node, negation, select
+from parallgo.operators import branches, host, ufuncs, values
+from parallgo.operators.graph import FALSE, TRUE, Node, select
 from parallgo.operators.host import Host, constant, is_constant
-from parallgo.operators.library import iterables, numpy_functions, sequences
+from parallgo.operators.library import iterables, math_integers, numpy_functions, sequences
 from parallgo.operators.library.math_integers import to_integer
 from parallgo.operators.library.sequences import Fold
-from parallgo.operators.numerics import floats, integers
+from parallgo.operators.library.sums import summing
+from parallgo.operators.numerics import floats
 from parallgo.operators.operations import UFUNCS, on_weak, operate
 from parallgo.operators.refusals import (
+    Text,
     described,
-    require_integer,
     require_number,
     require_real,
     usable,
@@ -29,6 +30,8 @@ from parallgo.operators.values import Number, Strong, cast
 
 _RELATIONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
 _ZERO, _ONE = constant(0), constant(1)
+# Higher powers of ten are not exact as floats.
+_MOST_DIGITS = 22
 
 
 def truth(value: Any) -> Node:
@@ -77,13 +80,15 @@ def _bool(x: Any = _ZERO, /) -> Number:
 def _not(x: Any, /) -> Number:
     if isinstance(x, Host):
         return on_weak(bool, operator.not_, _not, x)
-    return values.weak_bool(negation(truth(x)))
+    return values.weak_bool(~truth(x))
 
 
 def _float(x: Any = _ZERO, /) -> Number:
     on_device = partial(cast, dtype=dtypes.FLOAT64)
     x = require_real(x, "given to float")
-    return on_device(x) if isinstance(x, Strong) else on_weak(float, float, on_device, x)
+    if isinstance(x, Strong):
+        return values.as_pythons(on_device(x))
+    return on_weak(float, float, on_device, x)
 
 
 def _complex(real: Any = _ZERO, imag: Any = None) -> Number:
@@ -105,22 +110,50 @@ def _round(number: Any, ndigits: Any = None) -> Any:
     if ndigits is None:
         return to_integer(round, floats.rint, number)
     x = require_real(number, "given to round")
-    result = numpy_functions.rounded(_ZERO if isinstance(x, Host) else x, ndigits)
-    if isinstance(x, Strong):
-        return result
-    return on_weak(int if x.kind is bool else x.kind, round, lambda *_: result, x, ndigits)
+    digits = numpy_functions.as_digits(ndigits)
+    where, python = values.python_value(x)
+    if where is not TRUE or values.dtype_of(x) in (np.float16, np.float32):
+        return numpy_functions.rounded(x, digits)
+
+    def on_device(number: Number, _: Host) -> Number:
+        if python:
+            return math_integers.rounded(python, digits)
+        return values.strong(_decimally_rounded(cast(number, dtypes.FLOAT64).node, digits))
+
+    if not isinstance(x, Strong):
+        return on_weak(int if x.kind is bool else x.kind, round, on_device, x, digits)
+    result = on_device(x, digits)
+    return values.as_pythons(result) if isinstance(result, Strong) else values.typed(result)
+
+
+def _decimally_rounded(x: Node, digits: Host) -> Node:
+    def power(digits: int) -> float:
+        if abs(digits) > _MOST_DIGITS:
+            raise OperatorError(f"round takes at most {_MOST_DIGITS} digits here; use np.round")
+        return float(10 ** abs(digits))
+
+    scale = cast(host.derived(float, power, digits), dtypes.FLOAT64).node
+    return floats.decimally_rounded(x, scale, ufuncs.is_negative(digits))
 
 
 def _divmod(a: Any, b: Any, /) -> Any:
     a, b = (require_number(arg, "given to divmod") for arg in (a, b))
-    if isinstance(a, Strong) or isinstance(b, Strong):
+    if any(values.python_value(arg).where is FALSE for arg in (a, b)):
         return ufuncs.apply(np.divmod, a, b)
     return operate(operator.floordiv, a, b), operate(operator.mod, a, b)
 
 
+def _ord(character: Any, /) -> Number:
+    if isinstance(character, Text) and len(character.text) == 1:
+        return constant(ord(character.text))
+    if type(character) is tuple and len(character) == 1:
+        return require_number(character[0], "given to ord")
+    raise OperatorError("ord needs one character that is written or captured")
+
+
 def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
     if mod is not None:
-        return _pow_with_modulus(base, exp, mod)
+        return math_integers.power_with_modulus(base, exp, mod)
     return apply_operator(operator.pow, base, exp)
 
 
@@ -131,13 +164,13 @@ def better(beats: Any, found: Number, best: Any, other: Any) -> Any:
     wins = select(truth(found), truth(apply_operator(beats, other[0], best[0])), TRUE)
 
     def picked(*pair: Any) -> Number:
-        return values.either(wins, *(require_number(v, "given to min or max") for v in pair))
+        return branches.either(wins, *(require_number(v, "given to min or max") for v in pair))
 
     return trees.mapped(picked, other, best)
 
 
 def _sum(start: Any = _ZERO) -> Fold:
-    return Fold(start, partial(apply_operator, operator.add))
+    return summing(start, partial(apply_operator, operator.add))
 
 
 def _prod(*, start: Any = _ONE) -> Fold:
@@ -152,30 +185,21 @@ def _both_true(found: Any, item: Any) -> Number:
     return values.weak_bool(select(truth(found), truth(item), FALSE))
 
 
-def contains(items: tuple[Any, ...], value: Any) -> Number:
-    hits = (apply_operator(operator.eq, value, item) for item in items)
-    nothing: Number = constant(False)
-    return reduce(_either_true, hits, nothing)
+def containing(value: Any) -> Fold:
+    def step(found: Any, item: Any) -> Number:
+        return _either_true(found, apply_operator(operator.eq, value, item))
 
-
-def _pow_with_modulus(*given: Any) -> Number:
-    args = [require_integer(arg, "given to pow with a modulus") for arg in given]
-
-    def on_host(base: int, exp: int, mod: int) -> int:
-        return pow(base, exp, mod) if exp >= 0 and mod else 0
-
-    def on_device(*numbers: Number) -> Strong:
-        return values.strong(integers.modular_power(*(cast(n, dtypes.INT64).node for n in numbers)))
-
-    if any(isinstance(arg, Strong) for arg in args):
-        return on_device(*args)
-    return on_weak(int, on_host, on_device, *args)
+    return Fold(constant(False), step, truth)
 
 
 def _type(x: Any, /) -> Any:
     if not isinstance(x, Number | tuple):
         raise OperatorError(f"type cannot be asked of {described(x)}; only of numbers and tuples")
-    return tuple if isinstance(x, tuple) else x.dtype.type if isinstance(x, Strong) else x.kind
+    if isinstance(x, tuple):
+        return tuple
+    where, python = values.python_value(x)
+    number = python if python and where is TRUE else x
+    return number.dtype.type if isinstance(number, Strong) else number.kind
 
 
 def _isinstance(x: Any, kinds: Any, /) -> Host:
@@ -212,6 +236,7 @@ MEANINGS: dict[Any, Callable[..., Any]] = {
     float: _float,
     complex: _complex,
     round: _round,
+    ord: _ord,
     divmod: _divmod,
     pow: _pow,
     type: _type,
@@ -226,6 +251,6 @@ MEANINGS: dict[Any, Callable[..., Any]] = {
 FOLDS: dict[Any, Callable[..., Fold]] = {
     sum: _sum,
     math.prod: _prod,
-    any: lambda: Fold(constant(False), _either_true),
-    all: lambda: Fold(constant(True), _both_true),
+    any: lambda: Fold(constant(False), _either_true, truth),
+    all: lambda: Fold(constant(True), _both_true, lambda so_far: ~truth(so_far)),
 }

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from parallgo import trees
-from parallgo.dtypes import INT64, UINT64
+from parallgo.dtypes import INT64
 from parallgo.errors import OperatorError
-from parallgo.operators import host, tables, values
-from parallgo.operators.graph import Node, const, select
+from parallgo.operators import branches, checks, host, intervals, tables, ufuncs, values
+from parallgo.operators.graph import FALSE, TRUE, Node, const, select
 from parallgo.operators.host import Host, constant, is_constant
+from parallgo.operators.intervals import Interval
 from parallgo.operators.operations import operate
 from parallgo.operators.refusals import described, require_integer, require_number
 from parallgo.operators.tables import Table
-from parallgo.operators.values import Number, Strong, cast
+from parallgo.operators.values import Integer, Number, Strong, Weak
 
 LARGEST_TUPLE = 1024
 DEEPEST_TUPLE = 16
@@ -27,19 +26,36 @@ DEEPEST_TUPLE = 16
 _add = partial(operate, operator.add)
 
 
+class Consumption:
+    """Of an iterator. Python would find a used one empty, which a compiled function cannot."""
+
+    def __init__(self) -> None:
+        self._loop, self._is_used = checks.current().loop, FALSE
+
+    def note(self) -> None:
+        problem = "an iterator or a generator is used twice; make it anew, or make a tuple of it"
+        here = checks.current()
+        if here.loop is not self._loop or self._is_used is TRUE:
+            raise OperatorError(problem)
+        checks.raise_if(self._is_used, OperatorError, problem)
+        self._is_used |= here.reached
+
+
 @dataclass(frozen=True, eq=False)
 class Series:
-    """`item(position, reached)` for each position below `length`, a Python integer."""
+    """`item(position)` for each position below `length`, a Python integer."""
 
     noun = "a range, slice or iterator"
     advice = "index it or loop over it"
 
-    length: Number
-    item: Callable[[Number, Node], Any]
+    length: Weak
+    item: Callable[[Weak], Any]
     # A tuple's items may differ in type, so a loop over one is written out.
     from_tuple: bool = False
     # A range answers `in` without a search.
     includes: Callable[[Number], Number] | None = None
+    # For an iterator.
+    consumption: Consumption | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +73,9 @@ class CapturedArray:
 class Fold(NamedTuple):
     start: Any
     step: Callable[[Any, Any], Any]
+    # For a fold that stops early, as `any` does: whether it has its answer.
+    is_done: Callable[[Any], Node] | None = None
+    finish: Callable[[Any], Any] = lambda state: state
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +86,11 @@ class Generator:
     advice = "give it to tuple or sum"
 
     run: Callable[[Fold], Any]
+    consumption: Consumption = field(default_factory=Consumption)
+
+    def folded(self, fold: Fold) -> Any:
+        self.consumption.note()
+        return self.run(fold)
 
 
 COLLECTING = Fold((), lambda items, item: bounded((*items, item)))
@@ -87,30 +111,43 @@ def bounded(items: tuple[Any, ...]) -> tuple[Any, ...]:
     )
 
 
-def python_integer(value: Any, use: str) -> Number:
-    """As `operator.index`. A uint64 too large for int64 becomes the largest int64."""
+def python_integer(value: Any, use: str) -> Weak:
+    """As `operator.index`."""
     number = require_integer(value, use)
-    if not isinstance(number, Strong):
-        return number if number.kind is int else _add(number, 0)
-    node = cast(number, INT64).node
-    if number.dtype == UINT64:
-        node = select(node < 0, np.iinfo(np.int64).max, node)
-    return values.weak(values.strong(node))
+    if isinstance(number, Strong):
+        return values.as_integer(number)
+    return number if number.kind is int else _add(number, 0)
+
+
+def within(number: Weak, interval: Interval) -> Weak:
+    """An integer that is known to lie in `interval`, though its terms may have overflowed."""
+    if not isinstance(number, Integer) or not interval.fits_64_bits:
+        return number
+    is_tighter = number.overflowed is FALSE and number.interval.within(interval)
+    return number if is_tighter else Integer(number.low_bits, interval)
+
+
+def index_node(index: Weak) -> Node:
+    """As int64. An index that is too large for it stays out of range."""
+    whole = values.as_integer(index).exact()
+    return select(whole.overflows(), intervals.INT64.high, whole.low_bits)
 
 
 def as_series(value: Any, use: str) -> Series:
     if isinstance(value, Generator):
-        value = value.run(COLLECTING)
+        value = value.folded(COLLECTING)
     if type(value) is tuple:
-        return Series(constant(len(value)), lambda at, _: _member(value, at), from_tuple=True)
+        return Series(constant(len(value)), partial(_member, value), from_tuple=True)
     if isinstance(value, CapturedArray):
-        return Series(value.shape[0], lambda at, reached: _element(value, (at,), reached))
+        return Series(value.shape[0], lambda at: _element(value, (at,)))
     if not isinstance(value, Series):
         raise OperatorError(f"{described(value)} cannot be {use}; use a tuple or a range")
+    if value.consumption:
+        value.consumption.note()
     return value
 
 
-def as_tuple(value: Any, use: str, reached: Node) -> tuple[Any, ...]:
+def as_tuple(value: Any, use: str) -> tuple[Any, ...]:
     if type(value) is tuple:
         return value
     series = as_series(value, use)
@@ -121,10 +158,10 @@ def as_tuple(value: Any, use: str, reached: Node) -> tuple[Any, ...]:
         )
     if series.length.value > LARGEST_TUPLE:
         raise OperatorError(f"more than {LARGEST_TUPLE} items cannot be {use}; use a loop")
-    return tuple(series.item(constant(k), reached) for k in range(series.length.value))
+    return tuple(series.item(constant(k)) for k in range(series.length.value))
 
 
-def unpacked(value: Any, count: int, reached: Node) -> tuple[Any, ...]:
+def unpacked(value: Any, count: int) -> tuple[Any, ...]:
     if isinstance(value, CapturedArray):
 
         def position(k: int, length: int) -> int:
@@ -133,8 +170,8 @@ def unpacked(value: Any, count: int, reached: Node) -> tuple[Any, ...]:
             return k
 
         places = (host.derived(int, partial(position, k), value.shape[0]) for k in range(count))
-        return tuple(_element(value, (place,), reached) for place in places)
-    items = as_tuple(value, "unpacked", reached)
+        return tuple(_element(value, (place,)) for place in places)
+    items = as_tuple(value, "unpacked")
     if len(items) != count:
         raise OperatorError(
             f"{described(items)} cannot be unpacked into {count} names; give a name for each item"
@@ -142,23 +179,30 @@ def unpacked(value: Any, count: int, reached: Node) -> tuple[Any, ...]:
     return items
 
 
-def indexed(owner: Any, index: Any, reached: Node) -> Any:
+def indexed(owner: Any, index: Any) -> Any:
     if type(index) is slice:
         return _sliced(owner, index)
     if isinstance(owner, CapturedArray):
-        return _element(owner, index if type(index) is tuple else (index,), reached)
+        return _element(owner, index if type(index) is tuple else (index,))
     series, at = as_series(owner, "indexed"), python_integer(index, "an index")
     if isinstance(at, Host) and isinstance(length := series.length, Host) and at.constant:
         if length.constant and -length.value <= at.value < length.value:
-            return series.item(constant(at.value % length.value), reached)
+            return series.item(constant(at.value % length.value))
         if length.constant:
             raise OperatorError(f"the index {at.value} is out of range for {length.value} items")
-    place, outside = tables.from_start(cast(at, INT64).node, cast(series.length, INT64).node)
-    inside = values.strong(tables.checked(place, outside, reached))
-    return series.item(values.weak(inside), reached)
+    lengths = values.interval_of(series.length)
+    place, outside = tables.from_start(index_node(at), values.cast(series.length, INT64).node)
+    if not values.interval_of(at).within(Interval(-lengths.low, lengths.low - 1)):
+        checks.raise_if(outside, IndexError, "the function indexed a sequence out of its range")
+    return series.item(Integer(select(outside, 0, place), positions(series.length)))
 
 
-def _element(array: CapturedArray, given: tuple[Any, ...], reached: Node) -> Any:
+def positions(length: Weak) -> Interval:
+    """Those of the items of a sequence."""
+    return Interval(0, max(min(values.interval_of(length).high - 1, intervals.INT64.high), 0))
+
+
+def _element(array: CapturedArray, given: tuple[Any, ...]) -> Any:
     if len(given) > len(array.shape):
         raise OperatorError(
             f"{len(given)} indices are too many for an array with ndim {len(array.shape)}"
@@ -166,28 +210,29 @@ def _element(array: CapturedArray, given: tuple[Any, ...], reached: Node) -> Any
     for index in given:
         if values.dtype_of(require_number(index, "an index")).kind == "b":
             raise OperatorError("a bool cannot index an array; convert it with int()")
-    nodes = (cast(python_integer(index, "an index"), INT64).node for index in given)
+    nodes = (index_node(python_integer(index, "an index")) for index in given)
     indices, rest = (*array.indices, *nodes), array.shape[len(given) :]
-    return replace(array, shape=rest, indices=indices) if rest else array.table.at(indices, reached)
+    if rest:
+        return replace(array, shape=rest, indices=indices)
+    element, outside = array.table.clamped(indices)
+    checks.raise_if(outside, *tables.OUT_OF_RANGE)
+    return element
 
 
-def _member(items: tuple[Any, ...], position: Number) -> Any:
+def _member(items: tuple[Any, ...], position: Weak) -> Any:
     if isinstance(position, Host) and position.constant:
         return items[position.value]
     if len({trees.form(item) for item in items}) != 1:
         raise OperatorError("a computed index needs a tuple of items of one form; use if instead")
-    at = cast(position, INT64).node
+    at = index_node(position)
 
     def among(start: int, *members: Any) -> Number:
         if len(members) == 1:
             return require_number(members[0], "picked by a computed index")
         half = len(members) // 2
         low, high = among(start, *members[:half]), among(start + half, *members[half:])
-        return values.either(at < const(start + half, INT64), low, high)
+        return branches.either(at < const(start + half, INT64), low, high)
 
-    if len(items) == 1:
-        # With nothing to choose between, the index would go unused, and so unchecked.
-        items = (items[0], values.zero_like(items[0]))
     return trees.mapped(partial(among, 0), *items)
 
 
@@ -199,25 +244,30 @@ def _sliced(owner: Any, cut: slice) -> Any:
     if len(known) <= len(given) or (type(owner) is tuple and not all(map(is_constant, known))):
         raise OperatorError("a slice with computed ends is not supported; loop over a range")
 
+    if cut.step is not None:
+        checks.raise_if(ufuncs.is_zero(given[-1]), ValueError, "slice step cannot be zero")
+
     def places(length: int, *numbers: int) -> range:
         supply = iter(numbers)
         start, stop, step = (None if end is None else next(supply) for end in ends)
-        return range(0) if step == 0 else range(length)[start:stop:step]
+        return range(length)[start : stop : step or 1]
+
+    def of_places(read: Callable[[range], int], interval: Interval | None = None) -> Host:
+        return host.derived(int, lambda *numbers: read(places(*numbers)), *known, interval=interval)
 
     if type(owner) is tuple:
         return tuple(owner[k] for k in places(*(number.value for number in known)))
-    length, start, step = (
-        host.derived(int, partial(lambda read, *numbers: read(places(*numbers)), read), *known)
-        for read in (len, operator.attrgetter("start"), operator.attrgetter("step"))
-    )
+    length = of_places(len, Interval(0, values.interval_of(series.length).high))
+    start, step = map(of_places, map(operator.attrgetter, ("start", "step")))
 
-    def item(position: Number, reached: Node) -> Any:
-        return series.item(stepped(start, step, position), reached)
+    def item(position: Weak) -> Any:
+        return series.item(within(stepped(start, step, position), positions(series.length)))
 
     return Series(length, item, series.from_tuple)
 
 
-def stepped(start: Any, step: Any, count: Number) -> Any:
-    if not (is_constant(step) and step.value == 1):
+def stepped(start: Weak, step: Weak, count: Weak) -> Any:
+    if not (isinstance(step, Host) and step.constant and step.value == 1):
         count = operate(operator.mul, count, step)
-    return count if is_constant(start) and start.value == 0 else _add(start, count)
+    is_zero = isinstance(start, Host) and start.constant and start.value == 0
+    return count if is_zero else _add(start, count)

@@ -44,6 +44,20 @@ def rint(x: Node) -> Node:
     return select(size < whole, copysign(size + whole - whole, x), x)
 
 
+def decimally_rounded(x: Node, scale: Node, is_coarse: Node) -> Node:
+    """As Python rounds: to the nearest multiple of 1 / `scale`, or of `scale` if it `is_coarse`.
+
+    Scaling can round to a tie, which its exact error then breaks.
+    """
+    scaled = select(is_coarse, x / scale, x * scale)
+    product, error = product_and_error(select(is_coarse, scaled, x), scale)
+    lost = select(is_coarse, x - product - error, error)
+    is_false_tie = absolute(scaled - rint(scaled)).eq(0.5) & lost.ne(0)
+    whole = select(is_false_tie, scaled + copysign(x.like(0.5), lost), rint(scaled))
+    rounded = copysign(select(is_coarse, whole * scale, whole / scale), x)
+    return select(absolute(scaled) < 2.0 ** (np.finfo(x.dtype).nmant + 1), rounded, x)
+
+
 def modf(x: Node) -> tuple[Node, Node]:
     whole = trunc(x)
     return copysign(select(is_infinite(x), 0, x - whole), x), whole

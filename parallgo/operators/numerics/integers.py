@@ -1,4 +1,4 @@
-"""Powers, divisors and counting, on integer nodes. Results that do not fit wrap around."""
+"""Powers, divisors and counting, on integer nodes. Of a result, only the low bits are kept."""
 
 from collections.abc import Callable
 
@@ -14,11 +14,10 @@ _MOST_CHOSEN = 34
 
 
 def power(base: Node, exponent: Node) -> Node:
-    """A negative power is the true one, truncated: 0 but for 1 and -1."""
-    if exponent.op == "const" and exponent.literal >= 0:
-        return repeated_product(base, exponent)
-    result = repeated_product(base, bits(exponent))
-    return select(is_negative(exponent) & absolute(base).ne(1), 0, result)
+    """It is 1 for a negative exponent, which the caller must refuse."""
+    if exponent.op == "const":
+        return repeated_product(base, exponent.like(max(exponent.literal, 0)))
+    return repeated_product(base, bits(select(is_negative(exponent), 0, exponent)))
 
 
 def repeated_product(base: Node, exponent: Node) -> Node:
@@ -36,8 +35,8 @@ def repeated_product(base: Node, exponent: Node) -> Node:
 
 
 def modular_power(base: Node, exponent: Node, modulus: Node) -> Node:
-    """Python's `pow(base, exponent, modulus)`; 0 for a negative exponent or a modulus of 0."""
-    size = _nonzero(bits(absolute(modulus)))
+    """On uint64, for a `base` below the `modulus`, which is at most 2**63."""
+    size = _nonzero(modulus)
 
     def plus(a: Node, b: Node) -> Node:
         return select(a + b >= size, a + b - size, a + b)
@@ -55,11 +54,19 @@ def modular_power(base: Node, exponent: Node, modulus: Node) -> Node:
         # By doubling, since the product may not fit.
         return by_bits(b, a, a.like(0), plus)
 
-    rest = bits(absolute(base)).apply("rem", size)
-    rest = select((base < 0) & rest.ne(0), size - rest, rest)
-    result = by_bits(bits(exponent), rest, size.like(1).apply("rem", size), times)
-    result = select((modulus < 0) & result.ne(0), result - size, result)
-    return select(exponent < 0, 0, result.bitcast(base.dtype))
+    return by_bits(exponent, base, size.like(1).apply("rem", size), times)
+
+
+def modular_inverse(x: Node, modulus: Node) -> tuple[Node, Node]:
+    """By the extended Euclidean algorithm, for the same numbers; and whether there is one."""
+
+    def step(rest: Node, divisor: Node, factor: Node, following: Node) -> tuple[Node, ...]:
+        whole = rest / _nonzero(divisor)
+        return divisor, rest - whole * divisor, following, factor - whole * following
+
+    start = modulus, x, x.like(0), x.like(1)
+    common, _, factor, _ = repeat(lambda _, divisor, *__: divisor.ne(0), step, *start)
+    return select(factor >= 2**63, factor + modulus, factor), common.eq(1)
 
 
 def _nonzero(x: Node) -> Node:

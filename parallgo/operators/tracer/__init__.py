@@ -2,20 +2,23 @@
 
 import inspect
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from parallgo import trees
 from parallgo.errors import OperatorError
-from parallgo.operators import library, values
+from parallgo.formula import members, with_members
+from parallgo.operators import checks, library, values
 from parallgo.operators.capture import Signature
-from parallgo.operators.graph import walk
+from parallgo.operators.graph import TRUE, Node, walk
 from parallgo.operators.library.sequences import Generator, bounded
+from parallgo.operators.pruning import pruned
 from parallgo.operators.refusals import require_number, usable
 from parallgo.operators.tracer import limits
 from parallgo.operators.tracer.frame import Frame
 from parallgo.operators.tracer.functions import Function, ItemGetter, Partial, plain, revive
+from parallgo.operators.tracer.paths import holds
 
 _INNER_CALLS_SHOWN = 2
 # These hand on the items of a tuple, which keep their attributes.
@@ -23,35 +26,51 @@ _PASSING_ON = (operator.getitem, zip, enumerate, reversed)
 
 
 def trace(
-    signature: Signature, captured: Sequence[Any], args: Sequence[Any], is_operator: bool = False
+    signature: Signature,
+    captured: Sequence[Any],
+    args: Sequence[Any],
+    convert: Callable[[Any], Any] = lambda result: trees.mapped(values.stored, result),
+    is_operator: bool = False,
+    most_turns: Node | None = None,
 ) -> Any:
-    """The number, or tuple of numbers, that the described function gives for `args`."""
-    calls = _Calls()
+    """What the described function gives for `args`: a number, or a tuple of them.
+
+    `convert` casts that to NumPy's types, which Python's integers may not fit. A loop that takes
+    more than `most_turns` fails with `checks.Unfinished`.
+    """
+    calls = _Calls(limits.Budget(most_turns))
     try:
-        result = plain(calls.invoke(revive(signature, iter(captured), []), args, {}))
-        if not (members := trees.leaves(result)):
-            raise OperatorError("an empty tuple cannot be returned; return a number")
-        nodes = [n for each in members for n in values.nodes_of(require_number(each, "returned"))]
-        if is_operator and trees.form(result) != trees.form(args[0]):
-            what = f"a tuple of {len(args[0])}" if type(args[0]) is tuple else "one number"
-            raise OperatorError(f"the operator must return {what}, like each of its arguments")
+        with checks.recording(checks.Checks(calls.reached, calls.place)) as found:
+            result = plain(calls.invoke(revive(signature, iter(captured), []), args, {}))
+            if not [require_number(member, "returned") for member in trees.leaves(result)]:
+                raise OperatorError("an empty tuple cannot be returned; return a number")
+            if is_operator and trees.form(result) != trees.form(args[0]):
+                what = f"a tuple of {len(args[0])}" if type(args[0]) is tuple else "one number"
+                raise OperatorError(f"the operator must return {what}, like each of its arguments")
+            result = convert(result)
+        first, *others = members(result)
+        nodes = pruned([found.attached(first), *others])
         limits.check_nodes(len(walk(nodes)))
     except (OperatorError, OverflowError) as error:
         raise type(error)(f"{error}{calls.place()}") from None
     except RecursionError:
         problem = "values are nested too deeply, as in a slice of many slices; use a loop"
         raise OperatorError(problem + calls.place()) from None
-    return result
+    return with_members(result, nodes)
 
 
 class _Calls(library.Caller):
     """The calls in progress in one trace. After an error, they tell where it arose."""
 
-    def __init__(self) -> None:
+    def __init__(self, budget: limits.Budget) -> None:
         self._frames: list[Frame] = []
         self._finished: list[Frame] = []
         self._entered: list[tuple[Function, list[Function | Partial]]] = []
-        self._budget = limits.Budget()
+        self._budget = budget
+
+    def reached(self) -> Node:
+        """Whether the element gets to the current step."""
+        return holds(self._frames[-1].condition) if self._frames else TRUE
 
     def place(self) -> str:
         places = [frame.place() for frame in (self._frames or self._finished)[::-1]]

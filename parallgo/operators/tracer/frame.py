@@ -13,17 +13,18 @@ from typing import Any
 from parallgo import trees
 from parallgo.errors import OperatorError
 from parallgo.operators import values
-from parallgo.operators.graph import Node
+from parallgo.operators.graph import FALSE, Node
 from parallgo.operators.library import Caller, python_functions
 from parallgo.operators.library.sequences import COLLECTING, Fold, Series
 from parallgo.operators.operations import operate
+from parallgo.operators.reading.bytecode import Step
 from parallgo.operators.reading.flow import Block
 from parallgo.operators.refusals import UNSET, require_number, usable
 from parallgo.operators.tracer import loops
 from parallgo.operators.tracer.functions import Function, plain
-from parallgo.operators.tracer.limits import MOST_COPIES, Budget
+from parallgo.operators.tracer.limits import MOST_COPIES, SHORT_LOOP, Budget
 from parallgo.operators.tracer.machine import Machine
-from parallgo.operators.tracer.paths import Condition, Path, Variables, joined
+from parallgo.operators.tracer.paths import IS_SET, Condition, Path, Variables, joined, unset_flag
 
 # What is returned, or what a generator's items have come to. No variable can have this name.
 _RESULT = "<result>"
@@ -46,6 +47,8 @@ class Frame(Machine):
         self.line = self.code.co_firstlineno
         self.arriving: dict[Block, list[Path]] = {}
         self.returning: list[Path] = []
+        # Where a generator goes once its fold has the answer.
+        self.stop = Block([Step("return", None, self.line)])
 
     def place(self) -> str:
         return f'{self.code.co_name}, "{self.code.co_filename}", line {self.line}'
@@ -59,12 +62,15 @@ class Frame(Machine):
         if self.code.co_flags & inspect.CO_GENERATOR and not self.fold:
             raise OperatorError("a generator is not supported; return a value, and do not yield")
         blocks = self.function.outline.blocks
-        in_loops = {name for head in blocks for block in head.loop for name in block.assigned}
-        variables: Variables = dict.fromkeys(sorted(in_loops), UNSET)
-        variables.update(self.function.bound(args, keywords).items())
+        arguments = self.function.bound(args, keywords)
+        variables: Variables = {}
+        for name in sorted(self.set_by_loops):
+            variables[name] = UNSET
+            variables[unset_flag(name)] = IS_SET if name in arguments else values.constant(True)
+        variables.update(arguments.items())
         variables[_RESULT] = self.fold and self.fold.start
         self.arriving[blocks[0]] = [Path(condition, variables)]
-        self.visit(blocks)
+        self.visit([*blocks, self.stop])
         # An inner function that is returned goes on reading these.
         self.variables = joined(self.returning).variables
         return self.read(_RESULT)
@@ -73,12 +79,35 @@ class Frame(Machine):
         for block in blocks:
             if block in self.arriving:
                 self.line = block.steps[0].line
-                path = joined(self.arriving.pop(block))
-                (self.run_loop if block.loop else self.run_block)(block, path)
+                if path := self.entered(block):
+                    (self.run_loop if block.loop else self.run_block)(block, path)
 
-    def run_block(self, block: Block, path: Path) -> None:
+    def entered(self, block: Block) -> Path | None:
+        """The paths that have come to a block, as one. Those with no next item leave a `for`."""
+        path = joined(self.arriving.pop(block))
+        if not _is_for_loop(block):
+            return path
+        self.follow(path)
+        return Path(self.condition, path.variables) if self.has_next(block) else None
+
+    def has_next(self, block: Block) -> bool:
+        """Whether some elements may have a next item. The path goes on with those alone."""
+        iteration, position = self.stack[-1]
+        more = values.truth(operate(operator.lt, position, iteration.series.length))
+        has_next = False
+        for target, condition in self.sides(block, more):
+            if target is block.successors[0]:
+                has_next, self.condition = True, condition
+            else:
+                self.leave(target, condition, [*self.stack[:-1], None, None])
+        return has_next
+
+    def follow(self, path: Path) -> None:
         self.condition, self.variables = path.condition, dict(path.variables)
         self.stack = [self.variables.pop(k) for k in range(_depth(path))]
+
+    def run_block(self, block: Block, path: Path) -> None:
+        self.follow(path)
         for op, arg, line in block.steps:
             self.line = line
             self.budget.step()
@@ -95,19 +124,22 @@ class Frame(Machine):
             self.leave(target, condition, self.stack)
 
     def do_next(self, block: Block) -> None:
+        # A loop tests at the end of each turn, so that it takes no turn only to find that out.
+        if not _is_for_loop(block) and not self.has_next(block):
+            return
         iteration, position = self.stack.pop()
-        more = values.truth(operate(operator.lt, position, iteration.series.length))
-        for target, condition in self.sides(block, more):
-            self.condition = condition
-            pushed: list[Any] = [None, None]
-            if target is block.successors[0]:
-                state = (iteration, operate(operator.add, position, 1))
-                pushed = [state, iteration.series.item(position, self.reached)]
-            self.leave(target, condition, self.stack + pushed)
+        state = (iteration, operate(operator.add, position, 1))
+        item = iteration.series.item(position)
+        self.leave(block.successors[0], self.condition, [*self.stack, state, item])
 
     def do_collect(self, _: None) -> None:
         assert self.fold
-        self.variables[_RESULT] = self.fold.step(self.read(_RESULT), plain(self.stack.pop()))
+        state = self.fold.step(self.read(_RESULT), plain(self.stack.pop()))
+        self.variables[_RESULT] = state
+        if self.fold.is_done and (is_done := self.fold.is_done(state)) is not FALSE:
+            self.leave(self.stop, (*self.condition, (is_done, True)), [])
+            self.condition += ((is_done, False),)
+            self.variables[_RESULT] = self.fold.start
 
     def do_return(self, _: None) -> None:
         result = self.read(_RESULT) if self.fold else usable(self.stack.pop())
@@ -126,13 +158,15 @@ class Frame(Machine):
 
     def leave(self, target: Block, condition: Condition, stack: list[Any]) -> None:
         kept: Variables = dict(enumerate(stack))
-        kept.update((n, v) for n, v in self.variables.items() if n in target.live or n == _RESULT)
+        live = {_RESULT, *target.live, *map(unset_flag, target.live & self.set_by_loops)}
+        kept.update((name, value) for name, value in self.variables.items() if name in live)
         self.arriving.setdefault(target, []).append(Path(condition, kept))
 
     def run_loop(self, head: Block, entry: Path) -> None:
         turn, top = partial(self.turn, head, self.line), _depth(entry) - 1
-        is_for = head.steps[0].op == "next"
-        copies = self.copies_of(entry.variables[top][0].series) if is_for else 0
+        is_for = _is_for_loop(head)
+        series = entry.variables[top][0].series if is_for else None
+        copies = self.copies_of(series) if series else 0
         exits = []
         with self.budget.nested(copies or 1):
             if copies:
@@ -142,9 +176,14 @@ class Frame(Machine):
                     exits.append(leaving)
             else:
                 self.budget.loop()
-                assigned = {name for block in head.loop for name in block.assigned} & head.live
-                changing: list[str | int] = [*sorted(assigned), _RESULT, *[top] * is_for]
-                exits.append(loops.traced(entry, changing, turn))
+                assigned = sorted({n for block in head.loop for n in block.assigned} & head.live)
+                flags = [
+                    f for f in map(unset_flag, assigned) if entry.variables.get(f) is not IS_SET
+                ]
+                changing: list[str | int] = [*assigned, *flags, _RESULT, *([top] if is_for else [])]
+                is_short = series and values.interval_of(series.length).high <= SHORT_LOOP
+                most_turns = None if is_short else self.budget.most_turns
+                exits.append(loops.traced(entry, changing, turn, most_turns))
         for leaving in exits:
             for target, path in leaving.items():
                 self.arriving.setdefault(target, []).append(path)
@@ -167,9 +206,15 @@ class Frame(Machine):
         self.run_block(head, path)
         self.visit(head.loop[1:])
         self.line = line
+        again = self.entered(head) if head in self.arriving else None
         exits = {target: joined(paths) for target, paths in self.arriving.items()}
         self.arriving = outside
-        return exits.pop(head, None), exits
+        return again, exits
+
+
+def _is_for_loop(block: Block) -> bool:
+    """A `for` whose body never goes round again is no loop."""
+    return bool(block.loop) and block.steps[0].op == "next"
 
 
 def _depth(path: Path) -> int:

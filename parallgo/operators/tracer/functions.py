@@ -7,7 +7,9 @@ from types import CellType, FunctionType
 from typing import Any
 
 from parallgo.errors import OperatorError
-from parallgo.operators.capture import OPERAND
+from parallgo.operators.capture import OPERAND, SMALL_INTEGERS
+from parallgo.operators.host import Host
+from parallgo.operators.intervals import Interval
 from parallgo.operators.library import iterables, sequences
 from parallgo.operators.library.attributes import Namespace, literal
 from parallgo.operators.reading.outline import Outline
@@ -87,9 +89,18 @@ def revive(signature: Any, operands: Iterator[Any], seen: list[Any]) -> Any:
         cut = len(items) - len(names)
         return items[:cut], dict(zip(names, items[cut:], strict=True))
 
+    def number(interval: Interval) -> Any:
+        operand = next(operands)
+        if isinstance(operand, Host) and operand.kind in (bool, int):
+            known = interval if operand.kind is int else Interval(0, 1)
+            return Host(operand.kind, operand.function, interval=known)
+        return operand
+
     if signature is None or signature == OPERAND:
-        return signature and next(operands)
+        return signature and number(SMALL_INTEGERS)
     match signature:
+        case ("integer", interval):
+            return number(interval)
         case Outline():
             return revive(("function", signature, (), (), ()), operands, seen)
         case ("function", outline, others, names, defaults):
@@ -104,16 +115,17 @@ def revive(signature: Any, operands: Iterator[Any], seen: list[Any]) -> Any:
             seen.append(method := Partial())
             method.function, method.args = revive(unbound, operands, seen), each([owner])
             return method
-        case ("again", number):
-            return seen[number]
+        case ("again", place):
+            return seen[place]
         case ("partial", names, parts):
             (function, *args), keywords = split(names, each(parts))
             return Partial(function, tuple(args), keywords)
         case ("namespace", itself, names, members):
             itself, *found = each((itself, *members))
             return Namespace(dict(zip(names, found, strict=True)), itself)
-        case ("array", ndim):
-            return sequences.CapturedArray(next(operands), each([OPERAND] * ndim))
+        case ("array", ndim, is_small):
+            table, lengths = next(operands), SMALL_INTEGERS if is_small else Interval(0, 2**62)
+            return sequences.CapturedArray(table, tuple(number(lengths) for _ in range(ndim)))
         case ("tuple", items):
             return each(items)
         case ("range", bounds):

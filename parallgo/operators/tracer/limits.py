@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from parallgo.errors import OperatorError
-from parallgo.operators.graph import next_serial
+from parallgo.operators.graph import Node, next_serial
 
 MOST_STEPS = 50_000
 MOST_NODES = 50_000
@@ -12,12 +12,15 @@ MOST_LOOPS = 200
 DEEPEST_NESTING = 32
 # A loop over a constant range is written out if that copies its body no more often than this.
 MOST_COPIES = 16
+# A `for` loop that is sure to end within so many turns is never cut short.
+SHORT_LOOP = 1024
 
 
 class Budget:
-    """What one trace has used so far."""
+    """What one trace has used so far. `most_turns`, if any, cuts each of its loops short."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_turns: Node | None) -> None:
+        self.most_turns = most_turns
         self.copies = 1
         self._steps = self._loops = self._nesting = 0
         self._first_node = next_serial()

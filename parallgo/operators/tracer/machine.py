@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from parallgo.errors import OperatorError
-from parallgo.operators import refusals
-from parallgo.operators.graph import Node
+from parallgo.operators import checks, refusals
 from parallgo.operators.host import constant
 from parallgo.operators.library import Caller, sequences
 from parallgo.operators.library.attributes import attribute, literal
 from parallgo.operators.reading.outline import outline_of
-from parallgo.operators.refusals import Unusable, usable
+from parallgo.operators.refusals import Text, Unusable, usable
 from parallgo.operators.tracer.functions import Function, plain
-from parallgo.operators.tracer.paths import Condition, Variables, holds
+from parallgo.operators.tracer.paths import IS_SET, Condition, Variables, unset_flag
+from parallgo.operators.values import truth
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,13 @@ class Machine(Caller):
         self.condition: Condition = ()
         self.variables: Variables = {}
         self.stack: list[Any] = []
-
-    @property
-    def reached(self) -> Node:
-        return holds(self.condition)
+        # The variables that a loop sets. Each has a flag, for where it has no value yet.
+        self.set_by_loops = {
+            name
+            for head in function.outline.blocks
+            for block in head.loop
+            for name in block.assigned
+        }
 
     def take(self, count: int) -> list[Any]:
         cut = len(self.stack) - count
@@ -44,7 +47,11 @@ class Machine(Caller):
     def read(self, name: str) -> Any:
         if name not in self.variables:
             raise OperatorError(f"{name} may be unset here; give it a value on every path")
-        return usable(self.variables[name])
+        value = usable(self.variables[name])
+        if (is_unset := self.variables.get(unset_flag(name), IS_SET)) is not IS_SET:
+            problem = f"{name} has no value, since no loop has set it; give it one before the loop"
+            checks.raise_if(truth(is_unset), UnboundLocalError, problem)
+        return value
 
     def do_const(self, value: Any) -> None:
         self.stack.append(literal(value))
@@ -53,10 +60,13 @@ class Machine(Caller):
         self.stack.append(self.read(name))
 
     def do_outer(self, key: tuple[str, bool]) -> None:
-        self.stack.append(usable(self.function.outer(key)))
+        value = self.function.outer(key)
+        self.stack.append(value if isinstance(value, Text) else usable(value))
 
     def do_store(self, name: str) -> None:
         self.variables[name] = usable(self.stack.pop())
+        if name in self.set_by_loops:
+            self.variables[unset_flag(name)] = IS_SET
 
     def do_delete(self, name: str) -> None:
         self.variables.pop(name, None)
@@ -98,7 +108,7 @@ class Machine(Caller):
         self.stack.append(self.invoke(function, self.members(args), keywords))
 
     def members(self, value: Any) -> tuple[Any, ...]:
-        return self.items(plain(value, deep=False), "unpacked")
+        return sequences.as_tuple(plain(value, deep=False), "unpacked")
 
     def do_tuple(self, count: int) -> None:
         self.stack.append(sequences.bounded(tuple(self.take(count))))
@@ -108,7 +118,7 @@ class Machine(Caller):
 
     def do_unpack(self, count: int) -> None:
         value = plain(self.stack.pop(), deep=False)
-        self.stack += sequences.unpacked(value, count, self.reached)[::-1]
+        self.stack += sequences.unpacked(value, count)[::-1]
 
     def do_unpack_starred(self, counts: int) -> None:
         after, before = divmod(counts, 256)

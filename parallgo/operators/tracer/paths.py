@@ -7,15 +7,25 @@ from functools import lru_cache, partial, reduce
 from typing import Any, TypeAlias
 
 from parallgo.errors import OperatorError
-from parallgo.operators import values
+from parallgo.operators import branches, checks
 from parallgo.operators.graph import TRUE, Node
+from parallgo.operators.host import constant
 from parallgo.operators.refusals import UNSET, Unusable, described
-from parallgo.operators.values import Number, zero_like
+from parallgo.operators.values import Number
 
 # The tests that lead somewhere, each with its outcome.
 Condition: TypeAlias = tuple[tuple[Node, bool], ...]
 # A local variable's name, or a place on the stack.
 Variables: TypeAlias = dict[str | int, Any]
+
+
+# The value of an `unset_flag` once its variable has one.
+IS_SET = constant(False)
+
+
+def unset_flag(name: str) -> str:
+    """The name of the bool that tells where a variable has no value. No variable can have it."""
+    return f"{name}?"
 
 
 @dataclass(frozen=True)
@@ -46,15 +56,16 @@ def mismatch(first: Any, second: Any) -> Unusable:
 
 
 def either(test: Node, yes: Any, no: Any) -> Any:
-    if yes is no:
+    if yes is no or no is UNSET:
         return yes
-    yes, no = (zero_like(no) if yes is UNSET else yes), (zero_like(yes) if no is UNSET else no)
+    if yes is UNSET:
+        return no
     if type(yes) is type(no) is tuple and len(yes) == len(no):
         return tuple(map(partial(either, test), yes, no))
     if not isinstance(yes, Number) or not isinstance(no, Number):
         return mismatch(yes, no)
     try:
-        return values.either(test, yes, no)
+        return branches.either(test, yes, no)
     except OperatorError as error:
         return Unusable(str(error))
 
@@ -90,4 +101,6 @@ def _pair_joined(first: Path, second: Path, shared: int) -> Path:
     test = own[0][0] if opposite else holds(own)
     yes, no = (second, first) if opposite and not own[0][1] else (first, second)
     names = [name for name in yes.variables if name in no.variables]
-    return Path(condition, {n: either(test, yes.variables[n], no.variables[n]) for n in names})
+    with checks.on_path(lambda: holds(condition)):
+        variables = {name: either(test, yes.variables[name], no.variables[name]) for name in names}
+    return Path(condition, variables)

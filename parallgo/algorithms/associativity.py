@@ -1,0 +1,204 @@
+"""The spot check of a user's operator, on a few triples of neighbours from its first real input.
+
+It is a net and no proof, so a triple that leaves any doubt counts for nothing.
+"""
+
+import math
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from parallgo import inputs, trees
+from parallgo.algorithms.transfer import to_host
+from parallgo.array import Array
+from parallgo.call import Call
+from parallgo.dispatch import run
+from parallgo.errors import OperatorError
+from parallgo.formula import Formula, Source, map_formula, moved_to, with_members
+from parallgo.kernel import flat
+from parallgo.layout import Shape
+from parallgo.operators.effects import failure_as_value
+from parallgo.operators.graph import INDEX, walk
+from parallgo.operators.values import strong
+from parallgo.plan import Addresses, Values
+from parallgo.trees import Tree
+
+TRIPLES = 16
+MOST_REMEMBERED = 4096
+
+# Rows of three positions in the input's C order.
+Triples: TypeAlias = NDArray[np.int64]
+# Takes the call's values.
+Sampling: TypeAlias = Callable[[Values], Triples]
+
+_passed: dict[Hashable, None] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    """A formula's load and combine. `element` has the types of what they give."""
+
+    formula: Formula
+    element: Tree
+    # The operator and those types.
+    key: Hashable
+
+
+def spot_check(call: Call, operation: Operation, x: Tree, sampling: Sampling) -> None:
+    """Makes the call check the operator first, on the elements that the inputs `x` give."""
+    if operation.key in _passed:
+        return
+    arrays = [view.position for view in call.views(x)]
+    shape, device, outs = call.shape(x), call.runtime.device, len(trees.leaves(call.outs.form))
+    used = {*arrays, *operation.formula.tables}
+    count, is_due = outs + len(trees.leaves(call.operands)), True
+
+    def check(values: Values, _: Addresses) -> None:
+        nonlocal is_due
+        if not is_due or operation.key in _passed:
+            return
+        if len(triples := sampling(values)):
+            operands = [
+                _sampled(value, shape, triples) if at in arrays else value
+                for at, value in enumerate(values[:count])
+            ]
+            # The operands keep their positions, at which the formula reads them.
+            needed = [v if at in used or _is_number(v) else None for at, v in enumerate(operands)]
+            options = (operation, tuple(arrays), len(triples))
+            _judge(operation, *run(_plan, options, needed, device))
+        is_due = False
+
+    call.first(check)
+
+
+def along(shape: Shape, axes: list[int], reverse: bool = False) -> Sampling:
+    """Triples spread over the lines that run along these axes."""
+
+    def sampling(_: Values) -> Triples:
+        order = [k for k in range(len(shape)) if k not in axes] + axes
+        size, length = math.prod(shape), math.prod(shape[k] for k in axes)
+        if not size or length < 3:
+            return np.empty((0, 3), np.int64)
+        line, first = np.divmod(spread(size // length * (length - 2)), length - 2)
+        places = (line * length + first)[:, None] + ([2, 1, 0] if reverse else [0, 1, 2])
+        indices = np.unravel_index(places, [shape[k] for k in order])
+        return np.asarray(np.ravel_multi_index([indices[k] for k in np.argsort(order)], shape))
+
+    return sampling
+
+
+def within_runs(keys: Tree, length: int) -> Sampling:
+    """Triples of equal keys, since an operator is never given the values of two runs."""
+
+    def sampling(values: Values) -> Triples:
+        triples = along((length,), [0])(values)
+        for source in trees.leaves(keys):
+            own = _sampled(values[source.position], (length,), triples).reshape(-1, 3)
+            triples = triples[(own == own[:, :1]).all(axis=1)]
+        return triples
+
+    return sampling
+
+
+def within_segments(offsets: Source, length: int) -> Sampling:
+    def sampling(values: Values) -> Triples:
+        edges = to_host(values[offsets.position]).astype(np.int64)
+        triples = along((length,), [0])(values)
+        first, _, last = np.searchsorted(edges, triples, side="right").T
+        is_valid = edges[0] >= 0 and edges[-1] <= length and (np.diff(edges) >= 0).all()
+        return np.asarray(triples[is_valid & (first == last) & (first > 0) & (last < len(edges))])
+
+    return sampling
+
+
+def spread(count: int) -> NDArray[np.int64]:
+    """So many numbers below `count`, at uneven steps, which no period in the data matches."""
+    if count <= TRIPLES:
+        return np.arange(count)
+    return np.asarray(np.arange(TRIPLES) * (math.sqrt(5) - 1) / 2 % 1 * count, np.int64)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float | complex | np.generic)
+
+
+def _sampled(value: Any, shape: Shape, triples: Triples) -> NDArray[Any]:
+    """The elements of an input that broadcasts to `shape`, in one row on the host."""
+    array, places = inputs.adopted(value), triples.ravel()
+    own = (len(array),) if type(array) is range else array.shape
+    indices = np.unravel_index(places, shape)[len(shape) - len(own) :]
+    rows = [
+        tuple(int(k[row]) % n for k, n in zip(indices, own, strict=True))
+        for row in range(len(places))
+    ]
+    if type(array) is range:
+        return np.array([array[index] for (index,) in rows], np.int64)
+    elements = [to_host(array[row]) if type(array) is Array else array[row] for row in rows]
+    return np.array(elements, array.dtype)
+
+
+def _plan(call: Call, options: tuple[Operation, tuple[int, ...], int]) -> None:
+    operation, arrays, count = options
+    sources = tuple(source for source in call.operands if source and source.position in arrays)
+    formula = _both_ways(operation, sources)
+    call.launch(formula, flat(count), [], call.results.declare((count,), formula.dtypes))
+
+
+@lru_cache(maxsize=256)
+def _both_ways(operation: Operation, sources: tuple[Source, ...]) -> Formula:
+    """Whether a triple raises; its elements; its two pairs' totals; and its own, both ways."""
+    formula = operation.formula
+    elements = [moved_to(INDEX * 3 + k, formula.load, sources) for k in range(3)]
+    (a, b, c), failed = failure_as_value(elements)
+    (ab, bc), failed = failure_as_value([formula.combined(a, b), formula.combined(b, c)], failed)
+    totals, failed = failure_as_value([formula.combined(ab, c), formula.combined(a, bc)], failed)
+    results = tuple(with_members(operation.element, each) for each in (a, b, c, ab, bc, *totals))
+    return map_formula((strong(failed), results))
+
+
+def _judge(operation: Operation, failed: Any, results: Tree) -> None:
+    # For each member, a row for each of the seven results and a column for each triple.
+    tables = [
+        np.array([*map(to_host, rows)]) for rows in zip(*map(trees.leaves, results), strict=True)
+    ]
+    floats = [table.astype(complex) for table in tables if table.dtype.kind in "fc"]
+    counts = ~to_host(failed)
+    differs = np.any([table[-1] != table[-2] for table in tables], axis=0)
+    if floats:
+        counts &= np.isfinite(floats).all(axis=(0, 1))
+        types = [t.dtype for t in tables] + [node.dtype for node in walk(operation.formula.combine)]
+        epsilon = max(float(np.finfo(dtype).eps) for dtype in types if dtype.kind in "fc")
+        with np.errstate(all="ignore"):
+            gap = np.max([abs(table[-1] - table[-2]) for table in floats], axis=0)
+            is_far = gap > math.sqrt(epsilon) * np.abs(floats).max(axis=(0, 1))
+        # Rounding in a float can tip the choice of another member.
+        differs &= is_far | (gap == 0)
+    if (counts & differs).any():
+        triple = int(np.argmax(counts & differs))
+        a, b, c, _, _, left, right = (
+            trees.rebuilt(operation.element, [_shown(table[k, triple]) for table in tables])
+            for k in range(7)
+        )
+        raise OperatorError(
+            f"the operator is not associative: for the neighbours a = {a}, b = {b} and c = {c}, "
+            f"op(op(a, b), c) is {left}, but op(a, op(b, c)) is {right}. Either operand may be the "
+            f"total of many elements. Do each element's own work in f, and only combine in op, as "
+            f'in transform_reduce(lambda v: v * v, x, op="sum"); for a recurrence, let '
+            f"transform_scan compose tuples that describe its steps"
+        )
+    # A triple of equal elements shows little.
+    is_varied = np.any([(table[:3] != table[0]).any(axis=0) for table in tables], axis=0)
+    if (counts & is_varied).any():
+        if len(_passed) >= MOST_REMEMBERED:
+            _passed.clear()
+        _passed[operation.key] = None
+
+
+def _shown(number: Any) -> Any:
+    """As a Python number with no more digits than its own type has."""
+    kind = {"f": float, "c": complex}.get(number.dtype.kind)
+    return kind(str(number)) if kind else number if number.dtype.kind in "mM" else number.item()

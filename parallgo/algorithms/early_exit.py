@@ -1,0 +1,142 @@
+"""How a search stops at its first event: a hit, or an element for which its predicate raises.
+
+It launches stretch after stretch. Python would never run the elements past the event, so a loop
+that never ends on one of those must not hold the search up. Loops therefore have a limit on their
+turns. If the first event is that of running out, the search goes on from there with a higher limit
+and a narrower window, so that what is spent past the hit stays bounded.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from time import perf_counter
+
+import numpy as np
+
+from parallgo.call import Call
+from parallgo.dtypes import INT64
+from parallgo.formula import Formula, folding
+from parallgo.kernel import flat
+from parallgo.layout import View, windows
+from parallgo.operators.checks import Unfinished
+from parallgo.operators.effects import only_where
+from parallgo.operators.failures import Failure
+from parallgo.operators.graph import INDEX, Node, least, select
+from parallgo.plan import Addresses, Values
+
+# The stretches grow, so a search reads at most about GROWTH times as far as its hit.
+FIRST_STRETCH = 1 << 18
+GROWTH = 8
+FIRST_TURNS = 1 << 10
+# A window that took less than this has not needed its limit.
+QUICK_SECONDS = 0.01
+_NOTHING = np.iinfo(INT64).max
+
+
+@dataclass(slots=True)
+class _Progress:
+    """Of one call. The window is so many elements of the current stretch, from `first` on."""
+
+    found: int | None = None
+    first: int = 0
+    width: int = 1 << 62
+    most_turns: int = FIRST_TURNS
+    last_launch: float = 0
+
+    def narrow(self, first: int, length: int) -> None:
+        self.first, self.last_launch = first, perf_counter()
+        self.width = max(min(self.width, length - first) // GROWTH, 1)
+        self.most_turns *= GROWTH
+
+    def advance(self, length: int) -> bool:
+        """To the next window. Whether that is in the same stretch."""
+        self.first = self.first + self.width if self.first + self.width < length else 0
+        if self.most_turns > FIRST_TURNS:
+            before, self.last_launch = self.last_launch, perf_counter()
+            if self.last_launch - before < QUICK_SECONDS:
+                self.most_turns //= 2
+        self.width = min(2 * self.width, 1 << 62)
+        return self.first > 0
+
+
+@dataclass(frozen=True)
+class Events:
+    """The least of a stretch: an index, above the number of one of the `failures` or of a hit."""
+
+    formula: Formula
+    failures: Sequence[Failure] = ()
+
+
+def new_progress(call: Call) -> int:
+    """The position of each call's own."""
+    return call.workspace.made(lambda: (_Progress(most_turns=FIRST_TURNS), 0))
+
+
+def most_turns(progress: int) -> Node:
+    return Node("scalar", INT64, literal=lambda values: values[progress].most_turns)
+
+
+def events(hit: Node, progress: int | None = None) -> Events:
+    """`hit` may be the `check` node of a predicate whose loops have `most_turns`."""
+    if hit.op != "check":
+        return Events(folding("reduce", select(hit, INDEX, _NOTHING), least))
+    failures, (failed, hit, number, _) = hit.literal.failures, hit.args
+    if progress is not None and any(failure.kind is Unfinished for failure in failures):
+        first = Node("scalar", INT64, literal=lambda values: values[progress].first)
+        width = Node("scalar", INT64, literal=lambda values: values[progress].width)
+        is_inside = (first <= INDEX) & (INDEX - first < width)
+        failed, hit, number = only_where(is_inside, (failed & is_inside, hit & is_inside, number))
+    kind = select(failed, number.cast(INT64), len(failures))
+    event = select(failed | hit, INDEX << len(failures).bit_length() | kind, _NOTHING)
+    return Events(folding("reduce", event, least), failures)
+
+
+def search(
+    call: Call,
+    progress: int,
+    sought: Events,
+    length: int,
+    reads: list[View],
+    otherwise: int | None = None,
+) -> None:
+    """The call gives the index of the first hit, or else `otherwise`."""
+
+    def finish(values: Values, _: Addresses) -> np.int64 | None:
+        found = values[progress].found
+        index = otherwise if found is None else found
+        return None if index is None else np.int64(index)
+
+    call.results.finish = finish
+    if length <= 0:
+        return
+    (first_event, read), new_mailbox = call.workspace.number(INT64), call.runtime.mailbox
+    failures, kinds = sought.failures, 1 << len(sought.failures).bit_length()
+
+    def is_undecided(start: int, stop: int, values: Values, addresses: Addresses) -> bool:
+        state: _Progress = values[progress]
+        if (event := int(read(values, addresses))) == _NOTHING:
+            repeats = state.advance(stop - start)
+        else:
+            index, kind = divmod(event, kinds)
+            if kind == len(failures):
+                state.found = start + index
+                return False
+            if failures[kind].kind is not Unfinished:
+                raise failures[kind].exception()
+            state.narrow(index, stop - start)
+            repeats = True
+        if repeats or stop < length:
+            values[first_event.position] = mailbox = new_mailbox()
+            addresses[first_event.position] = mailbox.address
+        return repeats
+
+    def has_hit(values: Values, _: Addresses) -> bool:
+        return values[progress].found is not None
+
+    start, stop = 0, FIRST_STRETCH
+    while start < length:
+        stop = length if length < 2 * stop else stop
+        extent, stretch = flat(stop - start), windows(reads, start, stop)
+        again = partial(is_undecided, start, stop)
+        call.launch(sought.formula, extent, stretch, [first_event], has_hit, repeats_if=again)
+        start, stop = stop, stop * GROWTH
