@@ -199,7 +199,7 @@ def test_compiling_and_loading_on_the_cpu_leave_no_memory_behind(tmp_path):
                 native.load_source(f"define i32 @f() {{ ret i32 {k} }}")
             return psutil.Process().memory_info().rss
 
-        before = memory_after(range(10))
-        print(memory_after(range(10, 50)) - before < 2**19)
+        # The median, since the allocator now and then starts an arena for a new thread.
+        print(np.median(np.diff([memory_after(range(k, k + 8)) for k in range(0, 48, 8)])) < 2**17)
     """
     assert output_of(program, PARALLGO_CACHE_DIR=tmp_path) == "True"

@@ -130,7 +130,7 @@ def test_ctrl_c_at_any_moment_of_the_first_call_leaves_the_library_usable(tmp_pa
         while True:
             try:
                 is_armed = True
-                signal.setitimer(signal.ITIMER_REAL, 0.0005 * (1 + interruptions))
+                signal.setitimer(signal.ITIMER_REAL, 1e-5 * 1.05**interruptions)
                 total = pg.transform_reduce(lambda v: v * 2, x, backend="cpu")
                 is_armed = False
                 break

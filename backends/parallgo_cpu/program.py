@@ -33,12 +33,13 @@ FAR_BYTES = 1 << 23
 OWN_CACHE_BYTES = 1 << 21
 
 _REDUCE, _SCAN = ["total", "merge", "finish"], ["total", "merge", "scan"]
+_HEADER = struct.Struct(f"{len(HEADER)}q")
 
 
 class CpuProgram:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
-        self._record = struct.Struct(f"{len(HEADER) + len(kernel.slots)}q{kernel.scalar_format}")
+        self._record = struct.Struct(f"{_HEADER.size}s{len(kernel.slots)}q{kernel.scalar_format}")
         self._sources: dict[kernels.Loops, str] = {}
         self._loaded: dict[str, native.Code] = {}
 
@@ -70,7 +71,7 @@ class CpuProgram:
         share = extent.size * (read + written) // max(threads, 1)
         is_far = share >= FAR_BYTES
         header = (cut.units, extent.length, extent.columns, cut.node_size, streaming, is_far)
-        pack = partial(self._record.pack, 0, code["whole"], *header)
+        pack = partial(self._record.pack, _HEADER.pack(0, code["whole"], *header))
         run = way_in.run
 
         def alone(*arguments: Any) -> None:

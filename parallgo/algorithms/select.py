@@ -163,7 +163,7 @@ def _copying(pred: Predicate, x: Tree, stencil: Tree, captured: Tree, dtype: DTy
     kept = pred.of(traced(stencil), captured)
 
     def place(count: Node) -> Place:
-        return Place(greatest(packed(count, kept).at, 0), kept, is_packed=True)
+        return packed(greatest(count.cast(dtype), kept.cast(dtype)).cast(INT64), kept)
 
     return _placing(x, kept, dtype, place)
 
@@ -182,6 +182,6 @@ def _partitioning(
 
     def place(count: Node) -> Place:
         at = select(kept, count - 1, total.captured().node + INDEX - count)
-        return Place(least(bits(at), bits(LENGTH - 1)).cast(INT64), TRUE)
+        return Place(least(bits(at.cast(dtype)), bits((LENGTH - 1).cast(dtype))).cast(INT64), TRUE)
 
     return counting(kept), _placing(x, kept, dtype, place)
