@@ -13,6 +13,7 @@ from parallgo.backend import Backend, Device, Runtime
 from parallgo.errors import BackendUnavailableError
 from parallgo.locks import SETUP
 from parallgo.pooling import Pool
+from parallgo.shielding import shielded
 
 BackendName: TypeAlias = str | Device | None
 
@@ -63,7 +64,7 @@ def load(name: str) -> Backend:
     package, remedy = TABLE[name]
     with SETUP:
         try:
-            module: Any = importlib.import_module(package)
+            module: Any = shielded(importlib.import_module, package)
         except ImportError as error:
             raise BackendUnavailableError(
                 f"the {name} backend cannot be loaded: {str(error).strip()}. Install it: {remedy}"
@@ -221,9 +222,10 @@ def _find(name: str, number: int | None) -> Device:
             return device
     if number is None:
         return min(found, key=lambda device: device.kind != "gpu")
+    reasons = "".join(f". Left out: {reason}" for reason in left_out(name))
     raise BackendUnavailableError(
         f"there is no device {name}:{number}, only {', '.join(d.id for d in found)}; "
-        f"`parallgo info` lists them"
+        f"`parallgo info` lists them{reasons}"
     )
 
 

@@ -4,11 +4,8 @@ import numpy as np
 
 import parallgo as pg
 import reference
+from order_probes import subtract
 from reference import assert_same_bits, random_array
-
-
-def subtract(a, b):
-    return a - b
 
 
 def work_out(backend, lengths=(1, 300, 4097, 70_000)):

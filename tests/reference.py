@@ -66,9 +66,10 @@ def segment_total(x, start, stop, op):
 
 
 def segment_sum(x, start, stop):
-    """Sixteen elements in turn. The rounding errors of the later terms are added at the end."""
-    middle = min(start + 16, stop)
-    total, error = functools.reduce(np.add, x[start:middle]), x.dtype.type(0)
+    """129 elements in plain groups. The rounding errors of the later terms are added at the end."""
+    middle = min(start + 129, stop)
+    first = segment_terms(x, start + 1, middle, np.add, group=8)
+    total, error = functools.reduce(np.add, first, x[start]), x.dtype.type(0)
     for term in segment_terms(x, middle, stop, np.add, group=8):
         rounded = total + term
         large, small = (total, term) if abs(total) >= abs(term) else (term, total)

@@ -8,6 +8,7 @@ import pytest
 import parallgo as pg
 import reference
 from conftest import spare_a_slow_compiler
+from order_probes import subtract
 from reference import assert_same_bits, random_array
 
 # Either side of what fits in a pack, a thread's run, a group, a tile, a panel and a part.
@@ -19,11 +20,6 @@ SHAPES = [
     (3, 1030, 32),
     (2, 300, 1040),
 ]
-
-
-def subtract(a, b):
-    """Not associative, so its result tells the whole grouping."""
-    return a - b
 
 
 def along(function, x, axis):
@@ -183,4 +179,4 @@ def test_rows_of_a_power_of_two(quick_backend, rng, dtype):
         x = random_array(rng, rows * length + 1, dtype)
         for rows_of_x in (x[:-1].reshape(rows, -1), pg.to_device(x)[1:].reshape(rows, -1)):
             expected = reference.tree(pg.to_host(rows_of_x).T, np.subtract)[0]
-            assert_same_bits(pg.reduce(rows_of_x, lambda a, b: a - b, axis=1), expected)
+            assert_same_bits(pg.reduce(rows_of_x, subtract, axis=1), expected)

@@ -14,6 +14,7 @@ from dask.callbacks import Callback
 import parallgo as pg
 import reference
 from conftest import available
+from order_probes import mix
 from parallgo import trees
 from reference import assert_same_bits, random_array
 
@@ -50,11 +51,6 @@ def check(lazy, expected):
         assert array.shape == result.shape or np.isnan(array.shape).any()
         assert not array.ndim or type(array._meta) is type(result)
         assert_same_bits(pg.to_host(result), wanted)
-
-
-def mix(a, b):
-    """Not associative, so that any other grouping shows."""
-    return a * np.float32(0.75) + b
 
 
 def unsized(x):

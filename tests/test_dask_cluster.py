@@ -31,7 +31,7 @@ def test_a_cluster(client, rng):
 
 
 def closures_travel(client, rng):
-    x, decay, table = random_array(rng, 2_000_003, "f4"), np.float32(0.75), np.float32([1, 2])
+    x, decay, table = random_array(rng, 2_000_003, "f4"), np.float32(0.99999), np.float32([1, 2])
     lock = threading.Lock()
 
     class Model:

@@ -210,13 +210,13 @@ FAULTS = (
 
 @cache
 def raised_in_the_source():
-    """Each `raise` of a written message, as `Error: message`."""
+    """Each exception with a written message, as `Error: message`."""
     paths = (*ROOT.glob("backends/**/*.py"), ROOT / "parallgo/registry.py")
     return [
-        f"{ast.unparse(node.exc.func)}: {ast.unparse(node.exc.args[0])}"
+        f"{ast.unparse(node.func)}: {ast.unparse(node.args[0])}"
         for path in paths
         for node in ast.walk(ast.parse(path.read_text()))
-        if isinstance(node, ast.Raise) and isinstance(node.exc, ast.Call) and node.exc.args
+        if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("Error") and node.args
     ]
 
 

@@ -166,7 +166,7 @@ RAISING = {
     "np.uint8(v) + 300 if v else 0": (0, 1),
     "np.uint8(int(v))": (255, 256),
     "np.int8(v.item())": (-128.5, 128.0),
-    "np.uint8(1) + len(range(v))": (255, 256),
+    "np.uint8(0) + len(range(v))": (255, 256),
     "math.factorial(v)": (20, -1),
     "math.comb(5, v)": (9, -1),
     "math.perm(v, 2)": (1, -1),
@@ -258,10 +258,19 @@ def modular(v):
     return state, i
 
 
+def middle_reached(v):
+    low, high = 0, TURNS
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if middle * 7 < v else (low, middle)
+    return low
+
+
 def test_what_cannot_fail_has_no_check():
     sources = ["counters(v)", "modular(v)", "splitmix(v)", "unmasked_generator(v)", "int(v) * v"]
     sources += ["v ** (v & 3)", "(4, 8, 9)[v % 3]", "max(v, TURNS) + 1", "v + TURNS // (ZERO + 1)"]
     sources += ["sum(v * k for k in range(TURNS))", "v / math.factorial(v & 63)", "v if v else 0"]
+    sources += ["middle_reached(v)"]
     x = np.int32([0, 5, 77])
     functions = expressions("v", *sources, **globals())
     assert [source for source, function in functions.items() if can_fail(function, x)] == []

@@ -6,16 +6,12 @@ import pytest
 import parallgo as pg
 import reference
 from conftest import spare_a_slow_compiler
+from order_probes import reflect, subtract
 from reference import FLOATS, REAL_TYPES, assert_same_bits, edge_values, random_array
 
 # Every vector, block, tile and chunk is a power of two, and so is every level of their trees.
 LENGTHS = sorted({2**power + step for power in range(21) for step in (-1, 0, 1)} - {0})
 FEW_LENGTHS = [1, 2, 33, 1000, 16385, 300_001]
-
-
-def subtract(a, b):
-    """Not associative, so its result tells the whole grouping."""
-    return a - b
 
 
 def lengths(rng):
@@ -174,11 +170,6 @@ def test_an_operator_sees_only_neighbours_and_their_combinations(backend):
 
 
 def test_a_loop_in_an_operator_keeps_its_operands_in_order(backend, rng):
-    def reflect(a, b, turns=3):
-        for _ in range(turns):
-            b = a - b
-        return b
-
     for shape, axis in [((2,), 0), ((1000,), 0), ((300_001,), 0), ((9, 5), 1), ((301, 3), 0)]:
         x, init = random_array(rng, shape, "f4"), np.float32(0.3)
         lines = np.moveaxis(x, axis, 0)

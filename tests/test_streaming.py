@@ -11,6 +11,7 @@ import pytest
 import parallgo as pg
 import reference
 from conftest import available
+from order_probes import subtract
 from parallgo import registry
 from parallgo.streaming import lines, pace
 from processes import output_of
@@ -18,10 +19,6 @@ from reference import assert_same_bits, random_array
 
 KIB = 1024
 LIMITS = (128 * KIB, 1000 * KIB, 5000 * KIB)
-
-
-def subtract(a, b):
-    return a - b
 
 
 @contextmanager

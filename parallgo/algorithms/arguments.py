@@ -13,6 +13,7 @@ from parallgo.dtypes import DType
 from parallgo.errors import OperatorError
 from parallgo.formula import as_captured
 from parallgo.operators.capture import Signature, capture
+from parallgo.operators.checks import TurnLimit
 from parallgo.operators.deferred import trace
 from parallgo.operators.graph import Node
 from parallgo.operators.values import Strong, strong, truth
@@ -55,10 +56,10 @@ class Predicate(NamedTuple):
     function: Signature
     wanted: bool
 
-    def of(self, element: Tree, captured: Tree, most_turns: Node | None = None) -> Node:
+    def of(self, element: Tree, captured: Tree, turn_limit: TurnLimit | None = None) -> Node:
         """If it can fail, this is a `check` node."""
         arguments = as_captured(captured), (element,)
-        result: Strong = trace(self.function, *arguments, self._truth, most_turns=most_turns)
+        result: Strong = trace(self.function, *arguments, self._truth, turn_limit=turn_limit)
         return result.node
 
     def _truth(self, result: Tree) -> Strong:

@@ -2,12 +2,12 @@
 
 A segment is folded from the left, and takes each whole block after its first element as one total.
 So however long it is, it has at most 510 terms from each level but the last. That is too many for
-a float sum, which is compensated after its first few elements.
+a float sum, which is compensated after its first 129 elements.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from parallgo import trees
 from parallgo.algorithms import runs
@@ -48,10 +48,10 @@ from parallgo.trees import Tree
 LOG_BLOCK = 8
 BLOCK = 1 << LOG_BLOCK
 LEVELS = 3
-# A plain sum of n terms has n - 1 roundings. Up to here, that is within 2 log2(n) eps.
-MOST_UNCOMPENSATED = 16
-# After that, so many elements are one term, which spreads the cost of compensating.
+# In a float sum, so many elements are one term: their balanced tree.
 GROUP = 8
+# Up to this many, the roundings of a plain sum of such terms are within 2 log2(n) eps.
+MOST_UNCOMPENSATED = 1 + 16 * GROUP
 
 Total = Sequence[Node]
 Combine = Callable[[Total, Total], Total]
@@ -121,7 +121,7 @@ def folding_segments(folded: Fold, x: Tree, offsets: Source, levels: Tree) -> Fo
 
         return repeat(lambda index, *_: index < stop, step, start, *total)[1:]
 
-    def compensated(level: int, start: Node, stop: Node, total: Total) -> Total:
+    def in_groups(combine: Combine, level: int, start: Node, stop: Node, total: Total) -> Total:
         def has_group(index: Node, *_: Node) -> Node:
             return index + GROUP <= stop
 
@@ -129,11 +129,11 @@ def folding_segments(folded: Fold, x: Tree, offsets: Source, levels: Tree) -> Fo
             terms = [term(0, select(has_group(index), index + k, 0)) for k in range(GROUP)]
             while len(terms) > 1:
                 terms = [*map(plain.combined, terms[::2], terms[1::2])]
-            return index + GROUP, *_compensated_sum(total, terms[0])
+            return index + GROUP, *combine(total, terms[0])
 
         if level == 0:
             start, *total = repeat(has_group, step, start, *total)
-        return in_turn(level, start, stop, total, _compensated_sum)
+        return in_turn(level, start, stop, total, combine)
 
     def extended(extend: Extend, level: int, start: Node, stop: Node, total: Total) -> Total:
         if level == LEVELS:
@@ -153,9 +153,9 @@ def folding_segments(folded: Fold, x: Tree, offsets: Source, levels: Tree) -> Fo
         def rest(is_due: Node, total: Total) -> Total:
             sums = (*total, *(member.like(0) for member in total))
             end = select(is_due, stop, middle)
-            return _corrected(extended(compensated, 0, middle, end, sums))
+            return _corrected(extended(partial(in_groups, _compensated_sum), 0, middle, end, sums))
 
-        return _once_if(middle < stop, rest, in_turn(0, start, middle, total))
+        return _once_if(middle < stop, rest, in_groups(plain.combined, 0, start, middle, total))
 
     # The offsets have been checked, but another thread may have changed them since.
     stop = _at_most(integer_at(offsets, INDEX + 1), trees.leaves(x)[0].length())

@@ -6,7 +6,7 @@ turns. If the first event is that of running out, the search goes on from there 
 and a narrower window, so that what is spent past the hit stays bounded.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
@@ -14,11 +14,12 @@ from time import perf_counter
 import numpy as np
 
 from parallgo.call import Call
-from parallgo.dtypes import INT64
+from parallgo.dtypes import INT64, UINT32
 from parallgo.formula import Formula, folding
 from parallgo.kernel import flat
 from parallgo.layout import View, windows
-from parallgo.operators.checks import Unfinished
+from parallgo.operators.arithmetic import bits
+from parallgo.operators.checks import TurnLimit, Unfinished
 from parallgo.operators.effects import only_where
 from parallgo.operators.failures import Failure
 from parallgo.operators.graph import INDEX, Node, least, select
@@ -37,10 +38,10 @@ _NOTHING = np.iinfo(INT64).max
 class _Progress:
     """Of one call. The window is so many elements of the current stretch, from `first` on."""
 
+    most_turns: int
     found: int | None = None
     first: int = 0
     width: int = 1 << 62
-    most_turns: int = FIRST_TURNS
     last_launch: float = 0
 
     def narrow(self, first: int, length: int) -> None:
@@ -69,22 +70,27 @@ class Events:
 
 def new_progress(call: Call) -> int:
     """The position of each call's own."""
-    return call.workspace.made(lambda: (_Progress(most_turns=FIRST_TURNS), 0))
+    return call.workspace.made(lambda: (_Progress(FIRST_TURNS), 0))
 
 
-def most_turns(progress: int) -> Node:
-    return Node("scalar", INT64, literal=lambda values: values[progress].most_turns)
+def turn_limit(progress: int) -> TurnLimit:
+    """32 bits are quicker to count in vectors, and a limit that passes them is lifted."""
+
+    def passed(change: Callable[[int], int]) -> Node:
+        return Node("scalar", UINT32, literal=lambda values: change(values[progress].most_turns))
+
+    return TurnLimit(passed(lambda n: min(n, 2**32 - 1)), passed(lambda n: int(n < 2**32)))
 
 
 def events(hit: Node, progress: int | None = None) -> Events:
-    """`hit` may be the `check` node of a predicate whose loops have `most_turns`."""
+    """`hit` may be the `check` node of a predicate whose loops have the `turn_limit`."""
     if hit.op != "check":
         return Events(folding("reduce", select(hit, INDEX, _NOTHING), least))
     failures, (failed, hit, number, _) = hit.literal.failures, hit.args
     if progress is not None and any(failure.kind is Unfinished for failure in failures):
         first = Node("scalar", INT64, literal=lambda values: values[progress].first)
         width = Node("scalar", INT64, literal=lambda values: values[progress].width)
-        is_inside = (first <= INDEX) & (INDEX - first < width)
+        is_inside = bits(INDEX - first) < bits(width)
         failed, hit, number = only_where(is_inside, (failed & is_inside, hit & is_inside, number))
     kind = select(failed, number.cast(INT64), len(failures))
     event = select(failed | hit, INDEX << len(failures).bit_length() | kind, _NOTHING)

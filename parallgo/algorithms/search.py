@@ -8,7 +8,7 @@ import numpy as np
 
 from parallgo.algorithms import ordering
 from parallgo.algorithms.arguments import Predicate, Test, predicate
-from parallgo.algorithms.early_exit import Events, events, most_turns, new_progress, search
+from parallgo.algorithms.early_exit import Events, events, new_progress, search, turn_limit
 from parallgo.call import Call
 from parallgo.dispatch import run
 from parallgo.dtypes import INT64
@@ -157,7 +157,7 @@ def plan_count(call: Call, pred: Predicate) -> None:
 
 @lru_cache(maxsize=1024)
 def _finding(pred: Predicate, x: Tree, captured: Tree, progress: int) -> Events:
-    return events(pred.of(traced(x), captured, most_turns(progress)), progress)
+    return events(pred.of(traced(x), captured, turn_limit(progress)), progress)
 
 
 @lru_cache(maxsize=1024)

@@ -25,6 +25,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from parallgo import inputs
+from parallgo.array import Array
 from parallgo.errors import OperatorError
 from parallgo.operators import refusals
 from parallgo.operators.intervals import ANY, Interval
@@ -135,6 +136,8 @@ def _describe(
             f"the function captures more than {MOST_CAPTURED} values, or functions and objects "
             f"nested more than {DEEPEST_NESTING} deep; keep tables in NumPy arrays"
         )
+    if kind is np.ndarray or kind is Array:
+        return _array(value, value.shape, operands)
     if isinstance(value, int):
         operands.append(value)
         return _integer(value)
@@ -143,8 +146,11 @@ def _describe(
     if isinstance(value, (float, complex, np.number, np.datetime64)):
         operands.append(value)
         return OPERAND
-    if kind is np.ndarray or (kind is not FunctionType and _is_array_or_time(value, attributes)):
-        return _array(value, operands)
+    if kind is not FunctionType and _is_array_or_time(value, attributes):
+        if hasattr(kind, "iloc"):
+            _require_positions(value)
+        shaped = value if hasattr(value, "shape") else inputs.adopted(value)
+        return _array(value, shaped.shape, operands)
     names = [name for name in attributes if name != ITSELF]
     itself = None
     if ITSELF in attributes:
@@ -178,10 +184,7 @@ def _is_array_or_time(value: Any, attributes: Attributes) -> bool:
     return is_indexed and not isinstance(value, _BUFFERS) and inputs.is_array_or_time(value)
 
 
-def _array(value: Any, operands: list[Any]) -> Signature:
-    if hasattr(type(value), "iloc"):
-        _require_positions(value)
-    shape = (value if hasattr(value, "shape") else inputs.adopted(value)).shape
+def _array(value: Any, shape: tuple[int, ...], operands: list[Any]) -> Signature:
     if not shape:
         operands.append(value[()] if type(value) is np.ndarray else value)
         return OPERAND

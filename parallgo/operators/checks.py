@@ -20,6 +20,13 @@ class Unfinished(Exception):
     """A loop has used up the turns that it was allowed."""
 
 
+class TurnLimit(NamedTuple):
+    """A loop counts down from `most` by `step`, which may be 0. At 0 it is `Unfinished`."""
+
+    most: Node
+    step: Node
+
+
 class Outcome(NamedTuple):
     """Whether a check has failed, and if so the number of the first that did."""
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
 from typing import Any
@@ -25,7 +25,11 @@ _HUGE = 1 << 128
 
 @dataclass(frozen=True)
 class Interval:
-    """Both ends are included. Each is an int, or infinite."""
+    """Both ends are included. Each is an int, or infinite.
+
+    It `is_counter` if its ends come from COUNTER_END, and are as far from being reached. A sum of
+    counters and a fraction of one are such too, as is the middle of a binary search.
+    """
 
     low: Any
     high: Any
@@ -89,7 +93,7 @@ def clipped(a: Interval, limits: Interval) -> Interval:
 
 def widened(a: Interval) -> Interval:
     """The next wider guess for a loop's variable, of which there are only a few."""
-    if a.is_counter:
+    if a.magnitude <= (COUNTER_END if a.is_counter else COUNTER_START):
         return Interval(0 if a.low >= 0 else -COUNTER_END, COUNTER_END, True)
     guesses = (Interval(0, INT64.high), INT64, UINT64, NATURAL, ANY)
     return next(guess for guess in guesses if a.within(guess))
@@ -99,15 +103,18 @@ def first_guess(initial: Interval) -> Interval:
     """For a loop's variable: that it counts upwards, if it starts small enough."""
     if initial.magnitude <= COUNTER_START:
         return Interval(initial.low, COUNTER_END, True)
-    return initial if initial.is_counter else widened(initial)
+    is_counter = initial.is_counter and initial.high == COUNTER_END
+    return initial if is_counter else widened(initial)
 
 
 def _add(a: Interval, b: Interval) -> Interval:
     counter, step = (a, b) if a.is_counter else (b, a)
-    if counter.is_counter and step.magnitude <= COUNTER_STEP:
+    if counter.is_counter and counter.high >= COUNTER_END and step.magnitude <= COUNTER_STEP:
         low = counter.low + step.low if counter.low > -COUNTER_END else counter.low
-        return Interval(max(low, -COUNTER_END), counter.high, True)
-    return spanning(a.low + b.low, a.high + b.high)
+        return Interval(max(low, min(counter.low, -COUNTER_END)), counter.high, True)
+    return replace(
+        spanning(a.low + b.low, a.high + b.high), is_counter=a.is_counter and b.is_counter
+    )
 
 
 def _negative(a: Interval) -> Interval:
@@ -128,7 +135,7 @@ def _floor_divide(a: Interval, b: Interval) -> Interval:
     if b.low < 0:
         return Interval(-a.magnitude, a.magnitude)
     ends = (end if abs(end) == math.inf else end // max(b.low, 1) for end in (a.low, a.high))
-    return spanning(0, *ends)
+    return replace(spanning(0, *ends), is_counter=a.is_counter)
 
 
 def _remainder(_: Interval, b: Interval) -> Interval:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
+from typing import NamedTuple
 
 from parallgo import dtypes
 from parallgo.dtypes import INT64, DType
@@ -16,6 +17,11 @@ OUT_OF_RANGE = failures.Failure(
 )
 
 
+class Index(NamedTuple):
+    node: Node
+    may_be_negative: bool = True
+
+
 @dataclass(frozen=True)
 class Table:
     """The call's operand at `position`."""
@@ -26,15 +32,15 @@ class Table:
 
     def at(self, indices: Sequence[Node]) -> Strong:
         """The element at int64 `indices`. One that is out of range is an error."""
-        element, outside = self.clamped(indices)
+        element, outside = self.clamped([Index(node) for node in indices])
         first, *others = element.parts
         return Strong(element.dtype, (failures.checked(first, outside, OUT_OF_RANGE), *others))
 
-    def clamped(self, indices: Sequence[Node]) -> tuple[Strong, Node]:
+    def clamped(self, indices: Sequence[Index]) -> tuple[Strong, Node]:
         """That element, or else the first; and whether they are out of range."""
         inner, outside = [], FALSE
-        for axis, given in enumerate(indices):
-            index, beyond = from_start(given, self.length(axis))
+        for axis, (given, may_be_negative) in enumerate(indices):
+            index, beyond = from_start(given, self.length(axis), may_be_negative)
             inner.append(index)
             outside |= beyond
         return self._read(select(outside, 0, self.offset(inner))), outside
@@ -57,7 +63,8 @@ class Table:
         return from_storage(self.dtype, nodes)
 
 
-def from_start(index: Node, length: Node) -> tuple[Node, Node]:
+def from_start(index: Node, length: Node, may_be_negative: bool = True) -> tuple[Node, Node]:
     """An index that may count from the end as one that does not, and whether it is out of range."""
-    index = select(index < 0, index + length, index)
+    if may_be_negative:
+        index = select(index < 0, index + length, index)
     return index, bits(index) >= bits(length)

@@ -150,13 +150,13 @@ def _in_common_type(op: str, a: Number, b: Number) -> Node:
 def _against_any_integer(x: Node, other: Host, relation: Callable[[Node, Node], Node]) -> Node:
     x = x.cast(np.dtype(np.uint8)) if x.dtype.kind == "b" else x
     low, high = int(np.iinfo(x.dtype).min), int(np.iinfo(x.dtype).max)
+    if other.interval and other.interval.within(intervals.held_by(x.dtype)):
+        return relation(x, cast(other, x.dtype).node)
     side = cast(host.derived(int, lambda n: (n > high) - (n < low), other), INT64).node
     nearest = cast(host.derived(int, lambda n: min(max(n, low), high), other), x.dtype).node
     outside = relation(side.like(0), side)
     if not other.constant:
         return select(side.eq(0), relation(x, nearest), outside)
-    if side.literal == 0:
-        return relation(x, nearest)
     # As a constant, the outcome drops the branch in which the integer would overflow.
     first, second = (arg.literal for arg in outside.args)
     return TRUE if getattr(first, f"__{outside.op}__")(second) else FALSE

@@ -17,7 +17,7 @@ from parallgo.operators.host import Host, constant, is_constant
 from parallgo.operators.intervals import Interval
 from parallgo.operators.operations import operate
 from parallgo.operators.refusals import described, require_integer, require_number
-from parallgo.operators.tables import Table
+from parallgo.operators.tables import Index, Table
 from parallgo.operators.values import Integer, Number, Strong, Weak
 
 LARGEST_TUPLE = 1024
@@ -67,7 +67,7 @@ class CapturedArray:
 
     table: Table
     shape: tuple[Host, ...]
-    indices: tuple[Node, ...] = ()
+    indices: tuple[Index, ...] = ()
 
 
 class Fold(NamedTuple):
@@ -210,8 +210,9 @@ def _element(array: CapturedArray, given: tuple[Any, ...]) -> Any:
     for index in given:
         if values.dtype_of(require_number(index, "an index")).kind == "b":
             raise OperatorError("a bool cannot index an array; convert it with int()")
-    nodes = (index_node(python_integer(index, "an index")) for index in given)
-    indices, rest = (*array.indices, *nodes), array.shape[len(given) :]
+    integers = [python_integer(index, "an index") for index in given]
+    more = (Index(index_node(each), values.interval_of(each).low < 0) for each in integers)
+    indices, rest = (*array.indices, *more), array.shape[len(given) :]
     if rest:
         return replace(array, shape=rest, indices=indices)
     element, outside = array.table.clamped(indices)

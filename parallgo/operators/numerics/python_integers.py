@@ -61,11 +61,15 @@ def _multiply(a: Integer, b: Integer) -> Integer:
     interval = RULES[np.multiply](a.interval, b.interval)
     overflowed = FALSE
     if not interval.fits_64_bits:
-        overflowed = a.overflows() | b.overflows() | _product_overflows(a.low_bits, b.low_bits)
+        overflowed = a.overflows() | b.overflows() | _product_overflows(a, b)
     return computed(a.low_bits * b.low_bits, interval, overflowed, estimate, a, b)
 
 
-def _product_overflows(x: Node, y: Node) -> Node:
+def _product_overflows(a: Integer, b: Integer) -> Node:
+    x, y = a.low_bits, b.low_bits
+    if x is y:
+        most = math.isqrt(intervals.INT64.high)
+        return (x > most) | (FALSE if a.interval.low >= 0 else x < -most)
     if x.op == "const":
         x, y = y, x
     if y.op == "const" and (factor := int(y.literal)):

@@ -31,14 +31,13 @@ def trace(
     args: Sequence[Any],
     convert: Callable[[Any], Any] = lambda result: trees.mapped(values.stored, result),
     is_operator: bool = False,
-    most_turns: Node | None = None,
+    turn_limit: checks.TurnLimit | None = None,
 ) -> Any:
     """What the described function gives for `args`: a number, or a tuple of them.
 
-    `convert` casts that to NumPy's types, which Python's integers may not fit. A loop that takes
-    more than `most_turns` fails with `checks.Unfinished`.
+    `convert` casts that to NumPy's types, which Python's integers may not fit.
     """
-    calls = _Calls(limits.Budget(most_turns))
+    calls = _Calls(limits.Budget(turn_limit))
     try:
         with checks.recording(checks.Checks(calls.reached, calls.place)) as found:
             result = plain(calls.invoke(revive(signature, iter(captured), []), args, {}))

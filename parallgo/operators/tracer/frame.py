@@ -182,8 +182,8 @@ class Frame(Machine):
                 ]
                 changing: list[str | int] = [*assigned, *flags, _RESULT, *([top] if is_for else [])]
                 is_short = series and values.interval_of(series.length).high <= SHORT_LOOP
-                most_turns = None if is_short else self.budget.most_turns
-                exits.append(loops.traced(entry, changing, turn, most_turns))
+                turn_limit = None if is_short else self.budget.turn_limit
+                exits.append(loops.traced(entry, changing, turn, turn_limit))
         for leaving in exits:
             for target, path in leaving.items():
                 self.arriving.setdefault(target, []).append(path)

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from parallgo.errors import OperatorError
-from parallgo.operators.graph import Node, next_serial
+from parallgo.operators.checks import TurnLimit
+from parallgo.operators.graph import next_serial
 
 MOST_STEPS = 50_000
 MOST_NODES = 50_000
@@ -17,10 +18,10 @@ SHORT_LOOP = 1024
 
 
 class Budget:
-    """What one trace has used so far. `most_turns`, if any, cuts each of its loops short."""
+    """What one trace has used so far. `turn_limit`, if any, cuts each of its loops short."""
 
-    def __init__(self, most_turns: Node | None) -> None:
-        self.most_turns = most_turns
+    def __init__(self, turn_limit: TurnLimit | None) -> None:
+        self.turn_limit = turn_limit
         self.copies = 1
         self._steps = self._loops = self._nesting = 0
         self._first_node = next_serial()

@@ -11,10 +11,10 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from parallgo import trees
-from parallgo.dtypes import BOOL, INT64
+from parallgo.dtypes import BOOL
 from parallgo.errors import OperatorError
 from parallgo.operators import branches, checks, graph
-from parallgo.operators.checks import Outcome
+from parallgo.operators.checks import Outcome, TurnLimit
 from parallgo.operators.graph import FALSE, Node
 from parallgo.operators.library.sequences import CapturedArray
 from parallgo.operators.reading.flow import Block
@@ -31,13 +31,13 @@ Turn: TypeAlias = Callable[[Path], tuple[Path | None, Exits]]
 
 
 def traced(
-    entry: Path, changing: Sequence[str | int], turn: Turn, most_turns: Node | None
+    entry: Path, changing: Sequence[str | int], turn: Turn, turn_limit: TurnLimit | None
 ) -> Exits:
     """The paths that leave the loop. Its body assigns to the variables named in `changing`."""
     names = [name for name in changing if name in entry.variables]
     initial = tuple(entry.variables[name] for name in names)
     state, widening = variables.first(initial), variables.Widening()
-    running, turns = graph.variable(BOOL), graph.variable(INT64)
+    running = graph.variable(BOOL)
     while True:
         with checks.apart() as inside:
             start = entry.variables | dict(zip(names, state, strict=True))
@@ -49,19 +49,32 @@ def traced(
             goes_on = holds(again.condition) if again else FALSE
             with checks.on_path(partial(Node.__and__, running, goes_on)):
                 updates = variables.flattened(latest, state)
-                if most_turns:
-                    checks.raise_if(turns >= most_turns, checks.Unfinished, "")
             outcome = inside.outcome
             break
     with checks.on_path(partial(holds, entry.condition)) as outside:
         firsts = variables.flattened(initial, state)
         starts = outside.reached & ~outside.outcome.failed
-    rows = [(running, starts, goes_on & ~outcome.failed), (turns, turns.like(0), turns + 1)]
-    rows += zip(variables.flattened(state, state), firsts, updates, strict=True)
-    return _closed(entry, rows, exits, outcome)
+    goes_on &= ~outcome.failed
+    rows = [*zip(variables.flattened(state, state), firsts, updates, strict=True)]
+    if turn_limit:
+        left = graph.variable(turn_limit.most.dtype)
+        rows.append((left, turn_limit.most, fewer := left - turn_limit.step))
+        # Only what follows the loop asks why it stopped.
+        goes_on &= fewer.ne(0)
+    closed, moved = _closed(entry, [(running, starts, goes_on), *rows], exits, outcome)
+    # A loop that did not start leaves its variables as they were at first.
+    failed = Outcome(moved(outcome.failed) & starts, moved(outcome.number))
+    outside.outcome = outside.outcome.then(failed)
+    if turn_limit:
+        with checks.on_path(lambda: starts):
+            checks.raise_if(moved(fewer).eq(0), checks.Unfinished, "")
+    return closed
 
 
-def _closed(entry: Path, rows: list[Row], exits: Exits, outcome: Outcome) -> Exits:
+def _closed(
+    entry: Path, rows: list[Row], exits: Exits, outcome: Outcome
+) -> tuple[Exits, Callable[[Node], Node]]:
+    """The exits, and what gives the last value of a node in the body, both for use after it."""
     if not exits:
         raise OperatorError("this loop never ends; give it a condition, a break or a return")
     taken = [holds(path.condition) for path in exits.values()][:-1]
@@ -69,7 +82,7 @@ def _closed(entry: Path, rows: list[Row], exits: Exits, outcome: Outcome) -> Exi
     needed = dict.fromkeys(
         [*taken, *outcome, *(node for value in leaving for node in _nodes(value))]
     )
-    varying = graph.dependents([row[0] for row in rows], needed)
+    varying = graph.dependents([row[0] for row in rows], [*needed, *(row[-1] for row in rows)])
     # The last turn leaves in these what it had at its exit.
     updates = {update for *_, update in rows}
     kept = [node for node in needed if node in varying and node not in updates]
@@ -83,15 +96,13 @@ def _closed(entry: Path, rows: list[Row], exits: Exits, outcome: Outcome) -> Exi
     def moved(node: Node) -> Node:
         return after.get(node, node)
 
-    # A loop that did not start leaves its variables as they were at first.
-    failed = moved(outcome.failed) & rows[0][1]
-    checks.current().outcome = checks.current().outcome.then(Outcome(failed, moved(outcome.number)))
-
     def outside(value: Any) -> Any:
         if value is None or id(value) in from_outside or isinstance(value, Unusable):
             return value
         if isinstance(value, CapturedArray):
-            return replace(value, indices=tuple(map(moved, value.indices)))
+            return replace(
+                value, indices=tuple(k._replace(node=moved(k.node)) for k in value.indices)
+            )
         if isinstance(value, Number):
             return branches.with_nodes(value, moved)
         return Unusable(f"{described(value)} from a loop cannot be used after it; keep numbers")
@@ -104,7 +115,7 @@ def _closed(entry: Path, rows: list[Row], exits: Exits, outcome: Outcome) -> Exi
         else:
             closed[target] = Path((*condition, (moved(taken[k]), True)), left)
             condition += ((moved(taken[k]), False),)
-    return closed
+    return closed, moved
 
 
 def _leaves(variables: Variables) -> list[Any]:
@@ -113,5 +124,5 @@ def _leaves(variables: Variables) -> list[Any]:
 
 def _nodes(value: Any) -> Sequence[Node]:
     if isinstance(value, CapturedArray):
-        return value.indices
+        return [index.node for index in value.indices]
     return branches.nodes_of(value) if isinstance(value, Number) else ()
