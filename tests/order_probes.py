@@ -26,7 +26,9 @@ class _Passed(dict):
     def __contains__(self, key):
         signature = key[0]
         outline = signature[1] if isinstance(signature, tuple) else signature
-        is_probe = hasattr(outline, "code") and outline.code.co_filename == __file__
+        is_probe = getattr(outline, "code", None) in [
+            op.__code__ for op in (subtract, mix, reflect)
+        ]
         return is_probe or super().__contains__(key)
 
 

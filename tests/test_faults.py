@@ -199,7 +199,8 @@ def test_compiling_and_loading_on_the_cpu_leave_no_memory_behind(tmp_path):
                 native.load_source(f"define i32 @f() {{ ret i32 {k} }}")
             return psutil.Process().memory_info().rss
 
-        # The median, since the allocator now and then starts an arena for a new thread.
-        print(np.median(np.diff([memory_after(range(k, k + 8)) for k in range(0, 48, 8)])) < 2**17)
+        # A leak shows in every round, and the allocator's own growth in only some.
+        growth = np.diff([memory_after(range(k, k + 8)) for k in range(0, 104, 8)])
+        print(np.percentile(growth, 25) < 2**17)
     """
-    assert output_of(program, PARALLGO_CACHE_DIR=tmp_path) == "True"
+    assert output_of(program, PARALLGO_CACHE_DIR=tmp_path, MALLOC_ARENA_MAX=1) == "True"
