@@ -49,7 +49,7 @@ def array(times: Sequence[Any]) -> NDArray[Any]:
 
 
 def in_one_unit(arrays: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-    """Arrays of times in the finest of their units. NumPy's own cast would wrap."""
+    """Arrays of times in the finest of their units. Before 2.5, NumPy's own cast would wrap."""
     types = {part.dtype for part in arrays}
     if len({dtype.kind for dtype in types}) > 1:
         names = " and ".join(sorted(map(str, types)))

@@ -35,6 +35,8 @@ class Metres(np.ndarray):
         return NotImplemented
 
 
+# Since 2.5, NumPy raises by itself.
+TOO_LATE = "2500-01-01|converting between datetime64 units"
 TOKYO = timezone(timedelta(hours=9))
 HOLDERS = {
     "list": np.ndarray.tolist,
@@ -114,8 +116,8 @@ def test_views_of_device_arrays(backend, rng):
         ([datetime(2026, 1, 1), datetime(2026, 1, 1, tzinfo=TOKYO)], TypeError, "zone"),
         ([np.datetime64(1, "s"), np.timedelta64(1, "s")], TypeError, "one array cannot hold"),
         ([1, timedelta(1)], TypeError, "objects"),
-        ([date(2500, 1, 1), pd.Timestamp(1)], OverflowError, "2500-01-01"),
-        ([[np.datetime64("2500-01-01")], [np.datetime64(1, "ns")]], OverflowError, "2500-01-01"),
+        ([date(2500, 1, 1), pd.Timestamp(1)], OverflowError, TOO_LATE),
+        ([[np.datetime64("2500-01-01")], [np.datetime64(1, "ns")]], OverflowError, TOO_LATE),
         (timedelta.max, OverflowError, "does not fit"),
         (None, TypeError, "None|objects"),
     ],
