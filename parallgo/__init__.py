@@ -1,7 +1,7 @@
 """STL-style parallel algorithms on CUDA, OpenCL and all CPU cores, with the same bits on each."""
 
-import os
 from importlib import import_module
+from importlib.machinery import PathFinder
 from typing import TYPE_CHECKING
 
 from parallgo.shielding import shielded
@@ -23,8 +23,8 @@ else:
         """A program that imports parallgo pays for it only once it uses it."""
         if name == "__all__" or (name.isidentifier() and not name.startswith("_")):
             # `from parallgo import module` asks here first, perhaps in the middle of `_load`.
-            # Not `find_spec`, which keeps the import lock if it is interrupted.
-            if {name, f"{name}.py"} & set(os.listdir(os.path.dirname(__file__))):
+            # Not `importlib.util.find_spec`, which keeps the import lock if it is interrupted.
+            if PathFinder.find_spec(f"parallgo.{name}", globals()["__path__"]):
                 return import_module(f"parallgo.{name}")
             _load()
         if name not in globals():

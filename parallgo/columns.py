@@ -1,5 +1,6 @@
 """The columns and tables of pandas, Polars and Arrow, as NumPy arrays with the same meaning."""
 
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,23 @@ def as_array(value: Any) -> NDArray[Any]:
     arrays = [_from_pandas(column) for column in columns]
     has_times = any(dtypes.is_time(array.dtype) for array in arrays)
     return np.column_stack(times.in_one_unit(arrays) if has_times else arrays)
+
+
+def has_zone(value: Any) -> bool | None:
+    """For a datetime, or a list or a column of them. None for anything else."""
+    if isinstance(value, list | tuple):
+        known = (item for item in value if not times.is_nat(item))
+        return has_zone(next(known, None))
+    if isinstance(value, datetime):
+        return None if times.is_nat(value) else times.has_zone(value)
+    if not (owner := library(type(value))):
+        return None
+    dtype: Any = getattr(value, "type" if owner == "pyarrow" else "dtype", None)
+    dtype = getattr(dtype, "pyarrow_dtype", dtype)
+    for name in ("tz", "time_zone"):
+        if hasattr(dtype, name):
+            return getattr(dtype, name) is not None
+    return False if isinstance(dtype, np.dtype) and dtype.kind == "M" else None
 
 
 def _from_pandas(column: Any) -> NDArray[Any]:

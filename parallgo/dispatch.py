@@ -143,6 +143,8 @@ def _adopt_and_run(
         return lazily(planner, options, operands, backend)
     if len(foreign) > 1 and any(labels.are_labelled(type(given)) for _, given, _ in foreign):
         labels.require_agreement(planner, options, operands)
+    if len(foreign) > 1 and any(_are_moments(adopted) for *_, adopted in foreign):
+        labels.require_comparable_times(planner, operands)
     try:
         result = run(planner, options, values, backend, states, tuple(form))
     finally:
@@ -154,6 +156,10 @@ def _adopt_and_run(
     if (out := operands[0]) is None:
         return result
     return result._replace(arrays=out) if type(result) is Counted else out
+
+
+def _are_moments(adopted: Any) -> bool:
+    return isinstance(adopted, ndarray | np.generic) and adopted.dtype.kind == "M"
 
 
 def _flatten(
@@ -174,6 +180,8 @@ def _flatten(
         if not given:
             raise ValueError("an empty tuple cannot be out or init")
         return tuple(_flatten(item, position, is_state, values, foreign) for item in given)
+    if isinstance(given, list) and given and labels.are_labelled(type(given[0])):
+        labels.require_equal_rows(given)
     if name := ownership.native_backend(given):
         _locators[type(given)] = registry.load(name).locate
         values.append(given)

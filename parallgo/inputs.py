@@ -3,7 +3,7 @@
 import array
 from collections import UserList, deque
 from collections.abc import Mapping, ValuesView
-from numbers import Number
+from numbers import Integral, Number
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,10 @@ _BUFFERS = (bytes, bytearray, memoryview, array.array)
 _SEQUENCES = (list, range, *_BUFFERS)
 _PROTOCOLS = ("__array__", "__array_interface__", "__cuda_array_interface__", "__dlpack__")
 _INT64_VALUES = range(-(2**63), 2**63)
+NO_ONE_TYPE = (
+    "no one type holds all the numbers of the list exactly; make it an array of the type that "
+    "you mean, with np.array(list, dtype)"
+)
 
 
 class DaskInputError(TypeError):
@@ -79,7 +83,7 @@ def adopted(value: Any) -> Any:
             raise OverflowError(f"{value} does not fit in int64")
         return value
     if isinstance(value, _CONTAINERS):
-        return np.asarray(_nested(value))
+        return _list_array(_nested(value))
     if isinstance(value, times.PYTHON_TIMES):
         return times.scalar(value)
     # A wrapper may pass on the protocols of the device array inside it.
@@ -147,6 +151,23 @@ def _host_array(value: Any) -> NDArray[Any]:
     if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
         return np.from_dlpack(value)
     return np.asarray(value)
+
+
+def _list_array(items: Any) -> NDArray[Any]:
+    """NumPy would round integers to floats where some are signed and some need a uint64."""
+    array = np.asarray(items)
+    if array.dtype != dtypes.FLOAT64 or not abs(array).max(initial=0) >= 2**53:
+        return array
+    given = np.array(items, object)
+    if not all(isinstance(number, Integral | np.bool_) for number in given.flat):
+        return array
+    exact = [*map(int, given.flat)]
+    for dtype in (dtypes.INT64, dtypes.UINT64):
+        if np.iinfo(dtype).min <= min(exact) and max(exact) <= np.iinfo(dtype).max:
+            return np.array(exact, dtype).reshape(array.shape)
+    if array.ravel().tolist() != exact:
+        raise ValueError(NO_ONE_TYPE)
+    return array
 
 
 def _nested(items: Any) -> Any:

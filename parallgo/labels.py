@@ -1,12 +1,15 @@
-"""Calls pair elements by position, so the labels of pandas and xarray must agree with that."""
+"""Calls pair elements by position, so the labels of pandas and xarray must agree with that.
+
+A time's zone is such a label too: it is dropped, so it must not meet a time that has none.
+"""
 
 from collections.abc import Callable, Sequence
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from parallgo import inputs, ownership, trees
+from parallgo import columns, inputs, ownership, trees
 from parallgo.planning import Planner
 
 
@@ -35,6 +38,8 @@ _PAIRED: dict[str, Callable[[Any], slice]] = {
     "select.plan_copy_if": lambda _: slice(1, 3),
     "sort._plan_by_key": lambda _: slice(1, 3),
 }
+# Those that never compare one operand with another.
+_BY_KEY = ("runs._plan_reduce", "runs._plan_scan", "sort._plan_by_key")
 
 
 @ownership.per_type
@@ -45,13 +50,38 @@ def are_labelled(kind: type) -> bool:
 
 
 def require_agreement(planner: Planner, options: Any, operands: Sequence[Any]) -> None:
-    name = f"{planner.__module__.rpartition('.')[2]}.{planner.__name__}"
+    name = _name(planner)
     paired = _members(*operands[_PAIRED[name](options)]) if name in _PAIRED else []
     for group in (paired, *(_members(each) for each in operands if isinstance(each, tuple))):
         for a, b in combinations(_labelled(group), 2):
             _compare(a, b)
     if name in _FOLDS and options[-1] is not None:
         _compare_init(_labelled(_members(operands[1])), paired, axis=options[-1])
+
+
+def require_equal_rows(rows: Sequence[Any]) -> None:
+    """The items of a list become the rows of one array."""
+    for a, b in pairwise(_labelled(rows)):
+        _compare(a, b)
+
+
+def require_comparable_times(planner: Planner, operands: Sequence[Any]) -> None:
+    if _name(planner) not in _BY_KEY:
+        require_same_zoning(*operands)
+
+
+def require_same_zoning(*operands: Any) -> None:
+    """One operand may have members of both kinds. NumPy's times go with either, as UTC."""
+    kinds = [{*map(columns.has_zone, _members(each))} - {None} for each in operands]
+    if {True} in kinds and {False} in kinds:
+        raise TypeError(
+            "some of the times have a zone and some have none; give them all one, as with "
+            "tz_localize, or pass those that are in UTC as NumPy's datetime64"
+        )
+
+
+def _name(planner: Planner) -> str:
+    return f"{planner.__module__.rpartition('.')[2]}.{planner.__name__}"
 
 
 def _compare_init(starts: list[_Axes], arrays: list[Any], axis: Any) -> None:
@@ -70,7 +100,7 @@ def _members(*operands: Any) -> list[Any]:
     return [member for members in nested for member in members]
 
 
-def _labelled(arrays: list[Any]) -> list[_Axes]:
+def _labelled(arrays: Sequence[Any]) -> list[_Axes]:
     return [_axes(array) for array in arrays if are_labelled(type(array))]
 
 

@@ -109,6 +109,16 @@ def check_shape(out: View, shape: Shape) -> None:
         raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}")
 
 
+def require_range(out: View, largest: int, what: str) -> None:
+    """An index or a count means nothing once it has wrapped, or been rounded."""
+    if out.dtype.kind in "iu":
+        most = int(np.iinfo(out.dtype).max)
+    else:
+        most = 2 ** (np.finfo(out.dtype).nmant + 1) if out.dtype.kind in "fc" else largest
+    if largest > most:
+        raise OverflowError(f"out is {out.dtype}, which cannot hold {what} of up to {largest}")
+
+
 def _is_count(fold: Formula, result: Node) -> bool:
     """Whether it is a sum of bools, with no `init` that could make it negative."""
     if result.op != "param" or result.dtype.kind != "i":

@@ -2,6 +2,8 @@
 
 import _imp
 import _thread
+import gc
+import logging
 import threading
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
@@ -23,21 +25,27 @@ def shielded(work: Callable[..., _Result], *arguments: Any) -> _Result:
     What a handler raises meanwhile is held back until the work ends, or a handler raises again.
     SETUP is held for the work, which must not ask for it.
     """
-    if hasattr(_own, "is_shielded") or _holds_import_lock():
+    if hasattr(_own, "is_shielded") or _holds_import_lock() or _is_logging():
         return work(*arguments)
     job = _Job(lambda: work(*arguments))
     with SETUP:
+        collects = gc.isenabled()
         try:
+            # A finalizer that ran on the job's thread could ask for SETUP.
+            gc.disable()
             job.start()
             job.wait()
+            # No thread can start at the interpreter's exit, or past the process's limit.
+            if job.claim():
+                return work(*arguments)
+            job.thread.join()
         except BaseException:
             if not job.claim():
                 job.wait()
             raise
-        # No thread can start at the interpreter's exit, or past the process's limit.
-        if job.claim():
-            return work(*arguments)
-        job.thread.join()
+        finally:
+            if collects:
+                gc.enable()
     if job.errors:
         raise job.errors.pop()
     return job.result
@@ -51,6 +59,12 @@ def _holds_import_lock() -> bool:
         return False
     _imp.acquire_lock()
     return True
+
+
+def _is_logging() -> bool:
+    """Whether this thread is formatting a log record. Numba's own logging would wait for it."""
+    locks: list[Any] = [handler.lock for handler in logging.root.handlers]
+    return any(lock and lock._is_owned() for lock in locks)
 
 
 class _Job(Generic[_Result]):

@@ -18,7 +18,7 @@ _MICROSECOND = timedelta(microseconds=1)
 def scalar(time: Any) -> Any:
     if isinstance(time, np.generic):
         return time
-    if _is_nat(time):
+    if is_nat(time):
         return np.datetime64("NaT", "D")
     if hasattr(time, "asm8"):
         # pandas' own form, which keeps the nanoseconds.
@@ -27,15 +27,15 @@ def scalar(time: Any) -> Any:
         if abs(microseconds := time // _MICROSECOND) >= 2**63:
             raise OverflowError(f"a timedelta of {time.days} days does not fit in timedelta64[us]")
         return np.timedelta64(microseconds, "us")
-    if _has_zone(time):
+    if has_zone(time):
         return np.datetime64((time - _EPOCH) // _MICROSECOND, "us")
     return np.datetime64(time)
 
 
 def array(times: Sequence[Any]) -> NDArray[Any]:
     """In the finest of their units."""
-    known = {at: time for at, time in enumerate(times) if not _is_nat(time)}
-    if len({_has_zone(time) for time in known.values() if isinstance(time, datetime)}) > 1:
+    known = {at: time for at, time in enumerate(times) if not is_nat(time)}
+    if len({has_zone(time) for time in known.values() if isinstance(time, datetime)}) > 1:
         raise TypeError("some of the times have a zone and some have none; give them all one")
     units: dict[np.dtype[Any], dict[int, Any]] = {}
     for at, time in known.items():
@@ -67,10 +67,10 @@ def in_one_unit(arrays: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
     return results
 
 
-def _is_nat(time: Any) -> bool:
+def is_nat(time: Any) -> bool:
     """Whether it is pandas' NaT, which stands for a missing duration too."""
     return isinstance(time, datetime) and time != time
 
 
-def _has_zone(time: Any) -> bool:
+def has_zone(time: Any) -> bool:
     return isinstance(time, datetime) and time.utcoffset() is not None

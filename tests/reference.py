@@ -1,4 +1,4 @@
-"""The contract's orders in plain NumPy, and the data and comparisons that the tests share.
+"""The fixed orders in plain NumPy, and the data and comparisons that the tests share.
 
 An operator here takes and gives whole arrays. An element with several members is a row.
 """

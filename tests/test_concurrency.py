@@ -186,3 +186,23 @@ def test_a_thread_with_a_small_stack():
             print(all(caller.submit(calls).result()), threading.stack_size() >> 10)
     """
     assert output_of(program, PARALLGO_BACKEND="cpu", NUMBA_NUM_THREADS=3) == "True 128"
+
+
+def test_a_first_use_from_a_finalizer_or_a_log_message(tmp_path):
+    program = """
+        import gc, logging
+        class Lazy:
+            def __str__(self):
+                return str(pg.reduce(np.ones(3)))
+            def __del__(self):
+                print(self)
+        logging.basicConfig(level="DEBUG", filename="/dev/null")
+        logging.info("%s", lazy := Lazy())
+        gc.collect()
+        cycle = Lazy()
+        cycle.itself = cycle
+        del cycle
+        assert pg.transform(lambda v: v + 1, [1]) == 2 and gc.isenabled()
+        gc.collect()
+    """
+    assert output_of(program, PARALLGO_CACHE_DIR=tmp_path).startswith("3.0")

@@ -106,3 +106,9 @@ def test_the_first_call_and_the_threads_that_it_starts(backend):
         print((pg.to_host((first, pg.transform(f, x, backend={backend!r}))) == expected).all())
     """
     assert output_of(program, NUMBA_NUM_THREADS=2) == "True"
+
+
+def test_a_list_keeps_its_subnormals():
+    with mode(MODES["flush results"] | MODES["flush operands"]):
+        merged = pg.merge(np.float32([0, 1]), [TINY])
+    assert_same_bits(merged, np.array([0, TINY, 1]))

@@ -127,3 +127,9 @@ def test_remembered_edges_depend_on_all_of_the_range():
             edges = pg.histogram(x, 3, range=ends)[1]
             assert_same_bits(edges, np.histogram(x, 3, ends)[1])
             edges[:] = 9
+
+
+def test_unsigned_elements_meet_signed_edges_exactly(backend):
+    edges = [2**62 + k for k in range(4)]
+    counts, _ = pg.histogram(np.uint64([2**62 + 1, 2**62 + 4]), edges, backend=backend)
+    assert counts.tolist() == [0, 1, 0]

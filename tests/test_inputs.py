@@ -193,3 +193,12 @@ def test_complex_numbers_between_their_own_words(backend, rng):
     for held in (shifted, field):
         held[:] = x
         assert_same_bits(pg.scan(held, out=held, backend=backend), reference.prefix_sum(x))
+
+
+def test_a_list_of_integers_is_never_rounded():
+    hashes = [2**63 + 2, 2**63 + 1, 1]
+    assert pg.argsort(hashes).tolist() == [2, 1, 0]
+    assert pg.copy([hashes, [1, 2, 3]]).tolist() == [hashes, [1, 2, 3]]
+    assert pg.copy([np.uint64(2**62 + 1), -1]).tolist() == [2**62 + 1, -1]
+    with pytest.raises(ValueError, match="no one type holds"):
+        pg.copy([*hashes, -1])

@@ -77,3 +77,27 @@ def test_labels_are_checked_beside_a_dask_array():
     lazy = pytest.importorskip("dask.array").ones(3)
     with pytest.raises(ValueError, match="labels"):
         pg.saxpy(lazy, VALUES, OTHERS)
+
+
+def test_the_rows_of_a_list_need_the_same_index():
+    a, b = pd.Series([1, 2]), pd.Series([10, 20], index=[1, 0])
+    assert pg.reduce([a, b.sort_index()], axis=0).tolist() == [21, 12]
+    with pytest.raises(ValueError, match="labels"):
+        pg.reduce([a, b], axis=0)
+
+
+def test_a_time_with_a_zone_is_never_compared_with_one_without():
+    naive = pd.Series(pd.date_range("2020", periods=3))
+    zoned, moment = naive.dt.tz_localize("Asia/Tokyo"), pd.Timestamp("2020-01-02")
+    for call in (
+        lambda: pg.lower_bound(zoned, moment),
+        lambda: pg.lower_bound(zoned, [pd.NaT, moment]),
+        lambda: pg.merge(naive, zoned),
+        lambda: pg.count_if(zoned, lambda t: t < moment),
+        lambda: pg.histogram(zoned, naive),
+    ):
+        with pytest.raises(TypeError, match="zone"):
+            call()
+    assert pg.lower_bound(zoned, moment.tz_localize("UTC")) == 2
+    assert pg.lower_bound(zoned, moment.to_datetime64()) == 2
+    assert pg.sort_by_key(zoned, naive)[1].tolist() == naive.to_numpy().tolist()

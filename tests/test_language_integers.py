@@ -201,6 +201,11 @@ def test_the_call_raises_what_python_does(quick_backend, source, values):
         ("int(v) - 1", 1 - 2**63, -(2**63)),
         ("abs(int(v)) + int(v) // -1", -5, -(2**63)),
         ("2 ** int(v)", 62, 63),
+        ("round(10 ** int(v) * 123) + 0.5", 1, -1),
+        ("1.0 * int(10 ** int(v) * 25)", 1, -1),
+        ("np.uint64(int(v) * 4)", 2**62 - 1, 2**62),
+        ("np.uint64(int(v) * 9)", 2**60, 2**62),
+        ("2 ** int(v) < 5", 99, -1),
         ("2 ** int(v) % 2", 99, -1),
         ("math.comb(v, v // 2)", 66, 68),
         ("math.comb(v, v // 2) % 2", 66, 68),
@@ -348,3 +353,34 @@ def test_the_most_negative_integer_wraps_as_in_numpy(backend, dtype):
     # Alone, since a compiler rewrites a value that has one use more freely.
     if pg.empty(0, backend=backend).device.kind == "gpu":
         check(expressions("p, q", *sources[:21]), *pairs, backend=backend, per_kernel=1)
+
+
+def bits_set(v):
+    count, bit = 0, 1
+    for _ in range(64):
+        count, bit = count + bool(v & bit), bit * 2
+    return count
+
+
+def test_an_integer_past_int64_meets_a_uint64(backend):
+    sources = ["bits_set(v)", "np.uint64(int(v) // 3 * 2 + 1)", "v | 1 << int(v) % 99 // 2 + 15"]
+    x = np.uint64([0, 2**63 + 5, 2**64 - 1, 96])
+    check(expressions("v", *sources, **globals()), x, backend=backend)
+
+
+def test_an_integer_that_comes_back_into_int64_enters_a_float_exactly():
+    sources = ["(int(v) * 2 - 2**62 - 2**62) / 1", "float(int(v) * 3 - int(v) * 2 - int(v))"]
+    check(expressions("v", *sources), np.array([2**62 + 5, 7]), backend="cpu")
+
+
+def test_the_sign_of_a_huge_product_decides_a_comparison(quick_backend):
+    sources = ["min(2 ** (int(v) % 99), 1000)", "int(v) * int(v) > 100", "int(v) * -(2**40) < 5"]
+    sources += ["max((-3) ** (int(v) % 99), 0) == 0", "int(v) << 70 >= 1", "not int(v) * 2**62"]
+    check(expressions("v", *sources), np.array([0, 3, 70, 71, 2**62, -(2**63)]), backend=None)
+
+
+def test_a_ufunc_does_not_narrow_pythons_integers():
+    sources = ["int(np.square(max(v, 20)))", "int(np.add(v if v > 9 else 200, 100))"]
+    check(expressions("v", *sources), np.uint8([1, 200]), backend="cpu")
+    with pytest.raises(OverflowError, match="uint8"):
+        pg.transform(lambda v: np.multiply(max(v, 20), 20), np.uint8([1]))

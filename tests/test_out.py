@@ -187,3 +187,34 @@ def test_an_unsigned_out_takes_a_sum_of_bools(quick_backend):
     for values, init in ((keys, None), (flags, -1)):
         with pytest.raises(TypeError, match="same_kind"):
             pg.scan_by_key(keys, values, init=init, out=out)
+
+
+def test_pythons_integers_must_fit_out():
+    out = np.zeros(2, np.int8)
+    for call in (
+        lambda: pg.copy(300, out=out),
+        lambda: pg.transform(lambda v: int(v) * 3, [1, 100], out=out),
+        lambda: pg.transform(lambda v: (v, 300), [1, 2], out=(np.zeros(2), out)),
+        lambda: pg.fill(out, range(127, 129)),
+    ):
+        with pytest.raises(OverflowError, match="int8"):
+            call()
+    assert pg.transform(lambda v: int(v) * 3, [1, 42], out=out).tolist() == [3, 126]
+    # NumPy's own wrap.
+    assert pg.transform(lambda v: v * 3, [1, 100], out=out).tolist() == [3, 44]
+
+
+@pytest.mark.parametrize(
+    ("call", "longest"),
+    [
+        (lambda x: pg.argsort(x, out=np.empty(len(x), "i1"))[-1], 128),
+        (lambda x: pg.argmax(x, out=np.empty((), "i1")), 128),
+        (lambda x: pg.upper_bound(x, [999], out=np.empty(1, "i1"))[0], 127),
+        (lambda x: pg.histogram(x, 1, out=(np.empty(1, "i1"), np.empty(2)))[0][0], 127),
+        (lambda x: pg.run_length_encode(x * 0, out=(x, x.astype("i1")))[1][0], 127),
+    ],
+)
+def test_out_must_hold_any_index_or_count(call, longest):
+    assert call(np.arange(longest)) == 127
+    with pytest.raises(OverflowError, match="out is int8, which cannot hold"):
+        call(np.arange(longest + 1))

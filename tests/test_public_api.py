@@ -1,14 +1,17 @@
 """The public API is permanent: these lists may grow, but no name or argument leaves them."""
 
 import ast
+import importlib
 import inspect
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
 
 import parallgo as pg
+from processes import output_of
 
 TESTS = Path(__file__).parent
 CALLS = {
@@ -97,3 +100,13 @@ def test_a_type_checker_knows_the_results(tmp_path):
         [*command, TESTS / "typed_usage.py"], cwd=TESTS.parent, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_it_runs_from_a_zip(tmp_path):
+    with zipfile.ZipFile(archive := tmp_path / "packages.zip", "w") as zipped:
+        for name in ("parallgo", "parallgo_cpu"):
+            folder = Path(importlib.import_module(name).__file__).parent
+            for file in folder.rglob("*.*"):
+                zipped.write(file, file.relative_to(folder.parent))
+    program = "print(pg.reduce([1, 2], backend='cpu'), '.zip' in pg.__file__)"
+    assert output_of(program, PYTHONPATH=archive, PYTHONSAFEPATH=1) == "3 True"

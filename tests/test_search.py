@@ -214,3 +214,26 @@ def test_long_loops_in_a_search_of_several_stretches(quick_backend, monkeypatch,
         expected = next((k for k, v in enumerate(x) if v == wanted), None)
         endless = np.where(np.arange(1500) > (1500 if expected is None else expected), -1, x)
         assert pg.find_if(endless, lambda n, wanted=wanted: countdown(n) == wanted) == expected
+
+
+def is_hypotenuse(n):
+    count = 0
+    for a in range(1, n):
+        for b in range(1, a):
+            count += a * a + b * b == n * n
+    return count > 0
+
+
+def test_nested_loops_run_on_few_elements_past_the_hit(backend):
+    """Over the whole of the first stretch, they would take 10^11 turns."""
+    assert pg.find_if(np.arange(2**18), is_hypotenuse, backend=backend) == 5
+    x = np.append(np.full(2**18 - 1, 4), 5)
+    assert pg.find_if(x, is_hypotenuse, backend=backend) == 2**18 - 1
+
+
+def test_slow_elements_here_and_there_cost_few_launches(monkeypatch):
+    narrowings, narrow = [], early_exit._Progress.narrow
+    monkeypatch.setattr(early_exit._Progress, "narrow", lambda *a: narrowings.append(narrow(*a)))
+    x = np.where(np.arange(10**5) % 1000, 3, 2000)
+    assert pg.find_if(x, lambda n: countdown(n) < 0, backend="cpu") is None
+    assert len(narrowings) == 1

@@ -60,7 +60,7 @@ def test_an_operator_is_checked_once(monkeypatch):
         return a + b
 
     verdicts, judge = [], associativity._judge
-    monkeypatch.setattr(associativity, "_judge", lambda *args: verdicts.append(judge(*args)))
+    monkeypatch.setattr(associativity, "_judge", lambda *a: verdicts.append(a) or judge(*a))
     pg.reduce(X, add), pg.reduce(X, add), pg.scan(X[:9], add)
     assert len(verdicts) == 1
 
@@ -160,3 +160,40 @@ def test_a_misplaced_argument_is_named():
     for key in (lambda a, b: a < b, operator.gt, functools.cmp_to_key(operator.sub)):
         with pytest.raises(pg.OperatorError, match=r"comparison.*reverse=True"):
             pg.sort(X, key=key)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda op: pg.reduce([3, 4], op, init=0),
+        lambda op: pg.scan(np.arange(1, 9).reshape(4, 2), op, axis=1, init=0),
+        lambda op: pg.reduce_by_key([0, 0, 1, 1], [3, 4, 5, 6], op, init=0),
+        lambda op: pg.segmented_reduce([3, 4, 5, 6], [0, 2, 4], op, init=0),
+    ],
+)
+def test_init_makes_a_triple_with_two_elements(call):
+    with pytest.raises(pg.OperatorError, match=r"a = 0, b = [13] and c = [24],"):
+        call(lambda s, v: s + v * v)
+    assert np.array_equal(call(lambda a, b: a + b), call("sum"))
+
+
+def test_an_operators_own_rounding_is_no_fault(rng):
+    def compound(a, b):
+        return (1 + a) * (1 + b) - 1
+
+    def turn(a, b):
+        return (a + b) % 1.0
+
+    for _ in range(20):
+        associativity._passed.clear()
+        returns = rng.standard_normal(100) * 1e-4
+        total = pg.reduce(returns.astype("f4"), compound)
+        assert total == pytest.approx(np.prod(1 + returns) - 1, abs=1e-5)
+        tenths = rng.integers(0, 10, 100)
+        assert round(10 * pg.reduce(tenths / 10, turn)) % 10 == tenths.sum() % 10
+
+
+def test_nat_is_no_fault():
+    days = np.array(["2020-01-01", "NaT", "2021-01-01", "NaT", "NaT", "NaT"], "M8[D]")
+    assert_same_bits(pg.scan(days, lambda a, b: a if np.isnat(b) else b), days[[0, 0, 2, 2, 2, 2]])
+    assert np.isnat(pg.reduce(days, lambda a, b: np.maximum(a, b)))

@@ -1,4 +1,4 @@
-"""The contract's orders on the CPU: across the lanes of a block, and over a stack of subtrees."""
+"""The fixed orders on the CPU: across the lanes of a block, and over a stack of subtrees."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager

@@ -22,7 +22,7 @@ from parallgo.formula import Formula, Source, map_formula, moved_to, with_member
 from parallgo.kernel import flat
 from parallgo.layout import Shape
 from parallgo.operators.effects import failure_as_value
-from parallgo.operators.graph import INDEX, walk
+from parallgo.operators.graph import INDEX, Node, walk
 from parallgo.operators.values import strong
 from parallgo.plan import Addresses, Values
 from parallgo.trees import Tree
@@ -30,10 +30,10 @@ from parallgo.trees import Tree
 TRIPLES = 16
 MOST_REMEMBERED = 4096
 
-# Rows of three positions in the input's C order.
-Triples: TypeAlias = NDArray[np.int64]
-# Takes the call's values.
-Sampling: TypeAlias = Callable[[Values], Triples]
+# Rows of two or three positions in the input's C order.
+Neighbours: TypeAlias = NDArray[np.int64]
+# Takes the call's values, and the width of a row.
+Sampling: TypeAlias = Callable[[Values, int], Neighbours]
 
 _passed: dict[Hashable, None] = {}
 
@@ -46,6 +46,8 @@ class Operation:
     element: Tree
     # The operator and those types.
     key: Hashable
+    # The members of `init`, if it is one element for all lines.
+    start: tuple[Node, ...]
 
 
 def spot_check(call: Call, operation: Operation, x: Tree, sampling: Sampling) -> None:
@@ -61,30 +63,36 @@ def spot_check(call: Call, operation: Operation, x: Tree, sampling: Sampling) ->
         nonlocal is_due
         if not is_due or operation.key in _passed:
             return
-        if len(triples := sampling(values)):
+        if not len(rows := sampling(values, 3)) and operation.start:
+            # With only two elements to a line, `init` is the first of a triple.
+            rows = sampling(values, 2)
+        if len(rows):
             operands = [
-                _sampled(value, shape, triples) if at in arrays else value
+                _sampled(value, shape, rows) if at in arrays else value
                 for at, value in enumerate(values[:count])
             ]
             # The operands keep their positions, at which the formula reads them.
             needed = [v if at in used or _is_number(v) else None for at, v in enumerate(operands)]
-            options = (operation, tuple(arrays), len(triples))
-            _judge(operation, *run(_plan, options, needed, device))
+            options = (operation, tuple(arrays), *rows.shape)
+            if _judge(operation, *run(_plan, options, needed, device)) and rows.shape[1] == 3:
+                if len(_passed) >= MOST_REMEMBERED:
+                    _passed.clear()
+                _passed[operation.key] = None
         is_due = False
 
     call.first(check)
 
 
 def along(shape: Shape, axes: list[int], reverse: bool = False) -> Sampling:
-    """Triples spread over the lines that run along these axes."""
+    """Neighbours spread over the lines that run along these axes."""
 
-    def sampling(_: Values) -> Triples:
+    def sampling(_: Values, width: int) -> Neighbours:
         order = [k for k in range(len(shape)) if k not in axes] + axes
         size, length = math.prod(shape), math.prod(shape[k] for k in axes)
-        if not size or length < 3:
-            return np.empty((0, 3), np.int64)
-        line, first = np.divmod(spread(size // length * (length - 2)), length - 2)
-        places = (line * length + first)[:, None] + ([2, 1, 0] if reverse else [0, 1, 2])
+        if not size or (starts := length - width + 1) < 1:
+            return np.empty((0, width), np.int64)
+        line, first = np.divmod(spread(size // length * starts), starts)
+        places = (line * length + first)[:, None] + np.arange(width)[:: -1 if reverse else 1]
         indices = np.unravel_index(places, [shape[k] for k in order])
         return np.asarray(np.ravel_multi_index([indices[k] for k in np.argsort(order)], shape))
 
@@ -92,25 +100,25 @@ def along(shape: Shape, axes: list[int], reverse: bool = False) -> Sampling:
 
 
 def within_runs(keys: Tree, length: int) -> Sampling:
-    """Triples of equal keys, since an operator is never given the values of two runs."""
+    """Neighbours with equal keys, since an operator is never given the values of two runs."""
 
-    def sampling(values: Values) -> Triples:
-        triples = along((length,), [0])(values)
+    def sampling(values: Values, width: int) -> Neighbours:
+        rows = along((length,), [0])(values, width)
         for source in trees.leaves(keys):
-            own = _sampled(values[source.position], (length,), triples).reshape(-1, 3)
-            triples = triples[(own == own[:, :1]).all(axis=1)]
-        return triples
+            own = _sampled(values[source.position], (length,), rows).reshape(-1, width)
+            rows = rows[(own == own[:, :1]).all(axis=1)]
+        return rows
 
     return sampling
 
 
 def within_segments(offsets: Source, length: int) -> Sampling:
-    def sampling(values: Values) -> Triples:
+    def sampling(values: Values, width: int) -> Neighbours:
         edges = to_host(values[offsets.position]).astype(np.int64)
-        triples = along((length,), [0])(values)
-        first, _, last = np.searchsorted(edges, triples, side="right").T
+        rows = along((length,), [0])(values, width)
+        first, *_, last = np.searchsorted(edges, rows, side="right").T
         is_valid = edges[0] >= 0 and edges[-1] <= length and (np.diff(edges) >= 0).all()
-        return np.asarray(triples[is_valid & (first == last) & (first > 0) & (last < len(edges))])
+        return np.asarray(rows[is_valid & (first == last) & (first > 0) & (last < len(edges))])
 
     return sampling
 
@@ -126,9 +134,9 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float | complex | np.generic)
 
 
-def _sampled(value: Any, shape: Shape, triples: Triples) -> NDArray[Any]:
+def _sampled(value: Any, shape: Shape, neighbours: Neighbours) -> NDArray[Any]:
     """The elements of an input that broadcasts to `shape`, in one row on the host."""
-    array, places = inputs.adopted(value), triples.ravel()
+    array, places = inputs.adopted(value), neighbours.ravel()
     own = (len(array),) if type(array) is range else array.shape
     indices = np.unravel_index(places, shape)[len(shape) - len(own) :]
     rows = [
@@ -141,42 +149,51 @@ def _sampled(value: Any, shape: Shape, triples: Triples) -> NDArray[Any]:
     return np.array(elements, array.dtype)
 
 
-def _plan(call: Call, options: tuple[Operation, tuple[int, ...], int]) -> None:
-    operation, arrays, count = options
+def _plan(call: Call, options: tuple[Operation, tuple[int, ...], int, int]) -> None:
+    operation, arrays, count, width = options
     sources = tuple(source for source in call.operands if source and source.position in arrays)
-    formula = _both_ways(operation, sources)
+    formula = _both_ways(operation, sources, width)
     call.launch(formula, flat(count), [], call.results.declare((count,), formula.dtypes))
 
 
 @lru_cache(maxsize=256)
-def _both_ways(operation: Operation, sources: tuple[Source, ...]) -> Formula:
+def _both_ways(operation: Operation, sources: tuple[Source, ...], width: int) -> Formula:
     """Whether a triple raises; its elements; its two pairs' totals; and its own, both ways."""
     formula = operation.formula
-    elements = [moved_to(INDEX * 3 + k, formula.load, sources) for k in range(3)]
-    (a, b, c), failed = failure_as_value(elements)
+    elements = [moved_to(INDEX * width + k, formula.load, sources) for k in range(width)]
+    (a, b, c), failed = failure_as_value([operation.start, *elements][-3:])
     (ab, bc), failed = failure_as_value([formula.combined(a, b), formula.combined(b, c)], failed)
     totals, failed = failure_as_value([formula.combined(ab, c), formula.combined(a, bc)], failed)
     results = tuple(with_members(operation.element, each) for each in (a, b, c, ab, bc, *totals))
     return map_formula((strong(failed), results))
 
 
-def _judge(operation: Operation, failed: Any, results: Tree) -> None:
+def _judge(operation: Operation, failed: Any, results: Tree) -> bool:
+    """Raises if it is not associative. Gives whether some triple speaks for it."""
     # For each member, a row for each of the seven results and a column for each triple.
     tables = [
         np.array([*map(to_host, rows)]) for rows in zip(*map(trees.leaves, results), strict=True)
     ]
     floats = [table.astype(complex) for table in tables if table.dtype.kind in "fc"]
     counts = ~to_host(failed)
-    differs = np.any([table[-1] != table[-2] for table in tables], axis=0)
+    # As a count, NaT equals itself.
+    counted = [table.view(np.int64) if table.dtype.kind in "mM" else table for table in tables]
+    differs = np.any([table[-1] != table[-2] for table in counted], axis=0)
+    # A triple of equal elements shows little.
+    is_varied = np.any([(table[:3] != table[0]).any(axis=0) for table in counted], axis=0)
     if floats:
         counts &= np.isfinite(floats).all(axis=(0, 1))
         types = [t.dtype for t in tables] + [node.dtype for node in walk(operation.formula.combine)]
         epsilon = max(float(np.finfo(dtype).eps) for dtype in types if dtype.kind in "fc")
         with np.errstate(all="ignore"):
             gap = np.max([abs(table[-1] - table[-2]) for table in floats], axis=0)
-            is_far = gap > math.sqrt(epsilon) * np.abs(floats).max(axis=(0, 1))
+            scale = np.abs(floats).max(axis=(0, 1), initial=_own_scale(operation.formula))
+            is_far = gap > math.sqrt(epsilon) * scale
         # Rounding in a float can tip the choice of another member.
         differs &= is_far | (gap == 0)
+        # It can also take a sum across a jump, as that of `% 1.0`, but only now and then.
+        if 4 * (counts & differs).sum() < (counts & (is_varied | differs)).sum():
+            return False
     if (counts & differs).any():
         triple = int(np.argmax(counts & differs))
         a, b, c, _, _, left, right = (
@@ -190,12 +207,20 @@ def _judge(operation: Operation, failed: Any, results: Tree) -> None:
             f'in transform_reduce(lambda v: v * v, x, op="sum"); for a recurrence, let '
             f"transform_scan compose tuples that describe its steps"
         )
-    # A triple of equal elements shows little.
-    is_varied = np.any([(table[:3] != table[0]).any(axis=0) for table in tables], axis=0)
-    if (counts & is_varied).any():
-        if len(_passed) >= MOST_REMEMBERED:
-            _passed.clear()
-        _passed[operation.key] = None
+    return bool((counts & is_varied).any())
+
+
+def _own_scale(formula: Formula) -> int:
+    """An operator that has a term of its own, as in `1 + a`, rounds tiny operands at that size."""
+
+    def is_own_term(node: Node) -> bool:
+        return node.op == "scalar" or (node.op == "const" and bool(node.literal))
+
+    return any(
+        node.op == "libm" or (node.op in ("add", "sub") and any(map(is_own_term, node.args)))
+        for node in walk(formula.combine)
+        if node.dtype.kind == "f"
+    )
 
 
 def _shown(number: Any) -> Any:

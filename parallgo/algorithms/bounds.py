@@ -15,6 +15,7 @@ from parallgo.inputs import is_zipped
 from parallgo.kernel import flat
 from parallgo.operators.graph import Node, const, least, repeat, select
 from parallgo.operators.values import strong
+from parallgo.outs import require_range
 from parallgo.planning import streaming
 from parallgo.registry import BackendName
 from parallgo.trees import Tree
@@ -72,6 +73,7 @@ def _plan(call: Call, is_upper: bool) -> None:
     length = length_of(call, sorted=sorted_)
     shape = (length_of(call, values=wanted),) if call.shape(wanted) else ()
     writes = call.results.declare(shape, INT64, scalar=not shape)
+    require_range(writes[0], length, "an index")
     # An empty input is compared with nothing, so its type does not matter.
     if count := writes[0].size:
         formula = _bounding(sorted_, wanted, is_upper) if length else _AT_THE_START

@@ -67,7 +67,7 @@ def full(
         dtypes.is_time(own) and storable(own, wanted)
     )
     # A list's integers are Python's, which must fit.
-    given = fill_value if type(fill_value) is list and own.kind in "iu" else given
+    given = fill_value if type(fill_value) in (list, range) and own.kind in "iu" else given
     value = np.asarray(given, None if is_checked else dtype)
     np.broadcast_to(value, _checked(shape))
     result = empty(shape, wanted if is_checked else value.dtype, backend=backend)

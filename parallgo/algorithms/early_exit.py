@@ -8,7 +8,7 @@ and a narrower window, so that what is spent past the hit stays bounded.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from time import perf_counter
 
 import numpy as np
@@ -22,13 +22,15 @@ from parallgo.operators.arithmetic import bits
 from parallgo.operators.checks import TurnLimit, Unfinished
 from parallgo.operators.effects import only_where
 from parallgo.operators.failures import Failure
-from parallgo.operators.graph import INDEX, Node, least, select
+from parallgo.operators.graph import INDEX, Node, least, schedule, select
 from parallgo.plan import Addresses, Values
 
 # The stretches grow, so a search reads at most about GROWTH times as far as its hit.
 FIRST_STRETCH = 1 << 18
 GROWTH = 8
 FIRST_TURNS = 1 << 10
+# The turns of nested loops multiply, so such a search starts with a window.
+FIRST_NESTED_WIDTH = 1 << 8
 # A window that took less than this has not needed its limit.
 QUICK_SECONDS = 0.01
 _NOTHING = np.iinfo(INT64).max
@@ -39,24 +41,30 @@ class _Progress:
     """Of one call. The window is so many elements of the current stretch, from `first` on."""
 
     most_turns: int
+    # The limit sinks back to this, which rises with each element that runs out.
+    usual_turns: int
     found: int | None = None
     first: int = 0
     width: int = 1 << 62
+    has_run_out: bool = False
     last_launch: float = 0
 
     def narrow(self, first: int, length: int) -> None:
-        self.first, self.last_launch = first, perf_counter()
+        if first != self.first or not self.has_run_out:
+            self.usual_turns *= GROWTH
+        self.first, self.has_run_out, self.last_launch = first, True, perf_counter()
         self.width = max(min(self.width, length - first) // GROWTH, 1)
         self.most_turns *= GROWTH
 
     def advance(self, length: int) -> bool:
         """To the next window. Whether that is in the same stretch."""
         self.first = self.first + self.width if self.first + self.width < length else 0
-        if self.most_turns > FIRST_TURNS:
+        self.has_run_out, is_usual = False, self.most_turns <= self.usual_turns
+        if not is_usual:
             before, self.last_launch = self.last_launch, perf_counter()
             if self.last_launch - before < QUICK_SECONDS:
                 self.most_turns //= 2
-        self.width = min(2 * self.width, 1 << 62)
+        self.width = min(self.width * (GROWTH if is_usual else 2), 1 << 62)
         return self.first > 0
 
 
@@ -66,13 +74,15 @@ class Events:
 
     formula: Formula
     failures: Sequence[Failure] = ()
+    is_nested: bool = False
 
 
 def new_progress(call: Call) -> int:
     """The position of each call's own."""
-    return call.workspace.made(lambda: (_Progress(FIRST_TURNS), 0))
+    return call.workspace.made(lambda: (_Progress(FIRST_TURNS, FIRST_TURNS), 0))
 
 
+@cache
 def turn_limit(progress: int) -> TurnLimit:
     """32 bits are quicker to count in vectors, and a limit that passes them is lifted."""
 
@@ -87,14 +97,22 @@ def events(hit: Node, progress: int | None = None) -> Events:
     if hit.op != "check":
         return Events(folding("reduce", select(hit, INDEX, _NOTHING), least))
     failures, (failed, hit, number, _) = hit.literal.failures, hit.args
+    is_nested = False
     if progress is not None and any(failure.kind is Unfinished for failure in failures):
+        loops = (node for node in schedule([failed, hit]) if node.op == "loop")
+        is_nested = any(turn_limit(progress).most in _inputs(loop) for loop in loops)
         first = Node("scalar", INT64, literal=lambda values: values[progress].first)
         width = Node("scalar", INT64, literal=lambda values: values[progress].width)
         is_inside = bits(INDEX - first) < bits(width)
         failed, hit, number = only_where(is_inside, (failed & is_inside, hit & is_inside, number))
     kind = select(failed, number.cast(INT64), len(failures))
     event = select(failed | hit, INDEX << len(failures).bit_length() | kind, _NOTHING)
-    return Events(folding("reduce", event, least), failures)
+    return Events(folding("reduce", event, least), failures, is_nested)
+
+
+def _inputs(loop: Node) -> Sequence[Node]:
+    """What its body takes from outside. Only a loop within it has a use for the limit."""
+    return loop.args[len(loop.literal.updates) :]
 
 
 def search(
@@ -139,10 +157,15 @@ def search(
     def has_hit(values: Values, _: Addresses) -> bool:
         return values[progress].found is not None
 
+    def begin(values: Values, _: Addresses) -> bool:
+        values[progress].width = FIRST_NESTED_WIDTH
+        return True
+
     start, stop = 0, FIRST_STRETCH
     while start < length:
         stop = length if length < 2 * stop else stop
         extent, stretch = flat(stop - start), windows(reads, start, stop)
         again = partial(is_undecided, start, stop)
-        call.launch(sought.formula, extent, stretch, [first_event], has_hit, repeats_if=again)
+        before = begin if sought.is_nested and not start else None
+        call.launch(sought.formula, extent, stretch, [first_event], has_hit, before, again)
         start, stop = stop, stop * GROWTH

@@ -18,6 +18,7 @@ from parallgo.operators import builtin
 from parallgo.operators.deferred import apply_ufunc
 from parallgo.operators.graph import COLUMNS, INDEX, LENGTH, Node, greatest, least, select
 from parallgo.operators.values import Number, Strong, cast, strong
+from parallgo.outs import require_range
 from parallgo.planning import streaming
 from parallgo.registry import BackendName
 from parallgo.trees import Tree
@@ -66,7 +67,9 @@ def plan_position(call: Call, options: tuple[np.ufunc, Any]) -> None:
     (better, axis), (x,) = options, call.operands
     if isinstance(axis, tuple):
         raise TypeError("an index is found along one axis; give axis as an integer")
-    _reduce(call, locating(better, x, math.prod(call.shape(x)) <= 2**32), axis)
+    length = _reduce(call, locating(better, x, math.prod(call.shape(x)) <= 2**32), axis)
+    for out in call.outs.views():
+        require_range(out, length - 1, "an index")
 
 
 @streaming
@@ -75,13 +78,15 @@ def plan_minmax(call: Call, axis: Any) -> None:
     _reduce(call, both_ends(x), axis)
 
 
-def _reduce(call: Call, formula: Formula, axis: Any) -> None:
+def _reduce(call: Call, formula: Formula, axis: Any) -> int:
+    """Gives the length of a line."""
     lines = lines_for(call, formula, call.operands[0], axis)
     if not lines.extent.length:
         raise ValueError("x is empty, so it has no least or greatest element")
     shape, reads = lines.reduced_shape, lines.of_elements(call.views(call.operands[0]))
     results = call.results.declare(shape, formula.dtypes, lines.reduced_order, scalar=not shape)
     call.launch(formula, lines.extent, reads, lines.of_lines(results))
+    return lines.extent.length
 
 
 @lru_cache(maxsize=1024)

@@ -157,6 +157,8 @@ def fold(
         element = apply_ufunc(np.multiply, *map(entered, inputs))
     left, right = as_params(element), as_params(element, len(members(element)))
     total = left if start is None else combine(entered(start), left)
+    is_one_element = start is not None and all(each.ndim is None for each in trees.leaves(init))
+    first = members(entered(start)) if is_one_element else ()
     if start is not None:
         start = trees.mapped(cast, start, types)
     is_whole = type(op) is builtin.Lexicographic and type(element) is tuple
@@ -170,7 +172,8 @@ def fold(
     reduces_empty = start is not None or (ufunc is not None and ufunc.identity is not None)
     if start is None and ufunc:
         start = trees.mapped(lambda t: cast(values.constant(builtin.identity(ufunc, t)), t), types)
-    operation = None if ufunc else Operation(formula, element, (op, types, types_of(captured)))
+    key = (op, types, types_of(captured))
+    operation = None if ufunc else Operation(formula, element, key, first)
     return Fold(formula, None if start is None else map_formula(start), reduces_empty, operation)
 
 

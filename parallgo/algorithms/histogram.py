@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from parallgo import dtypes, float_mode, inputs, ownership
+from parallgo import dtypes, float_mode, inputs, labels, ownership
 from parallgo.algorithms import ordering
 from parallgo.algorithms.bounds import bisect
 from parallgo.algorithms.extremes import minmax
@@ -22,6 +22,7 @@ from parallgo.formula import Formula, Source, as_params, copying, element_at, tr
 from parallgo.kernel import Extent, flat
 from parallgo.operators.graph import INDEX, Node, greatest, least, select
 from parallgo.operators.values import cast, strong
+from parallgo.outs import require_range
 from parallgo.planning import streaming
 from parallgo.registry import BackendName
 
@@ -69,6 +70,7 @@ def histogram(
         if range is not None and bins <= MOST_REMEMBERED_BINS:
             return run(_plan, equal, [out, operand], backend)
         return run(_plan, None, [out, operand, *equal.operands], backend)
+    labels.require_same_zoning(given, bins)
     edges = _checked_edges(to_host(bins), dtype)
     # Edges on a device place the call, as any input does.
     table = bins if ownership.owner_of(bins) or type(bins) is Array else edges
@@ -163,6 +165,7 @@ def _plan(call: Call, fixed: _EqualBins | None) -> None:
     edges, *numbers = [*map(call.constant, fixed.operands)] if fixed else given
     (view,), bins = call.views(x), call.shape(edges)[0] - 1
     counts, copy = call.results.declare_each((bins, bins + 1), (INT64, edges.type))
+    require_range(counts, view.size, "a count")
     formula, extent = _binning(x, edges, *numbers), Extent(1, view.size, 1, bins)
     if not view.size:
         call.launch(copying(call.number(0)), flat(bins), [], [counts])
@@ -190,8 +193,7 @@ def _binning(x: Source, edges: Source, first: Source, last: Source, *estimator: 
     high = greatest(least(estimate + error, MOST_BINS), 0).cast(_BIN)
 
     def is_past(index: Node) -> Node:
-        upper_edge = cast(element_at(edges, index.cast(INT64) + 1), dtype)
-        return upper_edge.node <= value.node
+        return ordering.holds(np.less_equal, element_at(edges, index.cast(INT64) + 1), element)
 
     found = bisect(least(low, highest), select(is_inside, least(high, highest), 0), is_past)
     chosen = select(is_inside, found, highest + 1).cast(INT64)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from parallgo import dtypes, inputs
+from parallgo import dtypes, float_mode, inputs, labels
 from parallgo.dtypes import FLOAT64, INT64, UINT64, DType
 from parallgo.operators import times
 
@@ -16,6 +16,10 @@ _PYTHON_NUMBERS = {bool, int, float, complex}
 
 def typed(a: Any, b: Any) -> tuple[Any, Any]:
     """The two inputs, with an array of exactly the same values in place of each list."""
+    if float_mode.is_unusual():
+        with float_mode.default():
+            return typed(a, b)
+    labels.require_same_zoning(a, b)
     if inputs.is_zipped(a) or inputs.is_zipped(b):
         if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
             a, b = zip(*map(typed, a, b), strict=True)
@@ -67,17 +71,12 @@ def _array(items: Any, wanted: DType | None) -> NDArray[Any]:
     if not kinds <= _PYTHON_NUMBERS:
         dtypes.checked(own.dtype)
         items = [item.item() if isinstance(item, np.generic) else item for item in items]
-    # NumPy makes floats of integers on both sides of 2**63.
-    first = own.dtype if kinds != {int} else INT64
-    for dtype in (wanted, first, INT64, UINT64, FLOAT64, np.dtype(complex)):
+    for dtype in (wanted, own.dtype, INT64, UINT64, FLOAT64, np.dtype(complex)):
         if dtype is not None and dtype.kind in "biufc":
             array = own if dtype == own.dtype else _converted(items, dtype)
             if array is not None and _has_values(array, items):
                 return array
-    raise ValueError(
-        "no one type holds all the numbers of the list exactly; make it an array of the type that "
-        "you mean, with np.array(list, dtype)"
-    )
+    raise ValueError(inputs.NO_ONE_TYPE)
 
 
 def _converted(items: Any, dtype: DType) -> NDArray[Any] | None:

@@ -43,7 +43,7 @@ def fill(x: Any, value: Any, *, backend: BackendName = None) -> Any:
     """
     states = (1,) if type(x) is tuple else ()
     try:
-        return run(_plan_fill, type(value) is list, [x, value], backend, states)
+        return run(_plan_fill, type(value) in (list, range), [x, value], backend, states)
     except (TypeError, ValueError) as error:
         # `x` is checked as every call's `out` is.
         if not str(error).startswith("out "):

@@ -27,6 +27,7 @@ from parallgo.operators.capture import Signature
 from parallgo.operators.effects import only_where
 from parallgo.operators.graph import INDEX, IS_LAST, Node, renumbered, select, substitute
 from parallgo.operators.values import strong
+from parallgo.outs import require_range
 from parallgo.registry import BackendName
 from parallgo.trees import Tree
 
@@ -117,7 +118,10 @@ def _plan_reduce(call: Call, options: Totalling) -> None:
 
 def _plan_lengths(call: Call, _: None) -> None:
     x, one = call.operands
-    _reduce_runs(call, x, Totalling(np.add, None).fold(None, one, []), length_of(call, x=x), ())
+    length = length_of(call, x=x)
+    _reduce_runs(call, x, Totalling(np.add, None).fold(None, one, []), length, ())
+    for lengths in call.outs.views()[-1:]:
+        require_range(lengths, length, "a count")
 
 
 def _reduce_runs(call: Call, keys: Tree, folded: Fold, length: int, others: Tree) -> None:

@@ -29,6 +29,7 @@ from parallgo.layout import View
 from parallgo.operators.capture import Signature, capture
 from parallgo.operators.deferred import trace
 from parallgo.operators.values import Strong, strong
+from parallgo.outs import require_range
 from parallgo.registry import BackendName
 from parallgo.trees import Tree
 
@@ -139,7 +140,9 @@ def _plan_argsort(call: Call, order: _Order) -> None:
     x, *captured = call.operands
     length = length_of(call, x=x)
     columns = [Column(source, None) for source in trees.leaves(x) if order.key is None]
-    columns.append(Column(call.indices(length), *call.results.declare((length,), INT64)))
+    (indices,) = call.results.declare((length,), INT64)
+    require_range(indices, length - 1, "an index")
+    columns.append(Column(call.indices(length), indices))
     _plan(call, order, captured, columns, x)
 
 

@@ -2,7 +2,8 @@
 
 import operator
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache
+from itertools import chain, repeat, starmap
 from typing import Any
 
 from numpy.typing import DTypeLike
@@ -19,6 +20,7 @@ from parallgo.operators import values
 from parallgo.operators.capture import Signature, capture, direct
 from parallgo.operators.deferred import library_call, trace
 from parallgo.operators.values import Number, Strong
+from parallgo.outs import storable
 from parallgo.planning import streaming
 from parallgo.registry import BackendName
 from parallgo.trees import Tree
@@ -72,9 +74,10 @@ def copy_into(out: Any, source: Any) -> Any:
 def plan_transform(call: Call, options: tuple[Signature, int, DType | None]) -> None:
     function, count, dtype = options
     inputs, captured = call.operands[:count], call.operands[count:]
-    formula = _formula(function, inputs, captured, dtype)
-    shape = call.shape(inputs)
     outs = call.outs.views()
+    integers = tuple(out.dtype if out.dtype.kind in "iu" else None for out in outs)
+    formula = _formula(function, inputs, captured, dtype, integers)
+    shape = call.shape(inputs)
     if outs and broadcasts_to(shape, outs[0].shape):
         shape = outs[0].shape
     reads = [view.broadcast(shape) for view in call.views(inputs)]
@@ -91,11 +94,24 @@ def plan_transform(call: Call, options: tuple[Signature, int, DType | None]) -> 
 
 
 @lru_cache(maxsize=1024)
-def _formula(function: Signature, inputs: Tree, captured: Tree, dtype: DType | None) -> Formula:
-    def convert(number: Number) -> Strong:
-        return (
-            values.stored(number) if dtype is None else values.cast(number, dtypes.checked(dtype))
-        )
+def _formula(
+    function: Signature,
+    inputs: Tree,
+    captured: Tree,
+    dtype: DType | None,
+    outs: tuple[DType | None, ...] = (),
+) -> Formula:
+    """`outs` has the types of the integer arrays of `out`, which Python's integers must fit."""
 
-    arguments = as_captured(captured), traced(inputs)
-    return map_formula(trace(function, *arguments, partial(trees.mapped, convert)))
+    def converted(number: Number, out: DType | None) -> Strong:
+        if dtype is not None:
+            return values.cast(number, dtypes.checked(dtype))
+        if out is not None and storable(values.dtype_of(number), out):
+            return values.cast(number, out)
+        return values.stored(number)
+
+    def convert(result: Tree) -> Tree:
+        pairs = zip(trees.leaves(result), chain(outs, repeat(None)), strict=False)
+        return trees.rebuilt(result, starmap(converted, pairs))
+
+    return map_formula(trace(function, as_captured(captured), traced(inputs), convert))

@@ -43,8 +43,9 @@ class Integer:
     # Where this holds, only so many of the low bits are right.
     lost_bits: Node = FALSE
     sure_bits: int = 64
-    # Its sign, if that is known and it is certainly outside int64.
+    # Its sign, if that is known and it is certainly outside int64; but for where it `is_unsure`.
     is_negative: Node | None = None
+    is_unsure: Node = FALSE
     # The place in the function that last made it larger.
     origin: str = ""
     # Whether it comes from a 64-bit mask, and is so stored as uint64.
@@ -76,18 +77,30 @@ class Integer:
             estimates={dtype: swap(node) for dtype, node in self.estimates.items()},
             lost_bits=swap(self.lost_bits),
             is_negative=self.is_negative and swap(self.is_negative),
+            is_unsure=swap(self.is_unsure),
         )
 
     def refuse_where(self, condition: Node) -> None:
         if condition is FALSE:
             return
         origin = "" if self.origin in ("", checks.current().place()) else self.origin
+        fraction = "" if self.sure_bits else ", or is the fraction of a negative power"
         checks.raise_if(
             condition,
             OverflowError,
-            f"a Python integer{origin.replace('(in', '(computed in', 1)} outgrew 64 bits, or is "
-            f"the fraction of a negative power; use a float, a mask, or NumPy's integers",
+            f"a Python integer{origin.replace('(in', '(computed in', 1)} outgrew 64 bits"
+            f"{fraction}; use a float, a mask, or NumPy's integers",
         )
+
+    def whole(self) -> Integer:
+        """For a use that would round or refuse a fraction. A large one has no digits to round."""
+        if self.lost_bits is FALSE:
+            return self
+        estimates = {
+            dtype: select(self.lost_bits & (absolute(size) < 2.0**53), np.nan, size)
+            for dtype, size in self.estimates.items()
+        }
+        return replace(self, estimates=estimates, may_lack_estimate=True)
 
     def exact(self) -> Integer:
         """For a use that needs the whole value."""
@@ -98,6 +111,7 @@ class Integer:
 
     def is_nonzero(self) -> Node:
         if self.is_negative:
+            self.refuse_where(self.is_unsure)
             return self.overflowed | self.low_bits.ne(0)
         return self.exact().low_bits.ne(0)
 
@@ -109,17 +123,26 @@ class Integer:
 
     def as_type(self, dtype: DType) -> Node:
         """An integer type, which must hold it, as in NumPy."""
+        if dtype == UINT64 and self.estimates:
+            # The low bits are all of it if its estimate is near them.
+            gap = absolute(self.estimate(FLOAT32) - bits(self.low_bits).cast(FLOAT32))
+            is_inside = (gap < 2.0**62) & ~self.lost_bits
+            self.refuse_where(self.overflowed & ~is_inside)
+            checks.raise_if(~is_inside, *_too_large_for(dtype))
+            return bits(self.low_bits)
         whole, limits = self.exact(), intervals.held_by(dtype)
         outside = FALSE
         if whole.interval.low < limits.low:
             outside |= whole.node < limits.low
         if whole.interval.high > limits.high:
             outside |= whole.node > limits.high
-        advice = "convert what it meets to a wider type first"
-        checks.raise_if(
-            outside, OverflowError, f"a Python integer does not fit in {dtype}; {advice}"
-        )
+        checks.raise_if(outside, *_too_large_for(dtype))
         return self.low_bits.cast(dtype)
+
+
+def _too_large_for(dtype: DType) -> Failure:
+    advice = "convert what it meets to a wider type first"
+    return Failure(OverflowError, f"a Python integer does not fit in {dtype}; {advice}")
 
 
 def computed(
@@ -146,6 +169,14 @@ def computed(
         sure_bits=min((each.sure_bits for each in operands), default=64),
         origin=checks.current().place(),
     )
+
+
+def with_sign(x: Integer, is_negative: Node, is_unsure: Node) -> Integer:
+    """`x`, whose overflow is a true one unless it `is_unsure`. A comparison then needs no more."""
+    if x.interval.fits_64_bits:
+        return x
+    is_negative = FALSE if x.interval.low >= 0 else is_negative
+    return replace(x, is_negative=is_negative, is_unsure=is_unsure)
 
 
 def losing_bits(x: Integer, where: Node, sure_bits: int = 0) -> Integer:
@@ -232,5 +263,6 @@ def either(condition: Node, yes: Integer, no: Integer) -> Integer:
         lost_bits=select(condition, yes.lost_bits, no.lost_bits),
         sure_bits=min(yes.sure_bits, no.sure_bits),
         is_negative=signs[0] and signs[1] and select(condition, signs[0], signs[1]),
+        is_unsure=select(condition, yes.is_unsure, no.is_unsure),
         origin=no.origin or yes.origin,
     )

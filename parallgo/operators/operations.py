@@ -44,6 +44,11 @@ UFUNCS: dict[Any, np.ufunc] = {
 _MOST_COMBINATIONS = {bool: 4, int: 4, float: 32, complex: 32}
 # Where Python's and NumPy's differ, even on numbers that the type holds.
 _UNALIKE = (operator.floordiv, operator.mod, operator.pow, operator.invert)
+# Those whose result may not fit a type that holds their operands.
+_GROWING = {
+    UFUNCS[getattr(operator, name)]: getattr(operator, name)
+    for name in ("add", "sub", "mul", "pow", "neg", "abs", "invert", "lshift")
+}
 
 
 def operate(function: Any, *args: Any) -> Any:
@@ -63,6 +68,19 @@ def operate(function: Any, *args: Any) -> Any:
         return result
     truth = values.weak_bool(result.node) if result.dtype == BOOL else None
     return replace(result, python=PythonValue(are_pythons, truth))
+
+
+def apply_by_name(ufunc: np.ufunc, *args: Number) -> Any:
+    """A ufunc. Where its operands are all Python's integers, NumPy would not narrow them."""
+    pythons = [*map(values.python_value, args)]
+    where = reduce(operator.and_, (each.where for each in pythons), TRUE)
+    is_mixed = where.op != "const" and all(p.number and p.number.kind is int for p in pythons)
+    if is_mixed and len(args) == ufunc.nin:
+        if ufunc is np.square:
+            return operate(operator.mul, *args, *args)
+        if ufunc in _GROWING:
+            return operate(_GROWING[ufunc], *args)
+    return ufuncs.apply(ufunc, *args)
 
 
 def _on_either_kind(

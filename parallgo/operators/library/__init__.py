@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from parallgo.errors import OperatorError
-from parallgo.operators import checks, refusals, ufuncs
+from parallgo.operators import checks, refusals
 from parallgo.operators.graph import FALSE
 from parallgo.operators.host import constant
 from parallgo.operators.library import (
@@ -20,6 +20,7 @@ from parallgo.operators.library import (
     python_functions,
     sequences,
 )
+from parallgo.operators.operations import apply_by_name
 from parallgo.operators.refusals import UNSET, Text, described, require_number, usable
 
 _MEANINGS = {
@@ -106,7 +107,7 @@ def _ufunc(ufunc: np.ufunc, args: Sequence[Any], keywords: dict[str, Any]) -> An
             f"the keyword {next(iter(keywords))} of {ufunc.__name__} is not supported; "
             f"cast the arguments, and choose with if"
         )
-    return ufuncs.apply(ufunc, *(require_number(a, f"given to {ufunc.__name__}") for a in args))
+    return apply_by_name(ufunc, *(require_number(a, f"given to {ufunc.__name__}") for a in args))
 
 
 def _extreme(beats: Any, caller: Caller, first: Any, /, *others: Any, key: Any = None) -> Any:

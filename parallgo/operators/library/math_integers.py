@@ -35,7 +35,7 @@ def to_integer(function: Meaning, rounding: Callable[[Node], Node], value: Any, 
 
     def on_device(number: Number) -> Integer:
         if (dtype := values.dtype_of(number)).kind != "f":
-            return values.as_integer(number)
+            return values.as_integer(number).whole()
         if isinstance(number, Strong) and not number.is_exact:
             where, python = number.python
             with checks.only_where(~where):
@@ -183,7 +183,7 @@ def power_with_modulus(*given: Any) -> Number:
 def rounded(x: Weak, digits: Host) -> Weak:
     """`round(x, digits)` of a Python integer: to the nearest multiple, or at a tie the even one."""
     if values.interval_of(digits).low >= 0:
-        return values.as_integer(x)
+        return values.as_integer(x).whole()
 
     def power(digits: int) -> int:
         if digits < -_MOST_ROUNDED_DIGITS:

@@ -11,8 +11,8 @@ import numpy as np
 from parallgo.dtypes import BOOL, INT64, DType
 from parallgo.operators import arithmetic, integer, intervals
 from parallgo.operators.arithmetic import absolute, bits
-from parallgo.operators.graph import FALSE, Node, const, rarely, select
-from parallgo.operators.integer import Integer, computed, losing_bits, sign_and_magnitude
+from parallgo.operators.graph import FALSE, Node, const, greatest, rarely, select
+from parallgo.operators.integer import Integer, computed, losing_bits, sign_and_magnitude, with_sign
 from parallgo.operators.intervals import RULES, Interval
 from parallgo.operators.numerics import estimates, floats, integers
 
@@ -40,17 +40,23 @@ def _sum(ufunc: np.ufunc, a: Integer, b: Integer) -> Integer:
         overflowed = inexact | (((x ^ total) & (y ^ total if is_sum else x ^ y)) < 0)
     term = b.interval if is_sum else RULES[np.negative](b.interval)
     have_one_sign = min(a.interval.low, term.low) >= 0 or max(a.interval.high, term.high) <= 0
-    are_both_large = min(a.interval.magnitude, term.magnitude) > 2**62
-    may_cancel = inexact is not FALSE and are_both_large and not have_one_sign
+    smaller, lost_bits = min(a.interval.magnitude, term.magnitude), a.lost_bits | b.lost_bits
+    may_cancel = inexact is not FALSE and smaller > 2**32 and not have_one_sign
 
     def estimate(dtype: DType) -> Node:
         first, second = a.estimate(dtype), b.estimate(dtype)
         guess = first + second if is_sum else first - second
         if not may_cancel:
             return guess
-        return select(absolute(guess) < absolute(first) * _CANCELLATION, math.nan, guess)
+        size, larger = absolute(guess), greatest(absolute(first), absolute(second))
+        # Back inside int64, from not far outside, the low bits are all of it.
+        is_back = (size < 2.0**62) & (larger < 2.0**66) & ~lost_bits
+        least = 2.0**63 * _CANCELLATION
+        is_lost = (larger >= least) & (size < greatest(larger * _CANCELLATION, least))
+        return select(is_back, total.cast(dtype), select(is_lost, math.nan, guess))
 
-    return computed(total, interval, overflowed, estimate, a, b, may_lack_estimate=may_cancel)
+    may_lack = may_cancel and (smaller > 2**62 or lost_bits is not FALSE)
+    return computed(total, interval, overflowed, estimate, a, b, may_lack_estimate=may_lack)
 
 
 def _multiply(a: Integer, b: Integer) -> Integer:
@@ -59,10 +65,10 @@ def _multiply(a: Integer, b: Integer) -> Integer:
         return select(first.eq(0) | second.eq(0), 0, first * second)
 
     interval = RULES[np.multiply](a.interval, b.interval)
-    overflowed = FALSE
-    if not interval.fits_64_bits:
-        overflowed = a.overflows() | b.overflows() | _product_overflows(a, b)
-    return computed(a.low_bits * b.low_bits, interval, overflowed, estimate, a, b)
+    inexact = a.overflows() | b.overflows()
+    overflowed = FALSE if interval.fits_64_bits else inexact | _product_overflows(a, b)
+    product = computed(a.low_bits * b.low_bits, interval, overflowed, estimate, a, b)
+    return with_sign(product, (a.low_bits ^ b.low_bits) < 0, inexact)
 
 
 def _product_overflows(a: Integer, b: Integer) -> Node:
@@ -148,11 +154,12 @@ def _count(b: Integer) -> Node:
 
 
 def _left_shift(a: Integer, b: Integer) -> Integer:
-    b = b.exact()
+    a, b = a.whole(), b.exact()
     shifted = arithmetic.left_shift(a.low_bits, count := _count(b))
     overflowed = a.overflows() | arithmetic.right_shift(shifted, count).ne(a.low_bits)
     interval = RULES[np.left_shift](a.interval, b.interval)
-    return computed(shifted, interval, overflowed, lambda t: floats.ldexp(a.estimate(t), count), a)
+    x = computed(shifted, interval, overflowed, lambda t: floats.ldexp(a.estimate(t), count), a)
+    return with_sign(x, a.low_bits < 0, a.overflows())
 
 
 def _right_shift(a: Integer, b: Integer) -> Integer:
@@ -204,7 +211,8 @@ def _power(a: Integer, b: Integer) -> Integer:
     def estimate(dtype: DType) -> Node:
         return estimates.power(a.estimate(dtype), exponent)
 
-    return integer.from_estimate(low_bits, interval, estimate, a, fraction)
+    power = integer.from_estimate(low_bits, interval, estimate, a, fraction)
+    return with_sign(power, (a.low_bits < 0) & (exponent & 1).ne(0), a.overflows() | is_fraction)
 
 
 def compare(op: str, a: Integer, b: Integer) -> Node:
@@ -212,7 +220,7 @@ def compare(op: str, a: Integer, b: Integer) -> Node:
     for x, other, is_left in ((a, b, True), (b, a, False)):
         if x.overflowed is not FALSE and x.is_negative:
             # It is outside int64, so against any integer inside, its sign decides.
-            x.refuse_where(x.overflowed & other.overflows())
+            x.refuse_where(x.is_unsure | x.overflowed & other.overflows())
             inside = Integer(x.low_bits, intervals.clipped(x.interval, intervals.INT64))
             usual = compare(op, inside, other) if is_left else compare(op, other, inside)
             is_less = x.is_negative if is_left else ~x.is_negative
@@ -231,7 +239,7 @@ OPERATORS: dict[np.ufunc, Callable[..., Integer]] = {
     np.negative: partial(_sum, np.subtract, ZERO),
     np.positive: lambda a: a,
     np.absolute: _absolute,
-    np.invert: partial(_sum, np.subtract, known(-1)),
+    np.invert: lambda a: _sum(np.subtract, known(-1), a.whole()),
     np.bitwise_and: partial(_bitwise, np.bitwise_and),
     np.bitwise_or: partial(_bitwise, np.bitwise_or),
     np.bitwise_xor: partial(_bitwise, np.bitwise_xor),
