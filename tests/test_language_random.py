@@ -48,7 +48,9 @@ def test_random_integer_function(backend, seed):
         try:
             actual = tuple(r.item() for r in pg.transform(function, *pair, backend=backend))
         except (ArithmeticError, ValueError) as error:
-            is_refused = reference.has_outgrown and isinstance(error, OverflowError)
+            # The host refuses a captured integer that does not fit, whatever the branch.
+            may_refuse = reference.has_outgrown or str(error).startswith("the Python integer")
+            is_refused = may_refuse and isinstance(error, OverflowError)
             assert is_refused or type(error) is type(expected), (source, pair, error, expected)
         else:
             assert actual == expected, (source, pair)

@@ -192,7 +192,7 @@ def _judge(operation: Operation, failed: Any, results: Tree) -> bool:
         # Rounding in a float can tip the choice of another member.
         differs &= is_far | (gap == 0)
         # It can also take a sum across a jump, as that of `% 1.0`, but only now and then.
-        if 4 * (counts & differs).sum() < (counts & (is_varied | differs)).sum():
+        if 0 < 4 * (counts & differs).sum() < (counts & (is_varied | differs)).sum():
             return False
     if (counts & differs).any():
         triple = int(np.argmax(counts & differs))
