@@ -66,8 +66,8 @@ def segment_total(x, start, stop, op):
 
 
 def segment_sum(x, start, stop):
-    """129 elements in plain groups. The rounding errors of the later terms are added at the end."""
-    middle = min(start + 129, stop)
+    """In groups. With over 129 elements, the rounding errors of the terms are added at the end."""
+    middle = stop if stop - start <= 129 else start + 1
     first = segment_terms(x, start + 1, middle, np.add, group=8)
     total, error = functools.reduce(np.add, first, x[start]), x.dtype.type(0)
     for term in segment_terms(x, middle, stop, np.add, group=8):

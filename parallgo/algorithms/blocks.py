@@ -2,7 +2,7 @@
 
 A segment is folded from the left, and takes each whole block after its first element as one total.
 So however long it is, it has at most 510 terms from each level but the last. That is too many for
-a float sum, which is compensated after its first 129 elements.
+a float sum, which is compensated in a segment of over 129 elements.
 """
 
 from collections.abc import Callable, Sequence
@@ -37,7 +37,6 @@ from parallgo.operators.graph import (
     INDEX,
     Node,
     const,
-    least,
     repeat,
     select,
 )
@@ -148,7 +147,7 @@ def folding_segments(folded: Fold, x: Tree, offsets: Source, levels: Tree) -> Fo
         return _once_if(first < last, past_blocks, head)
 
     def summed(start: Node, stop: Node, total: Total) -> Total:
-        middle = least(start + (MOST_UNCOMPENSATED - 1), stop)
+        middle = select(stop - start < MOST_UNCOMPENSATED, stop, start)
 
         def rest(is_due: Node, total: Total) -> Total:
             sums = (*total, *(member.like(0) for member in total))
