@@ -41,7 +41,9 @@ def pytest_terminal_summary(terminalreporter):
 
 @pytest.fixture(params=["cpu", "opencl", "cuda"])
 def backend(request):
-    return available(request.param)
+    name, is_marked = available(request.param), request.node.get_closest_marker("slow_on_pocl")
+    spare_a_slow_compiler(name, is_marked and request.config.option.markexpr != "slow_on_pocl")
+    return name
 
 
 @pytest.fixture(params=["cpu", "cuda"])

@@ -49,6 +49,7 @@ def test_prefix_sum(backend, rng):
         assert_same_bits(pg.scan(x, axis=axis, backend=backend), expected)
 
 
+@pytest.mark.slow_on_pocl
 def test_own_operator(backend, rng):
     for x, axis in each_axis(rng, "f4"):
         total = pg.reduce(x, subtract, axis=axis, backend=backend)
@@ -57,12 +58,14 @@ def test_own_operator(backend, rng):
         assert_same_bits(pg.scan(x, subtract, axis=axis, backend=backend), expected)
 
 
+@pytest.mark.slow_on_pocl
 def test_small_integers_widen(backend, rng):
     for x, axis in each_axis(rng, "i1"):
         assert_same_bits(pg.reduce(x, axis=axis, backend=backend), x.sum(axis))
         assert_same_bits(pg.scan(x, axis=axis, backend=backend), x.cumsum(axis))
 
 
+@pytest.mark.slow_on_pocl
 def test_bools(backend, rng):
     x = rng.random((70, 90)) < 0.02
     for axis in (0, -1):
@@ -109,6 +112,7 @@ def test_several_axes_run_in_c_order(backend, rng, axes):
 
 @pytest.mark.parametrize("reverse", [False, True])
 @pytest.mark.parametrize("exclusive", [False, True])
+@pytest.mark.slow_on_pocl
 def test_init_for_each_line(backend, rng, exclusive, reverse):
     spare_a_slow_compiler(backend, exclusive != reverse)
     for shape, axis in [((7, 40), 0), ((7, 40), 1), ((3, 5, 20), 2), ((3, 5, 20), 1), ((4, 1), 1)]:

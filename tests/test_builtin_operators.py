@@ -21,6 +21,7 @@ from reference import assert_same_bits, random_array
         (np.bitwise_xor, np.bitwise_xor, "u4"),
     ],
 )
+@pytest.mark.slow_on_pocl
 def test_exact_operators(backend, rng, op, ufunc, dtype):
     for n in (1, 77, 300_001):
         x = random_array(rng, n, dtype)

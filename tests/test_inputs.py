@@ -85,6 +85,7 @@ def test_scalars_and_broadcast_views(backend):
     assert pg.reduce(enum.IntEnum("Count", "ONE TWO").TWO, backend=backend) == 2
 
 
+@pytest.mark.slow_on_pocl
 def test_views_of_device_arrays(backend, rng):
     x = random_array(rng, (40, 30, 20), "f8")
     resident = pg.to_device(x, backend)

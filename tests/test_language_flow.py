@@ -267,6 +267,7 @@ def euclid(a, b):
     return a
 
 
+@pytest.mark.slow_on_pocl
 def test_an_operator_may_loop(backend, rng):
     x = 35 * rng.integers(1, 50, 3000) * np.where(np.arange(3000) < 2000, 6, 1)
     assert pg.reduce(x, euclid, backend=backend) == np.gcd.reduce(x)
@@ -304,6 +305,7 @@ def on_rows(function):
 
 
 @pytest.mark.parametrize(("function", "members"), [(matrix_product, 4), (moments, 3)])
+@pytest.mark.slow_on_pocl
 def test_scans_of_tuples(backend, rng, function, members):
     rows = rng.uniform(0.1, 0.9, (300, members)).astype(np.float32)
     result = pg.scan(tuple(rows.T.copy()), function, backend=backend)

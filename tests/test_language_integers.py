@@ -57,6 +57,7 @@ def unmasked_generator(v):
 
 
 @pytest.mark.parametrize("dtype", ["i8", "u8"])
+@pytest.mark.slow_on_pocl
 def test_low_bits_and_the_whole_of_uint64_are_had(backend, dtype):
     sources = ["fnv(v)", "unmasked_generator(v)", "int(v) % 10", "int(v) // -7", "int(v) >> 3"]
     sources += ["int(v) ** 5 & 1023", "(int(v) << 70 | 5) % 8", "math.isqrt(abs(int(v)))"]
@@ -228,6 +229,7 @@ def test_an_overflow_names_the_line_that_made_it(backend):
         pg.transform(product_below, [5] * 99 + [30], backend=backend)
 
 
+@pytest.mark.slow_on_pocl
 def test_every_call_reports_its_functions_failure(backend):
     x = np.array([4, 2, 0, 1])
     with pytest.raises(ZeroDivisionError):
@@ -335,6 +337,7 @@ def test_a_captured_series_is_an_array_and_a_timestamp_a_time():
 
 
 @pytest.mark.parametrize("dtype", ["i1", "i2", "i4", "i8"])
+@pytest.mark.slow_on_pocl
 def test_the_most_negative_integer_wraps_as_in_numpy(backend, dtype):
     forms = [
         "{} % q",

@@ -117,6 +117,7 @@ def test_rounding_to_integers(backend, rng):
     check(expressions("x", *sources), x, backend=backend)
 
 
+@pytest.mark.slow_on_pocl
 def test_integer_functions(backend):
     sources = calls("gcd lcm comb", "a, b") + calls("isqrt", "a * a * 2**50 + b")
     sources += ["math.gcd(a)", "math.lcm(a, b, 4)", "math.factorial(a % 21)", "math.perm(a, b % 9)"]

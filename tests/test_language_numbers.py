@@ -69,6 +69,7 @@ CHOSEN = {
 
 
 @pytest.mark.parametrize("dtype", REAL, ids=str)
+@pytest.mark.slow_on_pocl
 def test_exact_ufuncs(backend, rng, dtype):
     spare_a_slow_compiler(backend, dtype in ("i2", "u1", "u4", "i8"))
     names = UFUNCS.keys() - INEXACT | ({"power"} if dtype.kind != "f" else set())
@@ -80,6 +81,7 @@ def test_exact_ufuncs(backend, rng, dtype):
 
 
 @pytest.mark.parametrize("dtype", ALL_FLOATS, ids=str)
+@pytest.mark.slow_on_pocl
 def test_transcendental_ufuncs(backend, dtype):
     functions = ufuncs(INEXACT, dtype)
     assert len(functions) == len(INEXACT)
@@ -93,6 +95,7 @@ MIXED = ["i1 u1", "i8 u8", "u8 i2", "u4 f4", "? i2", "i1 f2", "f2 f4", "f8 i8", 
 
 
 @pytest.mark.parametrize("types", MIXED)
+@pytest.mark.slow_on_pocl
 def test_operators_on_mixed_types(backend, types):
     types = types.split()
     functions = usable(expressions("a, b", *(f"a {s} b" for s in SYMBOLS), "divmod(a, b)"), *types)
@@ -103,6 +106,7 @@ def test_operators_on_mixed_types(backend, types):
 
 
 @pytest.mark.parametrize("dtype", ["?", "i1", "u8", "f2", "f4"])
+@pytest.mark.slow_on_pocl
 def test_python_numbers_are_weak(backend, dtype):
     sources = [
         *("x + 1", "3 - x", "x * 0.1", "x / 3", "7 // x", "x // 4", "x % 8", "x % 2.5", "x + True"),
@@ -155,6 +159,7 @@ def test_rounding_to_float16_beside_every_tie(backend, dtype):
 
 
 @pytest.mark.parametrize("dtype", COMPLEX, ids=str)
+@pytest.mark.slow_on_pocl
 def test_complex_arithmetic(backend, rng, dtype):
     spare_a_slow_compiler(backend, dtype == "c16")
     sources = ["a + b", "a - b", "a * b", "a / b", "a == b", "a != b", "-a", "a.conjugate()"]
@@ -173,6 +178,7 @@ def test_complex_extremes(backend):
 
 
 @pytest.mark.parametrize("dtype", COMPLEX, ids=str)
+@pytest.mark.slow_on_pocl
 def test_complex_functions(backend, rng, dtype):
     spare_a_slow_compiler(backend, dtype == "c16")
     names = INEXACT - {"float_power"} | {"sqrt", "absolute", "sign", "square"}
@@ -197,6 +203,7 @@ def test_complex_roots_and_logarithms_at_the_edges(backend):
 
 
 @pytest.mark.parametrize("dtype", ["f2", "c8", "c16"])
+@pytest.mark.slow_on_pocl
 def test_sums_and_products(backend, rng, dtype):
     x = random_array(rng, 1000, dtype)
     wide = x.astype(np.result_type(dtype, np.float32))
@@ -224,6 +231,7 @@ def test_times_are_compared_and_moved(backend):
     assert_same_bits(least, np.fmin(days, limit))
 
 
+@pytest.mark.slow_on_pocl
 def test_associative_ufuncs_as_operators(backend, rng):
     whole, real = 6 * rng.integers(-9, 10, 300), rng.standard_normal(300)
     whole[whole == 0] = 6

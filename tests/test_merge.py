@@ -197,6 +197,7 @@ def test_complex_numbers_with_nan_parts_have_numpys_order(quick_backend, rng):
     assert not pg.is_sorted([complex(2, np.nan), complex(1, np.nan)])
 
 
+@pytest.mark.slow_on_pocl
 def test_out(backend, rng):
     x = np.sort(rng.integers(0, 9000, (2, 6000), "i4")).ravel()
     own = pg.to_device(x, backend)
@@ -207,6 +208,7 @@ def test_out(backend, rng):
     assert_same_bits(own[len(expected) :], x[len(expected) :])
 
 
+@pytest.mark.slow_on_pocl
 def test_unsorted_input_stays_inside_its_arrays(backend, rng):
     for in_a, in_b in ((20_000, 70), (70, 20_000), (9000, 9000)):
         a, b = (random_array(rng, n, "i4") % 3 for n in (in_a, in_b))

@@ -72,6 +72,7 @@ def test_prefix_sums_of_positive_numbers_never_decrease(backend, rng):
 
 
 @pytest.mark.parametrize("dtype", [t for t in REAL_TYPES if t.kind != "f"], ids=str)
+@pytest.mark.slow_on_pocl
 def test_integer_sums_widen_and_wrap(backend, rng, dtype):
     spare_a_slow_compiler(backend, dtype in ("i2", "u1", "u4", "u8"))
     for n in FEW_LENGTHS:
@@ -146,6 +147,7 @@ def test_arrays_past_four_billion_elements(backend):
     pg.pool(backend).release()
 
 
+@pytest.mark.slow_on_pocl
 def test_an_operator_sees_only_neighbours_and_their_combinations(backend):
     """An element is a span of positions. Any other pair fails its lookup, or loops for ever."""
     only_zero = np.zeros(1, "i4")
@@ -169,6 +171,7 @@ def test_an_operator_sees_only_neighbours_and_their_combinations(backend):
         pg.reduce((np.array([0, 2], "i4"), np.array([1, 3], "i4")), join, backend=backend)
 
 
+@pytest.mark.slow_on_pocl
 def test_a_loop_in_an_operator_keeps_its_operands_in_order(backend, rng):
     for shape, axis in [((2,), 0), ((1000,), 0), ((300_001,), 0), ((9, 5), 1), ((301, 3), 0)]:
         x, init = random_array(rng, shape, "f4"), np.float32(0.3)

@@ -3,6 +3,7 @@
 import ast
 import importlib
 import inspect
+import os
 import subprocess
 import sys
 import zipfile
@@ -109,4 +110,5 @@ def test_it_runs_from_a_zip(tmp_path):
             for file in folder.rglob("*.*"):
                 zipped.write(file, file.relative_to(folder.parent))
     program = "print(pg.reduce([1, 2], backend='cpu'), '.zip' in pg.__file__)"
-    assert output_of(program, PYTHONPATH=archive, PYTHONSAFEPATH=1) == "3 True"
+    path = os.pathsep.join([str(archive), *sys.path])
+    assert output_of(program, PYTHONPATH=path, PYTHONSAFEPATH=1) == "3 True"

@@ -121,6 +121,7 @@ def test_offsets_that_change_after_their_check_stay_inside_x(monkeypatch):
     assert offsets[1] < 0 and ((sums >= 0) & (sums <= 1000)).all()
 
 
+@pytest.mark.slow_on_pocl
 def test_an_operator_keeps_its_order_and_never_sees_two_runs(backend, rng):
     """Joining two stretches looks up their gap, which is out of range unless they touch."""
     no_gap = np.zeros(1, int)
@@ -215,6 +216,7 @@ def test_bad_input(call, error, message):
         call()
 
 
+@pytest.mark.slow_on_pocl
 def test_elements_in_no_result_are_never_combined(backend):
     table = np.arange(4)
 

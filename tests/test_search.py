@@ -32,6 +32,7 @@ def check_extremes(x, backend, axis=None):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "i8"])
+@pytest.mark.slow_on_pocl
 def test_extremes(backend, rng, dtype):
     for length in LENGTHS:
         check_extremes(random_array(rng, length, dtype), backend)
