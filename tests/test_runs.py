@@ -109,7 +109,8 @@ def test_long_sums_keep_infinities_zeros_and_integers(quick_backend):
 
 
 def test_offsets_that_change_after_their_check_stay_inside_x(monkeypatch):
-    x, offsets, passes = np.ones(1000, "f4"), np.arange(7) * 100, segments._Check.passes
+    """`x` is shorter than a block, since the totals of blocks would not have been computed."""
+    x, offsets, passes = np.ones(250, "f4"), np.arange(7) * 30, segments._Check.passes
 
     def pass_and_change(*args):
         verdict = passes(*args)
@@ -118,7 +119,7 @@ def test_offsets_that_change_after_their_check_stay_inside_x(monkeypatch):
 
     monkeypatch.setattr(segments._Check, "passes", pass_and_change)
     sums = pg.segmented_reduce(x, offsets, backend="cpu")
-    assert offsets[1] < 0 and ((sums >= 0) & (sums <= 1000)).all()
+    assert offsets[1] < 0 and ((sums >= 0) & (sums <= 250)).all()
 
 
 @pytest.mark.slow_on_pocl
