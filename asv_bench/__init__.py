@@ -1,7 +1,1 @@
-"""The airspeed-velocity suite. docs/benchmarks.md says how to run it."""
-
-import sys
-from pathlib import Path
-
-# Whichever commit of the library asv has installed, it is timed by this checkout's workloads.
-sys.path.insert(0, str(Path(__file__).parents[1] / "bench"))
+"""The airspeed-velocity suite, its plugins and its installer. See docs/asv.md."""

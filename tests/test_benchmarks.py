@@ -1,83 +1,214 @@
-"""The asv suite times calls that give the right results."""
+"""The asv suite: what it times, when it skips, and its plugins."""
 
+import ast
+import ctypes
 import json
+import os
+import re
+import subprocess
+import sys
+from itertools import product
 from pathlib import Path
+from types import SimpleNamespace
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from asv import _stats
 
 import parallgo as pg
-import reference
-from asv_bench import algorithms, comparison, contests, lookup, workloads
+from asv_bench import install
+from asv_bench.benchmarks import algorithms, common, family, tracked
+from asv_bench.plugins import significance
 from processes import output_of
-from reference import assert_same_bits
+
+ROOT = Path(__file__).parents[1]
+ALGORITHM_PAGES = ("core", "search", "select", "segments", "sort", "sorted")
+GRID = [algorithms.Reduce, algorithms.Scan, algorithms.Saxpy, algorithms.KernelCopy]
 
 
-@pytest.fixture
-def data(backend):
-    return workloads.Data(backend, "float32", 1000)
+@pytest.mark.parametrize("kind", GRID)
+def test_each_call_is_checked_before_it_is_timed(backend, kind):
+    for name in (backend, "numpy"):
+        benchmark = kind()
+        benchmark.setup(name, "float32", 10**4)
+        assert callable(benchmark.call)
 
 
-def test_results(data):
-    x, y = np.array(data.x), np.array(data.y)
-    total, products = reference.tree(x, np.add)[0], reference.tree(x * y, np.add)[0]
-    for work, place, expected in [
-        (workloads.saxpy, data.out, 2 * x + y),
-        (workloads.copy, data.out, x),
-        (workloads.own_saxpy, data.out, 2 * x + y),
-        (workloads.scan, data.out, reference.prefix_sum(x)),
-        (workloads.reduce, data.total, total),
-        (workloads.dot, data.total, products),
-        (workloads.own_reduce, data.total, total),
-    ]:
-        data.waited(work(data))()
-        assert_same_bits(place, expected)
+@pytest.mark.parametrize("kind", GRID)
+def test_a_wrong_result_is_not_timed(monkeypatch, kind):
+    monkeypatch.setattr(kind, "ours", lambda _, d: lambda: d.y)
+    with pytest.raises(AssertionError, match="wrong answer"):
+        kind().setup("cpu", "float32", 1000)
 
 
-def test_peers_do_the_same_work(data):
-    pairs = [
-        (workloads.moving_average(data), workloads.scipy_moving_average(data)),
-        (workloads.trigonometry(data), workloads.peer_trigonometry(data)),
-    ]
-    for case in (("reduce", (10, 100), 0), ("scan", (10, 100), 1)):
-        pairs.append((workloads.along(data, *case), workloads.peer_along(data, *case)))
-    for ours, theirs in pairs:
-        ours()
-        result, expected = np.array(data.out), pg.to_host(theirs()).ravel()
-        np.testing.assert_allclose(result[: len(expected)], expected, atol=1e-4)
+def test_every_algorithm_has_a_benchmark():
+    pages = [(ROOT / f"docs/reference/{page}.md").read_text() for page in ALGORITHM_PAGES]
+    public = set(re.findall(r"::: parallgo\.(?:.*\.)?(\w+)", "".join(pages)))
+    elsewhere = {"reduce", "scan", "saxpy", "transform", "transform_reduce", "transform_scan"}
+    assert public == family.CALLS.keys() | elsewhere
 
 
-def test_a_missing_device_is_skipped_with_the_reason(monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
+@pytest.mark.parametrize(
+    ("work", "result"),
+    {
+        **dict.fromkeys(("find_if", "mismatch"), None),
+        **dict.fromkeys(("all_of", "none_of", "equal", "is_sorted"), True),
+        "any_of": False,
+    }.items(),
+)
+def test_no_search_ends_early(work, result):
+    assert family.Family().prepared(work, "cpu", 1000)() is result
+
+
+def test_peak_memory_sees_a_temporary():
+    benchmark = tracked.PeakMemory()
+    benchmark.call = lambda: pg.empty(10**6, np.uint8, backend="cpu")
+    assert benchmark.track_bytes("cpu", "") == pytest.approx(10**6, rel=0.1)
+
+
+def test_a_missing_device_is_skipped_with_the_reason():
     with pytest.raises(NotImplementedError, match="no device cpu:9"):
         algorithms.Reduce().setup("cpu:9", "float32", 1000)
-    with pytest.raises(NotImplementedError, match="no device cpu:9"):
-        comparison.Contest().setup("sum", "resident", "NumPy on cpu:9", "float32", 1000)
 
 
-def test_a_wrong_result_is_not_timed(monkeypatch):
-    monkeypatch.setattr(pg, "scan", lambda *_, **__: None)
-    with pytest.raises(AssertionError, match="wrong answer"):
+def test_a_call_that_a_commit_lacks_is_skipped(monkeypatch):
+    monkeypatch.setattr(pg, "scan", lambda x: x)
+    monkeypatch.delattr(pg, "sort")
+    with pytest.raises(NotImplementedError, match="no attribute 'sort'"):
+        family.Family().setup("sort", "cpu", 1000)
+    with pytest.raises(NotImplementedError, match="keyword argument 'out'"):
         algorithms.Scan().setup("cpu", "float32", 1000)
 
 
-def test_a_contest_that_dies_is_not_run_again(monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(contests, "measured", lambda *_: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
-        lookup.results_of("cpu:0", "comparison.compare")
-    assert [r.status for r in lookup.results_of("cpu:0", "comparison.compare")] == ["failed"]
+@pytest.mark.parametrize("fault", [lambda: np.missing, lambda: len(1)])
+def test_another_fault_is_not_skipped(fault):
+    with pytest.raises((AttributeError, TypeError)), common.skipping_what_is_missing():
+        fault()
 
 
-def test_the_suite_starts_no_driver_before_asv_forks():
+def test_the_suite_needs_no_peer_and_no_internal_name():
+    """asv runs it on other commits too."""
     program = f"""
         import importlib, json, pkgutil, sys
-        sys.path.append({str(Path(__file__).parents[1])!r})
-        import asv_bench
-        for module in pkgutil.iter_modules(asv_bench.__path__):
-            importlib.import_module(f"asv_bench.{{module.name}}")
-        print(json.dumps(list(sys.modules)))
+        sys.path.append({str(ROOT)!r})
+        from asv_bench import benchmarks
+        for module in pkgutil.iter_modules(benchmarks.__path__):
+            importlib.import_module(f"asv_bench.benchmarks.{{module.name}}")
+        print(json.dumps({{name: getattr(m, "__file__", "") for name, m in sys.modules.items()}}))
     """
-    loaded = set(json.loads(output_of(program)))
-    assert "asv_bench.contests" in loaded
-    assert not loaded & {"cupy", "pyopencl", "torch", "parallgo_cpu"}
+    loaded = json.loads(output_of(program))
+    files = [file for name, file in loaded.items() if "_bench" in name]
+    nodes = [node for file in files for node in ast.walk(ast.parse(Path(file).read_text()))]
+    imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    imported |= {name.name for node in nodes if isinstance(node, ast.Import) for name in node.names}
+    others = {
+        n for n in imported if "_bench" not in n and n.split(".")[0] not in sys.stdlib_module_names
+    }
+    assert others - {"common"} == {"numpy", "numpy.typing", "parallgo"}
+    assert not any(isinstance(n, ast.ImportFrom) and n.module == "parallgo" for n in nodes)
+
+
+@pytest.mark.parametrize(
+    ("version", "extras"),
+    [
+        (None, []),
+        (0, []),
+        (11080, []),
+        (12080, ["cuda12"]),
+        (13000, ["cuda13"]),
+        (14000, ["cuda13"]),
+    ],
+)
+def test_cupy_is_installed_only_for_a_driver(monkeypatch, version, extras):
+    def library(name):
+        if version is None:
+            raise OSError(name)
+        return SimpleNamespace(cuDriverGetVersion=lambda ref: setattr(ref._obj, "value", version))
+
+    monkeypatch.setattr(ctypes, "CDLL", library)
+    assert install.extras() == ["pocl", *extras]
+
+
+def test_noise_is_not_a_change_but_a_third_is(monkeypatch, rng):
+    monkeypatch.setattr(_stats, "is_different", _stats.is_different)
+    significance.setup()
+    before, after = rng.lognormal(0, 0.05, (2, 500, common.ROUNDS))
+
+    def flagged(factor):
+        return sum(
+            _stats.is_different(a, factor * b, {}, {}) for a, b in zip(before, after, strict=True)
+        )
+
+    assert (flagged(1), flagged(1.3)) == (0, 500)
+
+
+@pytest.fixture
+def asv(tmp_path):
+    """Runs asv with the project's plugins, in a repository of one commit."""
+    (tmp_path / "asv_bench").symlink_to(ROOT / "asv_bench")
+    # asv takes PYTHONPATH away from the benchmarks.
+    environment = os.environ | {"ASV_PYTHONPATH": os.pathsep.join(sys.path), "HOME": str(tmp_path)}
+    environment.setdefault("XDG_CACHE_HOME", str(Path.home() / ".cache"))
+
+    def run(*command):
+        done = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        return done.stdout + done.stderr
+
+    def asv(*arguments, **changes):
+        settings = json.loads((ROOT / "asv.conf.json").read_text()) | changes
+        (tmp_path / "asv.conf.json").write_text(json.dumps(settings))
+        return run(sys.executable, "-m", "asv", *arguments)
+
+    run("git", "init")
+    run("git", "-c", "user.name=a", "-c", "user.email=a@b", "commit", "--allow-empty", "-m", "a")
+    asv("machine", "--yes", "--machine", "<b>one")
+    return asv
+
+
+RUN = ("run", "--python=same", "--set-commit-hash", "HEAD", "--record-samples", "--show-stderr")
+TOYS = """
+import os, time
+
+def track_process(case):
+    return {"samples": [os.getpid() + 1, os.getpid()], "number": 1}
+
+track_process.params, track_process.rounds = [1, 2], 2
+
+def track_fault(kind):
+    {"raise": lambda: 1 / 0, "die": os.abort, "hang": lambda: time.sleep(60), "none": int}[kind]()
+    return 7
+
+track_fault.params, track_fault.timeout = ["raise", "die", "hang", "none"], 3
+"""
+
+
+def test_a_round_is_one_process_and_a_fault_loses_no_other_case(asv, tmp_path):
+    (tmp_path / "toys").mkdir()
+    (tmp_path / "toys" / "__init__.py").touch()
+    (tmp_path / "toys" / "toy.py").write_text(TOYS)
+    printed = asv(*RUN, benchmark_dir="toys")
+    (file,) = tmp_path.glob(".asv/results/*/*existing*.json")
+    found = json.loads(file.read_text())
+    results = {
+        k: dict(zip(found["result_columns"], v, strict=False)) for k, v in found["results"].items()
+    }
+    assert results["toy.track_fault"]["result"] == [None, None, None, 7]
+    assert "ZeroDivisionError" in printed and "timed out" in printed
+    first, second = results["toy.track_process"]["samples"]
+    assert first == second and len(first) == len(set(first)) == 2
+
+
+def test_the_site_opens_on_the_backends_against_size(asv, tmp_path):
+    printed = asv(*RUN, "-a", "rounds=1", "--bench", r"(Reduce|Scan).*(cpu|numpy).*32', 10000?\)")
+    printed += asv("publish")
+    page = (tmp_path / ".asv/html/index.html").read_text()
+    assert "&lt;b&gt;one" in page, printed
+    svg = ElementTree.fromstring(page[page.index("<svg") : page.index("</svg>") + len("</svg>")])
+    dots = sorted(dot[0].text.partition(":")[0] for dot in svg.findall(".//{*}circle"))
+    assert dots == [
+        f"{w} on {b}" for w, b, _ in product(("reduce", "scan"), ("cpu", "numpy"), "12")
+    ]
+    assert "summarygrid" in (tmp_path / ".asv/html/history.html").read_text()

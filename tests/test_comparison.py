@@ -1,6 +1,7 @@
 """The comparison checks what it times, and treats every library alike."""
 
 import itertools
+import os
 import sys
 from collections import Counter
 from fractions import Fraction
@@ -11,8 +12,9 @@ import pytest
 
 import parallgo as pg
 from conftest import available, required, spare_a_slow_compiler
-from parallgo_bench import comparison, costs, host_data, limits, numerics, timing
+from parallgo_bench import comparison, costs, host_data, limits, numerics, processor, timing
 from parallgo_bench.family import contest
+from parallgo_bench.functions import contest as functions
 from parallgo_bench.grid import (
     DTYPES,
     FAMILY_LIBRARIES,
@@ -191,6 +193,18 @@ def test_the_share_of_the_limit(kind, expected):
     assert [r.share_of_limit for r in shared[:2]] == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(("cores", "mebibytes"), [({0}, 32), ({0, 1}, 32), ({0, 2}, 64), ({9}, 0)])
+def test_the_cache_is_the_last_level_of_the_usable_cores(monkeypatch, tmp_path, cores, mebibytes):
+    for core, shared in enumerate(("0-1", "0-1", "2-3", "2-3")):
+        for index, facts in enumerate([(1, "32K", core), (2, "512K", core), (3, "32768K", shared)]):
+            (folder := tmp_path / f"cpu{core}/cache/index{index}").mkdir(parents=True)
+            for name, fact in zip(("level", "size", "shared_cpu_list"), facts, strict=True):
+                (folder / name).write_text(f"{fact}\n")
+    monkeypatch.setattr(processor, "CPUS", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: cores, raising=False)
+    assert processor.cache_bytes() == mebibytes << 20
+
+
 def test_the_limits_do_what_they_say(backend):
     place = stand_for(backend).place
     x, landing = np.arange(10**6, dtype="f4"), np.empty(10**6, "f4")
@@ -251,3 +265,16 @@ def test_a_wrong_sort_is_not_ranked(monkeypatch):
     monkeypatch.setitem(contest.OUR_LINES, "sort", lambda x, out: (x,))
     results = contest.compare(stand_for("cpu"), 1000, ["sort, int32"])
     assert {r.case.library: r.status for r in results} == {OURS: "wrong", "NumPy": "ok"}
+
+
+def test_functions_do_the_work_of_their_lines(backend):
+    stand = stand_for(backend)
+    results = functions.measure_functions(stand, 1000)
+    assert {r.status for r in results} == {"ok"}
+    assert [r.case.work for r in results if r.case.library == OURS] == list(functions.FUNCTIONS)
+
+
+def test_a_wrong_function_is_not_timed(monkeypatch):
+    monkeypatch.setattr(pg, "transform_reduce", lambda f, x, y, out: pg.reduce(x))
+    results = functions.measure_functions(stand_for("cpu", OURS), 1000)
+    assert [r.case.work for r in results if r.status == "wrong"] == ["a dot product"]

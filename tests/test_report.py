@@ -4,6 +4,7 @@ import json
 import math
 import re
 from contextlib import contextmanager
+from itertools import product
 from xml.etree import ElementTree
 
 import numpy as np
@@ -12,9 +13,19 @@ from distributed import Client
 
 import parallgo as pg
 from parallgo.cli import main
-from parallgo_bench import command, survey
-from parallgo_bench.grid import OURS, WAYS, Case, Effort, Result
-from parallgo_bench.report import cells, figures, pages, plots, tables
+from parallgo_bench import command, grid, survey
+from parallgo_bench.grid import (
+    ALGORITHMS,
+    FAMILY,
+    LIBRARIES,
+    OTHER_ALGORITHMS,
+    OURS,
+    WAYS,
+    Case,
+    Effort,
+    Result,
+)
+from parallgo_bench.report import answer, cells, figures, markdown, pages, plots, tables, terminal
 from parallgo_bench.survey import Survey
 
 SMALL = ["bench", "--largest", "1e3", "--devices", "cpu", "--peers", "NumPy"]
@@ -37,7 +48,7 @@ def made_up():
     results.append(Result(wrong, status="wrong", reason="<script>alert(1)</script>"))
     versions = dict.fromkeys((OURS, "NumPy", "CuPy"), "1")
     device = {"name": "<img src=x> $name", "kind": "cpu", "facts": {}, "versions": versions}
-    return Survey({}, {"cpu:0": device, "cuda:0": device}, results)
+    return Survey("core", {}, {"cpu:0": device, "cuda:0": device}, results)
 
 
 @pytest.fixture
@@ -46,11 +57,62 @@ def folder(monkeypatch, tmp_path):
     return tmp_path
 
 
+def results_in(path):
+    return [*map(Result.from_json, json.loads(path.read_text())["results"])]
+
+
+def test_the_answer_is_the_fastest_device_against_the_best_peer_on_any(made_up):
+    (table,) = answer.tables(made_up)
+    assert [row[:2] for row in table.rows] == [
+        ["10^3", "cpu:0 (2.00 NumPy)"],
+        ["10^4", "cpu:0 (0.50 NumPy)"],
+        ["10^5", "cuda:0 (0.03 NumPy)"],
+    ]
+
+
+def test_each_report_opens_with_the_answer(made_up, folder):
+    markdown.write(made_up, folder / "page.md")
+    text, page = (folder / "page.md").read_text(), pages.as_html(made_up)
+    assert terminal.as_text(made_up).startswith("Which device")
+    assert page.index("Which device") < page.index("<svg") < page.index("The method")
+    assert text.index("Which device") < text.index("page-answer.svg") < text.index("Hardware")
+    assert "<img" not in text and "<script" not in text
+    assert all((folder / name).exists() for name in re.findall(r"\]\((.*)\)", text))
+
+
+def test_the_largest_losses_leave_out_baselines():
+    times = {OURS: 4, "NumPy": 2, "CuPy": 8, grid.A_COPY: 1}
+    results = [
+        Result(Case(FAMILY, work, "cpu:0", library, "", 1000), time / (library != OURS or speed))
+        for work, speed in (("slow", 1), ("quick", 16))
+        for library, time in times.items()
+    ]
+    means, losses = answer.tables(Survey("family", {}, {}, results))
+    assert means.rows == [["cpu:0", FAMILY, "0.50"]]
+    assert losses.rows == [["cpu:0", "slow", "10^3", "2.00 NumPy"]]
+
+
+@pytest.mark.parametrize(("measures", "works"), [(WAYS, ALGORITHMS), ([FAMILY], OTHER_ALGORITHMS)])
+@pytest.mark.parametrize("seed", range(5))
+def test_the_terminal_needs_100_columns_and_one_screen(measures, works, seed):
+    rng, ids = np.random.default_rng(seed), ["cpu:0", "cuda:0", "opencl:0", "opencl:1"]
+    who = [(name, library) for name in ids for library in LIBRARIES[name.split(":")[0]]]
+    results = [
+        Result(Case(measure, work, *each, "float32", size), time, gb_per_second=size / time)
+        for measure, work, each, size in product(measures, works, who, grid.SIZES)
+        for time in [rng.uniform(1, 9) * size]
+    ]
+    results += [Result(r.case, status="skipped", reason="why " * 50) for r in results[::7]]
+    devices = {name: {"name": "a long name " * 9, "kind": "gpu"} for name in ids}
+    lines = terminal.as_text(Survey("core", {}, devices, results)).splitlines()
+    assert len(lines) < 24 and max(map(len, lines)) <= 100
+
+
 def test_the_size_from_which_each_wins(made_up):
     ((*_, ours, everyone),) = tables.winners(made_up).rows
-    assert ours == "cpu:0 from 10^3; cuda:0 from 10^5"
+    assert ours == "cpu:0; cuda:0 from 10^5"
     assert everyone.split("; ") == [
-        "NumPy on cpu:0 from 10^3",
+        "NumPy on cpu:0",
         "parallgo on cpu:0 from 10^4",
         "parallgo on cuda:0 from 10^5",
     ]
@@ -87,12 +149,12 @@ def test_numbers_are_written_to_three_digits():
 def test_the_command(folder, capsys):
     assert main(SMALL) == 0
     printed = capsys.readouterr()
-    assert "%" in printed.err and "The size from which each is fastest" in printed.out
-    found = Survey.from_json((folder / "parallgo-bench.json").read_text())
-    timed = [r for r in found.results if r.case.measure in WAYS]
+    assert "%" in printed.err and printed.out.startswith("Which device")
+    timed = [r for r in results_in(folder / "parallgo-bench.json") if r.case.measure in WAYS]
     assert len(timed) == 18 and all(r.gb_per_second and r.share_of_limit for r in timed)
-    assert found.devices["cpu:0"]["versions"].keys() == {OURS, "NumPy"}
-    assert (folder / "parallgo-bench.html").read_text().count("<svg") == 4
+    devices = json.loads((folder / "parallgo-bench.json").read_text())["devices"]
+    assert devices["cpu:0"]["versions"].keys() == {OURS, "NumPy"}
+    assert (folder / "parallgo-bench.html").read_text().count("<svg") == 5
 
 
 def test_a_full_run_has_every_measure(folder, monkeypatch):
@@ -100,8 +162,26 @@ def test_a_full_run_has_every_measure(folder, monkeypatch):
     monkeypatch.setattr(survey, "_thread_counts", lambda _: [1])
     assert main([*SMALL, "--full", "--dtypes", "float32", "--json", "a", "--html", "b"]) == 0
     results = json.loads((folder / "a").read_text())["results"]
-    assert len({r["measure"] for r in results}) == 15
+    assert len({r["measure"] for r in results}) == 13
     assert all(math.isfinite(r["value"]) for r in results)
+
+
+@pytest.mark.parametrize(
+    ("subject", "measures"),
+    [
+        ("--host", {grid.END_TO_END, grid.FIRST_CALL, grid.AUTO, grid.MAPPED}),
+        ("--functions", {grid.ALLOCATING, grid.FUNCTIONS, grid.AXES, grid.FIRST_FUNCTION}),
+    ],
+)
+def test_the_other_subjects(folder, monkeypatch, capsys, subject, measures):
+    monkeypatch.setattr(command, "QUICK", Effort(1, 60))
+    assert main([*SMALL, subject, "--markdown", "page.md"]) == 0
+    results = results_in(folder / "parallgo-bench.json")
+    assert {r.case.measure for r in results} == measures and all(
+        r.value is not None for r in results
+    )
+    assert capsys.readouterr().out.startswith("parallgo's time over the best peer's")
+    assert "parallgo bench --largest 1e3" in (folder / "page.md").read_text()
 
 
 def test_a_run_on_a_dask_cluster(folder, monkeypatch, capsys):
@@ -110,7 +190,8 @@ def test_a_run_on_a_dask_cluster(folder, monkeypatch, capsys):
     assert main(["bench", "--dask", "--largest", "1000"]) == 0
     results = json.loads((folder / "parallgo-bench.json").read_text())["results"]
     assert [result["status"] for result in results] == ["ok"] * (2 * 5 + 4 * 4)
-    assert "scan, dependencies" in capsys.readouterr().out
+    assert "on a cluster" in capsys.readouterr().out
+    assert "scan, dependencies" in (folder / "parallgo-bench.html").read_text()
 
 
 @contextmanager
@@ -128,14 +209,14 @@ def test_the_command_fails_if_parallgo_is_wrong(folder, monkeypatch, capsys):
 
 
 def test_an_interrupted_run_reports_what_it_has(folder, monkeypatch):
-    def compare(stand, dtype, size, compare=survey.compare):
+    def compare(stand, dtype, size, ways, compare=survey.compare):
         if size > 1000:
             raise KeyboardInterrupt
-        return compare(stand, dtype, size)
+        return compare(stand, dtype, size, ways)
 
     monkeypatch.setattr(survey, "compare", compare)
     assert main([*SMALL, "--largest", "1e4"]) == 130
-    assert pages.sizes(Survey.from_json((folder / "parallgo-bench.json").read_text())) == [1000]
+    assert {r.case.size for r in results_in(folder / "parallgo-bench.json")} == {1000}
     assert "INTERRUPTED" in (folder / "parallgo-bench.html").read_text()
 
 
@@ -143,7 +224,8 @@ def test_a_job_that_breaks_loses_no_other(folder, monkeypatch, capsys):
     monkeypatch.setattr(survey.limits, "measure_launch", lambda _: 1 / 0)
     assert main([*SMALL, "--peers", "CuPy"]) == 1
     printed = capsys.readouterr().out
-    assert all(text in printed for text in ("ZeroDivisionError", "GB/s", "none of these devices"))
+    assert all(text in printed for text in ("ZeroDivisionError", "GB/s", "Skipped: CuPy"))
+    assert "none of these devices" in (folder / "parallgo-bench.html").read_text()
 
 
 @pytest.mark.parametrize(
@@ -157,6 +239,9 @@ def test_a_job_that_breaks_loses_no_other(folder, monkeypatch, capsys):
         (["--peers", "Fortran"], "invalid choice"),
         (["--html", "no/such/folder.html"], "no/such/folder.html"),
         (["--html", "parallgo-bench.json"], "the same file"),
+        (["--markdown", "parallgo-bench.json"], "the same file"),
+        (["--markdown", "no/such/folder.md"], "no/such/folder.md"),
+        (["--family", "--functions"], "not allowed with"),
     ],
 )
 def test_bad_arguments_lose_nothing(folder, capsys, arguments, message):

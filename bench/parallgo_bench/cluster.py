@@ -20,12 +20,11 @@ from parallgo_bench.grid import (
     GRAPH,
     GRAPH_MEASURES,
     OURS,
-    Case,
     Missing,
     Result,
 )
 from parallgo_bench.places import Host
-from parallgo_bench.stand import Stand
+from parallgo_bench.stand import Stand, wrong
 from parallgo_bench.timing import race
 
 DTYPE = DTYPES[0]
@@ -67,7 +66,7 @@ def _contests(
             if np.array_equal(call(x).compute(), answer):
                 calls[case] = partial(_finish, call, x)
             else:
-                yield _wrong(case)
+                yield wrong(case)
         # Any worker may get any block, and the first time it loads the kernels.
         race(calls, replace(stand.effort, rounds=WARMING), tidy)
         timings = race(calls, replace(stand.effort, rounds=ROUNDS), tidy)
@@ -90,7 +89,7 @@ def measure_graph(stand: Stand, blocks: int) -> list[Result]:
             found = (len(needs) - blocks, sum(map(len, needs.values())), built - start, ran - built)
             for (what, unit), value in zip(GRAPH_MEASURES.items(), found, strict=True):
                 case = stand.case(GRAPH, f"{work}, {what}", name, DTYPE, blocks)
-                results.append(Result(case, value / blocks, unit) if is_right else _wrong(case))
+                results.append(Result(case, value / blocks, unit) if is_right else wrong(case))
     return results
 
 
@@ -138,7 +137,3 @@ def _await_forgetting(client: Any, x: Any) -> None:
             raise TimeoutError("the scheduler keeps the results of an earlier call")
         gc.collect(0)
         sleep(0.005)
-
-
-def _wrong(case: Case) -> Result:
-    return Result(case, status="wrong", reason="it gave a wrong answer")

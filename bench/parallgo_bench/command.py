@@ -19,16 +19,22 @@ from parallgo_bench.grid import (
     Case,
     Result,
 )
-from parallgo_bench.report import pages
+from parallgo_bench.report import markdown, pages, terminal
 from parallgo_bench.survey import Request, carry_out, new_survey
+
+# The libraries that a subject loads, unless it is all of them.
+_LIBRARIES = {
+    "family": FAMILY_LIBRARIES,
+    "functions": (OURS, "NumPy", "CuPy", "PyOpenCL"),
+    "dask": (OURS,),
+}
 
 
 def bench(options: Namespace, arguments: Sequence[str]) -> int:
     """Fails if a result of parallgo's is wrong. An interrupted run reports what it has."""
     effort = THOROUGH if options.full else QUICK
-    names, libraries = options.devices, FAMILY_LIBRARIES * options.family
-    if options.dask:
-        names, libraries = ["cpu"], (OURS,)
+    names = ["cpu"] if options.subject == "dask" else options.devices
+    libraries = _LIBRARIES.get(options.subject, ())
     request = Request(
         devices=[*dict.fromkeys(pg.empty(0, backend=name).device for name in names)]
         or pg.devices(),
@@ -37,14 +43,12 @@ def bench(options: Namespace, arguments: Sequence[str]) -> int:
         largest=options.largest or SIZES[-1 if options.full else -2],
         effort=replace(effort, patience=options.patience or effort.patience),
         tracks_all=options.full,
-        is_family=options.family,
-        is_host=options.host,
-        is_dask=options.dask,
+        subject=options.subject,
     )
-    for path in (options.json, options.html):
+    for path in filter(None, (options.json, options.html, options.markdown)):
         # Better now than after the wait.
         path.open("a").close()
-    survey = new_survey(shlex.join(["parallgo", *arguments]))
+    survey = new_survey(options.subject, shlex.join(["parallgo", *arguments]))
     survey.results += _left_out(request, options.peers, every_backend=not names)
     try:
         carry_out(request, survey)
@@ -53,8 +57,12 @@ def bench(options: Namespace, arguments: Sequence[str]) -> int:
     finally:
         options.json.write_text(survey.as_json(), "utf-8")
         options.html.write_text(pages.as_html(survey), "utf-8")
+        if options.markdown:
+            markdown.write(survey, options.markdown)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    print(f"{pages.as_text(survey)}\n\nAll results: {options.html} and {options.json}")
+    print(
+        f"{terminal.as_text(survey)}\nThe method and all results: {options.html} and {options.json}"
+    )
     own = (result for result in survey.results if result.case.library not in PEERS)
     has_faults = any(result.status in ("wrong", "failed") for result in own)
     return 130 if "note" in survey.machine else int(has_faults)

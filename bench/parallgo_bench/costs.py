@@ -19,7 +19,7 @@ from parallgo_bench.grid import (
     Result,
 )
 from parallgo_bench.stand import Stand, attempt
-from parallgo_bench.timing import Call, race
+from parallgo_bench.timing import Call
 from parallgo_bench.ways import Ways
 from parallgo_bench.workloads import WORKLOADS
 
@@ -49,8 +49,7 @@ def measure_allocation(stand: Stand, nbytes: int) -> list[Result]:
     with attempt(next(iter(calls)), results.append):
         for call in calls.values():
             call()
-        timings = race(calls, stand.effort).items()
-        results += [Result(case, seconds, spread=spread) for case, (seconds, spread) in timings]
+        results += stand.race(calls)
     return results
 
 

@@ -1,9 +1,17 @@
-"""What is measured, and the record of one result. asv imports it often, so it is light."""
+"""What is measured, and the record of one result. The command imports it, so it is light."""
 
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self
 
 OURS = "parallgo"
+# What a run can measure, with its title. Each but the first has an option of its name.
+SUBJECTS = {
+    "core": "Sum, scan and saxpy",
+    "family": "The other algorithms",
+    "functions": "Functions and axes",
+    "host": "Host data",
+    "dask": "Dask",
+}
 # Stands for the device's own routines, where a library's name would.
 DRIVER = "driver"
 ALGORITHMS = ("sum", "scan", "saxpy")
@@ -15,6 +23,12 @@ BARE, UNLIMITED = "the bare transfers", "no limit"
 CLUSTER, GRAPH, DASK = "on a cluster", "graph", "Dask"
 CHUNKINGS, BLOCK_COUNTS = ("default blocks", "odd blocks"), (100, 1000, 10_000)
 GRAPH_MEASURES = {"tasks": "", "dependencies": "", "building": "seconds", "running": "seconds"}
+# The measures of functions and axes, and the calls of parallgo's that they are compared with.
+ALLOCATING, FUNCTIONS, AXES = "calls that allocate", "functions", "axes"
+FIRST_FUNCTION = "first call of a function"
+BUILT_IN, A_SUM, A_COPY, NO_AXIS = "the built-in", "a sum", "a copy", "no axis"
+# These do less work than the calls that are compared with them, and so are not peers.
+BASELINES = (BARE, A_SUM, A_COPY, NO_AXIS)
 # The other measures.
 FIRST_CALL, LIMIT, ALLOCATION, MEMORY = "first call", "limit", "allocation", "peak memory"
 THREADS, IMPORT, COMPUTE = "threads", "import", "compute-bound"
@@ -26,7 +40,7 @@ SIZES = tuple(10**power for power in range(3, 9))
 LIBRARIES = {
     "cpu": (OURS, "NumPy", "Numba", "PyTorch", "oneTBB"),
     "opencl": (OURS, "PyOpenCL", "Boost.Compute"),
-    "cuda": (OURS, "CuPy", "PyTorch", "CUB", "Thrust"),
+    "cuda": (OURS, "CuPy", "PyTorch", "cuda.compute", "CUB", "Thrust"),
 }
 PEERS = sorted({name for names in LIBRARIES.values() for name in names} - {OURS})
 # In bytes, for the limits and allocation.

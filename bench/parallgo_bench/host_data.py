@@ -1,4 +1,4 @@
-"""Calls on float32 host arrays: overlapped, within a limit, left to "auto", and on a memory map."""
+"""Calls on float32 host arrays: overlapped, within a limit, and left to "auto"."""
 
 from collections.abc import Callable
 from functools import partial
@@ -19,13 +19,11 @@ from parallgo_bench.grid import (
     OVERLAPPED,
     TRIGONOMETRY,
     UNLIMITED,
-    Case,
     Missing,
     Result,
 )
 from parallgo_bench.libraries.ours import Parallgo
-from parallgo_bench.stand import Stand, attempt
-from parallgo_bench.timing import Call, race
+from parallgo_bench.stand import Stand, attempt, wrong
 from parallgo_bench.ways import Ways
 from parallgo_bench.workloads import WORKLOADS, Arrays, Workload
 
@@ -54,10 +52,10 @@ def measure_overlapped(stand: Stand, size: int) -> list[Result]:
                     if ways.is_right(END_TO_END, entry):
                         calls[case(name)] = entry.call
                     else:
-                        results.append(_wrong(case(name)))
+                        results.append(wrong(case(name)))
             x, y, out, _ = theirs.host
             calls[case(BARE)] = stand.place.exchange([x, y][: kind.reads], [out][: kind.writes])
-        results += _raced(stand, calls)
+        results += stand.race(calls)
     return results
 
 
@@ -77,7 +75,7 @@ def measure_limited(stand: Stand, size: int) -> list[Result]:
                 try:
                     is_right = ways.is_right(END_TO_END, entry)
                     calls = {case(name): entry.call}
-                    results += _raced(stand, calls) if is_right else [_wrong(case(name))]
+                    results += stand.race(calls) if is_right else [wrong(case(name))]
                 finally:
                     pool.limit = None
     return results
@@ -105,7 +103,7 @@ def measure_auto(stand: Stand, dtype: str, size: int) -> list[Result]:
                 calls[case] = call
         # A report starts with parallgo.
         calls = dict(reversed(calls.items()))
-        results += _raced(stand, calls) if len(answers) == 1 else [*map(_wrong, calls)]
+        results += stand.race(calls) if len(answers) == 1 else [*map(wrong, calls)]
     return results
 
 
@@ -119,13 +117,3 @@ def _pinned(workload: Workload, allocate: Callable[[int, Any], Any]) -> Workload
     x[:], y[:] = workload.host[:2]
     workload.host = Arrays(x, y, out, None)
     return workload
-
-
-def _wrong(case: Case) -> Result:
-    return Result(case, status="wrong", reason="it gave a wrong answer")
-
-
-def _raced(stand: Stand, calls: dict[Case, Call]) -> list[Result]:
-    timings = race(calls, stand.effort)
-    stand.seconds |= {case: timing.seconds for case, timing in timings.items()}
-    return [Result(case, seconds, spread=spread) for case, (seconds, spread) in timings.items()]

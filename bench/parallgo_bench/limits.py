@@ -2,25 +2,17 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 import parallgo as pg
 from parallgo_bench.grid import DRIVER, LIMIT, OURS, WAYS, Case, Result
 from parallgo_bench.places import Host, Place
+from parallgo_bench.resident import same
 from parallgo_bench.stand import Stand, attempt
 from parallgo_bench.timing import Call, race, waited
 from parallgo_bench.ways import traffic
 from parallgo_bench.workloads import WORKLOADS
-
-
-def _same(x: Any) -> Any:
-    return x
-
-
-def kernel_copy(source: pg.Array, target: pg.Array) -> Call:
-    return lambda: pg.transform(_same, source, out=target)
 
 
 def _calls(place: Place, nbytes: int) -> dict[tuple[str, str], Call]:
@@ -32,9 +24,9 @@ def _calls(place: Place, nbytes: int) -> dict[tuple[str, str], Call]:
     x, out = pg.to_device(pageable, device), pg.empty(count, np.float32, backend=device)
     calls = {
         ("copy", DRIVER): place.copy(target, source),
-        ("copy", OURS): kernel_copy(x, out),
+        ("copy", OURS): lambda: pg.transform(same, x, out=out),
         ("fill", DRIVER): place.fill(target, 0),
-        ("fill", OURS): lambda: pg.transform(_same, 0.0, out=out),
+        ("fill", OURS): lambda: pg.transform(same, 0.0, out=out),
     }
     if not isinstance(place, Host):
         pinned = place.pinned(count, np.float32)

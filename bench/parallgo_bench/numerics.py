@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from parallgo_bench.grid import COMPUTE, DISTINCT, ERROR, TRIGONOMETRY, Case, Missing, Result
 from parallgo_bench.stand import Stand, attempt
-from parallgo_bench.timing import Call, race
+from parallgo_bench.timing import Call
 
 RUNS = 5
 
@@ -68,5 +68,4 @@ def measure_compute(stand: Stand, dtype: str, size: int) -> list[Result]:
                 calls[case] = call
             else:
                 results.append(Result(case, status="wrong", reason=f"it was off by {error:.1e}"))
-    timings = race(calls, stand.effort).items()
-    return results + [Result(case, seconds, spread=spread) for case, (seconds, spread) in timings]
+    return results + stand.race(calls)

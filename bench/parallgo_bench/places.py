@@ -6,15 +6,15 @@ import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
-import cpuinfo
 import numba
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 import parallgo as pg
+from parallgo_bench import processor
 from parallgo_bench.timing import Call
 
 CACHE_LINE = 64
@@ -77,11 +77,6 @@ class Place(ABC):
     def empty_launch(self) -> Call: ...
 
 
-@cache
-def _processor() -> dict[str, Any]:
-    return dict(cpuinfo.get_cpu_info())
-
-
 class Host(Place):
     def __init__(self, device: pg.Device) -> None:
         super().__init__(device)
@@ -92,11 +87,10 @@ class Host(Place):
         numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
 
     def cache_bytes(self) -> int:
-        sizes = (_processor().get(f"l{level}_cache_size") for level in (2, 3))
-        return max((size for size in sizes if isinstance(size, int)), default=0)
+        return processor.cache_bytes()
 
     def facts(self) -> dict[str, str]:
-        return {"processor": _processor().get("brand_raw", "unknown"), "threads": str(self.threads)}
+        return {"processor": processor.name(), "threads": str(self.threads)}
 
     def allocate(self, nbytes: int) -> Any:
         return np.empty(nbytes + CACHE_LINE, np.uint8)
@@ -202,6 +196,8 @@ class Opencl(Place):
         self.wait = self.queue.finish
 
     def cache_bytes(self) -> int:
+        if self.device.kind == "cpu":
+            return processor.cache_bytes()
         # NVIDIA's OpenCL reports its first-level caches, and CUDA the last.
         twins = (d for d in pg.devices() if d.backend == "cuda" and d.name == self.device.name)
         sizes = [Cuda(twin).cache_bytes() for twin in twins]

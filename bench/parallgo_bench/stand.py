@@ -1,6 +1,6 @@
 """One device on the test stand: its place, and the libraries that can run there."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,6 +9,7 @@ from parallgo_bench import libraries
 from parallgo_bench.grid import LIBRARIES, Case, Effort, Missing, Result
 from parallgo_bench.libraries import Library
 from parallgo_bench.places import place_of
+from parallgo_bench.timing import Call, race
 
 
 def contenders(device: pg.Device, wanted: Sequence[str]) -> list[str]:
@@ -44,13 +45,23 @@ class Stand:
             raise Missing(self.missing[name])
         return self._classes[name](self.place, dtype, size)
 
+    def race(self, calls: Mapping[Case, Call]) -> list[Result]:
+        timings = race(calls, self.effort)
+        self.seconds |= {case: timing.seconds for case, timing in timings.items()}
+        return [Result(case, seconds, spread=spread) for case, (seconds, spread) in timings.items()]
+
     def description(self) -> dict[str, Any]:
-        facts = self.place.facts() | {"cache": f"{self.cache_bytes / 2**20:.0f} MiB"}
+        cache = f"{self.cache_bytes / 2**20:.4g} MiB" if self.cache_bytes else "unknown"
+        facts = self.place.facts() | {"cache": cache}
         device = {"name": self.device.name, "kind": self.device.kind}
         return device | {"facts": facts, "versions": self.versions}
 
     def case(self, measure: str, work: str, library: str, dtype: str, size: int) -> Case:
         return Case(measure, work, self.device.id, library, dtype, size)
+
+
+def wrong(case: Case) -> Result:
+    return Result(case, status="wrong", reason="it gave a wrong answer")
 
 
 @contextmanager

@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from itertools import product
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
 import parallgo as pg
 from parallgo_bench import cluster, costs, host_data, limits, mapped, numerics, processes
 from parallgo_bench.comparison import compare
-from parallgo_bench.family import contest
+from parallgo_bench.family import contest as family
+from parallgo_bench.functions import contest as functions
 from parallgo_bench.grid import (
     BLOCK_COUNTS,
     COLD_SIZE,
@@ -21,7 +22,10 @@ from parallgo_bench.grid import (
     LIMIT_SIZES,
     NUMERICS_SIZE,
     OTHER_ALGORITHMS,
+    RESIDENT,
     SIZES,
+    SUBJECTS,
+    WAYS,
     Effort,
     Result,
 )
@@ -41,16 +45,13 @@ class Request(NamedTuple):
     effort: Effort
     # Whether to go beyond the comparison and the limits.
     tracks_all: bool
-    # Whether to compare the other algorithms instead.
-    is_family: bool = False
-    # Whether to measure only calls on host arrays.
-    is_host: bool = False
-    # Whether to measure only calls on Dask arrays.
-    is_dask: bool = False
+    # One of SUBJECTS.
+    subject: str
 
 
 @dataclass
 class Survey:
+    subject: str
     machine: dict[str, str]
     # By id: a device's `name` and `kind`, `facts`, and its libraries' `versions`.
     devices: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -59,16 +60,18 @@ class Survey:
     def as_json(self) -> str:
         return json.dumps(vars(self) | {"results": [r.as_json() for r in self.results]}, indent=1)
 
-    @classmethod
-    def from_json(cls, text: str) -> Self:
-        fields = json.loads(text)
-        return cls(**fields | {"results": [*map(Result.from_json, fields["results"])]})
+    def title(self) -> str:
+        """With each GPU, and the processor if it was measured."""
+        gpus = [device["name"] for device in self.devices.values() if device["kind"] == "gpu"]
+        others = [device["name"] for device in self.devices.values() if device["kind"] != "gpu"]
+        hardware = " and ".join(dict.fromkeys(gpus + others[:1]))
+        return f"{SUBJECTS[self.subject]} on {hardware or 'no device'}"
 
 
-def new_survey(command: str) -> Survey:
+def new_survey(subject: str, command: str) -> Survey:
     system = f"{platform.system()} on {platform.machine()}"
     facts = {"date": str(date.today()), "system": system, "Python": platform.python_version()}
-    return Survey({"command": command} | facts)
+    return Survey(subject, {"command": command} | facts)
 
 
 class _Job(NamedTuple):
@@ -85,30 +88,21 @@ class _Job(NamedTuple):
 
 
 def _jobs(request: Request, device: pg.Device) -> Iterator[_Job]:
+    sizes = [size for size in SIZES if size < request.largest] + [request.largest]
+    return _SUBJECT_JOBS[request.subject](request, device, sizes)
+
+
+def _core_jobs(request: Request, device: pg.Device, sizes: list[int]) -> Iterator[_Job]:
     largest, first_type = request.largest, request.dtypes[0]
-    sizes = [size for size in SIZES if size < largest] + [largest]
-    if request.is_family:
-        for size, work in product(sizes, OTHER_ALGORITHMS):
-            yield _Job(f"{work} x {size:,}", contest.compare, (size, [work]), size)
-        return
-    if request.is_dask:
-        yield _Job("on a cluster", cluster.measure_cluster, (largest,), largest)
-        for count in BLOCK_COUNTS[: None if request.tracks_all else 1]:
-            yield _Job(f"{count:,} blocks", cluster.measure_graph, (count,), 10**4 * count)
-        return
-    if request.is_host:
-        for size in sizes:
-            yield _Job(f"end to end x {size:,}", compare, (first_type, size, [END_TO_END]), size)
-        yield from _host_jobs(request, device, sizes)
-        return
     blocks = [nbytes for nbytes in LIMIT_SIZES if nbytes <= 40 * largest]
     for dtype, size in product(request.dtypes, sizes):
-        yield _Job(f"{dtype} x {size:,}", compare, (dtype, size), size)
+        # The other ways add only transfers, which take as long for each byte of any type.
+        ways = WAYS if dtype == first_type else [RESIDENT]
+        yield _Job(f"{dtype} x {size:,}", compare, (dtype, size, ways), size)
     yield _Job("an empty launch", limits.measure_launch)
     yield from (_Job("limits", limits.measure_limits, (n,), n // 32) for n in blocks)
     if not request.tracks_all:
         return
-    yield from _host_jobs(request, device, sizes)
     yield from (_Job("allocation", costs.measure_allocation, (n,), n // 32) for n in blocks)
     for dtype in request.dtypes:
         some = (dtype, min(largest, NUMERICS_SIZE))
@@ -126,6 +120,8 @@ def _jobs(request: Request, device: pg.Device) -> Iterator[_Job]:
 
 
 def _host_jobs(request: Request, device: pg.Device, sizes: list[int]) -> Iterator[_Job]:
+    for size in sizes:
+        yield _Job(f"end to end x {size:,}", compare, (request.dtypes[0], size, [END_TO_END]), size)
     if device.kind == "gpu":
         yield from (_Job("overlapped", host_data.measure_overlapped, (n,), n) for n in sizes)
         yield _Job("within a limit", host_data.measure_limited, (sizes[-1],), sizes[-1])
@@ -133,6 +129,33 @@ def _host_jobs(request: Request, device: pg.Device, sizes: list[int]) -> Iterato
         for dtype, size in product(request.dtypes, sizes):
             yield _Job(f"auto x {size:,}", host_data.measure_auto, (dtype, size), size)
     yield _Job("a memory map", mapped.measure_mapped, (10 * sizes[-1],), sizes[-1])
+
+
+def _family_jobs(request: Request, device: pg.Device, sizes: list[int]) -> Iterator[_Job]:
+    for size, work in product(sizes, OTHER_ALGORITHMS):
+        yield _Job(f"{work} x {size:,}", family.compare, (size, [work]), size)
+
+
+def _function_jobs(request: Request, device: pg.Device, sizes: list[int]) -> Iterator[_Job]:
+    yield _Job("calls that allocate", functions.measure_allocating)
+    yield _Job("functions", functions.measure_functions, (sizes[-1],), sizes[-1])
+    yield _Job("axes", functions.measure_axes, (sizes[-1],), 2 * sizes[-1])
+    yield _Job("first calls", functions.measure_first_calls, (), NUMERICS_SIZE)
+
+
+def _dask_jobs(request: Request, device: pg.Device, sizes: list[int]) -> Iterator[_Job]:
+    yield _Job("on a cluster", cluster.measure_cluster, (sizes[-1],), sizes[-1])
+    for count in BLOCK_COUNTS[: None if request.tracks_all else 1]:
+        yield _Job(f"{count:,} blocks", cluster.measure_graph, (count,), 10**4 * count)
+
+
+_SUBJECT_JOBS = {
+    "core": _core_jobs,
+    "family": _family_jobs,
+    "functions": _function_jobs,
+    "host": _host_jobs,
+    "dask": _dask_jobs,
+}
 
 
 def _thread_counts(most: int) -> list[int]:

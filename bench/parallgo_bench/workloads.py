@@ -5,13 +5,14 @@ each library's result must equal the answer, whatever order it adds in.
 """
 
 from abc import ABC, abstractmethod
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from parallgo_bench.libraries import Library
+from parallgo_bench.resident import whole_numbers
 from parallgo_bench.timing import Call
 
 SCALE = 2.0
@@ -26,11 +27,6 @@ class Arrays(NamedTuple):
     spare: Any
 
 
-@lru_cache(maxsize=1)
-def _whole_numbers(size: int) -> NDArray[np.int8]:
-    return np.random.default_rng(0).integers(-15, 16, (2, size), np.int8)
-
-
 class Workload(ABC):
     """`host` is ordinary NumPy memory. A call writes `out`, and a sequence ends in `spare`."""
 
@@ -43,7 +39,7 @@ class Workload(ABC):
     def __init__(self, dtype: str, size: int) -> None:
         self.dtype = np.dtype(dtype)
         self.size = size
-        self._x, self._y = _whole_numbers(size)
+        self._x, self._y = whole_numbers(size)
 
     @cached_property
     def host(self) -> Arrays:

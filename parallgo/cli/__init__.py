@@ -11,7 +11,7 @@ from parallgo.cli.demo import demo
 from parallgo.cli.info import info
 from parallgo.errors import BackendUnavailableError
 from parallgo.registry import parse
-from parallgo_bench.grid import DTYPES, PEERS, QUICK, SIZES, THOROUGH
+from parallgo_bench.grid import DTYPES, PEERS, QUICK, SIZES, SUBJECTS, THOROUGH
 
 
 def _number(kind: type, least: float, description: str) -> Callable[[str], Any]:
@@ -34,11 +34,15 @@ def _backend(name: str) -> str:
     return name
 
 
-def _add_bench_options(add: Callable[..., object]) -> None:
+def _add_bench_options(parser: argparse.ArgumentParser) -> None:
+    add, subjects = parser.add_argument, parser.add_mutually_exclusive_group()
     add("--full", action="store_true", help="1e8, float64, more rounds and more measures")
-    add("--family", action="store_true", help="sort, merge, select and the rest, and nothing else")
-    add("--host", action="store_true", help="calls on host arrays, and nothing else")
-    add("--dask", action="store_true", help="calls on Dask arrays on the cpu, and nothing else")
+    parser.set_defaults(subject="core")
+    for name, title in list(SUBJECTS.items())[1:]:
+        text = f"measure this instead: {title}"
+        subjects.add_argument(
+            f"--{name}", dest="subject", action="store_const", const=name, help=text
+        )
     add("--devices", nargs="+", type=_backend, default=[], metavar="ID", help="only these")
     add("--peers", nargs="+", choices=PEERS, default=[], metavar="NAME", help="of %(choices)s")
     add("--dtypes", nargs="+", choices=DTYPES, metavar="TYPE", help="of %(choices)s")
@@ -50,6 +54,12 @@ def _add_bench_options(add: Callable[..., object]) -> None:
     for kind in ("html", "json"):
         name = f"parallgo-bench.{kind}"
         add(f"--{kind}", type=Path, default=Path(name), metavar="FILE", help=f"default: {name}")
+    add(
+        "--markdown",
+        type=Path,
+        metavar="FILE",
+        help="also a Markdown page, with SVG files beside it",
+    )
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -66,17 +76,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     count = _number(int, 1, "a positive whole number")
     timed.add_argument("--size", type=count, default=10**7, help="elements (default: 1e7)")
     compared = commands.add_parser("bench", help="compare the devices and other libraries")
-    _add_bench_options(compared.add_argument)
+    _add_bench_options(compared)
     options = parser.parse_args(arguments)
     if options.command == "info":
         return info(options.measure)
     if options.command == "bench":
-        if options.family + options.host + options.dask > 1:
-            compared.error("--family, --host and --dask each leave out the others")
-        if options.dask and options.devices:
+        if options.subject == "dask" and options.devices:
             compared.error("--dask runs on the cpu, and takes no --devices")
-        if options.html.resolve() == options.json.resolve():
-            compared.error("--html and --json name the same file")
+        files = [path.resolve() for path in (options.html, options.json, options.markdown) if path]
+        if len(set(files)) < len(files):
+            compared.error("two of --html, --json and --markdown name the same file")
         from parallgo_bench.command import bench
 
         try:

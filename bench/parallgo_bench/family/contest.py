@@ -12,7 +12,7 @@ from parallgo_bench.family.data import DATA, Arrays
 from parallgo_bench.family.lines import CUPY_LINES, NUMPY_LINES, OUR_LINES
 from parallgo_bench.grid import FAMILY, FAMILY_TYPE, OTHER_ALGORITHMS, OURS, Case, Result, enters
 from parallgo_bench.libraries.native import Native
-from parallgo_bench.stand import Stand, attempt
+from parallgo_bench.stand import Stand, attempt, wrong
 from parallgo_bench.timing import race
 from parallgo_bench.ways import Entry
 
@@ -58,7 +58,7 @@ def _contest(stand: Stand, work: str, size: int) -> list[Result]:
             if outcome and all(map(np.array_equal, outcome, problem.answers)):
                 entries[case] = entry
             else:
-                results.append(Result(case, status="wrong", reason="it gave a wrong answer"))
+                results.append(wrong(case))
     calls = {case: entry.call for case, entry in entries.items()}
     for case, (seconds, spread) in race(calls, stand.effort).items():
         stand.seconds[case] = seconds

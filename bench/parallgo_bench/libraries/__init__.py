@@ -21,6 +21,7 @@ _TABLE = {
     "Numba": ("numba.Numba", ""),
     "CuPy": ("cupy.Cupy", "`pip install cupy-cuda13x`"),
     "PyTorch": ("torch.Pytorch", "`pip install torch`"),
+    "cuda.compute": ("cuda_compute.CudaCompute", '`pip install "cuda-cccl[minimal-cu13]"`'),
     "PyOpenCL": ("pyopencl.Pyopencl", "`pip install pyopencl mako`"),
     "oneTBB": ("native.Tbb", "`pip install tbb tbb-devel`"),
     "CUB": ("native.Cub", ""),

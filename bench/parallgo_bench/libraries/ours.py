@@ -9,12 +9,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 import parallgo as pg
+from parallgo_bench.functions.workloads import sines
 from parallgo_bench.libraries import Library
 from parallgo_bench.places import Place
-
-
-def trigonometry(x: Any, y: Any) -> Any:
-    return math.cos(math.sin(x)) + math.sin(math.cos(y))
 
 
 class Parallgo(Library):
@@ -25,9 +22,7 @@ class Parallgo(Library):
         self.sum = lambda x: pg.reduce(x, backend=backend)
         self.scan = lambda x, out: pg.scan(x, out=out, backend=backend)
         self.saxpy = lambda a, x, y, out: pg.saxpy(a, x, y, out=out, backend=backend)
-        self.trigonometry = lambda x, y, out: pg.transform(
-            trigonometry, x, y, out=out, backend=backend
-        )
+        self.trigonometry = lambda x, y, out: pg.transform(sines, x, y, out=out, backend=backend)
 
     @classmethod
     def prepare(cls, place: Place) -> str:

@@ -12,7 +12,9 @@ from parallgo_bench.report import cells
 WIDTH, HEIGHT = 230, 160
 LEFT, TOP, GAP, LEGEND, MARGIN = 70, 34, 26, 26, 8
 # Okabe and Ito's, which the colour-blind can tell apart. The first is parallgo's.
-COLOURS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7", "#000000", "#56b4e9", "#e69f00")
+COLOURS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7", "#56b4e9", "#e69f00", "#777777")
+# The name of a line that is drawn in black.
+BEST_PEER = "best peer"
 _RAISED = [str(n).translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")) for n in range(20)]
 
 
@@ -73,13 +75,18 @@ def _axis(values: Sequence[float], length: int) -> tuple[list[float], Callable[[
     return ticks, lambda value: MARGIN + (math.log10(value) - low) * scale
 
 
+def _in_legend(name: str) -> tuple[bool, bool]:
+    return name != OURS, name == BEST_PEER
+
+
 def _draw_row(canvas: Element, row: Row, quantity: Quantity) -> None:
     lines = [line for panel in row.panels.values() for line in panel.items()]
     points = [result for _, results in lines for result in results]
     sizes, across = _axis([point.case.size for point in points], WIDTH)
     levels, up = _axis([*filter(None, (*map(quantity.of, points), row.limit))], HEIGHT)
-    names = sorted(dict.fromkeys(name for name, _ in lines), key=lambda name: name != OURS)
+    names = sorted(dict.fromkeys(name for name, _ in lines), key=_in_legend)
     colours = {name: COLOURS[k % len(COLOURS)] for k, name in enumerate(names)}
+    colours[BEST_PEER] = "black"
     for level in levels:
         _add(
             canvas, "text", quantity.label(level), x=-6, y=HEIGHT - up(level) + 4, text_anchor="end"

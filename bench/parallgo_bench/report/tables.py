@@ -86,12 +86,30 @@ def hardware(survey: Survey) -> Table:
     return Table("Hardware and versions", note, ["device", "name", "facts", "libraries"], rows)
 
 
-def winners(survey: Survey) -> Table:
-    def reigns(results: list[Result], name: Callable[[Case], Hashable]) -> str:
-        by_size = sorted(grouped((r for r in results if r.value), "size").items())
-        best = (min(rivals, key=attrgetter("value")).case for _, rivals in by_size)
-        return "; ".join(f"{k} from {cells.count(next(g).size)}" for k, g in groupby(best, name))
+def sizes(survey: Survey) -> list[int]:
+    return sorted({result.case.size for result in chosen(survey.results, *WAYS)})
 
+
+def all_of(survey: Survey, ways: Iterable[str], at_sizes: Iterable[int]) -> list[Table]:
+    """Those that have rows. `ways` are given at every size, and all three at `at_sizes`."""
+    found = [winners(survey), *(against_peers(survey, way) for way in (*ways, grid.FAMILY))]
+    found += [*host_data(survey), *cluster(survey), *functions(survey)]
+    found += [three_ways(survey, size) for size in at_sizes]
+    found += [first_calls(survey), *limits(survey), *tracked(survey), not_ranked(survey)]
+    return [table for table in found if table.rows]
+
+
+def reigns(results: list[Result], name: Callable[[Case], Hashable]) -> str:
+    """The fastest, and each size from which another is."""
+    by_size = sorted(grouped((r for r in results if r.value), "size").items())
+    best = (min(rivals, key=attrgetter("value")).case for _, rivals in by_size)
+    return "; ".join(
+        f"{winner} from {cells.count(next(cases).size)}" if number else str(winner)
+        for number, (winner, cases) in enumerate(groupby(best, name))
+    )
+
+
+def winners(survey: Survey) -> Table:
     rows = [
         [
             *key,
@@ -106,30 +124,37 @@ def winners(survey: Survey) -> Table:
     return Table("The size from which each is fastest", "", headings, rows)
 
 
-def against_peers(survey: Survey, way: str = RESIDENT) -> Table:
-    results = _of_present_libraries(survey, chosen(survey.results, way))
+def _ratios(results: list[Result]) -> dict[Case, float]:
+    """parallgo's time over that of each other result."""
     ours = {r.case: r.value for r in results if r.case.library == OURS and r.value}
-    ratios = {
+    return {
         r.case: ours[own] / r.value
         for r in results
-        if r.value and (own := r.case._replace(library=OURS)) in ours
+        if r.value and r.case.library != OURS and (own := r.case._replace(library=OURS)) in ours
     }
 
-    def marked(ratio: float) -> str:
-        return f"{ratio:.2f}" + " slower" * (round(ratio, 2) > 1)
 
+def _marked(ratio: float) -> str:
+    return f"{ratio:.2f} slower" if round(ratio, 2) > 1 else f"{ratio:.2f}"
+
+
+def _compared(title: str, note: str, results: list[Result], rows: str, column: str) -> Table:
     def cell(result: Result) -> str:
-        if result.case.library == OURS or result.case not in ratios:
-            return cells.timed(result)
-        return marked(ratios[result.case])
+        return _marked(ratios[result.case]) if result.case in ratios else cells.timed(result)
 
+    ratios = _ratios(results)
+    return _pivot(title, note, results, rows, column, cell)
+
+
+def against_peers(survey: Survey, way: str = RESIDENT) -> Table:
+    results = _of_present_libraries(survey, chosen(survey.results, way))
     note = "parallgo's time, then that over each peer's. A star marks data that fits the cache."
     fields = "device work dtype library"
-    table = _pivot(f"Against the peers: {way}", note, results, fields, "size", cell)
-    groups = grouped(results, *fields.split())
+    table = _compared(f"Against the peers: {way}", note, results, fields, "size")
+    groups, ratios = grouped(results, *fields.split()), _ratios(results)
     for row in table.rows:
         known = [ratios[r.case] for r in groups[tuple(row[:4])] if r.case in ratios]
-        row.append(marked(statistics.geometric_mean(known)) if known and row[3] != OURS else "")
+        row.append(_marked(statistics.geometric_mean(known)) if known else "")
     return table._replace(headings=[*table.headings, "geometric mean"])
 
 
@@ -159,6 +184,22 @@ def cluster(survey: Survey) -> list[Table]:
     return [
         against_peers(survey, grid.CLUSTER)._replace(title="On a Dask cluster"),
         _pivot("The graph of a call on a Dask array", note, graphs, "work library", "size"),
+    ]
+
+
+def functions(survey: Survey) -> list[Table]:
+    def table(measure: str, title: str, note: str) -> Table:
+        results = chosen(survey.results, measure)
+        size = cells.count(results[0].case.size) if results else ""
+        return _compared(title, f"{size} elements. {note}", results, "work library", "device")
+
+    ratios = "parallgo's time, then that over each other call's."
+    first = "A scan with a Python function, in a new process whose kernel cache starts empty."
+    return [
+        table(grid.ALLOCATING, "Calls that allocate", f"{ratios} A sum ends on the host."),
+        table(grid.FUNCTIONS, "Python functions", ratios),
+        table(grid.AXES, "Axes", ratios),
+        table(grid.FIRST_FUNCTION, "First calls", first),
     ]
 
 

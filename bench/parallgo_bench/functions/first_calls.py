@@ -7,16 +7,18 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import cache
 from pathlib import Path
 
 STAGES = ("cold start", "new function", "function on disk")
 
 
+@cache
 def measure(backend: str) -> dict[str, float]:
     # A constant that is new each time, so that no driver's own cache can know the kernels.
     command = [sys.executable, "-P", str(Path(__file__)), backend, str(random.random())]
-    with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | {"PARALLGO_CACHE_DIR": cache}
+    with tempfile.TemporaryDirectory() as folder:
+        environment = os.environ | {"PARALLGO_CACHE_DIR": folder}
         first, again = (json.loads(subprocess.check_output(command, env=environment)) for _ in "12")
     return dict(zip(STAGES, (*first, again[1]), strict=True))
 

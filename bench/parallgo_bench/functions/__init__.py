@@ -1,0 +1,1 @@
+"""The comparison of Python functions with built-ins, of axes, and of calls that allocate."""

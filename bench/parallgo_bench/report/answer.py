@@ -1,0 +1,123 @@
+"""What a report opens with: which device to use, and how parallgo stands against the best peer."""
+
+import statistics
+from collections.abc import Iterable
+from operator import attrgetter
+from typing import NamedTuple
+
+from parallgo_bench import grid
+from parallgo_bench.grid import ALGORITHMS, END_TO_END, OURS, RESIDENT, Result
+from parallgo_bench.report import cells
+from parallgo_bench.report.plots import BANDWIDTH, BEST_PEER, Figure, Row, figure
+from parallgo_bench.report.tables import Table, chosen, grouped, reigns
+from parallgo_bench.survey import Survey
+
+PLOT_KEY = "A hollow point's data fits the cache."
+LOSSES = 5
+_COMPARED = (
+    *(END_TO_END, grid.OVERLAPPED, grid.LIMITED, grid.AUTO, grid.FAMILY, grid.CLUSTER),
+    *(grid.ALLOCATING, grid.FUNCTIONS, grid.AXES),
+)
+
+
+class Best(NamedTuple):
+    """The fastest result of parallgo's, and of any other library's."""
+
+    ours: Result
+    peer: Result | None
+
+    @property
+    def ratio(self) -> float:
+        assert self.ours.value and self.peer and self.peer.value
+        return self.ours.value / self.peer.value
+
+    def standing(self) -> str:
+        assert self.peer
+        return f"{self.ratio:.2f} {self.peer.case.library}"
+
+
+def _best(results: Iterable[Result], *fields: str) -> dict[tuple[object, ...], Best]:
+    """For each group of results with the same fields, if parallgo was timed in it."""
+    found = {}
+    ranked = (r for r in results if r.value and r.case.library not in grid.BASELINES)
+    for key, group in grouped(ranked, *fields).items():
+        group.sort(key=attrgetter("value"))
+        if ours := next((r for r in group if r.case.library == OURS), None):
+            found[key] = Best(ours, next((r for r in group if r.case.library != OURS), None))
+    return found
+
+
+def _first_type(survey: Survey, way: str) -> list[Result]:
+    dtypes = [result.case.dtype for result in chosen(survey.results, RESIDENT)]
+    return chosen(survey.results, way, dtype=dtypes[0]) if dtypes else []
+
+
+def fastest(survey: Survey) -> dict[int, list[Best | None]]:
+    """By size, for each of sum, scan and saxpy, on resident data and over all devices."""
+    best = _best(results := _first_type(survey, RESIDENT), "size", "work")
+    sizes = sorted({result.case.size for result in results})
+    return {size: [best.get((size, work)) for work in ALGORITHMS] for size in sizes}
+
+
+def tables(survey: Survey) -> list[Table]:
+    found = [_devices(survey)] if fastest(survey) else _standings(survey)
+    return [table for table in found if table.rows]
+
+
+def _devices(survey: Survey) -> Table:
+    def cell(best: Best | None) -> str:
+        if not best:
+            return ""
+        return best.ours.case.device + (f" ({best.standing()})" if best.peer else "")
+
+    rows = [[cells.count(size), *map(cell, row)] for size, row in fastest(survey).items()]
+    if hosted := chosen(_first_type(survey, END_TO_END), END_TO_END, library=OURS):
+        by_work = (chosen(hosted, END_TO_END, work=work) for work in ALGORITHMS)
+        rows.append(["on host", *(reigns(each, attrgetter("device")) for each in by_work)])
+    title = "Which device to use (and parallgo's time there over the best peer's)"
+    dtype = _first_type(survey, RESIDENT)[0].case.dtype
+    note = f"For resident {dtype}; the last row is for NumPy arrays. Below 1, parallgo is faster."
+    return Table(title, note, ["size", *ALGORITHMS], rows)
+
+
+def _standings(survey: Survey) -> list[Table]:
+    """For the other subjects, which have too many cases to list."""
+    cases = _best(chosen(survey.results, *_COMPARED), "device", "measure", "size", "work", "dtype")
+    compared = [best for best in cases.values() if best.peer]
+    ratios = {best.ours.case: best.ratio for best in compared}
+    sizes = sorted({case.size for case in ratios})
+    means = []
+    for key, results in grouped((best.ours for best in compared), "device", "measure").items():
+        by_size = [[ratios[r.case] for r in results if r.case.size == size] for size in sizes]
+        means.append([*key, *(f"{statistics.geometric_mean(e):.2f}" if e else "" for e in by_size)])
+    worst = sorted((b for b in compared if b.ratio >= 1.005), key=attrgetter("ratio"), reverse=True)
+    losses = [
+        [
+            case.device,
+            f"{case.work} ({case.measure})".removesuffix(f" ({grid.FAMILY})"),
+            cells.count(case.size),
+            best.standing(),
+        ]
+        for best in worst[:LOSSES]
+        for case in [best.ours.case]
+    ]
+    note = "Geometric means, by the number of elements. Below 1, parallgo is faster."
+    headings = ["device", "measure", *map(cells.count, sizes)]
+    title = f"The largest losses, of {len(worst)} in {len(compared)} cases"
+    return [
+        Table("parallgo's time over the best peer's", note, headings, means),
+        Table(title, "", ["device", "case", "elements", "against"], losses),
+    ]
+
+
+def plots(survey: Survey) -> list[Figure]:
+    """parallgo on each device, and the best peer on any."""
+    ours = [r for r in _first_type(survey, RESIDENT) if r.case.library == OURS and r.value]
+    panels: dict[str, dict[str, list[Result]]] = {}
+    for (work, device), results in grouped(ours, "work", "device").items():
+        panels.setdefault(work, {})[device] = results
+    for row in fastest(survey).values():
+        for peer in (best.peer for best in row if best and best.peer):
+            panels[peer.case.work].setdefault(BEST_PEER, []).append(peer)
+    title = "parallgo on each device, and the best peer"
+    return [figure(title, [Row(panels)], BANDWIDTH)] if panels else []

@@ -1,0 +1,43 @@
+"""A report as a page of the manual, with its plots in files beside it."""
+
+import html
+import re
+from pathlib import Path
+from urllib.parse import quote
+
+from parallgo_bench.grid import END_TO_END, RESIDENT
+from parallgo_bench.report import answer, figures, tables
+from parallgo_bench.report.plots import BANDWIDTH, Figure
+from parallgo_bench.report.tables import Table
+from parallgo_bench.survey import Survey
+
+
+def write(survey: Survey, page: Path) -> None:
+    """It leaves out the web page's longest tables, and most of its plots."""
+    parts = [f"# {_text(survey.title())}", *map(_table, answer.tables(survey))]
+    parts += [_image(plot, answer.PLOT_KEY, page, "answer") for plot in answer.plots(survey)]
+    parts.append(_table(tables.hardware(survey)))
+    for device in survey.devices if answer.fastest(survey) else ():
+        if plot := next(figures.figures(survey, device, BANDWIDTH), None):
+            parts.append(_image(plot, figures.KEY, page, device.replace(":", "")))
+    way = RESIDENT if answer.fastest(survey) else END_TO_END
+    largest = tables.sizes(survey)[-1:] if way == RESIDENT else []
+    parts += map(_table, tables.all_of(survey, [way], largest))
+    page.write_text("\n\n".join(parts) + "\n", "utf-8")
+
+
+def _text(text: str) -> str:
+    return re.sub(r"[|\[\]]", r"\\\g<0>", html.escape(" ".join(text.split()), quote=False))
+
+
+def _table(table: Table) -> str:
+    lines = [table.headings, ["---"] * len(table.headings), *table.rows]
+    body = "\n".join(f"| {' | '.join(map(_text, line))} |" for line in lines)
+    return "\n\n".join(filter(None, (f"## {_text(table.title)}", _text(table.note), body)))
+
+
+def _image(figure: Figure, key: str, page: Path, name: str) -> str:
+    path, title = page.with_name(f"{page.stem}-{name}.svg"), _text(figure.title)
+    # An image cannot be pointed at, so its points need no titles.
+    path.write_text(re.sub(r"<title>.*?</title>", "", figure.svg) + "\n", "utf-8")
+    return f"## {title}\n\n{key}\n\n![{title}]({quote(path.name)})"

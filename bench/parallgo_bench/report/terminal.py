@@ -1,0 +1,73 @@
+"""A report's answer, in 100 columns and one screen."""
+
+import textwrap
+from collections.abc import Iterator
+
+from tabulate import tabulate
+
+from parallgo_bench.grid import ALGORITHMS, Result
+from parallgo_bench.report import answer, cells
+from parallgo_bench.report.tables import Table
+from parallgo_bench.survey import Survey
+
+COLUMNS = 100
+# The widths of the answer's first column, of each algorithm's, of a whole bar, and of a case.
+FIRST, EACH, BAR, CASE = 7, 29, 20, 55
+_PROBLEMS = {"wrong": "WRONG", "failed": "Failed", "skipped": "Skipped"}
+
+
+def as_text(survey: Survey) -> str:
+    widest = EACH if answer.fastest(survey) else CASE
+    parts = [_table(table, widest) for table in answer.tables(survey)]
+    parts += ["\n".join(_bars(survey)), "\n".join(map(_shortened, _remarks(survey)))]
+    return "\n\n".join(filter(None, parts))
+
+
+def _shortened(text: str, width: int = COLUMNS) -> str:
+    return textwrap.shorten(text, width, placeholder="...")
+
+
+def _table(table: Table, widest: int) -> str:
+    rows = [[_shortened(cell, widest) for cell in row] for row in table.rows]
+    grid = tabulate(rows, table.headings, "plain", disable_numparse=True)
+    return "\n".join(filter(None, (table.title, table.note, grid)))
+
+
+def _bars(survey: Survey) -> Iterator[str]:
+    def cell(best: answer.Best | None) -> str:
+        if not best:
+            return ""
+        bar = "█" * round(BAR * (best.ours.gb_per_second or 0) / top) or "▏"
+        return f"{cells.value(best.ours):>7} {bar}"
+
+    rows = answer.fastest(survey)
+    speeds = [best.ours.gb_per_second or 0 for row in rows.values() for best in row if best]
+    if not (top := max(speeds, default=0)):
+        return
+    yield f"Its time and bandwidth there: a whole bar is {cells.rounded(top)} GB/s"
+    lines = [
+        ("", *ALGORITHMS),
+        *((cells.count(size), *map(cell, row)) for size, row in rows.items()),
+    ]
+    for first, *others in lines:
+        yield "  ".join([first.ljust(FIRST), *(each.ljust(EACH) for each in others)]).rstrip()
+
+
+def _remarks(survey: Survey) -> Iterator[str]:
+    yield "; ".join(f"{name} is {device['name']}" for name, device in survey.devices.items())
+    timed = {_who(result) for result in survey.results if result.status == "ok"}
+    for status, label in _PROBLEMS.items():
+        results = [result for result in survey.results if result.status == status]
+        names = list(dict.fromkeys(map(_who, results)))
+        if status == "skipped" and timed.intersection(names):
+            names = [name for name in names if name not in timed] + ["single cases"]
+        if names:
+            reason = f" ({results[0].reason})" if status == "failed" else ""
+            yield f"{label}: {', '.join(names)}{reason}"
+    if "note" in survey.machine:
+        yield survey.machine["note"]
+
+
+def _who(result: Result) -> str:
+    case = result.case
+    return " on ".join(name for name in (case.library, case.device) if name not in ("", "all"))
