@@ -100,7 +100,7 @@ def test_the_terminal_needs_100_columns_and_one_screen(measures, works, seed):
     results = [
         Result(Case(measure, work, *each, "float32", size), time, gb_per_second=size / time)
         for measure, work, each, size in product(measures, works, who, grid.SIZES)
-        for time in [rng.uniform(1, 9) * size]
+        for time in [rng.uniform(1, 9) * size * 1e-9]
     ]
     results += [Result(r.case, status="skipped", reason="why " * 50) for r in results[::7]]
     devices = {name: {"name": "a long name " * 9, "kind": "gpu"} for name in ids}

@@ -1,8 +1,9 @@
 """Each call against the nearest built-in call, and against NumPy's or CuPy's line."""
 
 import importlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
+from importlib import metadata
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -81,8 +82,10 @@ def _contest(
             case(work.base_name): data.waited(work.base(data)),
         }
         for peer in _peers(stand, work):
-            line = partial(work.line, *map(_view(stand), (data.x, data.y, data.out)))
-            calls[case(peer)] = waited(line, stand.place.wait)
+            with attempt(case(peer), results.append):
+                _require(stand, peer)
+                line = partial(work.line, *map(_view(stand), (data.x, data.y, data.out)))
+                calls[case(peer)] = waited(line, stand.place.wait)
         results += stand.race(calls)
     return results
 
@@ -95,13 +98,21 @@ def is_right(work: Work, backend: str) -> bool:
     return np.allclose(found, answer, rtol=0, atol=1e-4)
 
 
-def _peers(stand: Stand, work: Work) -> Iterator[str]:
+def _peers(stand: Stand, work: Work) -> list[str]:
     """PyOpenCL has none of these lines, and SciPy's filter runs only on the host."""
-    backend = stand.device.backend
     if work.line is lines.moving_average:
-        yield from ["SciPy"] if backend == "cpu" else []
-    elif backend != "opencl" and _ARRAY_LIBRARIES[backend] in stand.names:
-        yield _ARRAY_LIBRARIES[backend]
+        return ["SciPy"] if stand.device.backend == "cpu" else []
+    return [name for name in stand.names if name in ("NumPy", "CuPy")]
+
+
+def _require(stand: Stand, peer: str) -> None:
+    if peer != "SciPy":
+        stand.library(peer, DTYPE, 1)
+        return
+    try:
+        stand.versions[peer] = metadata.version("scipy")
+    except metadata.PackageNotFoundError:
+        raise Missing("install it: `pip install scipy`") from None
 
 
 def _view(stand: Stand) -> Callable[[Any], Any]:
