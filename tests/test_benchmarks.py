@@ -35,6 +35,13 @@ def test_each_call_is_checked_before_it_is_timed(backend, kind):
         assert callable(benchmark.call)
 
 
+def test_a_call_that_writes_nothing_cannot_pass_on_an_earlier_result(monkeypatch):
+    algorithms.Scan().setup("cpu", "float32", 1000)
+    monkeypatch.setattr(pg, "scan", lambda x, out: out)
+    with pytest.raises(AssertionError, match="wrong answer"):
+        algorithms.Scan().setup("cpu", "float32", 1000)
+
+
 @pytest.mark.parametrize("kind", GRID)
 def test_a_wrong_result_is_not_timed(monkeypatch, kind):
     monkeypatch.setattr(kind, "ours", lambda _, d: lambda: d.y)
@@ -133,7 +140,9 @@ def test_cupy_is_installed_only_for_a_driver(monkeypatch, version, extras):
 def test_noise_is_not_a_change_but_a_third_is(monkeypatch, rng):
     monkeypatch.setattr(_stats, "is_different", _stats.is_different)
     significance.setup()
-    before, after = rng.lognormal(0, 0.05, (2, 500, common.ROUNDS))
+    before, after = rng.lognormal(0, 0.03, (2, 500, common.ROUNDS))
+    # One round in which the machine was busy.
+    before[:, 0] *= 2
 
     def flagged(factor):
         return sum(
@@ -181,7 +190,7 @@ def track_fault(kind):
     {"raise": lambda: 1 / 0, "die": os.abort, "hang": lambda: time.sleep(60), "none": int}[kind]()
     return 7
 
-track_fault.params, track_fault.timeout = ["raise", "die", "hang", "none"], 3
+track_fault.params, track_fault.timeout = ["raise", "die", "hang", "none"], 5
 """
 
 

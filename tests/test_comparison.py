@@ -5,6 +5,7 @@ import os
 import sys
 from collections import Counter
 from fractions import Fraction
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -278,3 +279,15 @@ def test_a_wrong_function_is_not_timed(monkeypatch):
     monkeypatch.setattr(pg, "transform_reduce", lambda f, x, y, out: pg.reduce(x))
     results = functions.measure_functions(stand_for("cpu", OURS), 1000)
     assert [r.case.work for r in results if r.status == "wrong"] == ["a dot product"]
+
+
+def test_functions_are_timed_without_scipy(monkeypatch):
+    def version(name):
+        raise metadata.PackageNotFoundError(name)
+
+    monkeypatch.setitem(sys.modules, "scipy.signal", None)
+    monkeypatch.setattr(functions.metadata, "version", version)
+    results = functions.measure_functions(stand_for("cpu", OURS), 1000)
+    assert {(r.case.library, r.status) for r in results if r.status != "ok"} == {
+        ("SciPy", "skipped")
+    }

@@ -76,6 +76,9 @@ def test_each_report_opens_with_the_answer(made_up, folder):
     assert terminal.as_text(made_up).startswith("Which device")
     assert page.index("Which device") < page.index("<svg") < page.index("The method")
     assert text.index("Which device") < text.index("page-answer.svg") < text.index("Hardware")
+    assert text.index("WRONG: CuPy") < text.index("Which") and page.index("WRONG") < page.index(
+        "Which"
+    )
     assert "<img" not in text and "<script" not in text
     assert all((folder / name).exists() for name in re.findall(r"\]\((.*)\)", text))
 
@@ -99,7 +102,7 @@ def test_the_terminal_needs_100_columns_and_one_screen(measures, works, seed):
     who = [(name, library) for name in ids for library in LIBRARIES[name.split(":")[0]]]
     results = [
         Result(Case(measure, work, *each, "float32", size), time, gb_per_second=size / time)
-        for measure, work, each, size in product(measures, works, who, grid.SIZES)
+        for measure, work, each, size in product(measures, works, who, (*grid.SIZES[:-1], 23456789))
         for time in [rng.uniform(1, 9) * size * 1e-9]
     ]
     results += [Result(r.case, status="skipped", reason="why " * 50) for r in results[::7]]

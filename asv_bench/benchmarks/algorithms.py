@@ -6,10 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 import parallgo as pg
-from parallgo_bench.functions.workloads import SCALE
 from parallgo_bench.grid import DTYPES, SIZES
-from parallgo_bench.resident import NUMPY, Data, same, whole_numbers
-from parallgo_bench.timing import Call
+from parallgo_bench.resident import NUMPY, SCALE, Data, same, whole_numbers
+from parallgo_bench.timing import Call, waiting
 
 from .common import BACKENDS, Benchmark, resident
 
@@ -24,11 +23,13 @@ class _Grid(Benchmark):
     def prepared(self, backend: str, dtype: str, size: int) -> Call:
         data = resident(backend, dtype, size)
         call = self.numpy(data) if backend == NUMPY else self.ours(data)
+        data.poison(TAIL)
         result = call()
         tail = result[-TAIL:] if result.ndim else result
         if not np.array_equal(pg.to_host(tail), self.tail(*whole_numbers(size))):
             raise AssertionError("it gave a wrong answer")
-        return data.waiting(call)
+        # A total is on the host already.
+        return waiting(call, data.wait) if result.ndim else call
 
     @abstractmethod
     def ours(self, d: Data) -> Any: ...

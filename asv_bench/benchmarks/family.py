@@ -7,8 +7,9 @@ import numpy as np
 
 import parallgo as pg
 from parallgo_bench.family.data import DATA, Arrays
-from parallgo_bench.resident import waiting
-from parallgo_bench.timing import Call
+from parallgo_bench.grid import SETS
+from parallgo_bench.resident import wait_for
+from parallgo_bench.timing import Call, warmed
 
 from .common import BACKENDS, LARGE, SMALL, Benchmark, Samples, repeats, tracks_seconds
 
@@ -34,7 +35,6 @@ _DATA = DATA | {
     "random indices": _indexed,
     "random indices and room": lambda size: (*_indexed(size), np.empty(size, np.float32)),
 }
-_SETS = ("set_union", "set_intersection", "set_difference", "set_symmetric_difference")
 # Each algorithm's data, and its further arguments. No search ends early.
 CALLS: dict[str, tuple[Any, ...]] = {
     **dict.fromkeys(("argmin", "argmax", "minmax"), ("whole numbers",)),
@@ -54,7 +54,7 @@ CALLS: dict[str, tuple[Any, ...]] = {
     "is_sorted": ("sorted",),
     **dict.fromkeys(("sort", "argsort"), ("int32",)),
     "sort_by_key": ("int32 and float32",),
-    **dict.fromkeys(("lower_bound", "upper_bound", "merge", *_SETS), ("half in common",)),
+    **dict.fromkeys(("lower_bound", "upper_bound", "merge", *SETS), ("half in common",)),
 }
 
 
@@ -70,9 +70,7 @@ class Family(Benchmark):
     def prepared(self, work: str, backend: str, size: int) -> Call:
         algorithm, (data, *more) = getattr(pg, work), CALLS[work]
         inputs = [pg.to_device(array, backend) for array in _on_host(data, size)]
-        call = waiting(partial(algorithm, *inputs, *more), backend)
-        call()
-        return call
+        return warmed(partial(algorithm, *inputs, *more), wait_for(backend))
 
     @tracks_seconds()
     def track_seconds(self, *_: object) -> Samples:

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import parallgo as pg
 from parallgo_bench.functions import first_calls, workloads
-from parallgo_bench.timing import Call
+from parallgo_bench.timing import Call, warmed
 
 from .common import (
     BACKENDS,
@@ -29,7 +29,7 @@ class Functions(Benchmark):
 
     def prepared(self, backend: str, work: str, size: int) -> Call:
         data = resident(backend, "float32", size)
-        return data.waited(getattr(workloads, work)(data))
+        return warmed(getattr(workloads, work)(data), data.wait)
 
     def time_call(self, *_: object) -> None:
         self.call()
@@ -41,7 +41,7 @@ class Axes(Benchmark):
 
     def prepared(self, backend: str, algorithm: str, shape: tuple[int, int], axis: int) -> Call:
         data = resident(backend, "float32", LARGE)
-        return data.waited(workloads.along(data, algorithm, shape, axis))
+        return warmed(workloads.along(data, algorithm, shape, axis), data.wait)
 
     def time_call(self, *_: object) -> None:
         self.call()

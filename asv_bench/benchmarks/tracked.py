@@ -10,8 +10,8 @@ import numpy as np
 import parallgo as pg
 from parallgo_bench.functions import workloads
 from parallgo_bench.grid import ALLOCATIONS
-from parallgo_bench.resident import waiting
-from parallgo_bench.timing import Call
+from parallgo_bench.resident import wait_for
+from parallgo_bench.timing import Call, warmed
 
 from .common import (
     BACKENDS,
@@ -31,11 +31,9 @@ class Allocation(Benchmark):
     param_names: ClassVar = ["backend", "work", "bytes"]
 
     def prepared(self, backend: str, work: str, nbytes: int) -> Call:
-        call: Call = partial(pg.empty, nbytes, np.uint8, backend=backend)
-        if work == ALLOCATIONS[1]:
-            call = waiting(partial(pg.zeros, nbytes, np.uint8, backend=backend), backend)
-        call()
-        return call
+        if work == ALLOCATIONS[0]:
+            return warmed(partial(pg.empty, nbytes, np.uint8, backend=backend), None)
+        return warmed(partial(pg.zeros, nbytes, np.uint8, backend=backend), wait_for(backend))
 
     @tracks_seconds()
     def track_seconds(self, *_: object) -> Samples:
@@ -51,7 +49,7 @@ class PeakMemory(Benchmark):
 
     def prepared(self, backend: str, work: str) -> Call:
         data = resident(backend, "float32", LARGE)
-        return data.waited(getattr(workloads, work)(data))
+        return warmed(getattr(workloads, work)(data), data.wait)
 
     def track_bytes(self, backend: str, work: str) -> int:
         pool = pg.pool(backend)

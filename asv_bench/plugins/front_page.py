@@ -31,13 +31,12 @@ class FrontPage(OutputPublisher):  # type: ignore[misc]
 
     @classmethod
     def publish(cls, conf: Any, repo: Any, benchmarks: Any, graphs: Any, revisions: Any) -> None:
-        runs = (run for run in iter_results(conf.results_dir) if run.commit_hash in revisions)
-        # The last commit that has any of these results, for each machine and environment.
-        newest = {
-            (run.params["machine"], run.env_name): (run, rows)
-            for run in sorted(runs, key=lambda run: revisions[run.commit_hash])
-            if (rows := rows_of(run, benchmarks))
-        }
+        commits = {commit for name in conf.branches for commit in repo.get_branch_commits(name)}
+        runs = (run for run in iter_results(conf.results_dir) if run.commit_hash in commits)
+        drawn = [(run, rows_of(run, benchmarks)) for run in runs if run.commit_hash in revisions]
+        # For each machine and environment, the last commit among those with the most results.
+        drawn.sort(key=lambda each: (_points(each[1]), revisions[each[0].commit_hash]))
+        newest = {(run.params["machine"], run.env_name): (run, rows) for run, rows in drawn if rows}
         links = (f'<a href="{HISTORY}#{name}">{work}</a>' for name, (work, _) in DRAWN.items())
         page = Template(Path(__file__).with_name("front_page.html").read_text("utf-8")).substitute(
             history=HISTORY,
@@ -68,6 +67,12 @@ def rows_of(run: Any, benchmarks: Any) -> list[Row]:
             )
             rows[dtype][f"{work}, {dtype}"][backend].append(result)
     return [Row(panels) for panels in rows.values()]
+
+
+def _points(rows: list[Row]) -> int:
+    return sum(
+        len(line) for row in rows for panel in row.panels.values() for line in panel.values()
+    )
 
 
 def _section(run: Any, rows: list[Row]) -> str:

@@ -63,7 +63,7 @@ def bench(options: Namespace, arguments: Sequence[str]) -> int:
     print(
         f"{terminal.as_text(survey)}\nThe method and all results: {options.html} and {options.json}"
     )
-    own = (result for result in survey.results if result.case.library not in PEERS)
+    own = (result for result in survey.results if result.case.library not in (*PEERS, "SciPy"))
     has_faults = any(result.status in ("wrong", "failed") for result in own)
     return 130 if "note" in survey.machine else int(has_faults)
 

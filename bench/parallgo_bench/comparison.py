@@ -5,7 +5,7 @@ from functools import cache, partial
 from time import perf_counter
 
 from parallgo_bench.grid import FIRST_CALL, RESIDENT, SEQUENCE, SIZES, WAYS, Case, Missing, Result
-from parallgo_bench.stand import Stand, attempt
+from parallgo_bench.stand import Stand, attempt, wrong
 from parallgo_bench.timing import race
 from parallgo_bench.ways import Entry, Ways, traffic
 from parallgo_bench.workloads import PAIRS, WORKLOADS, Arrays, Workload
@@ -22,7 +22,7 @@ def _contest(stand: Stand, work: str, dtype: str, size: int, wanted: Sequence[st
     ways = Ways(stand.place, workload)
     library = cache(partial(stand.library, dtype=dtype, size=size))
     resident: dict[Case, Entry] = {}
-    wrong: set[str] = set()
+    mistaken: set[str] = set()
     for way in wanted:
         entries: dict[Case, Entry] = {}
         for name in stand.names:
@@ -38,14 +38,15 @@ def _contest(stand: Stand, work: str, dtype: str, size: int, wanted: Sequence[st
                 if ways.is_right(way, entry):
                     entries[case] = entry
                 else:
-                    wrong.add(name)
+                    mistaken.add(name)
                     results.append(Result(case))
         results += _timed(stand, way, workload, entries)
         resident = entries if way == RESIDENT else resident
     # A library that broke while it was timed would look very fast.
-    wrong |= {case.library for case, each in resident.items() if not ways.is_right(RESIDENT, each)}
-    verdict = partial(Result, status="wrong", reason="it gave a wrong answer")
-    return [verdict(r.case) if r.case.library in wrong else r for r in results]
+    mistaken |= {
+        case.library for case, each in resident.items() if not ways.is_right(RESIDENT, each)
+    }
+    return [wrong(r.case) if r.case.library in mistaken else r for r in results]
 
 
 def _timed(stand: Stand, way: str, workload: Workload, entries: dict[Case, Entry]) -> list[Result]:

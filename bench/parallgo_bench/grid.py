@@ -27,8 +27,8 @@ GRAPH_MEASURES = {"tasks": "", "dependencies": "", "building": "seconds", "runni
 ALLOCATING, FUNCTIONS, AXES = "calls that allocate", "functions", "axes"
 FIRST_FUNCTION = "first call of a function"
 BUILT_IN, A_SUM, A_COPY, NO_AXIS = "the built-in", "a sum", "a copy", "no axis"
-# These do less work than the calls that are compared with them, and so are not peers.
-BASELINES = (BARE, A_SUM, A_COPY, NO_AXIS)
+# What parallgo is compared with, other than another library.
+BASELINES = (BARE, UNLIMITED, BUILT_IN, A_SUM, A_COPY, NO_AXIS)
 # The other measures.
 FIRST_CALL, LIMIT, ALLOCATION, MEMORY = "first call", "limit", "allocation", "peak memory"
 THREADS, IMPORT, COMPUTE = "threads", "import", "compute-bound"
@@ -52,7 +52,7 @@ COLD_SIZE = 10**6
 
 FAMILY, FAMILY_TYPE = "the other algorithms", "32 bits"
 _RUNS = ("1", "10", "10^4", "power-law length")
-_SETS = ("set_union", "set_intersection", "set_difference", "set_symmetric_difference")
+SETS = ("set_union", "set_intersection", "set_difference", "set_symmetric_difference")
 # Each is an algorithm, and the name of its data.
 OTHER_ALGORITHMS = (
     *(f"{name}, whole numbers" for name in ("sum", "argmin", "minmax", "count_if")),
@@ -61,7 +61,7 @@ OTHER_ALGORITHMS = (
     *(f"segmented_{name}, segments of {run}" for name in ("reduce", "scan") for run in _RUNS[1:]),
     *(f"sort, {data}" for data in ("int32", "float32", "sorted", "reversed", "all equal")),
     *("sort_by_key, int32 and float32", "argsort, int32", "merge, random halves"),
-    *(f"{name}, half in common" for name in _SETS),
+    *(f"{name}, half in common" for name in SETS),
     *("histogram, flat", "histogram, one bin"),
 )
 _SEARCHES, _SORTS = ("sum", "argmin", "minmax", "count_if"), ("sort", "sort_by_key")
@@ -70,8 +70,8 @@ _SELECTIONS = ("copy_if", "unique", "reduce_by_key")
 _ENTRIES = {
     "CuPy": (*_SEARCHES, *_SORTS, "copy_if", "argsort", "histogram"),
     "CUB": (*_SELECTIONS, *_SORTS, "scan_by_key", "segmented_reduce", "histogram"),
-    "Thrust": ("partition", "merge", *_SETS),
-    "Boost.Compute": (*_SELECTIONS, *_SORTS, "partition", "merge", *_SETS),
+    "Thrust": ("partition", "merge", *SETS),
+    "Boost.Compute": (*_SELECTIONS, *_SORTS, "partition", "merge", *SETS),
 }
 FAMILY_LIBRARIES = (OURS, "NumPy", *_ENTRIES)
 

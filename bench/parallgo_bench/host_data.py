@@ -40,7 +40,6 @@ def measure_overlapped(stand: Stand, size: int) -> list[Result]:
     for work, kind in WORKLOADS.items():
         case, calls = partial(stand.case, OVERLAPPED, work, dtype=DTYPE, size=size), {}
         with attempt(case(OURS), results.append):
-            _require_gpu(stand)
             # OpenCL locks pages for one context.
             ours = _pinned(kind(DTYPE, size), partial(pg.empty_pinned, backend=stand.device))
             theirs = _pinned(kind(DTYPE, size), stand.place.pinned)
@@ -66,7 +65,6 @@ def measure_limited(stand: Stand, size: int) -> list[Result]:
         case = partial(stand.case, LIMITED, work, dtype=DTYPE, size=size)
         for name, limit in ((OURS, kind.reads * size), (UNLIMITED, None)):
             with attempt(case(name), results.append):
-                _require_gpu(stand)
                 if kind.reads * size < LEAST_LIMIT:
                     raise Missing("a quarter of its input is no useful limit")
                 ways = Ways(stand.place, kind(DTYPE, size))
@@ -105,11 +103,6 @@ def measure_auto(stand: Stand, dtype: str, size: int) -> list[Result]:
         calls = dict(reversed(calls.items()))
         results += stand.race(calls) if len(answers) == 1 else [*map(wrong, calls)]
     return results
-
-
-def _require_gpu(stand: Stand) -> None:
-    if stand.device.kind != "gpu":
-        raise Missing("it has no transfers")
 
 
 def _pinned(workload: Workload, allocate: Callable[[int, Any], Any]) -> Workload:

@@ -10,7 +10,7 @@ from parallgo_bench.grid import DRIVER, LIMIT, OURS, WAYS, Case, Result
 from parallgo_bench.places import Host, Place
 from parallgo_bench.resident import same
 from parallgo_bench.stand import Stand, attempt
-from parallgo_bench.timing import Call, race, waited
+from parallgo_bench.timing import Call, race, warmed
 from parallgo_bench.ways import traffic
 from parallgo_bench.workloads import WORKLOADS
 
@@ -35,11 +35,11 @@ def _calls(place: Place, nbytes: int) -> dict[tuple[str, str], Call]:
             calls[f"upload, {kind}", DRIVER] = partial(place.upload, target, memory)
             calls[f"download, {kind}", DRIVER] = partial(place.download, memory, source)
     ours = partial(pg.synchronize, device)
-    calls = {key: waited(call, ours if OURS in key else place.wait) for key, call in calls.items()}
+    calls = {key: warmed(call, ours if OURS in key else place.wait) for key, call in calls.items()}
     if place.device.kind == "cpu" and not isinstance(place, Host):
         # It has the host's memory, and so the host's limit.
         host = Host(place.device)
-        calls["copy", "host"] = waited(
+        calls["copy", "host"] = warmed(
             host.copy(host.empty(count, np.float32), pageable), host.wait
         )
     return calls
@@ -63,7 +63,7 @@ def measure_limits(stand: Stand, nbytes: int) -> list[Result]:
 def measure_launch(stand: Stand) -> list[Result]:
     case, results = stand.case(LIMIT, "empty launch", DRIVER, "bytes", 0), list[Result]()
     with attempt(case, results.append):
-        launch = waited(stand.place.empty_launch(), stand.place.wait)
+        launch = warmed(stand.place.empty_launch(), stand.place.wait)
         seconds, spread = race({case: launch}, stand.effort)[case]
         results.append(Result(case, seconds, spread=spread))
     return results

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from parallgo_bench.grid import COMPUTE, DISTINCT, ERROR, TRIGONOMETRY, Case, Missing, Result
 from parallgo_bench.stand import Stand, attempt
-from parallgo_bench.timing import Call
+from parallgo_bench.timing import Call, waiting
 
 RUNS = 5
 
@@ -60,7 +60,8 @@ def measure_compute(stand: Stand, dtype: str, size: int) -> list[Result]:
                 raise Missing("its shim has only sum, scan and saxpy")
             x_room, y_room, out_room, *_ = library.rooms(lambda: shared)
             inputs = library.uploader(x_room, x)(), library.uploader(y_room, y)()
-            call = library.waited(partial(library.trigonometry, *inputs, library.view(out_room)))
+            call: Call = partial(library.trigonometry, *inputs, library.view(out_room))
+            call = waiting(call, library.wait)
             library.poison(out_room)
             call()
             error = np.abs(library.download(np.empty_like(x), out_room) - answer).max()

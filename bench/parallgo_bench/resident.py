@@ -11,6 +11,8 @@ from parallgo_bench.timing import Call
 
 # Stands for plain NumPy arrays, where a backend's name would.
 NUMPY = "numpy"
+# The factor in saxpy.
+SCALE = 2.0
 
 
 @lru_cache(maxsize=8)
@@ -23,13 +25,9 @@ def same(x: Any) -> Any:
     return x
 
 
-def waiting(call: Call, backend: str) -> Call:
-    """`call`, made to return only when the device has finished."""
-    if backend.startswith(("cpu", NUMPY)):
-        # It has finished anyway, and a wrapper would blur the small calls.
-        return call
-    wait = partial(pg.synchronize, backend)
-    return lambda: (call(), wait())
+def wait_for(backend: str) -> Call | None:
+    """None where a call has finished when it returns."""
+    return None if backend.startswith(("cpu", NUMPY)) else partial(pg.synchronize, backend)
 
 
 class Data:
@@ -37,6 +35,7 @@ class Data:
 
     def __init__(self, backend: str, dtype: str, size: int) -> None:
         self.backend, self.dtype, self.size = backend, np.dtype(dtype), size
+        self.wait = wait_for(backend)
 
     @cached_property
     def x(self) -> Any:
@@ -67,10 +66,7 @@ class Data:
             return array
         return pg.transform(same, numbers, out=array)
 
-    def waiting(self, call: Call) -> Call:
-        return waiting(call, self.backend)
-
-    def waited(self, call: Call) -> Call:
-        """Also warmed up."""
-        (whole := self.waiting(call))()
-        return whole
+    def poison(self, count: int) -> None:
+        """Writes NaN to the end of `out`, where the pool's block may hold an earlier result."""
+        host = "cpu" if self.backend == NUMPY else None
+        pg.transform(same, np.nan, out=self.out[-count:], backend=host)

@@ -28,14 +28,16 @@ class Timing(NamedTuple):
     spread: float | None
 
 
-def waited(call: Call, wait: Call) -> Call:
-    """`call`, warmed up, and made to return only when the device has finished."""
+def waiting(call: Call, wait: Call | None) -> Call:
+    """`call`, made to return only when the device has finished. `wait` is None if it does so."""
+    if not wait:
+        return call
+    return lambda: (call(), wait())
 
-    def whole() -> None:
-        call()
-        wait()
 
-    whole()
+def warmed(call: Call, wait: Call | None) -> Call:
+    """`waiting`, after a first call."""
+    (whole := waiting(call, wait))()
     return whole
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from parallgo_bench.grid import END_TO_END, RESIDENT, SEQUENCE
 from parallgo_bench.libraries import Library
 from parallgo_bench.places import Host, Place
-from parallgo_bench.timing import Call
+from parallgo_bench.timing import Call, waiting
 from parallgo_bench.workloads import PAIRS, Arrays, Saxpy, Workload
 
 
@@ -55,7 +55,7 @@ class Ways:
         call = workload.call(library, Arrays(x, y, library.view(rooms.out), None))
         if workload.gives_number:
             return Entry(call, call)
-        call = library.waited(call)
+        call = waiting(call, library.wait)
 
         def outcome() -> Any:
             library.poison(rooms.out)

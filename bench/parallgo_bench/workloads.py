@@ -12,10 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from parallgo_bench.libraries import Library
-from parallgo_bench.resident import whole_numbers
+from parallgo_bench.resident import SCALE, whole_numbers
 from parallgo_bench.timing import Call
 
-SCALE = 2.0
 # A sequence alternates the algorithm with a saxpy that feeds its result back.
 PAIRS = 25
 

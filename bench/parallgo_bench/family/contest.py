@@ -13,7 +13,7 @@ from parallgo_bench.family.lines import CUPY_LINES, NUMPY_LINES, OUR_LINES
 from parallgo_bench.grid import FAMILY, FAMILY_TYPE, OTHER_ALGORITHMS, OURS, Case, Result, enters
 from parallgo_bench.libraries.native import Native
 from parallgo_bench.stand import Stand, attempt, wrong
-from parallgo_bench.timing import race
+from parallgo_bench.timing import race, waiting
 from parallgo_bench.ways import Entry
 
 # No result holds this.
@@ -76,7 +76,7 @@ def _entry(stand: Stand, name: str, problem: _Problem) -> Entry:
     put = partial(pg.to_device, backend=stand.device) if name == OURS else _putter(stand.place)
     line = {OURS: OUR_LINES, "NumPy": NUMPY_LINES, "CuPy": CUPY_LINES}[name][problem.algorithm]
     call = partial(line, *map(put, (*problem.inputs, *problem.rooms(is_tight))))
-    return Entry(library.waited(call), lambda: [*map(pg.to_host, call())])
+    return Entry(waiting(call, library.wait), lambda: [*map(pg.to_host, call())])
 
 
 def _putter(place: Any) -> Callable[[Any], Any]:
@@ -103,4 +103,4 @@ def _native_entry(library: Native, problem: _Problem) -> Entry:
             place.download(room, out)
         return [room[:length] for room in rooms]
 
-    return Entry(library.waited(call), outcome)
+    return Entry(waiting(call, library.wait), outcome)

@@ -12,15 +12,16 @@ import numpy as np
 import parallgo as pg
 from parallgo_bench import grid
 from parallgo_bench.functions import first_calls, lines, workloads
-from parallgo_bench.grid import BUILT_IN, DTYPES, OURS, SIZES, Result
+from parallgo_bench.grid import BUILT_IN, DTYPES, OURS, SIZES, Missing, Result
+from parallgo_bench.places import Host
 from parallgo_bench.resident import NUMPY, Data
 from parallgo_bench.stand import Stand, attempt, wrong
-from parallgo_bench.timing import Call, waited
+from parallgo_bench.timing import Call, warmed
 
 DTYPE = DTYPES[0]
 # The size at which a call is checked against its line.
 CHECKED = 10**5
-_ARRAY_LIBRARIES = {"cpu": "NumPy", "cuda": "CuPy", "opencl": "PyOpenCL"}
+_ARRAY_LIBRARIES = ("NumPy", "CuPy", "PyOpenCL")
 
 
 class Work(NamedTuple):
@@ -78,21 +79,21 @@ def _contest(
         if not is_right(small, data.backend):
             return [wrong(case(OURS))]
         calls = {
-            case(OURS): data.waited(work.ours(data)),
-            case(work.base_name): data.waited(work.base(data)),
+            case(OURS): warmed(work.ours(data), data.wait),
+            case(work.base_name): warmed(work.base(data), data.wait),
         }
         for peer in _peers(stand, work):
             with attempt(case(peer), results.append):
                 _require(stand, peer)
                 line = partial(work.line, *map(_view(stand), (data.x, data.y, data.out)))
-                calls[case(peer)] = waited(line, stand.place.wait)
+                calls[case(peer)] = warmed(line, stand.place.wait)
         results += stand.race(calls)
     return results
 
 
 def is_right(work: Work, backend: str) -> bool:
     host = Data(NUMPY, DTYPE, CHECKED)
-    answer = work.line(host.x, host.y, host.out)
+    answer = lines.REFERENCES.get(work.line, work.line)(host.x, host.y, host.out)
     result = work.ours(Data(backend, DTYPE, CHECKED))()
     found = pg.to_host(result[-1] if isinstance(result, tuple) else result)
     return np.allclose(found, answer, rtol=0, atol=1e-4)
@@ -126,25 +127,29 @@ def measure_allocating(stand: Stand) -> list[Result]:
     data, host = Data(stand.device.id, DTYPE, size), Data(NUMPY, DTYPE, size)
     x, y = place.empty(size, DTYPE), place.empty(size, DTYPE)
     place.upload(x, host.x), place.upload(y, host.y)
-    peer = _ARRAY_LIBRARIES[stand.device.backend]
-    answers, theirs = lines.allocating("NumPy", host.x, host.y), lines.allocating(peer, x, y)
-    inputs: dict[str, tuple[dict[str, Call], Callable[[Call], Call]]] = {
-        "": (workloads.allocating(data.x, data.y), data.waited),
-        ", of the peer's arrays": (workloads.allocating(x, y), partial(waited, wait=place.wait)),
+    answers = lines.allocating("NumPy", host.x, host.y)
+    peer_wait = None if isinstance(place, Host) else place.wait
+    inputs = {
+        "": (workloads.allocating(data.x, data.y), data.wait),
+        ", of the peer's arrays": (workloads.allocating(x, y), peer_wait),
     }
-    for work, (suffix, (ours, timed)) in product(answers, inputs.items()):
+    for work, (suffix, (ours, wait)) in product(answers, inputs.items()):
         case = partial(stand.case, grid.ALLOCATING, work + suffix, dtype=DTYPE, size=size)
         with attempt(case(OURS), results.append):
             if not np.array_equal(pg.to_host(ours[work]()), np.asarray(answers[work]())):
                 results.append(wrong(case(OURS)))
                 continue
-            calls = {case(OURS): timed(ours[work]), case(peer): waited(theirs[work], place.wait)}
+            calls = {case(OURS): warmed(ours[work], wait)}
+            for peer in (name for name in stand.names if name in _ARRAY_LIBRARIES):
+                with attempt(case(peer), results.append):
+                    _require(stand, peer)
+                    calls[case(peer)] = warmed(lines.allocating(peer, x, y)[work], peer_wait)
             results += stand.race(calls)
     return results
 
 
 def measure_first_calls(stand: Stand) -> list[Result]:
     return [
-        Result(stand.case(grid.FIRST_FUNCTION, stage, OURS, DTYPE, grid.COLD_SIZE), seconds)
+        Result(stand.case(grid.FIRST_FUNCTION, stage, OURS, DTYPE, first_calls.SIZE), seconds)
         for stage, seconds in first_calls.measure(stand.device.id).items()
     ]

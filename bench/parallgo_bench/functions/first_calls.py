@@ -10,6 +10,7 @@ import time
 from functools import cache
 from pathlib import Path
 
+SIZE = 10**6
 STAGES = ("cold start", "new function", "function on disk")
 
 
@@ -27,7 +28,7 @@ def _in_this_process(backend: str, constant: float) -> list[float]:
     """From the import to a first scan's result; then a scan with another function."""
     import numpy as np
 
-    x, times = np.ones(10**6, np.float32), [time.perf_counter()]
+    x, times = np.ones(SIZE, np.float32), [time.perf_counter()]
     import parallgo as pg
 
     for text in (f"lambda a, b: a + b + {constant}", f"lambda a, b: max(a, b, {constant})"):

@@ -1,11 +1,13 @@
 """The same work as users of NumPy would write it. NumPy hands these calls on to CuPy."""
 
 import importlib
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from parallgo_bench.functions.workloads import SCALE, SMOOTHING
+from parallgo_bench.functions.workloads import SMOOTHING
+from parallgo_bench.resident import SCALE
 from parallgo_bench.timing import Call
 
 
@@ -24,6 +26,15 @@ def dot(x: Any, y: Any, out: Any) -> Any:
 def moving_average(x: Any, y: Any, out: Any) -> Any:
     taps = [np.array(numbers, x.dtype) for numbers in ([SMOOTHING], [1, SMOOTHING - 1])]
     return importlib.import_module("scipy.signal").lfilter(*taps, x)
+
+
+def _moving_average_by_loop(x: Any, y: Any, out: Any) -> Any:
+    averages = accumulate(x.tolist(), lambda s, v: s + SMOOTHING * (v - s), initial=0.0)
+    return list(averages)[1:]
+
+
+# What checks a call in place of its line, where that needs a package that may be missing.
+REFERENCES: dict[Any, Any] = {moving_average: _moving_average_by_loop}
 
 
 def trigonometry(x: Any, y: Any, out: Any) -> Any:

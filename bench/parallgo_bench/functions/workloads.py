@@ -4,16 +4,15 @@ import math
 from typing import Any
 
 import parallgo as pg
-from parallgo_bench.resident import Data, same
+from parallgo_bench.resident import SCALE, Data, same
 from parallgo_bench.timing import Call
 
-SCALE = 2
 SMOOTHING = 0.1
 
 
 def shapes(size: int) -> list[tuple[int, int]]:
     """Of about `size` elements: nearly square, tall, and wide."""
-    side = 10 ** (int(math.log10(size)) // 2)
+    side = max(10 ** (int(math.log10(size)) // 2), 30)
     return [(side, size // side), (size // 10, 10), (10, size // 10)]
 
 

@@ -87,12 +87,6 @@ class Library(ABC):
         self.place.fill(room, 0xFF)()
         self.place.wait()
 
-    def waited(self, call: Call) -> Call:
-        """`call`, made to return only when the device has finished."""
-        if not (wait := self.wait):
-            return call
-        return lambda: (call(), wait())
-
 
 def load(name: str, place: Place) -> tuple[type[Library], str]:
     """The library's class and version."""

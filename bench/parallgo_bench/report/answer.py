@@ -1,7 +1,7 @@
 """What a report opens with: which device to use, and how parallgo stands against the best peer."""
 
 import statistics
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -14,8 +14,9 @@ from parallgo_bench.survey import Survey
 
 PLOT_KEY = "A hollow point's data fits the cache."
 LOSSES = 5
+_LABELS = {"wrong": "WRONG", "failed": "Failed", "skipped": "Skipped"}
 _COMPARED = (
-    *(END_TO_END, grid.OVERLAPPED, grid.LIMITED, grid.AUTO, grid.FAMILY, grid.CLUSTER),
+    *(END_TO_END, grid.OVERLAPPED, grid.FAMILY, grid.CLUSTER),
     *(grid.ALLOCATING, grid.FUNCTIONS, grid.AXES),
 )
 
@@ -70,14 +71,19 @@ def _devices(survey: Survey) -> Table:
             return ""
         return best.ours.case.device + (f" ({best.standing()})" if best.peer else "")
 
-    rows = [[cells.count(size), *map(cell, row)] for size, row in fastest(survey).items()]
+    rows = [[cells.short_count(size), *map(cell, row)] for size, row in fastest(survey).items()]
     if hosted := chosen(_first_type(survey, END_TO_END), END_TO_END, library=OURS):
         by_work = (chosen(hosted, END_TO_END, work=work) for work in ALGORITHMS)
-        rows.append(["on host", *(reigns(each, attrgetter("device")) for each in by_work)])
-    title = "Which device to use (and parallgo's time there over the best peer's)"
+        rows.append(["on host", *map(_on_host, by_work)])
+    title = "Which device to use (and parallgo's time there over the best peer's on any device)"
     dtype = _first_type(survey, RESIDENT)[0].case.dtype
     note = f"For resident {dtype}; the last row is for NumPy arrays. Below 1, parallgo is faster."
     return Table(title, note, ["size", *ALGORITHMS], rows)
+
+
+def _on_host(results: list[Result]) -> str:
+    devices = reigns(results, attrgetter("device"))
+    return devices if devices.count(";") < 2 else f"varies;{devices.rpartition(';')[2]}"
 
 
 def _standings(survey: Survey) -> list[Table]:
@@ -95,19 +101,39 @@ def _standings(survey: Survey) -> list[Table]:
         [
             case.device,
             f"{case.work} ({case.measure})".removesuffix(f" ({grid.FAMILY})"),
-            cells.count(case.size),
+            cells.short_count(case.size),
             best.standing(),
         ]
         for best in worst[:LOSSES]
         for case in [best.ours.case]
     ]
     note = "Geometric means, by the number of elements. Below 1, parallgo is faster."
-    headings = ["device", "measure", *map(cells.count, sizes)]
+    headings = ["device", "measure", *map(cells.short_count, sizes)]
     title = f"The largest losses, of {len(worst)} in {len(compared)} cases"
     return [
         Table("parallgo's time over the best peer's", note, headings, means),
         Table(title, "", ["device", "case", "elements", "against"], losses),
     ]
+
+
+def problems(survey: Survey, *statuses: str) -> Iterator[str]:
+    """A line for each of these statuses that any result has, and one if the run is partial."""
+    timed = {_who(result) for result in survey.results if result.status == "ok"}
+    for status in statuses:
+        results = [result for result in survey.results if result.status == status]
+        names = list(dict.fromkeys(map(_who, results)))
+        if status == "skipped" and timed.intersection(names):
+            names = [name for name in names if name not in timed] + ["some cases"]
+        if names:
+            reason = f" ({results[0].reason})" if status == "failed" else ""
+            yield f"{_LABELS[status]}: {', '.join(names)}{reason}"
+    if "note" in survey.machine:
+        yield survey.machine["note"]
+
+
+def _who(result: Result) -> str:
+    case = result.case
+    return " on ".join(name for name in (case.library, case.device) if name not in ("", "all"))
 
 
 def plots(survey: Survey) -> list[Figure]:

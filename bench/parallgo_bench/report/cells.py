@@ -25,6 +25,13 @@ def count(size: float) -> str:
     return f"10^{power}" if size == 10.0**power else f"{size:,}"
 
 
+def short_count(size: int) -> str:
+    """In at most 7 characters."""
+    return (
+        count(size) if len(count(size)) <= 7 else f"{size:.3g}".replace("e+0", "e").replace("+", "")
+    )
+
+
 def nbytes(size: float) -> str:
     power = min(int(math.log10(_three_digits(size) or 1)) // 3, 4)
     return f"{size / 1000**power:.3g} {('B', 'KB', 'MB', 'GB', 'TB')[power]}"

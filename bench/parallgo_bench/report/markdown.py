@@ -14,7 +14,9 @@ from parallgo_bench.survey import Survey
 
 def write(survey: Survey, page: Path) -> None:
     """It leaves out the web page's longest tables, and most of its plots."""
-    parts = [f"# {_text(survey.title())}", *map(_table, answer.tables(survey))]
+    parts = [f"# {_text(survey.title())}"]
+    parts += [f"**{_text(line)}**" for line in answer.problems(survey, "wrong", "failed")]
+    parts += map(_table, answer.tables(survey))
     parts += [_image(plot, answer.PLOT_KEY, page, "answer") for plot in answer.plots(survey)]
     parts.append(_table(tables.hardware(survey)))
     for device in survey.devices if answer.fastest(survey) else ():
@@ -27,7 +29,8 @@ def write(survey: Survey, page: Path) -> None:
 
 
 def _text(text: str) -> str:
-    return re.sub(r"[|\[\]]", r"\\\g<0>", html.escape(" ".join(text.split()), quote=False))
+    """On one line, with no tag, link or end of a cell."""
+    return re.sub(r"[|\\]|(?<=\])\(", r"\\\g<0>", html.escape(" ".join(text.split()), quote=False))
 
 
 def _table(table: Table) -> str:

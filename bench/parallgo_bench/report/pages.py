@@ -24,7 +24,7 @@ def as_html(survey: Survey) -> str:
     links = (f'<li><a href="#s{k}">{escape(b.title)}</a></li>' for k, b in enumerate(blocks))
     return Template((files(__package__) / "page.html").read_text("utf-8")).substitute(
         title=escape(survey.title()),
-        note=escape(survey.machine.get("note", "")),
+        note="<br>".join(map(escape, answer.problems(survey, "wrong", "failed"))),
         answer=_sections("a", opening, answer.PLOT_KEY),
         contents="\n".join(links),
         sections=_sections("s", blocks, figures.KEY),

@@ -92,10 +92,12 @@ def sizes(survey: Survey) -> list[int]:
 
 def all_of(survey: Survey, ways: Iterable[str], at_sizes: Iterable[int]) -> list[Table]:
     """Those that have rows. `ways` are given at every size, and all three at `at_sizes`."""
-    found = [winners(survey), *(against_peers(survey, way) for way in (*ways, grid.FAMILY))]
+    found = [winners(survey)] if survey.subject == "core" else []
+    found += [against_peers(survey, way) for way in (*ways, grid.FAMILY)]
     found += [*host_data(survey), *cluster(survey), *functions(survey)]
     found += [three_ways(survey, size) for size in at_sizes]
-    found += [first_calls(survey), *limits(survey), *tracked(survey), not_ranked(survey)]
+    found += [first_calls(survey)] if survey.subject == "core" else []
+    found += [*limits(survey), *tracked(survey), not_ranked(survey)]
     return [table for table in found if table.rows]
 
 
@@ -135,6 +137,8 @@ def _ratios(results: list[Result]) -> dict[Case, float]:
 
 
 def _marked(ratio: float) -> str:
+    if ratio < 0.005:
+        return "under 0.01"
     return f"{ratio:.2f} slower" if round(ratio, 2) > 1 else f"{ratio:.2f}"
 
 
@@ -193,7 +197,9 @@ def functions(survey: Survey) -> list[Table]:
         size = cells.count(results[0].case.size) if results else ""
         return _compared(title, f"{size} elements. {note}", results, "work library", "device")
 
-    ratios = "parallgo's time, then that over each other call's."
+    ratios = (
+        "parallgo's time, then that over each other call's. A peer runs its usual line, unfused."
+    )
     first = "A scan with a Python function, in a new process whose kernel cache starts empty."
     return [
         table(grid.ALLOCATING, "Calls that allocate", f"{ratios} A sum ends on the host."),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tabulate import tabulate
 
-from parallgo_bench.grid import ALGORITHMS, Result
+from parallgo_bench.grid import ALGORITHMS
 from parallgo_bench.report import answer, cells
 from parallgo_bench.report.tables import Table
 from parallgo_bench.survey import Survey
@@ -13,7 +13,6 @@ from parallgo_bench.survey import Survey
 COLUMNS = 100
 # The widths of the answer's first column, of each algorithm's, of a whole bar, and of a case.
 FIRST, EACH, BAR, CASE = 7, 29, 20, 55
-_PROBLEMS = {"wrong": "WRONG", "failed": "Failed", "skipped": "Skipped"}
 
 
 def as_text(survey: Survey) -> str:
@@ -47,7 +46,7 @@ def _bars(survey: Survey) -> Iterator[str]:
     yield f"Its time and bandwidth there: a whole bar is {cells.rounded(top)} GB/s"
     lines = [
         ("", *ALGORITHMS),
-        *((cells.count(size), *map(cell, row)) for size, row in rows.items()),
+        *((cells.short_count(size), *map(cell, row)) for size, row in rows.items()),
     ]
     for first, *others in lines:
         yield "  ".join([first.ljust(FIRST), *(each.ljust(EACH) for each in others)]).rstrip()
@@ -55,19 +54,6 @@ def _bars(survey: Survey) -> Iterator[str]:
 
 def _remarks(survey: Survey) -> Iterator[str]:
     yield "; ".join(f"{name} is {device['name']}" for name, device in survey.devices.items())
-    timed = {_who(result) for result in survey.results if result.status == "ok"}
-    for status, label in _PROBLEMS.items():
-        results = [result for result in survey.results if result.status == status]
-        names = list(dict.fromkeys(map(_who, results)))
-        if status == "skipped" and timed.intersection(names):
-            names = [name for name in names if name not in timed] + ["single cases"]
-        if names:
-            reason = f" ({results[0].reason})" if status == "failed" else ""
-            yield f"{label}: {', '.join(names)}{reason}"
-    if "note" in survey.machine:
-        yield survey.machine["note"]
-
-
-def _who(result: Result) -> str:
-    case = result.case
-    return " on ".join(name for name in (case.library, case.device) if name not in ("", "all"))
+    if not answer.tables(survey):
+        yield "Nothing was timed beside a peer, so there is no summary."
+    yield from answer.problems(survey, "wrong", "failed", "skipped")
