@@ -71,15 +71,19 @@ nav:
   - Benchmarks:
       - benchmarks.md
       - fairness.md
-      - results/h200.md
-      - results/two-cores.md
-      - results/more.md
-      - results/family-h200.md
-      - results/family.md
-      - results/auto-h200.md
-      - results/dask.md
-      - results/dask-two-cores.md
-      - results/functions.md
+      - asv.md
+      - An H200 and 16 cores:
+          - Sum, scan and saxpy: results/h200.md
+          - The other algorithms: results/h200-family.md
+          - Functions and axes: results/h200-functions.md
+          - Host data: results/h200-host.md
+          - Dask: results/h200-dask.md
+      - Two cores:
+          - Sum, scan and saxpy: results/two-cores.md
+          - The other algorithms: results/two-cores-family.md
+          - Functions and axes: results/two-cores-functions.md
+          - Host data: results/two-cores-host.md
+          - Dask: results/two-cores-dask.md
   - Contributing:
       - architecture.md
       - kernels.md

@@ -70,6 +70,22 @@ def test_the_answer_is_the_fastest_device_against_the_best_peer_on_any(made_up):
     ]
 
 
+def test_the_answer_changes_the_device_only_for_a_clear_gain():
+    times = {"cpu:0": [1, 10, 100], "opencl:0": [2, 9, 80]}
+    results = [
+        Result(Case(way, "sum", device, OURS, "float32", size), time)
+        for way, (device, row) in product(WAYS, times.items())
+        for size, time in zip(SIZES, row, strict=True)
+    ]
+    (table,) = answer.tables(Survey("core", {}, {}, results))
+    assert [row[1] for row in table.rows] == [
+        "cpu:0",
+        "cpu:0",
+        "opencl:0",
+        "cpu:0; opencl:0 from 10^5",
+    ]
+
+
 def test_each_report_opens_with_the_answer(made_up, folder):
     markdown.write(made_up, folder / "page.md")
     text, page = (folder / "page.md").read_text(), pages.as_html(made_up)

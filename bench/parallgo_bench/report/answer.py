@@ -14,6 +14,8 @@ from parallgo_bench.survey import Survey
 
 PLOT_KEY = "A hollow point's data fits the cache."
 LOSSES = 5
+# Devices are measured minutes apart, so a smaller gain may be the machine's drift.
+MARGIN = 1.15
 _LABELS = {"wrong": "WRONG", "failed": "Failed", "skipped": "Skipped"}
 _COMPARED = (
     *(END_TO_END, grid.OVERLAPPED, grid.FAMILY, grid.CLUSTER),
@@ -53,9 +55,23 @@ def _first_type(survey: Survey, way: str) -> list[Result]:
     return chosen(survey.results, way, dtype=dtypes[0]) if dtypes else []
 
 
+def _recommended(results: list[Result]) -> list[Result]:
+    """parallgo's best result at each size, changing the device only for a clear gain."""
+    found: list[Result] = []
+    ours = (result for result in results if result.case.library == OURS and result.value)
+    for _, group in sorted(grouped(ours, "size").items()):
+        kept = found[-1].case.device if found else None
+        found.append(
+            min(group, key=lambda r: (r.value or 0) / (MARGIN if r.case.device == kept else 1))
+        )
+    return found
+
+
 def fastest(survey: Survey) -> dict[int, list[Best | None]]:
     """By size, for each of sum, scan and saxpy, on resident data and over all devices."""
-    best = _best(results := _first_type(survey, RESIDENT), "size", "work")
+    results = _first_type(survey, RESIDENT)
+    ours = [r for work in ALGORITHMS for r in _recommended(chosen(results, RESIDENT, work=work))]
+    best = _best(ours + [r for r in results if r.case.library != OURS], "size", "work")
     sizes = sorted({result.case.size for result in results})
     return {size: [best.get((size, work)) for work in ALGORITHMS] for size in sizes}
 
@@ -82,7 +98,7 @@ def _devices(survey: Survey) -> Table:
 
 
 def _on_host(results: list[Result]) -> str:
-    devices = reigns(results, attrgetter("device"))
+    devices = reigns(_recommended(results), attrgetter("device"))
     return devices if devices.count(";") < 2 else f"varies;{devices.rpartition(';')[2]}"
 
 
