@@ -4,7 +4,7 @@ from importlib import import_module
 from importlib.machinery import PathFinder
 from typing import TYPE_CHECKING
 
-from parallgo.shielding import shielded
+from parallgo.base.shielding import shielded
 
 if TYPE_CHECKING:
     from parallgo.public import *  # noqa: F403
@@ -13,7 +13,7 @@ else:
 
     def _load() -> None:
         # Modules compute float constants.
-        with shielded(import_module, "parallgo.float_mode").default():
+        with shielded(import_module, "parallgo.base.float_mode").default():
             public = shielded(import_module, "parallgo.public")
         globals().update({name: getattr(public, name) for name in ("__all__", *public.__all__)})
         # While it is there, Python looks up every name of this module more slowly.

@@ -32,11 +32,11 @@ from parallgo.algorithms.select import copy_if, partition, remove_if, unique
 from parallgo.algorithms.sort import argsort, sort, sort_by_key
 from parallgo.algorithms.transfer import to_device, to_host
 from parallgo.algorithms.transform import saxpy, transform
-from parallgo.array import Array
-from parallgo.backend import Device
-from parallgo.errors import BackendUnavailableError, OperatorError
-from parallgo.registry import backends, devices, pool, synchronize, use
-from parallgo.streaming.pace import progress
+from parallgo.base.errors import BackendUnavailableError, OperatorError
+from parallgo.device.array import Array
+from parallgo.device.protocol import Device
+from parallgo.device.registry import backends, devices, pool, synchronize, use
+from parallgo.transfer.pace import progress
 
 __all__ = [
     "Array",

@@ -29,17 +29,17 @@ from parallgo.algorithms.search import is_sorted as is_sorted
 from parallgo.algorithms.search import mismatch as mismatch
 from parallgo.algorithms.search import none_of as none_of
 from parallgo.algorithms.sort import Key
-from parallgo.array import Array as Array
-from parallgo.backend import Device as Device
-from parallgo.errors import BackendUnavailableError as BackendUnavailableError
-from parallgo.errors import OperatorError as OperatorError
-from parallgo.registry import BackendName
-from parallgo.registry import backends as backends
-from parallgo.registry import devices as devices
-from parallgo.registry import pool as pool
-from parallgo.registry import synchronize as synchronize
-from parallgo.registry import use as use
-from parallgo.streaming.pace import progress as progress
+from parallgo.base.errors import BackendUnavailableError as BackendUnavailableError
+from parallgo.base.errors import OperatorError as OperatorError
+from parallgo.device.array import Array as Array
+from parallgo.device.protocol import Device as Device
+from parallgo.device.registry import BackendName
+from parallgo.device.registry import backends as backends
+from parallgo.device.registry import devices as devices
+from parallgo.device.registry import pool as pool
+from parallgo.device.registry import synchronize as synchronize
+from parallgo.device.registry import use as use
+from parallgo.transfer.pace import progress as progress
 
 __all__ = [
     "Array",

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import parallgo as pg
-from parallgo import registry
+from parallgo.device import registry
 
 # What must be there, where a run would skip it: backends, `oclgrind`, `nvrtc`, `peers`, `variants`.
 REQUIRED = os.environ.get("PARALLGO_TEST_REQUIRE", "").split()

@@ -7,9 +7,11 @@ import pytest
 
 import parallgo as pg
 from conftest import available
-from parallgo import auto, dispatch, estimates, rates, registry
+from parallgo.auto import choice, estimates, rates
+from parallgo.auto.rates import Rates
 from parallgo.cli import main
-from parallgo.rates import Rates
+from parallgo.device import registry
+from parallgo.dispatch import cache
 from processes import output_of
 from reference import assert_same_bits
 
@@ -22,7 +24,7 @@ class Machine:
         self.cpu = registry.for_new_arrays("cpu").device
         self.seconds, self.ran, self.now = {self.cpu: 0.1, self.gpu: 0.01}, [], 0.0
         known = {self.cpu: Rates(1e-6, 1e10, 1e9), self.gpu: Rates(1e-4, 5e9, 1e12)}
-        run = auto.Choice._run
+        run = choice.Choice._run
 
         def recorded(choice, device, *state):
             self.ran.append(device)
@@ -35,10 +37,10 @@ class Machine:
         monkeypatch.setattr(rates, "_known", known)
         monkeypatch.setattr(registry, "default_gpu", lambda: self.gpu)
         monkeypatch.setattr(registry, "has_looked_for_gpu", lambda: True)
-        monkeypatch.setattr(auto, "_lost", [0.0])
-        monkeypatch.setattr(auto, "perf_counter", clock)
-        monkeypatch.setattr(auto.Choice, "_run", recorded)
-        monkeypatch.setattr(dispatch, "_plans", {})
+        monkeypatch.setattr(choice, "_lost", [0.0])
+        monkeypatch.setattr(choice, "perf_counter", clock)
+        monkeypatch.setattr(choice.Choice, "_run", recorded)
+        monkeypatch.setattr(cache, "_plans", {})
 
 
 @pytest.fixture
@@ -121,7 +123,7 @@ def test_a_long_loop_is_worth_a_slow_transfer(machine, x):
 
 
 def test_what_stays_on_the_cpu(machine, x):
-    auto._lost[0] = 1e9
+    choice._lost[0] = 1e9
     for call, reason in (
         ((pg.transform, chain, x[:100]), "this small"),
         ((pg.saxpy, 2.0, *[np.resize(x, 10**7)] * 2), "no quicker"),
@@ -135,7 +137,7 @@ def test_what_stays_on_the_cpu(machine, x):
 
 @pytest.mark.parametrize("fault", ["is_exact", "has_float64", "limit"])
 def test_a_device_that_cannot_give_the_result_is_left_out(machine, monkeypatch, x, fault):
-    auto._lost[0], runtime = 1e9, registry.runtime(machine.gpu)
+    choice._lost[0], runtime = 1e9, registry.runtime(machine.gpu)
     monkeypatch.setattr(runtime.pool if fault == "limit" else runtime, fault, 0)
     call = (
         (pg.sort, x) if fault == "limit" else (pg.transform, lambda v: chain(v) - 2, x.astype("f8"))

@@ -9,7 +9,7 @@ import pytest
 
 import parallgo as pg
 from conftest import available
-from parallgo import registry
+from parallgo.device import registry
 from processes import output_of
 
 
@@ -90,7 +90,7 @@ def test_arrays_on_two_devices():
 def test_import_and_host_calls_load_only_what_they_need():
     program = """
         import sys
-        heavy = ("numba", "pyopencl", "cupy", "parallgo.operators.tracer", "parallgo_bench")
+        heavy = ("numba", "pyopencl", "cupy", "parallgo_bench")
         def loaded(): print(*[m for m in heavy if m in sys.modules], "|")
         pg.synchronize()
         loaded()
@@ -139,10 +139,10 @@ def test_synchronize_waits_for_a_named_backend(backend):
     [
         "from parallgo import *; reduce",
         "assert 'scan' in dir(pg)",
-        "import parallgo.array",
-        "from parallgo import registry",
+        "import parallgo.device.array",
+        "from parallgo.device import registry",
         "import parallgo_cpu",
-        "assert pg.errors.OperatorError and not hasattr(pg, '__main__')",
+        "assert pg.OperatorError and not hasattr(pg, '__main__')",
         "assert not hasattr(pg, 'no.such') and not hasattr(pg, 'nothing')",
     ],
 )

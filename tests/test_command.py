@@ -3,8 +3,8 @@
 import pytest
 
 import parallgo as pg
-from parallgo import registry
 from parallgo.cli import main
+from parallgo.device import registry
 
 
 def test_info_covers_every_backend(capsys):

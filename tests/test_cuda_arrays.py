@@ -13,7 +13,7 @@ import pytest
 import parallgo as pg
 import reference
 from conftest import available
-from parallgo import dlpack, registry
+from parallgo.device import dlpack, registry
 from processes import output_of
 from reference import assert_same_bits, random_array
 from test_gpu_kernels import IMPORT
@@ -332,8 +332,8 @@ def test_scratch_outlives_the_wrap_of_its_tag(cupy, monkeypatch, rows):
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i2", "u4", "i8"])
-def test_a_result_with_the_bits_of_an_empty_mailbox(cupy, dtype):
-    from parallgo_cuda.mailbox import _EMPTY
+def test_a_result_with_the_bits_of_an_empty_readback(cupy, dtype):
+    from parallgo_cuda.readback import _EMPTY
 
     x = np.zeros(10**6, dtype)
     x[-1] = np.array([_EMPTY]).view(dtype)[0]

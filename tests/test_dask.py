@@ -15,7 +15,7 @@ import parallgo as pg
 import reference
 from conftest import available
 from order_probes import mix
-from parallgo import trees
+from parallgo.base import trees
 from reference import assert_same_bits, random_array
 
 

@@ -15,8 +15,8 @@ import pytest
 
 import parallgo as pg
 from conftest import available
-from parallgo.explanation import Explanation
-from parallgo.pooling import Pool
+from parallgo.auto.explanation import Explanation
+from parallgo.memory.pooling import Pool
 
 ROOT = Path(__file__).parent.parent
 DOCS = ROOT / "docs"
@@ -211,7 +211,7 @@ FAULTS = (
 @cache
 def raised_in_the_source():
     """Each exception with a written message, as `Error: message`."""
-    paths = (*ROOT.glob("backends/**/*.py"), ROOT / "parallgo/registry.py")
+    paths = (*ROOT.glob("backends/**/*.py"), ROOT / "parallgo/device/registry.py")
     return [
         f"{ast.unparse(node.func)}: {ast.unparse(node.args[0])}"
         for path in paths

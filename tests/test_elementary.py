@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 import parallgo as pg
-from parallgo.operators import elementary, graph
+from parallgo.frontend import elementary
+from parallgo.ir import graph
+from parallgo.ir.ops import Op
 from reference import FLOATS, assert_same_bits, edge_values
 
 NAMES = list(elementary.PORTABLE)
@@ -157,9 +159,9 @@ def test_other_functions_are_the_platforms(backend, dtype, rng):
 def test_graph_has_nothing_that_depends_on_the_device(name, dtype):
     nodes = graph.walk([elementary.apply(name, graph.variable(dtype))])
     assert {node.dtype for node in nodes if node.dtype.kind == "f"} == {dtype}
-    assert not [node for node in nodes if node.op == "libm"]
+    assert not [node for node in nodes if node.op is Op.LIBM]
     # A float that does not fit its integer is undefined, on any lane.
-    assert not [node for node in nodes if node.op == "cast" and node.args[0].dtype.kind == "f"]
+    assert not [node for node in nodes if node.op is Op.CAST and node.args[0].dtype.kind == "f"]
 
 
 def test_hypot(backend, rng, dtype):

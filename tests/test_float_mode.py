@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import parallgo as pg
-from parallgo import float_mode
+from parallgo.base import float_mode
 from processes import output_of
 from reference import assert_same_bits
 

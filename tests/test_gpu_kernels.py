@@ -11,8 +11,11 @@ import pytest
 
 import parallgo as pg
 from conftest import available, required, spare_a_slow_compiler
-from parallgo import assembly, registry
-from parallgo.operators.graph import Node
+from parallgo.device import registry
+from parallgo.ir.graph import Node
+from parallgo.ir.ops import Op
+from parallgo.ir.primitives import Bincount, Map, Merge, Reduce, Scan, Sort
+from parallgo.lowering import lower
 from processes import output_of
 from reference import assert_same_bits
 
@@ -63,10 +66,8 @@ def test_nvrtc_compiles_every_family(monkeypatch):
         compiler.nvrtc.getVersion()
     except (ImportError, RuntimeError) as error:
         required("nvrtc", False, f"CuPy or NVRTC is not installed: {error}")
-    kernels, assemble = [], assembly.assemble
-    monkeypatch.setattr(
-        assembly, "assemble", lambda *a: kernels.append(assemble(*a)) or kernels[-1]
-    )
+    kernels, assemble = [], lower.lowered
+    monkeypatch.setattr(lower, "lowered", lambda *a: kernels.append(assemble(*a)) or kernels[-1])
     x, table, salt = np.ones(9, "f4"), np.arange(9), np.int8(3)
 
     def pair(v, i):
@@ -81,8 +82,8 @@ def test_nvrtc_compiles_every_family(monkeypatch):
     for kernel in kernels:
         program = GpuProgram(device, kernel)
         shapes = [tuning.one_pass, tuning.staged, tuning.serial, tuning.few_columns]
-        shapes += [tuning.whole_rows] * (kernel.primitive == "reduce")
-        for family in [tuning.gpu_map] if kernel.primitive == "map" else shapes:
+        shapes += [tuning.whole_rows] * (type(kernel.primitive) is Reduce)
+        for family in [tuning.gpu_map] if type(kernel.primitive) is Map else shapes:
             binary = compiler.compiled(program.whole_source(family(kernel)), 75)
             assert binary.startswith(b"\x7fELF")
     kernels.clear()
@@ -96,17 +97,17 @@ def test_nvrtc_compiles_every_family(monkeypatch):
     pg.explain(pg.merge, x.astype("f2"), range(3))
     pg.explain(pg.set_union, (x, range(9)), (x.astype("i1"), x[::-1]))
     families = {
-        "scan": [tuning.one_pass],
-        "sort": [tuning.radix_sweep, lambda kernel: tuning.radix_parts(kernel, 256, True)],
-        "tally": [lambda kernel: tuning.tally(kernel, 256)],
-        "merge": [tuning.merge],
+        Scan: [tuning.one_pass],
+        Sort: [tuning.radix_sweep, lambda kernel: tuning.radix_parts(kernel, 256, True)],
+        Bincount: [lambda kernel: tuning.tally(kernel, 256)],
+        Merge: [tuning.merge],
     }
-    assert {kernel.primitive for kernel in kernels} == {*families, "map", "reduce"}
+    assert {type(kernel.primitive) for kernel in kernels} == {*families, Map, Reduce}
     for kernel in kernels:
-        program = PROGRAMS.get(kernel.primitive, GpuProgram)(device, kernel)
-        for family in families.get(kernel.primitive, ()):
+        program = PROGRAMS.get(type(kernel.primitive), GpuProgram)(device, kernel)
+        for family in families.get(type(kernel.primitive), ()):
             assert compiler.compiled(program.whole_source(family(kernel)), 75)[:4] == b"\x7fELF"
-    assembly.compiled.cache_clear()
+    lower.compiled.cache_clear()
 
 
 @pytest.mark.parametrize(
@@ -125,8 +126,8 @@ def test_a_cpu_device_passes_no_vector_to_its_library():
     available("opencl")
     from parallgo_opencl.cores.packs import PackStatements
 
-    for dtype, op in itertools.product(map(np.dtype, "fd"), ("abs", "sqrt", "floor", "rem")):
-        operands = [Node("param", dtype, literal=0)] * (1 + (op == "rem"))
+    for dtype, op in itertools.product(map(np.dtype, "fd"), (Op.ABS, Op.SQRT, Op.FLOOR, Op.REM)):
+        operands = [Node(Op.PARAM, dtype, literal=0)] * (1 + (op is Op.REM))
         body = PackStatements(SimpleNamespace(scalars=[]), ["x"])
         body.evaluate([Node(op, dtype, tuple(operands))])
         assert len(re.findall(r"\(v0\.s\w", body.lines[-1])) == 16

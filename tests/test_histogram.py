@@ -7,7 +7,7 @@ import pytest
 
 import parallgo as pg
 from conftest import available
-from parallgo import registry
+from parallgo.device import registry
 from reference import REAL_TYPES, assert_same_bits, edge_values, random_array
 from test_search import LENGTHS
 

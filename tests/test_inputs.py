@@ -10,7 +10,7 @@ import pytest
 
 import parallgo as pg
 import reference
-from parallgo import inputs
+from parallgo.device import inputs
 from reference import assert_same_bits, random_array
 
 

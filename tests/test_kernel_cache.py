@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from parallgo import kernel_cache
+from parallgo.base import kernel_cache
 from processes import output_of
 
 

@@ -13,11 +13,12 @@ import pytest
 
 import parallgo as pg
 from language_checks import check, expressions
-from parallgo import assembly
-from parallgo.formula import Source, as_captured, members, traced
-from parallgo.operators.capture import capture
-from parallgo.operators.graph import walk
-from parallgo.operators.tracer import trace
+from parallgo.frontend.capture import capture
+from parallgo.frontend.elements import members
+from parallgo.frontend.tracer import trace
+from parallgo.ir.graph import walk
+from parallgo.lowering import lower
+from parallgo.lowering.spec import Source, as_captured, traced
 from reference import assert_same_bits
 
 X = np.arange(-4, 5, dtype=np.float32)
@@ -25,7 +26,7 @@ GAIN = 2.0
 
 
 def kernels_assembled():
-    return assembly.compiled.cache_info().misses
+    return lower.compiled.cache_info().misses
 
 
 class Line:

@@ -9,7 +9,7 @@ import pytest
 
 import parallgo as pg
 from language_checks import check, edges, every_pair, expressions, same_value, within
-from parallgo.operators import library
+from parallgo.frontend import library
 from reference import assert_same_bits, random_array
 
 EXACT_OF_ONE = "sqrt fabs degrees radians isnan isinf isfinite modf frexp ulp"

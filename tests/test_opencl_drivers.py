@@ -8,8 +8,8 @@ import pytest
 import parallgo as pg
 import reference
 from conftest import available, required
-from parallgo import registry
 from parallgo.cli import main
+from parallgo.device import registry
 from reference import assert_same_bits, random_array
 
 cl = pytest.importorskip("pyopencl")

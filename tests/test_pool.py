@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import parallgo as pg
-from parallgo.pooling import Pool, size_class
+from parallgo.memory.pooling import Pool, size_class
 from reference import assert_same_bits
 
 MIB = 2**20
@@ -118,39 +118,43 @@ def test_a_refusal_is_retried_after_the_cache_and_garbage_are_given_back():
         return Memory(), 0
 
     pool = Pool("a small device", 2**40)
-    cycle = [pool.supply(1000, allocator)()]
+    cycle = [pool.allocator(1000, allocator)()]
     cycle.append(cycle)
     del cycle
-    pool.supply(2000, allocator)()
-    leases = [pool.supply(nbytes, allocator)() for nbytes in (3000, 4000)]
-    assert pool.stats().in_use == sum(lease.block.size for lease in leases)
+    pool.allocator(2000, allocator)()
+    allocations = [pool.allocator(nbytes, allocator)() for nbytes in (3000, 4000)]
+    assert pool.stats().in_use == sum(allocation.block.size for allocation in allocations)
     with pytest.raises(MemoryError, match="5000 bytes on a small device: full"):
-        pool.supply(5000, allocator)()
+        pool.allocator(5000, allocator)()
 
 
 def test_the_books_balance_after_any_history(rng):
-    pool, leases = Pool("a device", 200_000), []
+    pool, allocations = Pool("a device", 200_000), []
 
     def allocator(nbytes):
         return None, 0
 
     for _ in range(3000):
-        if (leases and rng.random() < 0.5) or len(leases) > 20:
-            leases.pop(rng.integers(len(leases)))
+        if (allocations and rng.random() < 0.5) or len(allocations) > 20:
+            allocations.pop(rng.integers(len(allocations)))
         else:
-            leases.append(pool.supply(int(rng.choice([1, 600, 5000, 9000])), allocator)())
-        assert len({id(lease.block) for lease in leases}) == len(leases)
+            allocations.append(pool.allocator(int(rng.choice([1, 600, 5000, 9000])), allocator)())
+        assert len({id(allocation.block) for allocation in allocations}) == len(allocations)
         if rng.random() < 0.2:
             stats = pool.stats()
-            assert stats.in_use == sum(lease.block.size for lease in leases) <= stats.peak
+            assert (
+                stats.in_use
+                == sum(allocation.block.size for allocation in allocations)
+                <= stats.peak
+            )
             assert stats.in_use + stats.cached <= pool.limit
 
 
 def test_the_books_balance_after_an_interrupt_at_any_line():
     def history(pool):
         for sizes in ((1000, 5000), (1000, 9000), (9000, 1000, 1000)):
-            leases = [pool.supply(nbytes, allocator)() for nbytes in sizes]
-            del leases
+            allocations = [pool.allocator(nbytes, allocator)() for nbytes in sizes]
+            del allocations
 
     def allocator(nbytes):
         return None, 0
@@ -196,5 +200,5 @@ def test_ever_changing_sizes_do_not_fill_the_cache():
         return None, 0
 
     for nbytes in range(MIB, 1000 * MIB, MIB):
-        pool.supply(nbytes, allocator)()
+        pool.allocator(nbytes, allocator)()
     assert pool.stats().cached <= 5 * pool.stats().peak

@@ -6,7 +6,7 @@ import pytest
 import parallgo as pg
 import reference
 from conftest import available
-from parallgo import registry
+from parallgo.device import registry
 from reference import assert_same_bits, random_array
 
 cl = pytest.importorskip("pyopencl")

@@ -12,8 +12,8 @@ import parallgo as pg
 import reference
 from conftest import available
 from order_probes import subtract
-from parallgo import registry
-from parallgo.streaming import lines, pace
+from parallgo.device import registry
+from parallgo.transfer import line_stream, pace
 from processes import output_of
 from reference import assert_same_bits, random_array
 
@@ -213,7 +213,7 @@ def test_unique_may_overwrite_its_input_with_other_values(quick_backend):
 
 
 def test_a_selections_result_grows_as_it_must(quick_backend, monkeypatch, rng):
-    monkeypatch.setattr("parallgo.results.MOST_RESERVED_BYTES", 1000)
+    monkeypatch.setattr("parallgo.planning.results.MOST_RESERVED_BYTES", 1000)
     x = rng.integers(0, 3, 200_001, "i4")
     with limited(None, LIMITS[0]):
         assert_same_bits(pg.copy_if(x, bool), x[x != 0])
@@ -257,14 +257,14 @@ def test_an_algorithm_that_cannot_stream_says_what_it_needs(backend, rng):
 
 
 def test_long_calls_keep_their_bits_as_the_pieces_grow(quick_backend, monkeypatch, rng):
-    for name, value in (("LONG_WORK", 1 << 16), ("FIRST_PIECE_WORK", 1 << 12), ("GPU_SPEED", 1)):
+    for name, value in (("LONG_WORK", 1 << 16), ("FIRST_CHUNK_WORK", 1 << 12), ("GPU_SPEED", 1)):
         monkeypatch.setattr(pace, name, value)
     x = random_array(rng, (3, 77_777), "f4")
     assert_same_bits(pg.reduce(x, axis=1), reference.tree(x.T, np.add)[0])
     assert_same_bits(pg.reduce(x, axis=0), reference.tree(x, np.add)[0])
     assert_same_bits(pg.scan(x), reference.prefix_sum(x.ravel()))
     assert_same_bits(pg.scan(x.T, subtract, axis=0), reference.tree_scan(x.T, subtract))
-    monkeypatch.setattr(lines, "PATIENCE", 1)
+    monkeypatch.setattr(line_stream, "PATIENCE", 1)
     down = np.ascontiguousarray(x.T)
     assert_same_bits(pg.scan(down, axis=0), reference.prefix_sum(down))
     assert_same_bits(folded := pg.scan(down, subtract, axis=0), reference.tree_scan(down, subtract))

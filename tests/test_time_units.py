@@ -6,11 +6,11 @@ import operator
 import numpy as np
 import pytest
 
-from parallgo.dispatch import run
-from parallgo.formula import map_formula, traced
-from parallgo.kernel import flat
-from parallgo.operators import times
-from parallgo.operators.values import strong
+from parallgo.dispatch.cache import run
+from parallgo.frontend import times
+from parallgo.frontend.values import strong
+from parallgo.ir.kernel import flat
+from parallgo.lowering.spec import map_spec, traced
 
 NAT = -(2**63)
 NANOSECONDS = {"ns": 1, "s": 10**9, "D": 86400 * 10**9, "W": 7 * 86400 * 10**9}
@@ -29,7 +29,7 @@ def instant(count, dtype):
 
 def plan(call, function):
     results = tuple(map(strong, function(*traced(call.operands))))
-    formula, shape = map_formula(results), call.shape(call.operands)
+    formula, shape = map_spec(results), call.shape(call.operands)
     writes = call.results.declare(shape, formula.dtypes)
     call.launch(formula, flat(writes[0].size), call.views(call.operands), writes)
 

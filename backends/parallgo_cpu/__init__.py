@@ -2,8 +2,8 @@
 
 from importlib import import_module
 
-from parallgo.backend import Device, Runtime
-from parallgo.shielding import shielded
+from parallgo.base.shielding import shielded
+from parallgo.device.protocol import Device, Runtime
 
 # An import of these that has been interrupted cannot be repeated.
 for _library in ("numba", "loky"):

@@ -11,7 +11,8 @@ from typing import Any
 
 from llvmlite import ir
 
-from parallgo.kernel import Kernel, Order
+from parallgo.ir.kernel import Kernel
+from parallgo.ir.primitives import Order, Reduce
 from parallgo_cpu import trees
 from parallgo_cpu.kernels import each_row, is_heavy
 from parallgo_cpu.memory import I8, I64, Elements, Value, register_type
@@ -127,7 +128,7 @@ def _subtrees(r: Routine, run: list[Elements]) -> list[Elements]:
 
 def _scanned(r: Routine, stack: Panel, run: list[Elements]) -> tuple[list[Elements], Elements]:
     """The prefixes that end in the run, and its own total."""
-    if r.kernel.order is not Order.TREE:
+    if r.kernel.fold.order is not Order.TREE:
         sums, span = list(run), 1
         while span < len(run):
             sums = [
@@ -162,7 +163,7 @@ def down_columns(module: Any, kernel: Kernel) -> None:
         left, right = (_node_packs(r, node) for node in r.args)
         with r.blocks(r.variable(I64(0)), r.builder.load(_node_header(r, r.args[0])), 1) as pack:
             _write(r, right, pack, r.combine(_read(r, left, pack), _read(r, right, pack)))
-    (_reduce if kernel.primitive == "reduce" else _scan)(module, kernel)
+    (_reduce if isinstance(kernel.primitive, Reduce) else _scan)(module, kernel)
 
 
 def node_bytes(kernel: Kernel, columns: int) -> int:

@@ -16,7 +16,8 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 
-from parallgo.kernel import Kernel, Order, Step
+from parallgo.ir.kernel import Indexing, Kernel
+from parallgo.ir.primitives import Map, Order, Reduce, Scan
 from parallgo_cpu import native, trees
 from parallgo_cpu.memory import I32, I64, STREAM_ALIGNMENT, Elements, Lanes, Value, memory_type
 from parallgo_cpu.routine import PACK, Routine, routine
@@ -26,7 +27,7 @@ from parallgo_cpu.trees import Stack
 Loops: TypeAlias = Callable[[Any, Kernel], None]
 
 # The bytes of elements in one block: what the vector registers hold, or stream through.
-BLOCK_BYTES = {"map": 256, "reduce": 512, "scan": 512}
+BLOCK_BYTES = {Map: 256, Reduce: 512, Scan: 512}
 # A graph with more nodes than this is bound by arithmetic, and a wide block only slows compiling.
 LIGHT_NODES = 24
 WAITING_NODES = 80
@@ -40,14 +41,14 @@ SWEEP_BYTES = 1 << 17
 
 
 def is_heavy(kernel: Kernel) -> bool:
-    gathers = any(slot.step is Step.COMPUTED for slot in kernel.slots)
+    gathers = any(slot.indexing is Indexing.COMPUTED for slot in kernel.slots)
     return len(kernel.nodes) > LIGHT_NODES or gathers
 
 
 def block_width(kernel: Kernel) -> int:
-    lanes = BLOCK_BYTES[kernel.primitive] >> (kernel.element_size - 1).bit_length()
+    lanes = BLOCK_BYTES[type(kernel.primitive)] >> (kernel.element_size - 1).bit_length()
     # Across the lanes of one pack, a scan mostly waits for its own shuffles.
-    is_waiting = kernel.primitive == "scan" and len(kernel.nodes) <= WAITING_NODES
+    is_waiting = isinstance(kernel.primitive, Scan) and len(kernel.nodes) <= WAITING_NODES
     is_narrow = is_heavy(kernel) and not (is_waiting and kernel.element_size <= 16)
     return PACK if is_narrow else max(min(lanes, 64 if is_heavy(kernel) else 128), PACK)
 
@@ -106,7 +107,7 @@ def short_rows(module: Any, kernel: Kernel) -> None:
     with each_row(module, kernel) as (r, row, start):
         length = r.header["length"]
         x = r.load(start, PACK, length)
-        if kernel.primitive == "reduce":
+        if isinstance(kernel.primitive, Reduce):
             r.store(row, trees.partial_total(r, x, length))
         else:
             r.store(start, trees.scan_alone(r, x), None, length)
@@ -117,7 +118,7 @@ def long_rows(module: Any, kernel: Kernel) -> None:
     with routine(module, kernel, "merge", 2) as r:
         left, right = map(r.element_at, r.args)
         r.write(right, r.combine(r.read(left), r.read(right)))
-    (_reduce if kernel.primitive == "reduce" else _scan)(module, kernel)
+    (_reduce if isinstance(kernel.primitive, Reduce) else _scan)(module, kernel)
 
 
 def _total(module: Any, kernel: Kernel) -> None:
@@ -125,11 +126,11 @@ def _total(module: Any, kernel: Kernel) -> None:
         start, count, result = r.args
         position, stop, stack = r.variable(start), r.builder.add(start, count), Stack(r)
         width = block_width(kernel)
-        if kernel.order is Order.FREE and kernel.primitive == "reduce":
+        if kernel.fold.order is Order.FREE and isinstance(kernel.primitive, Reduce):
             sweep = SWEEP_BYTES >> (element_bytes(kernel) - 1).bit_length()
             with r.blocks(position, stop, sweep) as index:
                 stack.push(_exact_total(r, index, sweep, width), I64(0))
-        elif kernel.primitive == "reduce" and not is_heavy(kernel):
+        elif isinstance(kernel.primitive, Reduce) and not is_heavy(kernel):
             sweep = width * BLOCKS_PER_SWEEP
             with r.builder.if_else(r.nonzero(r.header["far"])) as branches:
                 for branch, is_far in zip(branches, (True, False), strict=True):
@@ -206,9 +207,9 @@ def _reduce(module: Any, kernel: Kernel) -> None:
 def _scan(module: Any, kernel: Kernel) -> None:
     with routine(module, kernel, "scan", 5) as r:
         start, count, nodes, chunk, ahead = r.args
-        stack, width = Stack(r, kernel.order is Order.TREE), block_width(kernel)
-        if kernel.carry:
-            stack.push(r.evaluate(kernel.carry, Lanes(1), []), I64(0))
+        stack, width = Stack(r, kernel.fold.order is Order.TREE), block_width(kernel)
+        if isinstance(kernel.primitive, Scan) and kernel.primitive.carry:
+            stack.push(r.evaluate(kernel.primitive.carry, Lanes(1), []), I64(0))
         with trees.earlier_subtrees(r, chunk) as last:
             stack.push(r.read(r.builder.gep(r.element_at(nodes), [last])), I64(0))
         position, stop = r.variable(start), r.builder.add(start, count)

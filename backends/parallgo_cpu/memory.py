@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from llvmlite import ir
 
-from parallgo.dtypes import BOOL, DType
-from parallgo.kernel import Kernel, Step
+from parallgo.base.dtypes import BOOL, DType
+from parallgo.ir.kernel import Indexing, Kernel
 
 Value: TypeAlias = Any
 # One vector for each member; lane k of all of them is one element.
@@ -81,8 +81,10 @@ class Memory:
     def stream_address(self, slot: int, index: Value, width: int) -> Value:
         """The lowest address of `width` elements from `index` on."""
         spec = self.kernel.slots[slot]
-        last = index if spec.step is Step.FORWARD else self.builder.add(index, I64(width - 1))
-        offset = self.builder.mul(last, I64(spec.step * spec.dtype.itemsize))
+        last = (
+            index if spec.indexing is Indexing.FORWARD else self.builder.add(index, I64(width - 1))
+        )
+        offset = self.builder.mul(last, I64(spec.indexing * spec.dtype.itemsize))
         return self.builder.add(self.addresses[slot], offset)
 
     def read_stream(self, slot: int, lanes: Lanes) -> Value:
@@ -118,7 +120,7 @@ class Memory:
 
     def prefetch(self, index: Value, width: int, level: int) -> None:
         """Asks for the inputs of these elements in that level of cache. They need not exist."""
-        for slot in self.kernel.streamed_reads:
+        for slot in self.kernel.contiguous_reads:
             lowest = self.stream_address(slot, index, width)
             for line in range(0, width * self.kernel.slots[slot].dtype.itemsize, STREAM_ALIGNMENT):
                 place = self.builder.inttoptr(self.builder.add(lowest, I64(line)), I8.as_pointer())
@@ -161,7 +163,7 @@ class Memory:
         return self.builder.icmp_signed("==", lanes.count_present, I64(lanes.width))
 
     def _oriented(self, vector: Value, slot: int) -> Value:
-        if self.kernel.slots[slot].step is Step.FORWARD:
+        if self.kernel.slots[slot].indexing is Indexing.FORWARD:
             return vector
         return self.shuffle(vector, reversed(range(vector.type.count)))
 

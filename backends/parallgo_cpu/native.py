@@ -8,8 +8,8 @@ from typing import Any
 import llvmlite
 import llvmlite.binding as llvm
 
-from parallgo import kernel_cache
-from parallgo.shielding import shielded
+from parallgo.base import kernel_cache
+from parallgo.base.shielding import shielded
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()

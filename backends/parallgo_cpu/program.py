@@ -5,9 +5,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from parallgo import host_memory
-from parallgo.backend import INPUT_PER_NODE, Launch
-from parallgo.kernel import Extent, Kernel
+from parallgo.device.protocol import INPUT_PER_NODE, Launch
+from parallgo.ir.kernel import Extent, Kernel
+from parallgo.ir.primitives import Map, Reduce, Scan
+from parallgo.memory import host_memory
 from parallgo_cpu import columns, driver, entry, kernels, native, team
 from parallgo_cpu.routine import HEADER, PACK
 from parallgo_cpu.vectors import polls
@@ -45,8 +46,8 @@ class CpuProgram:
 
     def source(self, extent: Extent) -> str:
         loops: kernels.Loops
-        if self.kernel.primitive == "map":
-            loops = kernels.one_at_a_time if self.kernel.diverges else kernels.elementwise
+        if isinstance(self.kernel.primitive, Map):
+            loops = kernels.one_at_a_time if self.kernel.primitive.diverges else kernels.elementwise
         elif extent.columns > 1:
             loops = columns.down_columns
         else:
@@ -61,10 +62,10 @@ class CpuProgram:
         kernel, source, way_in = self.kernel, self.source(extent), entry.shared()
         code = self._loaded[source] = native.load_source(source)
         read, written = kernel.bytes_per_index(False), kernel.bytes_per_index(True)
-        written *= kernel.primitive != "reduce"
+        written *= not isinstance(kernel.primitive, Reduce)
         work = extent.size * (read + written + BYTES_PER_NODE * len(kernel.nodes))
         # A scan's threads meet twice, and read everything twice.
-        least = BYTES_PER_THREAD * (4 if kernel.primitive == "scan" else 2)
+        least = BYTES_PER_THREAD * (4 if isinstance(kernel.primitive, Scan) else 2)
         threads = min(int(work // BYTES_PER_THREAD), team.THREADS) if work >= least else 1
         cut = _cut(kernel, extent, threads)
         streaming = extent.size * written >= STREAMING_BYTES
@@ -86,7 +87,7 @@ class CpuProgram:
         mode, rows, length, names = driver.PIECES, 1, cut.units, ["piece"] * 3
         if cut.splits_rows:
             mode, rows, length, names = driver.TOTALS, cut.units, extent.length, _REDUCE
-        if cut.splits_rows and kernel.primitive == "scan":
+        if cut.splits_rows and isinstance(kernel.primitive, Scan):
             mode, names = driver.SCANS if share <= OWN_CACHE_BYTES else driver.CHAINED_SCAN, _SCAN
         crew, chunks = team.shared(), -(-length // cut.grain)
         words = (crew.address, mode, threads, rows * chunks, chunks, length, cut.grain)
@@ -101,7 +102,7 @@ def _threaded(
     crew: team.Team, job: bytes, pack: Callable[..., bytes], scratch: int, alone: Launch
 ) -> Launch:
     lead, workers, works_alone = crew.lead, crew.workers, team.works_alone
-    take = host_memory.supply(scratch) if scratch > team.SCRATCH_BYTES else None
+    take = host_memory.allocator(scratch) if scratch > team.SCRATCH_BYTES else None
 
     def launch(*arguments: Any) -> None:
         if works_alone():
@@ -109,8 +110,8 @@ def _threaded(
             return
         if not workers:
             crew.start()
-        lease = take and take()
-        if lead(job, pack(*arguments), lease and lease.address):
+        allocation = take and take()
+        if lead(job, pack(*arguments), allocation and allocation.address):
             entry.shared().raise_error()
 
     return launch
@@ -135,10 +136,10 @@ def _cut(kernel: Kernel, extent: Extent, threads: int) -> Cut:
         least = INPUT_PER_NODE * node_size // max(across * kernel.bytes_per_index(False), across)
     share = rows * extent.length * size // max(threads, 1)
     chunk = min(max(share // CHUNKS_PER_THREAD, LEAST_CHUNK_BYTES), CHUNK_BYTES)
-    if kernel.primitive == "reduce":
+    if isinstance(kernel.primitive, Reduce):
         chunk = max(chunk, min(share // 16, LONG_CHUNK_BYTES))
     grain = 1 << (max(chunk >> (size - 1).bit_length(), least) - 1).bit_length()
-    if kernel.primitive == "map":
+    if isinstance(kernel.primitive, Map):
         return Cut(extent.length, grain)
     if extent.length <= grain or rows >= ROWS_PER_THREAD * threads:
         return Cut(rows, max(grain // extent.length, 1), False, node_size)

@@ -6,8 +6,9 @@ from typing import Any
 
 from llvmlite import ir
 
-from parallgo.kernel import Kernel
-from parallgo.operators.graph import AT_AN_END
+from parallgo.ir.graph import AT_AN_END
+from parallgo.ir.kernel import Kernel
+from parallgo.ir.primitives import Bincount, Sort
 from parallgo_cpu import entry
 from parallgo_cpu.memory import (
     I1,
@@ -24,7 +25,7 @@ from parallgo_cpu.vectors import Vectors, polls
 
 # What a launch packs ahead of its addresses and scalars. The first two words are for `entry`.
 HEADER = ("stopped", "function", "units", "length", "columns", "node_size", "streaming", "far")
-_HEADERS = {"tally": (*HEADER[:2], "parts", "length", "bins", "copies", "scratch"), "sort": ()}
+_HEADERS = {Bincount: (*HEADER[:2], "parts", "length", "bins", "copies", "scratch"), Sort: ()}
 # The lanes of a vector that may be partly filled, and of any in a kernel that computes much.
 PACK = 16
 # The lanes that are computed before any is used by itself.
@@ -42,7 +43,7 @@ class Routine(Vectors):
         self.record, *self.args = self.function.args
         builder = ir.IRBuilder(self.function.append_basic_block())
         self.element_type = ir.LiteralStructType([register_type(m) for m in kernel.members])
-        header = _HEADERS.get(kernel.primitive, HEADER)
+        header = _HEADERS.get(type(kernel.primitive), HEADER)
         words = len(header) + len(kernel.slots)
         types = [I64] * words + [memory_type(scalar.dtype) for scalar in kernel.scalars]
         record = builder.inttoptr(self.record, ir.LiteralStructType(types).as_pointer())
@@ -183,7 +184,7 @@ class Routine(Vectors):
     @contextmanager
     def streaming(self, start: Value, width: int, allowed: Value = None) -> Iterator[Value | None]:
         """Whether the blocks from `start` on are stored past the cache; None if they never are."""
-        streams = self.kernel.streamed_writes
+        streams = self.kernel.contiguous_writes
         if any(self.kernel.slots[k].dtype.itemsize * width < STREAM_ALIGNMENT for k in streams):
             yield None
             return

@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from parallgo import host_memory
-from parallgo.array import Array
-from parallgo.backend import Copy, Device, Loan, Program, Runtime, Wait
-from parallgo.host_memory import HostMailbox, address_of
-from parallgo.kernel import Kernel
-from parallgo.pooling import Lease, Supply
+from parallgo.device.protocol import Copy, Device, Layout, Loan, Program, Runtime, Wait
+from parallgo.ir.kernel import Kernel
+from parallgo.ir.primitives import Bincount, Sort
+from parallgo.memory import host_memory
+from parallgo.memory.host_memory import HostReadback, address_of
+from parallgo.memory.pooling import Allocation, Allocator
+from parallgo_cpu.bincount import BincountProgram
 from parallgo_cpu.program import CpuProgram
 from parallgo_cpu.sorting.program import SortProgram
-from parallgo_cpu.tally import TallyProgram
 
-_PROGRAMS: dict[str, Callable[[Kernel], Program]] = {"sort": SortProgram, "tally": TallyProgram}
+_PROGRAMS: dict[type, Callable[[Kernel], Program]] = {Sort: SortProgram, Bincount: BincountProgram}
 
 
-class _HostBus:
+class _HostCopyQueue:
     def is_pinned(self, address: int) -> bool:
         return True
 
@@ -39,36 +39,36 @@ class _HostBus:
 
 class CpuRuntime(Runtime):
     is_host = borrows = True
-    bus = _HostBus()
+    copy_queue = _HostCopyQueue()
     pool = host_memory.POOL
     dlpack_device = (1, 0)
 
     def __init__(self, device: Device) -> None:
         self.device = device
-        self._mailboxes: list[HostMailbox] = []
+        self._readbacks: list[HostReadback] = []
 
     def compile(self, kernel: Kernel) -> Program:
-        return _PROGRAMS.get(kernel.primitive, CpuProgram)(kernel)
+        return _PROGRAMS.get(type(kernel.primitive), CpuProgram)(kernel)
 
     def new_block(self, nbytes: int) -> tuple[Any, int]:
         return host_memory.new_block(nbytes)
 
-    def supply(self, nbytes: int) -> Supply:
-        return host_memory.supply(nbytes)
+    def allocator(self, nbytes: int) -> Allocator:
+        return host_memory.allocator(nbytes)
 
-    def allocate_pinned(self, nbytes: int) -> Lease:
+    def allocate_pinned(self, nbytes: int) -> Allocation:
         # Nothing is transferred to the host's own cores, so there is nothing to lock pages for.
         return self.allocate(nbytes)
 
     def borrow(self, address: int, nbytes: int, is_written: bool) -> Loan:
         return Loan(address, lambda: None)
 
-    def mailbox(self) -> HostMailbox:
+    def readback(self) -> HostReadback:
         try:
-            return self._mailboxes.pop()
+            return self._readbacks.pop()
         except IndexError:
-            memory = np.empty(HostMailbox.SIZE, np.uint8)
-            return HostMailbox(self._mailboxes, memory, address_of(memory))
+            memory = np.empty(HostReadback.SIZE, np.uint8)
+            return HostReadback(self._readbacks, memory, address_of(memory))
 
     def upload(self, target: int, source: NDArray[Any]) -> None:
         self.copy(target, address_of(source), source.nbytes)
@@ -82,6 +82,5 @@ class CpuRuntime(Runtime):
     def synchronize(self) -> None:
         pass
 
-    def export(self, array: Array) -> NDArray[Any]:
-        layout = array._layout
-        return host_memory.view(array, array._address, layout.shape, layout.dtype, layout.strides)
+    def export(self, layout: Layout, address: int, owner: Any) -> NDArray[Any]:
+        return host_memory.view(owner, address, layout.shape, layout.dtype, layout.strides)

@@ -19,10 +19,10 @@ import numba
 import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 
-from parallgo.backend import HAS_ONE_CORE
-from parallgo.host_memory import address_of
-from parallgo.locks import PAUSES, SETUP
-from parallgo.shielding import shielded
+from parallgo.base.locks import PAUSES, SETUP
+from parallgo.base.shielding import shielded
+from parallgo.device.protocol import HAS_ONE_CORE
+from parallgo.memory.host_memory import address_of
 from parallgo_cpu import atomics, driver, entry, native
 
 # Numba's own default knows the affinity, but not a container's quota.

@@ -5,8 +5,9 @@ from contextlib import contextmanager
 
 from llvmlite import ir
 
-from parallgo.kernel import Order
-from parallgo.operators.graph import schedule
+from parallgo.ir.graph import schedule
+from parallgo.ir.ops import Op
+from parallgo.ir.primitives import Order
 from parallgo_cpu.memory import I1, I32, I64, Elements, Value
 from parallgo_cpu.routine import Routine
 
@@ -21,7 +22,7 @@ def _width(x: Elements) -> int:
 def _lanes(r: Routine, x: Elements, lanes: Iterable[int], more: Elements | None = None) -> Elements:
     picks = list(lanes)
     is_one_lane = len(picks) == 1 and more is None
-    if is_one_lane and any(node.op == "select" for node in schedule(r.kernel.combine)):
+    if is_one_lane and any(node.op is Op.SELECT for node in schedule(r.kernel.fold.combine)):
         return [_fenced_lane(r, member, picks[0]) for member in x]
     return [r.shuffle(a, picks, b) for a, b in zip(x, more or x, strict=True)]
 
@@ -49,7 +50,7 @@ def block_total(r: Routine, x: Elements) -> Elements:
     held = list(range(_width(x)))
     half = max(16 // max(member.itemsize for member in r.kernel.members), 2)
     while len(held) > 1:
-        if r.kernel.order is Order.FREE:
+        if r.kernel.fold.order is Order.FREE:
             held = held[: len(held) // 2]
             left, right = held, [lane + len(held) for lane in held]
         else:
@@ -115,7 +116,7 @@ def scan_after(r: Routine, prefix: Elements, present: Value, x: Elements) -> tup
 
 
 def scan_alone(r: Routine, x: Elements) -> Elements:
-    if r.kernel.order is Order.TREE:
+    if r.kernel.fold.order is Order.TREE:
         return scan_after(r, _lanes(r, x, [0]), I1(0), x)[0]
     return sums_within(r, x)
 
@@ -152,7 +153,7 @@ class Stack:
     def push(self, total: Elements, siblings: Value) -> None:
         """Adds a subtree. It joins one on the stack for each trailing 1 bit of `siblings`."""
         r, builder = self.r, self.r.builder
-        if r.kernel.order is Order.FREE:
+        if r.kernel.fold.order is Order.FREE:
             siblings = self.depth.value
         joined, pending = r.variable(*total), r.variable(siblings)
         with r.loop(lambda: r.nonzero(builder.and_(pending.value, I64(1)))):
@@ -184,7 +185,7 @@ class Stack:
     def scan(self, x: Elements, siblings: Value) -> Elements:
         """The prefixes that end in the block `x`, whose total is then pushed."""
         r = self.r
-        if r.kernel.order is Order.TREE:
+        if r.kernel.fold.order is Order.TREE:
             prefix, present = r.variable(*_lanes(r, x, [0])), r.nonzero(self.depth.value)
             with r.builder.if_then(present):
                 prefix.set(*self._fold())

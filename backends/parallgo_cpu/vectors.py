@@ -1,4 +1,4 @@
-"""The typed form as LLVM vector instructions, of any width."""
+"""The IR as LLVM vector instructions, of any width."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -6,9 +6,10 @@ from typing import Any
 
 from llvmlite import ir
 
-from parallgo.dtypes import BOOL, DType
-from parallgo.kernel import FAILURE_SLOT, Kernel
-from parallgo.operators.graph import AT_AN_END, Body, Node, bits_of, schedule
+from parallgo.base.dtypes import BOOL, DType
+from parallgo.ir.graph import AT_AN_END, Body, Node, bits_of, schedule
+from parallgo.ir.kernel import FAILURE_SLOT, Kernel
+from parallgo.ir.ops import Op
 from parallgo_cpu.indexed import Indexed
 from parallgo_cpu.memory import (
     I1,
@@ -26,19 +27,19 @@ from parallgo_cpu.memory import (
 
 # The builder's method for floats, signed and unsigned integers.
 _INSTRUCTIONS = {
-    "add": ("fadd", "add", "add"),
-    "sub": ("fsub", "sub", "sub"),
-    "mul": ("fmul", "mul", "mul"),
-    "div": ("fdiv", "sdiv", "udiv"),
-    "rem": ("frem", "srem", "urem"),
-    "and": (None, "and_", "and_"),
-    "or": (None, "or_", "or_"),
-    "xor": (None, "xor", "xor"),
-    "shl": (None, "shl", "shl"),
-    "shr": (None, "ashr", "lshr"),
+    Op.ADD: ("fadd", "add", "add"),
+    Op.SUB: ("fsub", "sub", "sub"),
+    Op.MUL: ("fmul", "mul", "mul"),
+    Op.DIV: ("fdiv", "sdiv", "udiv"),
+    Op.REM: ("frem", "srem", "urem"),
+    Op.AND: (None, "and_", "and_"),
+    Op.OR: (None, "or_", "or_"),
+    Op.XOR: (None, "xor", "xor"),
+    Op.SHL: (None, "shl", "shl"),
+    Op.SHR: (None, "ashr", "lshr"),
 }
-_RELATIONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
-_INTRINSICS = {"abs": "fabs", "sqrt": "sqrt", "floor": "floor"}
+_RELATIONS = {Op.LT: "<", Op.LE: "<=", Op.EQ: "==", Op.NE: "!="}
+_INTRINSICS = {Op.ABS: "fabs", Op.SQRT: "sqrt", Op.FLOOR: "floor"}
 
 
 def may_never_end(body: Body) -> bool:
@@ -47,7 +48,7 @@ def may_never_end(body: Body) -> bool:
 
 
 def polls(kernel: Kernel) -> bool:
-    return any(node.op == "loop" and may_never_end(node.literal) for node in kernel.nodes)
+    return any(node.op is Op.LOOP and may_never_end(node.literal) for node in kernel.nodes)
 
 
 class Vectors(Indexed, ABC):
@@ -66,7 +67,7 @@ class Vectors(Indexed, ABC):
         return self.evaluate(self.kernel.load, Lanes(width, index, count, is_inner), [])
 
     def combine(self, left: Elements, right: Elements) -> Elements:
-        return self.evaluate(self.kernel.combine, Lanes(left[0].type.count), left + right)
+        return self.evaluate(self.kernel.fold.combine, Lanes(left[0].type.count), left + right)
 
     def store(
         self,
@@ -105,33 +106,33 @@ class Vectors(Indexed, ABC):
         for node in schedule(results):
             args = [known[arg] for arg in node.args]
             match node.op:
-                case "variable":
+                case Op.VARIABLE:
                     pass
-                case "loop":
+                case Op.LOOP:
                     known[node] = self._loop(node.literal, args, width)
-                case "result":
+                case Op.RESULT:
                     known[node] = args[0][node.literal]
-                case "param":
+                case Op.PARAM:
                     known[node] = params[node.literal]
-                case "index":
+                case Op.INDEX:
                     steps = self.padded(numbered(I64, width), lanes)
                     known[node] = self.builder.add(self.splat(lanes.index, width), steps)
-                case "element":
+                case Op.ELEMENT:
                     stored = self.read_stream(node.literal, lanes)
                     known[node] = self.from_memory(stored, node.dtype)
-                case "eq" if lanes.are_inner and node.literal is AT_AN_END:
+                case Op.EQ if lanes.are_inner and node.literal is AT_AN_END:
                     known[node] = ir.VectorType(I1, width)(None)
-                case "gather" if lanes.are_inner and (shift := _shift(node.args[0])) is not None:
+                case Op.GATHER if lanes.are_inner and (shift := _shift(node.args[0])) is not None:
                     stored = self.read_from(
                         node.literal, self.builder.add(lanes.index, I64(shift)), width
                     )
                     known[node] = self.from_memory(stored, node.dtype)
-                case "select" if variables and node.args[1].op == node.args[2].op == "gather":
+                case Op.SELECT if variables and node.args[1].op == node.args[2].op is Op.GATHER:
                     reads = node.args[1:]
                     offsets = [known[read.args[0]] for read in reads]
                     stored = self.gather_either(args[0], [read.literal for read in reads], offsets)
                     known[node] = self.from_memory(stored, node.dtype)
-                case "gather":
+                case Op.GATHER:
                     stored = self.gather(node.literal, args[0], is_in_loop=variables is not None)
                     known[node] = self.from_memory(stored, node.dtype)
                 case _:
@@ -147,7 +148,7 @@ class Vectors(Indexed, ABC):
         builder.position_at_end(test)
         current = state.values
         branch = builder.cbranch(self.any(current[0]), turn, end)
-        if body.updates[0].op == "const":
+        if body.updates[0].op is Op.CONST:
             # A loop of one turn guards a rare path, which must not take the registers.
             branch.set_weights([1, 99])
         builder.position_at_end(turn)
@@ -170,12 +171,12 @@ class Vectors(Indexed, ABC):
         vector = ir.VectorType(register_type(node.dtype), width)
         kind = node.args[-1].dtype.kind if args else ""
         match node.op:
-            case "const":
+            case Op.CONST:
                 pattern = ir.IntType(1 if node.dtype == BOOL else 8 * node.dtype.itemsize)
                 return builder.bitcast(self.splat(pattern(bits_of(node)), width), vector)
-            case "scalar":
+            case Op.SCALAR:
                 return self.from_memory(self.splat(self.scalars[node], width), node.dtype)
-            case "check":
+            case Op.CHECK:
                 failed, value, number, first_code = args
                 with builder.if_then(self.any(failed), likely=False):
                     lane = builder.cttz(builder.bitcast(failed, ir.IntType(width)), I1(0))
@@ -184,20 +185,20 @@ class Vectors(Indexed, ABC):
                     flag = builder.inttoptr(self.addresses[FAILURE_SLOT], I64.as_pointer())
                     builder.store_atomic(code, flag, "monotonic", 8)
                 return value
-            case "select":
+            case Op.SELECT:
                 return builder.select(*args)
-            case "bitcast":
+            case Op.BITCAST:
                 return builder.bitcast(args[0], vector)
-            case "cast":
+            case Op.CAST:
                 return self._cast(args[0], node.args[0].dtype, node.dtype, vector)
-            case "neg":
+            case Op.NEG:
                 return builder.fneg(*args) if kind == "f" else builder.sub(vector(None), *args)
-            case "mulhi":
+            case Op.MULHI:
                 wide = ir.VectorType(ir.IntType(128), width)
                 product = builder.mul(*(builder.zext(arg, wide) for arg in args))
                 shift = self.splat(wide.element(64), width)
                 return builder.trunc(builder.lshr(product, shift), vector)
-            case "libm":
+            case Op.LIBM:
                 name = node.literal + ("f" if node.dtype.itemsize == 4 else "")
                 result = vector(ir.Undefined)
                 for lane in map(I32, range(width)):
@@ -210,7 +211,7 @@ class Vectors(Indexed, ABC):
             case op if op in _INTRINSICS:
                 return self.intrinsic(f"llvm.{_INTRINSICS[op]}.{suffix(vector)}", vector, *args)
             case op if op in _RELATIONS:
-                floats = builder.fcmp_unordered if op == "ne" else builder.fcmp_ordered
+                floats = builder.fcmp_unordered if op is Op.NE else builder.fcmp_ordered
                 compare = {"f": floats, "i": builder.icmp_signed}.get(kind, builder.icmp_unsigned)
                 return compare(_RELATIONS[op], *args)
             case op:
@@ -239,13 +240,13 @@ class Vectors(Indexed, ABC):
 
 def _shift(offset: Node) -> int | None:
     """How far an offset is from the index between the launch's ends, if that is a constant."""
-    if offset.op == "index":
+    if offset.op is Op.INDEX:
         return 0
-    if offset.op == "select" and offset.args[0].literal is AT_AN_END:
+    if offset.op is Op.SELECT and offset.args[0].literal is AT_AN_END:
         return _shift(offset.args[2])
-    if offset.op not in ("add", "sub", "mul") or offset.args[1].op != "const":
+    if offset.op not in (Op.ADD, Op.SUB, Op.MUL) or offset.args[1].op is not Op.CONST:
         return None
     shift, number = _shift(offset.args[0]), int(offset.args[1].literal)
-    if shift is None or offset.op == "mul":
+    if shift is None or offset.op is Op.MUL:
         return shift if number == 1 else None
-    return shift + number if offset.op == "add" else shift - number
+    return shift + number if offset.op is Op.ADD else shift - number

@@ -6,11 +6,10 @@ from typing import Any, cast
 
 import cupy
 
-from parallgo import dlpack, ownership, registry, tensors
-from parallgo.array import Array, foreign_layout
-from parallgo.backend import Device, Runtime
-from parallgo.errors import BackendUnavailableError
-from parallgo.layout import Layout, layout_of
+from parallgo.base.errors import BackendUnavailableError
+from parallgo.device import dlpack, ownership, registry, tensors
+from parallgo.device.array import foreign_layout
+from parallgo.device.protocol import Device, Layout, Runtime, layout_of
 from parallgo_cuda.capture import LEGACY_STREAM, refuse_capture
 from parallgo_cuda.runtime import CudaRuntime
 from parallgo_cuda.streams import PER_THREAD
@@ -107,9 +106,9 @@ class _Exporter:
         return capsule
 
 
-def adopt(foreign: Any) -> Array:
+def adopt(foreign: Any) -> tuple[Layout, int, Any]:
     if ownership.native_backend(foreign):
-        return Array(*locate(foreign), foreign)
+        return *locate(foreign), foreign
     device = foreign.__dlpack_device__() if hasattr(foreign, "__dlpack__") else None
     number = device[1] if device else current()
     refuse_capture(cupy.cuda.get_current_stream(number).ptr, number)
@@ -125,7 +124,7 @@ def adopt(foreign: Any) -> Array:
         native = cupy.asarray(foreign)
     layout, address = locate(native)
     layout = layout_of(layout.runtime, layout.dtype, layout.shape, layout.strides, not is_read_only)
-    return Array(layout, address, native)
+    return layout, address, native
 
 
 def hand_back(foreign: Any) -> None:
@@ -133,7 +132,7 @@ def hand_back(foreign: Any) -> None:
         number = foreign.device.index
         stream = sys.modules["torch"].cuda.current_stream(number).cuda_stream
     else:
-        number = adopt(foreign).__dlpack_device__()[1]
+        number = adopt(foreign)[0].runtime.dlpack_device[1]
         stream = getattr(foreign, "__cuda_array_interface__", {}).get("stream")
     runtime = _runtime(number)
     if stream is None:

@@ -4,7 +4,7 @@ from importlib.resources import files
 
 from cupy.cuda import nvrtc
 
-from parallgo import kernel_cache
+from parallgo.base import kernel_cache
 
 _DIALECT = (files("parallgo_cuda") / "dialect.h").read_text()
 _EXACT = ("--fmad=false", "--ftz=false", "--prec-div=true", "--prec-sqrt=true")

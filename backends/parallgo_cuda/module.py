@@ -9,7 +9,7 @@ import cupy
 from cupy.cuda import get_current_stream
 from cupy.cuda.runtime import getDevice
 
-from parallgo.backend import Launch
+from parallgo.device.protocol import Launch
 from parallgo_cuda.capture import refuse_capture
 from parallgo_cuda.streams import Streams
 from parallgo_gpu.source import Record

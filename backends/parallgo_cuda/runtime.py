@@ -10,17 +10,17 @@ from cupy.cuda import MemoryPointer, UnownedMemory, get_current_stream
 from cupy.cuda import runtime as cuda
 from numpy.typing import NDArray
 
-from parallgo import dtypes, host_memory
-from parallgo.array import Array
-from parallgo.backend import Device, Program
-from parallgo.host_memory import HostMailbox, address_of
-from parallgo.kernel import Kernel
-from parallgo.layout import Layout, View
-from parallgo.pooling import Lease, Pool
+from parallgo.base import dtypes
+from parallgo.device.layout import View
+from parallgo.device.protocol import Device, Layout, Program
+from parallgo.ir.kernel import Kernel
+from parallgo.memory import host_memory
+from parallgo.memory.host_memory import HostReadback, address_of
+from parallgo.memory.pooling import Allocation, Pool
 from parallgo_cuda import compiler
-from parallgo_cuda.bus import StreamBus
-from parallgo_cuda.mailbox import WatchedMailbox
+from parallgo_cuda.copy_queue import StreamCopyQueue
 from parallgo_cuda.module import CudaModule
+from parallgo_cuda.readback import PolledReadback
 from parallgo_cuda.streams import Streams
 from parallgo_gpu.program import PROGRAMS, GpuProgram
 from parallgo_gpu.runtime import CompilingRuntime
@@ -40,17 +40,17 @@ class CudaRuntime(CompilingRuntime):
         self._number = int(device.id.partition(":")[2])
         self.dlpack_device = (_DLPACK_CUDA, self._number)
         self._streams = Streams(self._number)
-        self.bus = StreamBus(self._streams)
+        self.copy_queue = StreamCopyQueue(self._streams)
         self._gpu = cupy.cuda.Device(self._number)
         self._capability = int(self._gpu.compute_capability)
         self.read_ahead = read_ahead(self._capability, self._gpu.attributes["MultiProcessorCount"])
         self._pinned = Pool(f"the page-locked memory of {device.id}", host_memory.CAPACITY)
         self.pool = Pool(device.id, self._gpu.mem_info[1], self._pinned, device.kind)
-        self._mailboxes: list[HostMailbox] = []
+        self._readbacks: list[HostReadback] = []
         super().__init__()
 
     def compile(self, kernel: Kernel) -> Program:
-        return PROGRAMS.get(kernel.primitive, GpuProgram)(self, kernel)
+        return PROGRAMS.get(type(kernel.primitive), GpuProgram)(self, kernel)
 
     def build(self, source: str, registers: int) -> CudaModule:
         return CudaModule(self._streams, compiler.compiled(source, self._capability))
@@ -58,8 +58,8 @@ class CudaRuntime(CompilingRuntime):
     def new_block(self, nbytes: int) -> tuple[Any, int]:
         return self._allocated(cupy.cuda.Memory, nbytes)
 
-    def allocate_pinned(self, nbytes: int) -> Lease:
-        return self._pinned.supply(nbytes, self._new_pinned_block)()
+    def allocate_pinned(self, nbytes: int) -> Allocation:
+        return self._pinned.allocator(nbytes, self._new_pinned_block)()
 
     def _new_pinned_block(self, nbytes: int) -> tuple[Any, int]:
         return self._allocated(cupy.cuda.PinnedMemory, nbytes, _PINNED_FOR_KERNELS)
@@ -75,15 +75,15 @@ class CudaRuntime(CompilingRuntime):
             raise
         return memory, memory.ptr
 
-    def mailbox(self) -> HostMailbox:
-        # A refusal after this would free the mailbox, and so spoil the capture.
+    def readback(self) -> HostReadback:
+        # A refusal after this would free the readback, and so spoil the capture.
         self._streams.refuse_capture()
         try:
-            return self._mailboxes.pop()
+            return self._readbacks.pop()
         except IndexError:
             # Kernels write straight to page-locked memory, so no copy follows them.
-            memory, address = self._new_pinned_block(HostMailbox.SIZE)
-            return WatchedMailbox(self._mailboxes, memory, address, self.synchronize)
+            memory, address = self._new_pinned_block(HostReadback.SIZE)
+            return PolledReadback(self._readbacks, memory, address, self.synchronize)
 
     def upload(self, target: int, source: NDArray[Any]) -> None:
         self.copy(target, address_of(source), source.nbytes)
@@ -111,26 +111,26 @@ class CudaRuntime(CompilingRuntime):
                 event = stream.record(cupy.cuda.Event(disable_timing=True))
                 cuda.streamWaitEvent(handle, event.ptr, 0)
 
-    def export(self, array: Array) -> Any:
-        layout = _exportable(array._layout)
+    def export(self, layout: Layout, address: int, owner: Any) -> Any:
+        layout = _exportable(layout)
         low, high = View(0, layout.dtype, layout.shape, layout.strides).span()
-        memory = UnownedMemory(array._address + low, high - low, array, self._number)
-        if type(array._owner) is Lease:
+        memory = UnownedMemory(address + low, high - low, owner, self._number)
+        if type(owner) is Allocation:
             # Whoever takes it may work on any stream.
-            array._owner.block.fences[None] = self._streams.wait_for_all_streams
+            owner.block.fences[None] = self._streams.wait_for_all_streams
         # CuPy's export orders the consumer after the current stream, and this that after ours.
         with self._streams:
             return ndarray(layout.shape, layout.dtype, MemoryPointer(memory, -low), layout.strides)
 
-    def native_result(self, layout: Layout) -> Callable[[Lease, Any], Any]:
+    def native_result(self, layout: Layout) -> Callable[[Allocation, Any], Any]:
         dtype, shape, strides = _exportable(layout).dtype, layout.shape, layout.strides
         number, streams = self._number, self._streams
 
-        def native(lease: Lease, like: Any) -> Any:
-            block = lease.block
+        def native(allocation: Allocation, like: Any) -> Any:
+            block = allocation.block
             # As with CuPy's own pool, the block is reused in order with the stream that made it.
             block.fences["stream"] = partial(streams.follow, get_current_stream(number))
-            memory = UnownedMemory(block.address, block.size, lease, number)
+            memory = UnownedMemory(block.address, block.size, allocation, number)
             return ndarray(shape, dtype, MemoryPointer(memory, 0), strides)
 
         return native

@@ -1,7 +1,7 @@
 """The tally, in which each group counts a part of the input in local memory."""
 
-from parallgo.backend import Launch
-from parallgo.kernel import Extent
+from parallgo.device.protocol import Launch
+from parallgo.ir.kernel import Extent
 from parallgo_gpu import tuning
 from parallgo_gpu.passes import Passes, ceiling
 from parallgo_gpu.tuning import power_above
@@ -25,7 +25,7 @@ class Counting(Passes):
         return min(power_above(max(ceiling(extent.length, wanted), least)), 1 << LOG_BAND)
 
 
-class TallyProgram(Counting):
+class BincountProgram(Counting):
     def bind(self, extent: Extent) -> Launch:
         family = self.fitted(tuning.tally(self.kernel, self.threads))
         bins, runtime = extent.bins, self.runtime
@@ -37,7 +37,7 @@ class TallyProgram(Counting):
             family, "finish", ceiling(bins, family.threads), extent, segment, bins
         )
         nbytes = 4 * bins * ceiling(extent.length, 1 << LOG_BAND)
-        take = runtime.supply(nbytes)
+        take = runtime.allocator(nbytes)
 
         def launch(*arguments: object) -> None:
             scratch = take()

@@ -1,19 +1,20 @@
-"""The typed form as statements in the C that CUDA and OpenCL have in common."""
+"""The IR as statements in the C that CUDA and OpenCL have in common."""
 
 from collections.abc import Mapping, Sequence
 from itertools import count
 
-from parallgo.dtypes import BOOL, DType
-from parallgo.kernel import FAILURE_SLOT, Kernel
-from parallgo.operators.graph import AT_AN_END, Body, Node, bits_of, schedule
+from parallgo.base.dtypes import BOOL, DType
+from parallgo.ir.graph import AT_AN_END, Body, Node, bits_of, schedule
+from parallgo.ir.kernel import FAILURE_SLOT, Kernel
+from parallgo.ir.ops import Op
 
-WRAPPING = {"add": "+", "sub": "-", "mul": "*", "shl": "<<"}
+WRAPPING = {Op.ADD: "+", Op.SUB: "-", Op.MUL: "*", Op.SHL: "<<"}
 INFIX = {
     **WRAPPING,
-    **{"div": "/", "rem": "%", "and": "&", "or": "|", "xor": "^", "shr": ">>"},
-    **{"lt": "<", "le": "<=", "eq": "==", "ne": "!="},
+    **{Op.DIV: "/", Op.REM: "%", Op.AND: "&", Op.OR: "|", Op.XOR: "^", Op.SHR: ">>"},
+    **{Op.LT: "<", Op.LE: "<=", Op.EQ: "==", Op.NE: "!="},
 }
-_FUNCTIONS = {"abs": "fabs", "sqrt": "sqrt", "floor": "floor", "rem": "fmod"}
+_FUNCTIONS = {Op.ABS: "fabs", Op.SQRT: "sqrt", Op.FLOOR: "floor", Op.REM: "fmod"}
 # NVIDIA's assembler takes it that `neg.s16`, `abs.s16` and `abs.s32` never wrap. No compiler can
 # tell that this is 0, so it keeps them from being formed.
 _OPAQUE_ZERO = "(u32)((u64)a->record.rows >> 32 >> 31)"
@@ -45,11 +46,11 @@ class Statements:
         names = dict(variables or {})
         loops: dict[Node, list[str]] = {}
         for node in schedule(results):
-            if node.op == "loop":
+            if node.op is Op.LOOP:
                 loops[node] = self._loop(node.literal, [names[arg] for arg in node.args])
-            elif node.op == "result":
+            elif node.op is Op.RESULT:
                 names[node] = loops[node.args[0]][node.literal]
-            elif node.op != "variable":
+            elif node.op is not Op.VARIABLE:
                 args = [names[arg] for arg in node.args]
                 names[node] = self._declare(node.dtype, self.expression(node, args))
         return [names[result] for result in results]
@@ -90,53 +91,56 @@ class Statements:
     def expression(self, node: Node, args: list[str]) -> str:
         kind, is_float = memory_type(node.dtype), node.dtype.kind == "f"
         match node.op:
-            case "const":
+            case Op.CONST:
                 bits = f"{bits_of(node):#x}{'UL' if node.dtype.itemsize == 8 else 'U'}"
                 return f"{kind}_from_bits({bits}) /* {node.literal} */" if is_float else bits
-            case "scalar":
+            case Op.SCALAR:
                 return f"a->record.c{self._scalars[node]}"
-            case "index":
+            case Op.INDEX:
                 return "index"
-            case "param":
+            case Op.PARAM:
                 return self._params[int(node.literal)]
-            case "element" if self.fetched and node.literal in self._kernel.streamed_reads:
+            case Op.ELEMENT if self.fetched and node.literal in self._kernel.contiguous_reads:
                 return f"in.s{node.literal}"
-            case "element":
-                step, index = self._kernel.slots[node.literal].step, args[0] if args else "index"
+            case Op.ELEMENT:
+                step, index = (
+                    self._kernel.slots[node.literal].indexing,
+                    args[0] if args else "index",
+                )
                 return f"a->s{node.literal}[{step:d} * {index}]"
-            case "gather":
+            case Op.GATHER:
                 return f"a->s{node.literal}[{args[0]}]"
-            case "check":
+            case Op.CHECK:
                 self.add(f"if ({args[0]}) *a->s{FAILURE_SLOT} = {args[2]} + {args[3]};")
                 return args[1]
-            case "eq" if node.literal is AT_AN_END:
+            case Op.EQ if node.literal is AT_AN_END:
                 return "!a->is_inner && {} == {}".format(*args)
-            case "select":
+            case Op.SELECT:
                 return "{} ? {} : {}".format(*args)
-            case "bitcast" if is_float:
+            case Op.BITCAST if is_float:
                 return f"{kind}_from_bits({args[0]})"
-            case "bitcast" if node.args[0].dtype.kind == "f":
+            case Op.BITCAST if node.args[0].dtype.kind == "f":
                 return f"{memory_type(node.args[0].dtype)}_to_bits({args[0]})"
-            case "cast" if not is_float and node.args[0].dtype.itemsize > node.dtype.itemsize:
+            case Op.CAST if not is_float and node.args[0].dtype.itemsize > node.dtype.itemsize:
                 return _hidden(node, f"({kind}){args[0]}")
-            case "cast" | "bitcast":
+            case Op.CAST | Op.BITCAST:
                 return f"({kind}){args[0]}"
-            case "mulhi":
+            case Op.MULHI:
                 return "mulhi({}, {})".format(*args)
-            case op if is_float and (op == "libm" or op in _FUNCTIONS):
+            case op if is_float and (op is Op.LIBM or op in _FUNCTIONS):
                 name = _FUNCTIONS.get(op, node.literal)
                 return f"{f'F32({name})' if kind == 'f32' else name}({', '.join(args)})"
-        if is_float or node.op not in (*WRAPPING, "neg"):
-            return f"-{args[0]}" if node.op == "neg" else f" {INFIX[node.op]} ".join(args)
+        if is_float or node.op not in (*WRAPPING, Op.NEG):
+            return f"-{args[0]}" if node.op is Op.NEG else f" {INFIX[node.op]} ".join(args)
         # Signed overflow is undefined in C, and narrow types would be promoted to signed.
         args = [f"({'u64' if node.dtype.itemsize == 8 else 'u32'}){arg}" for arg in args]
-        if node.op == "neg" or (node.op == "sub" and _is_zero(node.args[0])):
+        if node.op is Op.NEG or (node.op is Op.SUB and _is_zero(node.args[0])):
             return f"{_OPAQUE_ZERO} - {args[-1]}"
         return _hidden(node, f" {INFIX[node.op]} ".join(args))
 
 
 def _is_zero(node: Node) -> bool:
-    return node.op == "const" and not node.literal
+    return node.op is Op.CONST and not node.literal
 
 
 def _hidden(node: Node, value: str) -> str:

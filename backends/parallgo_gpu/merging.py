@@ -1,14 +1,16 @@
 """The merge and the set operations on NVIDIA's GPUs, with a group for each stretch."""
 
-from parallgo.backend import Launch
-from parallgo.kernel import Extent
+from parallgo.device.protocol import Launch
+from parallgo.ir.kernel import Extent
+from parallgo.ir.primitives import Merge
 from parallgo_gpu import tuning
 from parallgo_gpu.passes import Passes
 
 
 class MergeProgram(Passes):
     def knobs(self) -> dict[str, int]:
-        kept = self.kernel.path and self.kernel.path.kept
+        assert isinstance(self.kernel.primitive, Merge)
+        kept = self.kernel.primitive.kept
         keeps = zip(("KEEPS_A", "KEEPS_B", "KEEPS_PAIRS"), kept or (0, 0, 0), strict=True)
         steps = tuning.merge_steps(self.kernel.element_size)
         return super().knobs() | dict(keeps) | {"PAIRS": bool(kept), "STEPS": steps}

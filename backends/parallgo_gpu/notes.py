@@ -2,28 +2,31 @@
 
 from typing import Any
 
-from parallgo.dtypes import BOOL
-from parallgo.kernel import Kernel, Write
-from parallgo.operators.graph import TRUE, Node, schedule, substitute
+from parallgo.base.dtypes import BOOL
+from parallgo.ir.graph import TRUE, Node, schedule, substitute
+from parallgo.ir.kernel import Kernel, Write
+from parallgo.ir.ops import Op
 from parallgo_gpu.expressions import Statements, memory_type
 from parallgo_gpu.source import members, storing, struct
 
-_READS = ("element", "gather")
+_READS = (Op.ELEMENT, Op.GATHER)
 
 
 def noted(kernel: Kernel) -> list[Node]:
     """The reads; but a condition on them in their place, since it takes one bit."""
-    early = _following(kernel, _READS) - _following(kernel, ("param",))
+    early = _following(kernel, _READS) - _following(kernel, (Op.PARAM,))
 
     def is_noted(node: Node) -> bool:
-        return node in early and (node.op in _READS or (node.dtype == BOOL and node.op != "loop"))
+        return node in early and (
+            node.op in _READS or (node.dtype == BOOL and node.op is not Op.LOOP)
+        )
 
     return [*filter(is_noted, schedule(kernel.store, is_noted))]
 
 
 def size(kernel: Kernel) -> int:
     """The bytes of the registers that the notes of each element take."""
-    own = _following(kernel, ("index", "element")).intersection(noted(kernel))
+    own = _following(kernel, (Op.INDEX, Op.ELEMENT)).intersection(noted(kernel))
     return sum(max(node.dtype.itemsize, 4) for node in own if node.dtype != BOOL)
 
 
@@ -32,7 +35,7 @@ def generate(kernel: Kernel) -> str:
     nodes, taking = noted(kernel), Statements(kernel, [], fetched=True)
     fields, recalled, known = [], members(kernel, "x"), {}
     for n, (node, name) in enumerate(zip(nodes, taking.evaluate(nodes), strict=True)):
-        known[node] = Node("param", node.dtype, literal=len(recalled))
+        known[node] = Node(Op.PARAM, node.dtype, literal=len(recalled))
         if node.dtype == BOOL:
             fields.append(f"u32 n{n}")
             taking.add(f"notes->n{n} |= (u32){name} << k;")
@@ -54,7 +57,7 @@ def generate(kernel: Kernel) -> str:
     return "\n".join(lines)
 
 
-def _following(kernel: Kernel, ops: tuple[str, ...]) -> set[Node]:
+def _following(kernel: Kernel, ops: tuple[Op, ...]) -> set[Node]:
     """The store's nodes with these operations, and all that depend on them."""
     found = set[Node]()
     for node in schedule(kernel.store):

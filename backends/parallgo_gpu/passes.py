@@ -3,8 +3,9 @@
 from dataclasses import replace
 from functools import partial
 
-from parallgo.backend import INPUT_PER_NODE, Launch
-from parallgo.kernel import Extent, Kernel, Order
+from parallgo.device.protocol import INPUT_PER_NODE, Launch
+from parallgo.ir.kernel import Extent, Kernel
+from parallgo.ir.primitives import Fold, Order, Reduce, Scan
 from parallgo_gpu import source, tuning
 from parallgo_gpu.expressions import memory_type
 from parallgo_gpu.runtime import CompilingRuntime, Module
@@ -34,14 +35,15 @@ class Passes:
     def knobs(self) -> dict[str, int]:
         """What the kernel files need to know of the kernel."""
         kernel = self.kernel
+        order = kernel.fold.order if isinstance(kernel.primitive, Fold) else Order.FREE
         return {
-            "REDUCE": kernel.primitive == "reduce",
-            "SCAN": kernel.primitive == "scan",
-            "CARRIES": bool(kernel.carry),
-            "EXACT": kernel.order is Order.FREE,
-            "PREFIX_SUM": kernel.order is Order.PREFIX_SUM,
+            "REDUCE": isinstance(kernel.primitive, Reduce),
+            "SCAN": isinstance(kernel.primitive, Scan),
+            "CARRIES": isinstance(kernel.primitive, Scan) and bool(kernel.primitive.carry),
+            "EXACT": order is Order.FREE,
+            "PREFIX_SUM": order is Order.PREFIX_SUM,
             "READ_AHEAD": self.runtime.read_ahead,
-            "STREAMED": len(kernel.streamed_writes) == len(kernel.writes),
+            "STREAMED": len(kernel.contiguous_writes) == len(kernel.writes),
         }
 
     def whole_source(self, family: Family) -> str:
@@ -106,7 +108,7 @@ class Passes:
             groups = ceiling(items, family.threads)
             return self.launcher(family, name, groups, extent, segment, span)
 
-        parts, is_scan = ceiling(extent.length, segment), self.kernel.primitive == "scan"
+        parts, is_scan = ceiling(extent.length, segment), isinstance(self.kernel.primitive, Scan)
         if parts == 1:
             return partial(over_parts("scan" if is_scan else "totals"), 0, 0)
         passes, grown, fan_in = [over_parts("totals")], 1, tuning.fan_in(self.kernel)
@@ -115,7 +117,7 @@ class Passes:
             passes.append(over_items("grow", families, grown))
             grown *= fan_in
         passes.append(over_parts("scan") if is_scan else over_items("finish", extent.lines))
-        take = self.runtime.supply(extent.lines * parts * self.kernel.element_size)
+        take = self.runtime.allocator(extent.lines * parts * self.kernel.element_size)
 
         def launch(*arguments: object) -> None:
             scratch = take()

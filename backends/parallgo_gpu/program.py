@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
-from parallgo.backend import Launch, Program
-from parallgo.kernel import Extent, Kernel
+from parallgo.device.protocol import Launch, Program
+from parallgo.ir.kernel import Extent, Kernel
+from parallgo.ir.primitives import Bincount, Map, Merge, Reduce, Scan, Sort
 from parallgo_gpu import tuning
-from parallgo_gpu.counting import TallyProgram
+from parallgo_gpu.counting import BincountProgram
 from parallgo_gpu.merging import MergeProgram
 from parallgo_gpu.passes import Passes, ceiling
 from parallgo_gpu.runtime import CompilingRuntime
@@ -19,13 +20,13 @@ LEAST_PART = 256
 
 class GpuProgram(Passes):
     def bind(self, extent: Extent) -> Launch:
-        if self.kernel.primitive == "map":
+        if isinstance(self.kernel.primitive, Map):
             family = self.fitted(tuning.gpu_map(self.kernel))
             groups = ceiling(extent.length, family.tile)
             return self.single(family, "map", groups, extent, family.tile)
         if extent.columns > 1:
             return self._down_columns(extent)
-        if self.runtime.has_warps and self.kernel.primitive == "reduce" and extent.rows > 1:
+        if self.runtime.has_warps and isinstance(self.kernel.primitive, Reduce) and extent.rows > 1:
             family = tuning.whole_rows(self.kernel)
             if extent.length in (32 * family.width << k for k in range(family.runs.bit_length())):
                 groups = ceiling(extent.size, family.tile)
@@ -37,7 +38,7 @@ class GpuProgram(Passes):
         return self._staged(self.fitted(tuning.staged(self.kernel)), extent)
 
     def _one_pass(self, extent: Extent) -> Launch:
-        family, name = tuning.one_pass(self.kernel), self.kernel.primitive
+        family, name = tuning.one_pass(self.kernel), type(self.kernel.primitive).__name__.lower()
         tiles = ceiling(extent.length, family.tile)
         if tiles == 1:
             return self.single(family, name, extent.rows, extent, family.tile)
@@ -56,7 +57,11 @@ class GpuProgram(Passes):
         return self.in_passes(family, totalling, groups, extent, segment)
 
     def _down_columns(self, extent: Extent) -> Launch:
-        if self.runtime.has_warps and self.kernel.primitive == "scan" and extent.columns < 32:
+        if (
+            self.runtime.has_warps
+            and isinstance(self.kernel.primitive, Scan)
+            and extent.columns < 32
+        ):
             family = tuning.few_columns(self.kernel)
             least = min(self.segment(extent, extent.length, 1), extent.length)
             if family.tile // power_above(extent.columns) >= max(least, family.width):
@@ -68,8 +73,8 @@ class GpuProgram(Passes):
 
 
 # The primitives that are no map, reduce or scan.
-PROGRAMS: dict[str, Callable[[CompilingRuntime, Kernel], Program]] = {
-    "tally": TallyProgram,
-    "sort": SortProgram,
-    "merge": MergeProgram,
+PROGRAMS: dict[type, Callable[[CompilingRuntime, Kernel], Program]] = {
+    Bincount: BincountProgram,
+    Sort: SortProgram,
+    Merge: MergeProgram,
 }

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from threading import Lock
 from typing import Any, Protocol
 
-from parallgo.backend import Launch, Runtime
-from parallgo.dtypes import DType
-from parallgo.kernel import struct_size
-from parallgo.pooling import Block, Supply
+from parallgo.base.dtypes import DType
+from parallgo.device.protocol import Launch, Runtime
+from parallgo.ir.kernel import struct_size
+from parallgo.memory.pooling import Allocator, Block
 from parallgo_gpu import tuning
 from parallgo_gpu.source import Record
 
@@ -53,17 +53,19 @@ class CompilingRuntime(Runtime):
         # A stretch that ends within a pair takes its partner too.
         return steps and tuning.MERGE_THREADS * steps - pairs
 
-    def supply(self, nbytes: int) -> Supply:
-        return self.pool.supply(nbytes, self.new_block)
+    def allocator(self, nbytes: int) -> Allocator:
+        return self.pool.allocator(nbytes, self.new_block)
 
     def tagged(self, nbytes: int, start: Launch) -> Launch:
         """`start`, given a tag, and scratch in which no word has that tag as its upper half."""
         standing, lock = self._standing, self._tagging
-        take = self.pool.supply(nbytes, self._new_tagged_block) if nbytes > standing.size else None
+        take = (
+            self.pool.allocator(nbytes, self._new_tagged_block) if nbytes > standing.size else None
+        )
 
         def launch(*arguments: Any) -> None:
-            lease = take and take()
-            block = lease.block if lease else standing
+            allocation = take and take()
+            block = allocation.block if allocation else standing
             with lock:
                 if not 0 < block.tag < MOST_TAGS:
                     self.clear(block.address, block.size)

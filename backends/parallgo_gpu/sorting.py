@@ -3,8 +3,8 @@
 from itertools import cycle
 from typing import NamedTuple
 
-from parallgo.backend import Launch
-from parallgo.kernel import Extent
+from parallgo.device.protocol import Launch
+from parallgo.ir.kernel import Extent
 from parallgo_gpu import tuning
 from parallgo_gpu.counting import Counting
 from parallgo_gpu.passes import ceiling
@@ -30,19 +30,19 @@ class SortProgram(Counting):
         return super().knobs() | {
             "DIGIT_BITS": DIGIT_BITS,
             "LOG_MOST_SWEPT": LOG_MOST_SWEPT,
-            "PLANES": len(self.kernel.planes),
-            "WIDEST_PLANE": max(plane.itemsize for plane in self.kernel.planes),
+            "PLANES": len(self.kernel.columns),
+            "WIDEST_PLANE": max(plane.itemsize for plane in self.kernel.columns),
         }
 
     def bind(self, extent: Extent) -> Launch:
         runtime, shifts = self.runtime, range(0, 8 * self.kernel.element_size, DIGIT_BITS)
         first, each_pass, bytes_of_counts = self._sweeps(extent) or self._in_parts(extent)
-        sizes = [extent.length * plane.itemsize for plane in self.kernel.planes]
-        supplies = [*map(runtime.supply, (bytes_of_counts, *sizes))]
+        sizes = [extent.length * plane.itemsize for plane in self.kernel.columns]
+        allocators = [*map(runtime.allocator, (bytes_of_counts, *sizes))]
 
         def launch(*addresses: int) -> None:
-            leases = [take() for take in supplies]
-            counts, *scratch = (lease.address for lease in leases)
+            allocations = [take() for take in allocators]
+            counts, *scratch = (allocation.address for allocation in allocations)
             source, target = addresses[: len(sizes)], addresses[len(sizes) :]
             if first:
                 runtime.clear(counts, bytes_of_counts)

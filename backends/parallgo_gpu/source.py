@@ -6,8 +6,9 @@ from importlib.resources import files
 from struct import Struct, calcsize
 from typing import NamedTuple
 
-from parallgo.dtypes import INT64, DType
-from parallgo.kernel import Kernel, Path, Write, struct_size
+from parallgo.base.dtypes import INT64, DType
+from parallgo.ir.kernel import Kernel, Write, struct_size
+from parallgo.ir.primitives import Fold, Merge, Scan, Sort
 from parallgo_gpu.expressions import Statements, memory_type
 
 # What a launch packs ahead of the addresses and scalars. kernels/extent.h says what each means.
@@ -84,14 +85,14 @@ def _types(kernel: Kernel) -> Iterator[str]:
     casts = [f"(GLOBAL {kind} *)POINTER({k})" for k, kind in enumerate(["u8", *types])]
     yield f"#define ARGUMENTS {{record, {', '.join(casts)}}}"
     yield f"#define EACH_POINTER(DO) {' '.join(f'DO({k})' for k in range(1 + len(types)))}"
-    for side, slots in (("Input", kernel.streamed_reads), ("Output", kernel.streamed_writes)):
+    for side, slots in (("Input", kernel.contiguous_reads), ("Output", kernel.contiguous_writes)):
         fields = [f"{types[k]} s{k}" for k in slots]
         yield struct(f"{side}s", fields, [kernel.slots[k].dtype for k in slots])
-        each = (f"DO(s{k}, {types[k]}, {kernel.slots[k].step:d})" for k in slots)
+        each = (f"DO(s{k}, {types[k]}, {kernel.slots[k].indexing:d})" for k in slots)
         yield f"#define EACH_{side.upper()}(DO) {' '.join(each)}"
     # The planes that a sort only moves.
-    planes = range(len(kernel.planes) if kernel.primitive == "sort" else 0)
-    cargo = (f"DO(s{k}, {types[k]}, 1)" for k in planes if k not in kernel.streamed_reads)
+    planes = range(len(kernel.columns) if isinstance(kernel.primitive, Sort) else 0)
+    cargo = (f"DO(s{k}, {types[k]}, 1)" for k in planes if k not in kernel.contiguous_reads)
     yield f"#define EACH_CARGO(DO) {' '.join(cargo)}"
     yield from (f"#define TARGET_OF_s{k} s{len(planes) + k}" for k in planes)
 
@@ -100,27 +101,27 @@ def _functions(kernel: Kernel) -> Iterator[str]:
     body = Statements(kernel, [], fetched=True)
     loaded = body.evaluate(kernel.load)
     yield function("Element", "element_of(const Args *a, i64 index, Inputs in)", body, loaded)
-    if kernel.path:
-        yield from _merging(kernel, kernel.path)
-    elif kernel.combine:
+    if isinstance(kernel.primitive, Merge):
+        yield from _merging(kernel, kernel.primitive)
+    elif isinstance(kernel.primitive, Fold):
         body = Statements(kernel, members(kernel, "left") + members(kernel, "right"))
         head = "combine(const Args *a, Element left, Element right)"
-        yield function("Element", head, body, body.evaluate(kernel.combine))
-    if kernel.carry:
+        yield function("Element", head, body, body.evaluate(kernel.fold.combine))
+    if isinstance(kernel.primitive, Scan) and (carry := kernel.primitive.carry):
         body = Statements(kernel, [])
-        yield function("Element", "carry(const Args *a)", body, body.evaluate(kernel.carry))
+        yield function("Element", "carry(const Args *a)", body, body.evaluate(carry))
     body = Statements(kernel, members(kernel, "x"))
     yield storing("outputs_of(const Args *a, i64 index, Element x)", body, kernel.writes)
 
 
-def _merging(kernel: Kernel, path: Path) -> Iterator[str]:
+def _merging(kernel: Kernel, merge: Merge) -> Iterator[str]:
     yield struct("Cut", ["i64 i", "i64 j"])
     yield f"#define COUNT a->s{len(kernel.slots) - 1}"
     for returns, head, nodes in (
-        ("Element", "load_other(const Args *a, i64 index)", path.other),
-        ("Cut", "cut_at(const Args *a, i64 index)", path.cut),
-        ("i64", "room(const Args *a)", (path.room,)),
-        ("bool", "precedes(const Args *a, Element left, Element right)", kernel.combine),
+        ("Element", "load_other(const Args *a, i64 index)", merge.other),
+        ("Cut", "cut_at(const Args *a, i64 index)", merge.cut),
+        ("i64", "room(const Args *a)", merge.room),
+        ("bool", "precedes(const Args *a, Element left, Element right)", merge.precedes),
     ):
         body = Statements(kernel, members(kernel, "left") + members(kernel, "right"))
         yield function(returns, head, body, body.evaluate(nodes))

@@ -4,14 +4,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from parallgo.kernel import Kernel, Order
-from parallgo.operators.graph import AT_AN_END, walk
+from parallgo.ir.graph import AT_AN_END, walk
+from parallgo.ir.kernel import Kernel
+from parallgo.ir.ops import Op
+from parallgo.ir.primitives import Order, Reduce, Scan
 from parallgo_gpu import notes
 from parallgo_gpu.source import kernel_files
 
 # Unrolling stops at about this many operations, which keeps a compile well under a second.
 MOST_UNROLLED_OPERATIONS = 768
-_FREE = ("bitcast", "const", "element", "neg", "param", "scalar")
+_FREE = (Op.BITCAST, Op.CONST, Op.ELEMENT, Op.NEG, Op.PARAM, Op.SCALAR)
 WIDEST_ACCESS = 16
 # What one thread holds, in bytes.
 RUN_BYTES = 64
@@ -66,7 +68,7 @@ def read_ahead(capability: int, multiprocessors: int) -> int:
 def unrolled(kernel: Kernel, wanted: int, cost: float = 1) -> int:
     """How many elements a thread can take at once, of the `wanted`, for the size of their code."""
     # A scan's combine is written out several times for each element.
-    combines = walk(kernel.combine) * (3 if kernel.primitive == "scan" else 0)
+    combines = 3 * walk(kernel.fold.combine) if isinstance(kernel.primitive, Scan) else []
     operations = 1 + sum(node.op not in _FREE for node in kernel.nodes + combines)
     return power_below(min(wanted, int(MOST_UNROLLED_OPERATIONS / cost) // operations))
 
@@ -82,14 +84,14 @@ def _sizes(kernel: Kernel, slots: Iterable[int]) -> list[int]:
 
 def _wide(kernel: Kernel) -> int:
     """The elements in the widest access of the widest stream."""
-    written = [] if kernel.primitive == "reduce" else kernel.streamed_writes
-    widest = max(_sizes(kernel, kernel.streamed_reads + written), default=4)
+    written = [] if isinstance(kernel.primitive, Reduce) else kernel.contiguous_writes
+    widest = max(_sizes(kernel, kernel.contiguous_reads + written), default=4)
     return unrolled(kernel, min(WIDEST_ACCESS // widest, RUN_BYTES // kernel.element_size))
 
 
 def gpu_map(kernel: Kernel) -> Family:
-    bodies = (walk(node.literal.updates) for node in kernel.nodes if node.op == "loop")
-    if any(node.op == "gather" for body in bodies for node in body):
+    bodies = (walk(node.literal.updates) for node in kernel.nodes if node.op is Op.LOOP)
+    if any(node.op is Op.GATHER for body in bodies for node in body):
         # Its threads wait on one read after another, so they are spread over all multiprocessors.
         return Family(_files("wide.h", "map.h"), SEARCHING_THREADS, 1)
     return Family(_files("wide.h", "map.h"), THREADS, _wide(kernel))
@@ -99,16 +101,16 @@ def one_pass(kernel: Kernel) -> Family:
     size, width = kernel.element_size, _wide(kernel)
     if _is_irregular(kernel):
         return _staged_scan(kernel)
-    if kernel.primitive == "reduce":
+    if isinstance(kernel.primitive, Reduce):
         threads, held, registers = REDUCE_TILE
-        size = sum(_sizes(kernel, kernel.streamed_reads))
+        size = sum(_sizes(kernel, kernel.contiguous_reads))
     else:
         threads, held, registers = NARROW_SCAN_TILE if width >= 4 else WIDE_SCAN_TILE
         # Its stores are staged through shared memory.
         threads = max(min(threads, power_below(2 * STAGED_BYTES // max(size, RUN_BYTES))), 32)
     runs = min(max(unrolled(kernel, held // max(size, 4)) // width, 1), 32)
     reducing = ("warp_stretches.h", "warp_reduce.h")
-    own = reducing if kernel.primitive == "reduce" else (*_LOOKING_BACK, "warp_scan.h")
+    own = reducing if isinstance(kernel.primitive, Reduce) else (*_LOOKING_BACK, "warp_scan.h")
     files = _files(*_ONE_PASS, *own)
     if kernel.element_size > WIDEST_ACCESS:
         return Family(files, threads, width, runs)
@@ -122,12 +124,16 @@ def whole_rows(kernel: Kernel) -> Family:
 def _is_irregular(kernel: Kernel) -> bool:
     """Whether it is a scan that reads its neighbours, or chooses where to write."""
     has_ends = any(node.literal is AT_AN_END for node in kernel.nodes)
-    return kernel.primitive == "scan" and kernel.order is not Order.PREFIX_SUM and has_ends
+    return (
+        isinstance(kernel.primitive, Scan)
+        and kernel.fold.order is not Order.PREFIX_SUM
+        and has_ends
+    )
 
 
 def _staged_scan(kernel: Kernel) -> Family:
     sources = (*_files(*_ONE_PASS, *_LOOKING_BACK), notes.generate(kernel))
-    inputs = sum(_sizes(kernel, kernel.streamed_reads))
+    inputs = sum(_sizes(kernel, kernel.contiguous_reads))
     size = max(4, kernel.element_size + -kernel.element_size % 4, inputs, notes.size(kernel))
     width = unrolled(kernel, 2 * RUN_BYTES // size, cost=0.5)
     threads = max(min(THREADS, power_below(2 * STAGED_BYTES // kernel.element_size)), 32)
@@ -168,8 +174,8 @@ def tally(kernel: Kernel, threads: int) -> Family:
 
 
 def _radix_runs(kernel: Kernel) -> int:
-    keys = sum(_sizes(kernel, kernel.streamed_reads))
-    return RUN_BYTES // max(4, keys, *(plane.itemsize for plane in kernel.planes))
+    keys = sum(_sizes(kernel, kernel.contiguous_reads))
+    return RUN_BYTES // max(4, keys, *(plane.itemsize for plane in kernel.columns))
 
 
 def radix_parts(kernel: Kernel, threads: int, has_warps: bool) -> Family:

@@ -5,12 +5,11 @@ from typing import Any
 
 import pyopencl as cl
 
-from parallgo import registry
-from parallgo.array import Array, foreign_layout
-from parallgo.backend import Device, Runtime
-from parallgo.errors import BackendUnavailableError
-from parallgo.layout import Layout
-from parallgo.locks import SETUP
+from parallgo.base.errors import BackendUnavailableError
+from parallgo.base.locks import SETUP
+from parallgo.device import registry
+from parallgo.device.array import foreign_layout
+from parallgo.device.protocol import Device, Layout, Runtime
 from parallgo_opencl import addresses, drivers
 from parallgo_opencl.runtime import OpenclRuntime
 
@@ -104,5 +103,5 @@ def locate(native: Any) -> tuple[Layout, int]:
     return layout, address
 
 
-def adopt(foreign: Any) -> Array:
-    return Array(*locate(foreign), foreign)
+def adopt(foreign: Any) -> tuple[Layout, int, Any]:
+    return *locate(foreign), foreign

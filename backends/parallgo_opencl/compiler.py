@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from parallgo import kernel_cache
-from parallgo.backend import Launch
+from parallgo.base import kernel_cache
+from parallgo.device.protocol import Launch
 from parallgo_gpu.source import Record
 from parallgo_opencl import drivers
 from parallgo_opencl.addresses import OFFSET_BITS, OFFSET_MASK

@@ -9,19 +9,18 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from parallgo import host_memory
-from parallgo.backend import Device, Loan, Program
-from parallgo.dtypes import DType
-from parallgo.host_memory import HostMailbox, address_of
-from parallgo.kernel import Kernel
-from parallgo.layout import Layout
-from parallgo.pooling import Lease, Pool, Supply
+from parallgo.base.dtypes import DType
+from parallgo.device.protocol import Device, Layout, Loan, Program
+from parallgo.ir.kernel import Kernel
+from parallgo.memory import host_memory
+from parallgo.memory.host_memory import HostReadback, address_of
+from parallgo.memory.pooling import Allocation, Allocator, Pool
 from parallgo_gpu.program import PROGRAMS, GpuProgram
 from parallgo_gpu.runtime import CompilingRuntime
 from parallgo_gpu.tuning import read_ahead
 from parallgo_opencl import addresses, drivers
-from parallgo_opencl.bus import QueueBus, host_bytes
 from parallgo_opencl.compiler import OpenclModule
+from parallgo_opencl.copy_queue import OpenclCopyQueue, host_bytes
 from parallgo_opencl.cores.program import CoreProgram
 from parallgo_opencl.queues import Queues
 
@@ -45,16 +44,16 @@ def _pools(device: Device, capacity: int) -> tuple[Pool, Pool]:
     return Pool(device.id, capacity, pinned, device.kind), pinned
 
 
-class DeviceMailbox:
-    def __init__(self, runtime: "OpenclRuntime", idle: list["DeviceMailbox"]) -> None:
+class DeviceReadback:
+    def __init__(self, runtime: "OpenclRuntime", idle: list["DeviceReadback"]) -> None:
         self._runtime = runtime
         self._idle = idle
-        self._buffer, self.address = runtime.new_block(HostMailbox.SIZE)
+        self._buffer, self.address = runtime.new_block(HostReadback.SIZE)
         # A read into page-locked memory is a third quicker.
-        self._landing, _ = runtime.new_pinned_block(HostMailbox.SIZE)
+        self._landing, _ = runtime.new_pinned_block(HostReadback.SIZE)
 
     def cleared(self) -> Self:
-        self._runtime.clear(self.address, HostMailbox.SIZE)
+        self._runtime.clear(self.address, HostReadback.SIZE)
         return self
 
     def collect(self, dtype: DType) -> Any:
@@ -78,7 +77,7 @@ class OpenclRuntime(CompilingRuntime):
         exact = cl.device_fp_config.DENORM | cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         self.is_exact = native.single_fp_config & exact == exact
         self.queues = Queues(context, native)
-        self.bus = self._bus = QueueBus(context, native, self.queues)
+        self.copy_queue = self._copy_queue = OpenclCopyQueue(context, native, self.queues)
         self.borrows = self.has_cores
         self._native = native
         self._context = context
@@ -86,24 +85,24 @@ class OpenclRuntime(CompilingRuntime):
         # Drivers find memory at a buffer's first use. On this queue that is at once, and alone.
         self._allocating = cl.CommandQueue(context, native)
         self.pool, self._pinned = _pools(device, native.global_mem_size)
-        self._mailboxes: list[DeviceMailbox] = []
+        self._readbacks: list[DeviceReadback] = []
         super().__init__()
 
     def compile(self, kernel: Kernel) -> Program:
         usual = CoreProgram if self.has_cores else GpuProgram
-        return PROGRAMS.get(kernel.primitive, usual)(self, kernel)
+        return PROGRAMS.get(type(kernel.primitive), usual)(self, kernel)
 
     def build(self, source: str, registers: int) -> OpenclModule:
         options = [f"-cl-nv-maxrregcount={registers}"] if registers else []
         return OpenclModule(self._context, self._native, self.queues, source, options)
 
-    def supply(self, nbytes: int) -> Supply:
+    def allocator(self, nbytes: int) -> Allocator:
         if nbytes > self.largest_block:
             raise MemoryError(
                 f"cannot allocate {nbytes} bytes on {self.device.id}: "
                 f"its largest buffer is {self.largest_block} bytes"
             )
-        return super().supply(nbytes)
+        return super().allocator(nbytes)
 
     def new_block(self, nbytes: int) -> tuple[Any, int]:
         try:
@@ -115,10 +114,10 @@ class OpenclRuntime(CompilingRuntime):
             raise MemoryError(f"the driver refused ({error})") from None
         return buffer, addresses.of(buffer)
 
-    def allocate_pinned(self, nbytes: int) -> Lease:
+    def allocate_pinned(self, nbytes: int) -> Allocation:
         if self.borrows:
-            return host_memory.supply(nbytes)()
-        return self._pinned.supply(nbytes, self.new_pinned_block)()
+            return host_memory.allocator(nbytes)()
+        return self._pinned.allocator(nbytes, self.new_pinned_block)()
 
     def new_pinned_block(self, nbytes: int) -> tuple[Any, int]:
         try:
@@ -127,7 +126,7 @@ class OpenclRuntime(CompilingRuntime):
             mapped, _ = cl.enqueue_map_buffer(self._allocating, buffer, access, 0, nbytes, np.uint8)
         except cl.Error as error:
             raise MemoryError(f"the driver refused ({error})") from None
-        self._bus.pinned[address_of(mapped)] = mapped
+        self._copy_queue.pinned[address_of(mapped)] = mapped
         return mapped, address_of(mapped)
 
     def borrow(self, address: int, nbytes: int, is_written: bool) -> Loan:
@@ -142,11 +141,11 @@ class OpenclRuntime(CompilingRuntime):
 
         return Loan(addresses.of(buffer), end)
 
-    def mailbox(self) -> DeviceMailbox:
+    def readback(self) -> DeviceReadback:
         try:
-            return self._mailboxes.pop()
+            return self._readbacks.pop()
         except IndexError:
-            return DeviceMailbox(self, self._mailboxes)
+            return DeviceReadback(self, self._readbacks)
 
     def upload(self, target: int, source: NDArray[Any]) -> None:
         buffer, offset = addresses.split(target)
@@ -170,7 +169,7 @@ class OpenclRuntime(CompilingRuntime):
     def synchronize(self) -> None:
         self.queues.finish()
 
-    def native_result(self, layout: Layout) -> Callable[[Lease, Any], Any]:
+    def native_result(self, layout: Layout) -> Callable[[Allocation, Any], Any]:
         from pyopencl.array import Array as NativeArray
 
         # PyOpenCL's constructor takes longer than a small kernel, so results are cloned from this.
@@ -179,14 +178,14 @@ class OpenclRuntime(CompilingRuntime):
             self._context, layout.shape, layout.dtype, data=stand_in, strides=layout.strides
         )
 
-        def native(lease: Lease, like: Any) -> Any:
+        def native(allocation: Allocation, like: Any) -> Any:
             result = model.with_queue(like.queue)
-            result.base_data, _ = addresses.split(lease.address)
+            result.base_data, _ = addresses.split(allocation.address)
             result.allocator, result.events = like.allocator, []
             # Every PyOpenCL view holds this buffer object, and so keeps the block out of the pool.
-            result.base_data.lease = lease
+            result.base_data.allocation = allocation
             if like.queue is not None:
-                lease.block.fences["queue"] = partial(self.queues.follow, like.queue)
+                allocation.block.fences["queue"] = partial(self.queues.follow, like.queue)
             self.queues.hand_back(result, written=True)
             return result
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import parallgo as pg
-from parallgo import rates
+from parallgo.auto import rates
 from parallgo_bench.comparison import refuse_if_slow
 from parallgo_bench.grid import (
     AUTO,

@@ -9,7 +9,7 @@ import tempfile
 from itertools import product
 
 import parallgo as pg
-from parallgo import kernel_cache
+from parallgo.base import kernel_cache
 from parallgo_bench.comparison import compare
 from parallgo_bench.grid import (
     COLD_CALL,

@@ -7,17 +7,17 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from parallgo import trees
-from parallgo.call import Call
-from parallgo.dtypes import DType
-from parallgo.errors import OperatorError
-from parallgo.formula import as_captured
-from parallgo.operators.capture import Signature, capture
-from parallgo.operators.checks import TurnLimit
-from parallgo.operators.deferred import trace
-from parallgo.operators.graph import Node
-from parallgo.operators.values import Strong, strong, truth
-from parallgo.trees import Tree
+from parallgo.base import trees
+from parallgo.base.dtypes import DType
+from parallgo.base.errors import OperatorError
+from parallgo.base.trees import Tree
+from parallgo.frontend.capture import Signature, capture
+from parallgo.frontend.checks import TurnLimit
+from parallgo.frontend.tracer import trace
+from parallgo.frontend.values import Strong, strong, truth
+from parallgo.ir.graph import Node
+from parallgo.lowering.spec import as_captured
+from parallgo.planning.call import Call
 
 Test: TypeAlias = Callable[[Any], Any]
 

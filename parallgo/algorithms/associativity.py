@@ -12,20 +12,23 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from parallgo import inputs, trees
 from parallgo.algorithms.transfer import to_host
-from parallgo.array import Array
-from parallgo.call import Call
-from parallgo.dispatch import run
-from parallgo.errors import OperatorError
-from parallgo.formula import Formula, Source, map_formula, moved_to, with_members
-from parallgo.kernel import flat
-from parallgo.layout import Shape
-from parallgo.operators.effects import failure_as_value
-from parallgo.operators.graph import INDEX, Node, walk
-from parallgo.operators.values import strong
-from parallgo.plan import Addresses, Values
-from parallgo.trees import Tree
+from parallgo.base import trees
+from parallgo.base.errors import OperatorError
+from parallgo.base.trees import Tree
+from parallgo.device import inputs
+from parallgo.device.array import Array
+from parallgo.device.layout import Shape
+from parallgo.dispatch.cache import run
+from parallgo.frontend.elements import with_members
+from parallgo.frontend.values import strong
+from parallgo.ir.effects import failure_as_value
+from parallgo.ir.graph import INDEX, Node, walk
+from parallgo.ir.kernel import flat
+from parallgo.ir.ops import Op
+from parallgo.lowering.spec import KernelSpec, Source, map_spec, moved_to
+from parallgo.planning.call import Call
+from parallgo.planning.plan import Addresses, Values
 
 TRIPLES = 16
 MOST_REMEMBERED = 4096
@@ -40,9 +43,9 @@ _passed: dict[Hashable, None] = {}
 
 @dataclass(frozen=True, eq=False)
 class Operation:
-    """A formula's load and combine. `element` has the types of what they give."""
+    """A spec's load and combine. `element` has the types of what they give."""
 
-    formula: Formula
+    spec: KernelSpec
     element: Tree
     # The operator and those types.
     key: Hashable
@@ -56,7 +59,7 @@ def spot_check(call: Call, operation: Operation, x: Tree, sampling: Sampling) ->
         return
     arrays = [view.position for view in call.views(x)]
     shape, device, outs = call.shape(x), call.runtime.device, len(trees.leaves(call.outs.form))
-    used = {*arrays, *operation.formula.tables}
+    used = {*arrays, *operation.spec.tables}
     count, is_due = outs + len(trees.leaves(call.operands)), True
 
     def check(values: Values, _: Addresses) -> None:
@@ -71,7 +74,7 @@ def spot_check(call: Call, operation: Operation, x: Tree, sampling: Sampling) ->
                 _sampled(value, shape, rows) if at in arrays else value
                 for at, value in enumerate(values[:count])
             ]
-            # The operands keep their positions, at which the formula reads them.
+            # The operands keep their positions, at which the spec reads them.
             needed = [v if at in used or _is_number(v) else None for at, v in enumerate(operands)]
             options = (operation, tuple(arrays), *rows.shape)
             if _judge(operation, *run(_plan, options, needed, device)) and rows.shape[1] == 3:
@@ -152,20 +155,24 @@ def _sampled(value: Any, shape: Shape, neighbours: Neighbours) -> NDArray[Any]:
 def _plan(call: Call, options: tuple[Operation, tuple[int, ...], int, int]) -> None:
     operation, arrays, count, width = options
     sources = tuple(source for source in call.operands if source and source.position in arrays)
-    formula = _both_ways(operation, sources, width)
-    call.launch(formula, flat(count), [], call.results.declare((count,), formula.dtypes))
+    spec = _both_ways(operation, sources, width)
+    call.launch(spec, flat(count), [], call.results.declare((count,), spec.dtypes))
 
 
 @lru_cache(maxsize=256)
-def _both_ways(operation: Operation, sources: tuple[Source, ...], width: int) -> Formula:
+def _both_ways(operation: Operation, sources: tuple[Source, ...], width: int) -> KernelSpec:
     """Whether a triple raises; its elements; its two pairs' totals; and its own, both ways."""
-    formula = operation.formula
-    elements = [moved_to(INDEX * width + k, formula.load, sources) for k in range(width)]
+    spec = operation.spec
+    elements = [moved_to(INDEX * width + k, spec.load, sources) for k in range(width)]
     (a, b, c), failed = failure_as_value([operation.start, *elements][-3:])
-    (ab, bc), failed = failure_as_value([formula.combined(a, b), formula.combined(b, c)], failed)
-    totals, failed = failure_as_value([formula.combined(ab, c), formula.combined(a, bc)], failed)
+    (ab, bc), failed = failure_as_value(
+        [spec.fold.combined(a, b), spec.fold.combined(b, c)], failed
+    )
+    totals, failed = failure_as_value(
+        [spec.fold.combined(ab, c), spec.fold.combined(a, bc)], failed
+    )
     results = tuple(with_members(operation.element, each) for each in (a, b, c, ab, bc, *totals))
-    return map_formula((strong(failed), results))
+    return map_spec((strong(failed), results))
 
 
 def _judge(operation: Operation, failed: Any, results: Tree) -> bool:
@@ -183,11 +190,13 @@ def _judge(operation: Operation, failed: Any, results: Tree) -> bool:
     is_varied = np.any([(table[:3] != table[0]).any(axis=0) for table in counted], axis=0)
     if floats:
         counts &= np.isfinite(floats).all(axis=(0, 1))
-        types = [t.dtype for t in tables] + [node.dtype for node in walk(operation.formula.combine)]
+        types = [t.dtype for t in tables] + [
+            node.dtype for node in walk(operation.spec.fold.combine)
+        ]
         epsilon = max(float(np.finfo(dtype).eps) for dtype in types if dtype.kind in "fc")
         with np.errstate(all="ignore"):
             gap = np.max([abs(table[-1] - table[-2]) for table in floats], axis=0)
-            scale = np.abs(floats).max(axis=(0, 1), initial=_own_scale(operation.formula))
+            scale = np.abs(floats).max(axis=(0, 1), initial=_own_scale(operation.spec))
             is_far = gap > math.sqrt(epsilon) * scale
         # Rounding in a float can tip the choice of another member.
         differs &= is_far | (gap == 0)
@@ -210,15 +219,15 @@ def _judge(operation: Operation, failed: Any, results: Tree) -> bool:
     return bool((counts & is_varied).any())
 
 
-def _own_scale(formula: Formula) -> int:
+def _own_scale(spec: KernelSpec) -> int:
     """An operator that has a term of its own, as in `1 + a`, rounds tiny operands at that size."""
 
     def is_own_term(node: Node) -> bool:
-        return node.op == "scalar" or (node.op == "const" and bool(node.literal))
+        return node.op is Op.SCALAR or (node.op is Op.CONST and bool(node.literal))
 
     return any(
-        node.op == "libm" or (node.op in ("add", "sub") and any(map(is_own_term, node.args)))
-        for node in walk(formula.combine)
+        node.op is Op.LIBM or (node.op in (Op.ADD, Op.SUB) and any(map(is_own_term, node.args)))
+        for node in walk(spec.fold.combine)
         if node.dtype.kind == "f"
     )
 

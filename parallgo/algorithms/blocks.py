@@ -6,43 +6,34 @@ a float sum, which is compensated in a segment of over 129 elements.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import lru_cache, partial
 
-from parallgo import trees
 from parallgo.algorithms import runs
 from parallgo.algorithms.bounds import bisect
-from parallgo.algorithms.fold import Fold
-from parallgo.call import Call
-from parallgo.dtypes import INT64, UINT32
-from parallgo.formula import (
-    Formula,
+from parallgo.algorithms.fold import Reduction
+from parallgo.base import trees
+from parallgo.base.dtypes import INT64, UINT32
+from parallgo.base.trees import Tree
+from parallgo.device.layout import windows
+from parallgo.frontend.arithmetic import bits
+from parallgo.frontend.elements import as_params, members, with_members
+from parallgo.frontend.values import strong
+from parallgo.ir.effects import notices, only_where
+from parallgo.ir.graph import FALSE, INDEX, Node, const, repeat, select
+from parallgo.ir.kernel import Extent, flat
+from parallgo.ir.primitives import Order, Reduce
+from parallgo.lowering.spec import (
+    KernelSpec,
     Source,
-    as_params,
     element_at,
     integer,
     integer_at,
-    map_formula,
-    members,
+    map_spec,
     moved_to,
     traced,
-    with_members,
 )
-from parallgo.kernel import Extent, Order, flat
-from parallgo.layout import windows
-from parallgo.operators.arithmetic import bits
-from parallgo.operators.effects import notices, only_where
-from parallgo.operators.graph import (
-    FALSE,
-    INDEX,
-    Node,
-    const,
-    repeat,
-    select,
-)
-from parallgo.operators.values import strong
-from parallgo.plan import Finish
-from parallgo.trees import Tree
+from parallgo.planning.call import Call
+from parallgo.planning.plan import Finish
 
 LOG_BLOCK = 8
 BLOCK = 1 << LOG_BLOCK
@@ -59,52 +50,52 @@ Extend = Callable[[int, Node, Node, Total], Total]
 
 
 def plan_levels(
-    call: Call, plain: Formula, x: Tree, offsets: Source, only_if: Finish | None
+    call: Call, plain: KernelSpec, x: Tree, offsets: Source, only_if: Finish | None
 ) -> Tree:
     """The totals of the blocks of `x`, then those of their blocks, and so on."""
     levels, below, (count,) = list[Tree](), x, call.shape(x)
     for level in range(1, LEVELS + 1):
         count, is_whole = count >> LOG_BLOCK, None
         totals = call.temporary((max(count, 1),), tuple(node.dtype for node in plain.load))
-        if count and notices(plain.combine):
+        if count and notices(plain.fold.combine):
             is_whole = call.temporary((count,), UINT32)
             finding = _finding_whole(offsets, call.number(BLOCK**level))
             call.launch(finding, flat(count), [], call.views(is_whole), only_if=only_if)
-        formula = _totalling(plain, below if levels else None, is_whole)
+        spec = _totalling(plain, below if levels else None, is_whole)
         reads = windows(call.views(below), 0, count * BLOCK)
-        call.launch(formula, Extent(count, BLOCK, 1), reads, call.views(totals), only_if=only_if)
+        call.launch(spec, Extent(count, BLOCK, 1), reads, call.views(totals), only_if=only_if)
         levels.append(below := totals)
     return tuple(levels)
 
 
 @lru_cache(maxsize=1024)
-def _finding_whole(offsets: Source, size: Source) -> Formula:
+def _finding_whole(offsets: Source, size: Source) -> KernelSpec:
     """Whether each block of this size lies within one segment."""
     length, count = integer(size), offsets.length()
     after = bisect(const(0, INT64), count, lambda k: integer_at(offsets, k) <= INDEX * length)
     stop = integer_at(offsets, select(after < count, after, 0))
     is_whole = (after > 0) & (after < count) & (stop >= (INDEX + 1) * length)
-    return map_formula(strong(is_whole.cast(UINT32)))
+    return map_spec(strong(is_whole.cast(UINT32)))
 
 
 @lru_cache(maxsize=1024)
-def _totalling(plain: Formula, below: Tree, is_whole: Source | None) -> Formula:
+def _totalling(plain: KernelSpec, below: Tree, is_whole: Source | None) -> KernelSpec:
     """An operator that could notice is kept from the blocks that are in no one segment."""
     load = plain.load if below is None else members(traced(below))
     results = as_params(tuple(map(strong, load)))
     if is_whole is None:
-        return Formula("reduce", load, results, plain.combine, plain.order)
+        return KernelSpec(Reduce(load, plain.fold.combine, plain.fold.order), results)
     load += (element_at(is_whole, INDEX >> LOG_BLOCK).node,)
     left, right = (members(as_params(tuple(map(strong, load)), k)) for k in (0, len(load)))
-    joined = plain.combined(left[:-1], right[:-1])
+    joined = plain.fold.combined(left[:-1], right[:-1])
     both = left[-1] & right[-1]
     combine = (*only_where(both.ne(0), joined), both)
-    return Formula("reduce", load, results, combine, plain.order)
+    return KernelSpec(Reduce(load, combine, plain.fold.order), results)
 
 
 @lru_cache(maxsize=1024)
-def folding_segments(folded: Fold, x: Tree, offsets: Source, levels: Tree) -> Formula:
-    plain = folded.formula
+def folding_segments(folded: Reduction, x: Tree, offsets: Source, levels: Tree) -> KernelSpec:
+    plain = folded.spec
 
     def term(level: int, index: Node) -> tuple[Node, ...]:
         if level:
@@ -112,7 +103,7 @@ def folding_segments(folded: Fold, x: Tree, offsets: Source, levels: Tree) -> Fo
         return moved_to(index, plain.load, trees.leaves(x))
 
     def in_turn(
-        level: int, start: Node, stop: Node, total: Total, combine: Combine = plain.combined
+        level: int, start: Node, stop: Node, total: Total, combine: Combine = plain.fold.combined
     ) -> Total:
         def step(index: Node, *total: Node) -> tuple[Node, ...]:
             longer = combine(total, term(level, select(index < stop, index, 0)))
@@ -127,7 +118,7 @@ def folding_segments(folded: Fold, x: Tree, offsets: Source, levels: Tree) -> Fo
         def step(index: Node, *total: Node) -> tuple[Node, ...]:
             terms = [term(0, select(has_group(index), index + k, 0)) for k in range(GROUP)]
             while len(terms) > 1:
-                terms = [*map(plain.combined, terms[::2], terms[1::2])]
+                terms = [*map(plain.fold.combined, terms[::2], terms[1::2])]
             return index + GROUP, *combine(total, terms[0])
 
         if level == 0:
@@ -154,13 +145,15 @@ def folding_segments(folded: Fold, x: Tree, offsets: Source, levels: Tree) -> Fo
             end = select(is_due, stop, middle)
             return _corrected(extended(partial(in_groups, _compensated_sum), 0, middle, end, sums))
 
-        return _once_if(middle < stop, rest, in_groups(plain.combined, 0, start, middle, total))
+        return _once_if(
+            middle < stop, rest, in_groups(plain.fold.combined, 0, start, middle, total)
+        )
 
     # The offsets have been checked, but another thread may have changed them since.
     stop = _at_most(integer_at(offsets, INDEX + 1), trees.leaves(x)[0].length())
     start = _at_most(integer_at(offsets, INDEX), stop)
     total: Total = term(0, select(start < stop, start, 0))
-    if plain.order is Order.PREFIX_SUM:
+    if plain.fold.order is Order.PREFIX_SUM:
         total = summed(start + 1, stop, total)
     else:
         total = extended(in_turn, 0, start + 1, stop, total)
@@ -168,7 +161,7 @@ def folding_segments(folded: Fold, x: Tree, offsets: Source, levels: Tree) -> Fo
     if folded.nothing:
         pairs = zip(results, members(runs.value_of(folded.nothing)), strict=True)
         results = tuple(select(start < stop, *pair) for pair in pairs)
-    return replace(map_formula(with_members(plain.results, results)), diverges=True)
+    return map_spec(with_members(plain.results, results), diverges=True)
 
 
 def _at_most(index: Node, limit: Node) -> Node:

@@ -4,23 +4,23 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from parallgo import trees
 from parallgo.algorithms import lists, ordering
 from parallgo.algorithms.arguments import length_of
-from parallgo.call import Call
-from parallgo.dispatch import run
-from parallgo.dtypes import INT64
-from parallgo.formula import Formula, element_at, map_formula, traced
-from parallgo.inputs import is_zipped
-from parallgo.kernel import flat
-from parallgo.operators.graph import Node, const, least, repeat, select
-from parallgo.operators.values import strong
-from parallgo.outs import require_range
-from parallgo.planning import streaming
-from parallgo.registry import BackendName
-from parallgo.trees import Tree
+from parallgo.base import trees
+from parallgo.base.dtypes import INT64
+from parallgo.base.trees import Tree
+from parallgo.device.inputs import is_zipped
+from parallgo.device.registry import BackendName
+from parallgo.dispatch.cache import run
+from parallgo.dispatch.request import streaming
+from parallgo.frontend.values import strong
+from parallgo.ir.graph import Node, const, least, repeat, select
+from parallgo.ir.kernel import flat
+from parallgo.lowering.spec import KernelSpec, element_at, map_spec, traced
+from parallgo.planning.call import Call
+from parallgo.planning.outs import require_range
 
-_AT_THE_START = map_formula(strong(const(0, INT64)))
+_AT_THE_START = map_spec(strong(const(0, INT64)))
 
 
 def lower_bound(sorted: Any, values: Any, *, out: Any = None, backend: BackendName = None) -> Any:
@@ -76,12 +76,12 @@ def _plan(call: Call, is_upper: bool) -> None:
     require_range(writes[0], length, "an index")
     # An empty input is compared with nothing, so its type does not matter.
     if count := writes[0].size:
-        formula = _bounding(sorted_, wanted, is_upper) if length else _AT_THE_START
-        call.launch(formula, flat(count), call.views(wanted), writes)
+        spec = _bounding(sorted_, wanted, is_upper) if length else _AT_THE_START
+        call.launch(spec, flat(count), call.views(wanted), writes)
 
 
 @lru_cache(maxsize=1024)
-def _bounding(sorted_: Tree, wanted: Tree, is_upper: bool) -> Formula:
+def _bounding(sorted_: Tree, wanted: Tree, is_upper: bool) -> KernelSpec:
     value = traced(wanted)
 
     def is_left(index: Node) -> Node:
@@ -89,4 +89,4 @@ def _bounding(sorted_: Tree, wanted: Tree, is_upper: bool) -> Formula:
         return ~ordering.precedes(value, probe) if is_upper else ordering.precedes(probe, value)
 
     length = trees.leaves(sorted_)[0].length()
-    return map_formula(strong(bisect(const(0, INT64), length, is_left)))
+    return map_spec(strong(bisect(const(0, INT64), length, is_left)))

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from parallgo import dtypes, float_mode, host_memory, inputs, registry
 from parallgo.algorithms.moves import fill
 from parallgo.algorithms.transform import copy_into, transform
-from parallgo.array import Array, new_array
-from parallgo.layout import Shape
-from parallgo.outs import storable
-from parallgo.registry import BackendName
+from parallgo.base import dtypes, float_mode
+from parallgo.device import inputs, registry
+from parallgo.device.array import Array, new_array
+from parallgo.device.layout import Shape
+from parallgo.device.registry import BackendName
+from parallgo.memory import host_memory
+from parallgo.planning.outs import storable
 
 
 def empty(
@@ -134,8 +136,8 @@ def empty_pinned(
         array([7, 7, 7])
     """
     shape, dtype = _checked(shape), dtypes.checked(dtype)
-    lease = registry.for_new_arrays(backend).allocate_pinned(math.prod(shape) * dtype.itemsize)
-    return host_memory.view(lease, lease.address, shape, dtype)
+    allocation = registry.for_new_arrays(backend).allocate_pinned(math.prod(shape) * dtype.itemsize)
+    return host_memory.view(allocation, allocation.address, shape, dtype)
 
 
 def _checked(shape: Any) -> Shape:

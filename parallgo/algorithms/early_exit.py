@@ -13,17 +13,19 @@ from time import perf_counter
 
 import numpy as np
 
-from parallgo.call import Call
-from parallgo.dtypes import INT64, UINT32
-from parallgo.formula import Formula, folding
-from parallgo.kernel import flat
-from parallgo.layout import View, windows
-from parallgo.operators.arithmetic import bits
-from parallgo.operators.checks import TurnLimit, Unfinished
-from parallgo.operators.effects import only_where
-from parallgo.operators.failures import Failure
-from parallgo.operators.graph import INDEX, Node, least, schedule, select
-from parallgo.plan import Addresses, Values
+from parallgo.base.dtypes import INT64, UINT32
+from parallgo.device.layout import View, windows
+from parallgo.frontend.arithmetic import bits
+from parallgo.frontend.checks import TurnLimit, Unfinished
+from parallgo.ir.effects import only_where
+from parallgo.ir.failures import Failure
+from parallgo.ir.graph import INDEX, Node, least, schedule, select
+from parallgo.ir.kernel import flat
+from parallgo.ir.ops import Op
+from parallgo.ir.primitives import Reduce
+from parallgo.lowering.spec import KernelSpec, folding
+from parallgo.planning.call import Call
+from parallgo.planning.plan import Addresses, Values
 
 # The stretches grow, so a search reads at most about GROWTH times as far as its hit.
 FIRST_STRETCH = 1 << 18
@@ -72,7 +74,7 @@ class _Progress:
 class Events:
     """The least of a stretch: an index, above the number of one of the `failures` or of a hit."""
 
-    formula: Formula
+    spec: KernelSpec
     failures: Sequence[Failure] = ()
     is_nested: bool = False
 
@@ -87,27 +89,27 @@ def turn_limit(progress: int) -> TurnLimit:
     """32 bits are quicker to count in vectors, and a limit that passes them is lifted."""
 
     def passed(change: Callable[[int], int]) -> Node:
-        return Node("scalar", UINT32, literal=lambda values: change(values[progress].most_turns))
+        return Node(Op.SCALAR, UINT32, literal=lambda values: change(values[progress].most_turns))
 
     return TurnLimit(passed(lambda n: min(n, 2**32 - 1)), passed(lambda n: int(n < 2**32)))
 
 
 def events(hit: Node, progress: int | None = None) -> Events:
     """`hit` may be the `check` node of a predicate whose loops have the `turn_limit`."""
-    if hit.op != "check":
-        return Events(folding("reduce", select(hit, INDEX, _NOTHING), least))
+    if hit.op is not Op.CHECK:
+        return Events(folding(Reduce, select(hit, INDEX, _NOTHING), least))
     failures, (failed, hit, number, _) = hit.literal.failures, hit.args
     is_nested = False
     if progress is not None and any(failure.kind is Unfinished for failure in failures):
-        loops = (node for node in schedule([failed, hit]) if node.op == "loop")
+        loops = (node for node in schedule([failed, hit]) if node.op is Op.LOOP)
         is_nested = any(turn_limit(progress).most in _inputs(loop) for loop in loops)
-        first = Node("scalar", INT64, literal=lambda values: values[progress].first)
-        width = Node("scalar", INT64, literal=lambda values: values[progress].width)
+        first = Node(Op.SCALAR, INT64, literal=lambda values: values[progress].first)
+        width = Node(Op.SCALAR, INT64, literal=lambda values: values[progress].width)
         is_inside = bits(INDEX - first) < bits(width)
         failed, hit, number = only_where(is_inside, (failed & is_inside, hit & is_inside, number))
     kind = select(failed, number.cast(INT64), len(failures))
     event = select(failed | hit, INDEX << len(failures).bit_length() | kind, _NOTHING)
-    return Events(folding("reduce", event, least), failures, is_nested)
+    return Events(folding(Reduce, event, least), failures, is_nested)
 
 
 def _inputs(loop: Node) -> Sequence[Node]:
@@ -133,7 +135,7 @@ def search(
     call.results.finish = finish
     if length <= 0:
         return
-    (first_event, read), new_mailbox = call.workspace.number(INT64), call.runtime.mailbox
+    (first_event, read), new_readback = call.workspace.number(INT64), call.runtime.readback
     failures, kinds = sought.failures, 1 << len(sought.failures).bit_length()
 
     def is_undecided(start: int, stop: int, values: Values, addresses: Addresses) -> bool:
@@ -150,8 +152,8 @@ def search(
             state.narrow(index, stop - start)
             repeats = True
         if repeats or stop < length:
-            values[first_event.position] = mailbox = new_mailbox()
-            addresses[first_event.position] = mailbox.address
+            values[first_event.position] = readback = new_readback()
+            addresses[first_event.position] = readback.address
         return repeats
 
     def has_hit(values: Values, _: Addresses) -> bool:
@@ -167,5 +169,5 @@ def search(
         extent, stretch = flat(stop - start), windows(reads, start, stop)
         again = partial(is_undecided, start, stop)
         before = begin if sought.is_nested and not start else None
-        call.launch(sought.formula, extent, stretch, [first_event], has_hit, before, again)
+        call.launch(sought.spec, extent, stretch, [first_event], has_hit, before, again)
         start, stop = stop, stop * GROWTH

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from parallgo.explanation import Explained, Explanation, Question
+from parallgo.auto.explanation import Explained, Explanation, Question
 
 # The modules whose calls only make or move arrays.
 _NOT_ALGORITHMS = ("creation", "explain", "transfer")

@@ -6,22 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from parallgo import trees
 from parallgo.algorithms import ordering
 from parallgo.algorithms.arguments import exact
 from parallgo.algorithms.lines import lines_for
-from parallgo.call import Call
-from parallgo.dispatch import run
-from parallgo.dtypes import FLOAT32, FLOAT64, INT64, UINT32
-from parallgo.formula import Formula, Source, as_params, integer, members, stored, traced
-from parallgo.operators import builtin
-from parallgo.operators.deferred import apply_ufunc
-from parallgo.operators.graph import COLUMNS, INDEX, LENGTH, Node, greatest, least, select
-from parallgo.operators.values import Number, Strong, cast, strong
-from parallgo.outs import require_range
-from parallgo.planning import streaming
-from parallgo.registry import BackendName
-from parallgo.trees import Tree
+from parallgo.base import trees
+from parallgo.base.dtypes import FLOAT32, FLOAT64, INT64, UINT32
+from parallgo.base.trees import Tree
+from parallgo.device.registry import BackendName
+from parallgo.dispatch.cache import run
+from parallgo.dispatch.request import streaming
+from parallgo.frontend import builtin, ufuncs
+from parallgo.frontend.elements import as_params, members, stored
+from parallgo.frontend.values import Number, Strong, cast, strong
+from parallgo.ir.graph import COLUMNS, INDEX, LENGTH, Node, greatest, least, select
+from parallgo.ir.ops import Op
+from parallgo.ir.primitives import Reduce
+from parallgo.lowering.spec import KernelSpec, Source, integer, traced
+from parallgo.planning.call import Call
+from parallgo.planning.outs import require_range
 
 INT32 = np.dtype(np.int32)
 
@@ -78,28 +80,28 @@ def plan_minmax(call: Call, axis: Any) -> None:
     _reduce(call, both_ends(x), axis)
 
 
-def _reduce(call: Call, formula: Formula, axis: Any) -> int:
+def _reduce(call: Call, spec: KernelSpec, axis: Any) -> int:
     """Gives the length of a line."""
-    lines = lines_for(call, formula, call.operands[0], axis)
+    lines = lines_for(call, spec, call.operands[0], axis)
     if not lines.extent.length:
         raise ValueError("x is empty, so it has no least or greatest element")
     shape, reads = lines.reduced_shape, lines.of_elements(call.views(call.operands[0]))
-    results = call.results.declare(shape, formula.dtypes, lines.reduced_order, scalar=not shape)
-    call.launch(formula, lines.extent, reads, lines.of_lines(results))
+    results = call.results.declare(shape, spec.dtypes, lines.reduced_order, scalar=not shape)
+    call.launch(spec, lines.extent, reads, lines.of_lines(results))
     return lines.extent.length
 
 
 @lru_cache(maxsize=1024)
 def locating(
     better: np.ufunc, x: Tree, has_short_indices: bool, indices: Source | None = None
-) -> Formula:
+) -> KernelSpec:
     """With `indices`, the result is one of their elements, and not a position in its line."""
     element, at = stored(traced(x)), integer(indices) if indices else INDEX
     if has_short_indices and type(element) is Strong and element.dtype.itemsize <= 4:
         # The rank above the index, in one word whose least is the answer.
         low = at.cast(UINT32).cast(INT64)
         load: tuple[Node, ...] = (_rank(element, better).cast(INT64) << 32 | low,)
-        left, right = (Node("param", INT64, literal=k) for k in (0, 1))
+        left, right = (Node(Op.PARAM, INT64, literal=k) for k in (0, 1))
         combine, index = [least(left, right)], left.cast(UINT32).cast(INT64)
     else:
         load = (*members(element), at)
@@ -111,8 +113,8 @@ def locating(
             select(swaps, *pair) for pair in zip(members(second), members(first), strict=True)
         ]
         index = first[1].node
-    index = index if indices else (index / COLUMNS).apply("rem", LENGTH)
-    return Formula("reduce", load, strong(index), tuple(combine))
+    index = index if indices else (index / COLUMNS).apply(Op.REM, LENGTH)
+    return KernelSpec(Reduce(load, tuple(combine)), strong(index))
 
 
 def _rank(element: Strong, better: np.ufunc) -> Node:
@@ -141,23 +143,23 @@ def beats(better: np.ufunc, a: Tree, b: Tree) -> Node:
 
 
 @lru_cache(maxsize=1024)
-def both_ends(x: Tree) -> Formula:
+def both_ends(x: Tree) -> KernelSpec:
     element = stored(traced(x))
     if type(element) is Strong and element.dtype in (FLOAT32, FLOAT64):
         return _float_ends(element.node)
     pair = (element, element)
     left, right = as_params(pair), as_params(pair, len(members(pair)))
-    ufuncs = (np.minimum, np.maximum)
-    ends = [trees.mapped(partial(apply_ufunc, ufuncs[k]), left[k], right[k]) for k in (0, 1)]
+    ends_of = (np.minimum, np.maximum)
+    ends = [trees.mapped(partial(ufuncs.apply, ends_of[k]), left[k], right[k]) for k in (0, 1)]
     order = builtin.order(np.minimum, [number.dtype for number in trees.leaves(element)])
-    return Formula("reduce", members(pair), left, members(tuple(ends)), order)
+    return KernelSpec(Reduce(members(pair), members(tuple(ends)), order), left)
 
 
-def _float_ends(x: Node) -> Formula:
+def _float_ends(x: Node) -> KernelSpec:
     """As integers, which compare in one operation. A NaN then lies beyond one of the ends."""
     load = (_in_order(x),) * 2
-    low, high, other_low, other_high = (Node("param", load[0].dtype, literal=k) for k in range(4))
+    low, high, other_low, other_high = (Node(Op.PARAM, load[0].dtype, literal=k) for k in range(4))
     first, last = (_in_order(end).bitcast(x.dtype) for end in (low, high))
     ends = (select(last.ne(last), last, first), select(first.ne(first), first, last))
     combine = (least(low, other_low), greatest(high, other_high))
-    return Formula("reduce", load, tuple(map(strong, ends)), combine)
+    return KernelSpec(Reduce(load, combine), tuple(map(strong, ends)))

@@ -8,30 +8,22 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from parallgo import dtypes, trees
 from parallgo.algorithms.arguments import require_function
 from parallgo.algorithms.associativity import Operation, Sampling, along, spot_check
 from parallgo.algorithms.extremes import beats
 from parallgo.algorithms.lines import Lines, lines_for
-from parallgo.call import Call
-from parallgo.dtypes import BOOL, DType
-from parallgo.formula import (
-    Formula,
-    as_captured,
-    as_params,
-    map_formula,
-    members,
-    stored,
-    traced,
-    types_of,
-)
-from parallgo.kernel import Order, Primitive
-from parallgo.layout import View, broadcasts_to
-from parallgo.operators import builtin, values
-from parallgo.operators.capture import Signature, capture
-from parallgo.operators.deferred import apply_ufunc, trace
-from parallgo.operators.values import Number, Strong, cast
-from parallgo.trees import Tree
+from parallgo.base import dtypes, trees
+from parallgo.base.dtypes import BOOL, DType
+from parallgo.base.trees import Tree
+from parallgo.device.layout import View, broadcasts_to
+from parallgo.frontend import builtin, ufuncs, values
+from parallgo.frontend.capture import Signature, capture
+from parallgo.frontend.elements import as_params, members, stored
+from parallgo.frontend.tracer import trace
+from parallgo.frontend.values import Number, Strong, cast
+from parallgo.ir.primitives import Fold, Order
+from parallgo.lowering.spec import KernelSpec, as_captured, map_spec, traced, types_of
+from parallgo.planning.call import Call
 
 Operator: TypeAlias = str | Callable[[Any, Any], Any]
 
@@ -44,10 +36,10 @@ INIT = (1,)
 
 
 @dataclass(frozen=True)
-class Fold:
-    formula: Formula
+class Reduction:
+    spec: KernelSpec
     # What stands for no elements: `init`, else the identity, if there is one.
-    nothing: Formula | None
+    nothing: KernelSpec | None
     # Whether NumPy would give that for an empty input.
     reduces_empty: bool
     # For a user's operator.
@@ -94,19 +86,19 @@ def mapping(f: Callable[..., Any], operands: list[Any]) -> Mapping:
 
 def unpacked(
     call: Call,
-    primitive: Primitive,
+    primitive: Callable[..., Fold],
     mapped: Mapping,
     op: Signature,
     dtype: DType | None,
     axis: Any,
     reverse: bool = False,
-) -> tuple[Fold, Lines, list[View], list[View]]:
+) -> tuple[Reduction, Lines, list[View], list[View]]:
     """What to compute, along which lines, and the views of the inputs and of `init`."""
     init, *rest = call.operands
     inputs = tuple(rest[: mapped.inputs])
     folded = fold(primitive, mapped, op, dtype, init, tuple(rest))
-    call.outs.allow_counts(folded.formula)
-    lines = lines_for(call, folded.formula, inputs, axis)
+    call.outs.allow_counts(folded.spec)
+    lines = lines_for(call, folded.spec, inputs, axis)
     for view in call.views(init):
         if not broadcasts_to(view.shape, lines.reduced_shape):
             raise ValueError(
@@ -119,13 +111,13 @@ def unpacked(
 
 @lru_cache(maxsize=1024)
 def fold(
-    primitive: Primitive,
+    primitive: Callable[..., Fold],
     mapped: Mapping,
     op: Signature,
     dtype: DType | None,
     init: Tree,
     rest: Tree,
-) -> Fold:
+) -> Reduction:
     inputs, rest = traced(rest[: mapped.inputs]), rest[mapped.inputs :]
     given, captured = inputs[0], rest[mapped.captured :]
     if mapped.function is not None:
@@ -154,7 +146,7 @@ def fold(
 
     element = entered(element)
     if mapped.is_product:
-        element = apply_ufunc(np.multiply, *map(entered, inputs))
+        element = ufuncs.apply(np.multiply, *map(entered, inputs))
     left, right = as_params(element), as_params(element, len(members(element)))
     total = left if start is None else combine(entered(start), left)
     is_one_element = start is not None and all(each.ndim is None for each in trees.leaves(init))
@@ -162,19 +154,15 @@ def fold(
     if start is not None:
         start = trees.mapped(cast, start, types)
     is_whole = type(op) is builtin.Lexicographic and type(element) is tuple
-    formula = Formula(
-        primitive,
-        load=members(element),
-        results=trees.mapped(cast, total, types),
-        combine=members(combine(left, right)),
-        order=builtin.order(ufunc, trees.leaves(types)) if ufunc and not is_whole else Order.TREE,
-    )
+    order = builtin.order(ufunc, trees.leaves(types)) if ufunc and not is_whole else Order.TREE
+    folded = primitive(members(element), members(combine(left, right)), order)
+    spec = KernelSpec(folded, trees.mapped(cast, total, types))
     reduces_empty = start is not None or (ufunc is not None and ufunc.identity is not None)
     if start is None and ufunc:
         start = trees.mapped(lambda t: cast(values.constant(builtin.identity(ufunc, t)), t), types)
     key = (op, types, types_of(captured))
-    operation = None if ufunc else Operation(formula, element, key, first)
-    return Fold(formula, None if start is None else map_formula(start), reduces_empty, operation)
+    operation = None if ufunc else Operation(spec, element, key, first)
+    return Reduction(spec, None if start is None else map_spec(start), reduces_empty, operation)
 
 
 def _converted(dtype: DType | None, number: Number) -> Strong:
@@ -192,7 +180,7 @@ def _applying(op: Signature, element: Tree, captured: Tree) -> tuple[np.ufunc | 
 
 
 def _built_in(ufunc: np.ufunc, left: Tree, right: Tree, convert: Convert) -> Tree:
-    return convert(trees.mapped(partial(apply_ufunc, ufunc), left, right))
+    return convert(trees.mapped(partial(ufuncs.apply, ufunc), left, right))
 
 
 def _better(better: np.ufunc, left: Tree, right: Tree, convert: Convert) -> Tree:

@@ -1,4 +1,4 @@
-"""`histogram`. NumPy lays out the edges, and a tally counts the elements between them."""
+"""`histogram`. NumPy lays out the edges, and a bincount counts the elements between them."""
 
 import math
 from dataclasses import dataclass
@@ -8,23 +8,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from parallgo import dtypes, float_mode, inputs, labels, ownership
 from parallgo.algorithms import ordering
 from parallgo.algorithms.bounds import bisect
 from parallgo.algorithms.extremes import minmax
 from parallgo.algorithms.transfer import to_host
-from parallgo.array import Array
-from parallgo.call import Call
-from parallgo.dispatch import run
-from parallgo.dtypes import FLOAT32, FLOAT64, INT64, DType
-from parallgo.explanation import Question
-from parallgo.formula import Formula, Source, as_params, copying, element_at, traced
-from parallgo.kernel import Extent, flat
-from parallgo.operators.graph import INDEX, Node, greatest, least, select
-from parallgo.operators.values import cast, strong
-from parallgo.outs import require_range
-from parallgo.planning import streaming
-from parallgo.registry import BackendName
+from parallgo.auto.explanation import Question
+from parallgo.base import dtypes, float_mode
+from parallgo.base.dtypes import FLOAT32, FLOAT64, INT64, DType
+from parallgo.device import inputs, ownership
+from parallgo.device.array import Array
+from parallgo.device.registry import BackendName
+from parallgo.dispatch import labels
+from parallgo.dispatch.cache import run
+from parallgo.dispatch.request import streaming
+from parallgo.frontend.elements import as_params
+from parallgo.frontend.values import cast, strong
+from parallgo.ir.graph import INDEX, Node, greatest, least, select
+from parallgo.ir.kernel import Extent, flat
+from parallgo.ir.primitives import Bincount
+from parallgo.lowering.spec import KernelSpec, Source, copying, element_at, traced
+from parallgo.planning.call import Call
+from parallgo.planning.outs import require_range
 
 MOST_BINS, MOST_REMEMBERED_BINS = 2**30, 2**10
 _BIN = np.dtype(np.int32)
@@ -51,7 +55,7 @@ def histogram(
     if x is None or inputs.is_zipped(x):
         raise TypeError(f"x must be one array, not {'None' if x is None else 'a tuple of them'}")
     if inputs.is_lazy(x) or inputs.holds_lazy(bins) or inputs.holds_lazy(range):
-        from parallgo.lazy.histogram import lazy_histogram
+        from parallgo.dask.histogram import lazy_histogram
 
         return lazy_histogram(x, bins, range, out, backend)
     given = x
@@ -166,21 +170,23 @@ def _plan(call: Call, fixed: _EqualBins | None) -> None:
     (view,), bins = call.views(x), call.shape(edges)[0] - 1
     counts, copy = call.results.declare_each((bins, bins + 1), (INT64, edges.type))
     require_range(counts, view.size, "a count")
-    formula, extent = _binning(x, edges, *numbers), Extent(1, view.size, 1, bins)
+    spec, extent = _binning(x, edges, *numbers), Extent(1, view.size, 1, bins)
     if not view.size:
         call.launch(copying(call.number(0)), flat(bins), [], [counts])
-    elif call.schedule.runs_in_pieces(formula, extent, [view], [counts]):
+    elif call.schedule.runs_in_chunks(spec, extent, [view], [counts]):
         so_far = call.temporary((bins,), INT64)
         call.launch(copying(call.number(0)), flat(bins), [], call.views(so_far))
-        call.launch(_adding(formula, so_far), extent, [view], call.views(so_far))
+        call.launch(_adding(spec, so_far), extent, [view], call.views(so_far))
         call.launch(copying(so_far), flat(bins), call.views(so_far), [counts])
     else:
-        call.launch(formula, extent, [view], [counts])
+        call.launch(spec, extent, [view], [counts])
     call.launch(copying(edges), flat(bins + 1), call.views(edges), [copy])
 
 
 @lru_cache(maxsize=1024)
-def _binning(x: Source, edges: Source, first: Source, last: Source, *estimator: Source) -> Formula:
+def _binning(
+    x: Source, edges: Source, first: Source, last: Source, *estimator: Source
+) -> KernelSpec:
     """The edges are looked up only where the estimate's error leaves a doubt."""
     element, dtype = x.traced(), np.result_type(x.type, edges.type)
     origin, scale, error = (traced(number).node for number in estimator)
@@ -197,9 +203,9 @@ def _binning(x: Source, edges: Source, first: Source, last: Source, *estimator: 
 
     found = bisect(least(low, highest), select(is_inside, least(high, highest), 0), is_past)
     chosen = select(is_inside, found, highest + 1).cast(INT64)
-    return Formula("tally", (chosen,), as_params(strong(chosen)))
+    return KernelSpec(Bincount((chosen,)), as_params(strong(chosen)))
 
 
 @lru_cache(maxsize=1024)
-def _adding(tally: Formula, so_far: Source) -> Formula:
-    return tally.storing([tally.params()[0] + element_at(so_far, INDEX).node])
+def _adding(bincount: KernelSpec, so_far: Source) -> KernelSpec:
+    return bincount.storing([bincount.primitive.params()[0] + element_at(so_far, INDEX).node])

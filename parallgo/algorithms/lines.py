@@ -6,11 +6,11 @@ from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from parallgo.call import Call
-from parallgo.formula import Formula
-from parallgo.kernel import Extent
-from parallgo.layout import Shape, View, memory_order
-from parallgo.trees import Tree
+from parallgo.base.trees import Tree
+from parallgo.device.layout import Shape, View, memory_order
+from parallgo.ir.kernel import Extent
+from parallgo.lowering.spec import KernelSpec
+from parallgo.planning.call import Call
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,9 @@ class Lines:
         ]
 
 
-def lines_for(call: Call, formula: Formula, sources: Tree, axis: Any) -> Lines:
+def lines_for(call: Call, spec: KernelSpec, sources: Tree, axis: Any) -> Lines:
     lines = _lines_of(call.shape(sources), axis, call.views(sources))
-    if call.schedule.takes_columns(formula, lines.extent, lines.of_elements(call.views(sources))):
+    if call.schedule.takes_columns(spec, lines.extent, lines.of_elements(call.views(sources))):
         return lines
     return replace(lines, rows=lines.rows + lines.columns, columns=[], layout=lines.order)
 

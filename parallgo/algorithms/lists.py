@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from parallgo import dtypes, float_mode, inputs, labels
-from parallgo.dtypes import FLOAT64, INT64, UINT64, DType
-from parallgo.operators import times
+from parallgo.base import dtypes, float_mode
+from parallgo.base.dtypes import FLOAT64, INT64, UINT64, DType
+from parallgo.device import inputs
+from parallgo.dispatch import labels
+from parallgo.frontend import times
 
 TYPES = (list, tuple)
 _PYTHON_NUMBERS = {bool, int, float, complex}

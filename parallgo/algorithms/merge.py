@@ -10,34 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from parallgo import dtypes, trees
 from parallgo.algorithms import lists, merge_path, promotion
 from parallgo.algorithms.arguments import length_of
 from parallgo.algorithms.select import filled
-from parallgo.call import Call
-from parallgo.dispatch import run
-from parallgo.dtypes import INT64, UINT32, DType
-from parallgo.formula import (
-    Formula,
-    Source,
-    element_at,
-    folding,
-    members,
-    traced,
-    types_of,
-)
-from parallgo.kernel import Kept, flat
-from parallgo.layout import View
-from parallgo.operators.failures import Failure
-from parallgo.operators.graph import (
-    INDEX,
-    const,
-    greatest,
-    select,
-)
-from parallgo.plan import Addresses, Values
-from parallgo.registry import BackendName
-from parallgo.trees import Tree
+from parallgo.base import dtypes, trees
+from parallgo.base.dtypes import INT64, UINT32, DType
+from parallgo.base.trees import Tree
+from parallgo.device.layout import View
+from parallgo.device.registry import BackendName
+from parallgo.dispatch.cache import run
+from parallgo.frontend.elements import members
+from parallgo.ir.failures import Failure
+from parallgo.ir.graph import INDEX, const, greatest, select
+from parallgo.ir.kernel import flat
+from parallgo.ir.primitives import Kept, Reduce
+from parallgo.lowering.spec import KernelSpec, Source, element_at, folding, traced, types_of
+from parallgo.planning.call import Call
+from parallgo.planning.plan import Addresses, Values
 
 
 def merge(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Any:
@@ -124,9 +113,9 @@ def _plan(call: Call, kept: Kept | None) -> None:
     for side in sides:
         _check_conversion(call, side)
 
-    def mapped(formula: Formula, count: int) -> Tree:
-        results = call.temporary((count,), formula.dtypes)
-        call.launch(formula, flat(count), [], call.views(results))
+    def mapped(spec: KernelSpec, count: int) -> Tree:
+        results = call.temporary((count,), spec.dtypes)
+        call.launch(spec, flat(count), [], call.views(results))
         return results
 
     pairs, machine_types = kept is not None, [n.dtype for n in members(sides[0].at(INDEX))]
@@ -137,8 +126,8 @@ def _plan(call: Call, kept: Kept | None) -> None:
     )
     room = call.number(writes[0].size)
     if own_stretch:
-        formula = merge_path.merging(sides, stretches, room, kept)
-        call.launch(formula, flat(-(-steps // stretch)), [], writes)
+        spec = merge_path.merging(sides, stretches, room, kept)
+        call.launch(spec, flat(-(-steps // stretch)), [], writes)
         return
     tiles = mapped(
         merge_path.walking(sides, stretches, kept), count := (steps - 1 >> merge_path.LOG_TILE) + 1
@@ -192,7 +181,7 @@ def _check_conversion(call: Call, side: merge_path.Side) -> None:
 
 
 def _refuse(
-    call: Call, finding: Formula, length: int, reads: list[View], failures: Sequence[Failure]
+    call: Call, finding: KernelSpec, length: int, reads: list[View], failures: Sequence[Failure]
 ) -> None:
     """`finding` gives 0, or else the number of a failure, from 1. Nothing is written before it."""
     found, read = call.workspace.number(UINT32)
@@ -205,13 +194,13 @@ def _refuse(
 
 
 @lru_cache(maxsize=1024)
-def _finding_changes(source: Source, common: DType) -> Formula:
+def _finding_changes(source: Source, common: DType) -> KernelSpec:
     is_changed = promotion.is_changed(promotion.key(traced(source), common))
-    return folding("reduce", is_changed.cast(UINT32), greatest)
+    return folding(Reduce, is_changed.cast(UINT32), greatest)
 
 
 @lru_cache(maxsize=1024)
-def _finding_kept_changes(sides: Tree, tiles: Tree) -> tuple[Formula, list[Failure]]:
+def _finding_kept_changes(sides: Tree, tiles: Tree) -> tuple[KernelSpec, list[Failure]]:
     keys = list[Tree]()
     trees.mapped(
         lambda _, key: keys.append(key), sides[0].types, merge_path.element_taken(sides, tiles)
@@ -223,4 +212,4 @@ def _finding_kept_changes(sides: Tree, tiles: Tree) -> tuple[Formula, list[Failu
             failures.append(promotion.change(a if promotion.may_change(a, common) else b, common))
             number = select(promotion.is_changed(key), len(failures), number)
     is_kept, _ = merge_path.own_bit(element_at(tiles[-1], INDEX >> merge_path.LOG_TILE).node)
-    return folding("reduce", select(is_kept, number, 0), greatest), failures
+    return folding(Reduce, select(is_kept, number, 0), greatest), failures

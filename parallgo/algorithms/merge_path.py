@@ -1,4 +1,4 @@
-"""The merge path, and the formulas that find and follow it.
+"""The merge path, and the specs that find and follow it.
 
 The path through two sorted inputs takes one element at each step. It is found at every stretch,
 and then at every tile. Each tile is walked once, which gives a bit for each step: whether it takes
@@ -13,40 +13,28 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from parallgo import trees
 from parallgo.algorithms import promotion
 from parallgo.algorithms.bounds import bisect
 from parallgo.algorithms.ordering import precedes
-from parallgo.dtypes import INT64, UINT64, DType
-from parallgo.formula import (
-    Formula,
+from parallgo.base import trees
+from parallgo.base.dtypes import INT64, UINT64, DType
+from parallgo.base.trees import Tree
+from parallgo.frontend.arithmetic import bits
+from parallgo.frontend.elements import as_params, members, with_members
+from parallgo.frontend.numerics.integers import bit_count
+from parallgo.frontend.values import Strong, cast, pick, strong
+from parallgo.ir.graph import FALSE, INDEX, IS_LAST, Node, const, greatest, least, repeat, select
+from parallgo.ir.primitives import Kept, Merge, Scan
+from parallgo.lowering.spec import (
+    KernelSpec,
     Place,
     Source,
-    as_params,
     element_at,
     folding,
     integer,
-    map_formula,
-    members,
+    map_spec,
     traced,
-    with_members,
 )
-from parallgo.kernel import Kept, Path
-from parallgo.operators.arithmetic import bits
-from parallgo.operators.graph import (
-    FALSE,
-    INDEX,
-    IS_LAST,
-    Node,
-    const,
-    greatest,
-    least,
-    repeat,
-    select,
-)
-from parallgo.operators.numerics.integers import bit_count
-from parallgo.operators.values import Strong, cast, pick, strong
-from parallgo.trees import Tree
 
 # In steps, as powers of two. A tile's bits fill a word.
 LOG_TILE, LOG_STRETCH = 6, 12
@@ -119,27 +107,29 @@ def _point(sides: Tree, steps: Node, start: _Point, stop: _Point, pairs: bool) -
 
 
 @lru_cache(maxsize=1024)
-def stretching(sides: Tree, stretch: Source, pairs: bool) -> Formula:
+def stretching(sides: Tree, stretch: Source, pairs: bool) -> KernelSpec:
     end = _Point(*(integer(side.length) for side in sides))
     steps = least(INDEX * integer(stretch), end.i + end.j)
     point = _point(sides, steps, _Point(_ZERO, _ZERO), end, pairs)
-    return map_formula(tuple(map(strong, point)))
+    return map_spec(tuple(map(strong, point)))
 
 
 @lru_cache(maxsize=1024)
-def merging(sides: Tree, stretches: Tree, room: Source, kept: Kept | None) -> Formula:
+def merging(sides: Tree, stretches: Tree, room: Source, kept: Kept | None) -> KernelSpec:
     """For a backend's own kernel."""
     element, (in_a, in_b) = sides[0].at(INDEX), (integer(side.length) for side in sides)
     point = _Point(*(n.node for n in element_at(stretches, INDEX)))
     i = least(point.i, in_a)
     j = least(point.i - i + point.j + point.is_paired.cast(INT64), in_b)
     left, right = as_params(element), as_params(element, len(members(element)))
-    path = Path(members(sides[1].at(INDEX)), (i, j), integer(room), kept)
-    return Formula("merge", members(element), left, (precedes(left, right),), path=path)
+    inputs = members(element), members(sides[1].at(INDEX))
+    return KernelSpec(
+        Merge(*inputs, (precedes(left, right),), (i, j), (integer(room),), kept), left
+    )
 
 
 @lru_cache(maxsize=1024)
-def walking(sides: Tree, stretches: Tree, kept: Kept | None) -> Formula:
+def walking(sides: Tree, stretches: Tree, kept: Kept | None) -> KernelSpec:
     """For each tile: its first index in `a`, the steps that take from `b`, and those that keep."""
     (a, in_a), (b, in_b) = (side.reader() for side in sides)
     stretch = INDEX >> LOG_STRETCH - LOG_TILE
@@ -166,7 +156,7 @@ def walking(sides: Tree, stretches: Tree, kept: Kept | None) -> Formula:
     none, first_heads = const(0, UINT64), (a(first.i), b(first.j))
     initial = (none + 1, none, none, *first, *members(first_heads))
     _, from_b, keeps, *_ = repeat(lambda bit, *_: bit.ne(0), step, *initial)
-    return map_formula(tuple(map(strong, (first.i, from_b, keeps)[: 3 if kept else 2])))
+    return map_spec(tuple(map(strong, (first.i, from_b, keeps)[: 3 if kept else 2])))
 
 
 def _either(condition: Node, yes: Tree, no: Tree) -> Tree:
@@ -189,23 +179,23 @@ def element_taken(sides: Tree, tiles: Tree) -> Tree:
 
 
 @lru_cache(maxsize=1024)
-def taking(sides: Tree, tiles: Tree) -> Formula:
-    return map_formula(sides[0].value_of(element_taken(sides, tiles)))
+def taking(sides: Tree, tiles: Tree) -> KernelSpec:
+    return map_spec(sides[0].value_of(element_taken(sides, tiles)))
 
 
 @lru_cache(maxsize=1024)
-def counting(keeps: Source, room: Source) -> Formula:
+def counting(keeps: Source, room: Source) -> KernelSpec:
     """How many are kept before each tile, and in all."""
     own = bit_count(traced(keeps).node).cast(INT64)
-    scan = folding("scan", own, Node.__add__)
+    scan = folding(Scan, own, Node.__add__)
     results = (strong(scan.results.node - own), strong(least(scan.results.node, integer(room))))
     return replace(scan, results=results, places=(None, Place(INDEX, IS_LAST)))
 
 
 @lru_cache(maxsize=1024)
-def keeping(sides: Tree, tiles: Tree, offsets: Source, room: Source) -> Formula:
+def keeping(sides: Tree, tiles: Tree, offsets: Source, room: Source) -> KernelSpec:
     keeps, offset = (n.node for n in element_at((tiles[-1], offsets), INDEX >> LOG_TILE))
     is_kept, earlier = own_bit(keeps)
     place = Place(offset + earlier, is_kept & (offset + earlier < integer(room)), is_packed=True)
-    formula = taking(sides, tiles)
-    return replace(formula, places=(place,) * len(trees.leaves(formula.results)))
+    spec = taking(sides, tiles)
+    return replace(spec, places=(place,) * len(trees.leaves(spec.results)))

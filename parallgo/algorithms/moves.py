@@ -7,28 +7,29 @@ from typing import Any
 
 import numpy as np
 
-from parallgo import dtypes, trees
 from parallgo.algorithms.arguments import length_of, require_integers
 from parallgo.algorithms.transform import COPY, plan_transform
-from parallgo.call import Call
-from parallgo.dispatch import run
-from parallgo.dtypes import INT64, UINT64, DType
-from parallgo.formula import Formula, Source, as_captured, integer, map_formula, traced
-from parallgo.kernel import flat
-from parallgo.layout import broadcasts_to, memory_order, windows
-from parallgo.operators import arithmetic, values
-from parallgo.operators.capture import Signature, capture, direct
-from parallgo.operators.deferred import library_call, trace
-from parallgo.operators.failures import Failure, checked
-from parallgo.operators.graph import Node, select
-from parallgo.operators.tables import OUT_OF_RANGE
-from parallgo.operators.values import Host, Number, Strong, cast, strong
-from parallgo.outs import storable
-from parallgo.planning import streaming
-from parallgo.registry import BackendName
-from parallgo.trees import Tree
+from parallgo.base import dtypes, trees
+from parallgo.base.dtypes import INT64, UINT64, DType
+from parallgo.base.trees import Tree
+from parallgo.device.layout import broadcasts_to, memory_order, windows
+from parallgo.device.registry import BackendName
+from parallgo.dispatch.cache import run
+from parallgo.dispatch.request import streaming
+from parallgo.frontend import arithmetic, library, values
+from parallgo.frontend.capture import Signature, capture, direct
+from parallgo.frontend.tables import OUT_OF_RANGE
+from parallgo.frontend.tracer import trace
+from parallgo.frontend.values import Host, Number, Strong, cast, strong
+from parallgo.ir.failures import Failure, checked
+from parallgo.ir.graph import Node, select
+from parallgo.ir.kernel import flat
+from parallgo.ir.ops import Op
+from parallgo.lowering.spec import KernelSpec, Source, as_captured, integer, map_spec, traced
+from parallgo.planning.call import Call
+from parallgo.planning.outs import storable
 
-_SUBTRACT = direct(lambda *pair: trees.mapped(lambda *p: library_call(operator.sub, p, {}), *pair))
+_SUBTRACT = direct(lambda *pair: trees.mapped(lambda *p: library.call(operator.sub, p, {}), *pair))
 
 
 def fill(x: Any, value: Any, *, backend: BackendName = None) -> Any:
@@ -104,15 +105,15 @@ def _plan_fill(call: Call, is_list: bool) -> None:
         raise ValueError("the arrays of x must have one shape")
     if not broadcasts_to(call.shape(value), shape):
         raise ValueError(f"value has shape {call.shape(value)}, which does not fit x's {shape}")
-    formula = _filling(value, trees.rebuilt(value, [out.dtype for out in outs]), is_list)
+    spec = _filling(value, trees.rebuilt(value, [out.dtype for out in outs]), is_list)
     reads = [view.broadcast(shape) for view in call.views(value)]
-    writes = call.results.declare(shape, formula.dtypes, axes)
+    writes = call.results.declare(shape, spec.dtypes, axes)
     reads, writes = ([view.transposed(axes) for view in side] for side in (reads, writes))
-    call.launch(formula, flat(outs[0].size), reads, writes)
+    call.launch(spec, flat(outs[0].size), reads, writes)
 
 
 @lru_cache(maxsize=1024)
-def _filling(value: Tree, types: Tree, is_list: bool) -> Formula:
+def _filling(value: Tree, types: Tree, is_list: bool) -> KernelSpec:
     def converted(source: Source, number: Number, dtype: DType) -> Strong:
         given = values.dtype_of(number)
         loses_a_part = given.kind == "c" and dtype.kind not in "cb"
@@ -131,14 +132,14 @@ def _filling(value: Tree, types: Tree, is_list: bool) -> Formula:
             return strong(_fitted(number.node, dtype))
         return cast(number, dtype)
 
-    return map_formula(trees.mapped(converted, value, traced(value), types))
+    return map_spec(trees.mapped(converted, value, traced(value), types))
 
 
 def _fitted(x: Node, dtype: DType) -> Node:
     """An array's element as an integer, which fails where Python's number would."""
     limits = np.iinfo(dtype)
     if x.dtype.kind == "f":
-        whole = select(x < 0, -(-x).apply("floor"), x.apply("floor"))
+        whole = select(x < 0, -(-x).apply(Op.FLOOR), x.apply(Op.FLOOR))
         is_outside = (whole < float(limits.min)) | (whole >= float(limits.max + 1))
     else:
         own = np.iinfo(x.dtype)
@@ -156,9 +157,9 @@ def _plan_gather(call: Call, _: None) -> None:
     require_integers(call, "indices", indices)
     outside = f"indices has an index outside the {available} elements of x"
     call.results.messages[OUT_OF_RANGE] = outside
-    formula = _gathering(x, indices)
-    writes = call.results.declare((count,), formula.dtypes)
-    call.launch(formula, flat(count), call.views(indices), writes)
+    spec = _gathering(x, indices)
+    writes = call.results.declare((count,), spec.dtypes)
+    call.launch(spec, flat(count), call.views(indices), writes)
 
 
 def signed_index(indices: Source) -> Node:
@@ -168,9 +169,9 @@ def signed_index(indices: Source) -> Node:
 
 
 @lru_cache(maxsize=1024)
-def _gathering(x: Tree, indices: Source) -> Formula:
+def _gathering(x: Tree, indices: Source) -> KernelSpec:
     index = signed_index(indices)
-    return map_formula(trees.mapped(lambda table: table.at([index]), as_captured(x)))
+    return map_spec(trees.mapped(lambda table: table.at([index]), as_captured(x)))
 
 
 @streaming
@@ -186,7 +187,9 @@ def _plan_difference(call: Call, op: Signature) -> None:
 
 
 @lru_cache(maxsize=1024)
-def _differencing(op: Signature, x: Tree, before: Tree, captured: Tree) -> tuple[Formula, Formula]:
+def _differencing(
+    op: Signature, x: Tree, before: Tree, captured: Tree
+) -> tuple[KernelSpec, KernelSpec]:
     """The result's type holds both the first element and what `op` gives."""
     element = traced(x)
 
@@ -195,4 +198,4 @@ def _differencing(op: Signature, x: Tree, before: Tree, captured: Tree) -> tuple
 
     change = trace(op, as_captured(captured), (element, traced(before)), convert, is_operator=True)
     first = trees.mapped(cast, element, trees.mapped(values.dtype_of, change))
-    return map_formula(first), map_formula(change)
+    return map_spec(first), map_spec(change)

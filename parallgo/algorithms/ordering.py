@@ -5,27 +5,19 @@ from functools import reduce
 
 import numpy as np
 
-from parallgo import dtypes, trees
 from parallgo.algorithms import promotion
-from parallgo.operators import arithmetic, times
-from parallgo.operators.deferred import apply_ufunc
-from parallgo.operators.graph import FALSE, Node, select
-from parallgo.operators.values import (
-    Number,
-    Strong,
-    cast,
-    common_type,
-    dtype_of,
-    strong,
-    to_storage,
-)
-from parallgo.trees import Tree
+from parallgo.base import dtypes, trees
+from parallgo.base.trees import Tree
+from parallgo.frontend import arithmetic, times, ufuncs
+from parallgo.frontend.values import Number, Strong, cast, common_type, dtype_of, strong, to_storage
+from parallgo.ir.graph import FALSE, Node, select
+from parallgo.ir.ops import Op
 
 Relation = Callable[[Number, Number], Node]
 
 
 def holds(ufunc: np.ufunc, *numbers: Number) -> Node:
-    result: Strong = apply_ufunc(ufunc, *numbers)
+    result: Strong = ufuncs.apply(ufunc, *numbers)
     return result.node
 
 
@@ -72,7 +64,7 @@ def _precedes(x: Number, y: Number) -> Node:
         return precedes(*(_complex_key(cast(z, common)) for z in (x, y)))
     if kinds in ({"m"}, {"M"}) and dtype_of(x) != dtype_of(y):
         assert isinstance(x, Strong) and isinstance(y, Strong)
-        is_less = times.compare("lt", x.node, x.dtype, y.node, y.dtype)
+        is_less = times.compare(Op.LT, x.node, x.dtype, y.node, y.dtype)
     else:
         is_less = holds(np.less, x, y)
     return ~is_nan(x) & (is_nan(y) | is_less)

@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from parallgo import dtypes
-from parallgo.dtypes import FLOAT64, INT64, DType
-from parallgo.operators import times
-from parallgo.operators.failures import Failure
-from parallgo.operators.graph import Node, const, select
-from parallgo.operators.values import Host, Number, Reader, Strong, cast, dtype_of, strong
+from parallgo.base import dtypes
+from parallgo.base.dtypes import FLOAT64, INT64, DType
+from parallgo.frontend import times
+from parallgo.frontend.values import Host, Number, Reader, Strong, cast, dtype_of, strong
+from parallgo.ir.failures import Failure
+from parallgo.ir.graph import Node, const, select
+from parallgo.ir.ops import Op
 
 Key = tuple[Strong, ...]
 _NO_REST = const(0, INT64)
@@ -119,8 +120,8 @@ def _rounded(read: Reader, dtype: DType) -> tuple[Strong, Node]:
         return -1 if value < near else 0 if value == near or near != near else 1
 
     (working,) = dtypes.working(dtype)
-    nearest = Node("scalar", working, literal=lambda operands: neighbour(read(operands)))
-    return Strong(dtype, (nearest,)), Node("scalar", INT64, literal=side)
+    nearest = Node(Op.SCALAR, working, literal=lambda operands: neighbour(read(operands)))
+    return Strong(dtype, (nearest,)), Node(Op.SCALAR, INT64, literal=side)
 
 
 def _float_neighbour(dtype: DType) -> Callable[[Any], float]:

@@ -8,11 +8,12 @@ from numpy.typing import DTypeLike
 
 from parallgo.algorithms.arguments import exact, one_type
 from parallgo.algorithms.fold import INIT, PRODUCTS, UNMAPPED, Operator, describe, mapping, unpacked
-from parallgo.call import Call
-from parallgo.dispatch import run
-from parallgo.kernel import flat
-from parallgo.planning import streaming
-from parallgo.registry import BackendName
+from parallgo.device.registry import BackendName
+from parallgo.dispatch.cache import run
+from parallgo.dispatch.request import streaming
+from parallgo.ir.kernel import flat
+from parallgo.ir.primitives import Reduce
+from parallgo.planning.call import Call
 
 
 def reduce(
@@ -79,15 +80,13 @@ def inner_product(
 
 @streaming
 def plan_reduce(call: Call, options: tuple[Any, ...]) -> None:
-    folded, lines, reads, starts = unpacked(call, "reduce", *options)
+    folded, lines, reads, starts = unpacked(call, Reduce, *options)
     extent, shape = lines.extent, lines.reduced_shape
     if not extent.length and not folded.reduces_empty:
         raise ValueError("an empty input cannot be reduced by this operator without init")
-    results = call.results.declare(
-        shape, folded.formula.dtypes, lines.reduced_order, scalar=not shape
-    )
+    results = call.results.declare(shape, folded.spec.dtypes, lines.reduced_order, scalar=not shape)
     starts, writes = lines.of_lines(starts), lines.of_lines(results)
     if extent.length:
-        call.launch(folded.formula, extent, lines.of_elements(reads) + starts, writes)
+        call.launch(folded.spec, extent, lines.of_elements(reads) + starts, writes)
     elif folded.nothing:
         call.launch(folded.nothing, flat(extent.lines), starts, writes)

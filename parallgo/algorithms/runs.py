@@ -11,25 +11,28 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from parallgo import trees
 from parallgo.algorithms import ordering
 from parallgo.algorithms.arguments import length_of, one_type
 from parallgo.algorithms.associativity import within_runs
-from parallgo.algorithms.fold import INIT, UNMAPPED, Fold, Operator, describe, fold
+from parallgo.algorithms.fold import INIT, UNMAPPED, Operator, Reduction, describe, fold
 from parallgo.algorithms.select import counter, filled, packed, starts_run
-from parallgo.call import Call
-from parallgo.dispatch import run
-from parallgo.dtypes import INT64, UINT32, DType
-from parallgo.formula import Formula, Place, Source, element_at, members, traced, with_members
-from parallgo.kernel import Order, flat
-from parallgo.layout import windows
-from parallgo.operators.capture import Signature
-from parallgo.operators.effects import only_where
-from parallgo.operators.graph import INDEX, IS_LAST, Node, renumbered, select, substitute
-from parallgo.operators.values import strong
-from parallgo.outs import require_range
-from parallgo.registry import BackendName
-from parallgo.trees import Tree
+from parallgo.base import trees
+from parallgo.base.dtypes import INT64, UINT32, DType
+from parallgo.base.trees import Tree
+from parallgo.device.layout import windows
+from parallgo.device.registry import BackendName
+from parallgo.dispatch.cache import run
+from parallgo.frontend.capture import Signature
+from parallgo.frontend.elements import members, with_members
+from parallgo.frontend.values import strong
+from parallgo.ir.effects import only_where
+from parallgo.ir.graph import INDEX, IS_LAST, Node, renumbered, select, substitute
+from parallgo.ir.kernel import flat
+from parallgo.ir.ops import Op
+from parallgo.ir.primitives import Order, Scan
+from parallgo.lowering.spec import KernelSpec, Place, Source, element_at, traced
+from parallgo.planning.call import Call
+from parallgo.planning.outs import require_range
 
 
 class Totalling(NamedTuple):
@@ -37,10 +40,10 @@ class Totalling(NamedTuple):
     dtype: DType | None
     exclusive: bool = False
 
-    def fold(self, init: Tree, values: Tree, captured: list[Any]) -> Fold:
+    def fold(self, init: Tree, values: Tree, captured: list[Any]) -> Reduction:
         if any(source and source.ndim for source in trees.leaves(init)):
             raise ValueError("init must be one element, which is applied to each run")
-        folded = fold("scan", UNMAPPED, self.op, self.dtype, init, (values, *captured))
+        folded = fold(Scan, UNMAPPED, self.op, self.dtype, init, (values, *captured))
         if self.exclusive and not folded.nothing:
             raise ValueError("an exclusive scan with your own function needs init to start with")
         return folded
@@ -124,11 +127,11 @@ def _plan_lengths(call: Call, _: None) -> None:
         require_range(lengths, length, "a count")
 
 
-def _reduce_runs(call: Call, keys: Tree, folded: Fold, length: int, others: Tree) -> None:
-    formula = _reducing(keys, folded.formula, counter(length))
-    call.outs.allow_counts(folded.formula, first=len(trees.leaves(keys)))
-    writes = call.results.declare_prefix(length, formula.dtypes[0])
-    call.launch(formula, flat(length), call.stretched((keys, others), length), writes)
+def _reduce_runs(call: Call, keys: Tree, folded: Reduction, length: int, others: Tree) -> None:
+    spec = _reducing(keys, folded.spec, counter(length))
+    call.outs.allow_counts(folded.spec, first=len(trees.leaves(keys)))
+    writes = call.results.declare_prefix(length, spec.dtypes[0])
+    call.launch(spec, flat(length), call.stretched((keys, others), length), writes)
 
 
 def _plan_scan(call: Call, options: Totalling) -> None:
@@ -171,33 +174,41 @@ def ends(runs: Runs) -> Node:
 
 
 def scan_runs(
-    call: Call, runs: Runs, folded: Fold, exclusive: bool, length: int, inputs: Tree, init: Tree
+    call: Call,
+    runs: Runs,
+    folded: Reduction,
+    exclusive: bool,
+    length: int,
+    inputs: Tree,
+    init: Tree,
 ) -> None:
-    call.outs.allow_counts(folded.formula)
-    writes = call.results.declare((length,), folded.formula.dtypes)
+    call.outs.allow_counts(folded.spec)
+    writes = call.results.declare((length,), folded.spec.dtypes)
     reads, first = call.stretched((inputs, init), length), folded.nothing if exclusive else None
-    formula = _scanning(runs, folded.formula, first)
+    spec = _scanning(runs, folded.spec, first)
     if not first:
-        call.launch(formula, flat(length), reads, writes)
+        call.launch(spec, flat(length), reads, writes)
     elif length:
         # Each total is written one place on, and so the first place is left.
-        call.launch(formula, flat(length - 1), reads, windows(writes, 1, length))
+        call.launch(spec, flat(length - 1), reads, windows(writes, 1, length))
         call.launch(first, flat(1), call.stretched(init, 1), windows(writes, 0, 1))
 
 
-def in_runs(plain: Formula, starts: Node, dtype: DType = UINT32, counts: bool = False) -> Formula:
-    """A scan's formula, with a last member that tells whether any run `starts`, or `counts` them.
+def in_runs(
+    plain: KernelSpec, starts: Node, dtype: DType = UINT32, counts: bool = False
+) -> KernelSpec:
+    """A scan's spec, with a last member that tells whether any run `starts`, or `counts` them.
 
     It is never a bool, since vectors of those are slow to shuffle.
     """
     count, load = len(plain.load), (*plain.load, starts.cast(dtype))
-    params = [Node("param", node.dtype, literal=k) for k, node in enumerate(load * 2)]
+    params = [Node(Op.PARAM, node.dtype, literal=k) for k, node in enumerate(load * 2)]
     (*left, left_starts), (*right, right_starts) = params[: count + 1], params[count + 1 :]
     is_open = right_starts.eq(0)
-    joined = only_where(is_open, plain.combined(left, right))
+    joined = only_where(is_open, plain.fold.combined(left, right))
     values = (select(is_open, *pair) for pair in zip(joined, right, strict=True))
     both = left_starts + right_starts if counts else left_starts | right_starts
-    return replace(plain, load=load, combine=(*values, both), order=Order.TREE)
+    return KernelSpec(Scan(load, (*values, both), Order.TREE), plain.results)
 
 
 def where(condition: Node, results: Tree) -> Tree:
@@ -206,27 +217,27 @@ def where(condition: Node, results: Tree) -> Tree:
 
 
 @lru_cache(maxsize=1024)
-def _scanning(runs: Runs, plain: Formula, nothing: Formula | None) -> Formula:
+def _scanning(runs: Runs, plain: KernelSpec, nothing: KernelSpec | None) -> KernelSpec:
     if nothing is None:
         return in_runs(plain, runs.starts())
     restarts, first = runs.next_starts(INDEX + 1), value_of(nothing)
     # A run's last element is in none of its results, and so is never combined.
-    formula = in_runs(plain, runs.starts() | restarts)
+    spec = in_runs(plain, runs.starts() | restarts)
     pairs = zip(members(first), members(where(~restarts, plain.results)), strict=True)
-    return replace(formula, results=with_members(first, (select(restarts, *p) for p in pairs)))
+    return replace(spec, results=with_members(first, (select(restarts, *p) for p in pairs)))
 
 
-def value_of(constant: Formula) -> Tree:
+def value_of(constant: KernelSpec) -> Tree:
     """The results of a map, in terms of its inputs."""
     nodes = substitute(members(constant.results), renumbered(constant.load))
     return with_members(constant.results, nodes)
 
 
 @lru_cache(maxsize=1024)
-def _reducing(keys: Tree, plain: Formula, dtype: DType) -> Formula:
+def _reducing(keys: Tree, plain: KernelSpec, dtype: DType) -> KernelSpec:
     runs = KeyedRuns(keys)
     starts, is_end = runs.starts(), ends(runs)
-    count = Node("param", dtype, literal=len(plain.load)).cast(INT64)
+    count = Node(Op.PARAM, dtype, literal=len(plain.load)).cast(INT64)
 
     firsts = [packed(count, starts)] * len(trees.leaves(keys))
     totals = [Place(count - 1, is_end, is_packed=True)] * len(trees.leaves(plain.results))

@@ -9,13 +9,14 @@ from numpy.typing import DTypeLike
 from parallgo.algorithms.arguments import exact, one_type
 from parallgo.algorithms.fold import INIT, UNMAPPED, Operator, describe, mapping, unpacked
 from parallgo.algorithms.lines import Lines
-from parallgo.call import Call
-from parallgo.dispatch import run
-from parallgo.formula import Formula
-from parallgo.kernel import flat
-from parallgo.layout import View
-from parallgo.planning import streaming
-from parallgo.registry import BackendName
+from parallgo.device.layout import View
+from parallgo.device.registry import BackendName
+from parallgo.dispatch.cache import run
+from parallgo.dispatch.request import streaming
+from parallgo.ir.kernel import flat
+from parallgo.ir.primitives import Scan
+from parallgo.lowering.spec import KernelSpec
+from parallgo.planning.call import Call
 
 
 def scan(
@@ -81,10 +82,10 @@ def plan_scan(call: Call, options: tuple[Any, ...]) -> None:
     exclusive, reverse, mapped, op, dtype, axis = options
     if isinstance(axis, tuple):
         raise TypeError("a scan runs along one axis; give axis as an integer")
-    folded, lines, reads, starts = unpacked(call, "scan", mapped, op, dtype, axis, reverse)
+    folded, lines, reads, starts = unpacked(call, Scan, mapped, op, dtype, axis, reverse)
     if exclusive and not folded.nothing:
         raise ValueError("an exclusive scan with your own function needs init to start with")
-    reads, types = lines.of_elements(reads), folded.formula.dtypes
+    reads, types = lines.of_elements(reads), folded.spec.dtypes
     if axis is None:
         lines = Lines((lines.extent.length,), [], [0], [])
     writes = lines.of_elements(
@@ -94,15 +95,15 @@ def plan_scan(call: Call, options: tuple[Any, ...]) -> None:
         return
     sides = [reads, lines.repeated(starts), writes]
     if reverse:
-        # Flipping the other axes too changes no line, and keeps whole arrays in one piece.
+        # Flipping the other axes too changes no line, and keeps whole arrays in one chunk.
         sides = [[view.flipped() for view in side] for side in sides]
     reads, starts, writes = sides
     if exclusive and folded.nothing:
-        _shifted(call, folded.formula, lines, reads + starts, writes)
+        _shifted(call, folded.spec, lines, reads + starts, writes)
         starts, writes = (_cut(side, len(lines.rows), 0, 1) for side in (starts, writes))
         call.launch(folded.nothing, flat(lines.extent.lines), starts, writes)
     else:
-        call.launch(folded.formula, lines.extent, reads + starts, writes)
+        call.launch(folded.spec, lines.extent, reads + starts, writes)
 
 
 def _cut(views: list[View], axis: int, start: int, stop: int) -> list[View]:
@@ -110,12 +111,12 @@ def _cut(views: list[View], axis: int, start: int, stop: int) -> list[View]:
 
 
 def _shifted(
-    call: Call, formula: Formula, lines: Lines, reads: list[View], writes: list[View]
+    call: Call, spec: KernelSpec, lines: Lines, reads: list[View], writes: list[View]
 ) -> None:
     """Writes each prefix one place on. None depends on what follows, so the last is left out."""
     extent, along = lines.extent, len(lines.rows)
     # A last element's bad lookup must not fail the call in some rows and not in others.
-    if extent.rows > 1 and not formula.can_fail and all(len(view.runs()) == 1 for view in writes):
+    if extent.rows > 1 and not spec.can_fail and all(len(view.runs()) == 1 for view in writes):
         # Whole rows can be streamed. Each spills into the first place of the next, which is
         # written afterwards, so only the last rows must be cut short.
         axis, count = next((k, n) for k, n in enumerate(writes[0].shape) if n > 1)
@@ -125,9 +126,9 @@ def _shifted(
         ]
         extent = extent._replace(rows=extent.rows // count)
         most = extent._replace(rows=extent.rows * (count - 1))
-        call.launch(formula, most, _cut(reads, axis, 0, count - 1), early)
+        call.launch(spec, most, _cut(reads, axis, 0, count - 1), early)
         reads, writes = (_cut(side, axis, count - 1, count) for side in (reads, writes))
     if extent.rows > 1:
         reads = _cut(reads, along, 0, extent.length - 1)
     shorter = extent._replace(length=extent.length - 1)
-    call.launch(formula, shorter, reads, _cut(writes, along, 1, extent.length))
+    call.launch(spec, shorter, reads, _cut(writes, along, 1, extent.length))

@@ -4,24 +4,24 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from parallgo import trees
 from parallgo.algorithms.arguments import length_of, require_integers
 from parallgo.algorithms.moves import signed_index
 from parallgo.algorithms.runs import KeyedRuns, ends
 from parallgo.algorithms.search import counting
 from parallgo.algorithms.select import counter
 from parallgo.algorithms.sort import Column, sort_columns
-from parallgo.call import Call
-from parallgo.dispatch import run
-from parallgo.dtypes import DType
-from parallgo.formula import Formula, Place, Source, copying, integer, map_formula, types_of
-from parallgo.kernel import flat
-from parallgo.operators.graph import select
-from parallgo.operators.tables import from_start
-from parallgo.operators.values import strong
-from parallgo.plan import Addresses, Values
-from parallgo.registry import BackendName
-from parallgo.trees import Tree
+from parallgo.base import trees
+from parallgo.base.dtypes import DType
+from parallgo.base.trees import Tree
+from parallgo.device.registry import BackendName
+from parallgo.dispatch.cache import run
+from parallgo.frontend.tables import from_start
+from parallgo.frontend.values import strong
+from parallgo.ir.graph import select
+from parallgo.ir.kernel import flat
+from parallgo.lowering.spec import KernelSpec, Place, Source, copying, integer, map_spec, types_of
+from parallgo.planning.call import Call
+from parallgo.planning.plan import Addresses, Values
 
 
 def scatter(values: Any, indices: Any, out: Any, *, backend: BackendName = None) -> Any:
@@ -64,14 +64,14 @@ def _plan(call: Call, _: None) -> None:
 
 
 @lru_cache(maxsize=1024)
-def _indexing(indices: Source, length: Source, dtype: DType) -> tuple[Formula, Formula]:
+def _indexing(indices: Source, length: Source, dtype: DType) -> tuple[KernelSpec, KernelSpec]:
     index, is_outside = from_start(signed_index(indices), integer(length))
     # Another thread may write the indices between the check and this second reading.
     inside = select(is_outside, 0, index)
-    return counting(is_outside), map_formula(strong(inside.cast(dtype)))
+    return counting(is_outside), map_spec(strong(inside.cast(dtype)))
 
 
 @lru_cache(maxsize=1024)
-def _writing(places: Source, values: Tree) -> Formula:
+def _writing(places: Source, values: Tree) -> KernelSpec:
     place = Place(integer(places), ends(KeyedRuns(places)))
     return replace(copying(values), places=(place,) * len(trees.leaves(values)))

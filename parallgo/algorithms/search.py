@@ -9,16 +9,17 @@ import numpy as np
 from parallgo.algorithms import ordering
 from parallgo.algorithms.arguments import Predicate, Test, predicate
 from parallgo.algorithms.early_exit import Events, events, new_progress, search, turn_limit
-from parallgo.call import Call
-from parallgo.dispatch import run
-from parallgo.dtypes import INT64
-from parallgo.formula import Formula, folding, traced
-from parallgo.kernel import flat
-from parallgo.layout import View, windows
-from parallgo.operators.graph import Node
-from parallgo.planning import streaming
-from parallgo.registry import BackendName
-from parallgo.trees import Tree
+from parallgo.base.dtypes import INT64
+from parallgo.base.trees import Tree
+from parallgo.device.layout import View, windows
+from parallgo.device.registry import BackendName
+from parallgo.dispatch.cache import run
+from parallgo.dispatch.request import streaming
+from parallgo.ir.graph import Node
+from parallgo.ir.kernel import flat
+from parallgo.ir.primitives import Reduce
+from parallgo.lowering.spec import KernelSpec, folding, traced
+from parallgo.planning.call import Call
 
 
 def find_if(x: Any, pred: Test, *, backend: BackendName = None) -> np.int64 | None:
@@ -150,9 +151,9 @@ def _plan_is_sorted(call: Call, _: None) -> None:
 @streaming
 def plan_count(call: Call, pred: Predicate) -> None:
     x, *captured = call.operands
-    (size, views), formula = _elements(call, x), counting_if(pred, x, tuple(captured))
+    (size, views), spec = _elements(call, x), counting_if(pred, x, tuple(captured))
     total, call.results.finish = call.workspace.count(size)
-    call.launch(formula, flat(size), views, [total])
+    call.launch(spec, flat(size), views, [total])
 
 
 @lru_cache(maxsize=1024)
@@ -171,9 +172,9 @@ def _falling(x: Tree, following: Tree) -> Events:
 
 
 @lru_cache(maxsize=1024)
-def counting_if(pred: Predicate, x: Tree, captured: Tree) -> Formula:
+def counting_if(pred: Predicate, x: Tree, captured: Tree) -> KernelSpec:
     return counting(pred.of(traced(x), captured))
 
 
-def counting(condition: Node) -> Formula:
-    return folding("reduce", condition.cast(INT64), Node.__add__)
+def counting(condition: Node) -> KernelSpec:
+    return folding(Reduce, condition.cast(INT64), Node.__add__)

@@ -11,24 +11,17 @@ from parallgo.algorithms.arguments import length_of, one_type, require_integers
 from parallgo.algorithms.associativity import within_segments
 from parallgo.algorithms.fold import INIT, Operator, describe
 from parallgo.algorithms.runs import MarkedRuns, Totalling
-from parallgo.call import Call
-from parallgo.dispatch import run
-from parallgo.dtypes import BOOL, UINT32
-from parallgo.formula import (
-    Formula,
-    Place,
-    Source,
-    folding,
-    integer,
-    integer_at,
-    map_formula,
-)
-from parallgo.kernel import flat
-from parallgo.operators.effects import notices
-from parallgo.operators.graph import FALSE, INDEX, IS_LAST, TRUE, Node, select
-from parallgo.operators.values import strong
-from parallgo.plan import Addresses, Values
-from parallgo.registry import BackendName
+from parallgo.base.dtypes import BOOL, UINT32
+from parallgo.device.registry import BackendName
+from parallgo.dispatch.cache import run
+from parallgo.frontend.values import strong
+from parallgo.ir.effects import notices
+from parallgo.ir.graph import FALSE, INDEX, IS_LAST, TRUE, Node, select
+from parallgo.ir.kernel import flat
+from parallgo.ir.primitives import Reduce, Scan
+from parallgo.lowering.spec import KernelSpec, Place, Source, folding, integer, integer_at, map_spec
+from parallgo.planning.call import Call
+from parallgo.planning.plan import Addresses, Values
 
 _FAULTS = (
     "offsets must not be negative, or pass the end of x",
@@ -128,19 +121,19 @@ def _plan_reduce(call: Call, options: Totalling) -> None:
     folded.spot_check(call, x, within_segments(offsets, length))
     segments = check.count - 1
     # Where blocks are likely, their totals start while the offsets are being checked.
-    is_eager = length > segments * blocks.BLOCK > 0 and not notices(folded.formula.combine)
+    is_eager = length > segments * blocks.BLOCK > 0 and not notices(folded.spec.fold.combine)
     refuse, has_blocks = (None, None) if is_eager else (check.refuse, check.has_blocks)
     checking = _checking(offsets, call.number(length))
     call.launch(checking, flat(check.count), call.views(offsets), [check.findings], refuse)
-    call.outs.allow_counts(folded.formula)
-    writes = call.results.declare((segments,), folded.formula.dtypes)
-    formula = folded.nothing
+    call.outs.allow_counts(folded.spec)
+    writes = call.results.declare((segments,), folded.spec.dtypes)
+    spec = folded.nothing
     if length:
-        levels = blocks.plan_levels(call, folded.formula, x, offsets, has_blocks)
-        formula = blocks.folding_segments(folded, x, offsets, levels)
-    if formula:
+        levels = blocks.plan_levels(call, folded.spec, x, offsets, has_blocks)
+        spec = blocks.folding_segments(folded, x, offsets, levels)
+    if spec:
         reads = call.stretched(init, segments)
-        call.launch(formula, flat(segments), reads, writes, only_if=check.passes)
+        call.launch(spec, flat(segments), reads, writes, only_if=check.passes)
 
 
 def _findings(offsets: Source, length: Source) -> tuple[Node, Node]:
@@ -153,19 +146,19 @@ def _findings(offsets: Source, length: Source) -> tuple[Node, Node]:
 
 
 @lru_cache(maxsize=1024)
-def _checking(offsets: Source, length: Source) -> Formula:
-    return folding("reduce", _findings(offsets, length)[0], Node.__or__)
+def _checking(offsets: Source, length: Source) -> KernelSpec:
+    return folding(Reduce, _findings(offsets, length)[0], Node.__or__)
 
 
 @cache
-def _unmarking() -> Formula:
-    return map_formula(strong(FALSE))
+def _unmarking() -> KernelSpec:
+    return map_spec(strong(FALSE))
 
 
 @lru_cache(maxsize=1024)
-def _marking(offsets: Source, length: Source) -> Formula:
+def _marking(offsets: Source, length: Source) -> KernelSpec:
     """A scan, so that one pass both marks the offsets and checks them."""
     word, marks = _findings(offsets, length)
-    scan = folding("scan", word, Node.__or__)
+    scan = folding(Scan, word, Node.__or__)
     places = (Place(integer(offsets), marks), Place(INDEX, IS_LAST))
     return replace(scan, results=(strong(TRUE), scan.results), places=places)

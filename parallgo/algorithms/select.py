@@ -8,33 +8,25 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from parallgo import trees
 from parallgo.algorithms import ordering
 from parallgo.algorithms.arguments import Predicate, Test, length_of, predicate
 from parallgo.algorithms.search import counting
-from parallgo.call import Call
-from parallgo.dispatch import run
-from parallgo.dtypes import INT64, UINT32, DType
-from parallgo.formula import Formula, Place, element_at, traced
-from parallgo.kernel import flat
-from parallgo.layout import View
-from parallgo.operators.arithmetic import bits
-from parallgo.operators.graph import (
-    INDEX,
-    IS_FIRST,
-    IS_LAST,
-    LENGTH,
-    TRUE,
-    Node,
-    greatest,
-    least,
-    select,
-)
-from parallgo.operators.values import strong
-from parallgo.planning import streaming_on_host
-from parallgo.registry import BackendName
-from parallgo.results import Counted
-from parallgo.trees import Tree
+from parallgo.base import trees
+from parallgo.base.dtypes import INT64, UINT32, DType
+from parallgo.base.trees import Tree
+from parallgo.device.layout import View
+from parallgo.device.registry import BackendName
+from parallgo.dispatch.cache import run
+from parallgo.dispatch.request import streaming_on_host
+from parallgo.frontend.arithmetic import bits
+from parallgo.frontend.values import strong
+from parallgo.ir.graph import INDEX, IS_FIRST, IS_LAST, LENGTH, TRUE, Node, greatest, least, select
+from parallgo.ir.kernel import flat
+from parallgo.ir.ops import Op
+from parallgo.ir.primitives import Scan
+from parallgo.lowering.spec import KernelSpec, Place, element_at, traced
+from parallgo.planning.call import Call
+from parallgo.planning.results import Counted
 
 
 def copy_if(
@@ -111,23 +103,23 @@ def starts_run(keys: Tree) -> Node:
 def plan_copy_if(call: Call, pred: Predicate) -> None:
     x, stencil, *captured = call.operands
     length = length_of(call, x=x) if stencil is None else length_of(call, x=x, stencil=stencil)
-    formula = _copying(pred, x, stencil or x, tuple(captured), counter(length))
-    _select(call, formula, length, call.views((x, stencil)))
+    spec = _copying(pred, x, stencil or x, tuple(captured), counter(length))
+    _select(call, spec, length, call.views((x, stencil)))
 
 
 @streaming_on_host
 def _plan_unique(call: Call, _: None) -> None:
     (x,) = call.operands
-    formula = _first_of_runs(x, counter(length := length_of(call, x=x)))
-    _select(call, formula, length, call.views(x), overlap=1)
+    spec = _first_of_runs(x, counter(length := length_of(call, x=x)))
+    _select(call, spec, length, call.views(x), overlap=1)
 
 
-def _select(call: Call, formula: Formula, length: int, reads: list[View], overlap: int = 0) -> None:
-    if call.schedule.selects_in_pieces(formula, length, reads):
-        call.schedule.select([formula], length, reads, overlap)
+def _select(call: Call, spec: KernelSpec, length: int, reads: list[View], overlap: int = 0) -> None:
+    if call.schedule.selects_in_chunks(spec, length, reads):
+        call.schedule.select([spec], length, reads, overlap)
     else:
-        writes = call.results.declare_prefix(length, formula.dtypes[0])
-        call.launch(formula, flat(length), reads, writes)
+        writes = call.results.declare_prefix(length, spec.dtypes[0])
+        call.launch(spec, flat(length), reads, writes)
 
 
 @streaming_on_host
@@ -136,7 +128,7 @@ def _plan_partition(call: Call, pred: Predicate) -> None:
     length = length_of(call, x=x)
     sides = (pred, pred._replace(wanted=False))
     passes = [_copying(side, x, x, tuple(captured), counter(length)) for side in sides]
-    if call.schedule.selects_in_pieces(passes[0], length, call.views(x)):
+    if call.schedule.selects_in_chunks(passes[0], length, call.views(x)):
         call.outs.require_shape((length,))
         call.schedule.select(passes, length, call.views(x))
         return
@@ -149,17 +141,17 @@ def _plan_partition(call: Call, pred: Predicate) -> None:
     call.launch(moving, flat(length), call.views(x), [*writes, count])
 
 
-def _placing(x: Tree, kept: Node, dtype: DType, place: Callable[[Node], Place]) -> Formula:
+def _placing(x: Tree, kept: Node, dtype: DType, place: Callable[[Node], Place]) -> KernelSpec:
     """`place` gets the count of the kept elements so far. The last result is the whole count."""
-    left, right = (Node("param", dtype, literal=k) for k in (0, 1))
+    left, right = (Node(Op.PARAM, dtype, literal=k) for k in (0, 1))
     count, element = left.cast(INT64), traced(x)
     places = (*[place(count)] * len(trees.leaves(element)), Place(INDEX, IS_LAST))
     results = (element, strong(count))
-    return Formula("scan", (kept.cast(dtype),), results, (left + right,), places=places)
+    return KernelSpec(Scan((kept.cast(dtype),), (left + right,)), results, places)
 
 
 @lru_cache(maxsize=1024)
-def _copying(pred: Predicate, x: Tree, stencil: Tree, captured: Tree, dtype: DType) -> Formula:
+def _copying(pred: Predicate, x: Tree, stencil: Tree, captured: Tree, dtype: DType) -> KernelSpec:
     kept = pred.of(traced(stencil), captured)
 
     def place(count: Node) -> Place:
@@ -169,7 +161,7 @@ def _copying(pred: Predicate, x: Tree, stencil: Tree, captured: Tree, dtype: DTy
 
 
 @lru_cache(maxsize=1024)
-def _first_of_runs(x: Tree, dtype: DType) -> Formula:
+def _first_of_runs(x: Tree, dtype: DType) -> KernelSpec:
     kept = starts_run(x)
     return _placing(x, kept, dtype, lambda count: packed(count, kept))
 
@@ -177,7 +169,7 @@ def _first_of_runs(x: Tree, dtype: DType) -> Formula:
 @lru_cache(maxsize=1024)
 def _partitioning(
     pred: Predicate, x: Tree, captured: Tree, total: Tree, dtype: DType
-) -> tuple[Formula, Formula]:
+) -> tuple[KernelSpec, KernelSpec]:
     kept = pred.of(traced(x), captured)
 
     def place(count: Node) -> Place:

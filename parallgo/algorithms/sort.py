@@ -8,30 +8,24 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from parallgo import dtypes, trees
 from parallgo.algorithms import ordering
 from parallgo.algorithms.arguments import length_of
-from parallgo.call import Call
-from parallgo.dispatch import run
-from parallgo.dtypes import INT64, DType
-from parallgo.errors import OperatorError
-from parallgo.formula import (
-    Formula,
-    Source,
-    as_captured,
-    map_formula,
-    members,
-    traced,
-    types_of,
-)
-from parallgo.kernel import flat
-from parallgo.layout import View
-from parallgo.operators.capture import Signature, capture
-from parallgo.operators.deferred import trace
-from parallgo.operators.values import Strong, strong
-from parallgo.outs import require_range
-from parallgo.registry import BackendName
-from parallgo.trees import Tree
+from parallgo.base import dtypes, trees
+from parallgo.base.dtypes import INT64, DType
+from parallgo.base.errors import OperatorError
+from parallgo.base.trees import Tree
+from parallgo.device.layout import View
+from parallgo.device.registry import BackendName
+from parallgo.dispatch.cache import run
+from parallgo.frontend.capture import Signature, capture
+from parallgo.frontend.elements import members
+from parallgo.frontend.tracer import trace
+from parallgo.frontend.values import Strong, strong
+from parallgo.ir.kernel import flat
+from parallgo.ir.primitives import Sort
+from parallgo.lowering.spec import KernelSpec, Source, as_captured, map_spec, traced, types_of
+from parallgo.planning.call import Call
+from parallgo.planning.outs import require_range
 
 Key: TypeAlias = Callable[[Any], Any] | None
 
@@ -51,7 +45,7 @@ class Column(NamedTuple):
     target: View | None
 
 
-class _Planes(NamedTuple):
+class _Columns(NamedTuple):
     """An array as the sort moves it: itself, or the two parts of its complex128 numbers."""
 
     dtype: DType
@@ -155,9 +149,9 @@ def _plan(call: Call, order: _Order, captured: list[Any], columns: list[Column],
     """Without a function, the members of `x` are the first columns."""
     keys = trees.leaves(x)
     if order.key is not None:
-        formula, (length,) = _keying(order.key, x, tuple(captured)), call.shape(x)
-        keys = trees.leaves(call.temporary((length,), formula.dtypes))
-        call.launch(formula, flat(length), call.views(x), call.views(tuple(keys)))
+        spec, (length,) = _keying(order.key, x, tuple(captured)), call.shape(x)
+        keys = trees.leaves(call.temporary((length,), spec.dtypes))
+        call.launch(spec, flat(length), call.views(x), call.views(tuple(keys)))
         columns = [*map(Column, keys, call.views(tuple(keys))), *columns]
     sort_columns(call, columns, len(keys), order.reverse)
 
@@ -170,55 +164,55 @@ def sort_columns(call: Call, columns: Sequence[Column], keys: int, reverse: bool
     planes = tuple(_entered(call, c.source, room) for c, room in zip(columns, rooms, strict=True))
     for key in reversed(range(keys)):
         for word in reversed(range(1 + (rooms[key].dtype.kind == "c"))):
-            formula = _sorting(planes, key, word, reverse)
-            call.launch(formula, extent, call.views(_parts(planes)), writes)
+            spec = _sorting(planes, key, word, reverse)
+            call.launch(spec, extent, call.views(_parts(planes)), writes)
             planes = rooms
     for (_, target), room in zip(columns, rooms, strict=True):
         if target and target not in writes:
             call.launch(_joining(room), extent, call.views(room.parts), [target])
 
 
-def _parts(arrays: Sequence[_Planes]) -> tuple[Source, ...]:
+def _parts(arrays: Sequence[_Columns]) -> tuple[Source, ...]:
     return tuple(part for array in arrays for part in array.parts)
 
 
-def _room(call: Call, column: Column, length: int) -> _Planes:
-    """Where a column is sorted: in its target, if that will do as a plane."""
+def _room(call: Call, column: Column, length: int) -> _Columns:
+    """Where a column is sorted: in its target, if that will do as a column."""
     dtype, target = np.dtype(column.source.type), column.target
     if len(parts := dtypes.storage(dtype)) > 1:
-        return _Planes(dtype, call.temporary((length,), parts))
+        return _Columns(dtype, call.temporary((length,), parts))
     if target and target.dtype == dtype and target.is_dense():
-        return _Planes(dtype, (call.readable(target),))
-    return _Planes(dtype, call.temporary((length,), (dtype,)))
+        return _Columns(dtype, (call.readable(target),))
+    return _Columns(dtype, call.temporary((length,), (dtype,)))
 
 
-def _entered(call: Call, source: Source, room: _Planes) -> _Planes:
+def _entered(call: Call, source: Source, room: _Columns) -> _Columns:
     """A column as planes. One that is not such already is copied to its room."""
     (view,) = call.views(source)
     if view.is_dense() and len(room.parts) == 1:
-        return _Planes(room.dtype, (source,))
+        return _Columns(room.dtype, (source,))
     call.launch(_splitting(source), flat(view.size), [view], call.views(room.parts))
     return room
 
 
 @lru_cache(maxsize=1024)
-def _keying(key: Signature, x: Tree, captured: Tree) -> Formula:
-    return map_formula(trace(key, as_captured(captured), (traced(x),)))
+def _keying(key: Signature, x: Tree, captured: Tree) -> KernelSpec:
+    return map_spec(trace(key, as_captured(captured), (traced(x),)))
 
 
 @lru_cache(maxsize=1024)
-def _sorting(planes: tuple[_Planes, ...], key: int, word: int, reverse: bool) -> Formula:
+def _sorting(planes: tuple[_Columns, ...], key: int, word: int, reverse: bool) -> KernelSpec:
     rank = ordering.ranks(planes[key].traced(), reverse)[word]
-    return Formula("sort", (rank,), traced(_parts(planes)))
+    return KernelSpec(Sort((rank,)), traced(_parts(planes)))
 
 
 @lru_cache(maxsize=1024)
-def _splitting(source: Source) -> Formula:
+def _splitting(source: Source) -> KernelSpec:
     number = traced(source)
     is_whole = len(dtypes.storage(number.dtype)) == 1
-    return map_formula(number if is_whole else tuple(map(strong, number.parts)))
+    return map_spec(number if is_whole else tuple(map(strong, number.parts)))
 
 
 @lru_cache(maxsize=1024)
-def _joining(planes: _Planes) -> Formula:
-    return map_formula(planes.traced())
+def _joining(planes: _Columns) -> KernelSpec:
+    return map_spec(planes.traced())

@@ -4,11 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from parallgo import dtypes, float_mode, host_memory, inputs, placement, registry, staging
 from parallgo.algorithms.transform import copy_into
-from parallgo.array import Array, new_array, usable_runtime
-from parallgo.layout import View
-from parallgo.registry import BackendName
+from parallgo.base import dtypes, float_mode
+from parallgo.device import inputs, placement, registry
+from parallgo.device.array import Array, new_array, usable_runtime
+from parallgo.device.layout import View
+from parallgo.device.registry import BackendName
+from parallgo.memory import host_memory
+from parallgo.transfer import staging
 
 
 def to_device(x: Any, backend: BackendName = None) -> Any:

@@ -8,22 +8,22 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from parallgo import dtypes, trees
 from parallgo.algorithms.arguments import one_type, require_function
-from parallgo.call import Call
-from parallgo.dispatch import run
-from parallgo.dtypes import DType
-from parallgo.formula import Formula, as_captured, map_formula, traced
-from parallgo.kernel import flat
-from parallgo.layout import broadcasts_to, memory_order
-from parallgo.operators import values
-from parallgo.operators.capture import Signature, capture, direct
-from parallgo.operators.deferred import library_call, trace
-from parallgo.operators.values import Number, Strong
-from parallgo.outs import storable
-from parallgo.planning import streaming
-from parallgo.registry import BackendName
-from parallgo.trees import Tree
+from parallgo.base import dtypes, trees
+from parallgo.base.dtypes import DType
+from parallgo.base.trees import Tree
+from parallgo.device.layout import broadcasts_to, memory_order
+from parallgo.device.registry import BackendName
+from parallgo.dispatch.cache import run
+from parallgo.dispatch.request import streaming
+from parallgo.frontend import library, values
+from parallgo.frontend.capture import Signature, capture, direct
+from parallgo.frontend.tracer import trace
+from parallgo.frontend.values import Number, Strong
+from parallgo.ir.kernel import flat
+from parallgo.lowering.spec import KernelSpec, as_captured, map_spec, traced
+from parallgo.planning.call import Call
+from parallgo.planning.outs import storable
 
 
 def transform(
@@ -49,7 +49,7 @@ def transform(
 def _multiply_add(a: Any, x: Any, y: Any) -> Any:
     if tuple in (type(a), type(x), type(y)):
         raise TypeError("saxpy takes arrays and numbers, not tuples of arrays")
-    return library_call(operator.add, (library_call(operator.mul, (a, x), {}), y), {})
+    return library.call(operator.add, (library.call(operator.mul, (a, x), {}), y), {})
 
 
 _SAXPY = (direct(_multiply_add), 3, None)
@@ -76,7 +76,7 @@ def plan_transform(call: Call, options: tuple[Signature, int, DType | None]) -> 
     inputs, captured = call.operands[:count], call.operands[count:]
     outs = call.outs.views()
     integers = tuple(out.dtype if out.dtype.kind in "iu" else None for out in outs)
-    formula = _formula(function, inputs, captured, dtype, integers)
+    spec = _spec(function, inputs, captured, dtype, integers)
     shape = call.shape(inputs)
     if outs and broadcasts_to(shape, outs[0].shape):
         shape = outs[0].shape
@@ -86,21 +86,19 @@ def plan_transform(call: Call, options: tuple[Signature, int, DType | None]) -> 
     if outs and outs[0].shape == shape:
         guides = [outs[0].strides]
     axes = memory_order(guides[0]) if guides else list(range(len(shape)))
-    results = call.results.declare(
-        shape, formula.dtypes, axes, scalar=not shape and call.is_on_host
-    )
+    results = call.results.declare(shape, spec.dtypes, axes, scalar=not shape and call.is_on_host)
     writes = [view.transposed(axes) for view in results]
-    call.launch(formula, flat(writes[0].size), [view.transposed(axes) for view in reads], writes)
+    call.launch(spec, flat(writes[0].size), [view.transposed(axes) for view in reads], writes)
 
 
 @lru_cache(maxsize=1024)
-def _formula(
+def _spec(
     function: Signature,
     inputs: Tree,
     captured: Tree,
     dtype: DType | None,
     outs: tuple[DType | None, ...] = (),
-) -> Formula:
+) -> KernelSpec:
     """`outs` has the types of the integer arrays of `out`, which Python's integers must fit."""
 
     def converted(number: Number, out: DType | None) -> Strong:
@@ -114,4 +112,4 @@ def _formula(
         pairs = zip(trees.leaves(result), chain(outs, repeat(None)), strict=False)
         return trees.rebuilt(result, starmap(converted, pairs))
 
-    return map_formula(trace(function, as_captured(captured), traced(inputs), convert))
+    return map_spec(trace(function, as_captured(captured), traced(inputs), convert))

@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from parallgo.base.errors import BackendUnavailableError
 from parallgo.cli.demo import demo
 from parallgo.cli.info import info
-from parallgo.errors import BackendUnavailableError
-from parallgo.registry import parse
+from parallgo.device.registry import parse
 from parallgo_bench.grid import DTYPES, PEERS, QUICK, SIZES, SUBJECTS, THOROUGH
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import parallgo as pg
-from parallgo.registry import TABLE
+from parallgo.device.registry import TABLE
 
 # The arrays that each call reads or writes once.
 PASSES = {"sum": 1, "scan": 2, "saxpy": 3}

@@ -1,7 +1,9 @@
 """`parallgo info`."""
 
-from parallgo import kernel_cache, rates, registry
-from parallgo.errors import BackendUnavailableError
+from parallgo.auto import rates
+from parallgo.base import kernel_cache
+from parallgo.base.errors import BackendUnavailableError
+from parallgo.device import registry
 
 
 def info(measures: bool) -> int:

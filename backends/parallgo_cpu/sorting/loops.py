@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 
 from llvmlite import ir
 
-from parallgo.kernel import Kernel
+from parallgo.ir.kernel import Kernel
 from parallgo_cpu.memory import I1, I8, I32, I64, Value, memory_type
 from parallgo_cpu.routine import PACK, Routine, routine
 from parallgo_cpu.sorting.driver import COUNTS, LAST, LOW, MASK, NEAR_BITS, SHIFT
@@ -40,8 +40,8 @@ def _ranks(r: Routine, index: Value, width: int = 1, count: Value = None) -> Val
 
 def _places(r: Routine, side: Value) -> list[Value]:
     """A pointer to the first element of each plane."""
-    kinds = map(memory_type, r.kernel.planes)
-    addresses = (r.builder.load(r.pointer(side, I64, I64(k))) for k in range(len(r.kernel.planes)))
+    kinds = map(memory_type, r.kernel.columns)
+    addresses = (r.builder.load(r.pointer(side, I64, I64(k))) for k in range(len(r.kernel.columns)))
     return [r.pointer(address, kind) for address, kind in zip(addresses, kinds, strict=True)]
 
 
@@ -105,7 +105,7 @@ def _move(r: Routine, start: Value, stop: Value, digit: Value, other: Value) -> 
     values = builder.add(builder.load(r.pointer(builder.add(digit, I64(MASK)), I64)), I64(1))
     last = builder.load(r.pointer(builder.add(digit, I64(LAST)), I64))
     starts, nbytes = r.reserve(I64, 1 << NEAR_BITS), builder.shl(values, I64(3))
-    if len(r.kernel.planes) > 1:
+    if len(r.kernel.columns) > 1:
         _copy_bytes(r, starts, counts, nbytes)
     for number, (source, target) in enumerate(planes):
         if number:
@@ -121,7 +121,7 @@ def _move(r: Routine, start: Value, stop: Value, digit: Value, other: Value) -> 
 
 def _copy(r: Routine, start: Value, stop: Value, other: Value) -> None:
     builder, sides = r.builder, (_places(r, other), _places(r, r.record))
-    for dtype, target, source in zip(r.kernel.planes, *sides, strict=True):
+    for dtype, target, source in zip(r.kernel.columns, *sides, strict=True):
         nbytes = builder.mul(builder.sub(stop, start), I64(dtype.itemsize))
         _copy_bytes(r, builder.gep(target, [start]), builder.gep(source, [start]), nbytes)
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from parallgo import host_memory
-from parallgo.backend import Launch
-from parallgo.host_memory import address_of
-from parallgo.kernel import Extent, Kernel
+from parallgo.device.protocol import Launch
+from parallgo.ir.kernel import Extent, Kernel
+from parallgo.memory import host_memory
+from parallgo.memory.host_memory import address_of
 from parallgo_cpu import entry, native, team
 from parallgo_cpu.sorting import driver, loops
 
@@ -44,20 +44,20 @@ class SortProgram:
         return self._source
 
     def bind(self, extent: Extent) -> Launch:
-        length, planes = extent.length, self.kernel.planes
+        length, planes = extent.length, self.kernel.columns
         code, settle, work = self._code, team.entered(driver.settle), team.compiled(driver.work)
         crew = team.shared() if length >= LEAST_SHARED else None
         cached = CACHED_BYTES // self.kernel.bytes_per_index(True)
         functions = [*(code[name] for name in driver.NAMES), team.compiled(driver.settle)]
         table = np.array([*functions, cached], np.int64)
-        supplies = [host_memory.supply(length * plane.itemsize) for plane in planes]
+        allocators = [host_memory.allocator(length * plane.itemsize) for plane in planes]
         copy, side = _Copy(code["copy"]), 8 * len(planes)
         # A loop's record has room for a second side, so one more follows the last.
         words = ctypes.c_int64 * (4 * len(planes))
 
         def launch(*addresses: int) -> None:
-            leases = [take() for take in supplies]
-            sides = words(*addresses, *(lease.address for lease in leases))
+            allocations = [take() for take in allocators]
+            sides = words(*addresses, *(allocation.address for allocation in allocations))
             source = ctypes.addressof(sides)
             target, scratch = source + side, source + 2 * side
             # The source is read whole before the target is written, so the two may overlap.

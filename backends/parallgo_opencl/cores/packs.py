@@ -1,10 +1,12 @@
-"""The typed form on packs: 16 elements, with a vector for each member. Bools are bytes, 0 or 1."""
+"""The IR on packs: 16 elements, with a vector for each member. Bools are bytes, 0 or 1."""
 
 from collections.abc import Iterator
 
-from parallgo.dtypes import BOOL, DType
-from parallgo.kernel import FAILURE_SLOT, Kernel
-from parallgo.operators.graph import Node
+from parallgo.base.dtypes import BOOL, DType
+from parallgo.ir.graph import Node
+from parallgo.ir.kernel import FAILURE_SLOT, Kernel
+from parallgo.ir.ops import Op
+from parallgo.ir.primitives import Fold, Reduce
 from parallgo_gpu.expressions import INFIX, WRAPPING, Statements, memory_type
 from parallgo_gpu.source import function, members, struct
 
@@ -29,39 +31,39 @@ class PackStatements(Statements):
     def expression(self, node: Node, args: list[str]) -> str:
         kind, vector = memory_type(node.dtype), _vector(node.dtype)
         match node.op:
-            case "index" | "param":
+            case Op.INDEX | Op.PARAM:
                 return super().expression(node, args)
-            case "const" | "scalar":
+            case Op.CONST | Op.SCALAR:
                 return f"({vector})(({kind})({super().expression(node, args)}))"
-            case "element" | "gather":
-                is_fetched = node.op == "element" and self.fetched
+            case Op.ELEMENT | Op.GATHER:
+                is_fetched = node.op is Op.ELEMENT and self.fetched
                 read = (
                     f"in.s{node.literal}" if is_fetched else self._by_lane(node, args or ["index"])
                 )
                 return f"TRUTH({read} != (u8)0)" if node.dtype == BOOL else read
-            case "check":
+            case Op.CHECK:
                 failed, value, number, first_code = args
                 self.add(f"if (any_lane({failed})) for (int k = 0; k < PACK; k++)")
                 self.add(
                     f"    if ({failed}[k]) *a->s{FAILURE_SLOT} = {number}[k] + {first_code}.s0;"
                 )
                 return value
-            case "select":
+            case Op.SELECT:
                 return _select(args[0], node.dtype, args[1], args[2])
-            case "bitcast":
+            case Op.BITCAST:
                 return f"BITCAST({args[0]}, {kind})"
-            case "cast":
+            case Op.CAST:
                 return f"CONVERT({args[0]}, {kind})"
-            case "lt" | "le" | "eq" | "ne":
+            case Op.LT | Op.LE | Op.EQ | Op.NE:
                 return f"TRUTH({args[0]} {INFIX[node.op]} {args[1]})"
-            case "abs" | "sqrt" | "floor":
-                builtin = f"__builtin_{node.op.replace('abs', 'fabs')}{'f' * (kind == 'f32')}"
+            case Op.ABS | Op.SQRT | Op.FLOOR:
+                builtin = f"__builtin_{node.op.name.lower().replace('abs', 'fabs')}{'f' * (kind == 'f32')}"
                 return f"({vector})({', '.join(f'{builtin}({args[0]}.s{k:x})' for k in _EACH)})"
-            case "libm" | "mulhi" | "rem":
+            case Op.LIBM | Op.MULHI | Op.REM:
                 return self._by_lane(node, args)
-            case op if node.dtype.kind != "f" and op in (*WRAPPING, "neg"):
+            case op if node.dtype.kind != "f" and op in (*WRAPPING, Op.NEG):
                 args = [f"BITCAST({arg}, u{kind[1:]})" for arg in args]
-                wrapped = f"-{args[0]}" if op == "neg" else f" {INFIX[op]} ".join(args)
+                wrapped = f"-{args[0]}" if op is Op.NEG else f" {INFIX[op]} ".join(args)
                 return f"BITCAST({wrapped}, {kind})"
         return super().expression(node, args)
 
@@ -86,7 +88,7 @@ def _types(kernel: Kernel) -> Iterator[str]:
     yield f"#define EACH_MEMBER(DO) {' '.join(each)}"
     each = (f"__builtin_shufflevector((p).m{k}, (q).m{k}, EACH_LANE(F, n))" for k, _ in numbered)
     yield f"#define SHUFFLED(p, q, F, n) (Pack){{{', '.join(each)}}}"
-    for side, slots in (("Input", kernel.streamed_reads), ("Output", kernel.streamed_writes)):
+    for side, slots in (("Input", kernel.contiguous_reads), ("Output", kernel.contiguous_writes)):
         yield struct(f"{side}Pack", (f"{_vector(kernel.slots[k].dtype)} s{k}" for k in slots))
 
 
@@ -94,11 +96,11 @@ def _functions(kernel: Kernel) -> Iterator[str]:
     body = PackStatements(kernel, [], fetched=True)
     head = "pack_of(const Args *a, i64x16 index, InputPack in)"
     yield function("Pack", head, body, body.evaluate(kernel.load))
-    if kernel.combine:
+    if isinstance(kernel.primitive, Fold):
         body = PackStatements(kernel, members(kernel, "left") + members(kernel, "right"))
         head = "combine_packs(const Args *a, Pack left, Pack right)"
-        yield function("Pack", head, body, body.evaluate(kernel.combine))
-    if kernel.primitive != "reduce":
+        yield function("Pack", head, body, body.evaluate(kernel.fold.combine))
+    if not isinstance(kernel.primitive, Reduce):
         body = PackStatements(kernel, members(kernel, "x"))
         streamed = [write.value for write in kernel.writes if write.offset is None]
         head = "output_pack_of(const Args *a, i64x16 index, Pack x)"

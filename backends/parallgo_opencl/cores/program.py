@@ -2,8 +2,10 @@
 
 from functools import partial
 
-from parallgo.backend import Launch
-from parallgo.kernel import Extent, Order
+from parallgo.device.protocol import Launch
+from parallgo.ir.kernel import Extent
+from parallgo.ir.ops import Op
+from parallgo.ir.primitives import Fold, Map, Order
 from parallgo_gpu import tuning
 from parallgo_gpu.passes import Passes, ceiling
 from parallgo_gpu.source import kernel_files
@@ -27,15 +29,13 @@ _shared = partial(kernel_files, "parallgo_gpu.kernels")
 
 class CoreProgram(Passes):
     def knobs(self) -> dict[str, int]:
-        watchful = any(node.op in ("check", "loop") for node in self.kernel.nodes)
+        watchful = any(node.op in (Op.CHECK, Op.LOOP) for node in self.kernel.nodes)
         # Any grouping will do for an exact operator, and this one is the cheaper on vectors.
-        return super().knobs() | {
-            "WATCHFUL": watchful,
-            "PREFIX_SUM": self.kernel.order is not Order.TREE,
-        }
+        is_tree = isinstance(self.kernel.primitive, Fold) and self.kernel.fold.order is Order.TREE
+        return super().knobs() | {"WATCHFUL": watchful, "PREFIX_SUM": not is_tree}
 
     def bind(self, extent: Extent) -> Launch:
-        if self.kernel.primitive == "map":
+        if isinstance(self.kernel.primitive, Map):
             groups = ceiling(extent.length, LEAST_ELEMENTS)
             return self.single(self._family(_own("map.h")), "map", groups, extent, LEAST_ELEMENTS)
         family = self._down_columns() if extent.columns > 1 else self._along_rows()
@@ -50,7 +50,7 @@ class CoreProgram(Passes):
         sources = _shared("runs.h", "nodes.h", "stack.h") + _own("rows.h")
         wanted = (
             1
-            if self.kernel.order is Order.TREE
+            if self.kernel.fold.order is Order.TREE
             else SCAN_BYTES // LANES // self.kernel.element_size
         )
         leaf = tuning.unrolled(self.kernel, LEAF_BYTES // LANES // self.kernel.element_size, LANES)

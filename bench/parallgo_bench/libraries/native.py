@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from parallgo import kernel_cache
+from parallgo.base import kernel_cache
 from parallgo_bench.grid import Missing
 from parallgo_bench.libraries import Kernel, Library
 from parallgo_bench.places import Cuda, Host, Opencl

@@ -1,0 +1,46 @@
+"""Uploads and downloads on streams of their own, so that both overlap the kernels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from cupy.cuda import Event, Stream
+from cupy.cuda import runtime as cuda
+
+from parallgo.device.protocol import Copy, Wait
+from parallgo_cuda.streams import Streams
+
+
+class StreamCopyQueue:
+    def __init__(self, kernels: Streams) -> None:
+        self._kernels = kernels
+        with kernels:
+            self._up, self._down = Stream(non_blocking=True), Stream(non_blocking=True)
+
+    def is_pinned(self, address: int) -> bool:
+        with self._kernels:
+            return bool(cuda.pointerGetAttributes(address).type == cuda.memoryTypeHost)
+
+    def follow_kernels(self) -> None:
+        with self._kernels as stream:
+            self._up.wait_event(_mark(stream))
+
+    def upload(self, copies: Sequence[Copy]) -> None:
+        with self._kernels as stream:
+            for on_device, on_host, nbytes in copies:
+                cuda.memcpyAsync(on_device, on_host, nbytes, cuda.memcpyHostToDevice, self._up.ptr)
+            if copies:
+                stream.wait_event(_mark(self._up))
+
+    def download(self, copies: Sequence[Copy], kept: object = None) -> Wait:
+        with self._kernels as stream:
+            self._down.wait_event(_mark(stream))
+            for on_device, on_host, nbytes in copies:
+                cuda.memcpyAsync(
+                    on_host, on_device, nbytes, cuda.memcpyDeviceToHost, self._down.ptr
+                )
+            wait: Wait = _mark(self._down).synchronize
+            return wait
+
+
+def _mark(stream: Any) -> Any:
+    return stream.record(Event(disable_timing=True))

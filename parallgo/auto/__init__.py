@@ -1,0 +1,1 @@
+"""Chooses the device for `backend="auto"`, and explains the choice."""

@@ -1,0 +1,1 @@
+"""Errors, types, nested tuples, locks, the disk cache, and calls into the operating system."""

@@ -1,0 +1,110 @@
+"""The totals of aligned subtrees of the balanced tree, and how neighbours join.
+
+A stretch of a line is covered by at most about 2 log n of them, its forest. Where two forests meet,
+siblings join from the smallest up. That is one chain of joins, and so one launch.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from parallgo.base import trees
+from parallgo.base.trees import Tree
+from parallgo.dask.job import FoldJob, unpickled
+from parallgo.dask.launches import plan_chain
+from parallgo.ir.primitives import Order
+from parallgo.planning.plan import Values
+
+_ALL_LEFT = -1
+
+
+class Subtree(NamedTuple):
+    start: int
+    stop: int
+    total: Tree
+
+
+class Forest(list[Subtree]):
+    """Not a plain list, each of whose items Dask would pack and send apart."""
+
+
+class _Chain(NamedTuple):
+    """Each total joins the result of those before it: on the left if its bit of `lefts` is set."""
+
+    start: int
+    stop: int
+    totals: list[Tree]
+    lefts: int = 0
+
+
+def cuts(job: FoldJob, start: int, stop: int) -> Iterator[tuple[int, int]]:
+    """The largest aligned subtrees that cover a stretch; or all of it, if any grouping will do."""
+    while start < stop:
+        alignment, fitting = (start & -start) or stop, 1 << ((stop - start).bit_length() - 1)
+        size = min(alignment, fitting)
+        end = stop if job.order is Order.FREE else start + size
+        yield start, end
+        start = end
+
+
+def merged(job: FoldJob, values: Values, forests: Sequence[Forest]) -> Forest:
+    """The last subtree is left as it is, since an exclusive scan needs its last element apart."""
+    subtrees = [*chain.from_iterable(forests)]
+    return Forest(settled(job, values, subtrees[:-1]) + subtrees[-1:])
+
+
+def settled(job: FoldJob, values: Values, forest: Sequence[Subtree]) -> list[Subtree]:
+    """With all siblings joined.
+
+    A lone total on the right lengthens the chain on its left. Otherwise that chain is launched, and
+    its total lengthens the one on the right.
+    """
+    stack: list[_Chain] = []
+    for start, stop, total in forest:
+        right = _Chain(start, stop, [total])
+        while stack and (job.order is Order.FREE or _are_siblings(stack[-1], right)):
+            left, count = stack.pop(), len(right.totals)
+            if count == 1:
+                right = _Chain(left.start, stop, left.totals + right.totals, left.lefts)
+            else:
+                totals = [*right.totals, _joined(job, values, left.totals, left.lefts)]
+                right = _Chain(left.start, stop, totals, right.lefts | 1 << count)
+        stack.append(right)
+    return [Subtree(c.start, c.stop, _joined(job, values, c.totals, c.lefts)) for c in stack]
+
+
+def from_the_right(job: FoldJob, values: Values, forest: Sequence[Subtree]) -> Tree:
+    """The balanced tree over a line's first subtrees."""
+    return _joined(job, values, [subtree.total for subtree in reversed(forest)], _ALL_LEFT)
+
+
+def from_the_left(job: FoldJob, values: Values, forest: Sequence[Subtree]) -> Tree:
+    return _joined(job, values, [subtree.total for subtree in forest], 0)
+
+
+def table_of(totals: Sequence[Tree]) -> Tree:
+    """For each member, an array with a row for each total and a column for each line."""
+
+    def stacked(*rows: Any) -> Any:
+        # With `init` on a device, the joins are done there and the blocks' totals are not.
+        if foreign := [row for row in rows if not isinstance(row, np.ndarray | np.generic)]:
+            table = np.stack([np.asarray(row, like=foreign[0]) for row in rows])
+        else:
+            table = np.array(rows)
+        return table.reshape(len(rows), rows[0].size)
+
+    return trees.mapped(stacked, *totals)
+
+
+def _are_siblings(left: _Chain, right: _Chain) -> bool:
+    size = right.stop - right.start
+    return left.stop - left.start == size and not left.start % (2 * size)
+
+
+def _joined(job: FoldJob, values: Values, totals: Sequence[Tree], lefts: int) -> Tree:
+    if len(totals) == 1:
+        return totals[0]
+    options = (unpickled(job.recipe), totals[0][0].shape)
+    return job.run(plan_chain, options, values, *job.indices(), table_of(totals), lefts)

@@ -1,0 +1,181 @@
+"""The tasks of a reduce or a scan, which give the bits of one pass however a line is cut.
+
+A block's forest of subtree totals is all that it hands to other tasks.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from parallgo.algorithms.moves import copy
+from parallgo.base import trees
+from parallgo.base.trees import Tree
+from parallgo.dask import launches
+from parallgo.dask.job import FoldJob, along, unpickled
+from parallgo.dask.subtrees import (
+    Forest,
+    Subtree,
+    cuts,
+    from_the_left,
+    from_the_right,
+    merged,
+    settled,
+    table_of,
+)
+from parallgo.device.layout import Shape
+from parallgo.ir.primitives import Order
+from parallgo.memory import host_memory
+from parallgo.planning.plan import Values
+
+# A prefix sum's kernel is compiled for a power of two of earlier subtrees, from this many up.
+LEAST_TOTALS = 4
+
+
+class Stretch(NamedTuple):
+    """Where a block starts in its line, its length, and the line's. Exact operators need none."""
+
+    start: int = 0
+    length: int | None = None
+    whole: int = -1
+
+
+def length(job: FoldJob, values: Values) -> int:
+    return job.checked(values)[1][job.axes[0]]
+
+
+def places(_: FoldJob, lengths: Sequence[int]) -> list[Stretch]:
+    *starts, whole = np.cumsum([0, *lengths]).tolist()
+    return [Stretch(*each, whole) for each in zip(starts, lengths, strict=True)]
+
+
+def place_of(_: FoldJob, all_places: Sequence[Stretch], number: int) -> Stretch:
+    return all_places[number]
+
+
+def forest_of(job: FoldJob, values: Values, place: Stretch) -> Forest:
+    values, shape, start = _as_scanned(job, values, place)
+    if not all(shape[axis] for axis in job.axes):
+        return Forest()
+    options, axis = (unpickled(job.recipe), job.axes, job.steps), job.axes[0]
+    stop = start + shape[axis]
+    if job.order is Order.FREE:
+        total = job.run(launches.plan_total, options, values, *job.indices(start))
+        return Forest([Subtree(start, stop, total)])
+    if job.order is Order.TREE and options[0].has_init:
+        job.run(launches.plan_spot_check, (options[0], axis), values)
+    # The next block of an exclusive scan starts with the result at this one's last element.
+    last = [(stop - 1, stop)] if job.exclusive and stop != place.whole else []
+    forest = Forest()
+    for first, end in (*cuts(job, start, stop - job.exclusive), *last):
+        part = job.sliced(values, axis, slice(first - start, end - start))
+        forest.append(Subtree(first, end, job.run(launches.plan_total, options, part)))
+    return forest
+
+
+def reduced(job: FoldJob, values: Values, forests: Sequence[Forest], nothing: Shape) -> Tree:
+    """`nothing` is the shape of an input with these lines and no elements."""
+    if not (forest := merged(job, values, forests)):
+        return job.plain(job.changed(values, lambda zero, _: np.broadcast_to(zero, nothing)))
+    return _finished(job, values, from_the_right(job, values, forest))
+
+
+def scanned(
+    job: FoldJob, values: Values, place: Stretch, own: Forest, before: Sequence[Forest]
+) -> Tree:
+    """Scans each subtree of the block's `own` forest, after the totals of all that precedes it."""
+    values, shape, start = _as_scanned(job, values, place)
+    (axis,) = job.axes
+    results = trees.mapped(partial(_new, values, shape), job.types)
+    if 0 in shape:
+        return results
+    outs = _part(results, axis, slice(None, None, -1 if job.reverse else 1))
+    # Joins read no elements, so numbers stand in for the blocks.
+    numbers = job.changed(values, lambda _, each: np.zeros((), each.dtype)[()])
+    earlier: list[Subtree] = merged(job, numbers, before)
+    if job.exclusive:
+        _write_first(job, values, numbers, earlier, outs)
+        outs = _part(outs, axis, slice(1, None))
+    for k, (first, end) in enumerate(cuts(job, start, start + shape[axis] - job.exclusive)):
+        # An exact operator has one chunk, and no `own` forest.
+        earlier = settled(job, numbers, [*earlier, own[k - 1]] if k else earlier)
+        if job.order is Order.TREE and earlier:
+            totals = [from_the_left(job, numbers, earlier)]
+        else:
+            totals = [subtree.total for subtree in reversed(earlier)]
+        part = slice(first - start, end - start)
+        _scan_chunk(job, job.sliced(values, axis, part), totals, _part(outs, axis, part))
+    return results
+
+
+def _as_scanned(job: FoldJob, values: Values, place: Stretch) -> tuple[Values, Shape, int]:
+    """The blocks in the direction of the scan, their shape, and where they start in it."""
+    values, shape = job.checked(values)
+    if place.length not in (None, found := math.prod(shape[axis] for axis in job.axes)):
+        raise ValueError(
+            f"the Dask array's chunks give a block the length {place.length}, but it has {found}; "
+            f"give the right chunks where it is made, or call .compute_chunk_sizes()"
+        )
+    if not job.reverse:
+        return values, shape, place.start
+    (axis,) = job.axes
+    flipped = job.sliced(values, axis, slice(None, None, -1))
+    return flipped, shape, place.whole - place.start - shape[axis]
+
+
+def _finished(job: FoldJob, values: Values, total: Tree, out: Tree = None) -> Tree:
+    return job.run(
+        launches.plan_finish, unpickled(job.recipe), values, *job.indices(), total, out=out
+    )
+
+
+def _write_first(
+    job: FoldJob, values: Values, numbers: Values, earlier: list[Subtree], outs: Tree
+) -> None:
+    """An exclusive scan's first result in a block."""
+    (axis,) = job.axes
+    if not earlier:
+        job.plain(job.sliced(values, axis, slice(1)), _part(outs, axis, slice(1)))
+    else:
+        fold = from_the_left if job.order is Order.TREE else from_the_right
+        _finished(job, numbers, fold(job, numbers, earlier), _part(outs, axis, 0))
+
+
+def _scan_chunk(job: FoldJob, values: Values, totals: list[Tree], outs: Tree) -> None:
+    """`totals` precede the chunk, nearest first."""
+    (axis,), recipe = job.axes, unpickled(job.recipe)
+    if job.order is Order.TREE and totals and totals[0][0].size > 1:
+        _scan_led_chunk(job, values, totals[0], outs)
+        return
+    if job.order is Order.PREFIX_SUM and totals:
+        depth = max(1 << (len(totals) - 1).bit_length(), LEAST_TOTALS)
+        # Adding -0.0 changes no number, not even 0.0.
+        neutral = trees.mapped(lambda total: np.full_like(total, -0.0), totals[0])
+        totals = totals + [neutral] * (depth - len(totals))
+    table = table_of(totals) if totals else None
+    job.run(launches.plan_chunk, (recipe, axis, len(totals)), values, table, out=outs)
+
+
+def _scan_led_chunk(job: FoldJob, values: Values, lead: Tree, outs: Tree) -> None:
+    (axis,) = job.axes
+    values = job.changed(
+        values, lambda block, _: along(block, axis - 1, None) if block.ndim >= -axis else block
+    )
+    lead = _part(_part(lead, axis, None), axis, None)
+    is_real = np.array([False, True]).reshape(2, *[1] * -axis)
+    doubled = job.run(launches.plan_led_chunk, (unpickled(job.recipe), axis), values, lead, is_real)
+    copy(_part(doubled, axis - 1, 1), out=outs, backend=job.backend)
+
+
+def _part(arrays: Tree, axis: int, part: slice | int | None) -> Tree:
+    return trees.mapped(lambda array: along(array, axis, part), arrays)
+
+
+def _new(values: Values, shape: Shape, dtype: Any) -> Any:
+    """An array of the kind of a task's arrays."""
+    for value in values:
+        if hasattr(value, "shape") and not isinstance(value, np.ndarray | np.generic):
+            return np.empty_like(value, dtype, "C", shape=shape)
+    return host_memory.empty(shape, dtype)

@@ -1,0 +1,220 @@
+"""`pg.Array`: a view of memory on one device."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from numbers import Number
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from parallgo.base import dtypes
+from parallgo.base.dtypes import DType
+from parallgo.device import dlpack, registry
+from parallgo.device.layout import Shape, dense_strides
+from parallgo.device.protocol import Device, Layout, Runtime, layout_of
+from parallgo.memory import host_memory
+from parallgo.memory.pooling import Allocator
+
+# Any address will do for a NumPy array that is sliced and reshaped but never read.
+_NOWHERE = 1 << 40
+
+
+class Array:
+    """An array on a device. `to_device`, the creation calls and the algorithms make them.
+
+    It has `shape`, `dtype`, `size`, `ndim`, `nbytes`, `backend`, `device` and `len`, and basic
+    slicing gives views. It has no operators: compute with `transform`.
+
+    Examples:
+        >>> np.asarray(pg.to_device([3, 1, 4])[1:])
+        array([1, 4])
+    """
+
+    __slots__ = ("__weakref__", "_address", "_layout", "_owner")
+
+    def __init__(self, layout: Layout, address: int, owner: Any) -> None:
+        self._layout = layout
+        self._address = address
+        self._owner = owner
+
+    @property
+    def shape(self) -> Shape:
+        return self._layout.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._layout.dtype
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def device(self) -> Device:
+        return self._layout.runtime.device
+
+    @property
+    def backend(self) -> str:
+        return self.device.backend
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("an array of no dimensions has no len()")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        # pandas takes whatever lacks this method for one value.
+        return map(self.__getitem__, range(len(self)))
+
+    def __bool__(self) -> bool:
+        return bool(np.asarray(self))
+
+    def __float__(self) -> float:
+        return float(np.asarray(self))
+
+    def __int__(self) -> int:
+        return int(np.asarray(self))
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Array | Number):
+            raise TypeError("an Array has no operators; use transform, or np.asarray first")
+        return NotImplemented
+
+    __hash__ = object.__hash__
+
+    def __repr__(self) -> str:
+        return f"parallgo.Array(shape={self.shape}, dtype={self.dtype}, device={self.device.id!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from parallgo.algorithms.transfer import to_device, to_host
+
+        return to_device, (to_host(self), self.device.id)
+
+    def __getitem__(self, index: Any) -> Array:
+        """A view, by NumPy's basic slicing."""
+        own = self._layout
+        if type(index) is slice and len(own.shape) == 1:
+            # Every selection ends with one, so it takes a short way.
+            kept, (stride,) = range(own.shape[0])[index], own.strides
+            if kept and kept.step == 1:
+                layout = layout_of(own.runtime, own.dtype, (len(kept),), own.strides, own.writable)
+                return Array(layout, self._address + kept.start * stride, self._owner)
+        items = [_basic(item) for item in (index if isinstance(index, tuple) else (index,))]
+        # The ellipsis makes NumPy give a view where it would read an element.
+        return self._like(self._phantom()[(*items, *([] if ... in items else [...]))])
+
+    def reshape(self, *shape: int | Sequence[int]) -> Array:
+        """A view in the new shape, or a copy where the strides allow none.
+
+        Examples:
+            >>> pg.empty(6).reshape(2, -1).shape
+            (2, 3)
+        """
+        from parallgo.algorithms.transfer import dense
+
+        wanted: Any = shape[0] if len(shape) == 1 else shape
+        try:
+            return self._like(self._phantom().reshape(wanted, copy=False))
+        except ValueError:
+            copy = dense(self)
+            return copy._like(copy._phantom().reshape(wanted, copy=False))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        from parallgo.algorithms.transfer import to_host
+
+        if self._layout.runtime.is_host:
+            return np.asarray(self._exported(), dtype, copy=copy)
+        if copy is False:
+            raise ValueError(f"an array on {self.device.id} reaches the host only as a copy")
+        return np.asarray(to_host(self), dtype)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        if self._layout.writable:
+            return self._exported().__dlpack__(**options)
+        from parallgo.algorithms.transform import copy_into
+
+        if dlpack.has_flags(options.get("max_version")) and not options.get("copy"):
+            dlpack.mark_read_only(capsule := self._exported().__dlpack__(**options))
+            return capsule
+        if options.pop("copy", None) is False:
+            raise BufferError("before DLPack 1.0, a read-only array is exported only as a copy")
+        copy = new_array(usable_runtime(self._layout), self.shape, self.dtype)
+        return copy_into(copy, self).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._layout.runtime.dlpack_device
+
+    @property
+    def __cuda_array_interface__(self) -> Any:
+        try:
+            interface = self._exported().__cuda_array_interface__
+        except BufferError as error:
+            raise AttributeError(str(error)) from None
+        return interface | {"data": (interface["data"][0], not self._layout.writable)}
+
+    def _exported(self) -> Any:
+        native = usable_runtime(self._layout).export(self._layout, self._address, self._owner)
+        if type(native) is np.ndarray and not self._layout.writable:
+            native.flags.writeable = False
+        return native
+
+    def _phantom(self) -> NDArray[Any]:
+        return host_memory.view(None, _NOWHERE, self.shape, self.dtype, self._layout.strides)
+
+    def _like(self, phantom: NDArray[Any]) -> Array:
+        own = self._layout
+        layout = layout_of(own.runtime, own.dtype, phantom.shape, phantom.strides, own.writable)
+        offset = host_memory.address_of(phantom) - _NOWHERE if phantom.size else 0
+        return Array(layout, self._address + offset, self._owner)
+
+
+def _basic(item: Any) -> Any:
+    if item is None or item is ... or isinstance(item, slice):
+        return item
+    if isinstance(item, int | np.integer) and not isinstance(item, bool):
+        return operator.index(item)
+    raise IndexError(f"an Array takes integers, slices, None and ..., not {type(item).__name__}")
+
+
+def usable_runtime(layout: Layout) -> Runtime:
+    """The array's runtime, unless a fork has cut this process off from it."""
+    registry.refuse_if_forked(layout.runtime.device.backend)
+    return layout.runtime
+
+
+def new_array(runtime: Runtime, shape: Shape, dtype: DType) -> Array:
+    layout, take = _dense(runtime, shape, dtype)
+    return Array(layout, (allocation := take()).address, allocation)
+
+
+@lru_cache(maxsize=1024)
+def _dense(runtime: Runtime, shape: Shape, dtype: DType) -> tuple[Layout, Allocator]:
+    layout = layout_of(runtime, dtype, shape, dense_strides(shape, dtype))
+    return layout, runtime.allocator(math.prod(shape) * dtype.itemsize)
+
+
+@lru_cache(maxsize=1024)
+def foreign_layout(
+    runtime: Runtime, dtype: DType, shape: Shape, strides: Shape, skew: int, writable: bool = True
+) -> Layout:
+    """The layout of another library's device array, whose address is `skew` modulo 8."""
+    native = dtypes.checked(dtype)
+    if not (dtype.isnative and dtypes.are_whole_words(native, skew, *strides)):
+        raise ValueError(
+            f"the device array's {dtype} elements are byte-swapped or not aligned to their size, "
+            f"so no kernel can read them; make a plain copy first"
+        )
+    return layout_of(runtime, native, shape, strides, writable)

@@ -1,0 +1,140 @@
+"""Shapes and strides: where an array's elements lie, and in what order a kernel meets them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from parallgo.base.dtypes import DType
+
+Shape: TypeAlias = tuple[int, ...]
+
+_SOME_ADDRESS = 1 << 60
+
+
+@dataclass(frozen=True)
+class View:
+    """The elements of the call's operand at `position`, as a launch is to see them.
+
+    Strides and offset are in bytes. A `counted` view is a range, and has them in steps. A launch
+    starts `skipped` elements into the view's C order.
+    """
+
+    position: int
+    dtype: DType
+    shape: Shape
+    strides: Shape
+    offset: int = 0
+    counted: bool = False
+    skipped: int = 0
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def stored(self) -> int:
+        """The elements that it has in memory."""
+        lengths = (
+            n if stride else min(n, 1) for n, stride in zip(self.shape, self.strides, strict=True)
+        )
+        return 0 if self.counted else math.prod(lengths)
+
+    def broadcast(self, shape: Shape) -> View:
+        own = [0 if n == 1 else s for n, s in zip(self.shape, self.strides, strict=True)]
+        return replace(self, shape=shape, strides=(*[0] * (len(shape) - len(own)), *own))
+
+    def transposed(self, axes: Sequence[int]) -> View:
+        shape = tuple(self.shape[axis] for axis in axes)
+        return replace(self, shape=shape, strides=tuple(self.strides[axis] for axis in axes))
+
+    def flipped(self) -> View:
+        """The view with every axis reversed, which reverses its C order."""
+        last = sum((n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True))
+        return replace(self, strides=tuple(-s for s in self.strides), offset=self.offset + last)
+
+    def sliced(self, axis: int, start: int, stop: int) -> View:
+        shape = (*self.shape[:axis], stop - start, *self.shape[axis + 1 :])
+        return replace(self, shape=shape, offset=self.offset + start * self.strides[axis])
+
+    def window(self, start: int, stop: int) -> View:
+        """For a launch over these positions in its C order."""
+        (_, stride), *outer = self.runs()
+        if outer:
+            return replace(self, skipped=self.skipped + start)
+        return replace(self, shape=(self.size,), strides=(stride,)).sliced(0, start, stop)
+
+    def runs(self) -> list[tuple[int, int]]:
+        """The fewest (length, stride) pairs that give the view's C order, innermost first."""
+        merged: list[tuple[int, int]] = []
+        for length, stride in zip(self.shape[::-1], self.strides[::-1], strict=True):
+            if merged and stride == merged[-1][0] * merged[-1][1]:
+                merged[-1] = (merged[-1][0] * length, merged[-1][1])
+            elif length != 1:
+                merged.append((length, stride))
+        return merged or [(1, self.dtype.itemsize)]
+
+    def span(self) -> tuple[int, int]:
+        """The first byte and the one past the last, from the operand's address."""
+        reaches = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
+        low = self.offset + sum(reach for reach in reaches if reach < 0)
+        return low, low + sum(map(abs, reaches)) + self.dtype.itemsize
+
+    def overlaps_itself(self) -> bool:
+        """Whether some axis steps by less than the finer ones span."""
+        reach = self.dtype.itemsize
+        for stride, n in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
+            if n > 1 and stride < reach:
+                return True
+            reach += (n - 1) * stride
+        return False
+
+    def is_dense(self) -> bool:
+        """Whether the elements are adjacent in C order."""
+        return not self.counted and self.runs() == [(self.size, self.dtype.itemsize)]
+
+    def repeats_elements(self) -> bool:
+        return any(n > 1 and not s for n, s in zip(self.shape, self.strides, strict=True))
+
+
+def windows(views: Sequence[View], start: int, stop: int) -> list[View]:
+    return [view.window(start, stop) for view in views]
+
+
+@lru_cache(maxsize=1024)
+def share_memory(a: View, b: View, gap: int) -> bool:
+    """Whether two views share a byte, if the operand of `b` lies `gap` past that of `a`."""
+
+    def stand_in(view: View, address: int) -> Any:
+        """An array for NumPy's exact solver, which reads no element."""
+        layout = {"shape": view.shape, "strides": view.strides, "typestr": view.dtype.str}
+        place = {"data": (_SOME_ADDRESS + address + view.offset, True), "version": 3}
+        return np.asarray(SimpleNamespace(__array_interface__=layout | place))
+
+    return np.shares_memory(stand_in(a, 0), stand_in(b, gap))
+
+
+def broadcasts_to(shape: Shape, target: Shape) -> bool:
+    pairs = zip(shape[::-1], target[::-1], strict=False)
+    return len(shape) <= len(target) and all(n in (1, wanted) for n, wanted in pairs)
+
+
+def memory_order(strides: Shape) -> list[int]:
+    """The axes from the widest stride to the narrowest."""
+    return sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
+
+
+def dense_strides(shape: Shape, dtype: DType, axes: Sequence[int] | None = None) -> Shape:
+    """The strides of a new array whose memory order is `axes`, by default C's."""
+    strides = [0] * len(shape)
+    stride = dtype.itemsize
+    for axis in reversed(range(len(shape)) if axes is None else axes):
+        strides[axis] = stride
+        stride *= max(shape[axis], 1)
+    return tuple(strides)

@@ -1,0 +1,1 @@
+"""The plan cache, through which every call goes."""

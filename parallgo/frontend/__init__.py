@@ -1,0 +1,1 @@
+"""Compiles a Python function to IR, with NumPy's meaning for each operation."""

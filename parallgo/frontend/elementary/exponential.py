@@ -1,0 +1,117 @@
+"""Exponentials and hyperbolic functions, from exp(x) = 2**k * exp(r) with |r| <= log(2) / 2."""
+
+from collections.abc import Callable
+
+from parallgo.frontend.elementary.floats import (
+    LN2,
+    bias,
+    bits,
+    flip_sign,
+    fraction_bits,
+    nearest_integer,
+    split,
+)
+from parallgo.frontend.elementary.series import Polynomial, coth_term, inverse_factorial
+from parallgo.ir.graph import Node, select
+from parallgo.ir.ops import Op
+
+# Below these the formulas in exp(x) cancel, and a polynomial takes over.
+SMALL_SINH = 1.25
+SMALL_TANH = 0.625
+
+# exp(r) = 1 + r + r**2 * _EXP(r)
+_EXP = Polynomial(lambda n: inverse_factorial(n + 2), -0.347, 0.347, 5, 11)
+# sinh(x) = x + x**3 * _SINH(x**2)
+_SINH = Polynomial(lambda n: inverse_factorial(2 * n + 3), 0, SMALL_SINH**2, 4, 7)
+# tanh(x) = 2 coth(2x) - coth(x) = x + x**3 * _TANH(x**2)
+_TANH = Polynomial(lambda n: (4 ** (n + 2) - 1) * coth_term(n + 2), 0, SMALL_TANH**2, 5, 12)
+
+
+def exp(x: Node) -> Node:
+    return _saturating(_exp, x, _saturation(x) * float(LN2))
+
+
+def exp2(x: Node) -> Node:
+    return _saturating(_exp2, x, _saturation(x))
+
+
+def expm1(x: Node) -> Node:
+    # Past this, one of exp(x) and 1 is lost beside the other.
+    lopsided = (fraction_bits(x) + 4) * float(LN2)
+    inside = _at_most(select(x < -lopsided, -lopsided, x), _saturation(x) * float(LN2))
+    exponents, head, tail = _reduced(inside)
+    inverse_power = _power_of_two(exponents.like(3 * bias(x)) - exponents, x)
+    # 2**k * (1 - 2**-k + expm1(r)), in the order that cancels before it rounds.
+    unscaled = x.like(1) - select(x > lopsided, 0, inverse_power) + head + tail
+    return select(x.eq(0), x, _times_power_of_two(unscaled, exponents))
+
+
+def sinh(x: Node) -> Node:
+    size, square = x.apply(Op.ABS), x * x
+    rising, falling = _half_exponentials(size)
+    near_zero = size + size * (square * _SINH(square))
+    return flip_sign(select(size < SMALL_SINH, near_zero, rising - falling), bits(x))
+
+
+def cosh(x: Node) -> Node:
+    rising, falling = _half_exponentials(x.apply(Op.ABS))
+    return rising + falling
+
+
+def tanh(x: Node) -> Node:
+    size, square = x.apply(Op.ABS), x * x
+    near_zero = size + size * (square * _TANH(square))
+    near_one = x.like(1) - x.like(2) / (_exp(_at_most(size + size, fraction_bits(x))) + 1)
+    return flip_sign(select(size < SMALL_TANH, near_zero, near_one), bits(x))
+
+
+def _half_exponentials(size: Node) -> tuple[Node, Node]:
+    """exp(size) / 2, which stays finite a little longer than exp(size), and exp(-size) / 2."""
+    rising = _exp(_at_most(size, _saturation(size) * float(LN2)), doublings=-1)
+    return rising, size.like(0.25) / rising
+
+
+def _exp(x: Node, doublings: int = 0) -> Node:
+    exponents, head, tail = _reduced(x, doublings)
+    return _times_power_of_two(head + tail + 1, exponents)
+
+
+def _exp2(x: Node) -> Node:
+    k, exponents = nearest_integer(x, 2 * bias(x))
+    r = (x - k) * float(LN2)
+    return _times_power_of_two(r + r * r * _EXP(r) + 1, exponents)
+
+
+def _reduced(x: Node, doublings: int = 0) -> tuple[Node, Node, Node]:
+    """The exponents for 2**(k + doublings), and expm1(r) as a head and a tail."""
+    k, exponents = nearest_integer(x * float(1 / LN2), 2 * bias(x) + doublings)
+    ln2_head, ln2_tail = split(LN2, fraction_bits(x) - bias(x).bit_length())
+    head, excess = x - k * ln2_head, k * ln2_tail
+    r = head - excess
+    return exponents, head, r * r * _EXP(r) - excess
+
+
+def _times_power_of_two(x: Node, exponents: Node) -> Node:
+    """`exponents` is the sum of two biased ones: one factor could not reach the range's ends."""
+    first = exponents >> 1
+    return x * _power_of_two(first, x) * _power_of_two(exponents - first, x)
+
+
+def _power_of_two(biased_exponent: Node, like: Node) -> Node:
+    return (biased_exponent << fraction_bits(like)).bitcast(like.dtype)
+
+
+def _saturation(x: Node) -> int:
+    """A power of two that overflows, and whose inverse rounds to zero."""
+    return bias(x) + fraction_bits(x) + 2
+
+
+def _at_most(x: Node, limit: float) -> Node:
+    """Keeps NaN."""
+    return select(x > limit, limit, x)
+
+
+def _saturating(function: Callable[[Node], Node], x: Node, limit: float) -> Node:
+    """Does not let the product underflow to zero, which takes a CPU five times as long."""
+    vanishes = x < -limit
+    return select(vanishes, 0, function(select(vanishes, 0, _at_most(x, limit))))

@@ -1,0 +1,106 @@
+"""An angle of any size as whole quarter turns and a rest, to full precision however they cancel."""
+
+from fractions import Fraction
+from functools import cache, lru_cache
+
+import numpy as np
+
+from parallgo.base.dtypes import FLOAT32, FLOAT64, UINT64
+from parallgo.frontend.elementary.floats import (
+    bias,
+    bits,
+    exact_sum,
+    fraction_bits,
+    nearest_integer,
+    scaled,
+    split,
+    width,
+)
+from parallgo.ir.graph import FALSE, Node, const, loop, select, variable
+from parallgo.ir.ops import Op
+
+# The size from which an angle is huge, and where to cut pi/2 so that below it the multiples of
+# three parts, and the first two differences, are exact.
+_CUTS = {FLOAT32: (2.0**13, (11, 24, 36)), FLOAT64: (2.0**22, (30, 53, 84))}
+# The largest float64 reads 2/pi up to about place 1,200.
+_PI_PLACES = 1280
+_WINDOW_WORDS = 3
+
+
+# The cache lets the sine and the cosine of one node share the work.
+@lru_cache(maxsize=64)
+def reduced(x: Node) -> tuple[Node, Node, Node]:
+    """|x| = quadrant * pi/2 + head + tail. Only the quadrant's two low bits count."""
+    size = x.apply(Op.ABS)
+    huge, places = _CUTS[x.dtype]
+    k, quadrant = nearest_integer(size * float(1 / _half_pi()))
+    first, second, third, fourth = split(_half_pi(), *places)
+    head, tail = exact_sum(size - k * first - k * second, k * -third)
+    # A loop of at most one turn is a branch. The size is a variable that changes, or else
+    # compilers would lift the work on it out of the loop.
+    initial = (size >= huge, size, quadrant, head, tail - k * fourth)
+    variables = [variable(node.dtype) for node in initial]
+    updates = (FALSE, size.like(0), *_reduced_huge(variables[1]))
+    *_, quadrant, head, tail = loop(variables, initial, updates)
+    return quadrant, head, tail
+
+
+def _reduced_huge(size: Node) -> tuple[Node, Node, Node]:
+    """Payne and Hanek's method: size * 2/pi modulo 4, in fixed point of two words."""
+    places, word = fraction_bits(size), width(size)
+    significand = bits(size) & (1 << places) - 1 | 1 << places
+    first, second, third = _window(size)
+    middle = significand * second
+    low = middle + _upper_product(significand, third)
+    carry = (low < middle).cast(low.dtype)
+    high = significand * first + _upper_product(significand, second) + carry
+    quadrant = high + (1 << word - 3) >> word - 2
+    # Read as signed, the bits below the quadrant are the distance to the nearest one. They are
+    # taken in three pieces that each fit a float.
+    signed, spare = np.dtype(f"i{size.dtype.itemsize}"), word - places - 1
+    pieces = (
+        ((high << 2).bitcast(signed) >> spare, places + 1),
+        (_joined(high, low, places + 3) >> spare, 2 * places + 2),
+        (low & (1 << 2 * spare - 2) - 1, 2 * word - 2),
+    )
+    top, next_, last = (n.bitcast(signed).cast(size.dtype) * 2.0**-place for n, place in pieces)
+    head, tail = exact_sum(top, next_)
+    head, tail = exact_sum(*scaled(head, tail + last, _half_pi()))
+    nan_if_infinite = size - size
+    return quadrant, head + nan_if_infinite, tail
+
+
+def _window(size: Node) -> list[Node]:
+    """The words of 2/pi that count: those before add whole turns, and those after too little."""
+    word = width(size)
+    exponent = (bits(size) >> fraction_bits(size)) - bias(size)
+    starts = (bias(size) + 1) // word
+    count = starts + _WINDOW_WORDS
+    digits = int(2 ** (count * word - 2 - fraction_bits(size)) / _half_pi())
+    words = [const((digits >> word * n) % 2**word, exponent.dtype) for n in reversed(range(count))]
+    # The IR has no tables, so move the words along by each bit of the exponent in turn.
+    while starts := starts // 2:
+        move = (exponent & starts * word).ne(0)
+        words = [select(move, *pair) for pair in zip(words[starts:], words, strict=False)]
+    shift = exponent & word - 1
+    return [_joined(words[n], words[n + 1], shift) for n in range(_WINDOW_WORDS)]
+
+
+def _joined(high: Node, low: Node, shift: Node | int) -> Node:
+    """The upper word of the pair, shifted left. Two right shifts keep each below the width."""
+    return high << shift | low >> 1 >> high.like(width(high) - 1) - shift
+
+
+def _upper_product(a: Node, b: Node) -> Node:
+    if a.dtype == UINT64:
+        return a.apply(Op.MULHI, b)
+    return (a.cast(UINT64) * b.cast(UINT64) >> 32).cast(a.dtype)
+
+
+@cache
+def _half_pi() -> Fraction:
+    """Euler's series 1 + 1/3 * (1 + 2/5 * (1 + 3/7 * ...)), which gains a bit with each term."""
+    one = total = 1 << _PI_PLACES
+    for n in range(_PI_PLACES, 0, -1):
+        total = one + total * n // (2 * n + 1)
+    return Fraction(total, one)

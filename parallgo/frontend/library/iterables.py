@@ -1,0 +1,142 @@
+"""`range`, `reversed`, `enumerate` and `zip` on traced values."""
+
+import operator
+from functools import partial
+from typing import Any
+
+from parallgo.base.errors import OperatorError
+from parallgo.frontend import branches, checks, host, intervals, ufuncs, values
+from parallgo.frontend.host import Host, constant
+from parallgo.frontend.intervals import Interval
+from parallgo.frontend.library.sequences import (
+    Consumption,
+    Series,
+    as_series,
+    positions,
+    python_integer,
+    stepped,
+    within,
+)
+from parallgo.frontend.operations import operate
+from parallgo.frontend.refusals import usable
+from parallgo.frontend.values import Number, Weak
+from parallgo.ir.graph import Node, select
+
+_subtract = partial(operate, operator.sub)
+
+
+def _is_less(a: Number, b: Number) -> Node:
+    return values.truth(operate(operator.lt, a, b))
+
+
+def counting(first: Any, second: Any = None, third: Any = None, /) -> Series:
+    """`range`."""
+    ends = (constant(0), first) if second is None else (first, second)
+    bounds = (*ends, constant(1) if third is None else third)
+    start, stop, step = (_exact(python_integer(bound, "given to range")) for bound in bounds)
+    checks.raise_if(ufuncs.is_zero(step), ValueError, "range() arg 3 must not be zero")
+    interval, goes_down = _items(start, stop, step), ufuncs.is_negative(step)
+
+    def includes(given: Number) -> Number:
+        x = python_integer(given, "looked for in a range")
+        rising = ~_is_less(x, start) & _is_less(x, stop)
+        falling = ~_is_less(start, x) & _is_less(stop, x)
+        with checks.only_where(is_inside := select(goes_down, falling, rising)):
+            rest = operate(operator.mod, _distance(start, within(x, interval), goes_down), step)
+            return values.weak_bool(is_inside & ~values.truth(rest))
+
+    def item(position: Weak) -> Weak:
+        return within(stepped(start, step, position), interval)
+
+    return Series(_length(start, stop, step), item, includes=includes)
+
+
+def _exact(number: Weak) -> Weak:
+    return number.exact() if isinstance(number, values.Integer) else number
+
+
+def _items(start: Weak, stop: Weak, step: Weak) -> Interval:
+    if any(isinstance(end, Host) and not end.interval for end in (start, stop)):
+        return intervals.ANY
+    first, last, steps = map(values.interval_of, (start, stop, step))
+    low = first.low if steps.low >= 0 else min(first.low, last.low + 1)
+    return Interval(
+        low, max(low, first.high if steps.high <= 0 else max(first.high, last.high - 1))
+    )
+
+
+def _distance(start: Weak, stop: Weak, goes_down: Node) -> Weak:
+    """From one to the other, where that is not negative."""
+    sides = ((stop, start), (start, stop))
+    low, high = (branches.either_weak(goes_down, *side) for side in sides)
+    distance = _subtract(high, low)
+    return within(distance, Interval(0, max(values.interval_of(distance).high, 0)))
+
+
+def _length(start: Weak, stop: Weak, step: Weak) -> Weak:
+    goes_down = ufuncs.is_negative(step)
+    if isinstance(start, Host) and isinstance(stop, Host) and isinstance(step, Host):
+        most = values.interval_of(_subtract(stop, start)).magnitude
+        interval = Interval(0, min(most, intervals.INT64.high))
+        return host.derived(int, _length_on_host, start, stop, step, interval=interval)
+    with checks.only_where(
+        has_items := select(goes_down, _is_less(stop, start), _is_less(start, stop))
+    ):
+        length = _exact(_distance(start, stop, goes_down))
+        if values.interval_of(step).magnitude > 1:
+            size = _exact(operate(operator.abs, step))
+            further = within(_subtract(length, 1), values.interval_of(length))
+            steps = operate(operator.add, operate(operator.floordiv, further, size), 1)
+            length = within(steps, values.interval_of(length))
+    return branches.either_weak(has_items, length, constant(0))
+
+
+def _length_on_host(start: int, stop: int, step: int) -> int:
+    return max(-((start - stop) // (step or 1)), 0)
+
+
+def backwards(sequence: Any, /) -> Series:
+    series = as_series(sequence, "reversed")
+    last = _subtract(series.length, 1)
+    places = Interval(0, max(values.interval_of(last).high, 0))
+
+    def item(position: Weak) -> Any:
+        return series.item(within(_subtract(last, position), places))
+
+    return Series(series.length, item, series.from_tuple, series.includes, Consumption())
+
+
+def numbered(iterable: Any, start: Any = None) -> Series:
+    series = as_series(iterable, "enumerated")
+    first = constant(0) if start is None else python_integer(start, "the start of enumerate")
+
+    def item(position: Weak) -> tuple[Any, Any]:
+        number = stepped(first, constant(1), within(position, positions(series.length)))
+        return number, series.item(position)
+
+    return Series(series.length, item, series.from_tuple, consumption=Consumption())
+
+
+def zipped(first: Any, /, *others: Any, strict: Any = None) -> Series:
+    parts = [as_series(usable(iterable), "zipped") for iterable in (first, *others)]
+    lengths = [part.length for part in parts if isinstance(part.length, Host)]
+    if strict is not None and not (len(lengths) == len(parts) and isinstance(strict, Host)):
+        raise OperatorError("zip cannot check lengths that depend on the data; drop strict")
+
+    def shortest(is_strict: bool, *numbers: int) -> int:
+        if is_strict and len(set(numbers)) > 1:
+            raise ValueError(f"zip with strict=True was given the lengths {numbers}")
+        return min(numbers)
+
+    length = parts[0].length
+    if len(lengths) == len(parts):
+        interval = Interval(0, min(values.interval_of(each).high for each in lengths))
+        length = host.derived(int, shortest, strict or constant(False), *lengths, interval=interval)
+    else:
+        for part in parts[1:]:
+            length = branches.either_weak(_is_less(part.length, length), part.length, length)
+
+    def item(position: Weak) -> tuple[Any, ...]:
+        return tuple(part.item(position) for part in parts)
+
+    return Series(length, item, any(part.from_tuple for part in parts), consumption=Consumption())

@@ -1,0 +1,274 @@
+"""What can be indexed or looped over: tuples, ranges, captured arrays, and views of them."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from parallgo.base import trees
+from parallgo.base.dtypes import INT64
+from parallgo.base.errors import OperatorError
+from parallgo.frontend import branches, checks, host, intervals, tables, ufuncs, values
+from parallgo.frontend.host import Host, constant, is_constant
+from parallgo.frontend.intervals import Interval
+from parallgo.frontend.operations import operate
+from parallgo.frontend.refusals import described, require_integer, require_number
+from parallgo.frontend.tables import Index, Table
+from parallgo.frontend.values import Integer, Number, Strong, Weak
+from parallgo.ir.graph import FALSE, TRUE, Node, const, select
+
+LARGEST_TUPLE = 1024
+DEEPEST_TUPLE = 16
+
+_add = partial(operate, operator.add)
+
+
+class Consumption:
+    """Of an iterator. Python would find a used one empty, which a compiled function cannot."""
+
+    def __init__(self) -> None:
+        self._loop, self._is_used = checks.current().loop, FALSE
+
+    def note(self) -> None:
+        problem = "an iterator or a generator is used twice; make it anew, or make a tuple of it"
+        here = checks.current()
+        if here.loop is not self._loop or self._is_used is TRUE:
+            raise OperatorError(problem)
+        checks.raise_if(self._is_used, OperatorError, problem)
+        self._is_used |= here.reached
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """`item(position)` for each position below `length`, a Python integer."""
+
+    noun = "a range, slice or iterator"
+    advice = "index it or loop over it"
+
+    length: Weak
+    item: Callable[[Weak], Any]
+    # A tuple's items may differ in type, so a loop over one is written out.
+    from_tuple: bool = False
+    # A range answers `in` without a search.
+    includes: Callable[[Number], Number] | None = None
+    # For an iterator.
+    consumption: Consumption | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class CapturedArray:
+    """A table whose first axes may have their `indices` already."""
+
+    noun = "a captured array"
+    advice = "index it down to one element, or pass it as an input"
+
+    table: Table
+    shape: tuple[Host, ...]
+    indices: tuple[Index, ...] = ()
+
+
+class Fold(NamedTuple):
+    start: Any
+    step: Callable[[Any, Any], Any]
+    # For a fold that stops early, as `any` does: whether it has its answer.
+    is_done: Callable[[Any], Node] | None = None
+    finish: Callable[[Any], Any] = lambda state: state
+
+
+@dataclass(frozen=True, eq=False)
+class Generator:
+    """A generator that has not run yet. `run` gives what its items come to in a fold."""
+
+    noun = "a generator"
+    advice = "give it to tuple or sum"
+
+    run: Callable[[Fold], Any]
+    consumption: Consumption = field(default_factory=Consumption)
+
+    def folded(self, fold: Fold) -> Any:
+        self.consumption.note()
+        return self.run(fold)
+
+
+COLLECTING = Fold((), lambda items, item: bounded((*items, item)))
+
+
+def bounded(items: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Refuses a tuple that is too large, before anything has to walk all of it."""
+    level, count = [items], 0
+    for _ in range(DEEPEST_TUPLE):
+        count += sum(map(len, level))
+        if count > LARGEST_TUPLE:
+            break
+        if not (level := [item for each in level for item in each if type(item) is tuple]):
+            return items
+    raise OperatorError(
+        f"a tuple of over {LARGEST_TUPLE} items, or nested over {DEEPEST_TUPLE} deep, "
+        f"is not supported; use a loop and captured arrays"
+    )
+
+
+def python_integer(value: Any, use: str) -> Weak:
+    """As `operator.index`."""
+    number = require_integer(value, use)
+    if isinstance(number, Strong):
+        return values.as_integer(number)
+    return number if number.kind is int else _add(number, 0)
+
+
+def within(number: Weak, interval: Interval) -> Weak:
+    """An integer that is known to lie in `interval`, though its terms may have overflowed."""
+    if not isinstance(number, Integer) or not interval.fits_64_bits:
+        return number
+    is_tighter = number.overflowed is FALSE and number.interval.within(interval)
+    return number if is_tighter else Integer(number.low_bits, interval)
+
+
+def index_node(index: Weak) -> Node:
+    """As int64. An index that is too large for it stays out of range."""
+    whole = values.as_integer(index).exact()
+    return select(whole.overflows(), intervals.INT64.high, whole.low_bits)
+
+
+def as_series(value: Any, use: str) -> Series:
+    if isinstance(value, Generator):
+        value = value.folded(COLLECTING)
+    if type(value) is tuple:
+        return Series(constant(len(value)), partial(_member, value), from_tuple=True)
+    if isinstance(value, CapturedArray):
+        return Series(value.shape[0], lambda at: _element(value, (at,)))
+    if not isinstance(value, Series):
+        raise OperatorError(f"{described(value)} cannot be {use}; use a tuple or a range")
+    if value.consumption:
+        value.consumption.note()
+    return value
+
+
+def as_tuple(value: Any, use: str) -> tuple[Any, ...]:
+    if type(value) is tuple:
+        return value
+    series = as_series(value, use)
+    if not isinstance(series.length, Host) or not series.length.constant:
+        raise OperatorError(
+            f"{described(value)} whose length is not a constant cannot be {use}; "
+            f"write a for loop, or compute this outside the function"
+        )
+    if series.length.value > LARGEST_TUPLE:
+        raise OperatorError(f"more than {LARGEST_TUPLE} items cannot be {use}; use a loop")
+    return tuple(series.item(constant(k)) for k in range(series.length.value))
+
+
+def unpacked(value: Any, count: int) -> tuple[Any, ...]:
+    if isinstance(value, CapturedArray):
+
+        def position(k: int, length: int) -> int:
+            if length != count:
+                raise ValueError(f"{length} elements of an array cannot be unpacked into {count}")
+            return k
+
+        places = (host.derived(int, partial(position, k), value.shape[0]) for k in range(count))
+        return tuple(_element(value, (place,)) for place in places)
+    items = as_tuple(value, "unpacked")
+    if len(items) != count:
+        raise OperatorError(
+            f"{described(items)} cannot be unpacked into {count} names; give a name for each item"
+        )
+    return items
+
+
+def indexed(owner: Any, index: Any) -> Any:
+    if type(index) is slice:
+        return _sliced(owner, index)
+    if isinstance(owner, CapturedArray):
+        return _element(owner, index if type(index) is tuple else (index,))
+    series, at = as_series(owner, "indexed"), python_integer(index, "an index")
+    if isinstance(at, Host) and isinstance(length := series.length, Host) and at.constant:
+        if length.constant and -length.value <= at.value < length.value:
+            return series.item(constant(at.value % length.value))
+        if length.constant:
+            raise OperatorError(f"the index {at.value} is out of range for {length.value} items")
+    lengths = values.interval_of(series.length)
+    place, outside = tables.from_start(index_node(at), values.cast(series.length, INT64).node)
+    if not values.interval_of(at).within(Interval(-lengths.low, lengths.low - 1)):
+        checks.raise_if(outside, IndexError, "the function indexed a sequence out of its range")
+    return series.item(Integer(select(outside, 0, place), positions(series.length)))
+
+
+def positions(length: Weak) -> Interval:
+    """Those of the items of a sequence."""
+    return Interval(0, max(min(values.interval_of(length).high - 1, intervals.INT64.high), 0))
+
+
+def _element(array: CapturedArray, given: tuple[Any, ...]) -> Any:
+    if len(given) > len(array.shape):
+        raise OperatorError(
+            f"{len(given)} indices are too many for an array with ndim {len(array.shape)}"
+        )
+    for index in given:
+        if values.dtype_of(require_number(index, "an index")).kind == "b":
+            raise OperatorError("a bool cannot index an array; convert it with int()")
+    integers = [python_integer(index, "an index") for index in given]
+    more = (Index(index_node(each), values.interval_of(each).low < 0) for each in integers)
+    indices, rest = (*array.indices, *more), array.shape[len(given) :]
+    if rest:
+        return replace(array, shape=rest, indices=indices)
+    element, outside = array.table.clamped(indices)
+    checks.raise_if(outside, *tables.OUT_OF_RANGE)
+    return element
+
+
+def _member(items: tuple[Any, ...], position: Weak) -> Any:
+    if isinstance(position, Host) and position.constant:
+        return items[position.value]
+    if len({trees.form(item) for item in items}) != 1:
+        raise OperatorError("a computed index needs a tuple of items of one form; use if instead")
+    at = index_node(position)
+
+    def among(start: int, *members: Any) -> Number:
+        if len(members) == 1:
+            return require_number(members[0], "picked by a computed index")
+        half = len(members) // 2
+        low, high = among(start, *members[:half]), among(start + half, *members[half:])
+        return branches.either(at < const(start + half, INT64), low, high)
+
+    return trees.mapped(partial(among, 0), *items)
+
+
+def _sliced(owner: Any, cut: slice) -> Any:
+    series = as_series(owner, "sliced")
+    ends = (cut.start, cut.stop, cut.step)
+    given = [python_integer(end, "part of a slice") for end in ends if end is not None]
+    known = [number for number in (series.length, *given) if isinstance(number, Host)]
+    if len(known) <= len(given) or (type(owner) is tuple and not all(map(is_constant, known))):
+        raise OperatorError("a slice with computed ends is not supported; loop over a range")
+
+    if cut.step is not None:
+        checks.raise_if(ufuncs.is_zero(given[-1]), ValueError, "slice step cannot be zero")
+
+    def places(length: int, *numbers: int) -> range:
+        supply = iter(numbers)
+        start, stop, step = (None if end is None else next(supply) for end in ends)
+        return range(length)[start : stop : step or 1]
+
+    def of_places(read: Callable[[range], int], interval: Interval | None = None) -> Host:
+        return host.derived(int, lambda *numbers: read(places(*numbers)), *known, interval=interval)
+
+    if type(owner) is tuple:
+        return tuple(owner[k] for k in places(*(number.value for number in known)))
+    length = of_places(len, Interval(0, values.interval_of(series.length).high))
+    start, step = map(of_places, map(operator.attrgetter, ("start", "step")))
+
+    def item(position: Weak) -> Any:
+        return series.item(within(stepped(start, step, position), positions(series.length)))
+
+    return Series(length, item, series.from_tuple)
+
+
+def stepped(start: Weak, step: Weak, count: Weak) -> Any:
+    if not (isinstance(step, Host) and step.constant and step.value == 1):
+        count = operate(operator.mul, count, step)
+    is_zero = isinstance(start, Host) and start.constant and start.value == 0
+    return count if is_zero else _add(start, count)

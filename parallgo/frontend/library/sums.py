@@ -1,0 +1,58 @@
+"""The built-in `sum`. From Python 3.12 it compensates a sum of its own floats, as Neumaier does."""
+
+import math
+import operator
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from parallgo.base.dtypes import FLOAT64
+from parallgo.frontend import values
+from parallgo.frontend.host import constant
+from parallgo.frontend.library.sequences import Fold
+from parallgo.frontend.numerics import floats
+from parallgo.frontend.operations import on_weak, operate
+from parallgo.frontend.values import Number, Strong
+from parallgo.ir.graph import TRUE, select
+
+_add, _subtract = partial(operate, operator.add), partial(operate, operator.sub)
+_NO_ERROR = constant(0.0)
+
+
+def summing(start: Any, add: Callable[[Any, Any], Any]) -> Fold:
+    if sys.version_info < (3, 12):
+        return Fold(start, add)
+
+    def step(state: tuple[Any, Any], item: Any) -> tuple[Any, Any]:
+        total, error = state
+        if not (_is_pythons_float(total) and _is_pythons_float(item)):
+            return add(_corrected(state), item), _NO_ERROR
+        new = _add(total, item)
+        from_item = _subtract(new, total)
+        lost = _add(_subtract(total, _subtract(new, from_item)), _subtract(item, from_item))
+        return new, _add(error, lost)
+
+    return Fold((start, _NO_ERROR), step, finish=_corrected)
+
+
+def _is_pythons_float(value: Any) -> bool:
+    is_float = isinstance(value, Number) and values.dtype_of(value) == FLOAT64
+    return is_float and values.python_value(value).where is TRUE
+
+
+def _corrected(state: tuple[Any, Any]) -> Any:
+    total, error = state
+    if error is _NO_ERROR or not _is_pythons_float(total):
+        return total
+
+    def on_host(total: float, error: float) -> float:
+        return total + error if error and math.isfinite(error) else total
+
+    def on_device(*numbers: Number) -> Strong:
+        total, error = (values.cast(number, FLOAT64).node for number in numbers)
+        return values.strong(select(error.ne(0) & floats.is_finite(error), total + error, total))
+
+    if isinstance(total, Strong):
+        return values.as_pythons(on_device(total, error))
+    return on_weak(float, on_host, on_device, total, error)

@@ -1,0 +1,71 @@
+"""Captured arrays, which a function reads at indices of its own."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
+
+from parallgo.base import dtypes
+from parallgo.base.dtypes import INT64, DType
+from parallgo.frontend.arithmetic import bits
+from parallgo.frontend.values import Strong, from_storage
+from parallgo.ir import failures
+from parallgo.ir.graph import FALSE, Node, const, select
+from parallgo.ir.ops import Op
+
+OUT_OF_RANGE = failures.Failure(
+    IndexError, "the function indexed a captured array out of its range"
+)
+
+
+class Index(NamedTuple):
+    node: Node
+    may_be_negative: bool = True
+
+
+@dataclass(frozen=True)
+class Table:
+    """The call's operand at `position`."""
+
+    position: int
+    dtype: DType
+    ndim: int
+
+    def at(self, indices: Sequence[Node]) -> Strong:
+        """The element at int64 `indices`. One that is out of range is an error."""
+        element, outside = self.clamped([Index(node) for node in indices])
+        first, *others = element.parts
+        return Strong(element.dtype, (failures.checked(first, outside, OUT_OF_RANGE), *others))
+
+    def clamped(self, indices: Sequence[Index]) -> tuple[Strong, Node]:
+        """That element, or else the first; and whether they are out of range."""
+        inner, outside = [], FALSE
+        for axis, (given, may_be_negative) in enumerate(indices):
+            index, beyond = from_start(given, self.length(axis), may_be_negative)
+            inner.append(index)
+            outside |= beyond
+        return self._read(select(outside, 0, self.offset(inner))), outside
+
+    def inside(self, indices: Sequence[Node]) -> Strong:
+        """The element at indices that need no check."""
+        return self._read(self.offset(indices))
+
+    def length(self, axis: int = 0) -> Node:
+        return Node(Op.EXTENT, INT64, literal=(self.position, axis))
+
+    def offset(self, indices: Sequence[Node]) -> Node:
+        strides = (Node(Op.STRIDE, INT64, literal=(self.position, k)) for k in range(len(indices)))
+        terms = [*map(Node.__mul__, indices, strides)] or [const(0, INT64)]
+        return reduce(Node.__add__, terms)
+
+    def _read(self, offset: Node) -> Strong:
+        parts = enumerate(dtypes.storage(self.dtype))
+        nodes = [Node(Op.LOOKUP, dtype, (offset,), (self.position, part)) for part, dtype in parts]
+        return from_storage(self.dtype, nodes)
+
+
+def from_start(index: Node, length: Node, may_be_negative: bool = True) -> tuple[Node, Node]:
+    """An index that may count from the end as one that does not, and whether it is out of range."""
+    if may_be_negative:
+        index = select(index < 0, index + length, index)
+    return index, bits(index) >= bits(length)

@@ -1,0 +1,117 @@
+"""Runs a captured function on traced numbers, which leaves its IR."""
+
+import inspect
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from parallgo.base import trees
+from parallgo.base.errors import OperatorError
+from parallgo.frontend import checks, library, values
+from parallgo.frontend.capture import Signature
+from parallgo.frontend.elements import members, with_members
+from parallgo.frontend.library.sequences import Generator, bounded
+from parallgo.frontend.refusals import require_number, usable
+from parallgo.frontend.tracer import limits
+from parallgo.frontend.tracer.frame import Frame
+from parallgo.frontend.tracer.functions import Function, ItemGetter, Partial, plain, revive
+from parallgo.frontend.tracer.paths import holds
+from parallgo.ir.graph import TRUE, Node, walk
+from parallgo.ir.pruning import pruned
+
+_INNER_CALLS_SHOWN = 2
+# These hand on the items of a tuple, which keep their attributes.
+_PASSING_ON = (operator.getitem, zip, enumerate, reversed)
+
+
+def trace(
+    signature: Signature,
+    captured: Sequence[Any],
+    args: Sequence[Any],
+    convert: Callable[[Any], Any] = lambda result: trees.mapped(values.stored, result),
+    is_operator: bool = False,
+    turn_limit: checks.TurnLimit | None = None,
+) -> Any:
+    """What the described function gives for `args`: a number, or a tuple of them.
+
+    `convert` casts that to NumPy's types, which Python's integers may not fit.
+    """
+    calls = _Calls(limits.Budget(turn_limit))
+    try:
+        with checks.recording(checks.Checks(calls.reached, calls.place)) as found:
+            result = plain(calls.invoke(revive(signature, iter(captured), []), args, {}))
+            if not [require_number(member, "returned") for member in trees.leaves(result)]:
+                raise OperatorError("an empty tuple cannot be returned; return a number")
+            if is_operator and trees.form(result) != trees.form(args[0]):
+                what = f"a tuple of {len(args[0])}" if type(args[0]) is tuple else "one number"
+                raise OperatorError(f"the operator must return {what}, like each of its arguments")
+            result = convert(result)
+        first, *others = members(result)
+        nodes = pruned([found.attached(first), *others])
+        limits.check_nodes(len(walk(nodes)))
+    except (OperatorError, OverflowError) as error:
+        raise type(error)(f"{error}{calls.place()}") from None
+    except RecursionError:
+        problem = "values are nested too deeply, as in a slice of many slices; use a loop"
+        raise OperatorError(problem + calls.place()) from None
+    return with_members(result, nodes)
+
+
+class _Calls(library.Caller):
+    """The calls in progress in one trace. After an error, they tell where it arose."""
+
+    def __init__(self, budget: limits.Budget) -> None:
+        self._frames: list[Frame] = []
+        self._finished: list[Frame] = []
+        self._entered: list[tuple[Function, list[Function | Partial]]] = []
+        self._budget = budget
+
+    def reached(self) -> Node:
+        """Whether the element gets to the current step."""
+        return holds(self._frames[-1].condition) if self._frames else TRUE
+
+    def place(self) -> str:
+        places = [frame.place() for frame in (self._frames or self._finished)[::-1]]
+        del places[_INNER_CALLS_SHOWN:-1]
+        return f" (in {'; called from '.join(places)})" if places else ""
+
+    def invoke(self, function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        function = usable(plain(function))
+        caller = self._frames[-1] if self._frames else self
+        if isinstance(function, Function):
+            if function.outline.code.co_flags & inspect.CO_GENERATOR and self._frames:
+                return Generator(partial(self._run, function, args, keywords))
+            return self._run(function, args, keywords)
+        if isinstance(function, Partial):
+            keywords = function.keywords | keywords
+            return self.invoke(function.function, (*function.args, *args), keywords)
+        if function is partial and args:
+            return Partial(args[0], tuple(args[1:]), keywords)
+        args = [plain(arg, deep=function not in _PASSING_ON) for arg in args]
+        if function is operator.itemgetter and args:
+            return ItemGetter(tuple(args))
+        if isinstance(function, ItemGetter):
+            items = [caller.invoke(operator.getitem, (*args, i), {}) for i in function.indices]
+            return bounded(tuple(items)) if len(items) > 1 else items[0]
+        if isinstance(function, partial):
+            return function(*args, **keywords)
+        return library.call(function, args, keywords, caller)
+
+    def _run(
+        self, function: Function, args: Sequence[Any], keywords: dict[str, Any], fold: Any = None
+    ) -> Any:
+        given = [v for v in (*args, *keywords.values()) if isinstance(v, Function | Partial)]
+        # Given another function, as an integral inside an integral is, it is not recursing.
+        if fold is None and (function, given) in self._entered:
+            name = function.outline.code.co_name
+            raise OperatorError(f"recursion (of {name}) is not supported; write it as a loop")
+        frame = Frame(function, self, self._budget, fold, is_outermost=not self._frames)
+        condition = self._frames[-1].condition if self._frames else ()
+        self._frames.append(frame)
+        self._entered.append((function, given))
+        with self._budget.nested():
+            result = frame.run(args, keywords, condition)
+        self._finished = [self._frames.pop()]
+        self._entered.pop()
+        return result

@@ -1,0 +1,62 @@
+"""How large a function may be. One that is larger is refused as soon as that shows."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from parallgo.base.errors import OperatorError
+from parallgo.frontend.checks import TurnLimit
+from parallgo.ir.graph import next_serial
+
+MOST_STEPS = 50_000
+MOST_NODES = 50_000
+MOST_LOOPS = 200
+DEEPEST_NESTING = 32
+# A loop over a constant range is written out if that copies its body no more often than this.
+MOST_COPIES = 16
+# A `for` loop that is sure to end within so many turns is never cut short.
+SHORT_LOOP = 1024
+
+
+class Budget:
+    """What one trace has used so far. `turn_limit`, if any, cuts each of its loops short."""
+
+    def __init__(self, turn_limit: TurnLimit | None) -> None:
+        self.turn_limit = turn_limit
+        self.copies = 1
+        self._steps = self._loops = self._nesting = 0
+        self._first_node = next_serial()
+
+    def step(self) -> None:
+        self._steps += 1
+        if self._steps > MOST_STEPS:
+            raise _too_large(f"{MOST_STEPS} steps")
+        # Not every node is kept, since a loop's body may be traced again with wider types.
+        check_nodes((next_serial() - self._first_node) // 4)
+
+    def loop(self) -> None:
+        self._loops += 1
+        if self._loops > MOST_LOOPS:
+            raise _too_large(f"{MOST_LOOPS} loops")
+
+    @contextmanager
+    def nested(self, copies: int = 1) -> Iterator[None]:
+        """Inside a call, or a loop whose body is written out `copies` times."""
+        if self._nesting == DEEPEST_NESTING:
+            raise OperatorError(
+                f"calls and loops are nested more than {DEEPEST_NESTING} deep; flatten them"
+            )
+        self._nesting, self.copies = self._nesting + 1, self.copies * copies
+        yield
+        self._nesting, self.copies = self._nesting - 1, self.copies // copies
+
+
+def check_nodes(count: int) -> None:
+    if count > MOST_NODES:
+        raise _too_large(f"{MOST_NODES} machine operations")
+
+
+def _too_large(limit: str) -> OperatorError:
+    return OperatorError(
+        f"the function is too large: over {limit}, with its calls written out; "
+        f"use loops in place of repeated code"
+    )

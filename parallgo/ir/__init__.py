@@ -1,0 +1,1 @@
+"""The intermediate representation: operations, graphs of them, and the description of a kernel."""

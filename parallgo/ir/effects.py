@@ -1,0 +1,45 @@
+"""Checks and loops: the nodes that notice being run on values whose result is dropped."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from parallgo.ir.graph import FALSE, Node, schedule
+from parallgo.ir.ops import Op
+
+NOTICING = (Op.CHECK, Op.LOOP)
+
+
+def notices(results: Sequence[Node]) -> bool:
+    return any(node.op in NOTICING for node in schedule(results))
+
+
+def only_where(condition: Node, results: Sequence[Node]) -> tuple[Node, ...]:
+    """The same graph, whose checks and loops take effect only where `condition` holds."""
+    new: dict[Node, Node] = {}
+    for node in schedule(results):
+        args = [new[arg] for arg in node.args]
+        # The checks and loops inside a loop are conditional on that loop already.
+        if node.op in NOTICING:
+            args[0] &= condition
+        new[node] = node if tuple(args) == node.args else replace(node, args=tuple(args))
+    return tuple(new[result] for result in results)
+
+
+def failure_as_value(
+    groups: Sequence[Sequence[Node]], earlier: Node = FALSE
+) -> tuple[list[tuple[Node, ...]], Node]:
+    """The same graphs without their checks, none of which is in a loop; and whether one fails.
+
+    After an `earlier` failure that counts as so too, and their loops do not start.
+    """
+    new: dict[Node, Node] = {}
+    failed = earlier
+    for node in schedule(node for group in groups for node in group):
+        args = [new[arg] for arg in node.args]
+        if node.op is Op.CHECK:
+            failed, new[node] = failed | args[0], args[1]
+            continue
+        if node.op is Op.LOOP:
+            args[0] &= ~earlier
+        new[node] = node if tuple(args) == node.args else replace(node, args=tuple(args))
+    return [tuple(new[node] for node in group) for group in groups], failed

@@ -1,0 +1,158 @@
+"""What a backend is asked to compile: a primitive, its arrays and its store."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from parallgo.base.dtypes import DType
+from parallgo.ir.graph import Node, walk
+from parallgo.ir.ops import Op
+from parallgo.ir.primitives import Fold, Primitive
+
+# In a kernel with `check` nodes, this slot is the int64 that a failed check sets to its code.
+FAILURE_SLOT = 0
+
+
+class Indexing(IntEnum):
+    """How an array's position follows the index. The first two can be loaded as vectors."""
+
+    FORWARD = 1
+    BACKWARD = -1
+    COMPUTED = 0
+
+
+class Extent(NamedTuple):
+    """A reduce or a scan runs along `length`, on each line: each pair of a row and a column."""
+
+    rows: int
+    length: int
+    columns: int
+    # Only for a bincount.
+    bins: int = 0
+
+    @property
+    def lines(self) -> int:
+        return self.rows * self.columns
+
+    @property
+    def size(self) -> int:
+        return self.lines * self.length
+
+
+def flat(length: int) -> Extent:
+    return Extent(1, length, 1)
+
+
+def struct_size(members: Iterable[DType]) -> int:
+    return np.dtype([("", member) for member in members], align=True).itemsize
+
+
+class Slot(NamedTuple):
+    """An array argument. A launch passes the address of its element for index 0."""
+
+    dtype: DType
+    indexing: Indexing
+    written: bool = False
+
+
+class Write(NamedTuple):
+    slot: int
+    value: Node
+    # Only for a slot whose indexing is COMPUTED: where, in elements; and whether at all.
+    offset: Node | None = None
+    when: Node | None = None
+    # Whether the elements that are written follow each other, from any element's `offset` on.
+    is_packed: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """Two kernels are equal if they give the same code, wherever their scalars come from."""
+
+    primitive: Primitive
+    slots: tuple[Slot, ...]
+    writes: tuple[Write, ...]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Kernel) and self._structure == other._structure
+
+    def __hash__(self) -> int:
+        return hash(self._structure)
+
+    @cached_property
+    def _structure(self) -> tuple[object, ...]:
+        """Its fields, with each node replaced by its number in `nodes`."""
+        numbers: dict[object, int] = {node: k for k, node in enumerate(self.nodes)}
+
+        def numbered(part: object) -> Hashable:
+            return (
+                tuple(map(numbered, part)) if isinstance(part, tuple) else numbers.get(part, part)
+            )
+
+        def literal(node: Node) -> Hashable:
+            if node.op is Op.LOOP:
+                return tuple(map(numbers.get, node.literal.leaves)), numbered(node.literal.updates)
+            if node.op is Op.CONST:
+                return bytes(node.literal.tobytes())
+            return None if node.op in (Op.SCALAR, Op.CHECK) else node.literal
+
+        graph = [(n.op, n.dtype, literal(n), *map(numbers.get, n.args)) for n in self.nodes]
+        parts = (*self.primitive.parts.values(), self.writes)
+        return type(self.primitive).__name__, self.slots, numbered(parts), *graph
+
+    @property
+    def load(self) -> tuple[Node, ...]:
+        return self.primitive.load
+
+    @property
+    def fold(self) -> Fold:
+        """The primitive of a reduce or a scan."""
+        assert isinstance(self.primitive, Fold)
+        return self.primitive
+
+    @cached_property
+    def members(self) -> tuple[DType, ...]:
+        return tuple(node.dtype for node in self.load)
+
+    @cached_property
+    def store(self) -> tuple[Node, ...]:
+        """Everything that the writes need."""
+        return tuple(n for w in self.writes for n in (w.value, w.offset, w.when) if n is not None)
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        return walk((*self.primitive.roots, *self.store))
+
+    @cached_property
+    def scalars(self) -> list[Node]:
+        """The numbers that a launch passes after the addresses."""
+        return [node for node in self.nodes if node.op is Op.SCALAR]
+
+    @cached_property
+    def scalar_format(self) -> str:
+        """The scalars in the notation of `struct`."""
+        return "".join(node.dtype.char for node in self.scalars)
+
+    @cached_property
+    def element_size(self) -> int:
+        return struct_size(self.members)
+
+    @cached_property
+    def contiguous_reads(self) -> list[int]:
+        """The slots that the load reads in order."""
+        return sorted({node.literal for node in walk(self.load) if node.op is Op.ELEMENT})
+
+    @cached_property
+    def contiguous_writes(self) -> list[int]:
+        return [write.slot for write in self.writes if write.offset is None]
+
+    @cached_property
+    def columns(self) -> list[DType]:
+        return [slot.dtype for slot in self.slots if slot.written]
+
+    def bytes_per_index(self, written: bool) -> int:
+        return sum(slot.dtype.itemsize for slot in self.slots if slot.written == written)

@@ -1,0 +1,114 @@
+"""The primitives that a backend compiles. Every algorithm is built from these.
+
+Each has a `load`, which gives the members of the element at an index. A kernel adds a store, which
+is given elements as its params. Indices count through the launch's `Extent` in C order.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields, replace
+from enum import Enum
+from typing import Any, NamedTuple, Self
+
+from parallgo.ir import graph
+from parallgo.ir.graph import Node, Nodes
+
+
+class Order(Enum):
+    """How the combines may be grouped. docs/numbers.md defines the orders."""
+
+    FREE = "exact and commutative, so any grouping gives the same bits"
+    PREFIX_SUM = "the balanced tree; a scan adds the subtrees on its left, smallest first"
+    TREE = "the balanced tree; a scan folds the subtrees on its left, largest first"
+
+
+@dataclass(frozen=True, eq=False)
+class Primitive:
+    load: Nodes
+
+    @property
+    def parts(self) -> dict[str, Any]:
+        """Its fields by name. Those that are plain tuples are graphs."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def roots(self) -> Nodes:
+        return tuple(node for part in self.parts.values() if type(part) is tuple for node in part)
+
+    def mapped(self, change: Callable[[Nodes], Nodes]) -> Self:
+        """With each of its graphs changed."""
+        parts = self.parts.items()
+        return replace(self, **{k: change(v) if type(v) is tuple else v for k, v in parts})
+
+    def params(self, first: int = 0) -> Nodes:
+        """An element's members, as a combine or a store is given them."""
+        return graph.params((node.dtype for node in self.load), first)
+
+
+@dataclass(frozen=True, eq=False)
+class Map(Primitive):
+    """Stores each loaded element. The store may also read the inputs at its index."""
+
+    # Whether its loops take very different numbers of turns for neighbouring elements.
+    diverges: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Fold(Primitive):
+    """A reduce or a scan. The params of `combine` are the left element's and then the right's."""
+
+    combine: Nodes
+    order: Order = Order.FREE
+
+    def combined(self, left: Iterable[Node], right: Iterable[Node]) -> Nodes:
+        return graph.substitute(self.combine, graph.renumbered([*left, *right]))
+
+
+@dataclass(frozen=True, eq=False)
+class Reduce(Fold):
+    """Stores each line's total, with the line's number as the index."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scan(Fold):
+    """Stores each inclusive prefix. The store may also read the inputs at its index."""
+
+    # For one line in the tree order: the fold of all that precedes its first element, if any.
+    carry: Nodes = ()
+
+
+class Bincount(Primitive):
+    """Loads a bin as int64, or the number of bins for none. Stores each bin's count."""
+
+
+class Sort(Primitive):
+    """A stable radix sort, by the unsigned key that it loads. It has no scalars.
+
+    Its slots are the dense columns that it moves, and then as many that take their elements. Those
+    may overlap the columns, but not each other.
+    """
+
+
+class Kept(NamedTuple):
+    """Which elements a set operation keeps: those with no partner, and the first of each pair."""
+
+    of_a: bool
+    of_b: bool
+    of_pairs: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Merge(Primitive):
+    """Merge Path, for a runtime with a `merge_stretch`. Each index is one stretch of the path.
+
+    `load` reads the first input and `other` the second. The store is given each result.
+    """
+
+    other: Nodes
+    # Whether the left element precedes the right.
+    precedes: tuple[Node]
+    # How many elements of each input precede a stretch. No cut parts a pair.
+    cut: tuple[Node, Node]
+    # The length of the longest result.
+    room: tuple[Node]
+    # For a set operation, whose last slot is an int64 that takes the length of its result.
+    kept: Kept | None

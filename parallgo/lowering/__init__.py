@@ -1,0 +1,1 @@
+"""Turns an algorithm's kernel spec, and the layout of its arrays, into a backend's kernel."""

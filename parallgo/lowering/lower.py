@@ -1,0 +1,167 @@
+"""Joins a spec with the way its arrays lie in memory, which gives a kernel.
+
+All stride arithmetic is written here, in the IR, so a backend only knows arrays that are
+streamed and arrays that are read at a computed offset.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from itertools import count, product
+from typing import Any, NamedTuple, TypeAlias
+
+from parallgo.base import dtypes, trees
+from parallgo.base.dtypes import INT64, UINT64, DType
+from parallgo.device.layout import View
+from parallgo.device.protocol import Program, Runtime
+from parallgo.frontend import values
+from parallgo.ir.graph import INDEX, Node, const, substitute
+from parallgo.ir.kernel import Indexing, Kernel, Slot, Write
+from parallgo.ir.ops import Op
+from parallgo.lowering import adjacency
+from parallgo.lowering.spec import KernelSpec
+
+
+class Access(NamedTuple):
+    """How a kernel reaches one view. Lengths and strides stay out, so they compile nothing."""
+
+    position: int
+    dtype: DType
+    indexing: Indexing
+    rank: int
+    counted: bool
+    # For a table, whether its last axis steps by one, which spares each index a multiplication.
+    is_adjacent: bool = False
+
+
+Accesses: TypeAlias = tuple[Access, ...]
+
+_OF_EXTENT = (Op.COLUMNS, Op.LENGTH)
+
+
+def access(view: View, geometry: list[int]) -> Access:
+    """Classifies `view`, and appends the numbers that its offsets will need to `geometry`."""
+    unit = 1 if view.counted else dtypes.storage(view.dtype)[0].itemsize
+    runs = [(length, stride // unit) for length, stride in view.runs()]
+    *inner, (_, outermost) = runs
+    if not inner and abs(outermost) == 1 and not view.counted:
+        return Access(view.position, view.dtype, Indexing(outermost), 0, False)
+    if view.counted:
+        geometry.append(view.offset)
+    if inner:
+        geometry.append(view.skipped)
+    for length, stride in inner:
+        # index // length is mulhi(2 * index, multiplier) >> shift, for any index below 2**63.
+        shift = (length - 1).bit_length()
+        geometry += (-(-(1 << 63 + shift) // length), shift, length, stride)
+    rank = len(runs) if inner or outermost else 0
+    if rank:
+        geometry.append(outermost)
+    return Access(view.position, view.dtype, Indexing.COMPUTED, rank, view.counted)
+
+
+def table_access(view: View, geometry: list[int]) -> Access:
+    """Like `access`, for an array that is read or written at a spec's own indices."""
+    unit = 1 if view.counted else dtypes.storage(view.dtype)[0].itemsize
+    for length, stride in zip(view.shape, view.strides, strict=True):
+        geometry += (length, stride // unit)
+    rank, is_adjacent = len(view.shape), view.strides[-1:] == (unit,)
+    return Access(view.position, view.dtype, Indexing.COMPUTED, rank, view.counted, is_adjacent)
+
+
+def _geometry(numbering: Iterator[int], dtype: DType = INT64) -> Node:
+    return Node(Op.SCALAR, dtype, literal=next(numbering))
+
+
+def _offset(rank: int, numbering: Iterator[int]) -> Node:
+    index, offset = INDEX + _geometry(numbering) if rank > 1 else INDEX, const(0, INT64)
+    for _ in range(rank - 1):
+        scaled = (index.cast(UINT64) << 1).apply(Op.MULHI, _geometry(numbering, UINT64))
+        outer = (scaled >> _geometry(numbering, UINT64)).cast(INT64)
+        offset += (index - outer * _geometry(numbering)) * _geometry(numbering)
+        index = outer
+    return offset + index * _geometry(numbering) if rank else offset
+
+
+def _counted(position: int, steps: Node) -> Node:
+    """The element of a range that is so many steps from its start."""
+
+    def field(name: str) -> Node:
+        def wrapped(operands: Sequence[Any]) -> int:
+            return int(getattr(operands[position], name) % 2**64)
+
+        return Node(Op.SCALAR, UINT64, literal=wrapped).cast(INT64)
+
+    return field("start") + field("step") * steps
+
+
+@lru_cache(maxsize=1024)
+def lowered(spec: KernelSpec, tables: Accesses, reads: Accesses, writes: Accesses) -> Kernel:
+    """The slots are the failure flag, if any, then the parts of each stored array, in order.
+
+    A scalar whose `literal` is an integer is that entry of the launch's geometry, which starts
+    with the extent's columns and length.
+    """
+    numbering = count()
+    known: dict[tuple[Op, Any], Node] = {(op, None): _geometry(numbering) for op in _OF_EXTENT}
+    slots = [Slot(INT64, Indexing.COMPUTED)] if spec.can_fail else []
+    table_slots: dict[tuple[int, int], int] = {}
+    for table in tables:
+        for axis, op in product(range(table.rank), (Op.EXTENT, Op.STRIDE)):
+            known[op, (table.position, axis)] = _geometry(numbering)
+        if table.is_adjacent:
+            known[Op.STRIDE, (table.position, table.rank - 1)] = const(1, INT64)
+        for part, dtype in enumerate(() if table.counted else dtypes.storage(table.dtype)):
+            table_slots[table.position, part] = len(slots)
+            slots.append(Slot(dtype, Indexing.COMPUTED))
+    for read in reads:
+        if read.counted:
+            steps = _geometry(numbering) + _offset(read.rank, numbering)
+            known[Op.INPUT, (read.position, 0)] = _counted(read.position, steps)
+            continue
+        at = (_offset(read.rank, numbering),) if read.indexing is Indexing.COMPUTED else ()
+        for part, dtype in enumerate(dtypes.storage(read.dtype)):
+            node = Node(Op.GATHER if at else Op.ELEMENT, dtype, at, len(slots))
+            known[Op.INPUT, (read.position, part)] = node
+            slots.append(Slot(dtype, read.indexing))
+
+    def placed(node: Node) -> Node:
+        if node.op is Op.LOOKUP and node.literal not in table_slots:
+            return _counted(node.literal[0], *node.args)
+        if node.op is Op.LOOKUP:
+            return replace(node, op=Op.GATHER, literal=table_slots[node.literal])
+        is_known = node.op in (Op.INPUT, Op.EXTENT, Op.STRIDE, *_OF_EXTENT)
+        return known[node.op, node.literal] if is_known else node
+
+    results = trees.leaves(spec.results)
+    places = spec.places or (None,) * len(results)
+    stores: list[Write] = []
+    for result, write, place in zip(results, writes, places, strict=False):
+        offset = when = None
+        if place and write.rank:
+            _, stride = _geometry(numbering), _geometry(numbering)
+            offset, when = place.at if write.is_adjacent else place.at * stride, place.when
+        elif place:
+            offset, when = const(0, INT64), place.when
+        elif write.indexing is Indexing.COMPUTED:
+            offset = _offset(write.rank, numbering)
+        for value in values.to_storage(values.cast(result, write.dtype)):
+            is_packed = bool(place and place.is_packed and write.is_adjacent)
+            stores.append(Write(len(slots), value, offset, when, is_packed))
+            slots.append(Slot(value.dtype, write.indexing, written=True))
+    # What is left is a set operation's count, which its kernel writes itself.
+    slots += [Slot(each.dtype, Indexing.COMPUTED, written=True) for each in writes[len(results) :]]
+    # All at once, so that what they share is computed once.
+    nodes = [node for store in stores for node in (store.value, store.offset, store.when) if node]
+    final: dict[Node | None, Any] = dict(zip(nodes, substitute(nodes, placed), strict=True))
+    written = tuple(
+        w._replace(value=final[w.value], offset=final.get(w.offset), when=final.get(w.when))
+        for w in stores
+    )
+    primitive = spec.primitive.mapped(partial(substitute, swap=placed))
+    return Kernel(adjacency.guarded(primitive, known[Op.COLUMNS, None]), tuple(slots), written)
+
+
+@lru_cache(maxsize=1024)
+def compiled(runtime: Runtime, kernel: Kernel) -> Program:
+    return runtime.compile(kernel)

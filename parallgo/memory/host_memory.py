@@ -1,0 +1,100 @@
+"""Host memory: its pool, and the way between NumPy arrays and addresses."""
+
+import ctypes
+import math
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from parallgo.base.dtypes import DType
+from parallgo.memory.pooling import Allocator, Pool
+
+CAPACITY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+POOL = Pool("the host", CAPACITY)
+# Below this, malloc reuses memory well enough and is quicker than the pool.
+SMALLEST_POOLED_RESULT = 1 << 17
+_ALIGNMENT = 64
+
+# An array's data pointer follows its object header in NumPy's C ABI, so this is indexed by its id
+# in words. Small calls need it three times, and `.ctypes.data` takes 20 times as long.
+DATA_POINTERS = (ctypes.c_uint64 * 2**59).from_address(object.__basicsize__)
+
+
+def address_of(array: NDArray[Any]) -> int:
+    return int(DATA_POINTERS[id(array) >> 3])
+
+
+def new_block(nbytes: int) -> tuple[Any, int]:
+    memory = np.empty(nbytes + _ALIGNMENT, np.uint8)
+    return memory, -(-address_of(memory) // _ALIGNMENT) * _ALIGNMENT
+
+
+def allocator(nbytes: int) -> Allocator:
+    return POOL.allocator(nbytes, new_block)
+
+
+class _Exposed:
+    """The base of a NumPy view, which keeps the memory's owner alive."""
+
+    def __init__(self, owner: Any, interface: dict[str, Any]) -> None:
+        self.owner = owner
+        self.__array_interface__ = interface
+
+
+def view(
+    owner: Any,
+    address: int,
+    shape: tuple[int, ...],
+    dtype: DType,
+    strides: tuple[int, ...] | None = None,
+) -> NDArray[Any]:
+    interface = {"data": (address, False), "shape": shape, "typestr": dtype.str, "strides": strides}
+    return np.asarray(_Exposed(owner, interface | {"version": 3}))
+
+
+def maker(
+    shape: tuple[int, ...], dtype: DType, strides: tuple[int, ...] | None = None
+) -> Callable[[], NDArray[Any]]:
+    """Makes dense arrays for results. Large ones are pooled, which spares their page faults."""
+    nbytes = math.prod(shape) * dtype.itemsize
+    if nbytes < SMALLEST_POOLED_RESULT:
+        if strides in (None, (dtype.itemsize,)):
+            return partial(np.empty, shape, dtype)
+        return lambda: np.ndarray(shape, dtype, None, 0, strides)
+    take = allocator(nbytes)
+    return lambda: view(allocation := take(), allocation.address, shape, dtype, strides)
+
+
+def empty(shape: tuple[int, ...], dtype: DType) -> NDArray[Any]:
+    return maker(shape, dtype)()
+
+
+class HostReadback:
+    """A readback in host memory. It joins `idle` once it is collected."""
+
+    # The largest element is a complex128.
+    SIZE = 16
+
+    def __init__(self, idle: list[Any], owner: Any, address: int) -> None:
+        self.address = address
+        self._idle = idle
+        self._bytes = view(owner, address, (self.SIZE,), np.dtype(np.uint8))
+        self._typed: dict[DType, NDArray[Any]] = {}
+
+    def cleared(self) -> Self:
+        self._bytes.fill(0)
+        return self
+
+    def read(self, dtype: DType) -> Any:
+        if dtype not in self._typed:
+            self._typed[dtype] = self._bytes.view(dtype)
+        return self._typed[dtype][0]
+
+    def collect(self, dtype: DType) -> Any:
+        value = self.read(dtype)
+        self._idle.append(self)
+        return value

@@ -1,1 +1,0 @@
-"""Python functions and built-in operators, turned into the typed form that backends emit."""

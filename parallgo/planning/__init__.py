@@ -1,0 +1,1 @@
+"""Turns a call into a plan, and a plan into a Python function."""

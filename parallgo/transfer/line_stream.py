@@ -1,0 +1,178 @@
+"""A map, a reduce or a scan in chunks: of whole rows where they fit, and else of subtrees."""
+
+from collections.abc import Iterator
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from parallgo.device.layout import View
+from parallgo.ir.graph import walk
+from parallgo.ir.kernel import Extent, flat
+from parallgo.ir.ops import Op
+from parallgo.ir.primitives import Map, Order, Reduce, Scan
+from parallgo.lowering import partials
+from parallgo.lowering.linking import Task
+from parallgo.lowering.partials import Position
+from parallgo.lowering.spec import KernelSpec
+from parallgo.planning.plan import Addresses, Values
+from parallgo.transfer.pace import Pace
+from parallgo.transfer.pipeline import Pipeline, turn
+from parallgo.transfer.stream import Stream, dense
+
+# A flat scan's kernel is compiled for a multiple of this many levels, which cost it little.
+LEVELS_AT_ONCE = 8
+# A chunk has at least this many elements of each column, so that the totals take little room.
+LEAST_DEPTH = 64
+# So many first chunks take about a second.
+PATIENCE = 256
+
+
+class _Chunk(NamedTuple):
+    extent: Extent
+    position: Position
+    # The lines that it finishes.
+    lines: range
+    is_whole: bool = True
+    # The level that takes its total, if it is not the last of its lines.
+    level: int | None = None
+
+    @property
+    def elements(self) -> range:
+        return range(self.position.start, self.position.start + self.extent.size)
+
+
+def takes_columns(spec: KernelSpec, extent: Extent, capacity: int, first_chunk: int | None) -> bool:
+    """Whether lines with so many columns can go in chunks of `capacity` elements."""
+    if _is_folded(spec):
+        return extent.columns == 1 or _is_one_slab(extent, capacity, first_chunk)
+    return extent.columns == 1 or extent.columns * min(extent.length, LEAST_DEPTH) <= capacity
+
+
+def _is_one_slab(extent: Extent, capacity: int, first_chunk: int | None) -> bool:
+    """A scan down columns is slow in chunks, so it is cut only for want of room or of patience."""
+    return extent.length * extent.columns <= min(capacity, PATIENCE * (first_chunk or capacity))
+
+
+def _is_folded(spec: KernelSpec) -> bool:
+    return isinstance(spec.primitive, Scan) and spec.fold.order is Order.TREE
+
+
+class LineStream(Stream):
+    def __call__(self, values: Values, addresses: Addresses) -> None:
+        task, runtime = self.task, self.runtime
+        transfers = self.transfers(task.reads, addresses, False)
+        transfers += self.transfers(task.writes, addresses, True)
+        with turn(runtime):
+            self._transfer(Pipeline(runtime, transfers, task.extent.size), values, addresses)
+
+    def _transfer(self, pipeline: Pipeline, values: Values, addresses: Addresses) -> None:
+        task, runtime, (_, length, columns, _) = self.task, self.runtime, self._shape
+        least, floor = self.least_chunk(pipeline), self._indivisible(pipeline.capacity)
+        pace = Pace(task.extent.size, max(least, floor), most := max(pipeline.capacity, floor))
+        lines = min(max(most // length, columns), task.extent.lines)
+        rooms = [lines if is_of_lines else most for _, is_of_lines in self._streamed_views]
+
+        unit = _power_below(pace.least // columns)
+        levels = (length // unit).bit_length() if length * columns > pace.least else 0
+        levels += -levels % (LEVELS_AT_ONCE if columns == 1 else 2)
+        kept = [
+            runtime.allocate(levels * columns * np.dtype(source.type).itemsize)
+            for source in partials.kept(task.spec) * bool(levels)
+        ]
+        values, addresses = [*values, *kept, None], [*addresses, *(k.address for k in kept), 0]
+        with pace, pipeline.running(rooms):
+            for chunk in self._chunks(pace, unit):
+                windows = [chunk.lines if by else chunk.elements for _, by in self._streamed_views]
+                pipeline.send(windows, partial(self._work, chunk, levels, values, addresses))
+                pace.advance(chunk.extent.size)
+
+    @cached_property
+    def _shape(self) -> Extent:
+        extent = self.task.extent
+        return Extent(extent.size, 1, 1) if isinstance(self.task.spec.primitive, Map) else extent
+
+    @cached_property
+    def _of_lines(self) -> set[int]:
+        """The positions of the views that have an element for each line."""
+        task = self.task
+        if not isinstance(task.spec.primitive, Reduce):
+            return set()
+        loaded = {node.literal[0] for node in walk(task.spec.load) if node.op is Op.INPUT}
+        return {view.position for view in (*task.reads, *task.writes)} - loaded
+
+    @cached_property
+    def _streamed_views(self) -> list[tuple[int, bool]]:
+        positions = (view.position for view in (*self.task.reads, *self.task.writes))
+        return [(at, at in self._of_lines) for at in positions if at in self.streamed]
+
+    def _indivisible(self, capacity: int) -> int:
+        """The elements of the smallest chunk."""
+        spec, (_, length, columns, _) = self.task.spec, self._shape
+        is_whole = _is_folded(spec) or _is_one_slab(self._shape, capacity, self.first_chunk)
+        return columns * (
+            length if columns > 1 and isinstance(spec.primitive, Scan) and is_whole else 1
+        )
+
+    def _chunks(self, pace: Pace, unit: int) -> Iterator[_Chunk]:
+        (rows, length, columns, _), whole_length = self._shape, self.task.extent.length
+        row = along = 0
+        while row < rows:
+            start, line = (row * length + along) * columns, row * columns
+            if not along and (count := min(pace.size // (length * columns), rows - row)):
+                is_map = isinstance(self.task.spec.primitive, Map)
+                extent = flat(count) if is_map else Extent(count, length, columns)
+                yield _Chunk(
+                    extent, Position(start, whole_length), range(line, line + extent.lines)
+                )
+                row += count
+                continue
+            step = min(_power_below(pace.size // columns), along & -along or length)
+            before, after = along // unit, (along + step) // unit
+            position = Position(start, whole_length, before, before & ~after)
+            if along + step < length:
+                level = (after & -after).bit_length() - 1
+                yield _Chunk(Extent(1, step, columns), position, range(0), False, level)
+                along += step
+            else:
+                extent = Extent(1, length - along, columns)
+                yield _Chunk(extent, position, range(line, line + columns), False)
+                row, along = row + 1, 0
+
+    def _work(
+        self, chunk: _Chunk, levels: int, values: Values, addresses: Addresses, slots: list[int]
+    ) -> None:
+        values[-1] = chunk.position
+        for (position, _), address in zip(self._streamed_views, slots, strict=True):
+            addresses[position] = address
+        task, columns, elements = self.task, chunk.extent.columns, chunk.elements
+        spec, kept = partials.shifted(task.spec), partials.kept(task.spec)
+
+        def launch(spec: KernelSpec, reads: list[View], writes: list[View]) -> None:
+            rows = (dense(s.position, s.type, levels * columns) for s in kept)
+            tables = tuple(v for v in (*task.tables, *rows) if v.position in spec.tables)
+            own = Task(spec, chunk.extent, tables, tuple(reads), tuple(writes), task.flag)
+            self.launch(own, values, addresses)
+
+        reads, writes = (
+            [
+                self.windowed(v, chunk.lines if v.position in self._of_lines else elements)
+                for v in views
+            ]
+            for views in (task.reads, task.writes)
+        )
+        # First, since a scan may overwrite its input.
+        if chunk.level is not None:
+            totals = [dense(s.position, s.type, columns, chunk.level * columns) for s in kept]
+            loaded = [view for view in reads if view.position not in self._of_lines]
+            launch(partials.totalling(spec), loaded, totals)
+        if chunk.is_whole or (_is_folded(spec) and not chunk.position.before):
+            launch(spec, reads, writes)
+        elif isinstance(spec.primitive, Scan):
+            launch(partials.continuing(spec, levels, columns > 1), reads, writes)
+        elif chunk.level is None:
+            launch(partials.finishing(spec), reads, writes)
+
+
+def _power_below(number: int) -> int:
+    return 1 << max(number.bit_length() - 1, 0)
