@@ -19,7 +19,7 @@ import numba
 import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 
-from parallgo.base.locks import PAUSES, SETUP
+from parallgo.base.locks import PAUSES, exclusively
 from parallgo.base.shielding import shielded
 from parallgo.device.protocol import HAS_ONE_CORE
 from parallgo.memory.host_memory import address_of
@@ -111,7 +111,7 @@ class Team:
             entry.shared().raise_error()
 
     def start(self) -> None:
-        shielded(self._start)
+        shielded(exclusively, self, self._start)
 
     def _start(self) -> None:
         self._words[driver.STOPPING // 8] = 0
@@ -144,5 +144,4 @@ class Team:
 
 @cache
 def shared() -> Team:
-    with SETUP:
-        return Team()
+    return exclusively(Team, Team)

@@ -3,13 +3,11 @@
 A call runs in the default mode. So do the threads that it starts, which inherit the mode.
 """
 
-import ctypes
 import struct
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
-from typing import Any
+
+from parallgo.base import system
 
 # A subnormal that is 3/8 of the gap between two neighbouring floats. They are given as bits, since
 # the mode at import may be any.
@@ -17,8 +15,6 @@ TINY: float
 BELOW: float
 ABOVE: float
 TINY, BELOW, ABOVE = struct.unpack("3d", struct.pack("3Q", 3, 4 << 52, (4 << 52) + 1))
-# More than any platform's fenv_t.
-_SAVED_BYTES = 256
 
 
 def is_unusual() -> bool:
@@ -32,25 +28,10 @@ def default() -> Iterator[None]:
     if not is_unusual():
         yield
         return
-    libm, default_environment = _libm()
-    saved = ctypes.create_string_buffer(_SAVED_BYTES)
-    libm.fegetenv(saved)
-    try:
-        libm.fesetenv(default_environment)
+    with system.default_float_environment():
         if is_unusual():
             raise RuntimeError(
                 "this thread flushes subnormals or does not round to nearest, and the C library "
                 "cannot undo that; restore the default floating-point mode before the call"
             )
         yield
-    finally:
-        libm.fesetenv(saved)
-
-
-@cache
-def _libm() -> tuple[Any, Any]:
-    """The C library, and its FE_DFL_ENV."""
-    libm = ctypes.CDLL(None)
-    if sys.platform == "darwin":
-        return libm, ctypes.byref(ctypes.c_char.in_dll(libm, "_FE_DFL_ENV"))
-    return libm, ctypes.c_void_p(-1)

@@ -1,33 +1,91 @@
-"""Locks that a forked child never inherits in the middle of someone else's work."""
+"""Work that happens once, such as a compile. Only the threads that need its result wait for it.
 
-# Hooks run last to first before a fork. Ours must come ahead of logging's, since a thread that
-# holds SETUP may need logging's lock to load a backend.
+A fork waits for all such work, so a child inherits nothing half done and no held lock.
+"""
+
+# Our fork hook must run before logging's, since the work that it waits for may need logging's
+# lock. So it must be registered later.
 import logging  # noqa: F401
-import os
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, MutableMapping
+from threading import RLock
+from typing import Any, TypeVar
 
-# Guards what happens once: starting devices, planning calls and compiling.
-SETUP = threading.RLock()
-# Guards the books of every pool. Nothing else is locked while it is held.
-POOLS = threading.RLock()
-# What else must stand still during a fork: (stop, go on). Added to while SETUP is held, since a
-# hook registered during another thread's fork would run only its second half.
+from parallgo.base import system
+
+_Key = TypeVar("_Key", bound=Hashable)
+_Result = TypeVar("_Result")
+
+SETUP = RLock()
+# Guards the lists and counts of every memory pool. Nothing else is locked while it is held.
+POOLS = RLock()
+# What else must stand still during a fork, as (pause, resume). Add to it only inside `once`. A
+# hook of its own, if registered during another thread's fork, would run only its second half.
 PAUSES: list[tuple[Callable[[], object], Callable[[], object]]] = []
 
+# The work in progress: for each key, a lock that the working thread holds until it has finished.
+_running: dict[Hashable, RLock] = {}
+_FORKING = RLock()
 
-def _acquire() -> None:
-    SETUP.acquire()
-    for stop, _ in PAUSES:
-        stop()
+
+def once(results: MutableMapping[_Key, _Result], key: _Key, make: Callable[[], _Result]) -> _Result:
+    """`results[key]`, which the first caller makes while the others wait. Errors are not kept."""
+
+    def made() -> _Result:
+        if (result := results.get(key)) is None:
+            result = results[key] = make()
+        return result
+
+    result = results.get(key)
+    return exclusively((id(results), key), made) if result is None else result
+
+
+def exclusively(key: Hashable, work: Callable[..., _Result], *arguments: Any) -> _Result:
+    """`work(*arguments)` on this thread, once no other thread is working under the same key."""
+    own = RLock()
+    with own:
+        try:
+            while not system.holds(lock := _running.setdefault(key, own)):
+                _wait_for(key, lock)
+            # Waits for a fork that has already found no work in progress.
+            with _FORKING:
+                pass
+            return work(*arguments)
+        finally:
+            _forget(key, own)
+
+
+def _wait_for(key: Hashable, lock: RLock) -> None:
+    with lock:
+        # Ctrl-C may have kept its owner from doing this.
+        _forget(key, lock)
+
+
+def _forget(key: Hashable, lock: RLock) -> None:
+    if _running.get(key) is lock:
+        del _running[key]
+
+
+def _before_fork() -> None:
+    _FORKING.acquire()
+    while others := [each for each in _running.copy().items() if not system.holds(each[1])]:
+        # That work may have to start more work before it can finish.
+        _FORKING.release()
+        try:
+            _wait_for(*others[0])
+        finally:
+            _FORKING.acquire()
+    for pause, _ in PAUSES:
+        pause()
     POOLS.acquire()
 
 
-def _release() -> None:
+def _after_fork() -> None:
     POOLS.release()
-    for _, go_on in PAUSES:
-        go_on()
-    SETUP.release()
+    for _, resume in PAUSES:
+        resume()
+    _FORKING.release()
 
 
-os.register_at_fork(before=_acquire, after_in_parent=_release, after_in_child=_release)
+# What is left in the child belongs to threads that were waiting for the fork, and are gone.
+system.after_fork(_running.clear)
+system.around_fork(_before_fork, _after_fork)

@@ -3,15 +3,10 @@
 import ctypes
 from typing import Any
 
+from parallgo.base import system
+
 _VERSIONED = b"dltensor_versioned"
 _READ_ONLY = 1
-
-_is_valid = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_IsValid", ctypes.pythonapi)
-)
-_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
 
 
 class _Header(ctypes.Structure):
@@ -31,7 +26,9 @@ def has_flags(max_version: tuple[int, int] | None) -> bool:
 
 
 def is_read_only(capsule: Any) -> bool:
-    return bool(_is_valid(capsule, _VERSIONED) and _header(capsule).flags & _READ_ONLY)
+    return bool(
+        system.is_capsule(capsule, _VERSIONED) and _header(capsule).flags & _READ_ONLY
+    )
 
 
 def mark_read_only(capsule: Any) -> None:
@@ -39,4 +36,4 @@ def mark_read_only(capsule: Any) -> None:
 
 
 def _header(capsule: Any) -> _Header:
-    return _Header.from_address(_pointer(capsule, _VERSIONED))
+    return _Header.from_address(system.capsule_pointer(capsule, _VERSIONED))

@@ -8,9 +8,9 @@ from contextvars import ContextVar
 from functools import cache, lru_cache, partial
 from typing import Any, TypeAlias
 
-from parallgo.base import float_mode
+from parallgo.base import float_mode, system
 from parallgo.base.errors import BackendUnavailableError
-from parallgo.base.locks import SETUP
+from parallgo.base.locks import exclusively, once
 from parallgo.base.shielding import shielded
 from parallgo.device.protocol import Backend, Device, Runtime
 from parallgo.memory.pooling import Pool
@@ -45,9 +45,6 @@ GUESTS: list[Runtime] = []
 _chosen: ContextVar[BackendName] = ContextVar("parallgo.use", default=None)
 chosen = _chosen.get
 
-# Read at every call, where os.environ.get would take as long as a small kernel.
-environment: dict[bytes, bytes] = os.environ._data  # type: ignore[attr-defined]
-
 
 def refuse_if_forked(name: str) -> None:
     if name in _lost_to_fork:
@@ -59,31 +56,35 @@ def refuse_if_forked(name: str) -> None:
 
 def load(name: str) -> Backend:
     refuse_if_forked(name)
-    if name in _loaded:
-        return _loaded[name]
+    return _loaded.get(name) or shielded(_import_backend, name)
+
+
+def _import_backend(name: str) -> Backend:
     package, remedy = TABLE[name]
-    with SETUP:
-        try:
-            module: Any = shielded(importlib.import_module, package)
-        except ImportError as error:
-            raise BackendUnavailableError(
-                f"the {name} backend cannot be loaded: {str(error).strip()}. Install it: {remedy}"
-            ) from error
-        _loaded[name] = module
-    return _loaded[name]
+    try:
+        module: Any = importlib.import_module(package)
+    except ImportError as error:
+        raise BackendUnavailableError(
+            f"the {name} backend cannot be loaded: {str(error).strip()}. Install it: {remedy}"
+        ) from error
+    return _loaded.setdefault(name, module)
 
 
 @cache
 def devices_of(name: str) -> list[Device]:
     # A driver's threads inherit the floating-point mode.
-    with SETUP, float_mode.default():
-        backend = load(name)
-        try:
-            return backend.devices()
-        except BackendUnavailableError:
-            # Nothing has started, so a fork loses nothing.
-            del _loaded[name]
-            raise
+    with float_mode.default():
+        return exclusively(("devices", name), _list_devices, name)
+
+
+def _list_devices(name: str) -> list[Device]:
+    backend = load(name)
+    try:
+        return backend.devices()
+    except BackendUnavailableError:
+        # Nothing has started, so a fork loses nothing.
+        del _loaded[name]
+        raise
 
 
 def devices() -> list[Device]:
@@ -123,12 +124,11 @@ def backends() -> list[str]:
 
 
 def runtime(device: Device) -> Runtime:
-    with SETUP:
-        backend = load(device.backend)
-        if device not in _runtimes:
-            with float_mode.default():
-                _runtimes[device] = backend.start(device)
-        return _runtimes[device]
+    backend = load(device.backend)
+    if started := _runtimes.get(device):
+        return started
+    with float_mode.default():
+        return once(_runtimes, device, partial(backend.start, device))
 
 
 def started(device: Device) -> Runtime | None:
@@ -158,7 +158,7 @@ def _parsed(backend: str) -> tuple[str, int | None]:
 
 def default() -> BackendName:
     """What `backend=None` means for host inputs."""
-    return chosen() or environment.get(b"PARALLGO_BACKEND", b"").decode() or "auto"
+    return chosen() or os.fsdecode(system.environment.get(system.BACKEND_VARIABLE, "")) or "auto"
 
 
 def is_auto(backend: BackendName) -> bool:
@@ -289,4 +289,4 @@ def _after_fork() -> None:
         answers.cache_clear()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+system.after_fork(_after_fork)

@@ -1,6 +1,5 @@
 """The one way through for every call: describe the operands, find the cached plan, run it."""
 
-import os
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -8,16 +7,16 @@ import numpy as np
 from numpy import ndarray
 
 from parallgo.auto.explanation import Explained, Question
-from parallgo.base import float_mode
+from parallgo.base import float_mode, system
 from parallgo.base.float_mode import ABOVE, BELOW, TINY
+from parallgo.base.system import BACKEND_VARIABLE, DATA_POINTERS, environment
 from parallgo.base.trees import Tree
 from parallgo.device import inputs, ownership, registry, tensors
 from parallgo.device.array import Array
 from parallgo.device.protocol import Layout
-from parallgo.device.registry import BackendName, chosen, environment
+from parallgo.device.registry import BackendName, chosen
 from parallgo.dispatch import labels
 from parallgo.dispatch.request import Planner, Request
-from parallgo.memory.host_memory import DATA_POINTERS
 from parallgo.memory.pooling import LIMIT_WATCHERS
 from parallgo.planning.plan import Plan
 from parallgo.planning.results import Counted
@@ -32,8 +31,8 @@ _plans: dict[tuple[Any, ...], Plan] = {}
 _locators: dict[type, Callable[[Any], tuple[Layout, int]]] = {}
 
 # A forked child plans anew, and so learns which runtimes it has lost.
-os.register_at_fork(after_in_child=_plans.clear)
-os.register_at_fork(after_in_child=_locators.clear)
+system.after_fork(_plans.clear)
+system.after_fork(_locators.clear)
 
 
 def _forget_plans() -> None:
@@ -88,7 +87,7 @@ def run(
             key.append(len(value) if kind is range else value.dtype.str)
             addresses.append(0)
     if not is_placed:
-        key += (chosen(), environment.get(b"PARALLGO_BACKEND"))
+        key += (chosen(), environment.get(BACKEND_VARIABLE))
     try:
         plan = _plans[tuple(key)]
     except (KeyError, TypeError):
@@ -109,7 +108,7 @@ def _plan_anew(key: list[Any], operands: list[Any]) -> Plan:
     request = Request(planner, options, form or (None,) * len(operands), wanted)
     if is_question:
         key[3] = wanted
-        key += (chosen(), environment.get(b"PARALLGO_BACKEND")) * (wanted is None)
+        key += (chosen(), environment.get(BACKEND_VARIABLE)) * (wanted is None)
         known = _plans.get(tuple(key)) if isinstance(wanted, Hashable) else None
         raise Explained(request.explanation(operands, known))
     if len(_plans) >= MOST_PLANS:

@@ -1,8 +1,6 @@
 """Host memory: its pool, and the way between NumPy arrays and addresses."""
 
-import ctypes
 import math
-import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
@@ -11,17 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from parallgo.base.dtypes import DType
+from parallgo.base.system import DATA_POINTERS, MEMORY_BYTES
 from parallgo.memory.pooling import Allocator, Pool
 
-CAPACITY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+CAPACITY = MEMORY_BYTES
 POOL = Pool("the host", CAPACITY)
 # Below this, malloc reuses memory well enough and is quicker than the pool.
 SMALLEST_POOLED_RESULT = 1 << 17
 _ALIGNMENT = 64
-
-# An array's data pointer follows its object header in NumPy's C ABI, so this is indexed by its id
-# in words. Small calls need it three times, and `.ctypes.data` takes 20 times as long.
-DATA_POINTERS = (ctypes.c_uint64 * 2**59).from_address(object.__basicsize__)
 
 
 def address_of(array: NDArray[Any]) -> int:

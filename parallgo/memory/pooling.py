@@ -11,6 +11,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+from parallgo.base import system
 from parallgo.base.locks import POOLS
 
 # Gives (handle, address) for a size in bytes, or raises MemoryError. Dropping the handle frees it.
@@ -266,7 +267,7 @@ class Pool:
 
     def _tidy(self) -> None:
         """Unless the books are open, in which case the next request does it."""
-        if not POOLS._is_owned() and POOLS.acquire(blocking=False):  # type: ignore[attr-defined]
+        if not system.holds(POOLS) and POOLS.acquire(blocking=False):
             try:
                 self._take_back()
             finally:

@@ -9,13 +9,13 @@ import numpy as np
 
 from parallgo.base import dtypes, trees
 from parallgo.base.dtypes import DType
+from parallgo.base.system import DATA_POINTERS
 from parallgo.base.trees import Tree
 from parallgo.device.array import Array
 from parallgo.device.layout import Shape, View, dense_strides
 from parallgo.device.protocol import layout_of
 from parallgo.ir.failures import Failure
 from parallgo.memory import host_memory
-from parallgo.memory.host_memory import DATA_POINTERS
 from parallgo.memory.pooling import size_class
 from parallgo.planning.input_staging import InputStaging
 from parallgo.planning.outs import Outs, check_shape, deliver_to

@@ -1,6 +1,5 @@
 """Carries chunks of host arrays to a device and back, while it works on others."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
+from parallgo.base import system
 from parallgo.base.dtypes import DType
 from parallgo.device.protocol import Copy, Runtime, Wait
 from parallgo.memory import host_memory
@@ -25,7 +25,7 @@ LEAST_OVERLAPPED_BYTES = 1 << 23
 AMPLE_ROOM = 1 << 30
 
 _TURNS = [RLock()]
-os.register_at_fork(after_in_child=lambda: _TURNS.insert(0, RLock()))
+system.after_fork(lambda: _TURNS.insert(0, RLock()))
 
 
 class Elements(Protocol):
