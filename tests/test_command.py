@@ -5,6 +5,7 @@ import pytest
 import parallgo as pg
 from parallgo.cli import main
 from parallgo.device import registry
+from processes import output_of
 
 
 def test_info_covers_every_backend(capsys):
@@ -32,3 +33,18 @@ def test_a_bad_size(capsys, size):
     with pytest.raises(SystemExit):
         main(["demo", "--size", size])
     assert "positive whole number" in capsys.readouterr().err
+
+
+def test_only_bench_needs_the_bench_extra():
+    program = """
+        import sys
+        sys.modules["tabulate"] = None
+        from parallgo.cli import main
+        assert main(["info"]) == main(["demo", "--size", "1000"]) == 0
+        assert "parallgo_bench" not in sys.modules
+        try:
+            main(["bench"])
+        except SystemExit as stop:
+            print(stop)
+    """
+    assert output_of(program).endswith('`pip install ".[bench]"`')

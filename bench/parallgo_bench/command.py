@@ -1,12 +1,15 @@
 """`parallgo bench`."""
 
+import argparse
 import shlex
 import sys
-from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import parallgo as pg
+from parallgo.cli.options import number
+from parallgo.device.registry import parse
 from parallgo_bench.grid import (
     DTYPES,
     FAMILY_LIBRARIES,
@@ -15,6 +18,7 @@ from parallgo_bench.grid import (
     PEERS,
     QUICK,
     SIZES,
+    SUBJECTS,
     THOROUGH,
     Case,
     Result,
@@ -30,7 +34,59 @@ _LIBRARIES = {
 }
 
 
-def bench(options: Namespace, arguments: Sequence[str]) -> int:
+def _backend(name: str) -> str:
+    try:
+        parse(name)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(error) from None
+    return name
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("parallgo bench")
+    add, subjects = parser.add_argument, parser.add_mutually_exclusive_group()
+    add("--full", action="store_true", help="1e8, float64, more rounds and more measures")
+    parser.set_defaults(subject="core")
+    for name, title in list(SUBJECTS.items())[1:]:
+        text = f"measure this instead: {title}"
+        subjects.add_argument(
+            f"--{name}", dest="subject", action="store_const", const=name, help=text
+        )
+    add("--devices", nargs="+", type=_backend, default=[], metavar="ID", help="only these")
+    add("--peers", nargs="+", choices=PEERS, default=[], metavar="NAME", help="of %(choices)s")
+    add("--dtypes", nargs="+", choices=DTYPES, metavar="TYPE", help="of %(choices)s")
+    size = number(int, SIZES[0], f"a whole number from {SIZES[0]} up")
+    add("--largest", type=size, metavar="N", help="elements (default: 1e7, or 1e8 with --full)")
+    waits = f"default: {QUICK.patience:g}, or {THOROUGH.patience:g} with --full"
+    seconds = number(float, 1e-6, "a positive number")
+    add("--patience", type=seconds, metavar="SECONDS", help=f"skip slower calls ({waits})")
+    for kind in ("html", "json"):
+        name = f"parallgo-bench.{kind}"
+        add(f"--{kind}", type=Path, default=Path(name), metavar="FILE", help=f"default: {name}")
+    add(
+        "--markdown",
+        type=Path,
+        metavar="FILE",
+        help="also a Markdown page, with SVG files beside it",
+    )
+    return parser
+
+
+def bench(arguments: Sequence[str]) -> int:
+    parser = _parser()
+    options = parser.parse_args(arguments)
+    if options.subject == "dask" and options.devices:
+        parser.error("--dask runs on the cpu, and takes no --devices")
+    files = [path.resolve() for path in (options.html, options.json, options.markdown) if path]
+    if len(set(files)) < len(files):
+        parser.error("two of --html, --json and --markdown name the same file")
+    try:
+        return _measure_and_report(options, shlex.join(["parallgo", "bench", *arguments]))
+    except (pg.BackendUnavailableError, OSError) as error:
+        parser.exit(1, f"parallgo: {error}\n")
+
+
+def _measure_and_report(options: argparse.Namespace, command: str) -> int:
     """Fails if a result of parallgo's is wrong. An interrupted run reports what it has."""
     effort = THOROUGH if options.full else QUICK
     names = ["cpu"] if options.subject == "dask" else options.devices
@@ -48,7 +104,7 @@ def bench(options: Namespace, arguments: Sequence[str]) -> int:
     for path in filter(None, (options.json, options.html, options.markdown)):
         # Better now than after the wait.
         path.open("a").close()
-    survey = new_survey(options.subject, shlex.join(["parallgo", *arguments]))
+    survey = new_survey(options.subject, command)
     survey.results += _left_out(request, options.peers, every_backend=not names)
     try:
         carry_out(request, survey)
