@@ -14,32 +14,32 @@ import pytest
 import parallgo as pg
 from conftest import available, required, spare_a_slow_compiler
 from parallgo_bench import comparison, costs, host_data, limits, numerics, processor, timing
-from parallgo_bench.family import contest
-from parallgo_bench.functions import contest as functions
+from parallgo_bench.family import comparison as family
+from parallgo_bench.fixture import Fixture
+from parallgo_bench.functions import comparison as functions
 from parallgo_bench.grid import (
     DTYPES,
     FAMILY_LIBRARIES,
     LIBRARIES,
+    MODES,
     OTHER_ALGORITHMS,
     OURS,
-    WAYS,
     Case,
     Effort,
     Missing,
     Result,
-    enters,
+    supports,
 )
 from parallgo_bench.libraries import native
 from parallgo_bench.libraries.numpy import Numpy
-from parallgo_bench.stand import Stand
 from parallgo_bench.workloads import WORKLOADS
 from processes import output_of
 
 BRIEF = Effort(rounds=1, patience=60)
 
 
-def stand_for(backend, *names, effort=BRIEF):
-    return Stand(pg.empty(0, backend=available(backend)).device, effort, names)
+def fixture_for(backend, *names, effort=BRIEF):
+    return Fixture(pg.empty(0, backend=available(backend)).device, effort, names)
 
 
 def statuses(results, library):
@@ -62,12 +62,12 @@ def tamper(monkeypatch):
 
 @pytest.mark.parametrize(("backend", "name"), [(b, n) for b in LIBRARIES for n in LIBRARIES[b]])
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_every_library_is_right_in_every_way(backend, name, dtype):
+def test_every_library_is_right_in_every_mode(backend, name, dtype):
     spare_a_slow_compiler(available(backend), dtype == "float64")
-    stand = stand_for(backend, name)
-    stand.load(name)
-    if name in stand.missing:
-        required("peers", False, f"{name}: {stand.missing[name]}")
+    fixture = fixture_for(backend, name)
+    fixture.load(name)
+    if name in fixture.missing:
+        required("peers", False, f"{name}: {fixture.missing[name]}")
     if name == "PyOpenCL":
         # PoCL takes minutes to compile its scan for groups of any size.
         program = f"""
@@ -82,13 +82,16 @@ def test_every_library_is_right_in_every_way(backend, name, dtype):
 
 
 def verdicts(backend, name, dtype):
-    results = comparison.compare(stand_for(backend, name), dtype, 70_001)
-    return [(r.status, r.reason) for r in results if r.case.measure in WAYS]
+    results = comparison.compare(fixture_for(backend, name), dtype, 70_001)
+    return [(r.status, r.reason) for r in results if r.case.measure in MODES]
 
 
 @pytest.mark.parametrize("work", WORKLOADS)
 def test_a_sequence_is_50_calls_that_each_need_the_last(work):
-    workload, library = WORKLOADS[work]("float32", 5000), stand_for("cpu").library("NumPy", "f4", 0)
+    workload, library = (
+        WORKLOADS[work]("float32", 5000),
+        fixture_for("cpu").library("NumPy", "f4", 0),
+    )
     calls, lost = itertools.count(), None
 
     def counted(kernel):
@@ -107,39 +110,39 @@ def test_a_sequence_is_50_calls_that_each_need_the_last(work):
 
 def test_a_library_cannot_pass_on_another_ones_result(tamper):
     tamper(scan=lambda x, out: None)
-    stand = stand_for("cpu", OURS, "NumPy", "Numba")
-    stand.names.reverse()
-    results = comparison.compare(stand, "float32", 1000)
+    fixture = fixture_for("cpu", OURS, "NumPy", "Numba")
+    fixture.names.reverse()
+    results = comparison.compare(fixture, "float32", 1000)
     wrong = [r for r in results if r.status != "ok"]
     assert {(r.case[:2], r.case.library, r.status, r.value) for r in wrong} == {
-        ((way, "scan"), "NumPy", "wrong", None) for way in (*WAYS, "first call")
+        ((mode, "scan"), "NumPy", "wrong", None) for mode in (*MODES, "first call")
     }
 
 
 @pytest.mark.parametrize("right_calls", [0, 5], ids=["from the start", "once it is timed"])
-def test_a_library_that_is_wrong_in_one_way_is_ranked_in_none(tamper, right_calls):
+def test_a_library_that_is_wrong_in_one_mode_is_ranked_in_none(tamper, right_calls):
     calls = itertools.count()
     # A sequence sees only the sign of a sum.
     tamper(sum=lambda x: x.sum() * (1 if next(calls) < right_calls else 2))
-    results = comparison.compare(stand_for("cpu", "NumPy"), "float32", 1000, WAYS[::2])
+    results = comparison.compare(fixture_for("cpu", "NumPy"), "float32", 1000, MODES[::2])
     assert {r.status for r in results if r.case.work == "sum"} == {"wrong"}
 
 
 def test_a_library_that_cannot_load_is_skipped(monkeypatch):
     monkeypatch.setattr(Numpy, "prepare", lambda _: open("/no/such/library.so"))  # noqa: SIM115
-    results = comparison.compare(stand_for("cpu", "NumPy"), "float32", 1000)
+    results = comparison.compare(fixture_for("cpu", "NumPy"), "float32", 1000)
     assert all(r.status == "skipped" and "library.so" in r.reason for r in results)
 
 
 def test_one_lost_element_is_a_wrong_answer(tamper):
     tamper(sum=lambda x: x[np.flatnonzero(x)[1:]].sum())
-    results = comparison.compare(stand_for("cpu", "NumPy"), "float32", 10**6, ["resident"])
+    results = comparison.compare(fixture_for("cpu", "NumPy"), "float32", 10**6, ["resident"])
     assert statuses(results, "NumPy")["resident", "sum"] == "wrong"
 
 
 def test_a_failing_library_does_not_stop_the_others(tamper):
     tamper(sum=lambda x: 1 / 0)
-    results = comparison.compare(stand_for("cpu", OURS, "NumPy"), "float32", 1000)
+    results = comparison.compare(fixture_for("cpu", OURS, "NumPy"), "float32", 1000)
     assert set(statuses(results, OURS).values()) == {"ok"}
     assert {r.reason for r in results} == {"", "ZeroDivisionError: division by zero"}
 
@@ -147,7 +150,7 @@ def test_a_failing_library_does_not_stop_the_others(tamper):
 def test_a_missing_library_is_skipped_with_the_reason(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     monkeypatch.delitem(sys.modules, "parallgo_bench.libraries.torch", raising=False)
-    results = comparison.compare(stand_for("cpu", "PyTorch"), "float32", 1000)
+    results = comparison.compare(fixture_for("cpu", "PyTorch"), "float32", 1000)
     assert {r.status for r in results} == {"skipped"}
     assert all("pip install torch" in r.reason for r in results)
     with pytest.raises(Missing, match="needs no-such-compiler"):
@@ -155,25 +158,27 @@ def test_a_missing_library_is_skipped_with_the_reason(monkeypatch):
 
 
 def test_a_slow_call_is_skipped_at_every_larger_size():
-    stand = stand_for("cpu", "NumPy", effort=Effort(1, 5))
-    stand.seconds[stand.case("resident", "scan", "NumPy", "float32", 1000)] = 0.6
+    fixture = fixture_for("cpu", "NumPy", effort=Effort(1, 5))
+    fixture.seconds[fixture.case("resident", "scan", "NumPy", "float32", 1000)] = 0.6
     for size in (10**4, 10**5):
-        found = statuses(comparison.compare(stand, "float32", size), "NumPy")
+        found = statuses(comparison.compare(fixture, "float32", size), "NumPy")
         skipped = {case for case, status in found.items() if status == "skipped"}
         assert skipped == {("resident", "scan"), ("sequence", "scan")}
 
 
-def test_contenders_take_turns():
+def test_libraries_take_turns():
     order = []
-    timings = timing.race({k: lambda k=k: order.append(k) for k in "abc"}, Effort(4, 60))
+    timings = timing.time_interleaved(
+        {k: lambda k=k: order.append(k) for k in "abc"}, Effort(4, 60)
+    )
     assert "".join(name for name, _ in itertools.groupby(order)) == "abc" * 4
     assert list(timings) == ["a", "b", "c"]
 
 
 def test_speeds_and_cache_marks_count_the_bytes():
-    stand = stand_for("cpu", "NumPy")
-    stand.cache_bytes = 16_000
-    results = [r for r in comparison.compare(stand, "float64", 1000) if r.case.measure in WAYS]
+    fixture = fixture_for("cpu", "NumPy")
+    fixture.cache_bytes = 16_000
+    results = [r for r in comparison.compare(fixture, "float64", 1000) if r.case.measure in MODES]
     arrays = {r.case[:2]: round(r.gb_per_second * r.value * 1e9 / 8000) for r in results}
     assert [arrays["resident", work] for work in ("sum", "scan", "saxpy")] == [1, 2, 3]
     assert [arrays["sequence", work] for work in ("sum", "scan", "saxpy")] == [100, 125, 150]
@@ -189,7 +194,7 @@ def test_the_share_of_the_limit(kind, expected):
     best = [limit("copy", 10**3, 900), limit("copy", 10**8, 100), limit("copy", 10**8, 50)]
     best += [limit("upload, pageable", 10**8, 1), limit("upload, pinned", 10**8, 2)]
     best += [limit("download, pinned", 10**8, 2)]
-    timed = [Result(Case(way, "saxpy", "d", OURS, "float32", 10**8), 1) for way in WAYS[:2]]
+    timed = [Result(Case(mode, "saxpy", "d", OURS, "float32", 10**8), 1) for mode in MODES[:2]]
     shared = limits.with_shares(timed, best, pg.Device("d", "d", "d", kind))
     assert [r.share_of_limit for r in shared[:2]] == pytest.approx(expected)
 
@@ -207,14 +212,14 @@ def test_the_cache_is_the_last_level_of_the_usable_cores(monkeypatch, tmp_path, 
 
 
 def test_the_limits_do_what_they_say(backend):
-    place = stand_for(backend).place
-    x, landing = np.arange(10**6, dtype="f4"), np.empty(10**6, "f4")
-    source, target = place.empty(len(x), "f4"), place.empty(len(x), "f4")
-    place.upload(source, x)
-    for call, expected in ((place.copy(target, source), x), (place.fill(target, 0), 0 * x)):
+    driver = fixture_for(backend).driver
+    x, on_host = np.arange(10**6, dtype="f4"), np.empty(10**6, "f4")
+    source, target = driver.empty(len(x), "f4"), driver.empty(len(x), "f4")
+    driver.upload(source, x)
+    for call, expected in ((driver.copy(target, source), x), (driver.fill(target, 0), 0 * x)):
         call()
-        place.download(landing, target)
-        assert np.array_equal(landing, expected)
+        driver.download(on_host, target)
+        assert np.array_equal(on_host, expected)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -226,7 +231,7 @@ def test_the_exact_sum(rng, dtype):
 def test_errors_and_repeats_are_seen(tamper):
     drift = itertools.count()
     tamper(sum=lambda x: x.sum(dtype="f8") * 1.01 + next(drift))
-    results = numerics.measure_sums(stand_for("cpu", OURS, "NumPy"), "float32", 10**5)
+    results = numerics.measure_sums(fixture_for("cpu", OURS, "NumPy"), "float32", 10**5)
     found = {(r.case.library, *r.case[:2]): r.value for r in results}
     assert found["NumPy", "error", "sum"] == pytest.approx(0.01, rel=1e-3)
     assert found["NumPy", "distinct results", "sum"] == 5
@@ -235,15 +240,17 @@ def test_errors_and_repeats_are_seen(tamper):
 
 
 def test_peak_memory_sees_an_upload():
-    results = costs.measure_memory(stand_for("opencl"), "float32", 10**5)
+    results = costs.measure_memory(fixture_for("opencl"), "float32", 10**5)
     found = {r.case.work: r.value for r in results}
     assert found["saxpy, resident"] == 0
     assert found["saxpy, end to end"] == pytest.approx(3 * 4e5, rel=0.07)
 
 
 def test_calls_on_host_arrays_are_right_on_a_gpu():
-    stand = stand_for("cuda", OURS, "CuPy")
-    results = host_data.measure_overlapped(stand, 10**6) + host_data.measure_limited(stand, 10**6)
+    fixture = fixture_for("cuda", OURS, "CuPy")
+    results = host_data.measure_overlapped(fixture, 10**6) + host_data.measure_limited(
+        fixture, 10**6
+    )
     assert [result.status for result in results] == ["ok"] * (3 * 3 + 3 * 2)
     assert pg.pool("cuda").limit > 10**9
 
@@ -253,31 +260,33 @@ def test_calls_on_host_arrays_are_right_on_a_gpu():
 )
 def test_every_library_is_right_in_the_other_algorithms(backend, name):
     spare_a_slow_compiler(available(backend), name in (OURS, "Boost.Compute"))
-    stand = stand_for(backend, name)
-    stand.load(name)
-    if name in stand.missing:
-        required("peers", False, f"{name}: {stand.missing[name]}")
-    results = contest.compare(stand, 30_000)
-    entered = [work for work in OTHER_ALGORITHMS if enters(name, work)]
-    assert [(r.case.work, r.status, r.reason) for r in results] == [(w, "ok", "") for w in entered]
+    fixture = fixture_for(backend, name)
+    fixture.load(name)
+    if name in fixture.missing:
+        required("peers", False, f"{name}: {fixture.missing[name]}")
+    results = family.compare(fixture, 30_000)
+    supported = [work for work in OTHER_ALGORITHMS if supports(name, work)]
+    assert [(r.case.work, r.status, r.reason) for r in results] == [
+        (w, "ok", "") for w in supported
+    ]
 
 
 def test_a_wrong_sort_is_not_ranked(monkeypatch):
-    monkeypatch.setitem(contest.OUR_LINES, "sort", lambda x, out: (x,))
-    results = contest.compare(stand_for("cpu"), 1000, ["sort, int32"])
+    monkeypatch.setitem(family.OUR_CALLS, "sort", lambda x, out: (x,))
+    results = family.compare(fixture_for("cpu"), 1000, ["sort, int32"])
     assert {r.case.library: r.status for r in results} == {OURS: "wrong", "NumPy": "ok"}
 
 
-def test_functions_do_the_work_of_their_lines(backend):
-    stand = stand_for(backend)
-    results = functions.measure_functions(stand, 1000)
+def test_functions_do_the_work_of_their_numpy_calls(backend):
+    fixture = fixture_for(backend)
+    results = functions.measure_functions(fixture, 1000)
     assert {r.status for r in results} == {"ok"}
     assert [r.case.work for r in results if r.case.library == OURS] == list(functions.FUNCTIONS)
 
 
 def test_a_wrong_function_is_not_timed(monkeypatch):
     monkeypatch.setattr(pg, "transform_reduce", lambda f, x, y, out: pg.reduce(x))
-    results = functions.measure_functions(stand_for("cpu", OURS), 1000)
+    results = functions.measure_functions(fixture_for("cpu", OURS), 1000)
     assert [r.case.work for r in results if r.status == "wrong"] == ["a dot product"]
 
 
@@ -287,7 +296,7 @@ def test_functions_are_timed_without_scipy(monkeypatch):
 
     monkeypatch.setitem(sys.modules, "scipy.signal", None)
     monkeypatch.setattr(functions.metadata, "version", version)
-    results = functions.measure_functions(stand_for("cpu", OURS), 1000)
+    results = functions.measure_functions(fixture_for("cpu", OURS), 1000)
     assert {(r.case.library, r.status) for r in results if r.status != "ok"} == {
         ("SciPy", "skipped")
     }

@@ -13,20 +13,20 @@ from distributed import Client
 
 import parallgo as pg
 from parallgo.cli import main
-from parallgo_bench import command, grid, survey
+from parallgo_bench import command, grid, suite
 from parallgo_bench.grid import (
     ALGORITHMS,
     FAMILY,
     LIBRARIES,
+    MODES,
     OTHER_ALGORITHMS,
     OURS,
-    WAYS,
     Case,
     Effort,
     Result,
 )
 from parallgo_bench.report import answer, cells, figures, markdown, pages, plots, tables, terminal
-from parallgo_bench.survey import Survey
+from parallgo_bench.suite import BenchmarkRun
 
 SMALL = ["bench", "--largest", "1e3", "--devices", "cpu", "--peers", "NumPy"]
 SIZES = [10**3, 10**4, 10**5]
@@ -48,7 +48,7 @@ def made_up():
     results.append(Result(wrong, status="wrong", reason="<script>alert(1)</script>"))
     versions = dict.fromkeys((OURS, "NumPy", "CuPy"), "1")
     device = {"name": "<img src=x> $name", "kind": "cpu", "facts": {}, "versions": versions}
-    return Survey("core", {}, {"cpu:0": device, "cuda:0": device}, results)
+    return BenchmarkRun("core", {}, {"cpu:0": device, "cuda:0": device}, results)
 
 
 @pytest.fixture
@@ -73,11 +73,11 @@ def test_the_answer_is_the_fastest_device_against_the_best_peer_on_any(made_up):
 def test_the_answer_changes_the_device_only_for_a_clear_gain():
     times = {"cpu:0": [1, 10, 100], "opencl:0": [2, 9, 80]}
     results = [
-        Result(Case(way, "sum", device, OURS, "float32", size), time)
-        for way, (device, row) in product(WAYS, times.items())
+        Result(Case(mode, "sum", device, OURS, "float32", size), time)
+        for mode, (device, row) in product(MODES, times.items())
         for size, time in zip(SIZES, row, strict=True)
     ]
-    (table,) = answer.tables(Survey("core", {}, {}, results))
+    (table,) = answer.tables(BenchmarkRun("core", {}, {}, results))
     assert [row[1] for row in table.rows] == [
         "cpu:0",
         "cpu:0",
@@ -106,12 +106,12 @@ def test_the_largest_losses_leave_out_baselines():
         for work, speed in (("slow", 1), ("quick", 16))
         for library, time in times.items()
     ]
-    means, losses = answer.tables(Survey("family", {}, {}, results))
+    means, losses = answer.tables(BenchmarkRun("family", {}, {}, results))
     assert means.rows == [["cpu:0", FAMILY, "0.50"]]
     assert losses.rows == [["cpu:0", "slow", "10^3", "2.00 NumPy"]]
 
 
-@pytest.mark.parametrize(("measures", "works"), [(WAYS, ALGORITHMS), ([FAMILY], OTHER_ALGORITHMS)])
+@pytest.mark.parametrize(("measures", "works"), [(MODES, ALGORITHMS), ([FAMILY], OTHER_ALGORITHMS)])
 @pytest.mark.parametrize("seed", range(5))
 def test_the_terminal_needs_100_columns_and_one_screen(measures, works, seed):
     rng, ids = np.random.default_rng(seed), ["cpu:0", "cuda:0", "opencl:0", "opencl:1"]
@@ -123,7 +123,7 @@ def test_the_terminal_needs_100_columns_and_one_screen(measures, works, seed):
     ]
     results += [Result(r.case, status="skipped", reason="why " * 50) for r in results[::7]]
     devices = {name: {"name": "a long name " * 9, "kind": "gpu"} for name in ids}
-    lines = terminal.as_text(Survey("core", {}, devices, results)).splitlines()
+    lines = terminal.as_text(BenchmarkRun("core", {}, devices, results)).splitlines()
     assert len(lines) < 24 and max(map(len, lines)) <= 100
 
 
@@ -169,7 +169,7 @@ def test_the_command(folder, capsys):
     assert main(SMALL) == 0
     printed = capsys.readouterr()
     assert "%" in printed.err and printed.out.startswith("Which device")
-    timed = [r for r in results_in(folder / "parallgo-bench.json") if r.case.measure in WAYS]
+    timed = [r for r in results_in(folder / "parallgo-bench.json") if r.case.measure in MODES]
     assert len(timed) == 18 and all(r.gb_per_second and r.share_of_limit for r in timed)
     devices = json.loads((folder / "parallgo-bench.json").read_text())["devices"]
     assert devices["cpu:0"]["versions"].keys() == {OURS, "NumPy"}
@@ -178,7 +178,7 @@ def test_the_command(folder, capsys):
 
 def test_a_full_run_has_every_measure(folder, monkeypatch):
     monkeypatch.setattr(command, "THOROUGH", Effort(1, 60))
-    monkeypatch.setattr(survey, "_thread_counts", lambda _: [1])
+    monkeypatch.setattr(suite, "_thread_counts", lambda _: [1])
     assert main([*SMALL, "--full", "--dtypes", "float32", "--json", "a", "--html", "b"]) == 0
     results = json.loads((folder / "a").read_text())["results"]
     assert len({r["measure"] for r in results}) == 13
@@ -205,7 +205,7 @@ def test_the_other_subjects(folder, monkeypatch, capsys, subject, measures):
 
 def test_a_run_on_a_dask_cluster(folder, monkeypatch, capsys):
     monkeypatch.setattr(command, "QUICK", Effort(1, 1e-6))
-    monkeypatch.setattr(survey.cluster, "_cluster", threads_of_this_process)
+    monkeypatch.setattr(suite.cluster, "_cluster", threads_of_this_process)
     assert main(["bench", "--dask", "--largest", "1000"]) == 0
     results = json.loads((folder / "parallgo-bench.json").read_text())["results"]
     assert [result["status"] for result in results] == ["ok"] * (2 * 5 + 4 * 4)
@@ -228,19 +228,19 @@ def test_the_command_fails_if_parallgo_is_wrong(folder, monkeypatch, capsys):
 
 
 def test_an_interrupted_run_reports_what_it_has(folder, monkeypatch):
-    def compare(stand, dtype, size, ways, compare=survey.compare):
+    def compare(fixture, dtype, size, modes, compare=suite.compare):
         if size > 1000:
             raise KeyboardInterrupt
-        return compare(stand, dtype, size, ways)
+        return compare(fixture, dtype, size, modes)
 
-    monkeypatch.setattr(survey, "compare", compare)
+    monkeypatch.setattr(suite, "compare", compare)
     assert main([*SMALL, "--largest", "1e4"]) == 130
     assert {r.case.size for r in results_in(folder / "parallgo-bench.json")} == {1000}
     assert "INTERRUPTED" in (folder / "parallgo-bench.html").read_text()
 
 
 def test_a_job_that_breaks_loses_no_other(folder, monkeypatch, capsys):
-    monkeypatch.setattr(survey.limits, "measure_launch", lambda _: 1 / 0)
+    monkeypatch.setattr(suite.limits, "measure_launch", lambda _: 1 / 0)
     assert main([*SMALL, "--peers", "CuPy"]) == 1
     printed = capsys.readouterr().out
     assert all(text in printed for text in ("ZeroDivisionError", "GB/s", "Skipped: CuPy"))

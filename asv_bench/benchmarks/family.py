@@ -33,7 +33,7 @@ def _indexed(size: int) -> Arrays:
 _DATA = DATA | {
     "equal arrays": lambda size: DATA["whole numbers"](size) * 2,
     "random indices": _indexed,
-    "random indices and room": lambda size: (*_indexed(size), np.empty(size, np.float32)),
+    "random indices and out": lambda size: (*_indexed(size), np.empty(size, np.float32)),
 }
 # Each algorithm's data, and its further arguments. No search ends early.
 CALLS: dict[str, tuple[Any, ...]] = {
@@ -47,7 +47,7 @@ CALLS: dict[str, tuple[Any, ...]] = {
     **dict.fromkeys(("equal", "mismatch", "inner_product"), ("equal arrays",)),
     **dict.fromkeys(("unique", "run_length_encode"), ("half repeated",)),
     "gather": ("random indices",),
-    "scatter": ("random indices and room",),
+    "scatter": ("random indices and out",),
     "histogram": ("flat", 256),
     **dict.fromkeys(("reduce_by_key", "scan_by_key"), ("runs of 10",)),
     **dict.fromkeys(("segmented_reduce", "segmented_scan"), ("segments of 10",)),

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 
 import parallgo as pg
+from parallgo_bench.drivers import CpuDriver
+from parallgo_bench.fixture import Fixture, wrong
 from parallgo_bench.grid import (
     CHUNKINGS,
     CLUSTER,
@@ -23,15 +25,13 @@ from parallgo_bench.grid import (
     Missing,
     Result,
 )
-from parallgo_bench.places import Host
-from parallgo_bench.stand import Stand, wrong
-from parallgo_bench.timing import race
+from parallgo_bench.timing import time_interleaved
 
 DTYPE = DTYPES[0]
-BLOCKS_PER_WORKER, FORGETTING_SECONDS = 4, 30
+BLOCKS_PER_WORKER, RELEASE_SECONDS = 4, 30
 # A cluster's times scatter, so there are as many rounds as the patience allows, up to this.
 ROUNDS, WARMING = 45, 3
-# In a graph that is measured for its size.
+# The elements in a block, when the graph itself is measured.
 BLOCK_LENGTH = 1001
 
 _CALLS: dict[str, dict[str, Callable[[Any], Any]]] = {
@@ -44,39 +44,39 @@ _CALLS: dict[str, dict[str, Callable[[Any], Any]]] = {
 }
 
 
-def measure_cluster(stand: Stand, size: int) -> list[Result]:
+def measure_cluster(fixture: Fixture, size: int) -> list[Result]:
     """From building the graph until a sum is on the client, or a scan in the workers' memory."""
     results: list[Result] = []
-    with _cluster(stand) as (client, workers):
+    with _cluster(fixture) as (client, workers):
         odd = size // (BLOCKS_PER_WORKER * workers) + 1 | 1
         for chunking, chunks in zip(CHUNKINGS, ("auto", odd), strict=True):
-            results += _contests(stand, client, chunking, *_spread(client, size, chunks))
+            results += _compare_works(fixture, client, chunking, *_spread(client, size, chunks))
     return results
 
 
-def _contests(
-    stand: Stand, client: Any, chunking: str, x: Any, answers: dict[str, Any]
+def _compare_works(
+    fixture: Fixture, client: Any, chunking: str, x: Any, answers: dict[str, Any]
 ) -> Iterator[Result]:
-    """One for each work, so that no sum pays for the memory that a scan has freed."""
-    tidy = partial(_await_forgetting, client, x)
+    """Times sum and scan apart, so that no sum pays for the memory that a scan has freed."""
+    teardown = partial(_await_release, client, x)
     for work, answer in answers.items():
         calls = {}
         for name, call in _CALLS[work].items():
-            case = stand.case(CLUSTER, f"{work}, {chunking}", name, DTYPE, x.size)
+            case = fixture.case(CLUSTER, f"{work}, {chunking}", name, DTYPE, x.size)
             if np.array_equal(call(x).compute(), answer):
                 calls[case] = partial(_finish, call, x)
             else:
                 yield wrong(case)
         # Any worker may get any block, and the first time it loads the kernels.
-        race(calls, replace(stand.effort, rounds=WARMING), tidy)
-        timings = race(calls, replace(stand.effort, rounds=ROUNDS), tidy)
+        time_interleaved(calls, replace(fixture.effort, rounds=WARMING), teardown)
+        timings = time_interleaved(calls, replace(fixture.effort, rounds=ROUNDS), teardown)
         yield from (Result(case, time, spread=by) for case, (time, by) in timings.items())
 
 
-def measure_graph(stand: Stand, blocks: int) -> list[Result]:
+def measure_graph(fixture: Fixture, blocks: int) -> list[Result]:
     """For each block: the tasks, their dependencies, and the times to build and to run them."""
     results: list[Result] = []
-    with _cluster(stand) as (client, workers):
+    with _cluster(fixture) as (client, workers):
         warming = _spread(client, 8 * workers * BLOCK_LENGTH, BLOCK_LENGTH)[0]
         x, answers = _spread(client, blocks * BLOCK_LENGTH, BLOCK_LENGTH)
         for work, name in product(answers, (OURS, DASK)):
@@ -88,19 +88,19 @@ def measure_graph(stand: Stand, blocks: int) -> list[Result]:
             needs = lazy.dask.get_all_dependencies()
             found = (len(needs) - blocks, sum(map(len, needs.values())), built - start, ran - built)
             for (what, unit), value in zip(GRAPH_MEASURES.items(), found, strict=True):
-                case = stand.case(GRAPH, f"{work}, {what}", name, DTYPE, blocks)
+                case = fixture.case(GRAPH, f"{work}, {what}", name, DTYPE, blocks)
                 results.append(Result(case, value / blocks, unit) if is_right else wrong(case))
     return results
 
 
 @contextmanager
-def _cluster(stand: Stand) -> Iterator[tuple[Any, int]]:
+def _cluster(fixture: Fixture) -> Iterator[tuple[Any, int]]:
     """A worker with one thread for each core."""
     try:
         import distributed
     except ImportError as error:
         raise Missing(f"{error}; it is in parallgo's dask extra") from None
-    stand.versions[DASK], workers = distributed.__version__, Host(stand.device).threads
+    fixture.versions[DASK], workers = distributed.__version__, CpuDriver(fixture.device).threads
     options = {"threads_per_worker": 1, "dashboard_address": None, "silence_logs": "CRITICAL"}
     with distributed.Client(n_workers=workers, **options) as client:
         yield client, workers
@@ -129,9 +129,9 @@ def _finish(call: Callable[[Any], Any], x: Any) -> None:
         lazy.compute()
 
 
-def _await_forgetting(client: Any, x: Any) -> None:
-    """The same call has the same keys, whose results the next turn must not find."""
-    deadline = perf_counter() + FORGETTING_SECONDS
+def _await_release(client: Any, x: Any) -> None:
+    """Waits until the workers drop their results, which the next call would otherwise reuse."""
+    deadline = perf_counter() + RELEASE_SECONDS
     while any(key[0] != x.name for key in chain(*client.has_what().values())):
         if perf_counter() > deadline:
             raise TimeoutError("the scheduler keeps the results of an earlier call")

@@ -24,9 +24,9 @@ from parallgo_bench.grid import (
     Result,
 )
 from parallgo_bench.report import markdown, pages, terminal
-from parallgo_bench.survey import Request, carry_out, new_survey
+from parallgo_bench.suite import RunConfig, new_run, run_suite
 
-# The libraries that a subject loads, unless it is all of them.
+# The libraries that each subject loads. Other subjects load all.
 _LIBRARIES = {
     "family": FAMILY_LIBRARIES,
     "functions": (OURS, "NumPy", "CuPy", "PyOpenCL"),
@@ -87,11 +87,11 @@ def bench(arguments: Sequence[str]) -> int:
 
 
 def _measure_and_report(options: argparse.Namespace, command: str) -> int:
-    """Fails if a result of parallgo's is wrong. An interrupted run reports what it has."""
+    """Returns 1 if a result of parallgo's is wrong. An interrupted run reports what it has."""
     effort = THOROUGH if options.full else QUICK
     names = ["cpu"] if options.subject == "dask" else options.devices
     libraries = _LIBRARIES.get(options.subject, ())
-    request = Request(
+    config = RunConfig(
         devices=[*dict.fromkeys(pg.empty(0, backend=name).device for name in names)]
         or pg.devices(),
         libraries=[OURS, *options.peers] if options.peers else libraries,
@@ -102,29 +102,27 @@ def _measure_and_report(options: argparse.Namespace, command: str) -> int:
         subject=options.subject,
     )
     for path in filter(None, (options.json, options.html, options.markdown)):
-        # Better now than after the wait.
+        # Fail on an unwritable path before the long run.
         path.open("a").close()
-    survey = new_survey(options.subject, command)
-    survey.results += _left_out(request, options.peers, every_backend=not names)
+    run = new_run(options.subject, command)
+    run.results += _left_out(config, options.peers, every_backend=not names)
     try:
-        carry_out(request, survey)
+        run_suite(config, run)
     except KeyboardInterrupt:
-        survey.machine["note"] = "INTERRUPTED, so these results are partial"
+        run.machine["note"] = "INTERRUPTED, so these results are partial"
     finally:
-        options.json.write_text(survey.as_json(), "utf-8")
-        options.html.write_text(pages.as_html(survey), "utf-8")
+        options.json.write_text(run.as_json(), "utf-8")
+        options.html.write_text(pages.as_html(run), "utf-8")
         if options.markdown:
-            markdown.write(survey, options.markdown)
+            markdown.write(run, options.markdown)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    print(
-        f"{terminal.as_text(survey)}\nThe method and all results: {options.html} and {options.json}"
-    )
-    own = (result for result in survey.results if result.case.library not in (*PEERS, "SciPy"))
+    print(f"{terminal.as_text(run)}\nThe method and all results: {options.html} and {options.json}")
+    own = (result for result in run.results if result.case.library not in (*PEERS, "SciPy"))
     has_faults = any(result.status in ("wrong", "failed") for result in own)
-    return 130 if "note" in survey.machine else int(has_faults)
+    return 130 if "note" in run.machine else int(has_faults)
 
 
-def _left_out(request: Request, peers: Sequence[str], every_backend: bool) -> Iterator[Result]:
+def _left_out(config: RunConfig, peers: Sequence[str], every_backend: bool) -> Iterator[Result]:
     def skipped(device: str, library: str, reason: str) -> Result:
         return Result(Case("all", "", device, library, "", 0), status="skipped", reason=reason)
 
@@ -133,6 +131,6 @@ def _left_out(request: Request, peers: Sequence[str], every_backend: bool) -> It
             pg.empty(0, backend=backend)
         except pg.BackendUnavailableError as error:
             yield skipped(backend, "all", str(error))
-    present = {name for device in request.devices for name in LIBRARIES[device.backend]}
+    present = {name for device in config.devices for name in LIBRARIES[device.backend]}
     for name in set(peers) - present:
         yield skipped("", name, "it runs on none of these devices")

@@ -1,4 +1,4 @@
-"""What parallgo costs besides a call's time: allocation and memory."""
+"""The time of an allocation, and the peak memory of a call."""
 
 from functools import partial
 from itertools import product
@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 
 import parallgo as pg
+from parallgo_bench.fixture import Fixture, attempt
 from parallgo_bench.grid import (
     ALGORITHMS,
     ALLOCATION,
@@ -18,15 +19,14 @@ from parallgo_bench.grid import (
     Case,
     Result,
 )
-from parallgo_bench.stand import Stand, attempt
+from parallgo_bench.modes import Modes
 from parallgo_bench.timing import Call
-from parallgo_bench.ways import Ways
 from parallgo_bench.workloads import WORKLOADS
 
 
-def measure_allocation(stand: Stand, nbytes: int) -> list[Result]:
+def measure_allocation(fixture: Fixture, nbytes: int) -> list[Result]:
     """Some drivers find memory only at its first use, so each block is also timed with a fill."""
-    place, device, count = stand.place, stand.device.id, nbytes // 4
+    driver, device, count = fixture.driver, fixture.device.id, nbytes // 4
 
     def from_pool() -> None:
         block = pg.zeros(count, np.float32, backend=device)
@@ -34,37 +34,37 @@ def measure_allocation(stand: Stand, nbytes: int) -> list[Result]:
         del block
 
     def from_driver() -> None:
-        block = place.empty(count, np.float32)
-        place.fill(block, 0)()
-        place.wait()
+        block = driver.empty(count, np.float32)
+        driver.fill(block, 0)()
+        driver.wait()
 
     bare: list[Call] = [partial(pg.empty, count, np.float32, backend=device)]
-    bare.append(partial(place.allocate, nbytes))
+    bare.append(partial(driver.allocate, nbytes))
     cases = product(ALLOCATIONS, (OURS, DRIVER))
     calls: dict[Case, Call] = {
-        stand.case(ALLOCATION, work, library, "bytes", nbytes): call
+        fixture.case(ALLOCATION, work, library, "bytes", nbytes): call
         for (work, library), call in zip(cases, (*bare, from_pool, from_driver), strict=True)
     }
     results: list[Result] = []
     with attempt(next(iter(calls)), results.append):
         for call in calls.values():
             call()
-        results += stand.race(calls)
+        results += fixture.time(calls)
     return results
 
 
-def measure_memory(stand: Stand, dtype: str, size: int) -> list[Result]:
-    """All that a call takes from an emptied pool, beyond the arrays that it is given."""
+def measure_memory(fixture: Fixture, dtype: str, size: int) -> list[Result]:
+    """The bytes that a call takes from an emptied pool, beyond its arguments."""
     results: list[Result] = []
-    pool = pg.pool(stand.device)
-    for work, way in product(ALGORITHMS, (RESIDENT, END_TO_END)):
-        case = stand.case(MEMORY, f"{work}, {way}", OURS, dtype, size)
+    pool = pg.pool(fixture.device)
+    for work, mode in product(ALGORITHMS, (RESIDENT, END_TO_END)):
+        case = fixture.case(MEMORY, f"{work}, {mode}", OURS, dtype, size)
         with attempt(case, results.append):
-            ways = Ways(stand.place, WORKLOADS[work](dtype, size))
-            entry = ways.entry(way, stand.library(OURS, dtype, size))
+            modes = Modes(fixture.driver, WORKLOADS[work](dtype, size))
+            trial = modes.trial(mode, fixture.library(OURS, dtype, size))
             pool.release()
             before = pool.stats().in_use
-            entry.call()
+            trial.call()
             after = pool.stats()
             results.append(Result(case, after.in_use + after.cached - before, "bytes"))
     return results

@@ -1,4 +1,4 @@
-"""What is measured, and the record of one result. The command imports it, so it is light."""
+"""What is measured, and the record of one result. asv's plugins import it without NumPy."""
 
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self
@@ -12,10 +12,10 @@ SUBJECTS = {
     "host": "Host data",
     "dask": "Dask",
 }
-# Stands for the device's own routines, where a library's name would.
+# The library name under which a device's own routines are reported.
 DRIVER = "driver"
 ALGORITHMS = ("sum", "scan", "saxpy")
-RESIDENT, END_TO_END, SEQUENCE = WAYS = ("resident", "end to end", "sequence")
+RESIDENT, END_TO_END, SEQUENCE = MODES = ("resident", "end to end", "sequence")
 # The measures of calls on host arrays, and what parallgo is compared with in them.
 OVERLAPPED, LIMITED, AUTO, MAPPED = "overlapped", "within a limit", "auto", "memory map"
 BARE, UNLIMITED = "the bare transfers", "no limit"
@@ -67,18 +67,18 @@ OTHER_ALGORITHMS = (
 _SEARCHES, _SORTS = ("sum", "argmin", "minmax", "count_if"), ("sort", "sort_by_key")
 _SELECTIONS = ("copy_if", "unique", "reduce_by_key")
 # The algorithms that each peer has. parallgo and NumPy have all.
-_ENTRIES = {
+_SUPPORTED = {
     "CuPy": (*_SEARCHES, *_SORTS, "copy_if", "argsort", "histogram"),
     "CUB": (*_SELECTIONS, *_SORTS, "scan_by_key", "segmented_reduce", "histogram"),
     "Thrust": ("partition", "merge", *SETS),
     "Boost.Compute": (*_SELECTIONS, *_SORTS, "partition", "merge", *SETS),
 }
-FAMILY_LIBRARIES = (OURS, "NumPy", *_ENTRIES)
+FAMILY_LIBRARIES = (OURS, "NumPy", *_SUPPORTED)
 
 
-def enters(library: str, work: str) -> bool:
-    """Whether a library takes part in one of OTHER_ALGORITHMS."""
-    return library in (OURS, "NumPy") or work.partition(",")[0] in _ENTRIES.get(library, ())
+def supports(library: str, work: str) -> bool:
+    """Whether a library implements `work`, which is one of OTHER_ALGORITHMS."""
+    return library in (OURS, "NumPy") or work.partition(",")[0] in _SUPPORTED.get(library, ())
 
 
 class Missing(Exception):
@@ -87,7 +87,7 @@ class Missing(Exception):
 
 @dataclass(frozen=True)
 class Effort:
-    """Each contender has `rounds` turns, or as many as fit in a quarter of `patience` seconds.
+    """Each library has `rounds` turns, or as many as fit in a quarter of `patience` seconds.
 
     One that would need more than `patience` for a single call is skipped.
     """

@@ -1,4 +1,4 @@
-"""What a device can do at best, and each result's share of that."""
+"""A device's peak copy and transfer speeds, and each result's share of them."""
 
 from dataclasses import replace
 from functools import partial
@@ -6,65 +6,65 @@ from functools import partial
 import numpy as np
 
 import parallgo as pg
-from parallgo_bench.grid import DRIVER, LIMIT, OURS, WAYS, Case, Result
-from parallgo_bench.places import Host, Place
+from parallgo_bench.drivers import CpuDriver, Driver
+from parallgo_bench.fixture import Fixture, attempt
+from parallgo_bench.grid import DRIVER, LIMIT, MODES, OURS, Case, Result
+from parallgo_bench.modes import traffic
 from parallgo_bench.resident import same
-from parallgo_bench.stand import Stand, attempt
-from parallgo_bench.timing import Call, race, warmed
-from parallgo_bench.ways import traffic
+from parallgo_bench.timing import Call, time_interleaved, warmed
 from parallgo_bench.workloads import WORKLOADS
 
 
-def _calls(place: Place, nbytes: int) -> dict[tuple[str, str], Call]:
+def _calls(driver: Driver, nbytes: int) -> dict[tuple[str, str], Call]:
     """A driver's copy or fill is not always the fastest, so parallgo's kernels are tried too."""
-    count, device = nbytes // 4, place.device.id
+    count, device = nbytes // 4, driver.device.id
     pageable = np.arange(count, dtype=np.float32)
-    source, target = (place.empty(count, np.float32) for _ in "12")
-    place.upload(source, pageable)
+    source, target = (driver.empty(count, np.float32) for _ in "12")
+    driver.upload(source, pageable)
     x, out = pg.to_device(pageable, device), pg.empty(count, np.float32, backend=device)
     calls = {
-        ("copy", DRIVER): place.copy(target, source),
+        ("copy", DRIVER): driver.copy(target, source),
         ("copy", OURS): lambda: pg.transform(same, x, out=out),
-        ("fill", DRIVER): place.fill(target, 0),
+        ("fill", DRIVER): driver.fill(target, 0),
         ("fill", OURS): lambda: pg.transform(same, 0.0, out=out),
     }
-    if not isinstance(place, Host):
-        pinned = place.pinned(count, np.float32)
+    if not isinstance(driver, CpuDriver):
+        pinned = driver.pinned(count, np.float32)
         pinned[...] = pageable
         for kind, memory in (("pageable", pageable), ("pinned", pinned)):
-            calls[f"upload, {kind}", DRIVER] = partial(place.upload, target, memory)
-            calls[f"download, {kind}", DRIVER] = partial(place.download, memory, source)
+            calls[f"upload, {kind}", DRIVER] = partial(driver.upload, target, memory)
+            calls[f"download, {kind}", DRIVER] = partial(driver.download, memory, source)
     ours = partial(pg.synchronize, device)
-    calls = {key: warmed(call, ours if OURS in key else place.wait) for key, call in calls.items()}
-    if place.device.kind == "cpu" and not isinstance(place, Host):
+    calls = {key: warmed(call, ours if OURS in key else driver.wait) for key, call in calls.items()}
+    if driver.device.kind == "cpu" and not isinstance(driver, CpuDriver):
         # It has the host's memory, and so the host's limit.
-        host = Host(place.device)
+        host = CpuDriver(driver.device)
         calls["copy", "host"] = warmed(
             host.copy(host.empty(count, np.float32), pageable), host.wait
         )
     return calls
 
 
-def measure_limits(stand: Stand, nbytes: int) -> list[Result]:
+def measure_limits(fixture: Fixture, nbytes: int) -> list[Result]:
     results: list[Result] = []
-    with attempt(stand.case(LIMIT, "copy", DRIVER, "bytes", nbytes), results.append):
-        timings = race(_calls(stand.place, nbytes), stand.effort)
+    with attempt(fixture.case(LIMIT, "copy", DRIVER, "bytes", nbytes), results.append):
+        timings = time_interleaved(_calls(fixture.driver, nbytes), fixture.effort)
         for (work, library), (seconds, spread) in timings.items():
             # A copy reads and writes, and is counted as the algorithms are.
             moved = nbytes * (2 if work == "copy" else 1)
             result = Result(
-                stand.case(LIMIT, work, library, "bytes", nbytes), seconds, spread=spread
+                fixture.case(LIMIT, work, library, "bytes", nbytes), seconds, spread=spread
             )
-            fits = work in ("copy", "fill") and moved <= stand.cache_bytes
+            fits = work in ("copy", "fill") and moved <= fixture.cache_bytes
             results.append(replace(result, gb_per_second=moved / seconds / 1e9, fits_cache=fits))
     return results
 
 
-def measure_launch(stand: Stand) -> list[Result]:
-    case, results = stand.case(LIMIT, "empty launch", DRIVER, "bytes", 0), list[Result]()
+def measure_launch(fixture: Fixture) -> list[Result]:
+    case, results = fixture.case(LIMIT, "empty launch", DRIVER, "bytes", 0), list[Result]()
     with attempt(case, results.append):
-        launch = warmed(stand.place.empty_launch(), stand.place.wait)
-        seconds, spread = race({case: launch}, stand.effort)[case]
+        launch = warmed(fixture.driver.empty_launch(), fixture.driver.wait)
+        seconds, spread = time_interleaved({case: launch}, fixture.effort)[case]
         results.append(Result(case, seconds, spread=spread))
     return results
 
@@ -87,7 +87,7 @@ def with_shares(results: list[Result], limits: list[Result], device: pg.Device) 
 
     return [
         replace(r, share_of_limit=least_seconds(r.case) / r.value)
-        if r.case.measure in WAYS and r.value
+        if r.case.measure in MODES and r.value
         else r
         for r in results
     ]

@@ -10,20 +10,20 @@ from pathlib import Path
 import numpy as np
 
 import parallgo as pg
+from parallgo_bench.fixture import Fixture, attempt
 from parallgo_bench.grid import DTYPES, MAPPED, OURS, Missing, Result
 from parallgo_bench.processes import last_line_of
-from parallgo_bench.stand import Stand, attempt
 
 _STATUS = Path("/proc/self/status")
 
 
-def measure_mapped(stand: Stand, size: int) -> list[Result]:
+def measure_mapped(fixture: Fixture, size: int) -> list[Result]:
     results: list[Result] = []
-    with attempt(case := stand.case(MAPPED, "scan", OURS, DTYPES[0], size), results.append):
+    with attempt(case := fixture.case(MAPPED, "scan", OURS, DTYPES[0], size), results.append):
         if not _STATUS.exists():
             raise Missing("only Linux tells a process's anonymous memory")
         results.append(
-            Result(case, int(last_line_of(__name__, stand.device.id, str(size))), "bytes")
+            Result(case, int(last_line_of(__name__, fixture.device.id, str(size))), "bytes")
         )
     return results
 
@@ -33,7 +33,7 @@ def _anonymous() -> int:
 
 
 def _peak(device: str, size: int) -> int:
-    """Beyond what the drivers and compilers hold, which a first call on a little data loads."""
+    """The scan's peak memory, beyond what a small first call makes the drivers load."""
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as caller:
         x, out = (np.memmap(Path(folder, name), DTYPES[0], "w+", shape=size) for name in "xo")
         x[-1] = 1

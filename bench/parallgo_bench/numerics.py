@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from parallgo_bench.fixture import Fixture, attempt
 from parallgo_bench.grid import COMPUTE, DISTINCT, ERROR, TRIGONOMETRY, Case, Missing, Result
-from parallgo_bench.stand import Stand, attempt
 from parallgo_bench.timing import Call, waiting
 
 RUNS = 5
@@ -21,52 +21,52 @@ def exact_sum(x: NDArray[Any]) -> Fraction:
     return Fraction(int(high.sum()) * 2**27 + int(low.sum()), 2**53)
 
 
-def measure_sums(stand: Stand, dtype: str, size: int) -> list[Result]:
+def measure_sums(fixture: Fixture, dtype: str, size: int) -> list[Result]:
     """Numbers from 0 to 1 never cancel, so rounding errors can build up."""
     x = np.random.default_rng(0).random(size, np.dtype(dtype))
-    exact, landing, results = exact_sum(x), np.empty_like(x), list[Result]()
-    shared = [stand.place.empty(size, dtype) for _ in range(3)]
-    for name in stand.names:
-        with attempt(stand.case(ERROR, "sum", name, dtype, size), results.append):
-            library = stand.library(name, dtype, size)
-            x_room, _, out_room, *_ = library.rooms(lambda: shared)
-            resident = library.uploader(x_room, x)()
+    exact, on_host, results = exact_sum(x), np.empty_like(x), list[Result]()
+    shared = [fixture.driver.empty(size, dtype) for _ in range(3)]
+    for name in fixture.names:
+        with attempt(fixture.case(ERROR, "sum", name, dtype, size), results.append):
+            library = fixture.library(name, dtype, size)
+            x_buffer, _, out_buffer, *_ = library.buffers(lambda: shared)
+            resident = library.uploader(x_buffer, x)()
             sums = [np.array([library.sum(resident)], dtype) for _ in range(RUNS)]
             digests = set()
             for _ in range(RUNS):
-                library.poison(out_room)
-                library.scan(resident, library.view(out_room))
-                scanned = library.download(landing, out_room)
+                library.poison(out_buffer)
+                library.scan(resident, library.view(out_buffer))
+                scanned = library.download(on_host, out_buffer)
                 digests.add(hashlib.sha1(scanned.data).digest())
             distinct = {"sum": len({total.tobytes() for total in sums}), "scan": len(digests)}
             for work, total in (("sum", sums[0][0]), ("scan", scanned[-1])):
-                case = stand.case(ERROR, work, name, dtype, size)
+                case = fixture.case(ERROR, work, name, dtype, size)
                 error = float(abs(Fraction(float(total)) / exact - 1))
                 results.append(Result(case, error, "relative error"))
                 results.append(Result(case._replace(measure=DISTINCT), distinct[work], "results"))
     return results
 
 
-def measure_compute(stand: Stand, dtype: str, size: int) -> list[Result]:
+def measure_compute(fixture: Fixture, dtype: str, size: int) -> list[Result]:
     x, y = np.random.default_rng(0).random((2, size), np.dtype(dtype)) * 16 - 8
     answer = np.cos(np.sin(x, dtype=np.float64)) + np.sin(np.cos(y, dtype=np.float64))
-    shared = [stand.place.empty(size, dtype) for _ in range(3)]
+    shared = [fixture.driver.empty(size, dtype) for _ in range(3)]
     calls, results = dict[Case, Call](), list[Result]()
-    for name in stand.names:
-        case = stand.case(COMPUTE, TRIGONOMETRY, name, dtype, size)
+    for name in fixture.names:
+        case = fixture.case(COMPUTE, TRIGONOMETRY, name, dtype, size)
         with attempt(case, results.append):
-            library = stand.library(name, dtype, size)
+            library = fixture.library(name, dtype, size)
             if not hasattr(library, "trigonometry"):
                 raise Missing("its shim has only sum, scan and saxpy")
-            x_room, y_room, out_room, *_ = library.rooms(lambda: shared)
-            inputs = library.uploader(x_room, x)(), library.uploader(y_room, y)()
-            call: Call = partial(library.trigonometry, *inputs, library.view(out_room))
+            x_buffer, y_buffer, out_buffer, *_ = library.buffers(lambda: shared)
+            inputs = library.uploader(x_buffer, x)(), library.uploader(y_buffer, y)()
+            call: Call = partial(library.trigonometry, *inputs, library.view(out_buffer))
             call = waiting(call, library.wait)
-            library.poison(out_room)
+            library.poison(out_buffer)
             call()
-            error = np.abs(library.download(np.empty_like(x), out_room) - answer).max()
+            error = np.abs(library.download(np.empty_like(x), out_buffer) - answer).max()
             if error <= 16 * np.finfo(dtype).eps:
                 calls[case] = call
             else:
                 results.append(Result(case, status="wrong", reason=f"it was off by {error:.1e}"))
-    return results + stand.race(calls)
+    return results + fixture.time(calls)

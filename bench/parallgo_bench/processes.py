@@ -1,4 +1,4 @@
-"""What needs a process of its own: thread counts, empty caches and imports."""
+"""Measures that need a new process: thread counts, empty caches and imports."""
 
 import json
 import os
@@ -11,6 +11,7 @@ from itertools import product
 import parallgo as pg
 from parallgo.base import kernel_cache
 from parallgo_bench.comparison import compare
+from parallgo_bench.fixture import Fixture
 from parallgo_bench.grid import (
     COLD_CALL,
     FIRST_CALL,
@@ -21,7 +22,6 @@ from parallgo_bench.grid import (
     Effort,
     Result,
 )
-from parallgo_bench.stand import Stand
 
 # Where the libraries and drivers keep what they compile.
 _CACHES = (
@@ -41,10 +41,10 @@ _TIMED = "from time import perf_counter as now; start = now(); {}; print(now() -
 
 
 def _compared(
-    stand: Stand, name: str, dtype: str, size: int, effort: Effort, settings: dict[str, str]
+    fixture: Fixture, name: str, dtype: str, size: int, effort: Effort, settings: dict[str, str]
 ) -> list[dict[str, object]]:
     """The results for one library on resident data, with these environment variables."""
-    arguments = json.dumps([stand.device.id, name, dtype, size, effort.rounds, effort.patience])
+    arguments = json.dumps([fixture.device.id, name, dtype, size, effort.rounds, effort.patience])
     return list(json.loads(last_line_of(__name__, arguments, **settings)))
 
 
@@ -55,38 +55,40 @@ def last_line_of(module: str, *arguments: str, **settings: str) -> bytes:
 
 
 def _compare_here(device: str, name: str, dtype: str, size: int, *effort: float) -> None:
-    stand = Stand(pg.empty(0, backend=device).device, Effort(int(effort[0]), effort[1]), [name])
-    print(json.dumps([result.as_json() for result in compare(stand, dtype, size, [RESIDENT])]))
+    fixture = Fixture(pg.empty(0, backend=device).device, Effort(int(effort[0]), effort[1]), [name])
+    print(json.dumps([result.as_json() for result in compare(fixture, dtype, size, [RESIDENT])]))
 
 
-def measure_threads(stand: Stand, dtype: str, size: int, threads: int) -> list[Result]:
-    """parallgo's times. The count of threads stands as the library."""
-    found = _compared(stand, OURS, dtype, size, stand.effort, {"NUMBA_NUM_THREADS": str(threads)})
+def measure_threads(fixture: Fixture, dtype: str, size: int, threads: int) -> list[Result]:
+    """parallgo's times, with the thread count in each case's `library` field."""
+    found = _compared(
+        fixture, OURS, dtype, size, fixture.effort, {"NUMBA_NUM_THREADS": str(threads)}
+    )
     renamed = {"measure": THREADS, "library": str(threads)}
     return [Result.from_json(r | renamed) for r in found if r["measure"] == RESIDENT]
 
 
-def measure_cold_calls(stand: Stand, dtype: str, size: int, name: str) -> list[Result]:
+def measure_cold_calls(fixture: Fixture, dtype: str, size: int, name: str) -> list[Result]:
     with tempfile.TemporaryDirectory() as empty:
         settings = dict.fromkeys(_CACHES, empty)
         if name != OURS:
             # A peer's shim is built ahead of time, and stays in parallgo's cache.
             settings["PARALLGO_CACHE_DIR"] = str(kernel_cache.directory())
-        found = _compared(stand, name, dtype, size, Effort(1, 1), settings)
+        found = _compared(fixture, name, dtype, size, Effort(1, 1), settings)
     firsts = [r for r in found if r["measure"] == FIRST_CALL] or found
     return [Result.from_json(r | {"measure": COLD_CALL}) for r in firsts]
 
 
-def measure_imports(stand: Stand) -> list[Result]:
+def measure_imports(fixture: Fixture) -> list[Result]:
     """All from bytecode, which a first round writes, however they were installed."""
     samples: dict[tuple[str, str], list[float]] = {key: [] for key in _IMPORTS}
     with tempfile.TemporaryDirectory() as bytecode:
         settings = os.environ | {"PYTHONPYCACHEPREFIX": bytecode, "PYTHONDONTWRITEBYTECODE": ""}
-        for _, key in product(range(1 + stand.effort.rounds), samples):
+        for _, key in product(range(1 + fixture.effort.rounds), samples):
             command = [sys.executable, "-P", "-c", _TIMED.format(_IMPORTS[key])]
             samples[key].append(float(subprocess.check_output(command, env=settings)))
     return [
-        Result(stand.case(IMPORT, *key, "", 0), statistics.median(times[1:]))
+        Result(fixture.case(IMPORT, *key, "", 0), statistics.median(times[1:]))
         for key, times in samples.items()
     ]
 

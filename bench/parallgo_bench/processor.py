@@ -1,4 +1,4 @@
-"""What Linux tells of the processor. Elsewhere these are unknown."""
+"""The processor's name and cache size, which are known only on Linux."""
 
 import os
 import re

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 import parallgo as pg
 from parallgo_bench.timing import Call
 
-# Stands for plain NumPy arrays, where a backend's name would.
+# The backend name that selects plain NumPy arrays.
 NUMPY = "numpy"
 # The factor in saxpy.
 SCALE = 2.0
@@ -26,12 +26,12 @@ def same(x: Any) -> Any:
 
 
 def wait_for(backend: str) -> Call | None:
-    """None where a call has finished when it returns."""
+    """A call that waits for the backend, or None if the backend is synchronous."""
     return None if backend.startswith(("cpu", NUMPY)) else partial(pg.synchronize, backend)
 
 
 class Data:
-    """Two inputs, and room for results. Each is made when it is first used."""
+    """Two inputs, and buffers for results. Each is made when it is first used."""
 
     def __init__(self, backend: str, dtype: str, size: int) -> None:
         self.backend, self.dtype, self.size = backend, np.dtype(dtype), size

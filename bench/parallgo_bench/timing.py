@@ -1,4 +1,4 @@
-"""The one clock. Contenders take turns, so that a change in the machine's speed hits them all."""
+"""The timer. Calls are interleaved, so that drift in the machine's speed affects them alike."""
 
 import gc
 import statistics
@@ -14,11 +14,11 @@ Name = TypeVar("Name", bound=Hashable)
 
 # A turn first repeats its call untimed. Otherwise it would pay for its predecessor: for threads
 # that have gone to sleep, for writes still in the cache, or for a switch of OpenCL contexts.
-SETTLING = 0.002
+WARM_UP = 0.002
 SAMPLING = 0.003
-# A call this long cannot tell what ran before it.
+# A call this long needs no warm-up.
 LONG_CALL = 0.02
-# The kernel counts other threads' time only at its ticks.
+# The OS updates other threads' CPU time only at its ticks.
 TICK = 0.005
 MOST_TICKS = 60
 
@@ -29,24 +29,24 @@ class Timing(NamedTuple):
 
 
 def waiting(call: Call, wait: Call | None) -> Call:
-    """`call`, made to return only when the device has finished. `wait` is None if it does so."""
+    """`call` followed by `wait`, which is None if the call is synchronous."""
     if not wait:
         return call
     return lambda: (call(), wait())
 
 
 def warmed(call: Call, wait: Call | None) -> Call:
-    """`waiting`, after a first call."""
+    """Like `waiting`, but also makes the call once."""
     (whole := waiting(call, wait))()
     return whole
 
 
-def race(
-    calls: Mapping[Name, Call], effort: Effort, tidy: Call | None = None
+def time_interleaved(
+    calls: Mapping[Name, Call], effort: Effort, teardown: Call | None = None
 ) -> dict[Name, Timing]:
     """The median time of each call, which must be warm, and must wait for its device.
 
-    `tidy` follows each call, untimed.
+    `teardown` follows each call, untimed.
     """
     samples: dict[Name, list[float]] = {name: [] for name in calls}
     gc.disable()
@@ -54,31 +54,31 @@ def race(
         for _ in range(effort.rounds):
             for name, times in samples.items():
                 if sum(times) < effort.patience / 4:
-                    times += _turn(calls[name], tidy)
+                    times += _turn(calls[name], teardown)
     finally:
         gc.enable()
     return {name: _summary(times) for name, times in samples.items()}
 
 
-def _turn(call: Call, tidy: Call | None) -> list[float]:
+def _turn(call: Call, teardown: Call | None) -> list[float]:
     start, cpu_start = perf_counter(), time.process_time()
-    times = _repeated(call, SETTLING, tidy)
+    times = _repeated(call, WARM_UP, teardown)
     if times[0] < LONG_CALL:
-        times = _repeated(call, SAMPLING, tidy)
+        times = _repeated(call, SAMPLING, teardown)
     if time.process_time() - cpu_start > 1.1 * (perf_counter() - start):
         _await_idle_threads()
     return times
 
 
-def _repeated(call: Call, seconds: float, tidy: Call | None) -> list[float]:
+def _repeated(call: Call, seconds: float, teardown: Call | None) -> list[float]:
     times, deadline = [], perf_counter() + seconds
     while True:
         start = perf_counter()
         call()
         end = perf_counter()
         times.append(end - start)
-        if tidy:
-            tidy()
+        if teardown:
+            teardown()
         if end > deadline:
             return times
 

@@ -64,7 +64,7 @@ class Workload(ABC):
         return np.asarray(np.int16(of_x) * self._x + np.int16(of_y) * self._y, self.dtype)
 
 
-class Sum(Workload):
+class SumWorkload(Workload):
     reads, writes, gives_number = 1, 0, True
 
     def call(self, library: Library, arrays: Arrays) -> Call:
@@ -89,7 +89,7 @@ class Sum(Workload):
         return self._mixed(of_x, of_y)
 
 
-class Scan(Workload):
+class ScanWorkload(Workload):
     """Here `y` is `x` plus its scan, so that a sequence gets `x` back and never overflows."""
 
     reads, writes = 1, 1
@@ -117,7 +117,7 @@ class Scan(Workload):
         return self._mixed(1, 0)
 
 
-class Saxpy(Workload):
+class SaxpyWorkload(Workload):
     reads, writes = 2, 1
 
     def call(self, library: Library, arrays: Arrays) -> Call:
@@ -138,4 +138,8 @@ class Saxpy(Workload):
         return self._mixed(1, 2 * PAIRS)
 
 
-WORKLOADS: dict[str, type[Workload]] = {"sum": Sum, "scan": Scan, "saxpy": Saxpy}
+WORKLOADS: dict[str, type[Workload]] = {
+    "sum": SumWorkload,
+    "scan": ScanWorkload,
+    "saxpy": SaxpyWorkload,
+}

@@ -1,4 +1,4 @@
-"""The contenders. Each module here has a `Library`, and is imported only when it is measured."""
+"""The libraries to compare. Each module has a `Library`, and is imported only when measured."""
 
 import importlib
 from abc import ABC, abstractmethod
@@ -8,13 +8,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from parallgo_bench.drivers import CpuDriver, Driver
 from parallgo_bench.grid import OURS, Missing
-from parallgo_bench.places import Host, Place
 from parallgo_bench.timing import Call
 
 Kernel: TypeAlias = Callable[..., Any]
 
-# Each library's class, and what installs it.
+# Each library's class, and its install command.
 _TABLE = {
     OURS: ("ours.Parallgo", ""),
     "NumPy": ("numpy.Numpy", ""),
@@ -44,57 +44,57 @@ class Library(ABC):
     saxpy: Kernel
     trigonometry: Kernel
 
-    def __init__(self, place: Any, dtype: str, size: int) -> None:
-        self.place = place
+    def __init__(self, driver: Any, dtype: str, size: int) -> None:
+        self.driver = driver
         self.dtype = np.dtype(dtype)
         self.size = size
         # None where a call has finished when it returns.
-        self.wait: Call | None = None if isinstance(place, Host) else place.wait
+        self.wait: Call | None = None if isinstance(driver, CpuDriver) else driver.wait
 
     @classmethod
     @abstractmethod
-    def prepare(cls, place: Any) -> str:
+    def prepare(cls, driver: Any) -> str:
         """Builds what the library needs, and gives its version. Raises Missing."""
 
     def on_host(self) -> "Library | None":
         """The library as it is used on views of NumPy arrays, if they need no upload first."""
-        return self if isinstance(self.place, Host) else None
+        return self if isinstance(self.driver, CpuDriver) else None
 
-    def rooms(self, shared: Callable[[], list[Any]]) -> list[Any]:
+    def buffers(self, shared: Callable[[], list[Any]]) -> list[Any]:
         """Four device arrays to work in. Peers all use the same ones."""
         return shared()
 
-    def view(self, room: Any) -> Any:
+    def view(self, buffer: Any) -> Any:
         """The same memory as this library's own kind of array."""
-        return room
+        return buffer
 
-    def uploader(self, room: Any, source: NDArray[Any]) -> Callable[[], Any]:
+    def uploader(self, buffer: Any, source: NDArray[Any]) -> Callable[[], Any]:
         """A call that gives `source` as a resident array."""
-        view = self.view(room)
+        view = self.view(buffer)
 
         def upload() -> Any:
-            self.place.upload(room, source)
+            self.driver.upload(buffer, source)
             return view
 
         return upload
 
-    def download(self, target: NDArray[Any], room: Any) -> NDArray[Any]:
-        self.place.download(target, room)
+    def download(self, target: NDArray[Any], buffer: Any) -> NDArray[Any]:
+        self.driver.download(target, buffer)
         return target
 
-    def poison(self, room: Any) -> None:
+    def poison(self, buffer: Any) -> None:
         """Fills it with NaN, so that an earlier result cannot pass for this library's."""
-        self.place.fill(room, 0xFF)()
-        self.place.wait()
+        self.driver.fill(buffer, 0xFF)()
+        self.driver.wait()
 
 
-def load(name: str, place: Place) -> tuple[type[Library], str]:
+def load(name: str, driver: Driver) -> tuple[type[Library], str]:
     """The library's class and version."""
     path, remedy = _TABLE[name]
     module, _, attribute = path.partition(".")
     try:
         library = getattr(importlib.import_module(f"{__name__}.{module}"), attribute)
-        return library, library.prepare(place)
+        return library, library.prepare(driver)
     except ImportError as error:
         cause = str(error).strip().partition("\n")[0]
         raise Missing(f"{cause}; install it: {remedy}") from None

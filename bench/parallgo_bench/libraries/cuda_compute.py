@@ -10,8 +10,8 @@ from cuda import compute
 from cuda.compute.op import RawOp, make_op_adapter
 from cuda.core import Program, ProgramOptions
 
+from parallgo_bench.drivers import CudaDriver
 from parallgo_bench.libraries import Kernel, Library
-from parallgo_bench.places import Cuda
 
 _PLUS = make_op_adapter(compute.OpKind.PLUS)
 # A compiled operator is quicker to call than a Python function, which is inspected at each call.
@@ -31,21 +31,21 @@ def _compiled(value: str, dtype: np.dtype[Any], capability: str) -> bytes:
 
 
 class CudaCompute(Library):
-    def __init__(self, place: Cuda, dtype: str, size: int) -> None:
-        super().__init__(place, dtype, size)
+    def __init__(self, driver: CudaDriver, dtype: str, size: int) -> None:
+        super().__init__(driver, dtype, size)
         # An object is built for the type of its arrays, and takes any others of that type.
         self._like = cupy.empty(1, dtype)
 
     @classmethod
-    def prepare(cls, place: Cuda) -> str:
+    def prepare(cls, driver: CudaDriver) -> str:
         return version("cuda-cccl")
 
     @cached_property
     def sum(self) -> Kernel:  # type: ignore[override]
         """The kernel writes the total to page-locked memory, so no copy follows it."""
-        total, wait = self.place.pinned(1, self.dtype), self.place.wait
-        memory = cupy.cuda.UnownedMemory(total.ctypes.data, total.nbytes, total, self.place.gpu.id)
-        fixed = {"d_out": self.place.array(memory, 1, self.dtype), "op": _PLUS, "h_init": None}
+        total, wait = self.driver.pinned(1, self.dtype), self.driver.wait
+        memory = cupy.cuda.UnownedMemory(total.ctypes.data, total.nbytes, total, self.driver.gpu.id)
+        fixed = {"d_out": self.driver.array(memory, 1, self.dtype), "op": _PLUS, "h_init": None}
         reduce = self._with_scratch(compute.make_reduce_into, **fixed)
 
         def call(x: Any) -> Any:
@@ -74,10 +74,10 @@ class CudaCompute(Library):
     def _with_scratch(self, make: Kernel, **fixed: Any) -> Kernel:
         built = make(d_in=self._like, **fixed)
         call = partial(built, d_in=self._like, num_items=self.size, **fixed)
-        return partial(call, temp_storage=self.place.empty(call(temp_storage=None), np.uint8))
+        return partial(call, temp_storage=self.driver.empty(call(temp_storage=None), np.uint8))
 
     def _transform(self, value: str, a: float) -> Kernel:
-        code = _compiled(value, self.dtype, self.place.gpu.compute_capability)
+        code = _compiled(value, self.dtype, self.driver.gpu.compute_capability)
         state = self.dtype.type(a).tobytes()
         op = RawOp(ltoir=code, name="apply", state=state, state_alignment=len(state))
         like = self._like

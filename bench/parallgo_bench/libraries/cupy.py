@@ -2,8 +2,8 @@
 
 import cupy
 
+from parallgo_bench.drivers import CudaDriver
 from parallgo_bench.libraries import Library
-from parallgo_bench.places import Cuda
 
 _SAXPY = cupy.ElementwiseKernel("T a, T x, T y", "T out", "out = a * x + y", "saxpy")
 _TRIGONOMETRY = cupy.ElementwiseKernel(
@@ -12,14 +12,14 @@ _TRIGONOMETRY = cupy.ElementwiseKernel(
 
 
 class Cupy(Library):
-    def __init__(self, place: Cuda, dtype: str, size: int) -> None:
-        super().__init__(place, dtype, size)
-        landing = cupy.empty((), dtype).get()
+    def __init__(self, driver: CudaDriver, dtype: str, size: int) -> None:
+        super().__init__(driver, dtype, size)
+        on_host = cupy.empty((), dtype).get()
         # Given `out`, a sum would launch a second kernel to copy its total there.
-        self.sum = lambda x: x.sum().get(out=landing)[()]
+        self.sum = lambda x: x.sum().get(out=on_host)[()]
         self.scan = lambda x, out: x.cumsum(out=out)
         self.saxpy, self.trigonometry = _SAXPY, _TRIGONOMETRY
 
     @classmethod
-    def prepare(cls, place: Cuda) -> str:
+    def prepare(cls, driver: CudaDriver) -> str:
         return str(cupy.__version__)

@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 from parallgo.base import kernel_cache
+from parallgo_bench.drivers import CpuDriver, CudaDriver, OpenclDriver
 from parallgo_bench.grid import Missing
 from parallgo_bench.libraries import Kernel, Library
-from parallgo_bench.places import Cuda, Host, Opencl
 
 _SHIMS = Path(__file__).with_name("shims")
 _GXX = (os.environ.get("CXX", "g++"), "-std=c++17", "-O3", "-DNDEBUG", "-shared", "-fPIC")
@@ -37,7 +37,7 @@ def _output(*command: str) -> str:
 
 @cache
 def _shim(file: str, compiler: tuple[str, ...], options: tuple[str, ...], target: str) -> Any:
-    """Built for `target`, which names all that changes the binary beyond the command."""
+    """Builds and loads a shim. `target` adds the hardware to the cache key."""
     with tempfile.TemporaryDirectory() as folder:
         binary = Path(folder, "shim.so")
 
@@ -52,11 +52,11 @@ def _shim(file: str, compiler: tuple[str, ...], options: tuple[str, ...], target
 
 
 class Native(Library):
-    def __init__(self, place: Any, dtype: str, size: int) -> None:
+    def __init__(self, driver: Any, dtype: str, size: int) -> None:
         if size >= 2**31:
             raise Missing("its shim counts in 32 bits, which is the quickest")
-        super().__init__(place, dtype, size)
-        shim, number = self.shim(place), np.ctypeslib.as_ctypes_type(self.dtype)
+        super().__init__(driver, dtype, size)
+        shim, number = self.shim(driver), np.ctypeslib.as_ctypes_type(self.dtype)
         self._scratch = self.scratch(shim)
 
         def bound(name: str, returns: Any, *arguments: Any) -> Kernel:
@@ -69,42 +69,42 @@ class Native(Library):
         self.saxpy = bound("saxpy", None, number, c_void_p, c_void_p, c_void_p)
 
     @classmethod
-    def prepare(cls, place: Any) -> str:
-        number = cls.shim(place).version()
+    def prepare(cls, driver: Any) -> str:
+        number = cls.shim(driver).version()
         return f"{number // 100000}.{number // 100 % 1000}.{number % 100}"
 
     @classmethod
     @abstractmethod
-    def shim(cls, place: Any) -> Any: ...
+    def shim(cls, driver: Any) -> Any: ...
 
     @abstractmethod
     def scratch(self, shim: Any) -> Any:
-        """What each of the shim's calls takes first."""
+        """The first argument of each of the shim's calls."""
 
     def family_call(
         self, name: str, lengths: tuple[int, int], inputs: list[Any], outs: list[Any]
     ) -> Kernel:
         """One of the other algorithms, in the form of shims/family.h."""
         scratch, nbytes = self.family_scratch()
-        # The call has only addresses.
+        # The call holds only addresses, so keep the arrays alive.
         self._held = (scratch, inputs, outs)
         kind = ctypes.CFUNCTYPE(c_int, c_void_p, c_size_t, c_int, c_int, *[c_void_p] * 4)
         a, b = ([*map(self.view, arrays), None][:2] for arrays in (inputs, outs))
-        function = kind((f"family_{name}", self.family_shim(self.place)))
+        function = kind((f"family_{name}", self.family_shim(self.driver)))
         return partial(function, self.view(scratch), nbytes, *lengths, *a, *b)
 
-    def family_shim(self, place: Any) -> Any:
-        """That of the other algorithms. It is built apart, since that takes long."""
+    def family_shim(self, driver: Any) -> Any:
+        """The shim for the other algorithms, which is separate because it builds slowly."""
         raise NotImplementedError
 
     def family_scratch(self) -> tuple[Any, int]:
-        """What each of its calls takes first, and its bytes."""
+        """The first argument of each of the family shim's calls, and its size in bytes."""
         return self._scratch, 0
 
 
 class Tbb(Native):
     @classmethod
-    def shim(cls, place: Host) -> Any:
+    def shim(cls, driver: CpuDriver) -> Any:
         def folder(package: str, file: str, up: int) -> Path:
             found = (Path(path.locate()) for path in metadata.files(package) or ())
             return next(path for path in found if path.name == file).resolve().parents[up]
@@ -112,39 +112,39 @@ class Tbb(Native):
         include, lib = folder("tbb-devel", "tbb.h", 1), folder("tbb", "libtbb.so", 0)
         vectors = ("-march=native", "-mprefer-vector-width=512", "-fopenmp-simd")
         options = (*vectors, f"-I{include}", f"-L{lib}", f"-Wl,-rpath,{lib}", "-ltbb")
-        shim = _shim("tbb.cpp", _GXX, options, f"{place.facts()} {metadata.version('tbb')}")
-        shim.use_threads(place.threads)
+        shim = _shim("tbb.cpp", _GXX, options, f"{driver.facts()} {metadata.version('tbb')}")
+        shim.use_threads(driver.threads)
         return shim
 
     def scratch(self, shim: Any) -> Any:
         return np.empty(0)
 
-    def view(self, room: Any) -> Any:
-        return c_void_p(room.ctypes.data)
+    def view(self, buffer: Any) -> Any:
+        return c_void_p(buffer.ctypes.data)
 
 
 class Cub(Native):
     source = "cub"
 
     @classmethod
-    def shim(cls, place: Cuda, part: str = "") -> Any:
-        options = (f"-arch=sm_{place.gpu.compute_capability}",)
+    def shim(cls, driver: CudaDriver, part: str = "") -> Any:
+        options = (f"-arch=sm_{driver.gpu.compute_capability}",)
         return _shim(f"{cls.source}{part}.cu", _NVCC, options, "")
 
-    def family_shim(self, place: Cuda) -> Any:
-        return self.shim(place, "_family")
+    def family_shim(self, driver: CudaDriver) -> Any:
+        return self.shim(driver, "_family")
 
     def family_scratch(self) -> tuple[Any, int]:
         # More than a sort of pairs asks for.
         nbytes = 10 * self.size + (1 << 24)
-        return self.place.empty(nbytes, np.uint8), nbytes
+        return self.driver.empty(nbytes, np.uint8), nbytes
 
     def scratch(self, shim: Any) -> Any:
         self.wait = shim.finish
-        return self.place.empty(shim.scratch_bytes(self.size), np.uint8)
+        return self.driver.empty(shim.scratch_bytes(self.size), np.uint8)
 
-    def view(self, room: Any) -> Any:
-        return c_void_p(room.data.ptr)
+    def view(self, buffer: Any) -> Any:
+        return c_void_p(buffer.data.ptr)
 
 
 class Thrust(Cub):
@@ -153,16 +153,16 @@ class Thrust(Cub):
 
 class BoostCompute(Native):
     @classmethod
-    def shim(cls, place: Opencl) -> Any:
+    def shim(cls, driver: OpenclDriver) -> Any:
         # The shim calls OpenCL through PyOpenCL's loader, whose objects it is given.
         ctypes.CDLL(importlib.import_module("pyopencl._cl").__file__, ctypes.RTLD_GLOBAL)
         return _shim("boost_compute.cpp", _GXX, (), "")
 
-    def family_shim(self, place: Opencl) -> Any:
+    def family_shim(self, driver: OpenclDriver) -> Any:
         return _shim("boost_family.cpp", _GXX, (), "")
 
     def scratch(self, shim: Any) -> Any:
-        return self.place.queue
+        return self.driver.queue
 
-    def view(self, room: Any) -> Any:
-        return c_void_p(getattr(room, "data", room).int_ptr)
+    def view(self, buffer: Any) -> Any:
+        return c_void_p(getattr(buffer, "data", buffer).int_ptr)

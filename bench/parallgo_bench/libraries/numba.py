@@ -8,10 +8,10 @@ import numba
 import numpy as np
 from numba import prange
 
+from parallgo_bench.drivers import CACHE_LINE, CpuDriver
 from parallgo_bench.libraries import Kernel, Library
-from parallgo_bench.places import CACHE_LINE, Host
 
-# Without leave to regroup, a sum is not vectorised.
+# Without fastmath's reassociation, a sum is not vectorised.
 _parallel: Callable[[Kernel], Kernel] = numba.njit(parallel=True, fastmath=True, cache=True)
 
 
@@ -61,12 +61,12 @@ def wake_threads(lines: Any) -> None:
 
 
 class Numba(Library):
-    def __init__(self, place: Host, dtype: str, size: int) -> None:
-        super().__init__(place, dtype, size)
+    def __init__(self, driver: CpuDriver, dtype: str, size: int) -> None:
+        super().__init__(driver, dtype, size)
         self.sum, self.saxpy, self.trigonometry = _sum, _saxpy, _trigonometry
-        self.scan = lambda x, out: _scan(x, out, place.threads)
+        self.scan = lambda x, out: _scan(x, out, driver.threads)
 
     @classmethod
-    def prepare(cls, place: Host) -> str:
+    def prepare(cls, driver: CpuDriver) -> str:
         numba.get_num_threads()  # Starts the threading layer.
         return f"{numba.__version__} on {numba.threading_layer()}"

@@ -4,20 +4,20 @@ from typing import Any
 
 import numpy as np
 
+from parallgo_bench.drivers import CpuDriver
 from parallgo_bench.libraries import Library
-from parallgo_bench.places import Host
 
 
 class Numpy(Library):
-    def __init__(self, place: Host, dtype: str, size: int) -> None:
-        super().__init__(place, dtype, size)
+    def __init__(self, driver: CpuDriver, dtype: str, size: int) -> None:
+        super().__init__(driver, dtype, size)
         self.sum = np.add.reduce
         self.scan = lambda x, out: np.add.accumulate(x, out=out)
         self.saxpy = lambda a, x, y, out: np.add(np.multiply(x, a, out), y, out)
         self.trigonometry = _trigonometry
 
     @classmethod
-    def prepare(cls, place: Host) -> str:
+    def prepare(cls, driver: CpuDriver) -> str:
         return np.__version__
 
 

@@ -4,26 +4,26 @@ from typing import Any
 
 import torch
 
+from parallgo_bench.drivers import CpuDriver, Driver
 from parallgo_bench.grid import Missing
 from parallgo_bench.libraries import Library
-from parallgo_bench.places import Host, Place
 
 
 class Pytorch(Library):
-    def __init__(self, place: Place, dtype: str, size: int) -> None:
-        super().__init__(place, dtype, size)
+    def __init__(self, driver: Driver, dtype: str, size: int) -> None:
+        super().__init__(driver, dtype, size)
         self.sum = lambda x: x.sum().item()
         self.scan = lambda x, out: torch.cumsum(x, 0, out=out)
         self.saxpy = lambda a, x, y, out: torch.add(y, x, alpha=a, out=out)
         self.trigonometry = lambda x, y, out: torch.sin(x, out=out).cos_().add_(y.cos().sin_())
 
     @classmethod
-    def prepare(cls, place: Place) -> str:
-        if isinstance(place, Host):
-            torch.set_num_threads(place.threads)
+    def prepare(cls, driver: Driver) -> str:
+        if isinstance(driver, CpuDriver):
+            torch.set_num_threads(driver.threads)
         elif not torch.cuda.is_available():
             raise Missing(f"PyTorch {torch.__version__} finds no CUDA device")
         return str(torch.__version__)
 
-    def view(self, room: Any) -> Any:
-        return torch.from_dlpack(room)
+    def view(self, buffer: Any) -> Any:
+        return torch.from_dlpack(buffer)

@@ -1,1 +1,1 @@
-"""A survey as tables and plots, for a terminal, a web page or the docs."""
+"""A benchmark run as tables and plots, for a terminal, a web page or the docs."""

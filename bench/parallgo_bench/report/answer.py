@@ -1,4 +1,4 @@
-"""What a report opens with: which device to use, and how parallgo stands against the best peer."""
+"""A report's summary: which device to use, and parallgo's time against the best peer's."""
 
 import statistics
 from collections.abc import Iterable, Iterator
@@ -9,8 +9,8 @@ from parallgo_bench import grid
 from parallgo_bench.grid import ALGORITHMS, END_TO_END, OURS, RESIDENT, Result
 from parallgo_bench.report import cells
 from parallgo_bench.report.plots import BANDWIDTH, BEST_PEER, Figure, Row, figure
-from parallgo_bench.report.tables import Table, chosen, grouped, reigns
-from parallgo_bench.survey import Survey
+from parallgo_bench.report.tables import ReportTable, chosen, grouped, winners_by_size
+from parallgo_bench.suite import BenchmarkRun
 
 PLOT_KEY = "A hollow point's data fits the cache."
 LOSSES = 5
@@ -34,7 +34,7 @@ class Best(NamedTuple):
         assert self.ours.value and self.peer and self.peer.value
         return self.ours.value / self.peer.value
 
-    def standing(self) -> str:
+    def versus(self) -> str:
         assert self.peer
         return f"{self.ratio:.2f} {self.peer.case.library}"
 
@@ -50,9 +50,9 @@ def _best(results: Iterable[Result], *fields: str) -> dict[tuple[object, ...], B
     return found
 
 
-def _first_type(survey: Survey, way: str) -> list[Result]:
-    dtypes = [result.case.dtype for result in chosen(survey.results, RESIDENT)]
-    return chosen(survey.results, way, dtype=dtypes[0]) if dtypes else []
+def _first_type(run: BenchmarkRun, mode: str) -> list[Result]:
+    dtypes = [result.case.dtype for result in chosen(run.results, RESIDENT)]
+    return chosen(run.results, mode, dtype=dtypes[0]) if dtypes else []
 
 
 def _recommended(results: list[Result]) -> list[Result]:
@@ -67,44 +67,44 @@ def _recommended(results: list[Result]) -> list[Result]:
     return found
 
 
-def fastest(survey: Survey) -> dict[int, list[Best | None]]:
+def fastest(run: BenchmarkRun) -> dict[int, list[Best | None]]:
     """By size, for each of sum, scan and saxpy, on resident data and over all devices."""
-    results = _first_type(survey, RESIDENT)
+    results = _first_type(run, RESIDENT)
     ours = [r for work in ALGORITHMS for r in _recommended(chosen(results, RESIDENT, work=work))]
     best = _best(ours + [r for r in results if r.case.library != OURS], "size", "work")
     sizes = sorted({result.case.size for result in results})
     return {size: [best.get((size, work)) for work in ALGORITHMS] for size in sizes}
 
 
-def tables(survey: Survey) -> list[Table]:
-    found = [_devices(survey)] if fastest(survey) else _standings(survey)
+def tables(run: BenchmarkRun) -> list[ReportTable]:
+    found = [_devices(run)] if fastest(run) else _summaries(run)
     return [table for table in found if table.rows]
 
 
-def _devices(survey: Survey) -> Table:
+def _devices(run: BenchmarkRun) -> ReportTable:
     def cell(best: Best | None) -> str:
         if not best:
             return ""
-        return best.ours.case.device + (f" ({best.standing()})" if best.peer else "")
+        return best.ours.case.device + (f" ({best.versus()})" if best.peer else "")
 
-    rows = [[cells.short_count(size), *map(cell, row)] for size, row in fastest(survey).items()]
-    if hosted := chosen(_first_type(survey, END_TO_END), END_TO_END, library=OURS):
+    rows = [[cells.short_count(size), *map(cell, row)] for size, row in fastest(run).items()]
+    if hosted := chosen(_first_type(run, END_TO_END), END_TO_END, library=OURS):
         by_work = (chosen(hosted, END_TO_END, work=work) for work in ALGORITHMS)
         rows.append(["on host", *map(_on_host, by_work)])
     title = "Which device to use (and parallgo's time there over the best peer's on any device)"
-    dtype = _first_type(survey, RESIDENT)[0].case.dtype
+    dtype = _first_type(run, RESIDENT)[0].case.dtype
     note = f"For resident {dtype}; the last row is for NumPy arrays. Below 1, parallgo is faster."
-    return Table(title, note, ["size", *ALGORITHMS], rows)
+    return ReportTable(title, note, ["size", *ALGORITHMS], rows)
 
 
 def _on_host(results: list[Result]) -> str:
-    devices = reigns(_recommended(results), attrgetter("device"))
+    devices = winners_by_size(_recommended(results), attrgetter("device"))
     return devices if devices.count(";") < 2 else f"varies;{devices.rpartition(';')[2]}"
 
 
-def _standings(survey: Survey) -> list[Table]:
-    """For the other subjects, which have too many cases to list."""
-    cases = _best(chosen(survey.results, *_COMPARED), "device", "measure", "size", "work", "dtype")
+def _summaries(run: BenchmarkRun) -> list[ReportTable]:
+    """Mean ratios and the largest losses, for subjects with too many cases to list."""
+    cases = _best(chosen(run.results, *_COMPARED), "device", "measure", "size", "work", "dtype")
     compared = [best for best in cases.values() if best.peer]
     ratios = {best.ours.case: best.ratio for best in compared}
     sizes = sorted({case.size for case in ratios})
@@ -118,7 +118,7 @@ def _standings(survey: Survey) -> list[Table]:
             case.device,
             f"{case.work} ({case.measure})".removesuffix(f" ({grid.FAMILY})"),
             cells.short_count(case.size),
-            best.standing(),
+            best.versus(),
         ]
         for best in worst[:LOSSES]
         for case in [best.ours.case]
@@ -127,24 +127,24 @@ def _standings(survey: Survey) -> list[Table]:
     headings = ["device", "measure", *map(cells.short_count, sizes)]
     title = f"The largest losses, of {len(worst)} in {len(compared)} cases"
     return [
-        Table("parallgo's time over the best peer's", note, headings, means),
-        Table(title, "", ["device", "case", "elements", "against"], losses),
+        ReportTable("parallgo's time over the best peer's", note, headings, means),
+        ReportTable(title, "", ["device", "case", "elements", "against"], losses),
     ]
 
 
-def problems(survey: Survey, *statuses: str) -> Iterator[str]:
+def problems(run: BenchmarkRun, *statuses: str) -> Iterator[str]:
     """A line for each of these statuses that any result has, and one if the run is partial."""
-    timed = {_who(result) for result in survey.results if result.status == "ok"}
+    timed = {_who(result) for result in run.results if result.status == "ok"}
     for status in statuses:
-        results = [result for result in survey.results if result.status == status]
+        results = [result for result in run.results if result.status == status]
         names = list(dict.fromkeys(map(_who, results)))
         if status == "skipped" and timed.intersection(names):
             names = [name for name in names if name not in timed] + ["some cases"]
         if names:
             reason = f" ({results[0].reason})" if status == "failed" else ""
             yield f"{_LABELS[status]}: {', '.join(names)}{reason}"
-    if "note" in survey.machine:
-        yield survey.machine["note"]
+    if "note" in run.machine:
+        yield run.machine["note"]
 
 
 def _who(result: Result) -> str:
@@ -152,13 +152,13 @@ def _who(result: Result) -> str:
     return " on ".join(name for name in (case.library, case.device) if name not in ("", "all"))
 
 
-def plots(survey: Survey) -> list[Figure]:
+def plots(run: BenchmarkRun) -> list[Figure]:
     """parallgo on each device, and the best peer on any."""
-    ours = [r for r in _first_type(survey, RESIDENT) if r.case.library == OURS and r.value]
+    ours = [r for r in _first_type(run, RESIDENT) if r.case.library == OURS and r.value]
     panels: dict[str, dict[str, list[Result]]] = {}
     for (work, device), results in grouped(ours, "work", "device").items():
         panels.setdefault(work, {})[device] = results
-    for row in fastest(survey).values():
+    for row in fastest(run).values():
         for peer in (best.peer for best in row if best and best.peer):
             panels[peer.case.work].setdefault(BEST_PEER, []).append(peer)
     title = "parallgo on each device, and the best peer"

@@ -48,7 +48,7 @@ def value(result: Result) -> str:
 def timed(result: Result) -> str:
     """With half of the spread, and a star if the data fits the cache."""
     spread = "" if result.spread is None else f" ±{result.spread / 2:.0%}"
-    return value(result) + spread + " *" * result.fits_cache
+    return value(result) + spread + (" *" if result.fits_cache else "")
 
 
 def whole(result: Result) -> str:

@@ -8,23 +8,23 @@ from urllib.parse import quote
 from parallgo_bench.grid import END_TO_END, RESIDENT
 from parallgo_bench.report import answer, figures, tables
 from parallgo_bench.report.plots import BANDWIDTH, Figure
-from parallgo_bench.report.tables import Table
-from parallgo_bench.survey import Survey
+from parallgo_bench.report.tables import ReportTable
+from parallgo_bench.suite import BenchmarkRun
 
 
-def write(survey: Survey, page: Path) -> None:
-    """It leaves out the web page's longest tables, and most of its plots."""
-    parts = [f"# {_text(survey.title())}"]
-    parts += [f"**{_text(line)}**" for line in answer.problems(survey, "wrong", "failed")]
-    parts += map(_table, answer.tables(survey))
-    parts += [_image(plot, answer.PLOT_KEY, page, "answer") for plot in answer.plots(survey)]
-    parts.append(_table(tables.hardware(survey)))
-    for device in survey.devices if answer.fastest(survey) else ():
-        if plot := next(figures.figures(survey, device, BANDWIDTH), None):
+def write(run: BenchmarkRun, page: Path) -> None:
+    """Writes the report, without the web page's longest tables and most of its plots."""
+    parts = [f"# {_text(run.title())}"]
+    parts += [f"**{_text(line)}**" for line in answer.problems(run, "wrong", "failed")]
+    parts += map(_table, answer.tables(run))
+    parts += [_image(plot, answer.PLOT_KEY, page, "answer") for plot in answer.plots(run)]
+    parts.append(_table(tables.hardware(run)))
+    for device in run.devices if answer.fastest(run) else ():
+        if plot := next(figures.figures(run, device, BANDWIDTH), None):
             parts.append(_image(plot, figures.KEY, page, device.replace(":", "")))
-    way = RESIDENT if answer.fastest(survey) else END_TO_END
-    largest = tables.sizes(survey)[-1:] if way == RESIDENT else []
-    parts += map(_table, tables.all_of(survey, [way], largest))
+    mode = RESIDENT if answer.fastest(run) else END_TO_END
+    largest = tables.sizes(run)[-1:] if mode == RESIDENT else []
+    parts += map(_table, tables.all_of(run, [mode], largest))
     page.write_text("\n\n".join(parts) + "\n", "utf-8")
 
 
@@ -33,7 +33,7 @@ def _text(text: str) -> str:
     return re.sub(r"[|\\]|(?<=\])\(", r"\\\g<0>", html.escape(" ".join(text.split()), quote=False))
 
 
-def _table(table: Table) -> str:
+def _table(table: ReportTable) -> str:
     lines = [table.headings, ["---"] * len(table.headings), *table.rows]
     body = "\n".join(f"| {' | '.join(map(_text, line))} |" for line in lines)
     return "\n\n".join(filter(None, (f"## {_text(table.title)}", _text(table.note), body)))

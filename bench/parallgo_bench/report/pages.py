@@ -7,32 +7,32 @@ from string import Template
 
 from tabulate import tabulate
 
-from parallgo_bench.grid import WAYS
+from parallgo_bench.grid import MODES
 from parallgo_bench.report import answer, figures, tables
 from parallgo_bench.report.plots import BANDWIDTH, TIME, Figure
-from parallgo_bench.report.tables import Table
-from parallgo_bench.survey import Survey
+from parallgo_bench.report.tables import ReportTable
+from parallgo_bench.suite import BenchmarkRun
 
 
-def as_html(survey: Survey) -> str:
-    blocks: list[Table | Figure] = [tables.hardware(survey)]
-    for device in (None, *survey.devices):
+def as_html(run: BenchmarkRun) -> str:
+    blocks: list[ReportTable | Figure] = [tables.hardware(run)]
+    for device in (None, *run.devices):
         for quantity in (TIME, BANDWIDTH):
-            blocks += figures.figures(survey, device, quantity)
-    blocks += tables.all_of(survey, WAYS, tables.sizes(survey)[::-1])
-    opening: list[Table | Figure] = [*answer.tables(survey), *answer.plots(survey)]
+            blocks += figures.figures(run, device, quantity)
+    blocks += tables.all_of(run, MODES, tables.sizes(run)[::-1])
+    opening: list[ReportTable | Figure] = [*answer.tables(run), *answer.plots(run)]
     links = (f'<li><a href="#s{k}">{escape(b.title)}</a></li>' for k, b in enumerate(blocks))
     return Template((files(__package__) / "page.html").read_text("utf-8")).substitute(
-        title=escape(survey.title()),
-        note="<br>".join(map(escape, answer.problems(survey, "wrong", "failed"))),
+        title=escape(run.title()),
+        note="<br>".join(map(escape, answer.problems(run, "wrong", "failed"))),
         answer=_sections("a", opening, answer.PLOT_KEY),
         contents="\n".join(links),
         sections=_sections("s", blocks, figures.KEY),
     )
 
 
-def _sections(prefix: str, blocks: Sequence[Table | Figure], plot_key: str) -> str:
-    def section(number: int, block: Table | Figure) -> str:
+def _sections(prefix: str, blocks: Sequence[ReportTable | Figure], plot_key: str) -> str:
+    def section(number: int, block: ReportTable | Figure) -> str:
         if isinstance(block, Figure):
             note, body = plot_key, block.svg
         else:

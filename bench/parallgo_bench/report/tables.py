@@ -8,18 +8,18 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from parallgo_bench import grid
-from parallgo_bench.grid import ALGORITHMS, OURS, RESIDENT, WAYS, Case, Result
+from parallgo_bench.grid import ALGORITHMS, MODES, OURS, RESIDENT, Case, Result
 from parallgo_bench.report import cells
-from parallgo_bench.survey import Survey
+from parallgo_bench.suite import BenchmarkRun
 
 CELL_KEY = (
     "The median time, half the distance between its quartiles, GB/s, and the share of the device's "
     "limit. A star marks data that fits the cache."
 )
-_HEADINGS = {"measure": "way", "dtype": "type"}
+_HEADINGS = {"measure": "mode", "dtype": "type"}
 
 
-class Table(NamedTuple):
+class ReportTable(NamedTuple):
     title: str
     note: str
     headings: list[str]
@@ -27,16 +27,15 @@ class Table(NamedTuple):
 
 
 def chosen(results: Iterable[Result], *measures: str, **fields: Any) -> list[Result]:
-    """Those of these measures whose cases have these fields, in the order of a report."""
+    """The results of these measures whose cases match `fields`, in report order."""
 
-    def place(result: Result) -> tuple[int, int]:
+    def position(result: Result) -> tuple[int, int]:
         work = result.case.work.partition(",")[0]
-        return ALGORITHMS.index(work) if work in ALGORITHMS else 0, measures.index(
-            result.case.measure
-        )
+        algorithm = ALGORITHMS.index(work) if work in ALGORITHMS else 0
+        return algorithm, measures.index(result.case.measure)
 
     wanted = (r for r in results if all(getattr(r.case, k) == v for k, v in fields.items()))
-    return sorted((r for r in wanted if r.case.measure in measures), key=place)
+    return sorted((r for r in wanted if r.case.measure in measures), key=position)
 
 
 def grouped(results: Iterable[Result], *fields: str) -> dict[tuple[Any, ...], list[Result]]:
@@ -53,19 +52,22 @@ def _pivot(
     rows: str,
     column: str,
     cell: Callable[[Result], str] = cells.timed,
-) -> Table:
+) -> ReportTable:
     def heading(case: Case) -> str:
         if column != "size":
             return str(getattr(case, column))
         return (cells.nbytes if case.dtype == "bytes" else cells.count)(case.size)
 
-    fields, by_size = rows.split(), sorted(results, key=lambda r: r.case.size * (column == "size"))
+    fields = rows.split()
+    by_size = sorted(results, key=attrgetter("case.size")) if column == "size" else results
     columns = list(dict.fromkeys(heading(result.case) for result in by_size))
     lines = []
     for key, members in sorted(grouped(results, *fields).items(), key=_first_seen(results, fields)):
         found = {heading(member.case): cell(member) for member in members}
         lines.append([*key, *(found.get(name, "") for name in columns)])
-    return Table(title, note, [_HEADINGS.get(field, field) for field in fields] + columns, lines)
+    return ReportTable(
+        title, note, [_HEADINGS.get(field, field) for field in fields] + columns, lines
+    )
 
 
 def _first_seen(results: list[Result], fields: list[str]) -> Callable[[Any], list[int]]:
@@ -74,35 +76,37 @@ def _first_seen(results: list[Result], fields: list[str]) -> Callable[[Any], lis
     return lambda row: [order.index(key) for order, key in zip(orders, row[0], strict=True)]
 
 
-def hardware(survey: Survey) -> Table:
+def hardware(run: BenchmarkRun) -> ReportTable:
     def listed(pairs: dict[str, str], joiner: str) -> str:
         return "; ".join(joiner.join(pair) for pair in pairs.items())
 
     rows = [
         [name, device["name"], listed(device["facts"], ": "), listed(device["versions"], " ")]
-        for name, device in survey.devices.items()
+        for name, device in run.devices.items()
     ]
-    note = listed(survey.machine, ": ")
-    return Table("Hardware and versions", note, ["device", "name", "facts", "libraries"], rows)
+    note = listed(run.machine, ": ")
+    return ReportTable(
+        "Hardware and versions", note, ["device", "name", "facts", "libraries"], rows
+    )
 
 
-def sizes(survey: Survey) -> list[int]:
-    return sorted({result.case.size for result in chosen(survey.results, *WAYS)})
+def sizes(run: BenchmarkRun) -> list[int]:
+    return sorted({result.case.size for result in chosen(run.results, *MODES)})
 
 
-def all_of(survey: Survey, ways: Iterable[str], at_sizes: Iterable[int]) -> list[Table]:
-    """Those that have rows. `ways` are given at every size, and all three at `at_sizes`."""
-    found = [winners(survey)] if survey.subject == "core" else []
-    found += [against_peers(survey, way) for way in (*ways, grid.FAMILY)]
-    found += [*host_data(survey), *cluster(survey), *functions(survey)]
-    found += [three_ways(survey, size) for size in at_sizes]
-    found += [first_calls(survey)] if survey.subject == "core" else []
-    found += [*limits(survey), *tracked(survey), not_ranked(survey)]
+def all_of(run: BenchmarkRun, modes: Iterable[str], at_sizes: Iterable[int]) -> list[ReportTable]:
+    """Every table that has rows: `modes` at every size, and all three modes at `at_sizes`."""
+    found = [winners(run)] if run.subject == "core" else []
+    found += [against_peers(run, mode) for mode in (*modes, grid.FAMILY)]
+    found += [*host_data(run), *cluster(run), *functions(run)]
+    found += [three_modes(run, size) for size in at_sizes]
+    found += [first_calls(run)] if run.subject == "core" else []
+    found += [*limits(run), *tracked(run), not_ranked(run)]
     return [table for table in found if table.rows]
 
 
-def reigns(results: list[Result], name: Callable[[Case], Hashable]) -> str:
-    """The fastest, and each size from which another is."""
+def winners_by_size(results: list[Result], name: Callable[[Case], Hashable]) -> str:
+    """Names the fastest at the smallest size, and each size at which the winner changes."""
     by_size = sorted(grouped((r for r in results if r.value), "size").items())
     best = (min(rivals, key=attrgetter("value")).case for _, rivals in by_size)
     return "; ".join(
@@ -111,19 +115,17 @@ def reigns(results: list[Result], name: Callable[[Case], Hashable]) -> str:
     )
 
 
-def winners(survey: Survey) -> Table:
+def winners(run: BenchmarkRun) -> ReportTable:
     rows = [
         [
             *key,
-            reigns([r for r in results if r.case.library == OURS], attrgetter("device")),
-            reigns(results, lambda case: f"{case.library} on {case.device}"),
+            winners_by_size([r for r in results if r.case.library == OURS], attrgetter("device")),
+            winners_by_size(results, lambda case: f"{case.library} on {case.device}"),
         ]
-        for key, results in grouped(
-            chosen(survey.results, *WAYS), "work", "measure", "dtype"
-        ).items()
+        for key, results in grouped(chosen(run.results, *MODES), "work", "measure", "dtype").items()
     ]
-    headings = ["work", "way", "type", "among parallgo's devices", "among the libraries measured"]
-    return Table("The size from which each is fastest", "", headings, rows)
+    headings = ["work", "mode", "type", "among parallgo's devices", "among the libraries measured"]
+    return ReportTable("The size from which each is fastest", "", headings, rows)
 
 
 def _ratios(results: list[Result]) -> dict[Case, float]:
@@ -142,7 +144,7 @@ def _marked(ratio: float) -> str:
     return f"{ratio:.2f} slower" if round(ratio, 2) > 1 else f"{ratio:.2f}"
 
 
-def _compared(title: str, note: str, results: list[Result], rows: str, column: str) -> Table:
+def _compared(title: str, note: str, results: list[Result], rows: str, column: str) -> ReportTable:
     def cell(result: Result) -> str:
         return _marked(ratios[result.case]) if result.case in ratios else cells.timed(result)
 
@@ -150,11 +152,11 @@ def _compared(title: str, note: str, results: list[Result], rows: str, column: s
     return _pivot(title, note, results, rows, column, cell)
 
 
-def against_peers(survey: Survey, way: str = RESIDENT) -> Table:
-    results = _of_present_libraries(survey, chosen(survey.results, way))
+def against_peers(run: BenchmarkRun, mode: str = RESIDENT) -> ReportTable:
+    results = _of_present_libraries(run, chosen(run.results, mode))
     note = "parallgo's time, then that over each peer's. A star marks data that fits the cache."
     fields = "device work dtype library"
-    table = _compared(f"Against the peers: {way}", note, results, fields, "size")
+    table = _compared(f"Against the peers: {mode}", note, results, fields, "size")
     groups, ratios = grouped(results, *fields.split()), _ratios(results)
     for row in table.rows:
         known = [ratios[r.case] for r in groups[tuple(row[:4])] if r.case in ratios]
@@ -162,43 +164,42 @@ def against_peers(survey: Survey, way: str = RESIDENT) -> Table:
     return table._replace(headings=[*table.headings, "geometric mean"])
 
 
-def _of_present_libraries(survey: Survey, results: list[Result]) -> list[Result]:
+def _of_present_libraries(run: BenchmarkRun, results: list[Result]) -> list[Result]:
     def is_present(case: Case) -> bool:
         return (
-            case.library not in grid.PEERS
-            or case.library in survey.devices[case.device]["versions"]
+            case.library not in grid.PEERS or case.library in run.devices[case.device]["versions"]
         )
 
     return [result for result in results if is_present(result.case)]
 
 
-def host_data(survey: Survey) -> list[Table]:
-    maps = chosen(survey.results, grid.MAPPED)
+def host_data(run: BenchmarkRun) -> list[ReportTable]:
+    maps = chosen(run.results, grid.MAPPED)
     note = "Anonymous and page-locked memory, for a float32 scan from one map to another."
     return [
-        against_peers(survey, grid.OVERLAPPED),
-        against_peers(survey, grid.LIMITED)._replace(title="Input four times the pool's limit"),
-        against_peers(survey, grid.AUTO)._replace(title='"auto" against each named device'),
+        against_peers(run, grid.OVERLAPPED),
+        against_peers(run, grid.LIMITED)._replace(title="Input four times the pool's limit"),
+        against_peers(run, grid.AUTO)._replace(title='"auto" against each named device'),
         _pivot("The host memory of a call on memory maps", note, maps, "device", "size"),
     ]
 
 
-def cluster(survey: Survey) -> list[Table]:
-    graphs, note = chosen(survey.results, grid.GRAPH), "By the number of blocks, and for each one."
+def cluster(run: BenchmarkRun) -> list[ReportTable]:
+    graphs, note = chosen(run.results, grid.GRAPH), "By the number of blocks, and for each one."
     return [
-        against_peers(survey, grid.CLUSTER)._replace(title="On a Dask cluster"),
+        against_peers(run, grid.CLUSTER)._replace(title="On a Dask cluster"),
         _pivot("The graph of a call on a Dask array", note, graphs, "work library", "size"),
     ]
 
 
-def functions(survey: Survey) -> list[Table]:
-    def table(measure: str, title: str, note: str) -> Table:
-        results = chosen(survey.results, measure)
+def functions(run: BenchmarkRun) -> list[ReportTable]:
+    def table(measure: str, title: str, note: str) -> ReportTable:
+        results = chosen(run.results, measure)
         size = cells.count(results[0].case.size) if results else ""
         return _compared(title, f"{size} elements. {note}", results, "work library", "device")
 
     ratios = (
-        "parallgo's time, then that over each other call's. A peer runs its usual line, unfused."
+        "parallgo's time, then that over each other call's. A peer runs its usual code, unfused."
     )
     first = "A scan with a Python function, in a new process whose kernel cache starts empty."
     return [
@@ -209,17 +210,17 @@ def functions(survey: Survey) -> list[Table]:
     ]
 
 
-def three_ways(survey: Survey, size: int) -> Table:
-    results = _of_present_libraries(survey, chosen(survey.results, *WAYS, size=size))
-    title = f"The three ways at {cells.count(size)} elements"
-    copied = max((r.case.size for r in chosen(survey.results, grid.LIMIT)), default=0)
-    note = CELL_KEY + f" The limits are those at {cells.nbytes(copied)}." * bool(copied)
+def three_modes(run: BenchmarkRun, size: int) -> ReportTable:
+    results = _of_present_libraries(run, chosen(run.results, *MODES, size=size))
+    title = f"The three modes at {cells.count(size)} elements"
+    copied = max((r.case.size for r in chosen(run.results, grid.LIMIT)), default=0)
+    note = f"{CELL_KEY} The limits are those at {cells.nbytes(copied)}." if copied else CELL_KEY
     return _pivot(title, note, results, "device work dtype library", "measure", cells.whole)
 
 
-def first_calls(survey: Survey) -> Table:
+def first_calls(run: BenchmarkRun) -> ReportTable:
     """The cold calls if there are any, since only those compare like with like."""
-    if results := chosen(survey.results, grid.COLD_CALL):
+    if results := chosen(run.results, grid.COLD_CALL):
         largest = max(result.case.size for result in results)
         results = chosen(results, grid.COLD_CALL, size=largest)
         note = (
@@ -227,13 +228,13 @@ def first_calls(survey: Survey) -> Table:
             f"caches. saxpy runs first. Imports, and the build of a C++ shim, are not counted."
         )
     else:
-        results = chosen(survey.results, grid.FIRST_CALL)
+        results = chosen(run.results, grid.FIRST_CALL)
         note = "Some compile, and some load from their disk caches. --full empties those first."
     return _pivot("The first call", note, results, "device library dtype", "work")
 
 
-def limits(survey: Survey) -> list[Table]:
-    results = chosen(survey.results, grid.LIMIT)
+def limits(run: BenchmarkRun) -> list[ReportTable]:
+    results = chosen(run.results, grid.LIMIT)
     moves = [r for r in results if r.case.size]
     note = "A copy counts both the bytes that it reads and those that it writes."
     return [
@@ -242,9 +243,9 @@ def limits(survey: Survey) -> list[Table]:
     ]
 
 
-def tracked(survey: Survey) -> list[Table]:
-    def table(measure: str, title: str, rows: str, column: str, note: str = "") -> Table:
-        results = chosen(survey.results, measure)
+def tracked(run: BenchmarkRun) -> list[ReportTable]:
+    def table(measure: str, title: str, rows: str, column: str, note: str = "") -> ReportTable:
+        results = chosen(run.results, measure)
         if results and measure not in (grid.ALLOCATION, grid.IMPORT):
             largest = max(result.case.size for result in results)
             results = chosen(results, measure, size=largest)
@@ -268,8 +269,8 @@ def tracked(survey: Survey) -> list[Table]:
     ]
 
 
-def not_ranked(survey: Survey) -> Table:
-    unranked = [result for result in survey.results if result.status != "ok"]
+def not_ranked(run: BenchmarkRun) -> ReportTable:
+    unranked = [result for result in run.results if result.status != "ok"]
     rows = []
     for key, results in grouped(unranked, "device", "library").items():
         reasons = defaultdict(list)
@@ -281,4 +282,4 @@ def not_ranked(survey: Survey) -> Table:
             if sizes[0] > grid.SIZES[0]:
                 what += f"; at {', '.join(map(cells.count, sizes))}"
             rows.append([*key, what, *why])
-    return Table("Not ranked", "", ["device", "library", "cases", "status", "reason"], rows)
+    return ReportTable("Not ranked", "", ["device", "library", "cases", "status", "reason"], rows)

@@ -7,18 +7,18 @@ from tabulate import tabulate
 
 from parallgo_bench.grid import ALGORITHMS
 from parallgo_bench.report import answer, cells
-from parallgo_bench.report.tables import Table
-from parallgo_bench.survey import Survey
+from parallgo_bench.report.tables import ReportTable
+from parallgo_bench.suite import BenchmarkRun
 
 COLUMNS = 100
 # The widths of the answer's first column, of each algorithm's, of a whole bar, and of a case.
 FIRST, EACH, BAR, CASE = 7, 29, 20, 55
 
 
-def as_text(survey: Survey) -> str:
-    widest = EACH if answer.fastest(survey) else CASE
-    parts = [_table(table, widest) for table in answer.tables(survey)]
-    parts += ["\n".join(_bars(survey)), "\n".join(map(_shortened, _remarks(survey)))]
+def as_text(run: BenchmarkRun) -> str:
+    widest = EACH if answer.fastest(run) else CASE
+    parts = [_table(table, widest) for table in answer.tables(run)]
+    parts += ["\n".join(_bars(run)), "\n".join(map(_shortened, _remarks(run)))]
     return "\n\n".join(filter(None, parts))
 
 
@@ -26,20 +26,20 @@ def _shortened(text: str, width: int = COLUMNS) -> str:
     return textwrap.shorten(text, width, placeholder="...")
 
 
-def _table(table: Table, widest: int) -> str:
+def _table(table: ReportTable, widest: int) -> str:
     rows = [[_shortened(cell, widest) for cell in row] for row in table.rows]
     grid = tabulate(rows, table.headings, "plain", disable_numparse=True)
     return "\n".join(filter(None, (table.title, table.note, grid)))
 
 
-def _bars(survey: Survey) -> Iterator[str]:
+def _bars(run: BenchmarkRun) -> Iterator[str]:
     def cell(best: answer.Best | None) -> str:
         if not best:
             return ""
         bar = "█" * round(BAR * (best.ours.gb_per_second or 0) / top) or "▏"
         return f"{cells.value(best.ours):>7} {bar}"
 
-    rows = answer.fastest(survey)
+    rows = answer.fastest(run)
     speeds = [best.ours.gb_per_second or 0 for row in rows.values() for best in row if best]
     if not (top := max(speeds, default=0)):
         return
@@ -52,8 +52,8 @@ def _bars(survey: Survey) -> Iterator[str]:
         yield "  ".join([first.ljust(FIRST), *(each.ljust(EACH) for each in others)]).rstrip()
 
 
-def _remarks(survey: Survey) -> Iterator[str]:
-    yield "; ".join(f"{name} is {device['name']}" for name, device in survey.devices.items())
-    if not answer.tables(survey):
+def _remarks(run: BenchmarkRun) -> Iterator[str]:
+    yield "; ".join(f"{name} is {device['name']}" for name, device in run.devices.items())
+    if not answer.tables(run):
         yield "Nothing was timed beside a peer, so there is no summary."
-    yield from answer.problems(survey, "wrong", "failed", "skipped")
+    yield from answer.problems(run, "wrong", "failed", "skipped")

@@ -33,7 +33,7 @@ def _moving_average_by_loop(x: Any, y: Any, out: Any) -> Any:
     return list(averages)[1:]
 
 
-# What checks a call in place of its line, where that needs a package that may be missing.
+# The reference to check against, where the timed call needs a package that may be missing.
 REFERENCES: dict[Any, Any] = {moving_average: _moving_average_by_loop}
 
 

@@ -1,4 +1,4 @@
-"""One device on the test stand: its place, and the libraries that can run there."""
+"""The fixture for one device: its driver, the libraries that run there, and the times so far."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -6,26 +6,26 @@ from typing import Any
 
 import parallgo as pg
 from parallgo_bench import libraries
+from parallgo_bench.drivers import driver_of
 from parallgo_bench.grid import LIBRARIES, Case, Effort, Missing, Result
 from parallgo_bench.libraries import Library
-from parallgo_bench.places import place_of
-from parallgo_bench.timing import Call, race
+from parallgo_bench.timing import Call, time_interleaved
 
 
-def contenders(device: pg.Device, wanted: Sequence[str]) -> list[str]:
+def library_names(device: pg.Device, wanted: Sequence[str]) -> list[str]:
     return [name for name in LIBRARIES[device.backend] if not wanted or name in wanted]
 
 
-class Stand:
+class Fixture:
     def __init__(self, device: pg.Device, effort: Effort, names: Sequence[str] = ()) -> None:
         self.device = device
         self.effort = effort
-        self.place = place_of(device)
-        self.cache_bytes = self.place.cache_bytes()
-        self.names = contenders(device, names)
+        self.driver = driver_of(device)
+        self.cache_bytes = self.driver.cache_bytes()
+        self.names = library_names(device, names)
         self.versions: dict[str, str] = {}
         self.missing: dict[str, str] = {}
-        # The times so far, from which a slow call is foreseen.
+        # Used to predict, and skip, a slow call.
         self.seconds: dict[Case, float] = {}
         self._classes: dict[str, type[Library]] = {}
 
@@ -33,7 +33,7 @@ class Stand:
         """Imports or builds a library, once. Several may load at a time."""
         if name not in self._classes and name not in self.missing:
             try:
-                self._classes[name], self.versions[name] = libraries.load(name, self.place)
+                self._classes[name], self.versions[name] = libraries.load(name, self.driver)
             except Missing as reason:
                 self.missing[name] = str(reason)
             except Exception as error:
@@ -43,16 +43,16 @@ class Stand:
         self.load(name)
         if name in self.missing:
             raise Missing(self.missing[name])
-        return self._classes[name](self.place, dtype, size)
+        return self._classes[name](self.driver, dtype, size)
 
-    def race(self, calls: Mapping[Case, Call]) -> list[Result]:
-        timings = race(calls, self.effort)
+    def time(self, calls: Mapping[Case, Call]) -> list[Result]:
+        timings = time_interleaved(calls, self.effort)
         self.seconds |= {case: timing.seconds for case, timing in timings.items()}
         return [Result(case, seconds, spread=spread) for case, (seconds, spread) in timings.items()]
 
     def description(self) -> dict[str, Any]:
         cache = f"{self.cache_bytes / 2**20:.4g} MiB" if self.cache_bytes else "unknown"
-        facts = self.place.facts() | {"cache": cache}
+        facts = self.driver.facts() | {"cache": cache}
         device = {"name": self.device.name, "kind": self.device.kind}
         return device | {"facts": facts, "versions": self.versions}
 

@@ -1,4 +1,4 @@
-"""Each device as its usual Python library reaches it. Peers share these plain driver calls."""
+"""Plain driver calls for each backend (allocate, copy, fill), which all the peers share."""
 
 import importlib
 import math
@@ -29,7 +29,7 @@ _NVIDIA_FACTS = {
 }
 
 
-class Place(ABC):
+class Driver(ABC):
     wait: Call
 
     def __init__(self, device: pg.Device) -> None:
@@ -41,7 +41,7 @@ class Place(ABC):
 
     @abstractmethod
     def facts(self) -> dict[str, str]:
-        """What a reader needs to know of the hardware and its driver."""
+        """The hardware and driver details for the report."""
 
     @abstractmethod
     def allocate(self, nbytes: int) -> Any:
@@ -77,7 +77,7 @@ class Place(ABC):
     def empty_launch(self) -> Call: ...
 
 
-class Host(Place):
+class CpuDriver(Driver):
     def __init__(self, device: pg.Device) -> None:
         super().__init__(device)
         self.threads: int = importlib.import_module("parallgo_cpu.team").THREADS
@@ -122,7 +122,7 @@ class Host(Place):
         return partial(loops.wake_threads, np.empty(self.threads * CACHE_LINE, np.uint8))
 
 
-class Cuda(Place):
+class CudaDriver(Driver):
     """Makes its device the current one, so devices must be measured one after another."""
 
     def __init__(self, device: pg.Device) -> None:
@@ -166,10 +166,10 @@ class Cuda(Place):
         )
 
         def exchange() -> None:
-            for room, array in ins:
-                room.data.copy_from_host_async(array.ctypes.data, array.nbytes, up)
-            for room, array in outs:
-                room.data.copy_to_host_async(array.ctypes.data, array.nbytes, down)
+            for buffer, array in ins:
+                buffer.data.copy_from_host_async(array.ctypes.data, array.nbytes, up)
+            for buffer, array in outs:
+                buffer.data.copy_to_host_async(array.ctypes.data, array.nbytes, down)
             up.synchronize(), down.synchronize()
 
         return exchange
@@ -185,7 +185,7 @@ class Cuda(Place):
         return partial(kernel, (1,), (1,), ())
 
 
-class Opencl(Place):
+class OpenclDriver(Driver):
     def __init__(self, device: pg.Device) -> None:
         super().__init__(device)
         self.cl, self._arrays = map(importlib.import_module, ("pyopencl", "pyopencl.array"))
@@ -200,7 +200,7 @@ class Opencl(Place):
             return processor.cache_bytes()
         # NVIDIA's OpenCL reports its first-level caches, and CUDA the last.
         twins = (d for d in pg.devices() if d.backend == "cuda" and d.name == self.device.name)
-        sizes = [Cuda(twin).cache_bytes() for twin in twins]
+        sizes = [CudaDriver(twin).cache_bytes() for twin in twins]
         return int(max(sizes, default=self._native.global_mem_cache_size))
 
     def facts(self) -> dict[str, str]:
@@ -220,7 +220,7 @@ class Opencl(Place):
         return self._arrays.Array(self.queue, (size,), dtype, data=memory)
 
     def pinned(self, size: int, dtype: DTypeLike) -> Any:
-        """Memory is page-locked for one context."""
+        """OpenCL page-locks memory for one context, so the peers need their own."""
         cl, nbytes = self.cl, size * np.dtype(dtype).itemsize
         buffer = cl.Buffer(self.queue.context, cl.mem_flags.ALLOC_HOST_PTR, nbytes)
         access = cl.map_flags.READ | cl.map_flags.WRITE
@@ -257,6 +257,10 @@ class Opencl(Place):
         return partial(self.cl.enqueue_nd_range_kernel, self.queue, program.nothing, (1,), (1,))
 
 
-def place_of(device: pg.Device) -> Place:
-    kinds: dict[str, Callable[[pg.Device], Place]] = {"cpu": Host, "cuda": Cuda, "opencl": Opencl}
+def driver_of(device: pg.Device) -> Driver:
+    kinds: dict[str, Callable[[pg.Device], Driver]] = {
+        "cpu": CpuDriver,
+        "cuda": CudaDriver,
+        "opencl": OpenclDriver,
+    }
     return kinds[device.backend](device)

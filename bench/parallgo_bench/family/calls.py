@@ -1,6 +1,6 @@
 """Each algorithm as a user of parallgo, or of NumPy, would write it.
 
-A line takes the inputs, and then an array with room for each result. It gives the results.
+Each call takes the inputs and then a buffer for each result, and returns the results.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import numpy as np
 
 import parallgo as pg
 
-Line: TypeAlias = Callable[..., tuple[Any, ...]]
+Implementation: TypeAlias = Callable[..., tuple[Any, ...]]
 
 BINS = 256
 
@@ -19,14 +19,14 @@ def _is_positive(x: Any) -> Any:
     return x > 0
 
 
-def _into(algorithm: Callable[..., Any], *more: Any) -> Line:
+def _into(algorithm: Callable[..., Any], *more: Any) -> Implementation:
     return lambda *arrays: (algorithm(*arrays[:-1], *more, out=arrays[-1]),)
 
 
 _PLAIN = ["unique", "scan_by_key", "segmented_reduce", "segmented_scan", "sort", "argsort", "merge"]
 _PLAIN += ["set_union", "set_intersection", "set_difference", "set_symmetric_difference"]
 
-OUR_LINES: dict[str, Line] = {
+OUR_CALLS: dict[str, Implementation] = {
     "sum": lambda x: (pg.reduce(x),),
     "argmin": lambda x: (pg.argmin(x),),
     "minmax": pg.minmax,
@@ -54,7 +54,7 @@ def _sort_by_key(keys: Any, values: Any, *_: Any) -> tuple[Any, Any]:
 
 
 # NumPy hands these calls on to CuPy, if it is given CuPy's arrays.
-CUPY_LINES: dict[str, Line] = {
+CUPY_CALLS: dict[str, Implementation] = {
     "sum": lambda x: (x.sum().item(),),
     "argmin": lambda x: (x.argmin().item(),),
     "minmax": lambda x: (x.min().item(), x.max().item()),
@@ -68,7 +68,7 @@ CUPY_LINES: dict[str, Line] = {
 
 
 def _changes(x: Any) -> Any:
-    """Where a run starts, and one more for the end."""
+    """A mask of the starts of runs, with one more True for the end."""
     changes = np.ones(len(x) + 1, bool)
     np.not_equal(x[1:], x[:-1], out=changes[1:-1])
     return changes
@@ -91,18 +91,18 @@ def _merged(a: Any, b: Any, out: Any = None) -> Any:
     return both
 
 
-def _of_merged(kept: Callable[[Any], Any]) -> Line:
+def _of_merged(kept: Callable[[Any], Any]) -> Implementation:
     """Several times as fast as `np.union1d` and its like, which sort their input anew."""
 
-    def line(a: Any, b: Any, out: Any = None) -> tuple[Any]:
+    def call(a: Any, b: Any, out: Any = None) -> tuple[Any]:
         both = _merged(a, b, out)
         return (np.compress(kept(_changes(both)), both),)
 
-    return line
+    return call
 
 
-# With no room given they allocate, and so they also give the answers.
-NUMPY_LINES: dict[str, Line] = CUPY_LINES | {
+# Given no buffers these allocate, so they also compute the expected answers.
+NUMPY_CALLS: dict[str, Implementation] = CUPY_CALLS | {
     "unique": lambda x, *_: (x[_changes(x)[:-1]],),
     "partition": lambda x, out=None: (np.concatenate((x[mask := x > 0], x[~mask]), out=out),),
     "reduce_by_key": _reduce_by_key,
