@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import os
+import textwrap
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +12,7 @@ import pytest
 import parallgo as pg
 import reference
 from conftest import available
+from parallgo.base.locks import once
 from processes import output_of
 from reference import assert_same_bits, random_array
 
@@ -27,6 +29,81 @@ def test_many_callers_at_once(backend):
 
     with ThreadPoolExecutor(8) as callers:
         list(callers.map(caller, range(8)))
+
+
+# Holds the compile of `triple`, inside LLVM's longest call, until `go_on` is set.
+HELD_COMPILE = """
+import gc, os, threading
+from concurrent.futures import ThreadPoolExecutor
+from parallgo_cpu import native
+
+x, triple = np.arange(1000), lambda v: v * 3
+pg.reduce(x), pg.scan(x)
+is_held, go_on, compiles = threading.Event(), threading.Event(), []
+function = native.llvm.ffi.lib.LLVMPY_TargetMachineEmitToMemory
+emit = function._cfn
+
+def held(*arguments):
+    compiles.append(None)
+    if not is_held.is_set():
+        is_held.set()
+        go_on.wait()
+    return emit(*arguments)
+
+function._cfn = held
+callers = ThreadPoolExecutor(3)
+first = callers.submit(pg.transform, triple, x)
+is_held.wait()
+"""
+
+
+def output_during_a_compile(program, cache):
+    settings = {"PARALLGO_BACKEND": "cpu", "PARALLGO_CACHE_DIR": cache, "NUMBA_NUM_THREADS": 2}
+    return output_of(HELD_COMPILE + textwrap.dedent(program), PYTHONWARNINGS="ignore", **settings)
+
+
+def test_a_compile_blocks_only_the_calls_that_need_its_kernel(tmp_path):
+    program = """
+        same = [callers.submit(pg.transform, triple, x[:n]) for n in (1000, 7)]
+        with pg.use("cpu"):
+            assert pg.reduce(x) == x.sum() and pg.scan(x[:9])[-1] == 36
+        assert pg.transform(lambda v: v - 1, x)[0] == -1 and pg.sort(x[::-1])[0] == 0
+        assert pg.reduce(np.ones(10**6, int)) == 10**6
+        assert all(pg.reduce(x, backend=name) == x.sum() for name in pg.backends())
+        assert not any(call.done() for call in (first, *same))
+        compiles.clear()
+        go_on.set()
+        print(*(call.result()[2] for call in (first, *same)), len(compiles), gc.isenabled())
+    """
+    assert output_during_a_compile(program, tmp_path) == "6 6 6 0 True"
+
+
+def test_a_fork_waits_for_a_compile_and_blocks_no_call_meanwhile(tmp_path):
+    program = """
+        is_forking = threading.Event()
+        os.register_at_fork(before=is_forking.set)
+
+        def meanwhile():
+            is_forking.wait()
+            pg.transform(lambda v: v - 1, x)
+            go_on.set()
+
+        callers.submit(meanwhile)
+        if not os.fork():
+            compiles.clear()
+            print(go_on.is_set(), pg.transform(triple, x)[2], len(compiles), end=" ")
+            print(pg.transform(lambda v: v + 5, x)[2], gc.isenabled(), flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert output_during_a_compile(program, tmp_path) == "True 6 0 7 True"
+
+
+def test_once_keeps_a_result_but_not_an_error():
+    results = {}
+    with pytest.raises(ZeroDivisionError):
+        once(results, "key", lambda: 1 / 0)
+    assert [once(results, "key", make) for make in (int, object)] == [0, 0]
 
 
 @pytest.mark.parametrize("threads", [1, 3, 13])

@@ -13,7 +13,7 @@ from parallgo.memory.pooling import Pool, size_class
 from reference import assert_same_bits
 
 MIB = 2**20
-STEPS = ("_reused", "_take_back", "_trim", "_count_in")
+STEPS = ("_reused", "_take_back", "_trim", "_mark_in_use")
 
 
 @pytest.fixture

@@ -1,8 +1,31 @@
-"""The cpu backend's code compiles for other processors, and through LLVM's known faults."""
+"""One package knows the system, and the cpu's code compiles for other processors."""
+
+import re
+from pathlib import Path
 
 import pytest
 
 from processes import output_of
+
+ROOT = Path(__file__).parent.parent
+SYSTEM_NAMES = re.compile(
+    r"register_at_fork|sysconf|environ\._data|_is_owned|\b_imp\b|\b_thread\.start_new|__basicsize__"
+    r"|pythonapi|CDLL\((None|[\"'])|fe[gs]etenv|sched_\w+|\bm(un)?map\b|mprotect|pthread_|CLOCK_"
+    r"|clock_gettime|dir_fd|gete?uid|\bO_[A-Z]+\b|\.so\.\d|XDG_|sys\.platform|\bb\"PARALLGO_"
+    r"|import (fcntl|resource|pwd|posix)|[\"']/(proc|sys|dev|tmp)\b"
+)
+
+
+def test_only_the_system_package_assumes_an_operating_system_or_an_interpreter():
+    found = [
+        f"{path.relative_to(ROOT)}: {match[0]}"
+        for folder in ("parallgo", "backends")
+        for path in (ROOT / folder).rglob("*")
+        if path.suffix in (".py", ".ll") and path.parent != ROOT / "parallgo/base/system"
+        for match in SYSTEM_NAMES.finditer(path.read_text())
+    ]
+    assert not found
+
 
 # Each module is compiled as the backend would on that machine, but to text, and is never run.
 FOR_ANOTHER_MACHINE = """
@@ -14,10 +37,10 @@ llvm.initialize_all_asmprinters()
 llvm.get_process_triple = lambda: {triple!r}
 llvm.get_host_cpu_name = lambda: {cpu!r}
 llvm.get_host_cpu_features = llvm.targets.FeatureMap
-llvm.TargetMachine.emit_object = lambda machine, module: machine.emit_assembly(module).encode()
 
 from parallgo_cpu import entry, native
 
+native._emit_object = lambda machine, module: machine.emit_assembly(module).encode()
 assert native._compile(entry.source())
 
 x, indices = np.ones(99, np.float32), np.arange(99)

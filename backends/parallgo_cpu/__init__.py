@@ -1,4 +1,4 @@
-"""The cpu backend: explicit vector loops through Numba's LLVM, on a team of its own threads."""
+"""The cpu backend: explicit vector loops through Numba's LLVM, on a thread pool of its own."""
 
 from importlib import import_module
 
@@ -11,8 +11,9 @@ for _library in ("numba", "loky"):
 
 
 def devices() -> list[Device]:
-    native, team = (shielded(import_module, f"{__name__}.{name}") for name in ("native", "team"))
-    return [Device("cpu:0", "cpu", f"{native.CPU}, {team.THREADS} threads", "cpu")]
+    native = shielded(import_module, f"{__name__}.native")
+    threads = shielded(import_module, f"{__name__}.thread_pool").THREADS
+    return [Device("cpu:0", "cpu", f"{native.CPU}, {threads} threads", "cpu")]
 
 
 def start(device: Device) -> Runtime:

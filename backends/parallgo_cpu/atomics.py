@@ -1,4 +1,4 @@
-"""What the drivers need beyond Numba's language. Every address and value is an int64."""
+"""Numba intrinsics for atomics, raw memory and calls. Every address and value is an int64."""
 
 from collections.abc import Callable
 from typing import Any

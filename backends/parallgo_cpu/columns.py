@@ -60,7 +60,7 @@ def _node_header(r: Routine, node: Value) -> Value:
 
 
 class Panel(trees.Stack):
-    """The driver's row with this number, and a stack for each of its packs."""
+    """The panel with this number. It has a stack of subtrees for each of its packs."""
 
     def __init__(self, r: Routine, number: Value) -> None:
         super().__init__(r)
@@ -94,7 +94,7 @@ class Panel(trees.Stack):
             yield r.builder.add(self.column, column), lanes
 
     def index(self, position: Value, column: Value) -> Value:
-        """The kernel's index for a position of the driver's."""
+        """The kernel's index of a column, at a position along the driver's rows."""
         builder, length = self.r.builder, self.r.header["length"]
         along = builder.add(position, builder.mul(builder.sub(self.row, self.number), length))
         return builder.add(builder.mul(along, self.r.header["columns"]), column)
@@ -192,12 +192,14 @@ def _scan(module: Any, kernel: Kernel) -> None:
             node = builder.add(nodes, builder.mul(last, r.header["node_size"]))
             panel.push(_read(r, _node_packs(r, node), panel.pack), I64(0))
         ragged = r.nonzero(builder.and_(r.header["columns"], I64(PACK - 1)))
-        with r.streaming(panel.index(start, panel.column), PACK, builder.not_(ragged)) as streaming:
+        with r.nontemporal(
+            panel.index(start, panel.column), PACK, builder.not_(ragged)
+        ) as nontemporal:
             for stretch in _stretches(r, start, count):
                 with panel.runs(*stretch) as (indices, lanes, run, siblings):
                     scanned, total = _scanned(r, panel, run)
                     for index, x in zip(indices, scanned, strict=True):
-                        r.store(index, x, streaming, lanes)
+                        r.store(index, x, nontemporal, lanes)
                     panel.push(total, siblings)
     with each_row(module, kernel) as (r, _, start):
         r.call("scan", start, r.header["length"], I64(0), I64(0), I64(0))

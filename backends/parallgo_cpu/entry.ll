@@ -1,4 +1,5 @@
-; The way from Python into machine code, and back for signal handlers. entry.py fills in each $$name.
+; The way from Python into machine code, and back for signal handlers. entry.py fills in each $$name,
+; and appends the system's functions, from parallgo/base/system/machine_code.py.
 
 ; A thread's state. It lies just above the stack that the thread runs kernels on.
 %State = type {
@@ -8,29 +9,27 @@
   [3 x ptr] ; 3: that exception, as PyErr_Fetch gives it
 }
 
-@key = global i64 0
 @main_thread = global i64 0
 @running_handlers = global i64 0
 
 ; Calls a function on this thread's kernel stack. If the result is not 0, call `raise_error`.
 define i32 @enter(ptr %function, ptr %a, ptr %b, ptr %c, ptr %d, ptr %e, ptr %f, ptr %g) {
 start:
-  %known = call ptr @own_state()
+  %known = call ptr @get_thread_local()
   %is_new = icmp eq ptr %known, null
   br i1 %is_new, label %map, label %run
 map:
-  %low = call ptr @mmap(ptr null, i64 $mapped_bytes, i32 $protection, i32 $flags, i32 -1, i64 0)
-  %failed = icmp eq ptr %low, inttoptr (i64 -1 to ptr)
-  br i1 %failed, label %no_memory, label %guard
+  %low = call ptr @map_stack(i64 $mapped_bytes, i64 $guard_bytes)
+  %failed = icmp eq ptr %low, null
+  br i1 %failed, label %no_memory, label %mapped
 no_memory:
   ret i32 1
-guard:
-  call i32 @mprotect(ptr %low, i64 $guard_bytes, i32 0)
+mapped:
   %new = getelementptr i8, ptr %low, i64 $stack_bytes
-  call void @set_own_state(ptr %new)
+  call void @set_thread_local(ptr %new)
   br label %run
 run:
-  %state = phi ptr [%known, %start], [%new, %guard]
+  %state = phi ptr [%known, %start], [%new, %mapped]
   %due = getelementptr %State, ptr %state, i32 0, i32 1
   %raised = getelementptr %State, ptr %state, i32 0, i32 2
   store i64 0, ptr %due
@@ -40,7 +39,7 @@ run:
   ret i32 %result
 }
 
-; `enter` for the function in a record's second word, which spares ctypes an argument.
+; Calls the function in a record's second word with that record. ctypes is quicker with one argument.
 define i32 @run(ptr %record) {
   %word = getelementptr ptr, ptr %record, i64 1
   %function = load ptr, ptr %word
@@ -50,7 +49,7 @@ define i32 @run(ptr %record) {
 
 ; Needs the GIL.
 define void @raise_error() {
-  %state = call ptr @own_state()
+  %state = call ptr @get_thread_local()
   %has_none = icmp eq ptr %state, null
   br i1 %has_none, label %no_memory, label %restore
 no_memory:
@@ -76,22 +75,17 @@ define preserve_allcc void @poll_from_loop(ptr %record) "target-features"="$feat
 ; word of the launch's record, which stops the launch.
 define void @poll_signals(ptr %record) {
 start:
-  %time = alloca [2 x i64]
+  %unused = alloca ptr
   %stopped = load atomic i64, ptr %record monotonic, align 8
   %is_running = icmp eq i64 %stopped, 0
-  %thread = call i64 @pthread_self()
+  %thread = call i64 @thread_id()
   %main = load i64, ptr @main_thread
   %is_main = icmp eq i64 %thread, %main
   %may_check = and i1 %is_running, %is_main
   br i1 %may_check, label %clock, label %done
 clock:
-  call i32 @clock_gettime(i32 $clock, ptr %time)
-  %parts = load [2 x i64], ptr %time
-  %seconds = extractvalue [2 x i64] %parts, 0
-  %fraction = extractvalue [2 x i64] %parts, 1
-  %whole = mul i64 %seconds, 1000000000
-  %now = add i64 %whole, %fraction
-  %state = call ptr @own_state()
+  %now = call i64 @monotonic_nanoseconds()
+  %state = call ptr @get_thread_local()
   %place = getelementptr %State, ptr %state, i32 0, i32 1
   %due = load i64, ptr %place
   %is_unset = icmp eq i64 %due, 0
@@ -107,7 +101,7 @@ check:
   store i64 0, ptr %place
   ; Python checks its depth against the thread's own stack, and so must run there.
   %own = load ptr, ptr %state
-  call void @on_stack(ptr %own, ptr %time, ptr @run_handlers, ptr %state, ptr %record, ptr null, ptr null, ptr null, ptr null, ptr null)
+  call void @on_stack(ptr %own, ptr %unused, ptr @run_handlers, ptr %state, ptr %record, ptr null, ptr null, ptr null, ptr null, ptr null)
   br label %done
 done:
   ret void
@@ -116,7 +110,7 @@ done:
 define internal void @run_handlers(ptr %state, ptr %record, ptr %c, ptr %d, ptr %e, ptr %f, ptr %g) {
 start:
   ; This stack is in use, so a call that a handler makes maps another.
-  call void @set_own_state(ptr null)
+  call void @set_thread_local(ptr null)
   %gil = call i32 @PyGILState_Ensure()
   atomicrmw add ptr @running_handlers, i64 1 monotonic
   %status = call i32 @PyErr_CheckSignals()
@@ -134,12 +128,12 @@ stop:
   br label %leave
 leave:
   call void @PyGILState_Release(i32 %gil)
-  %other = call ptr @own_state()
-  call void @set_own_state(ptr %state)
+  %other = call ptr @get_thread_local()
+  call void @set_thread_local(ptr %state)
   %has_other = icmp ne ptr %other, null
   br i1 %has_other, label %unmap, label %done
 unmap:
-  call void @unmap_stack(ptr %other)
+  call void @free_state(ptr %other)
   br label %done
 done:
   ret void
@@ -160,40 +154,20 @@ define internal void @on_stack(ptr %top, ptr %old, ptr %function, ptr %a, ptr %b
   ret void
 }
 
-; Gives 0, or the number of an error. The key's destructor frees a thread's stack when it ends.
-define i32 @create_key() {
-  %status = call i32 @pthread_key_create(ptr @key, ptr @unmap_stack)
+; Call it once, first. Gives 0, or the number of an error.
+define i32 @initialize() {
+  %status = call i32 @create_thread_local(ptr @free_state)
   ret i32 %status
 }
 
-define internal void @unmap_stack(ptr %state) {
+define internal void @free_state(ptr %state) {
   %low = getelementptr i8, ptr %state, i64 -$stack_bytes
-  call i32 @munmap(ptr %low, i64 $mapped_bytes)
-  ret void
-}
-
-define internal ptr @own_state() {
-  %key = load i64, ptr @key
-  %state = call ptr @pthread_getspecific(i64 %key)
-  ret ptr %state
-}
-
-define internal void @set_own_state(ptr %state) {
-  %key = load i64, ptr @key
-  call i32 @pthread_setspecific(i64 %key, ptr %state)
+  call void @unmap_stack(ptr %low, i64 $mapped_bytes)
   ret void
 }
 
 declare ptr @llvm.stacksave.p0()
 declare void @llvm.stackrestore.p0(ptr)
-declare i32 @clock_gettime(i32, ptr)
-declare ptr @mmap(ptr, i64, i32, i32, i32, i64)
-declare i32 @mprotect(ptr, i64, i32)
-declare i32 @munmap(ptr, i64)
-declare ptr @pthread_getspecific(i64)
-declare i32 @pthread_key_create(ptr, ptr)
-declare i64 @pthread_self()
-declare i32 @pthread_setspecific(i64, ptr)
 declare i32 @PyErr_CheckSignals()
 declare void @PyErr_Fetch(ptr, ptr, ptr)
 declare ptr @PyErr_NoMemory()

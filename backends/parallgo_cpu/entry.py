@@ -9,15 +9,17 @@ stopped, each of its threads returns, and the caller raises that exception.
 """
 
 import ctypes
-import mmap
 import os
 import threading
-import time
 from collections.abc import Callable
 from functools import cache, partial
 from importlib.resources import files
 from string import Template
 
+from parallgo.base import system
+from parallgo.base.locks import once
+from parallgo.base.shielding import shielded
+from parallgo.base.system.machine_code import LLVM_FUNCTIONS
 from parallgo_cpu import native
 
 STACK_BYTES = 1 << 24
@@ -25,44 +27,42 @@ STACK_BYTES = 1 << 24
 GUARD_BYTES = 1 << 16
 # Each check takes the GIL, which another thread may keep for 5 ms.
 NANOSECONDS_PER_CHECK = 10**8
-# What kernels call `poll_from_loop` by.
+# The name by which kernels call `poll_from_loop`.
 POLL = "parallgo_poll_signals"
 
 
 def source() -> str:
     # On x86, LLVM would clear the upper halves of the registers that it has just restored.
     features = native.FEATURES + (",-vzeroupper" if "+avx" in native.FEATURES else "")
-    return Template((files("parallgo_cpu") / "entry.ll").read_text()).substitute(
+    return Template((files("parallgo_cpu") / "entry.ll").read_text() + LLVM_FUNCTIONS).substitute(
         stack_bytes=STACK_BYTES,
         guard_bytes=GUARD_BYTES,
         mapped_bytes=STACK_BYTES + GUARD_BYTES,
-        protection=mmap.PROT_READ | mmap.PROT_WRITE,
-        flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | getattr(mmap, "MAP_STACK", 0),
-        clock=time.CLOCK_MONOTONIC,
         features=features,
         interval=NANOSECONDS_PER_CHECK,
     )
 
 
-class Entry:
-    """`run` takes a record, whose first two words are 0 and the function to call with it.
+class Trampoline:
+    """Switches to the library's stack and calls a function there.
 
-    If it gives anything but 0, call `raise_error`.
+    `run` takes a launch's record: its arguments as bytes, after a word that is 0 and a word that
+    holds the function's address. If it returns anything but 0, call `raise_error`.
     """
 
     def __init__(self) -> None:
         self._code = code = native.load_source(source())
-        if error := ctypes.CFUNCTYPE(ctypes.c_int)(code["create_key"])():
+        if error := ctypes.CFUNCTYPE(ctypes.c_int)(code["initialize"])():
             raise OSError(error, os.strerror(error))
-        # With no argument types, ctypes passes bytes as a pointer, and sooner.
+        # With no argument types, ctypes passes bytes as a pointer, and is quicker.
         self.run: Callable[[bytes], int] = ctypes.CFUNCTYPE(ctypes.c_int)(code["run"])
         self.raise_error: Callable[[], None] = ctypes.PYFUNCTYPE(None)(code["raise_error"])
         self.poll = code["poll_signals"]
         native.define(POLL, code["poll_from_loop"])
-        self._main_thread = main = ctypes.c_ulong.from_address(code["main_thread"])
+        self._main_thread = main = ctypes.c_uint64.from_address(code["main_thread"])
         self._running_handlers = ctypes.c_int64.from_address(code["running_handlers"])
         main.value = threading.main_thread().ident or 0
-        os.register_at_fork(after_in_child=self._become_main_thread)
+        system.after_fork(self._become_main_thread)
 
     def function(self, address: int, count: int) -> Callable[..., int]:
         """Like `run`, for a function of up to 7 arguments. Each is an integer, bytes or None."""
@@ -79,7 +79,10 @@ class Entry:
         self._main_thread.value = threading.get_ident()
 
 
+_made: dict[None, Trampoline] = {}
+
+
 @cache
-def shared() -> Entry:
-    """Call it with SETUP held, and before loading a kernel that polls."""
-    return Entry()
+def trampoline() -> Trampoline:
+    """The process's only one. Call this before loading a kernel that polls."""
+    return shielded(once, _made, None, Trampoline)

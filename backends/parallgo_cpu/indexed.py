@@ -16,7 +16,7 @@ _BYTES_AHEAD = 1 << 14
 
 class Indexed(Memory):
     def gather(self, slot: int, offsets: Value, is_in_loop: bool) -> Value:
-        """In a loop the lanes have mostly drifted apart, so only adjacent ones are looked for."""
+        """Tests for fast paths first. In a loop, where they seldom apply, only for the first."""
         builder, width = self.builder, offsets.type.count
         vector = ir.VectorType(memory_type(self.kernel.slots[slot].dtype), width)
         result = self.reserve(vector)
@@ -43,7 +43,7 @@ class Indexed(Memory):
         for k, address in enumerate(self._lanes(addresses)):
             place = builder.inttoptr(address, kind.as_pointer())
             lanes = builder.insert_element(lanes, builder.load(place, align=1), I32(k))
-            # Such arrays are being merged, in more streams than the core can follow.
+            # Such arrays are being merged, at more places than the core can prefetch.
             ahead = builder.add(address, I64(_BYTES_AHEAD))
             self.prefetch_line(builder.inttoptr(ahead, I8.as_pointer()), level=2)
         return lanes
@@ -53,7 +53,7 @@ class Indexed(Memory):
         return self.builder.load(self._place(slot, offset, vector), align=1)
 
     def _patterns(self, slot: int, offsets: Value) -> Iterator[tuple[Value, Callable[[], Value]]]:
-        """What each lane must meet, and the quick way to read them all then."""
+        """Each fast path: a condition that all lanes must meet, and a function that reads them."""
         builder, width, dtype = self.builder, offsets.type.count, self.kernel.slots[slot].dtype
         vector, first = ir.VectorType(memory_type(dtype), width), self._first(offsets)
         steps = builder.sub(offsets, self.splat(first, width))
@@ -89,7 +89,7 @@ class Indexed(Memory):
                 value = builder.extract_element(values, I32(k))
                 builder.store(value, builder.inttoptr(target, element.as_pointer()), 1)
 
-    def pack(self, slot: int, offsets: Value, values: Value, when: Value) -> None:
+    def compress_store(self, slot: int, offsets: Value, values: Value, when: Value) -> None:
         """`scatter`, where the lanes that are written follow each other from the first offset."""
         builder, width = self.builder, values.type.count
         count = _REGISTER_BYTES // self.kernel.slots[slot].dtype.itemsize

@@ -1,13 +1,15 @@
 """The loops of map, reduce and scan. Each is a few functions that the driver calls on chunks.
 
-piece(first, count)              elements of a map, or whole rows of a reduce or a scan
-whole()                          all the pieces
+run_chunk(first, count)          elements of a map, or whole rows of a reduce or a scan
+run_all()                        the whole launch, on one thread
 total(start, count, result)      the tree over part of a row
 merge(left, right)               right = combine(left, right)
 finish(row, total)               a reduce's store
 scan(start, count, nodes, chunk, ahead)
                                  part of a row, after the subtrees of the chunks before it; it
                                  prefetches the thread's next chunk, which is `ahead` of this one
+
+A block is the widest vector that a kernel computes with, and a pack is a vector of PACK lanes.
 """
 
 from collections.abc import Callable, Iterator
@@ -19,25 +21,27 @@ from llvmlite import ir
 from parallgo.ir.kernel import Indexing, Kernel
 from parallgo.ir.primitives import Map, Order, Reduce, Scan
 from parallgo_cpu import native, trees
-from parallgo_cpu.memory import I32, I64, STREAM_ALIGNMENT, Elements, Lanes, Value, memory_type
+from parallgo_cpu.memory import CACHE_LINE, I32, I64, Elements, Lanes, Value, memory_type
 from parallgo_cpu.routine import PACK, Routine, routine
 from parallgo_cpu.trees import Stack
 
 # Adds a kernel's functions to a module.
 Loops: TypeAlias = Callable[[Any, Kernel], None]
 
-# The bytes of elements in one block: what the vector registers hold, or stream through.
+# The bytes of elements in one block, about what the vector registers hold.
 BLOCK_BYTES = {Map: 256, Reduce: 512, Scan: 512}
 # A graph with more nodes than this is bound by arithmetic, and a wide block only slows compiling.
 LIGHT_NODES = 24
-WAITING_NODES = 80
-# The stack's branches are often mispredicted, which would stall the loads behind them.
+# A scan with at most this many mostly waits for its own shuffles, which a wide block overlaps.
+LATENCY_BOUND_NODES = 80
+# Blocks are prefetched, since the stack's mispredicted branches would stall the loads behind them.
 BLOCKS_AHEAD = 8
 # The pages that a reduce reads at once, and how many blocks ahead it prefetches in each. Intel's
 # cores read a quarter faster from several, since each has its own prefetcher; AMD's a third slower.
-STREAMS, STREAM_AHEAD = (1, 8) if native.CPU.startswith("znver") else (8, 2)
-BLOCKS_PER_SWEEP = 256
-SWEEP_BYTES = 1 << 17
+PAGES_AT_ONCE, PAGE_BLOCKS_AHEAD = (1, 8) if native.CPU.startswith("znver") else (8, 2)
+# A reduce totals a tile of many blocks before it touches the stack.
+BLOCKS_PER_TILE = 256
+TILE_BYTES = 1 << 17
 
 
 def is_heavy(kernel: Kernel) -> bool:
@@ -47,56 +51,63 @@ def is_heavy(kernel: Kernel) -> bool:
 
 def block_width(kernel: Kernel) -> int:
     lanes = BLOCK_BYTES[type(kernel.primitive)] >> (kernel.element_size - 1).bit_length()
-    # Across the lanes of one pack, a scan mostly waits for its own shuffles.
-    is_waiting = isinstance(kernel.primitive, Scan) and len(kernel.nodes) <= WAITING_NODES
-    is_narrow = is_heavy(kernel) and not (is_waiting and kernel.element_size <= 16)
+    is_latency_bound = (
+        isinstance(kernel.primitive, Scan) and len(kernel.nodes) <= LATENCY_BOUND_NODES
+    )
+    is_narrow = is_heavy(kernel) and not (is_latency_bound and kernel.element_size <= 16)
     return PACK if is_narrow else max(min(lanes, 64 if is_heavy(kernel) else 128), PACK)
 
 
 def generate(kernel: Kernel, loops: Loops) -> str:
     module = ir.Module()
     loops(module, kernel)
-    with routine(module, kernel, "whole", 0) as r:
-        r.call("piece", I64(0), r.header["units"])
+    with routine(module, kernel, "run_all", 0) as r:
+        r.call("run_chunk", I64(0), r.header["units"])
     return str(module)
 
 
 def elementwise(module: Any, kernel: Kernel) -> None:
     with routine(module, kernel, "in_packs", 2) as r:
         start, stop = r.args
-        with r.streaming(start, PACK) as streaming, r.packs(r.variable(start), stop) as (at, count):
-            r.store(at, r.load(at, PACK, count), streaming, count)
-    with routine(module, kernel, "piece", 2) as r:
+        with (
+            r.nontemporal(start, PACK) as nontemporal,
+            r.packs(r.variable(start), stop) as (at, count),
+        ):
+            r.store(at, r.load(at, PACK, count), nontemporal, count)
+    with routine(module, kernel, "run_chunk", 2) as r:
         start, count = r.args
         stop, width = r.builder.add(start, count), block_width(kernel)
-        aligned = r.builder.add(start, r.least(_head(r, start), count))
+        aligned = r.builder.add(start, r.least(_unaligned_head(r, start), count))
         r.call("in_packs", start, aligned)
         position = r.variable(aligned)
         if width > PACK:
-            with r.streaming(aligned, width) as streaming, r.blocks(position, stop, width) as index:
-                r.store(index, r.load(index, width), streaming)
+            with (
+                r.nontemporal(aligned, width) as nontemporal,
+                r.blocks(position, stop, width) as index,
+            ):
+                r.store(index, r.load(index, width), nontemporal)
         r.call("in_packs", position.value, stop)
 
 
 def one_at_a_time(module: Any, kernel: Kernel) -> None:
     """For a map that diverges, in which most lanes would wait for the slowest."""
-    with routine(module, kernel, "piece", 2) as r:
+    with routine(module, kernel, "run_chunk", 2) as r:
         start, count = r.args
         with r.blocks(r.variable(start), r.builder.add(start, count), 1) as index:
             r.store(index, r.load(index, 1))
 
 
-def _head(r: Routine, start: Value) -> Value:
-    """How many elements a streaming piece stores before its first result is on a cache line."""
+def _unaligned_head(r: Routine, start: Value) -> Value:
+    """How many results precede the first cache line boundary, or 0 with ordinary stores."""
     builder, slot = r.builder, r.kernel.writes[0].slot
-    gap = builder.and_(builder.neg(r.stream_address(slot, start, 1)), I64(STREAM_ALIGNMENT - 1))
+    gap = builder.and_(builder.neg(r.element_address(slot, start, 1)), I64(CACHE_LINE - 1))
     head = builder.udiv(gap, I64(r.kernel.slots[slot].dtype.itemsize))
-    return builder.select(r.nonzero(r.header["streaming"]), head, I64(0))
+    return builder.select(r.nonzero(r.header["nontemporal"]), head, I64(0))
 
 
 @contextmanager
 def each_row(module: Any, kernel: Kernel) -> Iterator[tuple[Routine, Value, Value]]:
-    with routine(module, kernel, "piece", 2) as r:
+    with routine(module, kernel, "run_chunk", 2) as r:
         first, count = r.args
         with r.blocks(r.variable(first), r.builder.add(first, count), 1) as row:
             yield r, row, r.builder.mul(row, r.header["length"])
@@ -127,16 +138,16 @@ def _total(module: Any, kernel: Kernel) -> None:
         position, stop, stack = r.variable(start), r.builder.add(start, count), Stack(r)
         width = block_width(kernel)
         if kernel.fold.order is Order.FREE and isinstance(kernel.primitive, Reduce):
-            sweep = SWEEP_BYTES >> (element_bytes(kernel) - 1).bit_length()
-            with r.blocks(position, stop, sweep) as index:
-                stack.push(_exact_total(r, index, sweep, width), I64(0))
+            tile = TILE_BYTES >> (element_bytes(kernel) - 1).bit_length()
+            with r.blocks(position, stop, tile) as index:
+                stack.push(_unordered_total(r, index, tile, width), I64(0))
         elif isinstance(kernel.primitive, Reduce) and not is_heavy(kernel):
-            sweep = width * BLOCKS_PER_SWEEP
-            with r.builder.if_else(r.nonzero(r.header["far"])) as branches:
-                for branch, is_far in zip(branches, (True, False), strict=True):
-                    with branch, r.blocks(position, stop, sweep) as index:
-                        total = _sweep_total(r, index, sweep, is_far)
-                        stack.push(total, r.blocks_between(start, index, sweep))
+            tile = width * BLOCKS_PER_TILE
+            with r.builder.if_else(r.nonzero(r.header["in_dram"])) as branches:
+                for branch, in_dram in zip(branches, (True, False), strict=True):
+                    with branch, r.blocks(position, stop, tile) as index:
+                        total = _tile_total(r, index, tile, in_dram)
+                        stack.push(total, r.blocks_between(start, index, tile))
         for index, lanes, count, is_inner in r.blocks_and_packs(position, stop, width):
             if count is None:
                 ahead = r.builder.add(index, I64(BLOCKS_AHEAD * lanes))
@@ -151,39 +162,41 @@ def element_bytes(kernel: Kernel) -> int:
     return max(kernel.bytes_per_index(False), kernel.element_size)
 
 
-def _in_turns(r: Routine, turn: Value, blocks: int, streams: int) -> Value:
-    """The block for a turn, when so many blocks are read as several streams."""
-    stream = r.builder.mul(r.builder.urem(turn, I64(streams)), I64(blocks // streams))
-    return r.builder.add(stream, r.builder.udiv(turn, I64(streams)))
+def _interleaved(r: Routine, step: Value, blocks: int, pages: int) -> Value:
+    """The block to read at a step, when `blocks` are cut into `pages` that are read in turn."""
+    page = r.builder.mul(r.builder.urem(step, I64(pages)), I64(blocks // pages))
+    return r.builder.add(page, r.builder.udiv(step, I64(pages)))
 
 
-def _exact_total(r: Routine, first: Value, length: int, width: int) -> Elements:
+def _unordered_total(r: Routine, first: Value, length: int, width: int) -> Elements:
     """Any order will do, so each lane keeps a total, and the lanes meet only at the end."""
     builder, blocks = r.builder, length // width
     totals = r.variable(*r.load(first, width))
-    with r.blocks(r.variable(I64(1)), I64(blocks), 1) as turn:
-        index = builder.add(first, builder.mul(_in_turns(r, turn, blocks, STREAMS), I64(width)))
-        ahead = builder.add(index, I64(STREAM_AHEAD * max(width, 128)))
+    with r.blocks(r.variable(I64(1)), I64(blocks), 1) as step:
+        index = builder.add(
+            first, builder.mul(_interleaved(r, step, blocks, PAGES_AT_ONCE), I64(width))
+        )
+        ahead = builder.add(index, I64(PAGE_BLOCKS_AHEAD * max(width, 128)))
         r.read_ahead(ahead, ahead, width)
         totals.set(*r.combine(totals.values, r.load(index, width)))
     return trees.block_total(r, totals.values)
 
 
-def _sweep_total(r: Routine, first: Value, length: int, is_far: bool) -> Elements:
+def _tile_total(r: Routine, first: Value, length: int, in_dram: bool) -> Elements:
     """The tree over many blocks.
 
     Memory is read from several pages in turn. In a cache the shuffles are the limit, and wider
     blocks need fewer.
     """
     builder = r.builder
-    blocks, streams = (BLOCKS_PER_SWEEP, STREAMS) if is_far else (BLOCKS_PER_SWEEP // 2, 1)
+    blocks, pages = (BLOCKS_PER_TILE, PAGES_AT_ONCE) if in_dram else (BLOCKS_PER_TILE // 2, 1)
     width = length // blocks
     totals = [r.reserve(memory_type(member), blocks) for member in r.kernel.members]
-    with r.blocks(r.variable(I64(0)), I64(blocks), 1) as turn:
-        block = _in_turns(r, turn, blocks, streams)
+    with r.blocks(r.variable(I64(0)), I64(blocks), 1) as step:
+        block = _interleaved(r, step, blocks, pages)
         index = builder.add(first, builder.mul(block, I64(width)))
-        ahead = builder.add(index, I64(STREAM_AHEAD * width))
-        r.prefetch(ahead, width, level=2 if streams > 1 else 1)
+        ahead = builder.add(index, I64(PAGE_BLOCKS_AHEAD * width))
+        r.prefetch(ahead, width, level=2 if pages > 1 else 1)
         total = trees.block_total(r, r.load(index, width))
         for place, member in zip(totals, total, strict=True):
             stored = builder.extract_element(member, I32(0))
@@ -213,14 +226,14 @@ def _scan(module: Any, kernel: Kernel) -> None:
         with trees.earlier_subtrees(r, chunk) as last:
             stack.push(r.read(r.builder.gep(r.element_at(nodes), [last])), I64(0))
         position, stop = r.variable(start), r.builder.add(start, count)
-        # The fence after a stream costs more than a short row gains from it.
+        # The fence after non-temporal stores costs more than a short row gains from them.
         is_long = r.builder.icmp_signed(">=", count, I64(64 * PACK))
-        with r.streaming(start, width, is_long) as streaming:
+        with r.nontemporal(start, width, is_long) as nontemporal:
             for index, lanes, present, is_inner in r.blocks_and_packs(position, stop, width, False):
                 near = r.builder.add(index, I64(2 * lanes))
                 r.read_ahead(r.builder.add(index, ahead), near, lanes)
                 x = r.load(index, lanes, present, is_inner)
                 x = stack.scan(x, r.blocks_between(start, index, lanes))
-                r.store(index, x, streaming if lanes == width else None, present, is_inner)
+                r.store(index, x, nontemporal if lanes == width else None, present, is_inner)
     with each_row(module, kernel) as (r, _, start):
         r.call("scan", start, r.header["length"], I64(0), I64(0), I64(BLOCKS_AHEAD * width))

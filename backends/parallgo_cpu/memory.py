@@ -13,8 +13,8 @@ Value: TypeAlias = Any
 Elements: TypeAlias = list[Value]
 
 I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
-# Stores past the cache are slower than ordinary ones unless each fills a whole cache line.
-STREAM_ALIGNMENT = 64
+# Non-temporal stores are slower than ordinary ones unless each fills a whole cache line.
+CACHE_LINE = 64
 
 
 class Lanes(NamedTuple):
@@ -78,7 +78,7 @@ class Memory:
         first = self.shuffle(vector, [0] * lanes.width)
         return self.builder.select(self.present(lanes), vector, first)
 
-    def stream_address(self, slot: int, index: Value, width: int) -> Value:
+    def element_address(self, slot: int, index: Value, width: int) -> Value:
         """The lowest address of `width` elements from `index` on."""
         spec = self.kernel.slots[slot]
         last = (
@@ -87,42 +87,46 @@ class Memory:
         offset = self.builder.mul(last, I64(spec.indexing * spec.dtype.itemsize))
         return self.builder.add(self.addresses[slot], offset)
 
-    def read_stream(self, slot: int, lanes: Lanes) -> Value:
-        builder, pointer = self.builder, self._stream_pointer(slot, lanes)
+    def read_contiguous(self, slot: int, lanes: Lanes) -> Value:
+        builder, pointer = self.builder, self._vector_pointer(slot, lanes)
         if lanes.count_present is None:
             return self._oriented(builder.load(pointer, align=1), slot)
-        vector, ways = pointer.type.pointee, []
+        vector, results = pointer.type.pointee, []
         with builder.if_else(self._is_whole(lanes)) as (whole, partial):
             with whole:
-                ways.append((self._oriented(builder.load(pointer, align=1), slot), builder.block))
+                results.append(
+                    (self._oriented(builder.load(pointer, align=1), slot), builder.block)
+                )
             with partial:
                 mask = self._oriented(self.present(lanes), slot)
                 name = f"llvm.masked.load.{suffix(vector)}.p0"
                 read = self.intrinsic(name, vector, pointer, I32(1), mask, vector(None))
-                ways.append((self.padded(self._oriented(read, slot), lanes), builder.block))
+                results.append((self.padded(self._oriented(read, slot), lanes), builder.block))
         result = builder.phi(vector)
-        for way in ways:
-            result.add_incoming(*way)
+        for incoming in results:
+            result.add_incoming(*incoming)
         return result
 
-    def write_stream(self, slot: int, lanes: Lanes, value: Value, streaming: Value | None) -> None:
-        value, pointer = self._oriented(value, slot), self._stream_pointer(slot, lanes)
+    def write_contiguous(
+        self, slot: int, lanes: Lanes, value: Value, nontemporal: Value | None
+    ) -> None:
+        value, pointer = self._oriented(value, slot), self._vector_pointer(slot, lanes)
         if lanes.count_present is None:
-            self._write_whole(value, pointer, streaming)
+            self._write_whole(value, pointer, nontemporal)
             return
         with self.builder.if_else(self._is_whole(lanes)) as (whole, partial):
             with whole:
-                self._write_whole(value, pointer, streaming)
+                self._write_whole(value, pointer, nontemporal)
             with partial:
                 mask = self._oriented(self.present(lanes), slot)
                 name = f"llvm.masked.store.{suffix(value.type)}.p0"
                 self.intrinsic(name, ir.VoidType(), value, pointer, I32(1), mask)
 
     def prefetch(self, index: Value, width: int, level: int) -> None:
-        """Asks for the inputs of these elements in that level of cache. They need not exist."""
+        """Prefetches these elements' inputs into that level of cache. They need not exist."""
         for slot in self.kernel.contiguous_reads:
-            lowest = self.stream_address(slot, index, width)
-            for line in range(0, width * self.kernel.slots[slot].dtype.itemsize, STREAM_ALIGNMENT):
+            lowest = self.element_address(slot, index, width)
+            for line in range(0, width * self.kernel.slots[slot].dtype.itemsize, CACHE_LINE):
                 place = self.builder.inttoptr(self.builder.add(lowest, I64(line)), I8.as_pointer())
                 self.prefetch_line(place, level)
 
@@ -141,16 +145,16 @@ class Memory:
         self.builder.position_at_end(block)
         return pointer
 
-    def _write_whole(self, value: Value, pointer: Value, streaming: Value | None) -> None:
+    def _write_whole(self, value: Value, pointer: Value, nontemporal: Value | None) -> None:
         builder = self.builder
-        if streaming is None:
+        if nontemporal is None:
             builder.store(value, pointer, 1)
             return
-        with builder.if_else(streaming) as (past_cache, cached):
-            with past_cache:
+        with builder.if_else(nontemporal) as (uncached, cached):
+            with uncached:
                 # The empty statements keep LLVM from merging the two branches' stores.
                 self._opaque()
-                store = builder.store(value, pointer, STREAM_ALIGNMENT)
+                store = builder.store(value, pointer, CACHE_LINE)
                 store.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
                 self._opaque()
             with cached:
@@ -167,9 +171,9 @@ class Memory:
             return vector
         return self.shuffle(vector, reversed(range(vector.type.count)))
 
-    def _stream_pointer(self, slot: int, lanes: Lanes) -> Value:
+    def _vector_pointer(self, slot: int, lanes: Lanes) -> Value:
         vector = ir.VectorType(memory_type(self.kernel.slots[slot].dtype), lanes.width)
-        address = self.stream_address(slot, lanes.index, lanes.width)
+        address = self.element_address(slot, lanes.index, lanes.width)
         return self.builder.inttoptr(address, vector.as_pointer())
 
     def _opaque(self) -> None:
@@ -190,10 +194,8 @@ class Variable:
         self.set(*initial)
 
     def _as_held(self, values: Sequence[Value]) -> list[Value]:
-        extract, pairs = (
-            self._memory.builder.extract_element,
-            zip(values, self._are_single, strict=True),
-        )
+        extract = self._memory.builder.extract_element
+        pairs = zip(values, self._are_single, strict=True)
         return [extract(value, I32(0)) if is_single else value for value, is_single in pairs]
 
     @property

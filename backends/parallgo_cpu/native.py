@@ -1,15 +1,20 @@
-"""LLVM IR to callable machine code, by way of the kernel cache."""
+"""LLVM IR to callable machine code, by way of the kernel cache.
 
+Call its functions only inside `shielded`.
+"""
+
+import ctypes
 import re
 import weakref
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
 
 from parallgo.base import kernel_cache
-from parallgo.base.shielding import shielded
+from parallgo.base.locks import once
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
@@ -22,8 +27,8 @@ _OPTIMISATION = 2
 # The name of a variable, or of a function that is not internal.
 _DEFINED = re.compile(r'^(?:define (?!internal)[\w ]+)?@"?(\w+)', re.MULTILINE)
 
-# The engines of code that has died. They are closed at the next load, since a finalizer could be
-# interrupted, or meet a fork, while it holds llvmlite's lock.
+# The engines of garbage-collected code. They are closed at the next load, since a finalizer could
+# be interrupted, or meet a fork, while it holds llvmlite's lock.
 _unused: list[Any] = []
 
 
@@ -51,24 +56,21 @@ _by_source: weakref.WeakValueDictionary[str, Code] = weakref.WeakValueDictionary
 def load(key: tuple[object, ...], make_ir: Callable[[], str], names: Iterable[str]) -> Code:
     """The module that `key` identifies."""
     full_key = (*key, llvmlite.__version__, _TARGET, FEATURES, _OPTIMISATION)
-
-    def loaded() -> Code:
-        while _unused:
+    with suppress(IndexError):
+        while True:
             _unused.pop().close()
-        return Code(kernel_cache.fetch(full_key, lambda: _compile(make_ir())), names)
-
-    return shielded(loaded)
+    return Code(kernel_cache.fetch(full_key, lambda: _compile(make_ir())), names)
 
 
 def load_source(source: str) -> Code:
-    if (code := _by_source.get(source)) is None:
-        code = _by_source[source] = load((source,), lambda: source, _DEFINED.findall(source))
-    return code
+    return once(
+        _by_source, source, lambda: load((source,), lambda: source, _DEFINED.findall(source))
+    )
 
 
 def define(name: str, address: int) -> None:
     """Lets the code that is loaded from now on call this function."""
-    shielded(llvm.add_symbol, name, address)
+    llvm.add_symbol(name, address)
 
 
 def _machine() -> Any:
@@ -79,18 +81,37 @@ def _machine() -> Any:
 
 
 def _compile(source: str) -> bytes:
+    """llvmlite holds one lock during each call into LLVM, so that callers can share a context.
+
+    This module has a context and a target machine of its own. So the two long calls go to the bare
+    C functions (`_cfn`), and other kernels compile and load meanwhile.
+    """
     machine = _machine()
-    module = llvm.parse_assembly(source)
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    module.verify()
+    with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        _optimise(machine, module)
+        return _emit_object(machine, module)
+
+
+def _optimise(machine: Any, module: Any) -> None:
     # The vectors and the unrolling are explicit already.
     tuning = llvm.create_pipeline_tuning_options(speed_level=_OPTIMISATION)
     tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
     passes = llvm.create_pass_builder(machine, tuning)
     manager = passes.getModulePassManager()
-    manager.run(module, passes)
+    llvm.ffi.lib.LLVMPY_RunNewModulePassManager._cfn(manager, module, passes)
     # llvmlite's order of base classes hides the destructor, and so leaks 85 KB for each module.
     if type(manager)._dispose is llvm.ffi.ObjectRef._dispose:
         llvm.newpassmanagers.NewPassManager._dispose(manager)
         manager.detach()
-    return bytes(machine.emit_object(module))
+
+
+def _emit_object(machine: Any, module: Any) -> bytes:
+    lib = llvm.ffi.lib
+    with llvm.ffi.OutputString() as error:
+        if not (buffer := lib.LLVMPY_TargetMachineEmitToMemory._cfn(machine, module, 1, error)):
+            raise RuntimeError(str(error))
+    code = ctypes.string_at(lib.LLVMPY_GetBufferStart(buffer), lib.LLVMPY_GetBufferSize(buffer))
+    lib.LLVMPY_DisposeMemoryBuffer(buffer)
+    return code

@@ -5,11 +5,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+from parallgo.base.locks import once
+from parallgo.base.shielding import shielded
 from parallgo.device.protocol import INPUT_PER_NODE, Launch
 from parallgo.ir.kernel import Extent, Kernel
 from parallgo.ir.primitives import Map, Reduce, Scan
 from parallgo.memory import host_memory
-from parallgo_cpu import columns, driver, entry, kernels, native, team
+from parallgo_cpu import driver, entry, kernels, native, thread_pool
+from parallgo_cpu.columns import down_columns, node_bytes, panel_packs
 from parallgo_cpu.routine import HEADER, PACK
 from parallgo_cpu.vectors import polls
 
@@ -19,128 +22,155 @@ CHUNK_BYTES = 1 << 17
 LONG_CHUNK_BYTES = 1 << 19
 # Each thread needs this much work, in bytes moved, to be worth waking.
 BYTES_PER_THREAD = 1 << 16
-# Shares are evened out by whole chunks, so a small job has small ones.
+# Threads steal whole chunks, so a small job needs small chunks to balance.
 CHUNKS_PER_THREAD = 4
 LEAST_CHUNK_BYTES = 1 << 14
 # A node of the graph takes about as long as moving this many bytes.
 BYTES_PER_NODE = 0.5
 # With this many rows for each thread, none is left waiting long, so no row need be split.
 ROWS_PER_THREAD = 4
-# Results this large would only push the inputs out of the cache.
-STREAMING_BYTES = 1 << 24
-# A share this large is prefetched as from memory, and not as from a shared cache.
-FAR_BYTES = 1 << 23
+# Results this large get non-temporal stores, since they would only evict the inputs.
+NONTEMPORAL_BYTES = 1 << 24
+# A thread's share of the data that is this large is taken to lie in DRAM, and not in a cache.
+DRAM_BYTES = 1 << 23
 # A share this small stays in its core's cache, from round to round and from call to call.
 OWN_CACHE_BYTES = 1 << 21
 
-_REDUCE, _SCAN = ["total", "merge", "finish"], ["total", "merge", "scan"]
 _HEADER = struct.Struct(f"{len(HEADER)}q")
 
 
 class CpuProgram:
+    """A map, a reduce or a scan. Each kind of loop is compiled when an extent first needs it."""
+
     def __init__(self, kernel: Kernel) -> None:
-        self.kernel = kernel
+        self.kernel, primitive = kernel, kernel.primitive
         self._record = struct.Struct(f"{_HEADER.size}s{len(kernel.slots)}q{kernel.scalar_format}")
-        self._sources: dict[kernels.Loops, str] = {}
-        self._loaded: dict[str, native.Code] = {}
+        self._loaded: dict[kernels.Loops, native.Code] = {}
+        self._map_loops: kernels.Loops | None = None
+        if isinstance(primitive, Map):
+            self._map_loops = kernels.one_at_a_time if primitive.diverges else kernels.elementwise
+        # These three are in bytes for each index.
+        self._written = 0 if isinstance(primitive, Reduce) else kernel.bytes_per_index(True)
+        self._moved = kernel.bytes_per_index(False) + self._written
+        self._work = self._moved + BYTES_PER_NODE * len(kernel.nodes)
+        # A scan's threads synchronize twice, and read everything twice.
+        self._least_threaded_work = BYTES_PER_THREAD * (4 if isinstance(primitive, Scan) else 2)
 
     def source(self, extent: Extent) -> str:
-        loops: kernels.Loops
-        if isinstance(self.kernel.primitive, Map):
-            loops = kernels.one_at_a_time if self.kernel.primitive.diverges else kernels.elementwise
-        elif extent.columns > 1:
-            loops = columns.down_columns
-        else:
-            # One row keeps to the loops that any length can use, and so compiles only those.
-            is_short = extent.length <= PACK and extent.rows > 1
-            loops = kernels.short_rows if is_short else kernels.long_rows
-        if loops not in self._sources:
-            self._sources[loops] = kernels.generate(self.kernel, loops)
-        return self._sources[loops]
+        return kernels.generate(
+            self.kernel, self._loops(extent.rows, extent.length, extent.columns)
+        )
 
     def bind(self, extent: Extent) -> Launch:
-        kernel, source, way_in = self.kernel, self.source(extent), entry.shared()
-        code = self._loaded[source] = native.load_source(source)
-        read, written = kernel.bytes_per_index(False), kernel.bytes_per_index(True)
-        written *= not isinstance(kernel.primitive, Reduce)
-        work = extent.size * (read + written + BYTES_PER_NODE * len(kernel.nodes))
-        # A scan's threads meet twice, and read everything twice.
-        least = BYTES_PER_THREAD * (4 if isinstance(kernel.primitive, Scan) else 2)
-        threads = min(int(work // BYTES_PER_THREAD), team.THREADS) if work >= least else 1
-        cut = _cut(kernel, extent, threads)
-        streaming = extent.size * written >= STREAMING_BYTES
-        share = extent.size * (read + written) // max(threads, 1)
-        is_far = share >= FAR_BYTES
-        header = (cut.units, extent.length, extent.columns, cut.node_size, streaming, is_far)
-        pack = partial(self._record.pack, _HEADER.pack(0, code["whole"], *header))
-        run = way_in.run
-
-        def alone(*arguments: Any) -> None:
-            if run(pack(*arguments)):
-                way_in.raise_error()
-
-        code.keep_for(alone)
-
+        rows, length, columns, _ = extent
+        loops = self._map_loops or self._loops(rows, length, columns)
+        code = self._loaded.get(loops) or shielded(self._load, loops)
+        size = rows * length * columns
+        work = size * self._work
+        is_small = work < self._least_threaded_work
+        if is_small and columns == 1:
+            # A shortcut for what follows, since each new length of a small call pays for this.
+            return self._serial(code, length if self._map_loops else rows, length, 1, 0, 0, 0)[0]
+        threads = 1 if is_small else min(int(work // BYTES_PER_THREAD), thread_pool.THREADS)
+        chunking, share = _chunking(self.kernel, extent, threads), size * self._moved // threads
+        hints = (size * self._written >= NONTEMPORAL_BYTES, share >= DRAM_BYTES)
+        serial, pack = self._serial(
+            code, chunking.units, length, columns, chunking.node_size, *hints
+        )
         if threads < 2:
-            return alone
+            return serial
 
-        mode, rows, length, names = driver.PIECES, 1, cut.units, ["piece"] * 3
-        if cut.splits_rows:
-            mode, rows, length, names = driver.TOTALS, cut.units, extent.length, _REDUCE
-        if cut.splits_rows and isinstance(kernel.primitive, Scan):
-            mode, names = driver.SCANS if share <= OWN_CACHE_BYTES else driver.CHAINED_SCAN, _SCAN
-        crew, chunks = team.shared(), -(-length // cut.grain)
-        words = (crew.address, mode, threads, rows * chunks, chunks, length, cut.grain)
-        functions = [code[name] for name in ("whole", *names)]
-        poll = way_in.poll if polls(kernel) else 0
-        job = struct.pack("13q", *words, cut.node_size, *functions, poll)
-        scratch = rows * chunks * (8 + cut.node_size) * cut.splits_rows
-        return _threaded(crew, job, pack, scratch, alone)
+        mode, rows, length, names = driver.INDEPENDENT, 1, chunking.units, ["run_chunk"] * 3
+        if chunking.splits_rows:
+            rows, length = chunking.units, extent.length
+            mode, names = driver.TOTALS, ["total", "merge", "finish"]
+            if isinstance(self.kernel.primitive, Scan):
+                mode = driver.SCANS if share <= OWN_CACHE_BYTES else driver.LOOK_BACK
+                names = ["total", "merge", "scan"]
+        pool, chunks = thread_pool.shared(), -(-length // chunking.grain)
+        words = (pool.address, mode, threads, rows * chunks, chunks, length, chunking.grain)
+        functions = [code[name] for name in ("run_all", *names)]
+        poll = entry.trampoline().poll if polls(self.kernel) else 0
+        job = thread_pool.JOB.pack(*words, chunking.node_size, *functions, poll)
+        # Each chunk of a split row has a ready flag and a node.
+        scratch = rows * chunks * (8 + chunking.node_size) if chunking.splits_rows else 0
+        return _threaded(pool, job, pack, scratch, serial)
+
+    def _loops(self, rows: int, length: int, columns: int) -> kernels.Loops:
+        if self._map_loops:
+            return self._map_loops
+        if columns > 1:
+            return down_columns
+        # A single row always takes the loops that suit any length, so that only those are compiled.
+        return kernels.short_rows if length <= PACK and rows > 1 else kernels.long_rows
+
+    def _load(self, loops: kernels.Loops) -> native.Code:
+        entry.trampoline()
+        return once(
+            self._loaded, loops, lambda: native.load_source(kernels.generate(self.kernel, loops))
+        )
+
+    def _serial(self, code: native.Code, *header: int) -> tuple[Launch, Callable[..., bytes]]:
+        """A launch on the calling thread, and the function that packs its record."""
+        pack = partial(self._record.pack, _HEADER.pack(0, code["run_all"], *header))
+        run = entry.trampoline().run
+
+        def launch(*arguments: Any) -> None:
+            if run(pack(*arguments)):
+                entry.trampoline().raise_error()
+
+        code.keep_for(launch)
+        return launch, pack
 
 
 def _threaded(
-    crew: team.Team, job: bytes, pack: Callable[..., bytes], scratch: int, alone: Launch
+    pool: thread_pool.ThreadPool,
+    job: bytes,
+    pack: Callable[..., bytes],
+    scratch: int,
+    serial: Launch,
 ) -> Launch:
-    lead, workers, works_alone = crew.lead, crew.workers, team.works_alone
-    take = host_memory.allocator(scratch) if scratch > team.SCRATCH_BYTES else None
+    run_job, workers, works_alone = pool.run_job, pool.workers, thread_pool.works_alone
+    allocate = host_memory.allocator(scratch) if scratch > thread_pool.SCRATCH_BYTES else None
 
     def launch(*arguments: Any) -> None:
         if works_alone():
-            alone(*arguments)
+            serial(*arguments)
             return
         if not workers:
-            crew.start()
-        allocation = take and take()
-        if lead(job, pack(*arguments), allocation and allocation.address):
-            entry.shared().raise_error()
+            pool.start()
+        allocation = allocate and allocate()
+        if run_job(job, pack(*arguments), allocation and allocation.address):
+            entry.trampoline().raise_error()
 
     return launch
 
 
-class Cut(NamedTuple):
-    """`units` are a map's elements, or else rows. A chunk is `grain` of them, or of one row."""
-
+class _Chunking(NamedTuple):
+    # How many elements a map has, or how many rows a reduce or a scan has.
     units: int
+    # The units in a chunk; or if it `splits_rows`, the elements of one row in a chunk.
     grain: int
     splits_rows: bool = False
+    # The bytes of a chunk's total.
     node_size: int = 0
 
 
-def _cut(kernel: Kernel, extent: Extent, threads: int) -> Cut:
+def _chunking(kernel: Kernel, extent: Extent, threads: int) -> _Chunking:
     size = kernels.element_bytes(kernel)
     rows, node_size, least = extent.rows, kernel.element_size, kernels.block_width(kernel)
     if extent.columns > 1:
-        across = min(extent.columns, PACK * columns.panel_packs(kernel))
+        across = min(extent.columns, PACK * panel_packs(kernel))
         rows, size = rows * -(-extent.columns // across), size * across
-        node_size = columns.node_bytes(kernel, extent.columns)
+        node_size = node_bytes(kernel, extent.columns)
         least = INPUT_PER_NODE * node_size // max(across * kernel.bytes_per_index(False), across)
-    share = rows * extent.length * size // max(threads, 1)
+    share = rows * extent.length * size // threads
     chunk = min(max(share // CHUNKS_PER_THREAD, LEAST_CHUNK_BYTES), CHUNK_BYTES)
     if isinstance(kernel.primitive, Reduce):
         chunk = max(chunk, min(share // 16, LONG_CHUNK_BYTES))
     grain = 1 << (max(chunk >> (size - 1).bit_length(), least) - 1).bit_length()
     if isinstance(kernel.primitive, Map):
-        return Cut(extent.length, grain)
+        return _Chunking(extent.length, grain)
     if extent.length <= grain or rows >= ROWS_PER_THREAD * threads:
-        return Cut(rows, max(grain // extent.length, 1), False, node_size)
-    return Cut(rows, grain, True, node_size)
+        return _Chunking(rows, max(grain // extent.length, 1), False, node_size)
+    return _Chunking(rows, grain, True, node_size)

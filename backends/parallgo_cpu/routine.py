@@ -11,10 +11,10 @@ from parallgo.ir.kernel import Kernel
 from parallgo.ir.primitives import Bincount, Sort
 from parallgo_cpu import entry
 from parallgo_cpu.memory import (
+    CACHE_LINE,
     I1,
     I32,
     I64,
-    STREAM_ALIGNMENT,
     Elements,
     Value,
     Variable,
@@ -23,15 +23,25 @@ from parallgo_cpu.memory import (
 )
 from parallgo_cpu.vectors import Vectors, polls
 
-# What a launch packs ahead of its addresses and scalars. The first two words are for `entry`.
-HEADER = ("stopped", "function", "units", "length", "columns", "node_size", "streaming", "far")
-_HEADERS = {Bincount: (*HEADER[:2], "parts", "length", "bins", "copies", "scratch"), Sort: ()}
-# The lanes of a vector that may be partly filled, and of any in a kernel that computes much.
+# A launch's record is these words, then its addresses and scalars. `entry` uses the first two.
+HEADER = (
+    "stopped",
+    "function",
+    "units",
+    "length",
+    "columns",
+    "node_size",
+    "nontemporal",
+    "in_dram",
+)
+BINCOUNT_HEADER = (*HEADER[:2], "chunks", "length", "bins", "copies", "scratch")
+_HEADERS = {Bincount: BINCOUNT_HEADER, Sort: ()}
+# The lanes of a pack: the narrowest vector, which unlike a block may be partly filled.
 PACK = 16
-# The lanes that are computed before any is used by itself.
+# How many lanes `one_by_one` computes as vectors before it loops over them.
 BATCH = 16 * PACK
-# A poll takes as long as some dozens of the quickest turns.
-TURNS_PER_POLL = 1 << 15
+# A poll takes as long as some dozens of the quickest iterations.
+ITERATIONS_PER_POLL = 1 << 15
 
 
 class Routine(Vectors):
@@ -51,20 +61,20 @@ class Routine(Vectors):
         self.header = dict(zip(header, fields, strict=False))
         super().__init__(builder, kernel, fields[len(header) : words], fields[words:])
         if polls(kernel):
-            self._turns_left = self.variable(I64(TURNS_PER_POLL))
+            self._until_poll = self.variable(I64(ITERATIONS_PER_POLL))
             # A function that was stopped has left its totals unwritten, so no other may start.
             self._return_if_stopped()
 
     def poll(self) -> None:
-        left = self.builder.sub(self._turns_left.value, I64(1))
-        self._turns_left.set(left)
+        left = self.builder.sub(self._until_poll.value, I64(1))
+        self._until_poll.set(left)
         with self._rarely(self.builder.not_(self.nonzero(left))):
             module, kind = self.builder.module, ir.FunctionType(ir.VoidType(), [I64])
             callee = module.globals.get(entry.POLL) or ir.Function(module, kind, entry.POLL)
             callee.calling_convention = "preserve_allcc"
             self.builder.call(callee, [self.record])
             self._return_if_stopped()
-            self._turns_left.set(I64(TURNS_PER_POLL))
+            self._until_poll.set(I64(ITERATIONS_PER_POLL))
 
     def _return_if_stopped(self) -> None:
         stopped = self.builder.load_atomic(self.pointer(self.record, I64), "monotonic", 8)
@@ -76,7 +86,7 @@ class Routine(Vectors):
         """Far rarer than llvmlite's own `likely=False`, so that no register is spilled for it."""
         before = self.builder.block
         with self.builder.if_then(condition):
-            before.terminator.set_weights([1, TURNS_PER_POLL])
+            before.terminator.set_weights([1, ITERATIONS_PER_POLL])
             yield
 
     def call(self, name: str, *args: Value) -> None:
@@ -121,11 +131,11 @@ class Routine(Vectors):
     def blocks_and_packs(
         self, position: Variable, stop: Value, width: int, has_whole_packs: bool = True
     ) -> Iterator[tuple[Value, int, Value, bool]]:
-        """Loops up to `stop`, from a multiple of `width` in its row. The body is written out twice.
+        """Loops up to `stop`, from a multiple of `width` in its row: whole blocks, then packs.
 
-        It gets the index, the width, how many lanes exist (None for all), and whether they are
-        inner ones. If the kernel asks for the ends of the launch, those are left to packs.
-        Without `has_whole_packs`, blocks as narrow as a pack are too, which halves the code.
+        Yields the index, the width, how many lanes exist (None for all), and whether the lanes are
+        known to hold neither end of the launch. If the kernel tests for those ends, they go in
+        packs. Without `has_whole_packs`, so do blocks as narrow as a pack, which halves the code.
         """
         builder, has_ends = self.builder, any(n.literal is AT_AN_END for n in self.kernel.nodes)
         if not has_ends:
@@ -147,7 +157,7 @@ class Routine(Vectors):
     def one_by_one(
         self, start: Value, stop: Value, values: Callable[[Value, Value], Value]
     ) -> Iterator[tuple[Value, Value]]:
-        """Loops over each index with its lane of `values(pack's index, count)`, a small number.
+        """Yields each index with its value, an int32 that `values(index, count)` gives by packs.
 
         The body is written out several times. The lanes pass through memory, since a load is
         cheaper than an extraction.
@@ -182,28 +192,30 @@ class Routine(Vectors):
         return first if index is None else self.builder.gep(first, [index])
 
     @contextmanager
-    def streaming(self, start: Value, width: int, allowed: Value = None) -> Iterator[Value | None]:
-        """Whether the blocks from `start` on are stored past the cache; None if they never are."""
-        streams = self.kernel.contiguous_writes
-        if any(self.kernel.slots[k].dtype.itemsize * width < STREAM_ALIGNMENT for k in streams):
+    def nontemporal(
+        self, start: Value, width: int, allowed: Value = None
+    ) -> Iterator[Value | None]:
+        """Whether the blocks from `start` on get non-temporal stores; None if they never can."""
+        slots = self.kernel.contiguous_writes
+        if any(self.kernel.slots[k].dtype.itemsize * width < CACHE_LINE for k in slots):
             yield None
             return
-        builder, wanted = self.builder, self.nonzero(self.header["streaming"])
+        builder, wanted = self.builder, self.nonzero(self.header["nontemporal"])
         if allowed is not None:
             wanted = builder.and_(wanted, allowed)
-        for slot in streams:
-            skew = builder.and_(self.stream_address(slot, start, width), I64(STREAM_ALIGNMENT - 1))
+        for slot in slots:
+            skew = builder.and_(self.element_address(slot, start, width), I64(CACHE_LINE - 1))
             wanted = builder.select(self.nonzero(skew), I1(0), wanted)
         yield wanted
         with builder.if_then(wanted):
             builder.fence("seq_cst")
 
     def read_ahead(self, from_memory: Value, from_cache: Value, width: int) -> None:
-        """Prefetches the block at one of these indices, by where the launch's data lies."""
-        with self.builder.if_else(self.nonzero(self.header["far"])) as (far, near):
-            with far:
+        """Prefetches the block at one of these indices, by whether the data lies in DRAM."""
+        with self.builder.if_else(self.nonzero(self.header["in_dram"])) as (dram, cache):
+            with dram:
                 self.prefetch(from_memory, width, level=2)
-            with near:
+            with cache:
                 self.prefetch(from_cache, width, level=1)
 
     def least(self, a: Value, b: Value) -> Value:

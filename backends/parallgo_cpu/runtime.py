@@ -13,11 +13,11 @@ from parallgo.ir.primitives import Bincount, Sort
 from parallgo.memory import host_memory
 from parallgo.memory.host_memory import HostReadback, address_of
 from parallgo.memory.pooling import Allocation, Allocator
-from parallgo_cpu.bincount import BincountProgram
+from parallgo_cpu.bincount import CpuBincount
 from parallgo_cpu.program import CpuProgram
-from parallgo_cpu.sorting.program import SortProgram
+from parallgo_cpu.sorting.program import CpuSort
 
-_PROGRAMS: dict[type, Callable[[Kernel], Program]] = {Sort: SortProgram, Bincount: BincountProgram}
+_PROGRAMS: dict[type, Callable[[Kernel], Program]] = {Sort: CpuSort, Bincount: CpuBincount}
 
 
 class _HostCopyQueue:

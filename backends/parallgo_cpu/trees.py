@@ -40,7 +40,7 @@ def _fenced_lane(r: Routine, vector: Value, lane: int) -> Value:
 
 
 def _blend(r: Routine, x: Elements, y: Elements, from_y: Iterable[bool]) -> Elements:
-    return _lanes(r, x, (k + _width(x) * bool(taken) for k, taken in enumerate(from_y)), y)
+    return _lanes(r, x, (k + _width(x) if taken else k for k, taken in enumerate(from_y)), y)
 
 
 def block_total(r: Routine, x: Elements) -> Elements:
@@ -81,7 +81,7 @@ def chosen(r: Routine, condition: Value, yes: Elements, no: Elements) -> Element
 
 
 def sums_within(r: Routine, x: Elements) -> Elements:
-    """The prefix-sum order over the lanes: each right half takes its left half's last value."""
+    """A Sklansky scan of the lanes: each right half is combined with its left's last value."""
     lanes, span = range(_width(x)), 1
     while span < len(lanes):
         lefts = _lanes(r, x, (k & -2 * span | span - 1 for k in lanes))
@@ -110,7 +110,7 @@ def _prefixes(r: Routine, x: Elements, prefix: Elements, present: Value) -> tupl
 
 
 def scan_after(r: Routine, prefix: Elements, present: Value, x: Elements) -> tuple[Elements, ...]:
-    """The tree order's scan of the lanes, after `prefix` if it is `present`; and their total."""
+    """A Blelloch scan of the lanes, after `prefix` if it is `present`; and their total."""
     before, total = _prefixes(r, x, prefix, present)
     return _after(r, before, present, x), total
 

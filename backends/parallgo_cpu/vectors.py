@@ -43,7 +43,7 @@ _INTRINSICS = {Op.ABS: "fabs", Op.SQRT: "sqrt", Op.FLOOR: "floor"}
 
 
 def may_never_end(body: Body) -> bool:
-    """A function's loop goes on only where it was running. The library's bounded ones never ask."""
+    """True of users' loops. Only their next condition reads the lane's current `running` flag."""
     return body.leaves[0] in schedule(body.updates[:1])
 
 
@@ -73,11 +73,11 @@ class Vectors(Indexed, ABC):
         self,
         index: Value,
         x: Elements,
-        streaming: Value | None = None,
+        nontemporal: Value | None = None,
         count: Value | None = None,
         is_inner: bool = False,
     ) -> None:
-        """Where `streaming` holds, whole vectors go past the cache. They must then be aligned."""
+        """Where `nontemporal` holds, whole vectors bypass the cache. They must be aligned."""
         lanes, nodes = Lanes(x[0].type.count, index, count, is_inner), self.kernel.store
         computed = dict(zip(nodes, self.evaluate(nodes, lanes, x), strict=True))
         for write in self.kernel.writes:
@@ -85,14 +85,14 @@ class Vectors(Indexed, ABC):
             if write.value.dtype == BOOL:
                 value = self.builder.zext(value, ir.VectorType(I8, lanes.width))
             if write.offset is None:
-                self.write_stream(write.slot, lanes, value, streaming)
+                self.write_contiguous(write.slot, lanes, value, nontemporal)
             elif write.when is None:
                 offsets = self.padded(computed[write.offset], lanes)
                 self.scatter(write.slot, offsets, self.padded(value, lanes), None)
             else:
                 when = computed[write.when]
                 when = when if count is None else self.builder.and_(when, self.present(lanes))
-                put = self.pack if write.is_packed else self.scatter
+                put = self.compress_store if write.is_packed else self.scatter
                 put(write.slot, computed[write.offset], value, when)
 
     def evaluate(
@@ -118,7 +118,7 @@ class Vectors(Indexed, ABC):
                     steps = self.padded(numbered(I64, width), lanes)
                     known[node] = self.builder.add(self.splat(lanes.index, width), steps)
                 case Op.ELEMENT:
-                    stored = self.read_stream(node.literal, lanes)
+                    stored = self.read_contiguous(node.literal, lanes)
                     known[node] = self.from_memory(stored, node.dtype)
                 case Op.EQ if lanes.are_inner and node.literal is AT_AN_END:
                     known[node] = ir.VectorType(I1, width)(None)
@@ -143,15 +143,15 @@ class Vectors(Indexed, ABC):
         """Runs until every lane has finished. A finished lane keeps its values."""
         builder, count = self.builder, len(body.updates)
         state = Variable(self, args[:count])
-        test, turn, end = (builder.append_basic_block() for _ in range(3))
+        test, iteration, end = (builder.append_basic_block() for _ in range(3))
         builder.branch(test)
         builder.position_at_end(test)
         current = state.values
-        branch = builder.cbranch(self.any(current[0]), turn, end)
+        branch = builder.cbranch(self.any(current[0]), iteration, end)
         if body.updates[0].op is Op.CONST:
-            # A loop of one turn guards a rare path, which must not take the registers.
+            # A loop of one iteration guards a rare path, which must not take the registers.
             branch.set_weights([1, 99])
-        builder.position_at_end(turn)
+        builder.position_at_end(iteration)
         if may_never_end(body):
             self.poll()
         variables = dict(zip(body.leaves, current + args[count:], strict=True))
@@ -164,7 +164,7 @@ class Vectors(Indexed, ABC):
 
     @abstractmethod
     def poll(self) -> None:
-        """Counts a turn of a loop, and returns from the function if the launch is stopped."""
+        """Counts a loop's iteration, and returns from the function if the launch is stopped."""
 
     def _operation(self, node: Node, args: list[Value], width: int) -> Value:
         builder = self.builder
@@ -239,7 +239,7 @@ class Vectors(Indexed, ABC):
 
 
 def _shift(offset: Node) -> int | None:
-    """How far an offset is from the index between the launch's ends, if that is a constant."""
+    """`offset - index`, if that is one constant everywhere but at the launch's two ends."""
     if offset.op is Op.INDEX:
         return 0
     if offset.op is Op.SELECT and offset.args[0].literal is AT_AN_END:

@@ -80,7 +80,7 @@ class Driver(ABC):
 class CpuDriver(Driver):
     def __init__(self, device: pg.Device) -> None:
         super().__init__(device)
-        self.threads: int = importlib.import_module("parallgo_cpu.team").THREADS
+        self.threads: int = importlib.import_module("parallgo_cpu.thread_pool").THREADS
         self.wait = lambda: None
         self._executor = ThreadPoolExecutor(self.threads)
         # Numba's first choice, TBB, takes ten times as long to start a loop.

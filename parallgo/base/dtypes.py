@@ -49,7 +49,7 @@ def is_time(dtype: DType) -> bool:
 def storage(dtype: DType) -> tuple[DType, ...]:
     """The machine numbers that make up one element in memory."""
     if dtype == np.complex64:
-        # As one word, it can be streamed in vectors.
+        # As one word, it can be loaded and stored in vectors.
         return (UINT64,)
     return (UINT16,) if dtype == FLOAT16 else working(dtype)
 
@@ -63,7 +63,9 @@ def working(dtype: DType) -> tuple[DType, ...]:
     """The machine numbers that hold one element while a kernel computes with it."""
     if dtype.kind == "c":
         return (real_part(dtype),) * 2
-    return (INT64,) if is_time(dtype) else (FLOAT32,) if dtype == FLOAT16 else (dtype,)
+    if is_time(dtype):
+        return (INT64,)
+    return (FLOAT32,) if dtype == FLOAT16 else (dtype,)
 
 
 def real_part(dtype: DType) -> DType:

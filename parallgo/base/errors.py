@@ -2,7 +2,7 @@
 
 
 class BackendUnavailableError(RuntimeError):
-    """A backend cannot run here. The message gives the cause and what mends it.
+    """A backend cannot run here. The message gives the cause and the remedy.
 
     Examples:
         >>> pg.reduce([3, 1, 4], backend="cpu:1")

@@ -1,4 +1,4 @@
-"""Host memory: its pool, and the way between NumPy arrays and addresses."""
+"""Host memory: its pool, and conversions between NumPy arrays and addresses."""
 
 import math
 from collections.abc import Callable
@@ -32,7 +32,7 @@ def allocator(nbytes: int) -> Allocator:
     return POOL.allocator(nbytes, new_block)
 
 
-class _Exposed:
+class _ViewBase:
     """The base of a NumPy view, which keeps the memory's owner alive."""
 
     def __init__(self, owner: Any, interface: dict[str, Any]) -> None:
@@ -48,20 +48,20 @@ def view(
     strides: tuple[int, ...] | None = None,
 ) -> NDArray[Any]:
     interface = {"data": (address, False), "shape": shape, "typestr": dtype.str, "strides": strides}
-    return np.asarray(_Exposed(owner, interface | {"version": 3}))
+    return np.asarray(_ViewBase(owner, interface | {"version": 3}))
 
 
 def maker(
     shape: tuple[int, ...], dtype: DType, strides: tuple[int, ...] | None = None
 ) -> Callable[[], NDArray[Any]]:
-    """Makes dense arrays for results. Large ones are pooled, which spares their page faults."""
+    """A function that makes a dense result. Large ones are pooled, to avoid page faults."""
     nbytes = math.prod(shape) * dtype.itemsize
     if nbytes < SMALLEST_POOLED_RESULT:
-        if strides in (None, (dtype.itemsize,)):
+        if strides is None or strides == (dtype.itemsize,):
             return partial(np.empty, shape, dtype)
         return lambda: np.ndarray(shape, dtype, None, 0, strides)
-    take = allocator(nbytes)
-    return lambda: view(allocation := take(), allocation.address, shape, dtype, strides)
+    allocate = allocator(nbytes)
+    return lambda: view(allocation := allocate(), allocation.address, shape, dtype, strides)
 
 
 def empty(shape: tuple[int, ...], dtype: DType) -> NDArray[Any]:
@@ -69,7 +69,7 @@ def empty(shape: tuple[int, ...], dtype: DType) -> NDArray[Any]:
 
 
 class HostReadback:
-    """A readback in host memory. It joins `idle` once it is collected."""
+    """A readback in host memory. `collect` puts it back in the list `idle`, for reuse."""
 
     # The largest element is a complex128.
     SIZE = 16

@@ -20,8 +20,8 @@ Allocator: TypeAlias = Callable[[], "Allocation"]
 
 SMALLEST_BLOCK = 512
 # A cache this small is never trimmed, however little has been in use at once.
-SPARED_CACHE = 1 << 29
-# Of the memory. The rest is left to other libraries, which cannot take back our idle blocks.
+UNTRIMMED_CACHE = 1 << 29
+# The part of the memory that may be kept idle. Other libraries cannot reclaim our idle blocks.
 CACHE_SHARES = {"cpu": 1 / 4, "gpu": 1 / 8}
 # Called when any pool's limit is set.
 LIMIT_WATCHERS: list[Callable[[], object]] = []
@@ -31,7 +31,7 @@ _needs: ContextVar[list[int] | None] = ContextVar("parallgo.needs", default=None
 
 @contextmanager
 def needs() -> Iterator[list[int]]:
-    """Collects the sizes of the allocators that are set up meanwhile."""
+    """Collects the block size of each allocator that is made inside the `with`."""
     token = _needs.set(sizes := list[int]())
     try:
         yield sizes
@@ -39,27 +39,22 @@ def needs() -> Iterator[list[int]]:
         _needs.reset(token)
 
 
-def _need(nbytes: int) -> None:
-    if (sizes := _needs.get()) is not None:
-        sizes.append(size_class(nbytes))
-
-
 def size_class(nbytes: int) -> int:
     """`nbytes` rounded up to five significant bits, which wastes at most a sixteenth."""
-    step = max(1 << nbytes.bit_length() >> 5, SMALLEST_BLOCK)
-    return max(-(-nbytes // step) * step, SMALLEST_BLOCK)
+    step = SMALLEST_BLOCK if nbytes < 32 * SMALLEST_BLOCK else 1 << (nbytes.bit_length() - 5)
+    return (nbytes + step - 1) & -step or SMALLEST_BLOCK
 
 
 @dataclass(eq=False, slots=True)
 class Block:
-    # The idle blocks of its size and source, oldest first.
-    peers: list[Block]
+    # The list that it returns to: the idle blocks of its size and source, oldest first.
+    free_list: list[Block]
     size: int
     handle: Any
     address: int
-    # For scratch whose words are marked with the launch that wrote them: the latest mark.
+    # Counts the launches that used it as look-back scratch. Each marks what it writes with this.
     tag: int = 0
-    # A runtime orders its own work, so only other libraries' use of a block needs waiting for.
+    # Each waits for another library's work on the block. A runtime orders its own work itself.
     fences: dict[Hashable, Callable[[], None]] = field(default_factory=dict)
 
 
@@ -74,11 +69,11 @@ class Allocation:
         self._pool = pool
 
     def __del__(self) -> None:
-        # No lock: the collector may run this in the middle of the pool's own bookkeeping.
+        # No lock: the garbage collector may run this in the middle of any of the pool's methods.
         pool = self._pool
         pool._returned.append(self.block)
         if pool._in_use + pool._cached > pool._cache_limit:
-            pool._tidy()
+            pool._try_to_trim()
 
 
 @dataclass(frozen=True)
@@ -174,15 +169,16 @@ class Pool:
             return PoolStats(self._in_use, self._cached, self._peak, self._hits, self._misses)
 
     def allocator(self, nbytes: int, source: BlockSource) -> Allocator:
-        """Gives a allocation of at least `nbytes` each time that it is called."""
+        """A function that gives a new allocation of at least `nbytes` at each call."""
         size, returned = size_class(nbytes), self._returned
         idle = self._idle.setdefault((source, size), [])
-        _need(nbytes)
+        if (sizes := _needs.get()) is not None:
+            sizes.append(size)
 
-        def take() -> Allocation:
+        def allocate() -> Allocation:
             with POOLS:
-                # A loop mostly asks for what it has just given up, which leaves the books alone.
-                if returned and returned[0].peers is idle and self._in_use <= self._limit:
+                # A loop mostly asks for the block that it has just freed. No byte count changes.
+                if returned and returned[0].free_list is idle and self._in_use <= self._limit:
                     block: Block | None = returned.popleft()
                     self._hits += 1
                 else:
@@ -197,7 +193,7 @@ class Pool:
                 block.fences.clear()
             return allocation
 
-        return take
+        return allocate
 
     def _reused(self, idle: list[Block]) -> Block | None:
         self._take_back()
@@ -208,46 +204,46 @@ class Pool:
             del self._by_age[block]
             self._cached -= block.size
             self._hits += 1
-            return self._count_in(block)
+            return self._mark_in_use(block)
         except BaseException:
             self._recount()
             raise
 
-    def _new(self, nbytes: int, peers: list[Block], source: BlockSource) -> Block:
+    def _new(self, nbytes: int, free_list: list[Block], source: BlockSource) -> Block:
         try:
-            return self._allocated(size_class(nbytes), peers, source)
+            return self._allocated(size_class(nbytes), free_list, source)
         except MemoryError:
             # Arrays caught in reference cycles may hold the memory that is missing.
             gc.collect()
             self.release()
         try:
-            return self._allocated(size_class(nbytes), peers, source)
+            return self._allocated(size_class(nbytes), free_list, source)
         except MemoryError as error:
             raise MemoryError(
                 f"cannot allocate {nbytes} bytes on {self._name}: {error}; "
                 f"{self._in_use} bytes are in use, and the limit is {self._limit}"
             ) from None
 
-    def _allocated(self, size: int, peers: list[Block], source: BlockSource) -> Block:
+    def _allocated(self, size: int, free_list: list[Block], source: BlockSource) -> Block:
         with POOLS:
             room = self._limit - self._in_use - size
             if room < 0:
                 raise MemoryError("the pool's limit would be passed")
             # Ever-changing sizes must not fill memory that other programs need.
-            self._trim(min(room, max(4 * self._peak, SPARED_CACHE)))
-            block = Block(peers, size, *source(size))
+            self._trim(min(room, max(4 * self._peak, UNTRIMMED_CACHE)))
+            block = Block(free_list, size, *source(size))
             self._alive.add(block)
             self._misses += 1
-            return self._count_in(block)
+            return self._mark_in_use(block)
 
-    def _count_in(self, block: Block) -> Block:
+    def _mark_in_use(self, block: Block) -> Block:
         self._in_use += block.size
         self._peak = max(self._peak, self._in_use)
         return block
 
     def _recount(self) -> None:
-        """Ctrl-C can strike between two entries in the books."""
-        self._by_age = {block: None for idle in self._idle.values() for block in idle}
+        """Rebuilds the counts from the lists, after Ctrl-C has come between two updates."""
+        self._by_age = {block: None for idle in [*self._idle.values()] for block in idle}
         self._alive.update(self._by_age)
         self._cached = sum(block.size for block in self._by_age)
         self._in_use = sum(block.size for block in self._alive) - self._cached
@@ -256,7 +252,7 @@ class Pool:
         try:
             while self._returned:
                 block = self._returned.popleft()
-                block.peers.append(block)
+                block.free_list.append(block)
                 self._by_age[block] = None
                 self._in_use -= block.size
                 self._cached += block.size
@@ -265,8 +261,8 @@ class Pool:
             raise
         self._trim(min(self._limit - self._in_use, self._cache_limit))
 
-    def _tidy(self) -> None:
-        """Unless the books are open, in which case the next request does it."""
+    def _try_to_trim(self) -> None:
+        """Trims the cache, unless the pools are locked. Then the next request does it."""
         if not system.holds(POOLS) and POOLS.acquire(blocking=False):
             try:
                 self._take_back()
@@ -279,7 +275,7 @@ class Pool:
                 oldest = next(iter(self._by_age))
                 del self._by_age[oldest]
                 self._alive.discard(oldest)
-                oldest.peers.remove(oldest)
+                oldest.free_list.remove(oldest)
                 self._cached -= oldest.size
         except BaseException:
             self._recount()

@@ -1,1 +1,1 @@
-"""The cpu's radix sort: generated loops, the recursion that calls them, and its first splits."""
+"""The cpu's radix sort: the generated loops, one thread's recursion, and the threaded passes."""

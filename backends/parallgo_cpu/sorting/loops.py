@@ -1,15 +1,15 @@
-"""A sort's loops. The record of each is a side: the addresses of one set of the planes.
+"""A sort's loops. The record of each is a buffer, given as the address of each of its columns.
 
-bounds(side, start, stop, result)            the least rank and the greatest
-rank(side, index, result)
-fall(side, start, stop, result)              the first index whose rank is below the one before it
-count(side, start, stop, digit)              adds to the digit's counts
-move(side, start, stop, digit, other side)   to the places in the digit's counts, which it advances
-copy(side, start, stop, other side)
-insert(side, start, stop)                    an insertion sort
+bounds(buffer, start, stop, result)          the least radix key and the greatest
+key(buffer, index, result)                   one element's radix key
+descent(buffer, start, stop, result)         the first index whose key is below the one before it
+count(buffer, start, stop, digit)            adds to the digit's counts
+scatter(buffer, start, stop, digit, other)   moves to the places in the counts, and advances those
+copy(buffer, start, stop, other)
+insert(buffer, start, stop)                  an insertion sort
 
-A digit is three words, `(rank - low) >> shift & mask`, then the last place that a move may write,
-and then the counts of its values.
+A digit is `(key - low) >> shift & mask`. Its words are those three numbers, then the last place
+that a scatter may write, and then a count for each bucket.
 """
 
 from collections.abc import Callable, Iterator
@@ -19,7 +19,7 @@ from llvmlite import ir
 from parallgo.ir.kernel import Kernel
 from parallgo_cpu.memory import I1, I8, I32, I64, Value, memory_type
 from parallgo_cpu.routine import PACK, Routine, routine
-from parallgo_cpu.sorting.driver import COUNTS, LAST, LOW, MASK, NEAR_BITS, SHIFT
+from parallgo_cpu.sorting.driver import COUNTS, LAST, LOW, LSD_BITS, MASK, SHIFT
 
 # Mostly in the line that is being written, so that the prefetch costs nothing.
 PLACES_AHEAD = 4
@@ -27,56 +27,58 @@ PLACES_AHEAD = 4
 
 def generate(kernel: Kernel) -> str:
     module = ir.Module()
-    loops: list[Callable[..., None]] = [_bounds, _rank, _fall, _count, _move, _copy, _insert]
+    loops: list[Callable[..., None]] = [_bounds, _key, _descent, _count, _scatter, _copy, _insert]
     for write in loops:
         with routine(module, kernel, write.__name__[1:], write.__code__.co_argcount - 1) as r:
             write(r, *r.args)
     return str(module)
 
 
-def _ranks(r: Routine, index: Value, width: int = 1, count: Value = None) -> Value:
+def _keys(r: Routine, index: Value, width: int = 1, count: Value = None) -> Value:
     return r.load(index, width, count)[0]
 
 
-def _places(r: Routine, side: Value) -> list[Value]:
-    """A pointer to the first element of each plane."""
+def _columns(r: Routine, buffer: Value) -> list[Value]:
+    """A pointer to the first element of each column."""
     kinds = map(memory_type, r.kernel.columns)
-    addresses = (r.builder.load(r.pointer(side, I64, I64(k))) for k in range(len(r.kernel.columns)))
+    addresses = (
+        r.builder.load(r.pointer(buffer, I64, I64(k))) for k in range(len(r.kernel.columns))
+    )
     return [r.pointer(address, kind) for address, kind in zip(addresses, kinds, strict=True)]
 
 
 def _bounds(r: Routine, start: Value, stop: Value, result: Value) -> None:
-    builder, first = r.builder, r.shuffle(_ranks(r, start), [0] * PACK)
+    builder, first = r.builder, r.shuffle(_keys(r, start), [0] * PACK)
     ends = r.variable(first, first)
     with r.packs(r.variable(start), stop) as (index, count):
         r.prefetch(builder.add(index, I64(32 * PACK)), PACK, level=1)
-        ranks, pairs = _ranks(r, index, PACK, count), zip("<>", ends.values, strict=True)
-        ends.set(*(builder.select(builder.icmp_unsigned(o, ranks, e), ranks, e) for o, e in pairs))
+        keys, pairs = _keys(r, index, PACK, count), zip("<>", ends.values, strict=True)
+        ends.set(*(builder.select(builder.icmp_unsigned(o, keys, e), keys, e) for o, e in pairs))
     for k, (name, lanes) in enumerate(zip(("umin", "umax"), ends.values, strict=True)):
         kind = lanes.type.element
         end = r.intrinsic(f"llvm.vector.reduce.{name}.v{PACK}{kind}", kind, lanes)
         builder.store(builder.zext(end, I64), r.pointer(result, I64, I64(k)))
 
 
-def _rank(r: Routine, index: Value, result: Value) -> None:
-    rank = r.builder.extract_element(_ranks(r, index), I32(0))
-    r.builder.store(r.builder.zext(rank, I64), r.pointer(result, I64))
+def _key(r: Routine, index: Value, result: Value) -> None:
+    key = r.builder.extract_element(_keys(r, index), I32(0))
+    r.builder.store(r.builder.zext(key, I64), r.pointer(result, I64))
 
 
-def _fall(r: Routine, start: Value, stop: Value, result: Value) -> None:
+def _descent(r: Routine, start: Value, stop: Value, result: Value) -> None:
     builder = r.builder
     with r.packs(r.variable(builder.add(start, I64(1))), stop) as (index, count):
-        before, own = (_ranks(r, builder.sub(index, I64(k)), PACK, count) for k in (1, 0))
-        falls = builder.icmp_unsigned("<", own, before)
-        with builder.if_then(r.any(falls)):
-            lane = builder.cttz(builder.bitcast(falls, ir.IntType(PACK)), I1(0))
+        before, own = (_keys(r, builder.sub(index, I64(k)), PACK, count) for k in (1, 0))
+        descents = builder.icmp_unsigned("<", own, before)
+        with builder.if_then(r.any(descents)):
+            lane = builder.cttz(builder.bitcast(descents, ir.IntType(PACK)), I1(0))
             builder.store(builder.add(index, builder.zext(lane, I64)), r.pointer(result, I64))
             builder.ret_void()
     builder.store(stop, r.pointer(result, I64))
 
 
 def _digits(r: Routine, start: Value, stop: Value, digit: Value) -> Iterator[tuple[Value, Value]]:
-    """Each element's index, and the count of its digit, which is then increased."""
+    """Increments each element's bucket. Gives its index, and the bucket's count before that."""
     builder, kind = r.builder, memory_type(r.kernel.members[0])
     words = (
         builder.load(r.pointer(builder.add(digit, I64(word)), I64)) for word in (LOW, SHIFT, MASK)
@@ -86,8 +88,8 @@ def _digits(r: Routine, start: Value, stop: Value, digit: Value) -> Iterator[tup
 
     def values(index: Value, count: Value) -> Value:
         r.prefetch(builder.add(index, I64(32 * PACK)), PACK, level=1)
-        rank = _ranks(r, index, PACK, count)
-        return builder.and_(builder.lshr(builder.sub(rank, low), shift), mask)
+        key = _keys(r, index, PACK, count)
+        return builder.and_(builder.lshr(builder.sub(key, low), shift), mask)
 
     for index, value in r.one_by_one(start, stop, values):
         yield index, r.increment(builder.gep(counts, [value]))
@@ -98,30 +100,30 @@ def _count(r: Routine, start: Value, stop: Value, digit: Value) -> None:
         pass
 
 
-def _move(r: Routine, start: Value, stop: Value, digit: Value, other: Value) -> None:
-    """A plane at a time, since the streams of two at once take several times as long."""
-    builder, planes = r.builder, zip(_places(r, r.record), _places(r, other), strict=True)
+def _scatter(r: Routine, start: Value, stop: Value, digit: Value, other: Value) -> None:
+    """A column at a time, since scattering two at once takes several times as long."""
+    builder, columns = r.builder, zip(_columns(r, r.record), _columns(r, other), strict=True)
     counts = r.pointer(builder.add(digit, I64(COUNTS)), I64)
     values = builder.add(builder.load(r.pointer(builder.add(digit, I64(MASK)), I64)), I64(1))
     last = builder.load(r.pointer(builder.add(digit, I64(LAST)), I64))
-    starts, nbytes = r.reserve(I64, 1 << NEAR_BITS), builder.shl(values, I64(3))
+    starts, nbytes = r.reserve(I64, 1 << LSD_BITS), builder.shl(values, I64(3))
     if len(r.kernel.columns) > 1:
         _copy_bytes(r, starts, counts, nbytes)
-    for number, (source, target) in enumerate(planes):
+    for number, (source, target) in enumerate(columns):
         if number:
             _copy_bytes(r, counts, starts, nbytes)
         for index, counted in _digits(r, start, stop, digit):
             # The counts are from an earlier reading, which another thread may have made untrue.
             place = r.least(counted, last)
             builder.store(builder.load(builder.gep(source, [index])), builder.gep(target, [place]))
-            # There are too many streams for the core to follow. This is as quick as buffering each.
+            # The core cannot prefetch so many buckets. This is as quick as write combining.
             following = builder.gep(target, [builder.add(place, I64(PLACES_AHEAD))])
             r.prefetch_line(builder.bitcast(following, I8.as_pointer()), level=1)
 
 
 def _copy(r: Routine, start: Value, stop: Value, other: Value) -> None:
-    builder, sides = r.builder, (_places(r, other), _places(r, r.record))
-    for dtype, target, source in zip(r.kernel.columns, *sides, strict=True):
+    builder, buffers = r.builder, (_columns(r, other), _columns(r, r.record))
+    for dtype, target, source in zip(r.kernel.columns, *buffers, strict=True):
         nbytes = builder.mul(builder.sub(stop, start), I64(dtype.itemsize))
         _copy_bytes(r, builder.gep(target, [start]), builder.gep(source, [start]), nbytes)
 
@@ -132,22 +134,22 @@ def _copy_bytes(r: Routine, target: Value, source: Value, nbytes: Value) -> None
 
 
 def _insert(r: Routine, start: Value, stop: Value) -> None:
-    builder, planes = r.builder, _places(r, r.record)
+    builder, columns = r.builder, _columns(r, r.record)
     with r.blocks(r.variable(builder.add(start, I64(1))), stop, 1) as index:
-        rank, place = _ranks(r, index), r.variable(index)
-        held = [builder.load(builder.gep(plane, [index])) for plane in planes]
+        key, place = _keys(r, index), r.variable(index)
+        held = [builder.load(builder.gep(column, [index])) for column in columns]
 
         def must_pass() -> Value:
             is_inside = builder.icmp_signed(">", place.value, start)
             before = builder.sub(place.value, builder.zext(is_inside, I64))
-            is_above = r.any(builder.icmp_unsigned(">", _ranks(r, before), rank))
+            is_above = r.any(builder.icmp_unsigned(">", _keys(r, before), key))
             return builder.and_(is_inside, is_above)
 
         with r.loop(must_pass):
             before = builder.sub(place.value, I64(1))
-            for plane in planes:
-                passed = builder.load(builder.gep(plane, [before]))
-                builder.store(passed, builder.gep(plane, [place.value]))
+            for column in columns:
+                passed = builder.load(builder.gep(column, [before]))
+                builder.store(passed, builder.gep(column, [place.value]))
             place.set(before)
-        for plane, value in zip(planes, held, strict=True):
-            builder.store(value, builder.gep(plane, [place.value]))
+        for column, value in zip(columns, held, strict=True):
+            builder.store(value, builder.gep(column, [place.value]))

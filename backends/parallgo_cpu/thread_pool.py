@@ -1,0 +1,145 @@
+"""The thread pool. Its workers are plain threads that stay in native code.
+
+It uses none of Numba's threading layers: `omp` kills a forked child, and `workqueue` aborts on two
+callers, the application's own `prange` included.
+"""
+
+import ctypes
+import inspect
+import os
+import struct
+import threading
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import loky
+import numba
+import numpy as np
+from numba.core.compiler_lock import global_compiler_lock
+
+from parallgo.base.locks import PAUSES, exclusively, once
+from parallgo.base.shielding import shielded
+from parallgo.base.system import machine_code
+from parallgo.device.protocol import HAS_ONE_CORE
+from parallgo.memory.host_memory import address_of
+from parallgo_cpu import atomics, driver, entry, native
+
+# Numba's own default knows the affinity, but not a container's quota.
+THREADS: int = numba.config.NUMBA_NUM_THREADS
+if not (IS_SET_BY_USER := "NUMBA_NUM_THREADS" in os.environ):
+    THREADS = min(THREADS, loky.cpu_count())
+# The pool's own scratch memory. Only a job that needs more has to allocate.
+SCRATCH_BYTES = 1 << 14
+# The words of a job, in the order that `driver` gives.
+JOB = struct.Struct("13q")
+
+# Whether a job is to stay on its caller's thread.
+works_alone: Callable[[], bool] = (lambda: False) if IS_SET_BY_USER else HAS_ONE_CORE.get
+
+_drivers: dict[Callable[..., None], native.Code] = {}
+
+
+def compiled(function: Callable[..., None]) -> int:
+    """The address of a driver function's machine code. Call it only inside `shielded`."""
+    return once(_drivers, function, lambda: _load(function))["entry"]
+
+
+def entered(function: Callable[..., None]) -> Callable[..., int]:
+    """A driver function, compiled and callable through the trampoline."""
+    return entry.trampoline().function(compiled(function), function.__code__.co_argcount)
+
+
+def _load(function: Callable[..., None]) -> native.Code:
+    """Through the kernel cache, which unlike Numba's own may be unwritable or damaged."""
+    signature = numba.void(*[numba.int64] * function.__code__.co_argcount)
+
+    def make_ir() -> str:
+        # NUMBA_DISABLE_JIT is for debugging the application. The drivers cannot run as Python.
+        with global_compiler_lock:
+            was_disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, 0
+            try:
+                built = numba.cfunc(signature, error_model="numpy")(function)
+            finally:
+                numba.config.DISABLE_JIT = was_disabled
+        return str(built.inspect_llvm().replace(built.native_name, "entry"))
+
+    sources = [Path(inspect.getfile(each)).read_bytes() for each in (function, atomics)]
+    return native.load((function.__name__, sources, numba.__version__), make_ir, ["entry"])
+
+
+class ThreadPool:
+    """`workers` is empty until `start`, and again after a fork."""
+
+    def __init__(self) -> None:
+        self.run_job = entered(driver.run_job)
+        self._run_worker = entered(driver.run_worker)
+        stop_workers = compiled(driver.stop_workers)
+        self._stop_workers = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(stop_workers)
+        self._process, self._is_paused = os.getpid(), False
+        self.workers: list[threading.Thread] = []
+        words = np.zeros((driver.WORKERS + driver.WORKER_SIZE * (THREADS + 1)) // 8, np.int64)
+        self._words = words[-address_of(words) % driver.WORKER_SIZE // 8 :]
+        self._scratch = np.empty(SCRATCH_BYTES, np.uint8)
+        self.address = address_of(self._words)
+        self._set(driver.SIZE, THREADS)
+        self._set(driver.SCRATCH, address_of(self._scratch))
+        self._set(driver.YIELD, machine_code.YIELD)
+        self._set(driver.ACQUIRE, machine_code.ACQUIRE)
+        self._set(driver.RELEASE, machine_code.RELEASE)
+        for number in range(1, THREADS):
+            worker = driver.WORKERS + driver.WORKER_SIZE * number
+            self._set(worker + driver.LOCK, machine_code.new_held_lock())
+        PAUSES.append((self._pause, self._resume))
+
+    def parallel_for(self, function: int, record: bytes, count: int, poll: int = 0) -> None:
+        """Calls the function at that address with `(record, k, 1)` for each `k` below `count`."""
+        threads = 1 if works_alone() else min(count, THREADS)
+        if threads > 1 and not self.workers:
+            self.start()
+        words = (self.address, driver.INDEPENDENT, threads, count, count, count, 1, 0)
+        if self.run_job(JOB.pack(*words, 0, function, 0, 0, poll), record, None):
+            entry.trampoline().raise_error()
+
+    def start(self) -> None:
+        shielded(exclusively, self, self._start)
+
+    def _start(self) -> None:
+        self._set(driver.STOPPING, 0)
+        for number in range(1 + len(self.workers), THREADS):
+            worker = threading.Thread(
+                target=self._run_worker, args=(self.address, number), name="parallgo", daemon=True
+            )
+            worker.start()
+            self.workers.append(worker)
+
+    def _set(self, offset: int, value: int) -> None:
+        self._words[offset // 8] = value
+
+    def _pause(self) -> None:
+        """Before a fork. Parent and child each start new workers when they next need them.
+
+        A signal handler that forks cannot wait for the job that it has suspended. In its child the
+        pool stays marked as busy, so each job runs on the caller's thread.
+        """
+        self._is_paused = self._process == os.getpid() and not entry.trampoline().is_in_launch()
+        if self._is_paused:
+            self._stop_workers(self.address)
+            while self.workers:
+                self.workers.pop().join()
+
+    def _resume(self) -> None:
+        if self._is_paused:
+            self._process = os.getpid()
+            self._set(driver.BUSY, 0)
+        elif self._process != os.getpid():
+            self._set(driver.BUSY, 1)
+
+
+_made: dict[None, ThreadPool] = {}
+
+
+@cache
+def shared() -> ThreadPool:
+    """The process's only one."""
+    return shielded(once, _made, None, ThreadPool)
