@@ -5,8 +5,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from parallgo.base.locks import once
-from parallgo.base.shielding import shielded
+from parallgo.base.shielding import shielded_once
 from parallgo.device.protocol import Launch
 from parallgo.ir.kernel import Extent, Kernel
 from parallgo.memory import host_memory
@@ -41,9 +40,7 @@ class CpuBincount:
     def bind(self, extent: Extent) -> Launch:
         _, length, _, bins = extent
         trampoline, pool = entry.trampoline(), thread_pool.shared()
-        code = self._loaded.get(None) or shielded(
-            once, self._loaded, None, lambda: native.load_source(self.source(extent))
-        )
+        code = shielded_once(self._loaded, None, lambda: native.load_source(self.source(extent)))
         # A row is one copy of the counts. Its last count is for the elements in no bin.
         row = bins + 1
         rows = length // (ELEMENTS_PER_COUNT * row) or 1

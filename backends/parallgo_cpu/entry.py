@@ -17,8 +17,7 @@ from importlib.resources import files
 from string import Template
 
 from parallgo.base import system
-from parallgo.base.locks import once
-from parallgo.base.shielding import shielded
+from parallgo.base.shielding import shielded_once
 from parallgo.base.system.machine_code import LLVM_FUNCTIONS
 from parallgo_cpu import native
 
@@ -85,4 +84,4 @@ _made: dict[None, Trampoline] = {}
 @cache
 def trampoline() -> Trampoline:
     """The process's only one. Call this before loading a kernel that polls."""
-    return shielded(once, _made, None, Trampoline)
+    return shielded_once(_made, None, Trampoline)

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from parallgo.base.locks import once
-from parallgo.base.shielding import shielded
+from parallgo.base.shielding import shielded_once
 from parallgo.device.protocol import INPUT_PER_NODE, Launch
 from parallgo.ir.kernel import Extent, Kernel
 from parallgo.ir.primitives import Map, Reduce, Scan
@@ -64,7 +63,9 @@ class CpuProgram:
     def bind(self, extent: Extent) -> Launch:
         rows, length, columns, _ = extent
         loops = self._map_loops or self._loops(rows, length, columns)
-        code = self._loaded.get(loops) or shielded(self._load, loops)
+        code = self._loaded.get(loops) or shielded_once(
+            self._loaded, loops, partial(self._load, loops)
+        )
         size = rows * length * columns
         work = size * self._work
         is_small = work < self._least_threaded_work
@@ -106,9 +107,7 @@ class CpuProgram:
 
     def _load(self, loops: kernels.Loops) -> native.Code:
         entry.trampoline()
-        return once(
-            self._loaded, loops, lambda: native.load_source(kernels.generate(self.kernel, loops))
-        )
+        return native.load_source(kernels.generate(self.kernel, loops))
 
     def _serial(self, code: native.Code, *header: int) -> tuple[Launch, Callable[..., bytes]]:
         """A launch on the calling thread, and the function that packs its record."""

@@ -19,7 +19,7 @@ import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 
 from parallgo.base.locks import PAUSES, exclusively, once
-from parallgo.base.shielding import shielded
+from parallgo.base.shielding import shielded, shielded_once
 from parallgo.base.system import machine_code
 from parallgo.device.protocol import HAS_ONE_CORE
 from parallgo.memory.host_memory import address_of
@@ -142,4 +142,4 @@ _made: dict[None, ThreadPool] = {}
 @cache
 def shared() -> ThreadPool:
     """The process's only one."""
-    return shielded(once, _made, None, ThreadPool)
+    return shielded_once(_made, None, ThreadPool)

@@ -8,7 +8,7 @@ A fork waits for all such work, so a child inherits nothing half done and no hel
 import logging  # noqa: F401
 from collections.abc import Callable, Hashable, MutableMapping
 from threading import RLock
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from parallgo.base import system
 
@@ -52,6 +52,19 @@ def exclusively(key: Hashable, work: Callable[..., _Result], *arguments: Any) ->
             return work(*arguments)
         finally:
             _forget(key, own)
+
+
+class cached_property(Generic[_Result]):
+    """That of functools has a lock in Python 3.11, which a forked child could inherit held."""
+
+    def __init__(self, compute: Callable[[Any], _Result]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: Any, owner: type | None = None) -> _Result:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        result: _Result = vars(instance).setdefault(self._compute.__name__, self._compute(instance))
+        return result
 
 
 def _wait_for(key: Hashable, lock: RLock) -> None:

@@ -3,11 +3,11 @@
 import gc
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, MutableMapping
 from typing import Any, Generic, TypeVar
 
 from parallgo.base import system
-from parallgo.base.locks import exclusively
+from parallgo.base.locks import exclusively, once
 
 STACK_BYTES = 1 << 24
 
@@ -28,6 +28,14 @@ def shielded(work: Callable[..., _Result], *arguments: Any) -> _Result:
     if hasattr(_this_thread, "is_shielded") or system.holds_import_lock() or _is_logging():
         return exclusively(object(), work, *arguments)
     return exclusively(object(), _ShieldedCall(lambda: work(*arguments)).result)
+
+
+def shielded_once(
+    results: MutableMapping[Any, _Result], key: Any, make: Callable[[], _Result]
+) -> _Result:
+    """`once`, with the lock held by the shielded thread. A signal handler can then wait for it."""
+    result = results.get(key)
+    return shielded(lambda: once(results, key, make)) if result is None else result
 
 
 def _is_logging() -> bool:

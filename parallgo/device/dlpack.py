@@ -26,9 +26,7 @@ def has_flags(max_version: tuple[int, int] | None) -> bool:
 
 
 def is_read_only(capsule: Any) -> bool:
-    return bool(
-        system.is_capsule(capsule, _VERSIONED) and _header(capsule).flags & _READ_ONLY
-    )
+    return bool(system.is_capsule(capsule, _VERSIONED) and _header(capsule).flags & _READ_ONLY)
 
 
 def mark_read_only(capsule: Any) -> None:

@@ -11,13 +11,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple, Protocol, TypeAlias
 from weakref import WeakSet
 
 from numpy.typing import NDArray
 
 from parallgo.base.dtypes import DType
+from parallgo.base.locks import cached_property
 from parallgo.device.layout import Shape
 from parallgo.ir.kernel import Extent, Kernel
 from parallgo.memory.pooling import Allocation, Allocator, Pool

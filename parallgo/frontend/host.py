@@ -6,13 +6,13 @@ import math
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from parallgo.base.dtypes import FLOAT16, FLOAT32, DType
 from parallgo.base.errors import OperatorError
+from parallgo.base.locks import cached_property
 from parallgo.frontend.intervals import Interval
 
 Reader: TypeAlias = Callable[[Sequence[Any]], Any]

@@ -3,12 +3,12 @@
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from parallgo.base.dtypes import DType
+from parallgo.base.locks import cached_property
 from parallgo.ir.graph import Node, walk
 from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Fold, Primitive

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from parallgo.base.locks import once
-from parallgo.base.shielding import shielded
+from parallgo.base.shielding import shielded_once
 from parallgo.device.protocol import Launch
 from parallgo.ir.kernel import Extent, Kernel
 from parallgo.memory import host_memory
@@ -39,9 +38,7 @@ class CpuSort:
         return loops.generate(self.kernel)
 
     def bind(self, extent: Extent) -> Launch:
-        code = self._loaded.get(None) or shielded(
-            once, self._loaded, None, partial(_LoadedSort, self.kernel)
-        )
+        code = shielded_once(self._loaded, None, partial(_LoadedSort, self.kernel))
         length = extent.length
         pool = thread_pool.shared() if length >= LEAST_THREADED else None
         allocators = [
