@@ -1,4 +1,4 @@
-"""Runs every family of GPU kernels, at sizes that an emulator can take."""
+"""Runs every kind of GPU kernel, at sizes that an emulator can take."""
 
 import numpy as np
 

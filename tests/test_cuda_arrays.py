@@ -322,9 +322,9 @@ def test_the_sanitizer_finds_nothing(cupy, tool):
     assert re.search(r"SUMMARY: 0 (errors|hazards)", output_of(program, launcher))
 
 
-@pytest.mark.parametrize("rows", [1, 3000], ids=["standing scratch", "pooled scratch"])
-def test_scratch_outlives_the_wrap_of_its_tag(cupy, monkeypatch, rows):
-    monkeypatch.setattr("parallgo_gpu.runtime.MOST_TAGS", 1)
+@pytest.mark.parametrize("rows", [1, 3000], ids=["small scratch", "pooled scratch"])
+def test_scratch_outlives_the_wrap_of_its_epoch(cupy, monkeypatch, rows):
+    monkeypatch.setattr("parallgo_gpu.runtime.LAST_EPOCH", 1)
     x = pg.full((rows, 10**5), 1, "f4", backend="cuda")
     for k in range(6):
         totals = pg.transform_reduce(lambda v, k=k: v * k, x, axis=1)

@@ -3,6 +3,8 @@
 import itertools
 import re
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,10 +14,13 @@ import pytest
 import parallgo as pg
 from conftest import available, required, spare_a_slow_compiler
 from parallgo.device import registry
-from parallgo.ir.graph import Node
+from parallgo.ir.graph import INDEX, Node
+from parallgo.ir.kernel import Kernel, flat
 from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Bincount, Map, Merge, Reduce, Scan, Sort
 from parallgo.lowering import lower
+from parallgo_gpu import tuning
+from parallgo_gpu.program import PROGRAMS, GpuProgram
 from processes import output_of
 from reference import assert_same_bits
 
@@ -37,7 +42,8 @@ def test_the_portable_kernels_have_no_races(tmp_path, most_threads, lengths, cou
     checks = ["--data-races", "--uniform-writes", "--check-api"]
     launcher = ["oclgrind", *checks, "--max-wgsize", str(most_threads), "--log", str(log)]
     program = IMPORT + f"work_out('opencl', {lengths}); count_and_sort('opencl', {[counted]})"
-    program += "; stream('opencl')" * (most_threads > 32)
+    if most_threads > 32:
+        program += "; stream('opencl')"
     program += "; print(pg.empty(0, backend='opencl').device)"
     assert "Oclgrind" in output_of(program, launcher)
     assert log.read_text() == ""
@@ -57,11 +63,9 @@ def test_float64_is_refused_only_where_it_is_needed(monkeypatch):
         pg.transform(lambda v: v - 1.25, x.astype("f8"), backend="opencl")
 
 
-def test_nvrtc_compiles_every_family(monkeypatch):
+def test_nvrtc_compiles_every_tuning_policy(monkeypatch):
     try:
         from parallgo_cuda import compiler
-        from parallgo_gpu import tuning
-        from parallgo_gpu.program import PROGRAMS, GpuProgram
 
         compiler.nvrtc.getVersion()
     except (ImportError, RuntimeError) as error:
@@ -78,13 +82,16 @@ def test_nvrtc_compiles_every_family(monkeypatch):
     pg.explain(pg.transform_scan, lambda v: v * 3, x)
     pg.explain(pg.transform_scan, lambda v, i: pair(v, i), x[::-1], range(9), op="max")
     assert len(kernels) == 4
-    device = SimpleNamespace(has_float64=True, has_warps=True, has_cores=False, read_ahead=2**23)
+    device = SimpleNamespace(
+        has_float64=True, has_warps=True, has_cores=False, prefetch_bytes=2**23
+    )
     for kernel in kernels:
         program = GpuProgram(device, kernel)
-        shapes = [tuning.one_pass, tuning.staged, tuning.serial, tuning.few_columns]
-        shapes += [tuning.whole_rows] * (type(kernel.primitive) is Reduce)
-        for family in [tuning.gpu_map] if type(kernel.primitive) is Map else shapes:
-            binary = compiler.compiled(program.whole_source(family(kernel)), 75)
+        folds = [tuning.single_pass, tuning.staged, tuning.columns, tuning.few_columns]
+        if type(kernel.primitive) is Reduce:
+            folds.append(tuning.whole_rows)
+        for policy in [tuning.gpu_map] if type(kernel.primitive) is Map else folds:
+            binary = compiler.compiled(program.whole_source(policy(kernel)), 75)
             assert binary.startswith(b"\x7fELF")
     kernels.clear()
     pg.explain(pg.reduce_by_key, x, (x, x > 0))
@@ -96,18 +103,39 @@ def test_nvrtc_compiles_every_family(monkeypatch):
     monkeypatch.setattr(cpu, "compile", lambda kernel: GpuProgram(device, kernel))
     pg.explain(pg.merge, x.astype("f2"), range(3))
     pg.explain(pg.set_union, (x, range(9)), (x.astype("i1"), x[::-1]))
-    families = {
-        Scan: [tuning.one_pass],
-        Sort: [tuning.radix_sweep, lambda kernel: tuning.radix_parts(kernel, 256, True)],
-        Bincount: [lambda kernel: tuning.tally(kernel, 256)],
+    policies = {
+        Scan: [tuning.single_pass],
+        Sort: [tuning.onesweep, lambda kernel: tuning.radix_sort(kernel, 256, True)],
+        Bincount: [lambda kernel: tuning.bincount(kernel, 256)],
         Merge: [tuning.merge],
     }
-    assert {type(kernel.primitive) for kernel in kernels} == {*families, Map, Reduce}
+    assert {type(kernel.primitive) for kernel in kernels} == {*policies, Map, Reduce}
     for kernel in kernels:
         program = PROGRAMS.get(type(kernel.primitive), GpuProgram)(device, kernel)
-        for family in families.get(type(kernel.primitive), ()):
-            assert compiler.compiled(program.whole_source(family(kernel)), 75)[:4] == b"\x7fELF"
+        for policy in policies.get(type(kernel.primitive), ()):
+            assert compiler.compiled(program.whole_source(policy(kernel)), 75)[:4] == b"\x7fELF"
     lower.compiled.cache_clear()
+
+
+def test_a_module_is_built_once_and_blocks_no_other():
+    builds, has_started, may_finish = [], threading.Event(), threading.Event()
+
+    def build(source, registers):
+        builds.append(source)
+        if not has_started.is_set():
+            has_started.set()
+            assert may_finish.wait(20)
+        return SimpleNamespace(most_threads=256, launcher=lambda *_: print)
+
+    device = SimpleNamespace(has_float64=True, has_warps=False, prefetch_bytes=0, build=build)
+    slow, other = (GpuProgram(device, Kernel(Map((INDEX,)), (), ())) for _ in range(2))
+    with ThreadPoolExecutor(3) as pool:
+        waiting = [pool.submit(slow.bind, flat(length)) for length in (1, 2, 3)]
+        assert has_started.wait(20)
+        other.bind(flat(1))
+        may_finish.set()
+        assert all(future.result() for future in waiting)
+    assert len(builds) == 2
 
 
 @pytest.mark.parametrize(
@@ -127,7 +155,7 @@ def test_a_cpu_device_passes_no_vector_to_its_library():
     from parallgo_opencl.cores.packs import PackStatements
 
     for dtype, op in itertools.product(map(np.dtype, "fd"), (Op.ABS, Op.SQRT, Op.FLOOR, Op.REM)):
-        operands = [Node(Op.PARAM, dtype, literal=0)] * (1 + (op is Op.REM))
+        operands = [Node(Op.PARAM, dtype, literal=0)] * (2 if op is Op.REM else 1)
         body = PackStatements(SimpleNamespace(scalars=[]), ["x"])
         body.evaluate([Node(op, dtype, tuple(operands))])
         assert len(re.findall(r"\(v0\.s\w", body.lines[-1])) == 16

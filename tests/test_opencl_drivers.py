@@ -102,7 +102,7 @@ def test_a_generated_loop_keeps_its_order(rng):
 
 
 def test_declared_padding_changes_no_layout(monkeypatch):
-    """Only Mesa needs it declared. The host packs the record and sizes the scratch as ever."""
+    """Only Mesa needs it declared. The host packs `Params` and sizes the scratch the same way."""
     drivers = registry.load(available("opencl")).drivers
     options = drivers.build_options
     monkeypatch.setattr(drivers, "build_options", lambda d: [*options(d), "-DIGNORES_PADDING"])
@@ -111,3 +111,12 @@ def test_declared_padding_changes_no_layout(monkeypatch):
     source = pg.explain(pg.transform_reduce, *call, op="max", backend="opencl").source
     assert "u8 m1; PADDING(7) } Element" in source
     assert pg.transform_reduce(*call, op="max", backend="opencl") == (200_002, 255)
+
+
+@pytest.mark.filterwarnings("error")
+def test_compiler_output_is_shown_only_when_the_build_fails(monkeypatch):
+    runtime = registry.for_new_arrays(available("opencl"))
+    monkeypatch.setattr(registry.load("opencl").drivers, "build_options", lambda device: [])
+    runtime.build("#warning chatter\nkernel void idle(long x) {}", 0)
+    with pytest.raises(cl.Error, match="missing_name"):
+        runtime.build("kernel void idle(long x) { missing_name; }", 0)

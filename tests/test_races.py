@@ -8,7 +8,7 @@ from conftest import available
 from parallgo.dispatch import cache
 from parallgo.transfer import pace
 from parallgo.transfer.selection_stream import SelectionStream
-from parallgo_gpu.passes import Passes
+from parallgo_gpu.base_program import BaseProgram
 from processes import output_of
 
 RACE = """
@@ -84,20 +84,20 @@ def test_a_radix_pass_stays_in_bounds_if_its_keys_change_after_the_count(
     name, dtype, monkeypatch, rng
 ):
     """On NVIDIA's GPUs, the two types take the two kinds of pass."""
-    n, launcher, targets = 50_001, Passes.launcher, []
+    n, launcher, targets = 50_001, BaseProgram.launcher, []
 
-    def overwriting(program, family, kernel, *rest):
-        start, runtime = launcher(program, family, kernel, *rest), program.runtime
+    def overwriting(program, policy, kernel, *rest):
+        start, runtime = launcher(program, policy, kernel, *rest), program.runtime
 
         def launch(shift, counts, source, target):
             runtime.upload(source, np.full(n, np.iinfo(dtype).max, dtype))
             targets.append(pg.to_device(np.zeros(2 * n, dtype), name))
             start(shift, counts, source, targets[-1]._address)
 
-        return launch if kernel == "move" else start
+        return launch if kernel == "scatter" else start
 
     x = pg.to_device(rng.integers(0, np.iinfo(dtype).max, n, dtype), available(name))
-    monkeypatch.setattr(Passes, "launcher", overwriting)
+    monkeypatch.setattr(BaseProgram, "launcher", overwriting)
     monkeypatch.setattr(cache, "_plans", {})
     pg.sort(x)
     assert len(targets) == x.dtype.itemsize

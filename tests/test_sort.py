@@ -63,9 +63,9 @@ def test_complex_numbers_with_nan_parts(quick_backend, rng):
     assert_same_bits(pg.argsort(z, reverse=True), np.argsort(-z, kind="stable"))
 
 
-def test_a_sort_too_long_for_sweeps(monkeypatch, rng):
+def test_a_sort_too_long_for_onesweep(monkeypatch, rng):
     available("cuda")
-    monkeypatch.setattr("parallgo_gpu.sorting.LOG_MOST_SWEPT", 16)
+    monkeypatch.setattr("parallgo_gpu.sort.COUNT_BITS", 16)
     keys = random_array(rng, 200_003, "u4")
     assert_same_bits(pg.argsort(keys, backend="cuda"), np.argsort(keys, kind="stable"))
 

@@ -18,7 +18,7 @@ _OLDEST_IN_CUDA_12 = 50
 
 
 def devices() -> list[Device]:
-    """Each has CUDA's own number, so a card that is left out leaves a gap."""
+    """Ids are CUDA's device numbers, so an unusable GPU leaves a gap."""
     if not (usable := [device for device, problem in _cards() if not problem]):
         raise BackendUnavailableError(f"CUDA's GPUs are all left out. {'. '.join(left_out())}")
     return usable
@@ -29,7 +29,7 @@ def left_out() -> list[str]:
 
 
 def _cards() -> list[tuple[Device, str]]:
-    """Every GPU, with what keeps it from being used, if anything does."""
+    """Every GPU, with why it is unusable, or ""."""
     runtime = cupy.cuda.runtime
     try:
         cards = [runtime.getDeviceProperties(k) for k in range(runtime.getDeviceCount())]
@@ -50,10 +50,8 @@ def _cards() -> list[tuple[Device, str]]:
 
 
 def _problem(card: dict[str, Any], nvrtc_version: int) -> str:
-    capability, oldest = (
-        10 * card["major"] + card["minor"],
-        min(cupy.cuda.nvrtc.getSupportedArchs()),
-    )
+    capability = 10 * card["major"] + card["minor"]
+    oldest = min(cupy.cuda.nvrtc.getSupportedArchs())
     if capability >= oldest:
         return ""
     remedy = "install parallgo's cuda12 extra in place of cuda13"
@@ -89,7 +87,7 @@ def locate(native: Any) -> tuple[Layout, int]:
 
 
 class _Exporter:
-    """Stands between a DLPack exporter and CuPy."""
+    """Wraps a DLPack exporter for CuPy, to change the stream and see the read-only flag."""
 
     def __init__(self, foreign: Any, device: tuple[int, int]) -> None:
         self._foreign, self._device = foreign, device
@@ -136,7 +134,7 @@ def hand_back(foreign: Any) -> None:
         stream = getattr(foreign, "__cuda_array_interface__", {}).get("stream")
     runtime = _runtime(number)
     if stream is None:
-        # Nothing tells on which stream it will next be written, or its memory reused.
+        # The stream that will next write or reuse its memory is unknown.
         runtime.synchronize()
     else:
         runtime.lead(stream)

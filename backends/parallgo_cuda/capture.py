@@ -16,7 +16,7 @@ def refuse_capture(handle: int, device: int) -> None:
     if handle > LEGACY_STREAM and streamIsCapturing(handle):
         raise _refusal()
     if "torch" in modules and getattr(modules.get("torch.cuda"), "_initialized", False):
-        # What PyTorch's own compiled kernels ask, since the public call takes microseconds.
+        # PyTorch's own kernels use this private call too. The public one takes microseconds.
         handle = modules["torch"]._C._cuda_getCurrentRawStream(device)
         if handle > LEGACY_STREAM and streamIsCapturing(handle):
             raise _refusal()

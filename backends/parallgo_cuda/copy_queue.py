@@ -22,25 +22,25 @@ class StreamCopyQueue:
 
     def follow_kernels(self) -> None:
         with self._kernels as stream:
-            self._up.wait_event(_mark(stream))
+            self._up.wait_event(_event_after(stream))
 
     def upload(self, copies: Sequence[Copy]) -> None:
         with self._kernels as stream:
             for on_device, on_host, nbytes in copies:
                 cuda.memcpyAsync(on_device, on_host, nbytes, cuda.memcpyHostToDevice, self._up.ptr)
             if copies:
-                stream.wait_event(_mark(self._up))
+                stream.wait_event(_event_after(self._up))
 
     def download(self, copies: Sequence[Copy], kept: object = None) -> Wait:
         with self._kernels as stream:
-            self._down.wait_event(_mark(stream))
+            self._down.wait_event(_event_after(stream))
             for on_device, on_host, nbytes in copies:
                 cuda.memcpyAsync(
                     on_host, on_device, nbytes, cuda.memcpyDeviceToHost, self._down.ptr
                 )
-            wait: Wait = _mark(self._down).synchronize
+            wait: Wait = _event_after(self._down).synchronize
             return wait
 
 
-def _mark(stream: Any) -> Any:
+def _event_after(stream: Any) -> Any:
     return stream.record(Event(disable_timing=True))

@@ -1,4 +1,4 @@
-// CUDA's words for what the shared kernels need.
+// The types and macros of the shared kernels, in CUDA.
 
 typedef signed char i8;
 typedef short i16;
@@ -11,19 +11,14 @@ typedef unsigned long long u64;
 typedef float f32;
 typedef double f64;
 
-typedef u8 Word1;
-typedef u16 Word2;
-typedef u32 Word4;
-typedef u64 Word8;
-typedef uint4 Word16;
-// Marked as streaming, reads are quicker in a scan and slower elsewhere.
+// Evict-first loads (__ldcs) are quicker in a scan, and slower elsewhere.
 #define READ(place) (SCAN ? __ldcs(place) : *(place))
-#define WRITE(place, word) __stcs(place, word)
+#define WRITE __stcs
 
 #define RESIDENT_GROUPS (REGISTERS ? 65536 / (THREADS * REGISTERS) : 0)
 #define KERNEL(name) \
-    extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_GROUPS) name(const Record record)
-#define POINTER(k) record.at[k]
+    extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_GROUPS) name(const Params params)
+#define POINTER(k) params.at[k]
 #define DEVICE static __device__ __forceinline__
 #define GLOBAL
 #define LOCAL
@@ -32,14 +27,14 @@ typedef uint4 Word16;
 #define GROUP blockIdx.x
 #define BARRIER() __syncthreads()
 
-#define ATOMIC_ADD(place, x) atomicAdd(place, x)
-#define ATOMIC_OR(place, x) atomicOr(place, x)
+#define ATOMIC_ADD atomicAdd
+#define ATOMIC_OR atomicOr
 
 #define F32(name) name##f
-#define f32_from_bits(bits) __uint_as_float(bits)
-#define f32_to_bits(x) __float_as_uint(x)
-#define f64_from_bits(bits) __longlong_as_double(bits)
-#define f64_to_bits(x) __double_as_longlong(x)
-#define mulhi(x, y) __umul64hi(x, y)
+#define f32_from_bits __uint_as_float
+#define f32_to_bits __float_as_uint
+#define f64_from_bits __longlong_as_double
+#define f64_to_bits __double_as_longlong
+#define mulhi __umul64hi
 #define leading_zeros(x) __clzll((u64)(x))
-#define ones(x) __popc(x)
+#define POPCOUNT __popc

@@ -9,15 +9,16 @@ import cupy
 from cupy.cuda import get_current_stream
 from cupy.cuda.runtime import getDevice
 
+from parallgo.base import system
 from parallgo.device.protocol import Launch
 from parallgo_cuda.capture import refuse_capture
 from parallgo_cuda.streams import Streams
-from parallgo_gpu.source import Record
+from parallgo_gpu.source import KernelParams
 
 
 @cache
 def _driver() -> Any:
-    return ctypes.CDLL("libcuda.so.1")
+    return ctypes.CDLL(system.CUDA_DRIVER_LIBRARY)
 
 
 class CudaModule:
@@ -26,35 +27,39 @@ class CudaModule:
 
     def __init__(self, streams: Streams, binary: bytes) -> None:
         self._streams = streams
-        with streams:
+        self._functions: dict[str, Any] = {}
+        streams.refuse_capture()
+        # Loading may compile PTX, so it must not hold the lock that launches need.
+        with cupy.cuda.Device(streams.number):
             self._module = cupy.cuda.Module()
             self._module.load(binary)
 
-    def launcher(self, name: str, groups: int, threads: int, record: Record) -> Launch:
-        streams, (header, tail, _) = self._streams, record
+    def launcher(self, name: str, groups: int, threads: int, params: KernelParams) -> Launch:
+        streams, (header, tail, _) = self._streams, params
         lock, number = streams.lock, streams.number
-        with streams:
-            function = self._module.get_function(name)
+        if name not in self._functions:
+            with streams:
+                self._functions[name] = self._module.get_function(name)
         by_value = ctypes.create_string_buffer(header, len(header) + tail.size)
         write = partial(tail.pack_into, by_value, len(header))
         parameters = (c_void_p * 1)(ctypes.addressof(by_value))
         shape = (groups, 1, 1, threads, 1, 1, 0)
-        target = (c_void_p(function.ptr), *shape, streams.handle, parameters, None)
+        target = (c_void_p(self._functions[name].ptr), *shape, streams.handle, parameters, None)
         start = partial(_driver().cuLaunchKernel, *target)
 
         def launch(*arguments: Any) -> None:
             with lock:
                 write(*arguments)
-                # All that `with streams` does when nothing has changed, at a third of its cost.
+                # A fast path for an unchanged stream and device, at a third of `with streams`.
                 if (stream := get_current_stream()) is streams.unchanged and getDevice() == number:
                     refuse_capture(stream.ptr, number)
                     if not start():
                         return
-                self._start_afresh(start)
+                self._start_slowly(start)
 
         return launch
 
-    def _start_afresh(self, start: Launch) -> None:
+    def _start_slowly(self, start: Launch) -> None:
         with self._streams:
             # A new thread has no context until it has made some call of CUDA's runtime.
             if not cupy.cuda.driver.ctxGetCurrent():

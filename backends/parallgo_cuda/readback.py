@@ -1,4 +1,4 @@
-"""A result that a kernel writes to page-locked memory is seen there before its stream reports."""
+"""Polls page-locked memory for a kernel's result, which is quicker than synchronising."""
 
 from collections.abc import Callable
 from typing import Any, Self
@@ -8,10 +8,10 @@ import numpy as np
 from parallgo.base.dtypes import DType
 from parallgo.memory.host_memory import HostReadback
 
-# Marks a readback as empty. A result with these bits is only noticed later.
+# Marks a readback as empty. A result with these bits falls back to synchronising.
 _EMPTY = 0x7FF5_A5A5_7FA5_A5A5
-# About 50 microseconds. A longer wait is left to the driver, which frees the interpreter's lock.
-_LOOKS = range(1024)
+# About 50 microseconds. A longer wait is left to the driver, which releases the GIL.
+_POLLS = range(1024)
 
 
 class PolledReadback(HostReadback):
@@ -32,7 +32,7 @@ class PolledReadback(HostReadback):
         if self._is_flag or dtype.kind == "c":
             self._wait()
         else:
-            for _ in _LOOKS:
+            for _ in _POLLS:
                 if word[0] != _EMPTY:
                     break
             else:

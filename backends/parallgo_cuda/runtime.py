@@ -24,7 +24,7 @@ from parallgo_cuda.readback import PolledReadback
 from parallgo_cuda.streams import Streams
 from parallgo_gpu.program import PROGRAMS, GpuProgram
 from parallgo_gpu.runtime import CompilingRuntime
-from parallgo_gpu.tuning import read_ahead
+from parallgo_gpu.tuning import prefetch_bytes
 
 _DLPACK_CUDA = 2
 # cudaErrorMemoryAllocation, which CuPy does not export.
@@ -43,7 +43,9 @@ class CudaRuntime(CompilingRuntime):
         self.copy_queue = StreamCopyQueue(self._streams)
         self._gpu = cupy.cuda.Device(self._number)
         self._capability = int(self._gpu.compute_capability)
-        self.read_ahead = read_ahead(self._capability, self._gpu.attributes["MultiProcessorCount"])
+        self.prefetch_bytes = prefetch_bytes(
+            self._capability, self._gpu.attributes["MultiProcessorCount"]
+        )
         self._pinned = Pool(f"the page-locked memory of {device.id}", host_memory.CAPACITY)
         self.pool = Pool(device.id, self._gpu.mem_info[1], self._pinned, device.kind)
         self._readbacks: list[HostReadback] = []
@@ -76,7 +78,7 @@ class CudaRuntime(CompilingRuntime):
         return memory, memory.ptr
 
     def readback(self) -> HostReadback:
-        # A refusal after this would free the readback, and so spoil the capture.
+        # Refuse now: a later refusal would free the readback, which breaks the capture.
         self._streams.refuse_capture()
         try:
             return self._readbacks.pop()
@@ -116,9 +118,9 @@ class CudaRuntime(CompilingRuntime):
         low, high = View(0, layout.dtype, layout.shape, layout.strides).span()
         memory = UnownedMemory(address + low, high - low, owner, self._number)
         if type(owner) is Allocation:
-            # Whoever takes it may work on any stream.
+            # The consumer may use any stream.
             owner.block.fences[None] = self._streams.wait_for_all_streams
-        # CuPy's export orders the consumer after the current stream, and this that after ours.
+        # This orders the current stream after our work. CuPy orders the consumer after that.
         with self._streams:
             return ndarray(layout.shape, layout.dtype, MemoryPointer(memory, -low), layout.strides)
 

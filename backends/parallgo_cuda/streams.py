@@ -25,9 +25,9 @@ class Streams:
         self.lock = RLock()
         self._latest = cupy.cuda.Stream.null
         self._latest_identity = id(self._latest)
-        # The latest stream, if its object alone tells that it is the same one.
+        # The latest stream, or None if it is the per-thread default, whose object is shared.
         self.unchanged = self._latest
-        # The latest stream's handle, which launches hold and so always see the current value of.
+        # The latest stream's handle. It is updated in place, since launches hold it.
         self.handle = c_void_p()
         self._callers_devices: list[int] = []
 
@@ -86,7 +86,7 @@ class Streams:
                 self._order(other, stream)
 
     def refuse_capture(self) -> None:
-        """For what would spoil a capture without using the stream, as allocating does."""
+        """For work such as allocating, which breaks a capture without using the stream."""
         refuse_capture(get_current_stream(self.number).ptr, self.number)
 
     def _order(self, earlier: Any, later: Any) -> None:

@@ -1,1 +1,1 @@
-"""What CUDA and OpenCL share: the IR as C, the kernel files, and their launch plans."""
+"""What CUDA and OpenCL share: the IR as C, the kernel files, and their launches."""

@@ -14,10 +14,10 @@ INFIX = {
     **{Op.DIV: "/", Op.REM: "%", Op.AND: "&", Op.OR: "|", Op.XOR: "^", Op.SHR: ">>"},
     **{Op.LT: "<", Op.LE: "<=", Op.EQ: "==", Op.NE: "!="},
 }
-_FUNCTIONS = {Op.ABS: "fabs", Op.SQRT: "sqrt", Op.FLOOR: "floor", Op.REM: "fmod"}
-# NVIDIA's assembler takes it that `neg.s16`, `abs.s16` and `abs.s32` never wrap. No compiler can
-# tell that this is 0, so it keeps them from being formed.
-_OPAQUE_ZERO = "(u32)((u64)a->record.rows >> 32 >> 31)"
+FUNCTIONS = {Op.ABS: "fabs", Op.SQRT: "sqrt", Op.FLOOR: "floor", Op.REM: "fmod"}
+# NVIDIA's assembler assumes that `neg.s16`, `abs.s16` and `abs.s32` never wrap. Mixing in a zero
+# that no compiler can see through keeps those instructions from being formed.
+_OPAQUE_ZERO = "(u32)((u64)a->params.rows >> 32 >> 31)"
 
 
 def memory_type(dtype: DType) -> str:
@@ -25,7 +25,7 @@ def memory_type(dtype: DType) -> str:
 
 
 class Statements:
-    """The body of one function. Every name in it is made here, and none comes from the user."""
+    """The body of one C function. No name in it comes from the user."""
 
     def __init__(self, kernel: Kernel, params: Sequence[str], fetched: bool = False) -> None:
         self.lines: list[str] = []
@@ -95,7 +95,7 @@ class Statements:
                 bits = f"{bits_of(node):#x}{'UL' if node.dtype.itemsize == 8 else 'U'}"
                 return f"{kind}_from_bits({bits}) /* {node.literal} */" if is_float else bits
             case Op.SCALAR:
-                return f"a->record.c{self._scalars[node]}"
+                return f"a->params.c{self._scalars[node]}"
             case Op.INDEX:
                 return "index"
             case Op.PARAM:
@@ -103,11 +103,8 @@ class Statements:
             case Op.ELEMENT if self.fetched and node.literal in self._kernel.contiguous_reads:
                 return f"in.s{node.literal}"
             case Op.ELEMENT:
-                step, index = (
-                    self._kernel.slots[node.literal].indexing,
-                    args[0] if args else "index",
-                )
-                return f"a->s{node.literal}[{step:d} * {index}]"
+                step = self._kernel.slots[node.literal].indexing
+                return f"a->s{node.literal}[{step:d} * {args[0] if args else 'index'}]"
             case Op.GATHER:
                 return f"a->s{node.literal}[{args[0]}]"
             case Op.CHECK:
@@ -127,8 +124,8 @@ class Statements:
                 return f"({kind}){args[0]}"
             case Op.MULHI:
                 return "mulhi({}, {})".format(*args)
-            case op if is_float and (op is Op.LIBM or op in _FUNCTIONS):
-                name = _FUNCTIONS.get(op, node.literal)
+            case op if is_float and (op is Op.LIBM or op in FUNCTIONS):
+                name = FUNCTIONS.get(op, node.literal)
                 return f"{f'F32({name})' if kind == 'f32' else name}({', '.join(args)})"
         if is_float or node.op not in (*WRAPPING, Op.NEG):
             return f"-{args[0]}" if node.op is Op.NEG else f" {INFIX[node.op]} ".join(args)
@@ -144,5 +141,5 @@ def _is_zero(node: Node) -> bool:
 
 
 def _hidden(node: Node, value: str) -> str:
-    """Arithmetic in which a compiler might find a negation, with its result made opaque."""
+    """Hides an int16 or int32 result from the compiler, which might find a negation in it."""
     return f"({value}) ^ {_OPAQUE_ZERO}" if node.dtype.str[1:] in ("i2", "i4") else value

@@ -1,4 +1,4 @@
-"""What the shared kernels need of a device whose language is C."""
+"""The base of the runtimes that compile the shared C kernels."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -10,10 +10,10 @@ from parallgo.device.protocol import Launch, Runtime
 from parallgo.ir.kernel import struct_size
 from parallgo.memory.pooling import Allocator, Block
 from parallgo_gpu import tuning
-from parallgo_gpu.source import Record
+from parallgo_gpu.source import KernelParams
 
-STANDING_BYTES = 1 << 18
-MOST_TAGS = 2**32 - 1
+SMALL_SCRATCH = 1 << 18
+LAST_EPOCH = 2**32 - 1
 
 
 class Module(Protocol):
@@ -21,53 +21,52 @@ class Module(Protocol):
 
     most_threads: int
 
-    def launcher(self, name: str, groups: int, threads: int, record: Record) -> Launch:
-        """A launch that takes the fields of the record's tail."""
+    def launcher(self, name: str, groups: int, threads: int, params: KernelParams) -> Launch:
+        """A launch that takes the fields of `params.tail`."""
 
 
 class CompilingRuntime(Runtime):
-    # Whether it is NVIDIA's, with shuffles, and lets a running group wait for another.
+    # Whether it is NVIDIA's, which has shuffles and lets a running group wait for another.
     has_warps: bool
     has_float64 = True
-    # How far ahead a one-pass scan prefetches, in bytes.
-    read_ahead = 0
-    # Whether a work-item is a CPU's core, which has a group to itself.
+    # How far ahead a single-pass scan prefetches.
+    prefetch_bytes = 0
+    # Whether it is a CPU that runs groups of one work-item, each on a core.
     has_cores = False
 
     def __init__(self) -> None:
-        """Runs last, once the device can allocate."""
-        self._tagging = Lock()
+        """A subclass calls this last, since it allocates."""
+        self._epoch_lock = Lock()
         if self.has_warps:
-            # Launches run in order, so they can share a small block, and spare the pool's time.
-            self._standing = Block([], STANDING_BYTES, *self.new_block(STANDING_BYTES))
+            # Launches run in order, so they can share one small block and skip the pool.
+            self._small_scratch = Block([], SMALL_SCRATCH, *self.new_block(SMALL_SCRATCH))
 
     @abstractmethod
     def build(self, source: str, registers: int) -> Module:
-        """Compiles `source`, after the prelude of the device's dialect."""
+        """Compiles `source`, after the backend's dialect.h."""
 
     @abstractmethod
     def clear(self, address: int, nbytes: int) -> None: ...
 
     def merge_stretch(self, members: Sequence[DType], pairs: bool) -> int:
-        steps = tuning.merge_steps(struct_size(members)) if self.has_warps else 0
-        # A stretch that ends within a pair takes its partner too.
-        return steps and tuning.MERGE_THREADS * steps - pairs
+        if not (self.has_warps and (steps := tuning.merge_steps(struct_size(members)))):
+            return 0
+        # A stretch that ends within a pair needs room for the partner too.
+        return tuning.MERGE_THREADS * steps - (1 if pairs else 0)
 
     def allocator(self, nbytes: int) -> Allocator:
         return self.pool.allocator(nbytes, self.new_block)
 
-    def tagged(self, nbytes: int, start: Launch) -> Launch:
-        """`start`, given a tag, and scratch in which no word has that tag as its upper half."""
-        standing, lock = self._standing, self._tagging
-        take = (
-            self.pool.allocator(nbytes, self._new_tagged_block) if nbytes > standing.size else None
-        )
+    def with_epoch(self, nbytes: int, start: Launch) -> Launch:
+        """Gives each call of `start` scratch, and an epoch that none of its words has yet."""
+        small, lock = self._small_scratch, self._epoch_lock
+        take = self.pool.allocator(nbytes, self._new_epoch_block) if nbytes > small.size else None
 
         def launch(*arguments: Any) -> None:
             allocation = take and take()
-            block = allocation.block if allocation else standing
+            block = allocation.block if allocation else small
             with lock:
-                if not 0 < block.tag < MOST_TAGS:
+                if not 0 < block.tag < LAST_EPOCH:
                     self.clear(block.address, block.size)
                     block.tag = 0
                 block.tag += 1
@@ -75,6 +74,6 @@ class CompilingRuntime(Runtime):
 
         return launch
 
-    def _new_tagged_block(self, nbytes: int) -> tuple[Any, int]:
-        # An allocator of its own, so that the pool never hands these blocks out for data.
+    def _new_epoch_block(self, nbytes: int) -> tuple[Any, int]:
+        # The pool keeps each allocator's blocks apart, so these never hold data.
         return self.new_block(nbytes)

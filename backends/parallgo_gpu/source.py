@@ -11,30 +11,22 @@ from parallgo.ir.kernel import Kernel, Write, struct_size
 from parallgo.ir.primitives import Fold, Merge, Scan, Sort
 from parallgo_gpu.expressions import Statements, memory_type
 
-# What a launch packs ahead of the addresses and scalars. kernels/extent.h says what each means.
-HEADER = ("rows", "length", "columns", "segment", "span", "tag")
+_FIELDS = "rows, length, columns, part_length, extra, epoch"
 
 
-class Record(NamedTuple):
-    """The argument that a kernel takes by value. Only its `tail` changes between launches."""
+class KernelParams(NamedTuple):
+    """The layout of `Params`, which a kernel takes by value. Only the tail varies by launch."""
 
+    # The five numbers that kernels/common.h describes.
     header: bytes
-    # A tag, `pointers` addresses, then scalars.
+    # The epoch, `pointers` addresses (the scratch's first), and the scalars.
     tail: Struct
     pointers: int
 
 
 @cache
-def kernel_files(package: str, *names: str) -> tuple[str, ...]:
-    parent, _, folder = package.rpartition(".")
-    return tuple((files(parent) / folder / name).read_text() for name in names)
-
-
-def record(kernel: Kernel, *header: int) -> Record:
-    """The tag is left to each launch. The first address is that of the scratch."""
-    pointers = 1 + len(kernel.slots)
-    tail = Struct(f"{1 + pointers}q{kernel.scalar_format}0q")
-    return Record(Struct(f"{len(HEADER) - 1}q").pack(*header), tail, pointers)
+def headers(*names: str, folder: tuple[str, str] = ("parallgo_gpu", "kernels")) -> tuple[str, ...]:
+    return tuple((files(folder[0]) / folder[1] / name).read_text() for name in names)
 
 
 def generate(kernel: Kernel) -> str:
@@ -42,7 +34,7 @@ def generate(kernel: Kernel) -> str:
 
 
 def struct(name: str, fields: Iterable[str], dtypes: Sequence[DType] = ()) -> str:
-    """Given the fields' `dtypes`, it marks its tail padding, for a dialect that must declare it."""
+    """With the fields' `dtypes`, it also declares its tail padding, which Mesa needs."""
     body = " ".join(f"{field};" for field in fields) or "u8 none;"
     if dtypes and (padding := struct_size(dtypes) - calcsize("".join(t.char for t in dtypes))):
         body += f" PADDING({padding})"
@@ -60,7 +52,7 @@ def function(returns: str, head: str, body: Statements, fields: list[str]) -> st
     return "\n".join(("", f"DEVICE {returns} {head} {{", *body.lines, "}"))
 
 
-def storing(head: str, body: Statements, writes: Sequence[Write]) -> str:
+def store_function(head: str, body: Statements, writes: Sequence[Write]) -> str:
     """A function that makes the writes that have offsets, and returns the values of the rest."""
     nodes = [n for write in writes for n in (write.value, write.offset, write.when) if n]
     names = dict(zip(nodes, body.evaluate(nodes), strict=True))
@@ -68,8 +60,8 @@ def storing(head: str, body: Statements, writes: Sequence[Write]) -> str:
         if write.offset is not None:
             condition = f"if ({names[write.when]}) " if write.when else ""
             body.add(f"{condition}a->s{write.slot}[{names[write.offset]}] = {names[write.value]};")
-    streamed = [names[write.value] for write in writes if write.offset is None]
-    return function("Outputs", head, body, streamed)
+    contiguous = [names[write.value] for write in writes if write.offset is None]
+    return function("Outputs", head, body, contiguous)
 
 
 def _types(kernel: Kernel) -> Iterator[str]:
@@ -78,23 +70,23 @@ def _types(kernel: Kernel) -> Iterator[str]:
     fields = [f"{memory_type(member)} m{k}" for k, member in enumerate(kernel.members)]
     yield struct("Element", fields, kernel.members)
     scalars = [f"{memory_type(node.dtype)} c{k}" for k, node in enumerate(kernel.scalars)]
-    fields = [f"i64 {', '.join(HEADER)}, at[{1 + len(types)}]", *scalars]
-    yield struct("Record", fields, [INT64, *(node.dtype for node in kernel.scalars)])
+    fields = [f"i64 {_FIELDS}, at[{1 + len(types)}]", *scalars]
+    yield struct("Params", fields, [INT64, *(node.dtype for node in kernel.scalars)])
     pointers = [f"GLOBAL {kind} *s{k}" for k, kind in enumerate(types)]
-    yield struct("Args", ["Record record", "GLOBAL u8 *scratch", *pointers, "bool is_inner"])
+    yield struct("Args", ["Params params", "GLOBAL u8 *scratch", *pointers, "bool is_inner"])
     casts = [f"(GLOBAL {kind} *)POINTER({k})" for k, kind in enumerate(["u8", *types])]
-    yield f"#define ARGUMENTS {{record, {', '.join(casts)}}}"
+    yield f"#define ARGUMENTS {{params, {', '.join(casts)}}}"
     yield f"#define EACH_POINTER(DO) {' '.join(f'DO({k})' for k in range(1 + len(types)))}"
     for side, slots in (("Input", kernel.contiguous_reads), ("Output", kernel.contiguous_writes)):
         fields = [f"{types[k]} s{k}" for k in slots]
         yield struct(f"{side}s", fields, [kernel.slots[k].dtype for k in slots])
         each = (f"DO(s{k}, {types[k]}, {kernel.slots[k].indexing:d})" for k in slots)
         yield f"#define EACH_{side.upper()}(DO) {' '.join(each)}"
-    # The planes that a sort only moves.
-    planes = range(len(kernel.columns) if isinstance(kernel.primitive, Sort) else 0)
-    cargo = (f"DO(s{k}, {types[k]}, 1)" for k in planes if k not in kernel.contiguous_reads)
-    yield f"#define EACH_CARGO(DO) {' '.join(cargo)}"
-    yield from (f"#define TARGET_OF_s{k} s{len(planes) + k}" for k in planes)
+    # A sort's payload is the columns that it moves but does not read as keys.
+    columns = range(len(kernel.columns) if isinstance(kernel.primitive, Sort) else 0)
+    payload = (f"DO(s{k}, {types[k]}, 1)" for k in columns if k not in kernel.contiguous_reads)
+    yield f"#define EACH_PAYLOAD(DO) {' '.join(payload)}"
+    yield from (f"#define TARGET_OF_s{k} s{len(columns) + k}" for k in columns)
 
 
 def _functions(kernel: Kernel) -> Iterator[str]:
@@ -102,7 +94,7 @@ def _functions(kernel: Kernel) -> Iterator[str]:
     loaded = body.evaluate(kernel.load)
     yield function("Element", "element_of(const Args *a, i64 index, Inputs in)", body, loaded)
     if isinstance(kernel.primitive, Merge):
-        yield from _merging(kernel, kernel.primitive)
+        yield from _merge_functions(kernel, kernel.primitive)
     elif isinstance(kernel.primitive, Fold):
         body = Statements(kernel, members(kernel, "left") + members(kernel, "right"))
         head = "combine(const Args *a, Element left, Element right)"
@@ -111,16 +103,19 @@ def _functions(kernel: Kernel) -> Iterator[str]:
         body = Statements(kernel, [])
         yield function("Element", "carry(const Args *a)", body, body.evaluate(carry))
     body = Statements(kernel, members(kernel, "x"))
-    yield storing("outputs_of(const Args *a, i64 index, Element x)", body, kernel.writes)
+    yield store_function("outputs_of(const Args *a, i64 index, Element x)", body, kernel.writes)
 
 
-def _merging(kernel: Kernel, merge: Merge) -> Iterator[str]:
+def _merge_functions(kernel: Kernel, merge: Merge) -> Iterator[str]:
+    yield f"#define PAIRS {bool(merge.kept):d}"
+    for name, is_kept in zip(("A", "B", "PAIRS"), merge.kept or (0, 0, 0), strict=True):
+        yield f"#define KEEPS_{name} {is_kept:d}"
     yield struct("Cut", ["i64 i", "i64 j"])
     yield f"#define COUNT a->s{len(kernel.slots) - 1}"
     for returns, head, nodes in (
         ("Element", "load_other(const Args *a, i64 index)", merge.other),
         ("Cut", "cut_at(const Args *a, i64 index)", merge.cut),
-        ("i64", "room(const Args *a)", merge.room),
+        ("i64", "capacity(const Args *a)", merge.room),
         ("bool", "precedes(const Args *a, Element left, Element right)", merge.precedes),
     ):
         body = Statements(kernel, members(kernel, "left") + members(kernel, "right"))

@@ -1,15 +1,14 @@
-"""The families of kernels, and the numbers that shape each one for a given element."""
+"""Tuning policies: the kernel files of each method, and its tile shape for a given kernel."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import partial
 
 from parallgo.ir.graph import AT_AN_END, walk
 from parallgo.ir.kernel import Kernel
 from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Order, Reduce, Scan
-from parallgo_gpu import notes
-from parallgo_gpu.source import kernel_files
+from parallgo_gpu import cached_loads
+from parallgo_gpu.source import headers
 
 # Unrolling stops at about this many operations, which keeps a compile well under a second.
 MOST_UNROLLED_OPERATIONS = 768
@@ -18,32 +17,34 @@ WIDEST_ACCESS = 16
 # What one thread holds, in bytes.
 RUN_BYTES = 64
 THREADS, SEARCHING_THREADS = 256, 64
-# Threads in a group, then the bytes and registers of each, as measured on an H200.
+# (threads in a group, bytes for each, registers for each), tuned on an H200.
 REDUCE_TILE = (512, 128, 64)
 NARROW_SCAN_TILE = (256, 256, 128)
 WIDE_SCAN_TILE = (512, 128, 64)
-# The most bytes of an element, and the steps of a thread.
+# (largest element in bytes, elements that each thread merges)
 MERGE_STEPS = ((4, 31), (8, 15), (16, 7), (32, 3))
 MERGE_THREADS, MERGE_REGISTERS = 256, 64
-# Larger elements leave a one-pass scan too little shared memory.
-LARGEST_ONE_PASS_ELEMENT = 256
+# Larger elements leave a single-pass scan too little shared memory.
+LARGEST_SINGLE_PASS_ELEMENT = 256
 # Half of the least local memory that OpenCL promises.
 STAGED_BYTES = 1 << 14
 
-_files = partial(kernel_files, "parallgo_gpu.kernels")
-_ONE_PASS = ("wide.h", "runs.h", "warp.h", "warp_tile.h")
-_LOOKING_BACK = ("warp_look_back.h", "warp_prefix.h", "read_ahead.h")
+_SINGLE_PASS = ("vector_access.h", "runs.h", "warp.h", "warp_tile.h")
+_COUNTING = ("vector_access.h", "count_bins.h")
+_WARP_SUBGROUPS = ("warp.h", "warp_subgroups.h")
+REDUCE_THEN_SCAN = ("runs.h", "reduce_then_scan.h", "subtree_stack.h")
+_LOOK_BACK = ("warp_look_back.h", "prefetch.h")
 
 
 @dataclass(frozen=True)
-class Family:
+class TuningPolicy:
     """Kernel files, for groups of `threads` that each hold `runs` runs of `width` elements."""
 
     sources: tuple[str, ...]
     threads: int
     width: int
     runs: int = 1
-    # The most that a thread may take on NVIDIA's GPUs, or 0 to leave it to the compiler.
+    # The limit for each thread on NVIDIA's GPUs, or 0 for none.
     registers: int = 0
 
     @property
@@ -60,13 +61,13 @@ def power_above(number: int) -> int:
     return 1 << (number - 1).bit_length()
 
 
-def read_ahead(capability: int, multiprocessors: int) -> int:
-    """A tile for each multiprocessor, on the NVIDIA GPUs whose cache holds that many times over."""
+def prefetch_bytes(capability: int, multiprocessors: int) -> int:
+    """64 KiB for each multiprocessor, on the NVIDIA GPUs whose L2 is far larger than that."""
     return multiprocessors << 16 if capability == 80 or capability >= 89 else 0
 
 
 def unrolled(kernel: Kernel, wanted: int, cost: float = 1) -> int:
-    """How many elements a thread can take at once, of the `wanted`, for the size of their code."""
+    """The elements that a thread takes at once: `wanted`, or fewer if the code would be long."""
     # A scan's combine is written out several times for each element.
     combines = 3 * walk(kernel.fold.combine) if isinstance(kernel.primitive, Scan) else []
     operations = 1 + sum(node.op not in _FREE for node in kernel.nodes + combines)
@@ -74,7 +75,7 @@ def unrolled(kernel: Kernel, wanted: int, cost: float = 1) -> int:
 
 
 def fan_in(kernel: Kernel) -> int:
-    """How many subtrees a thread joins in one pass over the parts' totals."""
+    """How many subtrees a thread combines in one `upsweep` launch."""
     return max(unrolled(kernel, min(16, 2 * RUN_BYTES // kernel.element_size)), 2)
 
 
@@ -82,118 +83,116 @@ def _sizes(kernel: Kernel, slots: Iterable[int]) -> list[int]:
     return [kernel.slots[slot].dtype.itemsize for slot in slots]
 
 
-def _wide(kernel: Kernel) -> int:
-    """The elements in the widest access of the widest stream."""
+def _vector_width(kernel: Kernel) -> int:
+    """How many elements one vector access covers in the widest contiguous array."""
     written = [] if isinstance(kernel.primitive, Reduce) else kernel.contiguous_writes
     widest = max(_sizes(kernel, kernel.contiguous_reads + written), default=4)
     return unrolled(kernel, min(WIDEST_ACCESS // widest, RUN_BYTES // kernel.element_size))
 
 
-def gpu_map(kernel: Kernel) -> Family:
+def gpu_map(kernel: Kernel) -> TuningPolicy:
     bodies = (walk(node.literal.updates) for node in kernel.nodes if node.op is Op.LOOP)
     if any(node.op is Op.GATHER for body in bodies for node in body):
-        # Its threads wait on one read after another, so they are spread over all multiprocessors.
-        return Family(_files("wide.h", "map.h"), SEARCHING_THREADS, 1)
-    return Family(_files("wide.h", "map.h"), THREADS, _wide(kernel))
+        # A search is bound by latency, so small groups spread it over all multiprocessors.
+        return TuningPolicy(headers("vector_access.h", "map.h"), SEARCHING_THREADS, 1)
+    return TuningPolicy(headers("vector_access.h", "map.h"), THREADS, _vector_width(kernel))
 
 
-def one_pass(kernel: Kernel) -> Family:
-    size, width = kernel.element_size, _wide(kernel)
+def single_pass(kernel: Kernel) -> TuningPolicy:
+    size, width = kernel.element_size, _vector_width(kernel)
     if _is_irregular(kernel):
         return _staged_scan(kernel)
     if isinstance(kernel.primitive, Reduce):
+        own: tuple[str, ...] = ("warp_stripes.h", "warp_reduce.h")
         threads, held, registers = REDUCE_TILE
         size = sum(_sizes(kernel, kernel.contiguous_reads))
     else:
+        own = (*_LOOK_BACK, "warp_scan.h")
         threads, held, registers = NARROW_SCAN_TILE if width >= 4 else WIDE_SCAN_TILE
         # Its stores are staged through shared memory.
         threads = max(min(threads, power_below(2 * STAGED_BYTES // max(size, RUN_BYTES))), 32)
     runs = min(max(unrolled(kernel, held // max(size, 4)) // width, 1), 32)
-    reducing = ("warp_stretches.h", "warp_reduce.h")
-    own = reducing if isinstance(kernel.primitive, Reduce) else (*_LOOKING_BACK, "warp_scan.h")
-    files = _files(*_ONE_PASS, *own)
     if kernel.element_size > WIDEST_ACCESS:
-        return Family(files, threads, width, runs)
-    return Family(files, threads, width, runs, registers=registers)
+        registers = 0
+    return TuningPolicy(headers(*_SINGLE_PASS, *own), threads, width, runs, registers)
 
 
-def whole_rows(kernel: Kernel) -> Family:
-    return replace(one_pass(kernel), sources=_files(*_ONE_PASS, "warp_stretches.h", "warp_rows.h"))
+def whole_rows(kernel: Kernel) -> TuningPolicy:
+    return replace(
+        single_pass(kernel), sources=headers(*_SINGLE_PASS, "warp_stripes.h", "warp_rows.h")
+    )
 
 
 def _is_irregular(kernel: Kernel) -> bool:
     """Whether it is a scan that reads its neighbours, or chooses where to write."""
     has_ends = any(node.literal is AT_AN_END for node in kernel.nodes)
-    return (
-        isinstance(kernel.primitive, Scan)
-        and kernel.fold.order is not Order.PREFIX_SUM
-        and has_ends
-    )
+    is_scan = isinstance(kernel.primitive, Scan)
+    return is_scan and has_ends and kernel.fold.order is not Order.PREFIX_SUM
 
 
-def _staged_scan(kernel: Kernel) -> Family:
-    sources = (*_files(*_ONE_PASS, *_LOOKING_BACK), notes.generate(kernel))
+def _staged_scan(kernel: Kernel) -> TuningPolicy:
+    shared = headers(*_SINGLE_PASS, *_LOOK_BACK)
+    sources = (*shared, cached_loads.generate(kernel), *headers("warp_staged_scan.h"))
     inputs = sum(_sizes(kernel, kernel.contiguous_reads))
-    size = max(4, kernel.element_size + -kernel.element_size % 4, inputs, notes.size(kernel))
+    size = max(4, kernel.element_size + -kernel.element_size % 4, inputs, cached_loads.size(kernel))
     width = unrolled(kernel, 2 * RUN_BYTES // size, cost=0.5)
     threads = max(min(THREADS, power_below(2 * STAGED_BYTES // kernel.element_size)), 32)
-    registers = 0 if size > WIDEST_ACCESS else 64 if notes.noted(kernel) else 40
-    return Family(sources + _files("warp_staged_scan.h"), threads, width, registers=registers)
+    registers = 0 if size > WIDEST_ACCESS else 64 if cached_loads.cached_nodes(kernel) else 40
+    return TuningPolicy(sources, threads, width, registers=registers)
 
 
-def _in_passes(kernel: Kernel, sources: tuple[str, ...], is_staged: bool, scale: int = 1) -> Family:
+def _reduce_then_scan(
+    kernel: Kernel, sources: tuple[str, ...], is_staged: bool, scale: int = 1
+) -> TuningPolicy:
     width = unrolled(kernel, scale * RUN_BYTES // max(kernel.element_size, 4))
     # Beside its run, each thread stages one total.
     room = min(scale * STAGED_BYTES // width, (scale + 1) * STAGED_BYTES * 15 // 16 // (width + 1))
     fitting = power_below(room // kernel.element_size)
     threads = min(THREADS, fitting) if is_staged else THREADS
-    return Family(_files("runs.h", "nodes.h", "stack.h") + sources, threads, width)
+    return TuningPolicy(headers(*REDUCE_THEN_SCAN) + sources, threads, width)
 
 
-def staged(kernel: Kernel) -> Family:
-    return _in_passes(kernel, ("#define ONE_COLUMN 1", *_files("staged.h")), is_staged=True)
+def staged(kernel: Kernel) -> TuningPolicy:
+    return _reduce_then_scan(kernel, ("#define ONE_COLUMN 1", *headers("staged.h")), is_staged=True)
 
 
-def serial(kernel: Kernel) -> Family:
-    return _in_passes(kernel, _files("serial_totals.h", "serial_scan.h"), is_staged=False)
+def columns(kernel: Kernel) -> TuningPolicy:
+    return _reduce_then_scan(kernel, headers("column_totals.h", "column_scan.h"), is_staged=False)
 
 
-def few_columns(kernel: Kernel) -> Family:
-    """For a scan whose threads' own stores would be scraps. It takes 34 KB of local memory."""
-    sources = ("#define ONE_COLUMN 0", *_files("serial_totals.h", "staged.h"))
-    return _in_passes(kernel, sources, is_staged=True, scale=2)
+def few_columns(kernel: Kernel) -> TuningPolicy:
+    """A scan down few columns, staged in 34 KB of local memory so that its stores coalesce."""
+    sources = ("#define ONE_COLUMN 0", *headers("column_totals.h", "staged.h"))
+    return _reduce_then_scan(kernel, sources, is_staged=True, scale=2)
 
 
-def tally(kernel: Kernel, threads: int) -> Family:
-    return Family(
-        _files("wide.h", "counting.h", "tally.h"),
-        threads,
-        _wide(kernel),
-        runs=4 if threads == 1 else 8,
-    )
+def bincount(kernel: Kernel, threads: int) -> TuningPolicy:
+    runs = 4 if threads == 1 else 8
+    return TuningPolicy(headers(*_COUNTING, "bincount.h"), threads, _vector_width(kernel), runs)
 
 
 def _radix_runs(kernel: Kernel) -> int:
     keys = sum(_sizes(kernel, kernel.contiguous_reads))
-    return RUN_BYTES // max(4, keys, *(plane.itemsize for plane in kernel.columns))
+    return RUN_BYTES // max(4, keys, *(column.itemsize for column in kernel.columns))
 
 
-def radix_parts(kernel: Kernel, threads: int, has_warps: bool) -> Family:
-    teams = ("warp.h", "warp_teams.h") if has_warps else ("teams.h",)
-    files = _files("wide.h", "counting.h", "radix.h", *teams, "radix_tile.h", "radix_parts.h")
-    return Family(files, threads, 1, _radix_runs(kernel))
+def radix_sort(kernel: Kernel, threads: int, has_warps: bool) -> TuningPolicy:
+    subgroups = _WARP_SUBGROUPS if has_warps else ("subgroups.h",)
+    files = headers(*_COUNTING, "radix.h", *subgroups, "radix_tile.h", "radix_reduce_then_scan.h")
+    return TuningPolicy(files, threads, 1, _radix_runs(kernel))
 
 
-def radix_sweep(kernel: Kernel) -> Family:
-    files = ("radix.h", "warp.h", "warp_teams.h", "read_ahead.h", "radix_tile.h", "warp_radix.h")
-    return Family(_files(*files), 2 * THREADS, 1, _radix_runs(kernel), registers=64)
+def onesweep(kernel: Kernel) -> TuningPolicy:
+    files = headers("radix.h", *_WARP_SUBGROUPS, "prefetch.h", "radix_tile.h", "warp_onesweep.h")
+    return TuningPolicy(files, 2 * THREADS, 1, _radix_runs(kernel), registers=64)
 
 
 def merge_steps(element_size: int) -> int:
-    """For each thread; or 0, if the elements are too large."""
+    """The elements that each thread merges, or 0 if they are too large for the kernel."""
     return next((steps for size, steps in MERGE_STEPS if element_size <= size), 0)
 
 
-def merge(kernel: Kernel) -> Family:
-    files = _files("warp.h", "warp_look_back.h", "warp_merge.h")
-    return Family(files, MERGE_THREADS, 1, registers=MERGE_REGISTERS)
+def merge(kernel: Kernel) -> TuningPolicy:
+    steps = f"#define STEPS {merge_steps(kernel.element_size)}"
+    files = headers("warp.h", "warp_look_back.h", "warp_merge_path.h")
+    return TuningPolicy((steps, *files), MERGE_THREADS, 1, registers=MERGE_REGISTERS)

@@ -6,30 +6,33 @@ from typing import Any
 import pyopencl as cl
 
 from parallgo.base.errors import BackendUnavailableError
-from parallgo.base.locks import SETUP
+from parallgo.base.locks import once
 from parallgo.device import registry
 from parallgo.device.array import foreign_layout
 from parallgo.device.protocol import Device, Layout, Runtime
 from parallgo_opencl import addresses, drivers
 from parallgo_opencl.runtime import OpenclRuntime
 
+# The runtime for each (context, device) of a caller's PyOpenCL arrays.
+_guests: dict[tuple[Any, Any], OpenclRuntime] = {}
+
 
 @cache
 def _listed() -> tuple[list[Any], list[str]]:
-    """The usable devices; and the other devices and platforms, each with its reason."""
+    """The usable devices, and the reason for leaving out each other device or platform."""
     usable, reasons = [], []
     for platform in cl.get_platforms():
         # A platform whose hardware is absent must not hide the others.
         try:
-            objections = {device: drivers.objection(device) for device in platform.get_devices()}
+            problems = {device: drivers.why_unusable(device) for device in platform.get_devices()}
         except cl.Error as error:
             reasons.append(f"{platform.name}: {error}")
             continue
-        if not objections:
+        if not problems:
             reasons.append(f"{platform.name}: the platform has no device")
-        for device, objection in objections.items():
-            if objection:
-                reasons.append(f"{device.name.strip()}: {objection}")
+        for device, problem in problems.items():
+            if problem:
+                reasons.append(f"{device.name.strip()}: {problem}")
             else:
                 usable.append(device)
     # A driver that is registered twice lists its devices twice.
@@ -74,10 +77,9 @@ def start(device: Device) -> Runtime:
     return OpenclRuntime(device, native, cl.Context([native]))
 
 
-@cache
-def _guest(context: Any, native: Any) -> OpenclRuntime:
+def _start_guest(context: Any, native: Any) -> OpenclRuntime:
     if native not in _found():
-        reason = drivers.objection(native) or "it is a sub-device"
+        reason = drivers.why_unusable(native) or "it is a sub-device"
         raise ValueError(
             f"the array's device, {native.name}, cannot be used: {reason}; "
             f"pass the array's `.get()`, or make it on a device that `parallgo info` lists"
@@ -93,8 +95,8 @@ def locate(native: Any) -> tuple[Layout, int]:
     memory, context, queue, dtype = native.base_data, native.context, native.queue, native.dtype
     if memory is not None and not isinstance(memory, cl.MemoryObjectHolder):
         raise TypeError("PyOpenCL arrays in shared virtual memory are not supported; use a buffer")
-    with SETUP:
-        runtime = _guest(context, queue.device if queue else context.devices[0])
+    key = context, queue.device if queue else context.devices[0]
+    runtime = once(_guests, key, lambda: _start_guest(*key))
     runtime.queues.take_over(queue, native.events)
     # An empty array has no buffer.
     address = 0 if memory is None else addresses.of(memory) + native.offset

@@ -1,4 +1,4 @@
-"""OpenCL has buffers where the library has addresses: here, a buffer's handle above an offset."""
+"""Gives OpenCL's buffers integer addresses: `handle << OFFSET_BITS | offset`."""
 
 from typing import Any
 

@@ -1,6 +1,5 @@
 """OpenCL source to kernels that can be launched, by way of the kernel cache."""
 
-import warnings
 from importlib.resources import files
 from typing import Any
 
@@ -8,13 +7,34 @@ import numpy as np
 import pyopencl as cl
 
 from parallgo.base import kernel_cache
+from parallgo.base.locks import exclusively
 from parallgo.device.protocol import Launch
-from parallgo_gpu.source import Record
+from parallgo_gpu.source import KernelParams
 from parallgo_opencl import drivers
 from parallgo_opencl.addresses import OFFSET_BITS, OFFSET_MASK
 from parallgo_opencl.queues import Queues
 
 _DIALECT = (files("parallgo_opencl") / "dialect.h").read_text()
+
+
+def _built(program: Any, device: Any, options: list[str]) -> Any:
+    """Bypasses `Program.build`, which warns of any compiler output, and NVIDIA's always has some.
+
+    No warning can be silenced for one thread alone.
+    """
+    try:
+        program._build(options=" ".join(options).encode(), devices=[device])
+    except cl.Error as error:
+        error.add_note(program.get_build_info(device, cl.program_build_info.LOG))
+        raise
+    return cl.Program(program)
+
+
+def _kernels_of(program: Any) -> dict[str, Any]:
+    kernels = {kernel.function_name: kernel for kernel in program.all_kernels()}
+    for kernel in kernels.values():
+        kernel.set_scalar_arg_dtypes([np.void, *[None] * (kernel.num_args - 1)])
+    return kernels
 
 
 class OpenclModule:
@@ -25,24 +45,22 @@ class OpenclModule:
         built = []
 
         def build() -> bytes:
-            built.append(cl.Program(context, source).build(options, [device], cache_dir=False))
+            built.append(_built(cl._cl._Program(context, source), device, options))
             return bytes(built[0].binaries[built[0].devices.index(device)])
 
         versions = (device.name, device.driver_version, device.platform.version)
-        # NVIDIA's compiler always has something to say.
-        with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-            binary = kernel_cache.fetch((source, options, *versions), build)
-            program = built[0] if built else cl.Program(context, [device], [binary]).build(options)
+        binary = kernel_cache.fetch((source, options, *versions), build)
+        if not built:
+            built.append(_built(cl._cl._Program(context, [device], [binary]), device, options))
         self._queues = queues
-        self._kernels = {kernel.function_name: kernel for kernel in program.all_kernels()}
-        for kernel in self._kernels.values():
-            kernel.set_scalar_arg_dtypes([np.void, *[None] * (kernel.num_args - 1)])
+        # PyOpenCL generates Python code for each kernel, which is not thread-safe.
+        self._kernels = exclusively(_kernels_of, _kernels_of, built[0])
         most = cl.kernel_work_group_info.WORK_GROUP_SIZE
         limits = [kernel.get_work_group_info(most, device) for kernel in self._kernels.values()]
         self.most_threads: int = min(*limits, device.max_work_item_sizes[0])
 
-    def launcher(self, name: str, groups: int, threads: int, record: Record) -> Launch:
-        kernel, queues, (header, tail, pointers) = self._kernels[name], self._queues, record
+    def launcher(self, name: str, groups: int, threads: int, params: KernelParams) -> Launch:
+        kernel, queues, (header, tail, pointers) = self._kernels[name], self._queues, params
         items, group, buffer_of = (groups * threads,), (threads,), cl.Buffer.from_int_ptr
         pack, set_args = tail.pack, kernel.set_args
 

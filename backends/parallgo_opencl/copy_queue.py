@@ -34,7 +34,7 @@ class OpenclCopyQueue:
         cl.enqueue_barrier(self._up, wait_for=[self._kernels.mark()])
 
     def upload(self, copies: Sequence[Copy]) -> object:
-        """PyOpenCL's event of a copy waits for it when it is dropped."""
+        """Returns the events, since PyOpenCL waits for a copy when its event is dropped."""
         events = []
         for on_device, on_host, nbytes in copies:
             (buffer, at), source = addresses.split(on_device), host_bytes(on_host, nbytes)

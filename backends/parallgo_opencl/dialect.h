@@ -1,4 +1,4 @@
-// OpenCL's words for what the shared kernels need.
+// The types and macros of the shared kernels, in OpenCL.
 
 #pragma OPENCL FP_CONTRACT OFF
 
@@ -28,20 +28,15 @@ typedef float f32;
 typedef double f64;
 #endif
 
-typedef u8 Word1;
-typedef u16 Word2;
-typedef u32 Word4;
-typedef u64 Word8;
-typedef uint4 Word16;
 #define READ(place) (*(place))
 #define WRITE(place, word) (*(place) = (word))
 
-// A struct cannot carry pointers in, so each is a buffer, with its offset in the record.
+// A struct cannot carry pointers in, so each is a buffer, with its offset in `params`.
 #define BUFFER(k) , global u8 *buffer##k
 #define KERNEL(name) \
     kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) \
-    void name(const Record record EACH_POINTER(BUFFER))
-#define POINTER(k) (buffer##k + record.at[k])
+    void name(const Params params EACH_POINTER(BUFFER))
+#define POINTER(k) (buffer##k + params.at[k])
 #define DEVICE static inline __attribute__((always_inline))
 #define GLOBAL global
 #define LOCAL local
@@ -51,14 +46,14 @@ typedef uint4 Word16;
 // Global too, since in place one thread may overwrite what another has read.
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 
-#define ATOMIC_ADD(place, x) atomic_add(place, x)
-#define ATOMIC_OR(place, x) atomic_or(place, x)
+#define ATOMIC_ADD atomic_add
+#define ATOMIC_OR atomic_or
 
 #define F32(name) name
-#define f32_from_bits(bits) as_float(bits)
-#define f32_to_bits(x) as_uint(x)
-#define f64_from_bits(bits) as_double(bits)
-#define f64_to_bits(x) as_ulong(x)
-#define mulhi(x, y) mul_hi(x, y)
+#define f32_from_bits as_float
+#define f32_to_bits as_uint
+#define f64_from_bits as_double
+#define f64_to_bits as_ulong
+#define mulhi mul_hi
 #define leading_zeros(x) ((int)clz((u64)(x)))
-#define ones(x) popcount(x)
+#define POPCOUNT popcount

@@ -17,7 +17,7 @@ def is_accelerator(device: Any) -> bool:
     return not device.type & (cl.device_type.GPU | cl.device_type.CPU)
 
 
-def objection(device: Any) -> str | None:
+def why_unusable(device: Any) -> str | None:
     """Why the device cannot run the kernels, if it cannot."""
     if not device.available:
         return "its driver says that it is not available"

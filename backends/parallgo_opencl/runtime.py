@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from parallgo.base.dtypes import DType
+from parallgo.base.locks import once
 from parallgo.device.protocol import Device, Layout, Loan, Program
 from parallgo.ir.kernel import Kernel
 from parallgo.memory import host_memory
@@ -17,7 +18,7 @@ from parallgo.memory.host_memory import HostReadback, address_of
 from parallgo.memory.pooling import Allocation, Allocator, Pool
 from parallgo_gpu.program import PROGRAMS, GpuProgram
 from parallgo_gpu.runtime import CompilingRuntime
-from parallgo_gpu.tuning import read_ahead
+from parallgo_gpu.tuning import prefetch_bytes
 from parallgo_opencl import addresses, drivers
 from parallgo_opencl.compiler import OpenclModule
 from parallgo_opencl.copy_queue import OpenclCopyQueue, host_bytes
@@ -25,6 +26,8 @@ from parallgo_opencl.cores.program import CoreProgram
 from parallgo_opencl.queues import Queues
 
 _DLPACK_OPENCL = 4
+# All contexts on a device share its pools, of device and of page-locked memory.
+_pools: dict[Device, tuple[Pool, Pool]] = {}
 
 
 def _kernels_for(native: Any) -> str:
@@ -37,9 +40,7 @@ def _kernels_for(native: Any) -> str:
     return "warps" if "cl_nv_compiler_options" in native.extensions else "portable"
 
 
-@cache
-def _pools(device: Device, capacity: int) -> tuple[Pool, Pool]:
-    """All contexts on a device share its books and its limit."""
+def _new_pools(device: Device, capacity: int) -> tuple[Pool, Pool]:
     pinned = Pool(f"the page-locked memory of {device.id}", host_memory.CAPACITY)
     return Pool(device.id, capacity, pinned, device.kind), pinned
 
@@ -50,15 +51,15 @@ class DeviceReadback:
         self._idle = idle
         self._buffer, self.address = runtime.new_block(HostReadback.SIZE)
         # A read into page-locked memory is a third quicker.
-        self._landing, _ = runtime.new_pinned_block(HostReadback.SIZE)
+        self._on_host, _ = runtime.new_pinned_block(HostReadback.SIZE)
 
     def cleared(self) -> Self:
         self._runtime.clear(self.address, HostReadback.SIZE)
         return self
 
     def collect(self, dtype: DType) -> Any:
-        self._runtime.download(self._landing, self.address)
-        value = self._landing.view(dtype)[0]
+        self._runtime.download(self._on_host, self.address)
+        value = self._on_host.view(dtype)[0]
         self._idle.append(self)
         return value
 
@@ -72,7 +73,7 @@ class OpenclRuntime(CompilingRuntime):
         self.has_warps, self.has_cores = kernels == "warps", kernels == "cores"
         if self.has_warps:
             major, minor = native.compute_capability_major_nv, native.compute_capability_minor_nv
-            self.read_ahead = read_ahead(10 * major + minor, native.max_compute_units)
+            self.prefetch_bytes = prefetch_bytes(10 * major + minor, native.max_compute_units)
         self.has_float64 = "cl_khr_fp64" in native.extensions
         exact = cl.device_fp_config.DENORM | cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         self.is_exact = native.single_fp_config & exact == exact
@@ -82,9 +83,10 @@ class OpenclRuntime(CompilingRuntime):
         self._native = native
         self._context = context
         self.largest_block = native.max_mem_alloc_size
-        # Drivers find memory at a buffer's first use. On this queue that is at once, and alone.
+        # Drivers allocate at a buffer's first use. This queue forces that, behind no other work.
         self._allocating = cl.CommandQueue(context, native)
-        self.pool, self._pinned = _pools(device, native.global_mem_size)
+        capacity = native.global_mem_size
+        self.pool, self._pinned = once(_pools, device, partial(_new_pools, device, capacity))
         self._readbacks: list[DeviceReadback] = []
         super().__init__()
 
@@ -106,7 +108,7 @@ class OpenclRuntime(CompilingRuntime):
 
     def new_block(self, nbytes: int) -> tuple[Any, int]:
         try:
-            # Rounding up to a size class must not pass the limit that the request kept to.
+            # Rounding up to a size class must not push a valid request over the limit.
             size = min(nbytes, self.largest_block)
             buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
             cl.enqueue_copy(self._allocating, buffer, np.zeros(1, np.uint8))
@@ -135,7 +137,7 @@ class OpenclRuntime(CompilingRuntime):
         buffer = cl.Buffer(self._context, flags, hostbuf=host_bytes(address, nbytes))
 
         def end() -> None:
-            # A driver may work on a copy, and need hand that back only to a mapping.
+            # A driver may work on a copy, which only mapping the buffer writes back.
             if is_written:
                 self.queues.submit(_map_briefly, buffer)
 

@@ -1,15 +1,18 @@
-// What every stable sort shares. A pass orders the planes by the rank's digit from bit `tag` on.
+// LSD radix sort. Each pass orders the columns stably by one digit of the radix key.
 
 #define DIGITS (1 << DIGIT_BITS)
+// A sort has no epoch, and passes the digit's lowest bit in its place.
+#define DIGIT_SHIFT ((int)a->params.epoch)
 #define TARGET_OF(name) a->TARGET_OF_##name
-#define SHARE ((DIGITS - 1) / THREADS + 1)
-#define EACH_OWN(digit) \
-    for (int digit = THREAD * SHARE; digit < (THREAD + 1) * SHARE && digit < DIGITS; digit++)
+#define DIGITS_PER_THREAD ((DIGITS - 1) / THREADS + 1)
+#define EACH_OWN_DIGIT(digit) \
+    for (int digit = THREAD * DIGITS_PER_THREAD; \
+         digit < (THREAD + 1) * DIGITS_PER_THREAD && digit < DIGITS; digit++)
 
-DEVICE u32 bin_of(const Args *a, Element x) { return x.m0 >> (int)a->record.tag & (DIGITS - 1); }
+DEVICE u32 bin_of(const Args *a, Element x) { return x.m0 >> DIGIT_SHIFT & (DIGITS - 1); }
 
-// The sum of `own` over the group's earlier threads.
-DEVICE i64 sum_before(LOCAL i64 *sums, i64 own) {
+// Kogge-Stone scan: the sum of `own` over the group's earlier threads.
+DEVICE i64 group_exclusive_sum(LOCAL i64 *sums, i64 own) {
     i64 sum = own;
     for (int span = 1; span < THREADS; span *= 2) {
         sums[THREAD] = sum;

@@ -1,7 +1,7 @@
-// The orders of docs/numbers.md over the WIDTH elements that one thread holds in registers.
-// A short run is filled with repeats of a real element, and their results are dropped.
+// A run is the WIDTH consecutive elements that a thread holds in registers. These functions combine
+// one in the orders of docs/numbers.md. A short run is padded with repeats of a real element.
 
-// The balanced tree over the first `count`.
+// The balanced tree over the first `count` elements.
 DEVICE Element run_total(const Args *a, const Element *x, int count) {
     Element tree[WIDTH];
     UNROLLED(k, WIDTH) tree[k] = x[k];
@@ -14,8 +14,8 @@ DEVICE Element run_total(const Args *a, const Element *x, int count) {
 
 #if PREFIX_SUM
 
-// Each right half takes its left half's last value.
-DEVICE void run_sums(const Args *a, Element *x) {
+// Sklansky scan: at each level, a right half adds its left half's last value.
+DEVICE void run_prefix_sum(const Args *a, Element *x) {
     UNROLLED(level, LOG_WIDTH) UNROLLED(k, WIDTH)
         if (k >> level & 1) x[k] = combine(a, x[(k >> level << level) - 1], x[k]);
 }
@@ -26,30 +26,31 @@ DEVICE void add_on_left(const Args *a, Element subtree, Element *x) {
 
 #else
 
-// The subtrees before a position, folded from the left. The first position has none.
+// The left fold of the subtrees before a position. The first position has none.
 typedef struct {
     Element total;
     bool present;
 } Prefix;
 
-DEVICE Prefix extended(const Args *a, Prefix prefix, Element subtree) {
+DEVICE Prefix append(const Args *a, Prefix prefix, Element subtree) {
     prefix.total = prefix.present ? combine(a, prefix.total, subtree) : subtree;
     prefix.present = true;
     return prefix;
 }
 
 DEVICE void run_scan(const Args *a, Prefix prefix, Element *x) {
-    // ending[k] becomes the largest subtree that ends at k.
-    Element ending[WIDTH];
-    UNROLLED(k, WIDTH) ending[k] = x[k];
+    // Up-sweep: subtree[k] becomes the total of the largest subtree that ends at k.
+    Element subtree[WIDTH];
+    UNROLLED(k, WIDTH) subtree[k] = x[k];
     UNROLLED(level, LOG_WIDTH) UNROLLED(k, WIDTH - 1)
         if ((k + 1) % (2 << level) == 0)
-            ending[k] = combine(a, ending[k - (1 << level)], ending[k]);
+            subtree[k] = combine(a, subtree[k - (1 << level)], subtree[k]);
 
+    // Down-sweep.
     Prefix before[WIDTH];
     UNROLLED(k, WIDTH) {
-        before[k] = k ? extended(a, before[k & (k - 1)], ending[k ? k - 1 : 0]) : prefix;
-        x[k] = extended(a, before[k], x[k]).total;
+        before[k] = k ? append(a, before[k & (k - 1)], subtree[k ? k - 1 : 0]) : prefix;
+        x[k] = append(a, before[k], x[k]).total;
     }
 }
 

@@ -1,16 +1,16 @@
-// Reduce, for short rows that are each a power of two of stretches. A warp totals several.
+// Reduce for short rows, whose length is a power of two of stripes. A warp totals several rows.
 
 KERNEL(reduce) {
-    BEGIN;
-    const int stretches = (int)a->record.length / (32 * WIDTH);
+    UNPACK_ARGS;
+    const int stripes = (int)LENGTH / (32 * WIDTH);
     const i64 first = (i64)GROUP * TILE;
-    const int count = least(TILE, a->record.rows * a->record.length - first);
-    if (WARP * WARP_SPAN >= count) return;
-    Element total = is_whole(a, first, count) ? stretch_total(a, first, NO_END, true)
-                                              : stretch_total(a, first, count, false);
+    const int count = min64(TILE, ROWS * LENGTH - first);
+    if (WARP * WARP_TILE >= count) return;
+    Element total = is_vectorised(a, first, count) ? stripe_total(a, first, NO_END, true)
+                                                   : stripe_total(a, first, count, false);
     UNROLLED(level, LOG_RUNS)
-        if (1 << level < stretches) total = combine(a, total, from_lane(total, LANE ^ 1 << level));
-    const int at = WARP * WARP_SPAN + LANE * 32 * WIDTH;
-    if (LANE < RUNS && !(LANE & (stretches - 1)) && at < count)
-        store(a, (first + at) >> (63 - leading_zeros(a->record.length)), total);
+        if (1 << level < stripes) total = combine(a, total, warp_shuffle(total, LANE ^ 1 << level));
+    const int at = WARP * WARP_TILE + LANE * 32 * WIDTH;
+    if (LANE < RUNS && !(LANE & (stripes - 1)) && at < count)
+        store(a, (first + at) >> LOG2(LENGTH), total);
 }

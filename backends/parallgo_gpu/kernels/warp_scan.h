@@ -1,13 +1,25 @@
-// Scan in one pass, with the tile in registers.
+// Single-pass scan with the tile in registers. warp_look_back.h draws its decoupled look-back.
+//
+// A group scans a tile, and each warp a contiguous range of it. That range is RUNS stripes, and a
+// stripe has one run of WIDTH elements for each lane. With WIDTH = 4 and RUNS = 2:
+//
+//                    lane 0     lane 1    ...   lane 31
+//   warp 0   x[0]  [  0..3  ] [  4..7  ]  ...  [124..127]   a stripe: one coalesced load
+//            x[1]  [128..131] [132..135]  ...  [252..255]
+//   warp 1   x[0]  [256..259] [260..263]  ...  [380..383]
+//    ...
+//
+// Totals go up from run to stripe, warp and tile. Each element then takes the subtrees on its left.
 
 #if PREFIX_SUM
 
+// Sklansky scan at every level.
 DEVICE void scan_tile(const Args *a, Part tile, Element x[RUNS][WIDTH], LOCAL Element *totals,
                       LOCAL Element *subtrees) {
     UNROLLED(r, RUNS) {
-        run_sums(a, x[r]);
+        run_prefix_sum(a, x[r]);
         UNROLLED(bit, 5) {
-            const Element left = from_lane(x[r][WIDTH - 1], end_of_subtree(LANE, bit));
+            const Element left = warp_shuffle(x[r][WIDTH - 1], end_of_subtree(LANE, bit));
             if (LANE >> bit & 1) add_on_left(a, left, x[r]);
         }
     }
@@ -15,19 +27,19 @@ DEVICE void scan_tile(const Args *a, Part tile, Element x[RUNS][WIDTH], LOCAL El
         Element left = x[0][0];
         UNROLLED(r, RUNS) {
             if (r >> bit & 1) add_on_left(a, left, x[r]);
-            else if ((r + 1) % (1 << bit) == 0) left = from_lane(x[r][WIDTH - 1], 31);
+            else if ((r + 1) % (1 << bit) == 0) left = warp_shuffle(x[r][WIDTH - 1], 31);
         }
     }
 
-    const Element total = from_lane(x[RUNS - 1][WIDTH - 1], 31);
-    const Element warps = exchange(a, tile, total, totals, subtrees);
+    const Element total = warp_shuffle(x[RUNS - 1][WIDTH - 1], 31);
+    const Element warps = tile_look_back(a, tile, total, totals, subtrees);
 
     for (int rest = WARP; rest; rest &= rest - 1) {
-        const Element left = from_lane(warps, rest - 1);
+        const Element left = warp_shuffle(warps, rest - 1);
         UNROLLED(r, RUNS) add_on_left(a, left, x[r]);
     }
     for (u32 rest = tile.part; rest; rest &= rest - 1) {
-        const Element left = subtrees[63 - leading_zeros(rest & -rest)];
+        const Element left = subtrees[LOG2(rest & -rest)];
         UNROLLED(r, RUNS) add_on_left(a, left, x[r]);
     }
 }
@@ -36,22 +48,22 @@ DEVICE void scan_tile(const Args *a, Part tile, Element x[RUNS][WIDTH], LOCAL El
 
 DEVICE void scan_tile(const Args *a, Part tile, Element x[RUNS][WIDTH], LOCAL Element *totals,
                       LOCAL Element *subtrees) {
-    Element lanes[RUNS], stretches = x[0][0];
+    Element lanes[RUNS], stripes = x[0][0];
     UNROLLED(r, RUNS) {
         lanes[r] = run_total(a, x[r], WIDTH);
-        UNROLLED(bit, 5) lanes[r] = joined(a, lanes[r], bit, 32);
-        const Element total = from_lane(lanes[r], 31);
-        if (LANE == r) stretches = total;
+        UNROLLED(bit, 5) lanes[r] = upsweep_step(a, lanes[r], bit, 32);
+        const Element total = warp_shuffle(lanes[r], 31);
+        if (LANE == r) stripes = total;
     }
-    UNROLLED(bit, LOG_RUNS) stretches = joined(a, stretches, bit, RUNS);
+    UNROLLED(bit, LOG_RUNS) stripes = upsweep_step(a, stripes, bit, RUNS);
 
-    Prefix prefix = before_warp(a, tile, from_lane(stretches, RUNS - 1), totals, subtrees);
+    Prefix prefix = before_warp(a, tile, warp_shuffle(stripes, RUNS - 1), totals, subtrees);
     const bool first_warp = !prefix.present;
-    // Lane r gets what precedes stretch r.
-    UNROLLED(k, LOG_RUNS) prefix = descend(a, prefix, stretches, LANE, LOG_RUNS - 1 - k);
+    // Lane r gets the prefix of stripe r.
+    UNROLLED(k, LOG_RUNS) prefix = downsweep_step(a, prefix, stripes, LANE, LOG_RUNS - 1 - k);
     UNROLLED(r, RUNS) {
-        Prefix before = {from_lane(prefix.total, r), r > 0 || !first_warp};
-        UNROLLED(k, 5) before = descend(a, before, lanes[r], LANE, 4 - k);
+        Prefix before = {warp_shuffle(prefix.total, r), r > 0 || !first_warp};
+        UNROLLED(k, 5) before = downsweep_step(a, before, lanes[r], LANE, 4 - k);
         run_scan(a, before, x[r]);
     }
 }
@@ -59,7 +71,7 @@ DEVICE void scan_tile(const Args *a, Part tile, Element x[RUNS][WIDTH], LOCAL El
 #endif
 
 DEVICE void store_tile(const Args *a, Part tile, Element x[RUNS][WIDTH], LOCAL Element *staged) {
-    if (STREAMED && warp_is_full(tile.count) && outputs_aligned(a, tile.first)) {
+    if (CONTIGUOUS_WRITES && warp_is_full(tile.count) && outputs_aligned(a, tile.first)) {
         UNROLLED(r, RUNS) store_run(a, tile.first + run_start(r), x[r]);
         return;
     }
@@ -68,7 +80,7 @@ DEVICE void store_tile(const Args *a, Part tile, Element x[RUNS][WIDTH], LOCAL E
         UNROLLED(k, WIDTH) staged[THREAD * WIDTH + k] = x[r][k];
         warp_barrier();
         UNROLLED(k, WIDTH) {
-            const int at = WARP * WARP_SPAN + (r * WIDTH + k) * 32 + LANE;
+            const int at = WARP * WARP_TILE + (r * WIDTH + k) * 32 + LANE;
             const Element result = staged[(WARP * WIDTH + k) * 32 + LANE];
             if (at < (int)tile.count) store(a, tile.first + at, result);
         }
@@ -77,12 +89,12 @@ DEVICE void store_tile(const Args *a, Part tile, Element x[RUNS][WIDTH], LOCAL E
 }
 
 KERNEL(scan) {
-    BEGIN;
+    UNPACK_ARGS;
     SHARED Element totals[WARPS], subtrees[5 * MOST_LEVELS], staged[THREADS * WIDTH];
-    const Part tile = part_numbered(a, GROUP, 1);
+    const Part tile = part_at(a, GROUP, 1);
     Element x[RUNS][WIDTH];
-    load_tile(a, tile.first, tile.count, is_whole(a, tile.first, tile.count), x);
-    read_ahead(a, tile.first);
+    load_tile(a, tile.first, tile.count, is_vectorised(a, tile.first, tile.count), x);
+    prefetch_tile(a, tile.first);
     scan_tile(a, tile, x, totals, subtrees);
     store_tile(a, tile, x, staged);
 }

@@ -1,24 +1,25 @@
-// The tile that a group of a one-pass reduce or scan loads.
+// Loads the tile of a single-pass reduce or scan, which warp_scan.h draws.
 
-#define WARP_SPAN (RUNS * 32 * WIDTH)
+#define WARP_TILE (RUNS * 32 * WIDTH)
 // A count with which the compiler drops every test for the end of the tile.
 #define NO_END (1 << 30)
 
-// Where this thread's run r starts in the tile. A warp has RUNS stretches of 32 runs.
-DEVICE int run_start(int r) { return WARP * WARP_SPAN + (r * 32 + LANE) * WIDTH; }
+// Where this thread's run r starts in the tile.
+DEVICE int run_start(int r) { return WARP * WARP_TILE + (r * 32 + LANE) * WIDTH; }
 
-DEVICE bool warp_is_full(int count) { return (WARP + 1) * WARP_SPAN <= count; }
+DEVICE bool warp_is_full(int count) { return (WARP + 1) * WARP_TILE <= count; }
 
 // Past the end of the tile, its last element is repeated.
 DEVICE int clamped(int at, int count) { return at < count ? at : count - 1; }
 
-DEVICE bool is_whole(const Args *a, i64 first, int count) {
+DEVICE bool is_vectorised(const Args *a, i64 first, int count) {
     return warp_is_full(count) && inputs_aligned(a, first);
 }
 
-DEVICE void load_tile(const Args *a, i64 first, int count, bool whole, Element x[RUNS][WIDTH]) {
+DEVICE void load_tile(const Args *a, i64 first, int count, bool vectorised,
+                      Element x[RUNS][WIDTH]) {
     Inputs in[RUNS][WIDTH];
-    if (whole) {
+    if (vectorised) {
         UNROLLED(r, RUNS) fetch_run(a, first + run_start(r), in[r]);
     } else {
         UNROLLED(r, RUNS) UNROLLED(k, WIDTH)

@@ -1,13 +1,13 @@
-// Map: a work-item takes a segment.
+// Map: a work-item takes one part.
 
 KERNEL(map) {
-    BEGIN;
-    const i64 first = GROUP * a->record.segment;
-    const i64 stop = least(first + a->record.segment, a->record.length);
-    const bool streaming = streams_from(a, first);
+    UNPACK_ARGS;
+    const i64 first = GROUP * PART_LENGTH;
+    const i64 stop = min64(first + PART_LENGTH, LENGTH);
+    const bool nontemporal = is_nontemporal(a, first);
     for (i64 index = first; index < stop; index += PACK) {
-        const int count = least(PACK, stop - index);
-        store_pack(a, index, load_pack(a, index, count), count, streaming);
+        const int count = min64(PACK, stop - index);
+        store_pack(a, index, load_pack(a, index, count), count, nontemporal);
     }
-    end_stream(streaming);
+    store_fence(nontemporal);
 }

@@ -1,13 +1,13 @@
-// Packs in and out, and between their lanes and single elements.
+// Loads and stores of packs, and conversions between packs and single elements.
 
 // Results this large would only push the inputs out of the cache.
-#define STREAMING_BYTES (1 << 24)
+#define NONTEMPORAL_BYTES (1 << 24)
 #define CACHE_LINE 64
 
 #define LOWEST(name, step) (a->name + (step > 0 ? index : -index - (PACK - 1)))
 #define ORIENTED(x, step) (step > 0 ? (x) : (x).sfedcba9876543210)
 
-DEVICE i64 elements(const Args *a) { return a->record.rows * a->record.length * a->record.columns; }
+DEVICE i64 elements(const Args *a) { return ROWS * LENGTH * COLUMNS; }
 
 DEVICE Pack splat(Element x) {
     Pack p;
@@ -29,12 +29,12 @@ DEVICE Pack blend(i32x16 takes_yes, Pack yes, Pack no) {
     return no;
 }
 
-// The `count` elements from `index` on. Any other lanes hold real elements too: those that follow
-// in memory, unless there are none or the kernel could notice them.
+// Loads `count` elements. Spare lanes read on in memory, or repeat the first element if the input
+// ends or a check or a loop could notice them.
 DEVICE Pack load_pack(const Args *a, i64 index, int count) {
     InputPack in = {0};
     i64x16 indices = index + CONVERT(LANE, i64);
-    if (count == PACK || (!WATCHFUL && index + PACK <= elements(a))) {
+    if (count == PACK || (!CHECKS_OR_LOOPS && index + PACK <= elements(a))) {
 #define FETCH_PACK(name, type, step) \
         in.name = ORIENTED(*(global unaligned_##type *)LOWEST(name, step), step);
         EACH_INPUT(FETCH_PACK)
@@ -46,7 +46,7 @@ DEVICE Pack load_pack(const Args *a, i64 index, int count) {
     return pack_of(a, indices, in);
 }
 
-// Asks for a pack's inputs in the core's own cache. They need not exist.
+// The addresses may be past the input's end.
 DEVICE void prefetch_pack(const Args *a, i64 index) {
 #define PREFETCH(name, type, step) \
     for (int line = 0; line < PACK * sizeof(type); line += CACHE_LINE) \
@@ -64,19 +64,19 @@ DEVICE void store_lanes(const Args *a, i64 index, Pack p, int count) {
 
 #if !REDUCE
 
-// Whether the packs from `index` on are stored past the cache. Each must fill whole lines.
-DEVICE bool streams_from(const Args *a, i64 index) {
+// Whether the stores from `index` on bypass the cache. Each must fill whole cache lines.
+DEVICE bool is_nontemporal(const Args *a, i64 index) {
 #define FILLS_LINES(name, type, step) \
     && sizeof(type) * PACK >= CACHE_LINE && (u64)LOWEST(name, step) % CACHE_LINE == 0
-    return elements(a) * sizeof(Outputs) >= STREAMING_BYTES EACH_OUTPUT(FILLS_LINES);
+    return elements(a) * sizeof(Outputs) >= NONTEMPORAL_BYTES EACH_OUTPUT(FILLS_LINES);
 }
 
-DEVICE void end_stream(bool streaming) {
-    if (streaming) __atomic_thread_fence(__ATOMIC_SEQ_CST);
+DEVICE void store_fence(bool nontemporal) {
+    if (nontemporal) __atomic_thread_fence(__ATOMIC_SEQ_CST);
 }
 
-DEVICE void store_pack(const Args *a, i64 index, Pack p, int count, bool streaming) {
-    if (!STREAMED || count < PACK) {
+DEVICE void store_pack(const Args *a, i64 index, Pack p, int count, bool nontemporal) {
+    if (!CONTIGUOUS_WRITES || count < PACK) {
         store_lanes(a, index, p, count);
         return;
     }
@@ -84,7 +84,7 @@ DEVICE void store_pack(const Args *a, i64 index, Pack p, int count, bool streami
 #define PUT_PACK(name, type, step) { \
         typedef type##x16 __attribute__((aligned(CACHE_LINE))) Lines; \
         const type##x16 ordered = ORIENTED(out.name, step); \
-        if (streaming) __builtin_nontemporal_store(ordered, (global Lines *)LOWEST(name, step)); \
+        if (nontemporal) __builtin_nontemporal_store(ordered, (global Lines *)LOWEST(name, step)); \
         else *(global unaligned_##type *)LOWEST(name, step) = ordered; \
     }
     EACH_OUTPUT(PUT_PACK)

@@ -7,7 +7,7 @@ from parallgo.ir.graph import Node
 from parallgo.ir.kernel import FAILURE_SLOT, Kernel
 from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Fold, Reduce
-from parallgo_gpu.expressions import INFIX, WRAPPING, Statements, memory_type
+from parallgo_gpu.expressions import FUNCTIONS, INFIX, WRAPPING, Statements, memory_type
 from parallgo_gpu.source import function, members, struct
 
 LANES = 16
@@ -36,10 +36,10 @@ class PackStatements(Statements):
             case Op.CONST | Op.SCALAR:
                 return f"({vector})(({kind})({super().expression(node, args)}))"
             case Op.ELEMENT | Op.GATHER:
-                is_fetched = node.op is Op.ELEMENT and self.fetched
-                read = (
-                    f"in.s{node.literal}" if is_fetched else self._by_lane(node, args or ["index"])
-                )
+                if node.op is Op.ELEMENT and self.fetched:
+                    read = f"in.s{node.literal}"
+                else:
+                    read = self._by_lane(node, args or ["index"])
                 return f"TRUTH({read} != (u8)0)" if node.dtype == BOOL else read
             case Op.CHECK:
                 failed, value, number, first_code = args
@@ -57,7 +57,7 @@ class PackStatements(Statements):
             case Op.LT | Op.LE | Op.EQ | Op.NE:
                 return f"TRUTH({args[0]} {INFIX[node.op]} {args[1]})"
             case Op.ABS | Op.SQRT | Op.FLOOR:
-                builtin = f"__builtin_{node.op.name.lower().replace('abs', 'fabs')}{'f' * (kind == 'f32')}"
+                builtin = f"__builtin_{FUNCTIONS[node.op]}{'f' if kind == 'f32' else ''}"
                 return f"({vector})({', '.join(f'{builtin}({args[0]}.s{k:x})' for k in _EACH)})"
             case Op.LIBM | Op.MULHI | Op.REM:
                 return self._by_lane(node, args)
@@ -102,6 +102,6 @@ def _functions(kernel: Kernel) -> Iterator[str]:
         yield function("Pack", head, body, body.evaluate(kernel.fold.combine))
     if not isinstance(kernel.primitive, Reduce):
         body = PackStatements(kernel, members(kernel, "x"))
-        streamed = [write.value for write in kernel.writes if write.offset is None]
+        contiguous = [write.value for write in kernel.writes if write.offset is None]
         head = "output_pack_of(const Args *a, i64x16 index, Pack x)"
-        yield function("OutputPack", head, body, body.evaluate(streamed))
+        yield function("OutputPack", head, body, body.evaluate(contiguous))

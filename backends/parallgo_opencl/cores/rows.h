@@ -1,14 +1,15 @@
-// Reduce and scan along rows: a work-item takes `span` parts, with a pack's lanes along the row.
+// Reduce and scan along rows, with a pack's lanes along the row.
 
+#define PARTS_PER_ITEM a->params.extra
 // How far a scan prefetches, so that memory keeps working while it computes.
 #define AHEAD 1024
 #define EACH_PART(p) \
-    for (i64 number = GROUP * a->record.span; number < (GROUP + 1) * a->record.span; number++) \
-        for (Part p = part_numbered(a, number, 1); p.row < a->record.rows; p.row = a->record.rows)
-// Rows that fit in a pack have no time for parts and stacks.
+    for (i64 number = GROUP * PARTS_PER_ITEM; number < (GROUP + 1) * PARTS_PER_ITEM; number++) \
+        for (Part p = part_at(a, number, 1); p.row < ROWS; p.row = ROWS)
+// Rows that fit in a pack skip the cost of parts and stacks.
 #define EACH_SHORT_ROW \
-    for (i64 length = a->record.length, row = GROUP * a->record.span, \
-             stop = least(row + a->record.span, a->record.rows); row < stop; row++)
+    for (i64 length = LENGTH, row = GROUP * PARTS_PER_ITEM, \
+             stop = min64(row + PARTS_PER_ITEM, ROWS); row < stop; row++)
 
 #define EVERY_OTHER(lane, n) (2 * lane + n)
 
@@ -26,18 +27,18 @@ DEVICE Element pack_total(const Args *a, Pack p, int count) {
     return lane_of(p, 0);
 }
 
-// A leaf is WIDTH packs, and a block is a power of two of leaves.
+// A leaf is WIDTH packs. A block is a power of two of leaves.
 #define LEAF (WIDTH * PACK)
 #define MOST_LEAVES (sizeof(Pack) > 128 ? 32 : 256)
 // A core reads a quarter faster from several pages at once, since each has its own prefetcher.
-#define STREAMS 8
+#define PAGES 8
 
 // A pack of the totals of the block's 16 subtrees.
 DEVICE Pack block_totals(const Args *a, i64 first, int leaves) {
     Pack tree[2 * MOST_LEAVES];
     for (int turn = 0; turn < leaves; turn++) {
-        const int stream = turn % STREAMS * (leaves / STREAMS);
-        const int leaf = leaves < STREAMS ? turn : stream + turn / STREAMS;
+        const int page = turn % PAGES * (leaves / PAGES);
+        const int leaf = leaves < PAGES ? turn : page + turn / PAGES;
         Pack x[WIDTH];
         UNROLLED(k, WIDTH) prefetch_pack(a, first + (leaf + 2) * LEAF + k * PACK);
         UNROLLED(k, WIDTH) x[k] = load_pack(a, first + leaf * LEAF + k * PACK, PACK);
@@ -50,8 +51,8 @@ DEVICE Pack block_totals(const Args *a, i64 first, int leaves) {
 }
 
 KERNEL(totals) {
-    BEGIN;
-    if (a->record.length <= PACK) {
+    UNPACK_ARGS;
+    if (LENGTH <= PACK) {
         EACH_SHORT_ROW store(a, row, pack_total(a, load_pack(a, row * length, length), length));
         return;
     }
@@ -61,16 +62,16 @@ KERNEL(totals) {
         Element total;
         for (i64 done = 0;;) {
             const i64 left = p.count - done;
-            const int whole = least(left / LEAF, MOST_LEAVES), count = least(PACK, left);
-            const int leaves = whole ? 1 << (63 - leading_zeros(whole)) : 0;
+            const int whole = min64(left / LEAF, MOST_LEAVES), count = min64(PACK, left);
+            const int leaves = whole ? 1 << LOG2(whole) : 0;
             const i64 index = p.first + done, span = leaves ? leaves * LEAF : PACK;
             const Pack x = leaves ? block_totals(a, index, leaves) : load_pack(a, index, count);
             total = pack_total(a, x, count);
             if (left <= span) break;
-            push(a, &stack, total, done >> (63 - leading_zeros(span)));
+            push(a, &stack, total, done >> LOG2(span));
             done += span;
         }
-        hand_in(a, p.row, p.part, 0, total_with(a, &stack, total));
+        store_total(a, p.row, p.part, 0, total_with(a, &stack, total));
     }
 }
 
@@ -82,7 +83,7 @@ KERNEL(totals) {
 
 #if PREFIX_SUM
 
-// Scans the `runs` packs that follow the stack, and gives their own total.
+// Sklansky scan of the `runs` packs that follow the stack. Returns their own total.
 DEVICE Element scan_packs(const Args *a, const Stack *stack, Pack *x, const int runs) {
 #define ADD_LEFT_HALVES(level) \
     x[r] = blend(IN_RIGHT_HALF(level), combine_packs(a, LEFT_HALVES(x[r], level), x[r]), x[r]);
@@ -103,31 +104,31 @@ DEVICE Element scan_packs(const Args *a, const Stack *stack, Pack *x, const int 
 
 // RUNS is 1 here.
 DEVICE Element scan_packs(const Args *a, const Stack *stack, Pack *x, const int runs) {
-    // Each lane gets the largest subtree that ends at it.
-    Pack ending = *x;
-#define JOIN(level) ending = blend((LANE + 1 & (2 << level) - 1) == 0, \
-                                   combine_packs(a, LEFT_HALVES(ending, level), ending), ending);
-    JOIN(0) JOIN(1) JOIN(2)
-    const Element total = combine(a, lane_of(ending, PACK / 2 - 1), lane_of(ending, PACK - 1));
+    // Up-sweep: each lane gets the largest subtree that ends at it.
+    Pack subtree = *x;
+#define UPSWEEP(level) subtree = blend((LANE + 1 & (2 << level) - 1) == 0, \
+    combine_packs(a, LEFT_HALVES(subtree, level), subtree), subtree);
+    UPSWEEP(0) UPSWEEP(1) UPSWEEP(2)
+    const Element total = combine(a, lane_of(subtree, PACK / 2 - 1), lane_of(subtree, PACK - 1));
 
-    // Then the fold of the subtrees before it. A lane with none holds some real element.
+    // Down-sweep: the fold of the subtrees before each lane, or any real element if it has none.
     const Prefix prefix = folded(stack, lane_of(*x, 0));
     Pack before = splat(prefix.total);
-#define EXTENDED(by, level) \
+#define APPENDED(by, level) \
     blend((LANE >> level | (int)prefix.present) != 0, combine_packs(a, before, by), by)
-#define DESCEND(level) \
-    before = blend(IN_RIGHT_HALF(level), EXTENDED(LEFT_HALVES(ending, level), level >> 1), before);
-    DESCEND(3) DESCEND(2) DESCEND(1) DESCEND(0)
-    *x = EXTENDED(*x, 0);
+#define DOWNSWEEP(level) \
+    before = blend(IN_RIGHT_HALF(level), APPENDED(LEFT_HALVES(subtree, level), level >> 1), before);
+    DOWNSWEEP(3) DOWNSWEEP(2) DOWNSWEEP(1) DOWNSWEEP(0)
+    *x = APPENDED(*x, 0);
     return total;
 }
 
 #endif
 
 KERNEL(scan) {
-    BEGIN;
+    UNPACK_ARGS;
     NEW_STACK(stack);
-    if (a->record.length <= PACK && !CARRIES) {
+    if (LENGTH <= PACK && !CARRIES) {
         EACH_SHORT_ROW {
             Pack x[RUNS] = {load_pack(a, row * length, length)};
             scan_packs(a, &stack, x, 1);
@@ -138,23 +139,23 @@ KERNEL(scan) {
     EACH_PART(p) {
         stack.depth = 0;
         push_earlier_parts(a, &stack, p);
-        const bool streaming = p.count >= AHEAD && streams_from(a, p.first);
+        const bool nontemporal = p.count >= AHEAD && is_nontemporal(a, p.first);
         Pack x[RUNS];
         i64 done = 0;
         for (; RUNS > 1 && done + RUNS * PACK <= p.count; done += RUNS * PACK) {
             UNROLLED(r, RUNS) prefetch_pack(a, p.first + done + r * PACK + AHEAD);
             UNROLLED(r, RUNS) x[r] = load_pack(a, p.first + done + r * PACK, PACK);
             push(a, &stack, scan_packs(a, &stack, x, RUNS), done / (RUNS * PACK));
-            UNROLLED(r, RUNS) store_pack(a, p.first + done + r * PACK, x[r], PACK, streaming);
+            UNROLLED(r, RUNS) store_pack(a, p.first + done + r * PACK, x[r], PACK, nontemporal);
         }
         for (i64 packs = 0; done < p.count; done += PACK, packs++) {
-            const int count = least(PACK, p.count - done);
+            const int count = min64(PACK, p.count - done);
             *x = load_pack(a, p.first + done, count);
             const Element total = scan_packs(a, &stack, x, 1);
-            store_pack(a, p.first + done, *x, count, streaming);
+            store_pack(a, p.first + done, *x, count, nontemporal);
             if (done + PACK < p.count) push(a, &stack, total, packs);
         }
-        end_stream(streaming);
+        store_fence(nontemporal);
     }
 }
 

@@ -1,9 +1,9 @@
-// Makes the files that follow work on packs of neighbouring columns, as they do on single elements.
+// Makes the shared files that follow work on packs of neighbouring columns, not single elements.
 
 DEVICE Pack node_pack(const Args *a, Part p, i64 part) {
     Pack nodes;
     for (int k = 0; k < PACK; k++) {
-        const Element x = *node(a, p.row, part, least(p.column + k, a->record.columns - 1));
+        const Element x = *node(a, p.row, part, min64(p.column + k, COLUMNS - 1));
 #define INSERT(m, type, mask) nodes.m[k] = x.m;
         EACH_MEMBER(INSERT)
     }

@@ -1,24 +1,24 @@
-// The totals of the whole subtrees before a thread's position, largest first.
+// A thread's stack of the totals of the whole subtrees before its position, largest first.
 
 typedef struct {
     Element *totals;
     int depth;
 } Stack;
 
-// One subtree for each bit of an index. For the tree order, the fold up to each one follows.
-#define DEEPEST 40
+// One subtree for each bit of an index. With KEEPS_FOLDS, a second half holds their running fold.
+#define MOST_DEPTH 40
 #define KEEPS_FOLDS (SCAN && !PREFIX_SUM)
-#define STACK_SIZE (DEEPEST << KEEPS_FOLDS)
-// The array stands apart so that `depth` can be a register.
+#define STACK_SIZE (MOST_DEPTH << KEEPS_FOLDS)
+// The array is outside the struct so that `depth` can be a register.
 #define NEW_STACK(name) Element name##_totals[STACK_SIZE]; Stack name = {name##_totals, 0}
 
-// Adds a subtree, which joins one on the stack for each trailing 1 bit of `siblings`.
+// Pushes a subtree, after combining it with the top one for each trailing 1 bit of `siblings`.
 DEVICE void push(const Args *a, Stack *stack, Element total, i64 siblings) {
     if (EXACT) siblings = stack->depth;
     for (; siblings & 1; siblings >>= 1) total = combine(a, stack->totals[--stack->depth], total);
     Element *top = stack->totals + stack->depth;
 #if KEEPS_FOLDS
-    top[DEEPEST] = stack->depth ? combine(a, top[DEEPEST - 1], total) : total;
+    top[MOST_DEPTH] = stack->depth ? combine(a, top[MOST_DEPTH - 1], total) : total;
 #endif
     *top = total;
     stack->depth++;
@@ -32,9 +32,9 @@ DEVICE Element total_with(const Args *a, const Stack *stack, Element last) {
 
 #if SCAN
 
-// The end of the next subtree on the way from `covered` to `position`.
+// The end of the largest subtree that starts at `covered` and ends by `position`.
 DEVICE i64 next_covered(i64 covered, i64 position) {
-    return covered + ((i64)1 << (63 - leading_zeros(position - covered)));
+    return covered + ((i64)1 << LOG2(position - covered));
 }
 
 DEVICE void push_earlier_parts(const Args *a, Stack *stack, Part p) {
@@ -49,9 +49,9 @@ DEVICE void push_earlier_parts(const Args *a, Stack *stack, Part p) {
 
 #if PREFIX_SUM
 
-// Scans the run that follows the stack, and gives the run's own total.
+// Scans the run that follows the stack's subtrees, and returns the run's own total.
 DEVICE Element scan_after(const Args *a, const Stack *stack, Element *x) {
-    run_sums(a, x);
+    run_prefix_sum(a, x);
     const Element total = x[WIDTH - 1];
     for (int level = stack->depth; level--;) add_on_left(a, stack->totals[level], x);
     return total;
@@ -60,7 +60,7 @@ DEVICE Element scan_after(const Args *a, const Stack *stack, Element *x) {
 #else
 
 DEVICE Prefix folded(const Stack *stack, Element any) {
-    const Prefix prefix = {stack->depth ? stack->totals[DEEPEST + stack->depth - 1] : any,
+    const Prefix prefix = {stack->depth ? stack->totals[MOST_DEPTH + stack->depth - 1] : any,
                            stack->depth > 0};
     return prefix;
 }

@@ -1,19 +1,19 @@
-// A thread for each part. Neighbouring threads have neighbouring columns, so they read together.
+// A thread for each part. Neighbouring threads have neighbouring columns, so loads are coalesced.
 
 DEVICE int load_down(const Args *a, Part p, i64 done, Element *x) {
-    const int count = least(WIDTH, p.count - done);
-    i64 index = p.first + done * a->record.columns;
+    const int count = min64(WIDTH, p.count - done);
+    i64 index = p.first + done * COLUMNS;
     UNROLLED(k, WIDTH) {
         x[k] = load(a, index);
-        if (k + 1 < count) index += a->record.columns;
+        if (k + 1 < count) index += COLUMNS;
     }
     return count;
 }
 
 KERNEL(totals) {
-    BEGIN;
-    const Part p = part_numbered(a, ITEM, a->record.columns);
-    if (p.row >= a->record.rows) return;
+    UNPACK_ARGS;
+    const Part p = part_at(a, GLOBAL_THREAD, COLUMNS);
+    if (p.row >= ROWS) return;
     NEW_STACK(stack);
     Element total;
     for (i64 done = 0; done < p.count; done += WIDTH) {
@@ -22,5 +22,5 @@ KERNEL(totals) {
         total = run_total(a, x, count);
         if (done + WIDTH < p.count) push(a, &stack, total, done >> LOG_WIDTH);
     }
-    hand_in(a, p.row, p.part, p.column, total_with(a, &stack, total));
+    store_total(a, p.row, p.part, p.column, total_with(a, &stack, total));
 }

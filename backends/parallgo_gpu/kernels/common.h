@@ -1,23 +1,27 @@
-// What a launch covers, and single elements in and out. Every program starts with this.
+// Every program starts with this: the launch's extent, and loads and stores of single elements.
 //
-// The data is rows x length x columns, and a line is what runs along its middle axis. Lines are
-// cut into parts of `segment` elements, a power of two, so that each part is a whole subtree.
-// `span` is each kernel's own number, and `tag` marks the scratch words of a launch.
+// The data is ROWS x LENGTH x COLUMNS, and a line runs along the middle axis. Each line is cut into
+// parts of PART_LENGTH elements. That is a power of two, so a part is a whole subtree.
+// A kernel that uses `params.extra` names it with a macro of its own.
+
+#define ROWS a->params.rows
+#define LENGTH a->params.length
+#define COLUMNS a->params.columns
+#define PART_LENGTH a->params.part_length
 
 #define UNROLLED(k, count) _Pragma("unroll") for (int k = 0; k < (count); k++)
-#define BEGIN const Args args = ARGUMENTS, *a = &args
+#define UNPACK_ARGS const Args args = ARGUMENTS, *a = &args
+#define LOG2(x) (63 - leading_zeros(x))
 #define WIDTH (1 << LOG_WIDTH)
 #define RUNS (1 << LOG_RUNS)
 #define THREADS (1 << LOG_THREADS)
 #define TILE (THREADS * RUNS * WIDTH)
-#define SHARED_OUT(k, count) for (int k = THREAD; k < (count); k += THREADS)
-#define ITEM ((i64)GROUP * THREADS + THREAD)
+#define GROUP_STRIDED(k, count) for (int k = THREAD; k < (count); k += THREADS)
+#define GLOBAL_THREAD ((i64)GROUP * THREADS + THREAD)
 
-DEVICE i64 least(i64 x, i64 y) { return x < y ? x : y; }
+DEVICE i64 min64(i64 x, i64 y) { return x < y ? x : y; }
 
-DEVICE i64 parts_per_line(const Args *a) {
-    return ((a->record.length - 1) >> (63 - leading_zeros(a->record.segment))) + 1;
-}
+DEVICE i64 parts_per_line(const Args *a) { return ((LENGTH - 1) >> LOG2(PART_LENGTH)) + 1; }
 
 typedef struct {
     i64 row, part, column;
@@ -26,14 +30,14 @@ typedef struct {
 } Part;
 
 // Parts are numbered with the column running fastest, and then along the line.
-DEVICE Part part_numbered(const Args *a, u64 number, u64 columns) {
+DEVICE Part part_at(const Args *a, u64 number, u64 columns) {
     const u64 parts = parts_per_line(a), slab = columns == 1 ? number : number / columns;
     Part p;
     p.column = number - slab * columns;
     p.row = parts == 1 ? slab : slab / parts;
     p.part = slab - p.row * parts;
-    p.first = (p.row * a->record.length + p.part * a->record.segment) * columns + p.column;
-    p.count = least(a->record.segment, a->record.length - p.part * a->record.segment);
+    p.first = (p.row * LENGTH + p.part * PART_LENGTH) * columns + p.column;
+    p.count = min64(PART_LENGTH, LENGTH - p.part * PART_LENGTH);
     return p;
 }
 

@@ -1,0 +1,83 @@
+"""LSD radix sort: a pass for each byte of the radix key, to the scratch and back by turns."""
+
+from itertools import cycle
+from typing import NamedTuple
+
+from parallgo.device.protocol import Launch
+from parallgo.ir.kernel import Extent
+from parallgo_gpu import tuning
+from parallgo_gpu.base_program import ceiling
+from parallgo_gpu.bincount import CountingProgram
+
+DIGIT_BITS = 8
+DIGITS = 1 << DIGIT_BITS
+# A part has at least this many times the bytes of its counts, so that they add little scratch.
+PART_PER_COUNTS = 16
+# Onesweep packs a 2-bit status and a 30-bit count into each word, so n < 2^30.
+COUNT_BITS = 30
+
+
+class _SortLaunches(NamedTuple):
+    # These run once, on cleared counts.
+    first: list[Launch]
+    each_pass: list[Launch]
+    counts_size: int
+
+
+class GpuSortProgram(CountingProgram):
+    def macros(self) -> dict[str, int]:
+        return super().macros() | {
+            "DIGIT_BITS": DIGIT_BITS,
+            "COUNT_BITS": COUNT_BITS,
+            "SORTED_COLUMNS": len(self.kernel.columns),
+            "WIDEST_COLUMN": max(column.itemsize for column in self.kernel.columns),
+        }
+
+    def bind(self, extent: Extent) -> Launch:
+        runtime, shifts = self.runtime, range(0, 8 * self.kernel.element_size, DIGIT_BITS)
+        first, each_pass, counts_size = self._onesweep(extent) or self._reduce_then_scan(extent)
+        sizes = [extent.length * column.itemsize for column in self.kernel.columns]
+        allocators = [*map(runtime.allocator, (counts_size, *sizes))]
+
+        def launch(*addresses: int) -> None:
+            allocations = [allocate() for allocate in allocators]
+            counts, *scratch = (allocation.address for allocation in allocations)
+            source, target = addresses[: len(sizes)], addresses[len(sizes) :]
+            if first:
+                runtime.clear(counts, counts_size)
+            for start in first:
+                start(0, counts, *source, *scratch)
+            # To the scratch first, so the targets may overlap the columns.
+            for shift, to in zip(shifts, cycle((tuple(scratch), target))):
+                for start in each_pass:
+                    start(shift, counts, *source, *to)
+                source = to
+            if source is not target:
+                for copied in zip(target, source, sizes, strict=True):
+                    runtime.copy(*copied)
+
+        return launch
+
+    def _onesweep(self, extent: Extent) -> _SortLaunches | None:
+        policy, passes = self.policy(tuning.onesweep), self.kernel.element_size
+        is_lean = policy.tile * self.kernel.bytes_per_index(True) >= PART_PER_COUNTS * 4 * DIGITS
+        # The last tile's padding is counted too.
+        fits = extent.length + policy.tile < 1 << COUNT_BITS
+        if not (self.runtime.has_warps and is_lean and fits):
+            return None
+        tiles, part = ceiling(extent.length, policy.tile), self.counted_part(extent, policy.tile)
+        count = self.launcher(policy, "count", ceiling(extent.length, part), extent, part)
+        scan_counts = self.launcher(policy, "scan_counts", passes, extent, policy.tile)
+        scatter = self.launcher(policy, "scatter", tiles, extent, policy.tile)
+        return _SortLaunches([count, scan_counts], [scatter], 4 * DIGITS * (passes + tiles))
+
+    def _reduce_then_scan(self, extent: Extent) -> _SortLaunches:
+        policy = self.fitted(tuning.radix_sort, self.threads, self.runtime.has_warps)
+        least = PART_PER_COUNTS * 8 * DIGITS // self.kernel.bytes_per_index(True)
+        part = self.counted_part(extent, max(least, policy.tile))
+        parts = ceiling(extent.length, part)
+        each_pass = [
+            self.launcher(policy, name, groups, extent, part)
+            for name, groups in (("count", parts), ("scan_counts", DIGITS), ("scatter", parts))
+        ]
+        return _SortLaunches([], each_pass, 8 * DIGITS * (parts + 1))
