@@ -56,16 +56,13 @@ class CpuProgram:
         self._least_threaded_work = BYTES_PER_THREAD * (4 if isinstance(primitive, Scan) else 2)
 
     def source(self, extent: Extent) -> str:
-        return kernels.generate(
-            self.kernel, self._loops(extent.rows, extent.length, extent.columns)
-        )
+        return kernels.generate(self.kernel, self._loops(*extent[:3]))
 
     def bind(self, extent: Extent) -> Launch:
         rows, length, columns, _ = extent
         loops = self._map_loops or self._loops(rows, length, columns)
-        code = self._loaded.get(loops) or shielded_once(
-            self._loaded, loops, partial(self._load, loops)
-        )
+        loaded = self._loaded
+        code = loaded.get(loops) or shielded_once(loaded, loops, partial(self._load, loops))
         size = rows * length * columns
         work = size * self._work
         is_small = work < self._least_threaded_work
@@ -75,9 +72,8 @@ class CpuProgram:
         threads = 1 if is_small else min(int(work // BYTES_PER_THREAD), thread_pool.THREADS)
         chunking, share = _chunking(self.kernel, extent, threads), size * self._moved // threads
         hints = (size * self._written >= NONTEMPORAL_BYTES, share >= DRAM_BYTES)
-        serial, pack = self._serial(
-            code, chunking.units, length, columns, chunking.node_size, *hints
-        )
+        header = (chunking.units, length, columns, chunking.node_size, *hints)
+        serial, pack = self._serial(code, *header)
         if threads < 2:
             return serial
 
@@ -106,6 +102,7 @@ class CpuProgram:
         return kernels.short_rows if length <= PACK and rows > 1 else kernels.long_rows
 
     def _load(self, loops: kernels.Loops) -> native.Code:
+        # This defines the function that a kernel calls to poll.
         entry.trampoline()
         return native.load_source(kernels.generate(self.kernel, loops))
 

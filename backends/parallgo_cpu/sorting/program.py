@@ -41,9 +41,7 @@ class CpuSort:
         code = shielded_once(self._loaded, None, partial(_LoadedSort, self.kernel))
         length = extent.length
         pool = thread_pool.shared() if length >= LEAST_THREADED else None
-        allocators = [
-            host_memory.allocator(length * dtype.itemsize) for dtype in self.kernel.columns
-        ]
+        allocators = [host_memory.allocator(length * c.itemsize) for c in self.kernel.columns]
         buffer_size = 8 * len(allocators)
 
         def launch(*addresses: int) -> None:
@@ -71,10 +69,8 @@ class _LoadedSort:
         self.copy = _Copy(code["copy"])
         self.sort_range = thread_pool.entered(driver.sort_range)
         self.run_phase = thread_pool.compiled(driver.run_phase)
-        functions = [
-            *(code[name] for name in driver.NAMES),
-            thread_pool.compiled(driver.sort_range),
-        ]
+        functions = [code[name] for name in driver.NAMES]
+        functions.append(thread_pool.compiled(driver.sort_range))
         self._table = np.array([*functions, CACHED_BYTES // kernel.bytes_per_index(True)], np.int64)
         self.loops = address_of(self._table)
         # Source, target and scratch. A loop reads two buffers from its record, hence a fourth.
@@ -96,9 +92,8 @@ class _ThreadedSort:
             spare, other = other, spare
         count = min(CHUNKS_PER_THREAD * thread_pool.THREADS, (stop - start) // LEAST_CHUNK)
         chunks = _pairs(start + np.arange(count + 1) * (stop - start) // count)
-        bounds = self._run_phase(
-            driver.BOUNDS, chunks, source, rows=np.empty((count, 2), np.uint64)
-        )
+        bounds = np.empty((count, 2), np.uint64)
+        self._run_phase(driver.BOUNDS, chunks, source, rows=bounds)
         low = bounds[:, 0].min()
         if not (bits := min(int(bounds[:, 1].max() - low).bit_length(), most_bits)):
             self._copy_to_target(chunks, source)
@@ -107,7 +102,8 @@ class _ThreadedSort:
         head = np.array([low, bits - width, (1 << width) - 1, stop - 1], np.uint64)
         digits = np.zeros((count, len(head) + (1 << width)), np.uint64)
         digits[:, : len(head)] = head
-        counts = self._run_phase(driver.COUNT, chunks, source, rows=digits)[:, len(head) :].T
+        self._run_phase(driver.COUNT, chunks, source, rows=digits)
+        counts = digits[:, len(head) :].T
         counts[:] = start + counts.cumsum().reshape(counts.shape) - counts
         buckets = _pairs(np.append(counts[:, 0].astype(np.int64), stop))
         self._run_phase(driver.SCATTER, chunks, source, spare, digits)
@@ -130,12 +126,11 @@ class _ThreadedSort:
 
     def _run_phase(
         self, phase: int, chunks: NDArray[np.int64], source: int, spare: int = 0, rows: Any = None
-    ) -> Any:
+    ) -> None:
         """Runs one loop on each chunk, in parallel. Each chunk may fill its row of `rows`."""
         table = (0, 0) if rows is None else (address_of(rows), rows.strides[0])
         task = (self.code.loops, phase, source, spare, self.target, address_of(chunks), *table)
         self.pool.parallel_for(self.code.run_phase, struct.pack("8q", *task), len(chunks))
-        return rows
 
 
 def _pairs(edges: NDArray[np.int64]) -> NDArray[np.int64]:
