@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from struct import Struct, pack
 
-from parallgo.base.locks import once
+from parallgo.base.locks import cached_property, once
 from parallgo.device.protocol import INPUT_PER_NODE, Launch, Program
 from parallgo.ir.kernel import Extent, Kernel
 from parallgo.ir.primitives import Fold, Order, Reduce, Scan

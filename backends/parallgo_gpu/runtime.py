@@ -66,11 +66,11 @@ class CompilingRuntime(Runtime):
             allocation = take and take()
             block = allocation.block if allocation else small
             with lock:
-                if not 0 < block.tag < LAST_EPOCH:
+                if not 0 < block.epoch < LAST_EPOCH:
                     self.clear(block.address, block.size)
-                    block.tag = 0
-                block.tag += 1
-                start(block.tag, block.address, *arguments)
+                    block.epoch = 0
+                block.epoch += 1
+                start(block.epoch, block.address, *arguments)
 
         return launch
 

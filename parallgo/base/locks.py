@@ -15,7 +15,6 @@ from parallgo.base import system
 _Key = TypeVar("_Key", bound=Hashable)
 _Result = TypeVar("_Result")
 
-SETUP = RLock()
 # Guards the lists and counts of every memory pool. Nothing else is locked while it is held.
 POOLS = RLock()
 # What else must stand still during a fork, as (pause, resume). Add to it only inside `once`. A

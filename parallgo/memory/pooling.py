@@ -53,7 +53,7 @@ class Block:
     handle: Any
     address: int
     # Counts the launches that used it as look-back scratch. Each marks what it writes with this.
-    tag: int = 0
+    epoch: int = 0
     # Each waits for another library's work on the block. A runtime orders its own work itself.
     fences: dict[Hashable, Callable[[], None]] = field(default_factory=dict)
 
