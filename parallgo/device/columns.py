@@ -14,7 +14,7 @@ _CODES = {"pandas": ".cat.codes", "polars": ".to_physical()", "pyarrow": ".indic
 
 @ownership.per_type
 def library(kind: type) -> str | None:
-    """Whose column or table this is. The libraries that imitate pandas count as pandas."""
+    """The library of a column or table type. Those that imitate pandas count as pandas."""
     if hasattr(kind, "isna"):
         return "pandas"
     return next((name for name in ownership.packages(kind) if name in ("polars", "pyarrow")), None)
@@ -42,7 +42,7 @@ def as_array(value: Any) -> NDArray[Any]:
 
 
 def has_zone(value: Any) -> bool | None:
-    """For a datetime, or a list or a column of them. None for anything else."""
+    """Whether a datetime, or a list or column of them, has a zone. None for anything else."""
     if isinstance(value, list | tuple):
         known = (item for item in value if not times.is_nat(item))
         return has_zone(next(known, None))
@@ -79,7 +79,7 @@ def _in_arrow(column: Any) -> Any:
 
 
 def _columns(table: Any) -> list[Any]:
-    """A column gives itself."""
+    """A table's columns, or a list of the one column."""
     match library(type(table)), type(table).__name__:
         case "pandas", _ if table.ndim == 2:
             return [column for _, column in table.items()]

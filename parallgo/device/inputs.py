@@ -1,4 +1,4 @@
-"""Turns arrays as users hold them into the few kinds that plans know."""
+"""Converts the arrays that users pass into the few kinds that plans handle."""
 
 import array
 from collections import UserList, deque
@@ -26,7 +26,7 @@ NO_ONE_TYPE = (
 
 
 class DaskInputError(TypeError):
-    """A Dask collection stands where an array is needed now."""
+    """A Dask collection was passed where a computed array is needed."""
 
 
 def is_lazy(value: Any) -> bool:
@@ -56,7 +56,7 @@ def is_array_or_time(value: Any) -> bool:
     """
     if _is_array_or_time_type(type(value)):
         return not is_lazy(value)
-    # Not asked with `hasattr`: a dict whose keys are attributes has every one, or raises.
+    # Avoid `hasattr`: a dict that exposes its keys as attributes has them all, or raises.
     has_attributes = type(value).__dictoffset__ != 0 and not isinstance(value, type)
     return has_attributes and not vars(value).keys().isdisjoint(_PROTOCOLS)
 
@@ -71,7 +71,7 @@ def _is_array_or_time_type(kind: type) -> bool:
 
 
 def adopted(value: Any) -> Any:
-    """None, a number, a NumPy time, a range, a NumPy array or a `pg.Array`."""
+    """`value` as None, a number, a NumPy time, a range, a NumPy array or a `pg.Array`."""
     if value is None or type(value) in (np.ndarray, Array):
         return value
     if isinstance(value, np.generic):
@@ -95,7 +95,7 @@ def adopted(value: Any) -> Any:
 
 
 def adopted_output(value: Any) -> Any:
-    """Like `adopted`, for what must be written in place."""
+    """Like `adopted`, for an array that is written in place."""
     if value is None or type(value) in (np.ndarray, Array):
         return value
     if tensors.is_tensor(value):
@@ -108,7 +108,7 @@ def adopted_output(value: Any) -> Any:
 
 
 def refuse_own_arithmetic(value: Any) -> None:
-    """Refuses an array whose elements mean more than their numbers."""
+    """Refuses masked arrays and arrays with units, whose meaning would be lost."""
     if isinstance(value, np.ma.MaskedArray):
         raise TypeError("masked arrays are not supported; use .filled(value) or .compressed()")
     if _has_own_arithmetic(type(value)) and not is_lazy(value):
@@ -120,7 +120,7 @@ def refuse_own_arithmetic(value: Any) -> None:
 
 @ownership.per_type
 def _has_own_arithmetic(kind: type) -> bool:
-    """Columns have ufuncs for their labels' sake, and device arrays to stay on their device."""
+    """Whether it overrides ufuncs, other than to keep labels or to stay on a device."""
     if not (ownership.has_own_ufuncs(kind) and hasattr(kind, "__array__")):
         return False
     exports = hasattr(kind, "__dlpack__") or hasattr(kind, "__cuda_array_interface__")
@@ -155,7 +155,7 @@ def _host_array(value: Any) -> NDArray[Any]:
 
 
 def _list_array(items: Any) -> NDArray[Any]:
-    """NumPy would round integers to floats where some are signed and some need a uint64."""
+    """`np.asarray` of a list, but keeps large integers exact where NumPy would make them floats."""
     array = np.asarray(items)
     if array.dtype != dtypes.FLOAT64 or not abs(array).max(initial=0) >= 2**53:
         return array
@@ -172,7 +172,7 @@ def _list_array(items: Any) -> NDArray[Any]:
 
 
 def _nested(items: Any) -> Any:
-    """A list or its like, with the arrays and times in it as NumPy's."""
+    """Converts the arrays and times in a nested list to NumPy's."""
     kinds = set(map(type, items))
     if kinds and all(issubclass(kind, times.TIMES) for kind in kinds):
         return times.array(items)

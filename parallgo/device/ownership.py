@@ -14,13 +14,12 @@ _Answer = TypeVar("_Answer")
 
 
 def per_type(question: Callable[[type], _Answer]) -> Callable[[type], _Answer]:
-    """Remembers the answer for each class."""
     return lru_cache(maxsize=256)(question)
 
 
 @per_type
 def packages(kind: type) -> tuple[str, ...]:
-    """Those that define the class and its bases."""
+    """The top-level packages that define the class and its bases."""
     return tuple(base.__module__.partition(".")[0] for base in kind.__mro__)
 
 
@@ -30,7 +29,7 @@ def has_own_ufuncs(kind: type) -> bool:
 
 
 def native_backend(array: Any) -> str | None:
-    """The backend whose library's own array this is."""
+    """The backend whose native array type this is, such as cuda for CuPy's."""
     return _native_backend(type(array))
 
 

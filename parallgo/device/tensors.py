@@ -1,4 +1,4 @@
-"""What a PyTorch tensor means beyond its memory."""
+"""PyTorch state that a tensor's memory does not show: lazy negation, conjugation and autograd."""
 
 import sys
 from typing import Any

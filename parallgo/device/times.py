@@ -1,4 +1,4 @@
-"""Python's and pandas' times as NumPy's. One with a zone becomes its instant, in UTC."""
+"""Converts Python's and pandas' times to NumPy's. A time with a zone becomes UTC."""
 
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
@@ -33,7 +33,7 @@ def scalar(time: Any) -> Any:
 
 
 def array(times: Sequence[Any]) -> NDArray[Any]:
-    """In the finest of their units."""
+    """An array of these times, in the finest of their units."""
     known = {at: time for at, time in enumerate(times) if not is_nat(time)}
     if len({has_zone(time) for time in known.values() if isinstance(time, datetime)}) > 1:
         raise TypeError("some of the times have a zone and some have none; give them all one")

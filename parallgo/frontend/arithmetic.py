@@ -1,4 +1,4 @@
-"""NumPy's meaning of each operation on real numbers, in the IR's machine operations."""
+"""NumPy's semantics for real arithmetic, in IR operations."""
 
 import numpy as np
 
@@ -130,5 +130,5 @@ def maximum(a: Node, b: Node) -> Node:
 
 
 def without_nan(a: Node, b: Node) -> tuple[Node, Node]:
-    """The pair with a lone NaN replaced by its partner."""
+    """Both numbers, with a single NaN replaced by the other number."""
     return select(is_nan(a), b, a), select(is_nan(b), a, b)

@@ -1,4 +1,4 @@
-"""A number that is one or another, by the branch that an element took."""
+"""If-conversion of numbers: selects between the values that two branches give."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -31,18 +31,15 @@ def either(condition: Node, yes: Number, no: Number) -> Number:
 
 
 def either_as(dtype: DType, condition: Node, yes: Number, no: Number) -> Strong:
-    """A Python integer on either side keeps its true value, whether or not `dtype` holds it."""
+    """Selects in `dtype`. A Python integer keeps its true value, even if `dtype` cannot hold it."""
     python = _either_python(condition, values.python_value(yes), values.python_value(no))
     if python.where is TRUE and python.number and values.dtype_of(python.number) == UINT64:
         return values.typed(python.number)
     result = _picked(condition, yes, no, dtype)
     if dtype.kind in "iu":
         interval = intervals.union(*map(values.interval_of, (yes, no)))
-        result = (
-            replace(result, interval=interval)
-            if interval.within(intervals.held_by(dtype))
-            else result
-        )
+        if interval.within(intervals.held_by(dtype)):
+            result = replace(result, interval=interval)
     return replace(result, python=python) if dtype.kind in "biuf" else result
 
 
@@ -77,7 +74,7 @@ def _either_python(condition: Node, yes: PythonValue, no: PythonValue) -> Python
 
 
 def fitting(number: Number, dtype: DType) -> Number:
-    """A captured integer is checked on the host, so that the call need not wait."""
+    """Checks on the host that a captured integer fits `dtype`, so that the call need not wait."""
     if not isinstance(number, Host | Choice) or dtype.kind not in "iu":
         return number
 

@@ -55,7 +55,7 @@ BUILT_IN: dict[Any, np.ufunc | Lexicographic] = {
 
 
 def check_custom(op: Any) -> None:
-    """Refuses what is neither a built-in nor could be a user's associative function."""
+    """Refuses an `op` that cannot be a user's associative function."""
     if type(op) is FunctionType:
         return
     if isinstance(op, str):
@@ -63,14 +63,14 @@ def check_custom(op: Any) -> None:
     if isinstance(op, np.ufunc):
         raise OperatorError(f"np.{op.__name__} is not an associative function of two values")
     if not callable(op):
+        hint = "; give an axis as axis=" if isinstance(op, int) else ""
         raise TypeError(
-            f"op must be a name or a function of two values, not {type(op).__name__}"
-            + "; give an axis as axis=" * isinstance(op, int)
+            f"op must be a name or a function of two values, not {type(op).__name__}{hint}"
         )
 
 
 def widened(ufunc: np.ufunc, dtype: DType) -> DType:
-    """The type that elements count as: sums and products of integers take 64 bits."""
+    """The result type: sums and products of integers take 64 bits."""
     if ufunc in (np.add, np.multiply) and dtype.kind in "biu":
         return dtypes.UINT64 if dtype.kind == "u" else dtypes.INT64
     return dtype
@@ -94,7 +94,8 @@ def order(ufunc: np.ufunc, types: list[DType]) -> Order:
 def identity(ufunc: np.ufunc, dtype: DType) -> Any:
     """The Python number that an exclusive scan starts with."""
     if ufunc in _LEAST + _GREATEST:
-        return _extremes(dtype)[ufunc in _LEAST]
+        lowest, highest = _extremes(dtype)
+        return highest if ufunc in _LEAST else lowest
     if ufunc is np.bitwise_and and dtype.kind == "u":
         return _extremes(dtype)[1]
     return 1 if ufunc is np.lcm else ufunc.identity
@@ -104,7 +105,7 @@ def _extremes(dtype: DType) -> tuple[Any, Any]:
     if dtype.kind in "iumM":
         limits = np.iinfo(dtypes.storage(dtype)[0])
         # The lowest int64 of a time is NaT.
-        return int(limits.min) + dtypes.is_time(dtype), int(limits.max)
+        return int(limits.min) + (1 if dtypes.is_time(dtype) else 0), int(limits.max)
     if dtype.kind == "c":
         return complex(-math.inf, -math.inf), complex(math.inf, math.inf)
     return (False, True) if dtype.kind == "b" else (-math.inf, math.inf)

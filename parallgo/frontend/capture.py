@@ -1,7 +1,7 @@
-"""Splits a function, at each call, into what decides its code and the values that it captures.
+"""Splits a function, at each call, into a signature and the values that it captures.
 
-The first part, its signature, keys the cached plan. The numbers and arrays become operands of the
-call, so a new value compiles nothing. `functions.revive` reads a signature back.
+The signature decides the code, and keys the cached plan. The numbers and arrays become operands, so
+a new value compiles nothing. `tracer.functions.rebuild` is the inverse.
 """
 
 import array
@@ -66,7 +66,7 @@ _REFUSED: dict[type, str] = {
     set: refusals.SET,
 }
 
-# By the code's id, which stays its own as long as the code is kept here.
+# Keyed by id(code). Holding the code keeps that id from being reused.
 _outlines: dict[int, tuple[Outline, CodeType]] = {}
 _MOST_OUTLINES = 4096
 
@@ -79,7 +79,7 @@ def capture(value: Any, operands: list[Any]) -> Signature:
 
 
 def direct(builder: Callable[..., Any]) -> Signature:
-    """The signature of one of the library's own functions, which is run on traced numbers as is."""
+    """The signature of an internal function that builds IR directly, with no bytecode tracing."""
     return ("object", partial(builder))
 
 
@@ -92,7 +92,7 @@ def _outline(code: CodeType) -> Outline:
 
 
 def _function(function: Any, operands: list[Any], seen: dict[Any, int], depth: int) -> Signature:
-    """Lists only the captured values that are not numbers. With none, it is the outline."""
+    """Lists the captures that are not plain numbers. With none, the signature is the outline."""
     # Small calls spend their time here, so the usual cases call nothing.
     known = _outlines.get(id(function.__code__))
     outline = known[0] if known else _outline(function.__code__)
@@ -171,16 +171,16 @@ _MISSING = object()
 
 
 def _integer(value: int) -> Signature:
-    """Its interval shows which of its sums and products need a check."""
+    """An integer's signature: its interval, which decides the overflow checks."""
     if 0 <= value < SMALL:
         return OPERAND
     return ("integer", next((each for each in _LARGER if value in each), ANY))
 
 
 def _is_array_or_time(value: Any, attributes: Attributes) -> bool:
-    """Not if the function only reads attributes such as `series.values` or `moment.year`."""
+    """False if the function only reads attributes, such as `series.values` or `moment.year`."""
     is_indexed = ITSELF in attributes or attributes.keys() <= _OF_ARRAYS
-    # The items of a buffer are Python's integers, which NumPy's would not stand in for.
+    # A buffer's items are Python integers, which do not behave as NumPy's.
     return is_indexed and not isinstance(value, _BUFFERS) and inputs.is_array_or_time(value)
 
 
@@ -194,7 +194,7 @@ def _array(value: Any, shape: tuple[int, ...], operands: list[Any]) -> Signature
 
 
 def _require_positions(column: Any) -> None:
-    """pandas would take the function's index for a label."""
+    """Refuses a column whose labels are not its positions, since pandas indexes by label."""
     if column.ndim > 1 or not np.array_equal(column.index, np.arange(len(column))):
         raise OperatorError(
             f"a captured {type(column).__name__} is indexed by its labels, which are not its "

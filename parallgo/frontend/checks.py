@@ -1,6 +1,7 @@
-"""Where a traced function would raise. Its checks become one `check` node, on its result.
+"""Run-time checks: the conditions under which a traced function raises.
 
-They are recorded in the order in which Python would meet them, so an element reports its first.
+They become one `check` node on the result. They are kept in Python's order of evaluation, so an
+element reports its first failure.
 """
 
 from __future__ import annotations
@@ -18,11 +19,11 @@ from parallgo.ir.ops import Op
 
 
 class Unfinished(Exception):
-    """A loop has used up the turns that it was allowed."""
+    """A loop has reached its iteration limit."""
 
 
 class TurnLimit(NamedTuple):
-    """A loop counts down from `most` by `step`, which may be 0. At 0 it is `Unfinished`."""
+    """A limit on iterations: a counter falls from `most` by `step`, and 0 raises `Unfinished`."""
 
     most: Node
     step: Node
@@ -41,26 +42,26 @@ class Outcome(NamedTuple):
 
 
 class Checks:
-    """Those of one trace. `path` gives the condition that leads to the current step."""
+    """The checks of one trace. `path` returns the path condition of the current instruction."""
 
-    def __init__(self, path: Callable[[], Node], place: Callable[[], str]) -> None:
-        self.path, self.place = path, place
-        # What must hold besides, while a part of one step is traced.
-        self.narrowing = TRUE
+    def __init__(self, path: Callable[[], Node], location: Callable[[], str]) -> None:
+        self.path, self.location = path, location
+        # A further condition, set by `only_where`.
+        self.guard = TRUE
         self.outcome = Outcome()
-        # Stands for the innermost loop that is being traced.
+        # A token for the innermost loop being traced.
         self.loop = object()
         self._numbers: dict[Failure, Node] = {}
         self._on_host: list[Node] = []
 
     @property
     def reached(self) -> Node:
-        return self.path() & self.narrowing
+        return self.path() & self.guard
 
     def record(self, condition: Node, kind: type[Exception], message: str) -> None:
         if (failed := self.reached & condition) is FALSE:
             return
-        failure = Failure(kind, message + self.place())
+        failure = Failure(kind, message + self.location())
         if failed.op is Op.SCALAR and self.outcome.failed is FALSE:
             # Every element would fail alike, so the host raises, and the call need not wait.
             self._on_host.append(_raising(failed.literal, failure))
@@ -69,7 +70,7 @@ class Checks:
         self.outcome = self.outcome.then(Outcome(failed, number))
 
     def attached(self, result: Node) -> Node:
-        """`result`, which cannot be computed without making the checks."""
+        """`result`, made to depend on every recorded check."""
         for flag in self._on_host:
             result = Node(Op.SELECT, result.dtype, (flag, result, result))
         if self.outcome.failed is FALSE:
@@ -113,15 +114,15 @@ def raise_if(condition: Node, kind: type[Exception], message: str) -> None:
 def only_where(condition: Node) -> Iterator[None]:
     """The checks and loops that are traced inside take effect only where `condition` holds."""
     checks = current()
-    outer = checks.narrowing
-    checks.narrowing = outer & condition
+    outer = checks.guard
+    checks.guard = outer & condition
     yield
-    checks.narrowing = outer
+    checks.guard = outer
 
 
 @contextmanager
 def on_path(path: Callable[[], Node]) -> Iterator[Checks]:
-    """For what is traced between the steps, as where two paths join."""
+    """Overrides the path condition, for code traced between instructions, as at a join."""
     checks = current()
     outer, checks.path = checks.path, path
     yield checks
@@ -129,10 +130,10 @@ def on_path(path: Callable[[], Node]) -> Iterator[Checks]:
 
 
 @contextmanager
-def apart() -> Iterator[Checks]:
-    """For a loop's body, which has an outcome of its own."""
+def separately() -> Iterator[Checks]:
+    """Records the checks of a loop's body separately."""
     checks = current()
-    outer = checks.outcome, checks.narrowing, checks.loop
-    checks.outcome, checks.narrowing, checks.loop = Outcome(), TRUE, object()
+    outer = checks.outcome, checks.guard, checks.loop
+    checks.outcome, checks.guard, checks.loop = Outcome(), TRUE, object()
     yield checks
-    checks.outcome, checks.narrowing, checks.loop = outer
+    checks.outcome, checks.guard, checks.loop = outer

@@ -1,4 +1,4 @@
-"""Python numbers that are worked out on the host, at each call and before its launch."""
+"""Python numbers that the host computes before each launch."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from parallgo.frontend.intervals import Interval
 
 Reader: TypeAlias = Callable[[Sequence[Any]], Any]
 
-# Python's integers have no end, and a slip such as 10**10**10 would never finish.
+# Python's integers are unbounded, and a slip such as 10**10**10 would never finish.
 MOST_BITS = 1 << 14
 # The least magnitudes that round to infinity.
 _OVERFLOW = {FLOAT16: 65520.0, FLOAT32: 2.0**128 - 2.0**103}
@@ -26,15 +26,15 @@ _HALF = struct.Struct("e")
 
 @dataclass(frozen=True, eq=False)
 class Host:
-    """`function` of the values of `args`, or, if there are none, of the call's operands."""
+    """`function` of its `args`, or of the call's operands if it has no `args`."""
 
     kind: type
     function: Callable[..., Any]
     args: tuple[Host, ...] = ()
     constant: bool = False
-    # For an integer. With none, it is taken to fit int64, and is refused at the launch if not.
+    # An integer's range. None means int64, which is checked at the launch.
     interval: Interval | None = None
-    # What it has been cast to, so that a launch passes it once for each type.
+    # Cached casts, so that a launch passes the number once for each type.
     casts: dict[DType, Any] = field(default_factory=dict)
 
     @property
@@ -63,7 +63,7 @@ class Host:
         return read
 
     def _steps(self) -> list[tuple[Callable[..., Any], list[int]]]:
-        """Each number that this one needs, once, with the places of its arguments."""
+        """The subexpressions in topological order, each with the positions of its arguments."""
         places: dict[Host, int] = {}
         pending = [self]
         while pending:
@@ -103,7 +103,7 @@ def saturated(value: float, dtype: DType) -> int:
 
 
 def converter(kind: type, dtype: DType) -> Callable[[Any], Any]:
-    """What makes a Python number of this kind fit to be passed as a real `dtype`."""
+    """A function that converts a Python number of this kind for passing as a real `dtype`."""
     if dtype.kind == "b":
         return bool
     if dtype.kind == "f":

@@ -1,8 +1,8 @@
-"""A Python integer that depends on the data. It has no largest value, and a device's have 64 bits.
+"""A data-dependent Python integer: unbounded in Python, but 64 bits on a device.
 
-So it is held as its low 64 bits, with a flag for where those are not all of it. Overflowing is no
-error in itself: a mask needs only the low bits, and a float only the size. A use that needs the
-whole value checks the flag. Whatever no use needs is pruned from the graph.
+It is held as its low 64 bits, an overflow flag and a float estimate. Overflow is an error only for
+a use that needs the exact value: a mask needs just the low bits, and a float just the estimate.
+Dead-code elimination removes the unused parts.
 """
 
 from __future__ import annotations
@@ -37,17 +37,17 @@ class Integer:
     low_bits: Node
     interval: Interval
     overflowed: Node = FALSE
-    # The rest matters only where it has overflowed.
-    # Its value to within rounding, in each of ESTIMATED; or NaN, if it `may_lack_estimate`.
+    # The next six fields matter only where it has overflowed. Its approximate value in each of
+    # ESTIMATED, which can be NaN if it `may_lack_estimate`.
     estimates: dict[DType, Node] = field(default_factory=dict)
     may_lack_estimate: bool = False
-    # Where this holds, only so many of the low bits are right.
+    # Where `lost_bits` holds, only the low `sure_bits` bits are right.
     lost_bits: Node = FALSE
     sure_bits: int = 64
-    # Its sign, if that is known and it is certainly outside int64; but for where it `is_unsure`.
+    # The sign of a value outside int64, if known. Not valid where `is_unsure` holds.
     is_negative: Node | None = None
     is_unsure: Node = FALSE
-    # The place in the function that last made it larger.
+    # The source location of the last operation that could overflow, for messages.
     origin: str = ""
     # Whether it comes from a 64-bit mask, and is so stored as uint64.
     is_unsigned: bool = False
@@ -84,7 +84,7 @@ class Integer:
     def refuse_where(self, condition: Node) -> None:
         if condition is FALSE:
             return
-        origin = "" if self.origin in ("", checks.current().place()) else self.origin
+        origin = "" if self.origin in ("", checks.current().location()) else self.origin
         fraction = "" if self.sure_bits else ", or is the fraction of a negative power"
         checks.raise_if(
             condition,
@@ -94,7 +94,7 @@ class Integer:
         )
 
     def whole(self) -> Integer:
-        """For a use that would round or refuse a fraction. A large one has no digits to round."""
+        """Drops estimates that may be fractions (from a negative power), for a use that rounds."""
         if self.lost_bits is FALSE:
             return self
         estimates = {
@@ -104,7 +104,7 @@ class Integer:
         return replace(self, estimates=estimates, may_lack_estimate=True)
 
     def exact(self) -> Integer:
-        """For a use that needs the whole value."""
+        """Checks for overflow, for a use that needs the exact value."""
         self.refuse_where(self.overflowed)
         limits = intervals.UINT64 if self.interval.needs_uint64 else intervals.INT64
         interval = intervals.clipped(self.interval, limits)
@@ -123,9 +123,9 @@ class Integer:
         return estimate
 
     def as_type(self, dtype: DType) -> Node:
-        """An integer type, which must hold it, as in NumPy."""
+        """Casts to an integer type, and raises if the value does not fit, as NumPy does."""
         if dtype == UINT64 and self.estimates:
-            # The low bits are all of it if its estimate is near them.
+            # The low bits are the whole value if the estimate is near them.
             gap = absolute(self.estimate(FLOAT32) - bits(self.low_bits).cast(FLOAT32))
             is_inside = (gap < 2.0**62) & ~self.lost_bits
             self.refuse_where(self.overflowed & ~is_inside)
@@ -168,12 +168,12 @@ def computed(
         may_lack_estimate=may_lack_estimate or any(each.may_lack_estimate for each in operands),
         lost_bits=lost_bits,
         sure_bits=min((each.sure_bits for each in operands), default=64),
-        origin=checks.current().place(),
+        origin=checks.current().location(),
     )
 
 
 def with_sign(x: Integer, is_negative: Node, is_unsure: Node) -> Integer:
-    """`x`, whose overflow is a true one unless it `is_unsure`. A comparison then needs no more."""
+    """`x` with its sign recorded, so that it can be compared even after an overflow."""
     if x.interval.fits_64_bits:
         return x
     is_negative = FALSE if x.interval.low >= 0 else is_negative
@@ -181,7 +181,7 @@ def with_sign(x: Integer, is_negative: Node, is_unsure: Node) -> Integer:
 
 
 def losing_bits(x: Integer, where: Node, sure_bits: int = 0) -> Integer:
-    """`x`, but that `where` this holds, only so many of its low bits are right."""
+    """`x`, with only its low `sure_bits` bits valid where `where` holds."""
     if where is FALSE:
         return x
     return replace(
@@ -195,7 +195,7 @@ def losing_bits(x: Integer, where: Node, sure_bits: int = 0) -> Integer:
 def from_estimate(
     low_bits: Node, interval: Interval, estimate: Callable[[DType], Node], *operands: Integer
 ) -> Integer:
-    """For a result that has no cheaper test of overflow. The estimate is good to a few percent."""
+    """A result whose overflow is detected from its estimate, which is good to a few percent."""
     guesses = {dtype: estimate(dtype) for dtype in ESTIMATED}
     inherited = reduce(operator.or_, (each.overflows() for each in operands), FALSE)
 
@@ -209,7 +209,7 @@ def from_estimate(
     )
     if interval.fits_64_bits:
         return result
-    # Each by its own test, so that a float of one type needs no estimate in the other.
+    # Test each estimate separately, so that a float32 result needs no float64 arithmetic.
     estimates = {t: select(is_beyond(g), g, low_bits.cast(t)) for t, g in guesses.items()}
     return replace(result, estimates=estimates)
 
@@ -231,7 +231,7 @@ def from_float(x: Node, interval: Interval) -> Integer:
 
 
 def from_magnitude(size: Node, is_negative: Node, interval: Interval) -> Integer:
-    """`size` is uint64."""
+    """The integer with this sign and uint64 magnitude."""
     low_bits = select(is_negative, -size, size).bitcast(INT64)
     overflowed = select(is_negative, size > 2**63, size >= 2**63)
 

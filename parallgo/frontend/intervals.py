@@ -1,6 +1,6 @@
-"""Interval analysis: the values that an integer can take, as far as is known before any is seen.
+"""Interval analysis: static bounds on each integer.
 
-It shows which checks a function can do without. Memory safety never rests on it.
+It removes checks that cannot fail. Memory safety never depends on it.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from parallgo.base.dtypes import DType
 # A counter starts within COUNTER_START of zero, and only ever moves by steps of up to COUNTER_STEP.
 # To leave COUNTER_END, one element would have to take steps for days.
 COUNTER_START, COUNTER_STEP, COUNTER_END = 1 << 56, 1 << 10, 1 << 58
-# Bounds past this are as good as none.
+# Bounds past this count as infinite.
 _HUGE = 1 << 128
 
 
@@ -27,8 +27,8 @@ _HUGE = 1 << 128
 class Interval:
     """Both ends are included. Each is an int, or infinite.
 
-    It `is_counter` if its ends come from COUNTER_END, and are as far from being reached. A sum of
-    counters and a fraction of one are such too, as is the middle of a binary search.
+    `is_counter` marks bounds that derive from COUNTER_END, and so are never reached in practice.
+    Sums and quotients of counters, such as the middle of a binary search, keep the mark.
     """
 
     low: Any
@@ -92,7 +92,7 @@ def clipped(a: Interval, limits: Interval) -> Interval:
 
 
 def widened(a: Interval) -> Interval:
-    """The next wider guess for a loop's variable, of which there are only a few."""
+    """Widening: the next of a few wider intervals for a loop variable, so the analysis ends."""
     if a.magnitude <= (COUNTER_END if a.is_counter else COUNTER_START):
         return Interval(0 if a.low >= 0 else -COUNTER_END, COUNTER_END, True)
     guesses = (Interval(0, INT64.high), INT64, UINT64, NATURAL, ANY)
@@ -100,7 +100,7 @@ def widened(a: Interval) -> Interval:
 
 
 def first_guess(initial: Interval) -> Interval:
-    """For a loop's variable: that it counts upwards, if it starts small enough."""
+    """The first interval to try for a loop variable: an upward counter, if it starts small."""
     if initial.magnitude <= COUNTER_START:
         return Interval(initial.low, COUNTER_END, True)
     is_counter = initial.is_counter and initial.high == COUNTER_END
@@ -143,7 +143,7 @@ def _remainder(_: Interval, b: Interval) -> Interval:
 
 
 def _raised(base: Any, exponent: Any) -> Any:
-    """For numbers that are not negative."""
+    """An upper bound of `base ** exponent`, for a base that is not negative."""
     if exponent <= 0 or base <= 1:
         return 1
     return math.inf if exponent * math.log2(base) > _HUGE.bit_length() else base**exponent
@@ -165,7 +165,7 @@ def _right_shift(a: Interval, b: Interval) -> Interval:
 
 
 def _bitwise(a: Interval, b: Interval) -> Interval:
-    """No higher bit is set than in either, but for the sign's."""
+    """The result has no more bits than the wider operand."""
     most = max(a.high, b.high, -1 - a.low, -1 - b.low)
     end = most if most == math.inf else 1 << most.bit_length()
     return spanning(0 if min(a.low, b.low) >= 0 else -end, end - 1)
@@ -176,7 +176,7 @@ def _and(a: Interval, b: Interval) -> Interval:
     return Interval(0, min(masks)) if masks else _bitwise(a, b)
 
 
-# The true results of these operations, before anything wraps.
+# The interval of each operation's exact result, before any wrapping.
 RULES: dict[np.ufunc, Callable[..., Interval]] = {
     np.add: _add,
     np.subtract: lambda a, b: _add(a, _negative(b)),

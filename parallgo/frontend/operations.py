@@ -43,9 +43,9 @@ UFUNCS: dict[Any, np.ufunc] = {
 }
 # An operation on choices is done on the host for each combination of them, up to this many.
 _MOST_COMBINATIONS = {bool: 4, int: 4, float: 32, complex: 32}
-# Where Python's and NumPy's differ, even on numbers that the type holds.
-_UNALIKE = (operator.floordiv, operator.mod, operator.pow, operator.invert)
-# Those whose result may not fit a type that holds their operands.
+# Operators on which Python and NumPy differ, even for values that the type holds.
+_DIFFER_FROM_NUMPY = (operator.floordiv, operator.mod, operator.pow, operator.invert)
+# Operators whose result may not fit a type that holds their operands.
 _GROWING = {
     UFUNCS[getattr(operator, name)]: getattr(operator, name)
     for name in ("add", "sub", "mul", "pow", "neg", "abs", "invert", "lshift")
@@ -72,7 +72,7 @@ def operate(function: Any, *args: Any) -> Any:
 
 
 def apply_by_name(ufunc: np.ufunc, *args: Number) -> Any:
-    """A ufunc. Where its operands are all Python's integers, NumPy would not narrow them."""
+    """Applies a ufunc, without narrowing where all its operands are Python integers."""
     pythons = [*map(values.python_value, args)]
     where = reduce(operator.and_, (each.where for each in pythons), TRUE)
     is_mixed = where.op is not Op.CONST and all(p.number and p.number.kind is int for p in pythons)
@@ -87,7 +87,7 @@ def apply_by_name(ufunc: np.ufunc, *args: Number) -> Any:
 def _on_either_kind(
     function: Any, args: Sequence[Number], integers: Sequence[Weak], are_pythons: Any
 ) -> Strong:
-    """For some elements every operand is one of Python's `integers`, and for the others not."""
+    """An operator whose operands are all Python `integers` for some elements only."""
     with checks.only_where(are_pythons):
         python = _on_python_numbers(function, integers)
     typed = [arg for arg in args if isinstance(arg, Strong)]
@@ -96,7 +96,7 @@ def _on_either_kind(
     with checks.only_where(~are_pythons):
         usual: Strong = ufuncs.apply(UFUNCS[function], *args)
     result = branches.either_as(values.common_type(python, usual), are_pythons, python, usual)
-    is_alike = function not in _UNALIKE and result.dtype == usual.dtype != BOOL
+    is_alike = function not in _DIFFER_FROM_NUMPY and result.dtype == usual.dtype != BOOL
     if is_alike and all(number.is_exact for number in (*typed, result)):
         return replace(result, parts=usual.parts)
     return result
@@ -118,7 +118,7 @@ def _on_python_numbers(function: Any, args: Sequence[Weak], are_weak: bool = Fal
             return python_integers.OPERATORS[ufunc](*map(values.as_integer, numbers))
         if function is operator.truediv and values.widest_kind(*numbers) is int:
             _check_quotient(*numbers)
-        # Integers are compared as they are, since a written one need not fit in int64.
+        # Integers are compared uncast, since a literal need not fit in int64.
         is_exact = widest.kind == "i"
         result: Strong = ufuncs.apply(ufunc, *(n if is_exact else cast(n, widest) for n in numbers))
         return result
@@ -128,7 +128,7 @@ def _on_python_numbers(function: Any, args: Sequence[Weak], are_weak: bool = Fal
 
 
 def _check_quotient(dividend: Weak, divisor: Weak) -> None:
-    """Python divides integers that are too large for floats, and gets their true quotient."""
+    """Refuses an operand too large for a float, which Python would still divide exactly."""
     if not values.interval_of(dividend).fits_64_bits:
         a, b = values.as_integer(dividend), values.as_integer(divisor)
         is_lost = floats.is_infinite(a.estimate(FLOAT64))
@@ -201,9 +201,9 @@ def _on_host(function: Any, widest: np.dtype[Any], *numbers: Any) -> Any:
     try:
         result = function(*numbers) if function is not operator.invert else -1 - numbers[0]
     except (ArithmeticError, ValueError):
-        # A check raises if an element gets here; and for a float, infinity or NaN stands in.
+        # A run-time check raises for integers, so any value serves. Floats get infinity or NaN.
         if widest.kind == "i":
-            return -(function is operator.rshift and numbers[0] < 0)
+            return -1 if function is operator.rshift and numbers[0] < 0 else 0
         with np.errstate(all="ignore"):
             return UFUNCS[function](*map(widest.type, numbers)).item()
     return math.nan if type(result) is complex and widest.kind != "c" else result

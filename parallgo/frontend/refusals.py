@@ -1,4 +1,4 @@
-"""Values that a function may hold but not compute with, and what to tell its author about them."""
+"""Unsupported values, and the errors that explain them."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,19 +17,19 @@ RANDOM = (
 
 @dataclass(frozen=True)
 class Unusable:
-    """Something that is an error only if the function goes on to use it."""
+    """A value that is an error only if the function uses it."""
 
     problem: str
 
 
 @dataclass(frozen=True)
 class Text(Unusable):
-    """A written string. It can only name a keyword, or be given to `ord` or `float`."""
+    """A string literal. It can only name a keyword, or be given to `ord` or `float`."""
 
     text: str
 
 
-# A variable that only a loop sets, before the loop has run. Joined with a value, it is that.
+# The value of a variable before the loop that sets it. A join takes the other path's value.
 UNSET = Unusable("a variable is read before the loop has set it; give it a value before the loop")
 
 

@@ -1,4 +1,4 @@
-"""Captured arrays, which a function reads at indices of its own."""
+"""Captured arrays, which a function indexes as lookup tables."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class Index(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
-    """The call's operand at `position`."""
+    """The captured array that is the call's operand at `position`."""
 
     position: int
     dtype: DType
@@ -38,7 +38,7 @@ class Table:
         return Strong(element.dtype, (failures.checked(first, outside, OUT_OF_RANGE), *others))
 
     def clamped(self, indices: Sequence[Index]) -> tuple[Strong, Node]:
-        """That element, or else the first; and whether they are out of range."""
+        """The element (the first, if `indices` are out of range), and whether they are."""
         inner, outside = [], FALSE
         for axis, (given, may_be_negative) in enumerate(indices):
             index, beyond = from_start(given, self.length(axis), may_be_negative)
@@ -65,7 +65,7 @@ class Table:
 
 
 def from_start(index: Node, length: Node, may_be_negative: bool = True) -> tuple[Node, Node]:
-    """An index that may count from the end as one that does not, and whether it is out of range."""
+    """Wraps a negative index as Python does. Also returns whether it is out of range."""
     if may_be_negative:
         index = select(index < 0, index + length, index)
     return index, bits(index) >= bits(length)

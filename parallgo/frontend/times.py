@@ -55,7 +55,7 @@ def converted(time: Node, old: DType, new: DType) -> Node:
 
 
 def converted_on_host(time: int, old: DType, new: DType) -> np.int64:
-    """`converted`, for a count that is known."""
+    """Like `converted`, for a count that the host knows."""
     count, ratio = int(time), _ratio(old, new)
     if count == NOT_A_TIME:
         return np.int64(count)
@@ -132,13 +132,13 @@ def _key(time: Node, own: DType, other: DType) -> tuple[Node, Node]:
     ratio = _ratio(own, other)
     if ratio is None or ratio.numerator * ratio.denominator > LATEST:
         raise OperatorError(f"{own} and {other} have no common unit; convert one with astype")
-    # Whole periods of the least length that both units divide, and the rest.
+    # Whole periods of the two units' least common multiple, and the remainder.
     periods, rest = arithmetic.divide_with_remainder(time, time.like(ratio.denominator))
     return periods, rest * ratio.numerator
 
 
 def _first_day(months: Node) -> tuple[Node, Node]:
-    """As `saturated`, from months to days."""
+    """Like `saturated`, from months to the first day of each."""
     eras, month = arithmetic.divide_with_remainder(months, months.like(_ERA_MONTHS))
     # Counted from March 1600, so that each leap day ends a year.
     month += (1970 - 1600) * 12 - 2

@@ -53,8 +53,8 @@ def apply(ufunc: np.ufunc, *args: Number) -> Any:
     if types[0].kind == "c":
         result = ufunc_table.COMPLEX[ufunc](*(Complex(*z.parts) for z in operands))
         return Strong(types[-1], tuple(result) if types[-1].kind == "c" else (result,))
-    meanings = ufunc_table.HALF if types[0] == FLOAT16 else ufunc_table.REAL
-    nodes = meanings[ufunc](*(operand.node for operand in operands))
+    builders = ufunc_table.HALF if types[0] == FLOAT16 else ufunc_table.REAL
+    nodes = builders[ufunc](*(operand.node for operand in operands))
     results = tuple(
         Strong(dtype, (node,)) if ufunc in ufunc_table.EXACT else values.narrowed(dtype, node)
         for dtype, node in zip(
@@ -77,7 +77,7 @@ def _interval(ufunc: np.ufunc, args: tuple[Number, ...], dtype: DType) -> interv
 
 
 def is_negative(number: Number) -> Node:
-    """For an integer. Like `is_zero`, it is a constant if its interval decides."""
+    """Whether an integer is negative: a constant, if its interval decides."""
     if values.interval_of(number).low >= 0:
         return FALSE
     if isinstance(number, Host | Choice):
@@ -158,7 +158,7 @@ def _against_any_integer(x: Node, other: Host, relation: Callable[[Node, Node], 
     outside = relation(side.like(0), side)
     if not other.constant:
         return select(side.eq(0), relation(x, nearest), outside)
-    # As a constant, the outcome drops the branch in which the integer would overflow.
+    # A constant outcome lets the tracer drop the branch in which the integer would overflow.
     first, second = (arg.literal for arg in outside.args)
     return TRUE if getattr(first, f"__{outside.op.name.lower()}__")(second) else FALSE
 

@@ -1,8 +1,8 @@
 """The numbers that a function handles while it is traced, and their casts.
 
-NumPy scalars are `Strong`. Python numbers are weak: they take the type of whatever they meet. A
-weak number stays on the host as long as it can, so `(1 - alpha) * x` is exactly Python's and needs
-no double on the device.
+As in NEP 50, NumPy scalars are `Strong`, and Python numbers are weak: they take the type of the
+other operand. A weak number stays on the host as long as it can, so `(1 - alpha) * x` is exactly
+Python's and needs no double on the device.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ from parallgo.ir.ops import Op
 
 
 class PythonValue(NamedTuple):
-    """`where` Python would hold a number of its own; and that `number`, if it is an int or a bool.
+    """`where` a typed value is really a Python number, and that `number`, if an int or a bool.
 
     The result of `int(v)` is Python's everywhere, and `v if v > 0 else 1` is for some elements.
     """
@@ -45,15 +45,15 @@ NOWHERE = PythonValue(FALSE)
 
 @dataclass(frozen=True, eq=False)
 class Strong:
-    """A number of a NumPy type, as the machine numbers that compute with it: see `dtypes.working`.
+    """A number of a NumPy type, held as IR nodes of the types in `dtypes.working`.
 
-    Where it is a `python` integer that the type does not hold, `parts` is wrapped or rounded, so it
-    is read through `cast`.
+    Read it through `cast`: `parts` is wrapped or rounded where it stands for a `python` integer
+    that the type cannot hold.
     """
 
     dtype: DType
     parts: tuple[Node, ...]
-    # Of the parts, for an integer that is known not to span its type.
+    # The range of `parts`, for an integer that is known not to span its type.
     interval: Interval | None = None
     python: PythonValue = NOWHERE
 
@@ -68,7 +68,7 @@ class Strong:
         return self.python.number is None or is_held(self.python.number, self.dtype)
 
     def as_numpys(self) -> Strong:
-        """What it is where it is not Python's."""
+        """The plain NumPy number, without its Python value."""
         return self if self.python is NOWHERE else Strong(self.dtype, self.parts, self.interval)
 
 
@@ -119,13 +119,13 @@ def weak_bool(condition: Node) -> Weak:
 
 
 def typed(number: Weak) -> Strong:
-    """A Python number that is not weak, as those are that Python's functions make of NumPy's."""
+    """A Python number with a fixed type, as `int(v)` of a NumPy number is."""
     result = cast(number, dtype_of(number), wraps=True)
     return replace(result, python=python_value(number))
 
 
 def as_pythons(number: Strong) -> Strong:
-    """The same, for an int64 or a float that keeps its type."""
+    """Marks an int64 or a float as a Python number that keeps its type."""
     if number.dtype.kind == "f":
         return replace(number, python=PythonValue(TRUE))
     return typed(weak(number))
@@ -138,7 +138,7 @@ def python_value(number: Number) -> PythonValue:
 
 
 def for_each(number: Host | Choice, change: Callable[[Host], Host]) -> Host | Choice:
-    """With each host number that it may be changed."""
+    """Applies `change` to each host number in a choice."""
     if isinstance(number, Host):
         return change(number)
     yes, no = for_each(number.yes, change), for_each(number.no, change)
@@ -150,7 +150,7 @@ def where_on_host(test: Callable[[Any], bool], number: Host | Choice) -> Node:
 
 
 def interval_of(number: Number) -> Interval:
-    """For an integer or a bool."""
+    """The range of an integer or a bool."""
     match number:
         case Strong(python=PythonValue(where=where, number=python)):
             own = number.interval or held_by(dtypes.working(number.dtype)[0])
@@ -230,9 +230,9 @@ def options(number: Host | Choice) -> int:
 
 
 def promoting(*numbers: Number) -> tuple[Number, ...]:
-    """The numbers as they count in choosing a type.
+    """The numbers as type promotion sees them.
 
-    A Python integer that has a type is weak after all where that would make the result a float.
+    A typed Python integer counts as weak where uint64 and a signed type would promote to float64.
     """
     types = {number.dtype for number in numbers if isinstance(number, Strong)}
     if not types >= {UINT64} or not any(dtype.kind == "i" for dtype in types):
@@ -269,9 +269,10 @@ def cast(number: Number, dtype: DType, wraps: bool = False) -> Strong:
 
 
 def _is_decided_on_device(number: Host | Choice, dtype: DType, wraps: bool) -> bool:
-    """Whether an integer that may not fit is left to the elements that reach it.
+    """Whether the device, not the host, checks that this integer fits `dtype`.
 
-    The host refuses a captured one, so that the call need not wait.
+    A literal is an error only for the elements that reach it. The host checks a captured integer,
+    so that the call need not wait.
     """
     if number.kind is not int or dtype.kind not in "iu" or is_held(number, dtype):
         return False
@@ -279,13 +280,13 @@ def _is_decided_on_device(number: Host | Choice, dtype: DType, wraps: bool) -> b
         return wraps
     here = checks.current()
     is_certain = isinstance(number, Host) and here.reached is TRUE and here.outcome.failed is FALSE
-    return _is_written(number) and not is_certain
+    return _is_literal(number) and not is_certain
 
 
-def _is_written(number: Host | Choice) -> bool:
+def _is_literal(number: Host | Choice) -> bool:
     if isinstance(number, Host):
         return number.constant
-    return _is_written(number.yes) and _is_written(number.no)
+    return _is_literal(number.yes) and _is_literal(number.no)
 
 
 def _cast_with_python_value(number: Strong, dtype: DType, wraps: bool) -> Strong:
@@ -394,7 +395,7 @@ def _uploaded(number: Host, dtype: DType) -> Strong:
 def _in_unit(time: Strong, dtype: DType) -> Strong:
     node = times.converted(time.node, time.dtype, dtype)
     if node is not time.node and node.op is Op.CHECK and checks.are_recorded():
-        # In a function, it counts only for the elements that get here.
+        # In a traced function, the check applies only to the elements that reach it.
         is_outside, node = node.args[:2]
         checks.raise_if(is_outside, *times.overflow(time.dtype, dtype))
     return Strong(dtype, (node,))

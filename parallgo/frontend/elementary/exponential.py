@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
+from parallgo.frontend.arithmetic import bits
 from parallgo.frontend.elementary.floats import (
     LN2,
     bias,
-    bits,
     flip_sign,
     fraction_bits,
     nearest_integer,
@@ -83,7 +83,7 @@ def _exp2(x: Node) -> Node:
 
 
 def _reduced(x: Node, doublings: int = 0) -> tuple[Node, Node, Node]:
-    """The exponents for 2**(k + doublings), and expm1(r) as a head and a tail."""
+    """Cody-Waite reduction: the exponents for 2**(k + doublings), and expm1(r) as (head, tail)."""
     k, exponents = nearest_integer(x * float(1 / LN2), 2 * bias(x) + doublings)
     ln2_head, ln2_tail = split(LN2, fraction_bits(x) - bias(x).bit_length())
     head, excess = x - k * ln2_head, k * ln2_tail
@@ -92,7 +92,7 @@ def _reduced(x: Node, doublings: int = 0) -> tuple[Node, Node, Node]:
 
 
 def _times_power_of_two(x: Node, exponents: Node) -> Node:
-    """`exponents` is the sum of two biased ones: one factor could not reach the range's ends."""
+    """Scales by two factors, as one cannot span the range. `exponents` sums their biased ones."""
     first = exponents >> 1
     return x * _power_of_two(first, x) * _power_of_two(exponents - first, x)
 
@@ -112,6 +112,6 @@ def _at_most(x: Node, limit: float) -> Node:
 
 
 def _saturating(function: Callable[[Node], Node], x: Node, limit: float) -> Node:
-    """Does not let the product underflow to zero, which takes a CPU five times as long."""
+    """Clamps `x`, and selects 0 instead of underflowing, which takes a CPU five times as long."""
     vanishes = x < -limit
     return select(vanishes, 0, function(select(vanishes, 0, _at_most(x, limit))))

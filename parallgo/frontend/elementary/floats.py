@@ -1,4 +1,4 @@
-"""A float's bits, and sums and products that lose none of them.
+"""A float's bit fields, and error-free sums and products.
 
 A (head, tail) pair stands for its exact sum, which has more digits than one float can hold.
 """
@@ -8,7 +8,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from parallgo.base.dtypes import unsigned
+from parallgo.frontend.arithmetic import bits
 from parallgo.ir.graph import Node
 
 LN2, LN10 = (Fraction(Context(prec=40).ln(n)) for n in (2, 10))
@@ -26,19 +26,15 @@ def bias(x: Node) -> int:
     return int(np.finfo(x.dtype).maxexp) - 1
 
 
-def bits(x: Node) -> Node:
-    return x.bitcast(unsigned(x.dtype))
-
-
 def flip_sign(x: Node, word: Node) -> Node:
     """-x where the top bit of `word` is set, else x."""
     return (bits(x) ^ (word & (1 << width(x) - 1))).bitcast(x.dtype)
 
 
 def nearest_integer(x: Node, offset: int = 0) -> tuple[Node, Node]:
-    """For a small x, that integer as a float, and a word whose low half is it plus `offset`.
+    """Rounds a small x. Returns the float, and a word whose low half is that integer + `offset`.
 
-    The sum below has no room for a fraction. Unlike a cast, it is defined for every x.
+    Adding a magic number leaves no room for a fraction. Unlike a cast, it is defined for every x.
     """
     shifter = (3 << fraction_bits(x) - 1) + offset
     shifted = x + shifter
@@ -46,7 +42,7 @@ def nearest_integer(x: Node, offset: int = 0) -> tuple[Node, Node]:
 
 
 def split(constant: Fraction, *places: int) -> list[float]:
-    """Parts that end at these binary places, so that short multiples are exact; then the rest."""
+    """A Cody-Waite split: parts that end at these binary places, and then the remainder."""
     parts = []
     for place in places:
         parts.append(Fraction(round(constant * 2**place), 2**place))
@@ -54,8 +50,8 @@ def split(constant: Fraction, *places: int) -> list[float]:
     return [float(part) for part in (*parts, constant)]
 
 
-def exact_sum(large: Node, small: Node) -> tuple[Node, Node]:
-    """As (head, tail). `large` must be a multiple of the last place of `small`."""
+def fast_two_sum(large: Node, small: Node) -> tuple[Node, Node]:
+    """Dekker's Fast2Sum, as (head, tail). `large` must be a multiple of the ulp of `small`."""
     head = large + small
     return head, large - head + small
 

@@ -5,12 +5,12 @@ from fractions import Fraction
 
 import numpy as np
 
+from parallgo.frontend.arithmetic import bits
 from parallgo.frontend.elementary.floats import (
     LN2,
     LN10,
     bias,
-    bits,
-    exact_sum,
+    fast_two_sum,
     fraction_bits,
     scaled,
     split,
@@ -75,7 +75,7 @@ def _multiple(k: Node, constant: Fraction) -> tuple[Node, Node]:
 
 def _total(whole: Node, head: Node, tail: Node) -> Node:
     """Rounds once, so that exact logarithms such as log10(1000) come out exact."""
-    total, lost = exact_sum(whole, head)
+    total, lost = fast_two_sum(whole, head)
     return total + (lost + tail)
 
 

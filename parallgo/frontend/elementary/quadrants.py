@@ -1,4 +1,4 @@
-"""An angle of any size as whole quarter turns and a rest, to full precision however they cancel."""
+"""Argument reduction modulo pi/2: Cody-Waite for ordinary angles, and Payne-Hanek for huge ones."""
 
 from fractions import Fraction
 from functools import cache, lru_cache
@@ -6,10 +6,10 @@ from functools import cache, lru_cache
 import numpy as np
 
 from parallgo.base.dtypes import FLOAT32, FLOAT64, UINT64
+from parallgo.frontend.arithmetic import bits
 from parallgo.frontend.elementary.floats import (
     bias,
-    bits,
-    exact_sum,
+    fast_two_sum,
     fraction_bits,
     nearest_integer,
     scaled,
@@ -19,8 +19,8 @@ from parallgo.frontend.elementary.floats import (
 from parallgo.ir.graph import FALSE, Node, const, loop, select, variable
 from parallgo.ir.ops import Op
 
-# The size from which an angle is huge, and where to cut pi/2 so that below it the multiples of
-# three parts, and the first two differences, are exact.
+# Where Payne-Hanek takes over, and the binary places of the Cody-Waite split of pi/2. Below that
+# size the three products, and the first two differences, are exact.
 _CUTS = {FLOAT32: (2.0**13, (11, 24, 36)), FLOAT64: (2.0**22, (30, 53, 84))}
 # The largest float64 reads 2/pi up to about place 1,200.
 _PI_PLACES = 1280
@@ -35,9 +35,9 @@ def reduced(x: Node) -> tuple[Node, Node, Node]:
     huge, places = _CUTS[x.dtype]
     k, quadrant = nearest_integer(size * float(1 / _half_pi()))
     first, second, third, fourth = split(_half_pi(), *places)
-    head, tail = exact_sum(size - k * first - k * second, k * -third)
-    # A loop of at most one turn is a branch. The size is a variable that changes, or else
-    # compilers would lift the work on it out of the loop.
+    head, tail = fast_two_sum(size - k * first - k * second, k * -third)
+    # A loop of at most one iteration is a branch. `size` changes in it, so that compilers do not
+    # hoist the work out.
     initial = (size >= huge, size, quadrant, head, tail - k * fourth)
     variables = [variable(node.dtype) for node in initial]
     updates = (FALSE, size.like(0), *_reduced_huge(variables[1]))
@@ -46,7 +46,7 @@ def reduced(x: Node) -> tuple[Node, Node, Node]:
 
 
 def _reduced_huge(size: Node) -> tuple[Node, Node, Node]:
-    """Payne and Hanek's method: size * 2/pi modulo 4, in fixed point of two words."""
+    """Payne-Hanek reduction: size * 2/pi modulo 4, in fixed point of two words."""
     places, word = fraction_bits(size), width(size)
     significand = bits(size) & (1 << places) - 1 | 1 << places
     first, second, third = _window(size)
@@ -64,14 +64,14 @@ def _reduced_huge(size: Node) -> tuple[Node, Node, Node]:
         (low & (1 << 2 * spare - 2) - 1, 2 * word - 2),
     )
     top, next_, last = (n.bitcast(signed).cast(size.dtype) * 2.0**-place for n, place in pieces)
-    head, tail = exact_sum(top, next_)
-    head, tail = exact_sum(*scaled(head, tail + last, _half_pi()))
+    head, tail = fast_two_sum(top, next_)
+    head, tail = fast_two_sum(*scaled(head, tail + last, _half_pi()))
     nan_if_infinite = size - size
     return quadrant, head + nan_if_infinite, tail
 
 
 def _window(size: Node) -> list[Node]:
-    """The words of 2/pi that count: those before add whole turns, and those after too little."""
+    """The words of 2/pi that matter: earlier ones add whole turns, and later ones too little."""
     word = width(size)
     exponent = (bits(size) >> fraction_bits(size)) - bias(size)
     starts = (bias(size) + 1) // word

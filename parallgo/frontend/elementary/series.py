@@ -14,7 +14,7 @@ TAYLOR_TERMS = 24
 
 @dataclass(frozen=True)
 class Polynomial:
-    """Stands for the sum of `taylor(n) * x**n` between `low` and `high`."""
+    """Approximates the sum of `taylor(n) * x**n` on [`low`, `high`], by Horner's rule."""
 
     taylor: Callable[[int], Fraction]
     low: float
@@ -33,7 +33,7 @@ class Polynomial:
 
 @cache
 def _economised(series: Polynomial, terms: int) -> list[float]:
-    """Cancels each top term with a Chebyshev polynomial, which spreads its loss evenly."""
+    """Chebyshev economisation: cancels each top term with a Chebyshev polynomial."""
     low, high = (Fraction(end).limit_denominator(1000) for end in (series.low, series.high))
     coefficients = [series.taylor(n) for n in range(min(2 * terms, TAYLOR_TERMS))]
     middle, step, zero = (low + high) / 2, ((high - low) / 4) ** 2, Fraction(0)

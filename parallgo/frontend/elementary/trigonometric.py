@@ -1,6 +1,7 @@
-"""Sine, cosine and tangent, from their values within an eighth of a turn from zero."""
+"""Sine, cosine and tangent, by polynomials on [-pi/4, pi/4]."""
 
-from parallgo.frontend.elementary.floats import bits, exact_sum, flip_sign, width
+from parallgo.frontend.arithmetic import bits
+from parallgo.frontend.elementary.floats import fast_two_sum, flip_sign, width
 from parallgo.frontend.elementary.quadrants import reduced
 from parallgo.frontend.elementary.series import Polynomial, coth_term, inverse_factorial
 from parallgo.ir.graph import Node, select
@@ -30,7 +31,7 @@ def cos(x: Node) -> Node:
 def tan(x: Node) -> Node:
     quadrant, head, tail = reduced(x)
     # Near a pole the tail must be small beside r, and not just beside 1.
-    r, tail = exact_sum(head, tail)
+    r, tail = fast_two_sum(head, tail)
     odd, square = _is_odd(quadrant), r * r
     series = _COT(square)
     # tan(r) = r / (1 - deficit). One division serves both it and the cotangent.

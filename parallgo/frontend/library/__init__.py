@@ -1,4 +1,4 @@
-"""Calls of the functions that are not traced into, since their meaning is known."""
+"""Calls of known functions (built-ins, `math`, NumPy), which have handlers and are not traced."""
 
 import inspect
 import operator
@@ -23,10 +23,10 @@ from parallgo.frontend.operations import apply_by_name
 from parallgo.frontend.refusals import UNSET, Text, described, require_number, usable
 from parallgo.ir.graph import FALSE
 
-_MEANINGS = {
-    function: meaning
+_HANDLERS = {
+    function: handler
     for module in (python_functions, math_functions, math_integers, numpy_functions)
-    for function, meaning in module.MEANINGS.items()
+    for function, handler in module.HANDLERS.items()
 }
 _PARSING = (float, np.float16, np.float32, np.float64)
 # Where Numba, np.vectorize and functools.cache keep the function that they were given.
@@ -35,7 +35,7 @@ _signature = cache(inspect.signature)
 
 
 class Caller:
-    """Where a call is made. This one is outside any traced function."""
+    """Makes calls for a handler. This base class serves outside any traced function."""
 
     def invoke(self, function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
         return call(function, args, keywords, self)
@@ -49,19 +49,19 @@ def call(
         raise OperatorError(f"{described(function)} cannot be called; is an operator missing?")
     name = getattr(function, "__name__", type(function).__name__)
     if function is not ord:
-        args = [usable(_spelled(arg) if function in _PARSING else arg) for arg in args]
+        args = [usable(_parsed_float(arg) if function in _PARSING else arg) for arg in args]
     if isinstance(function, np.ufunc):
         return _ufunc(function, args, keywords)
     if function in _WITH_CALLER:
-        meaning, args = _WITH_CALLER[function], [caller, *args]
+        handler, args = _WITH_CALLER[function], [caller, *args]
     elif function in python_functions.FOLDS and args:
         fold = checked_call(name, python_functions.FOLDS[function], args[1:], keywords)
         return _folded(fold, args[0], name)
     elif function in math_functions.OF_TUPLES:
-        meaning = math_functions.OF_TUPLES[function]
+        handler = math_functions.OF_TUPLES[function]
         args = [sequences.as_tuple(arg, f"given to {name}") for arg in args]
-    elif function in _MEANINGS:
-        meaning = _MEANINGS[function]
+    elif function in _HANDLERS:
+        handler = _HANDLERS[function]
     elif function in python_functions.FOLDS:
         raise OperatorError(f"{name} cannot be called with no arguments; give it a tuple")
     elif refusals.draws_at_random(function):
@@ -76,7 +76,7 @@ def call(
             f"the call of {name} is not supported; use arithmetic, math, NumPy's ufuncs and "
             f"plain Python functions, or compute the value outside and capture it"
         )
-    return checked_call(name, meaning, args, keywords)
+    return checked_call(name, handler, args, keywords)
 
 
 def _plain_form(function: Any) -> str | None:
@@ -84,7 +84,7 @@ def _plain_form(function: Any) -> str | None:
     return next((name for name in _PLAIN_FORMS if hasattr(function, name) and not is_numpys), None)
 
 
-def _spelled(value: Any) -> Any:
+def _parsed_float(value: Any) -> Any:
     if isinstance(value, Text):
         with suppress(ValueError):
             return constant(float(value.text))
@@ -92,13 +92,13 @@ def _spelled(value: Any) -> Any:
 
 
 def checked_call(
-    name: str, meaning: Callable[..., Any], args: Sequence[Any], keywords: dict[str, Any]
+    name: str, handler: Callable[..., Any], args: Sequence[Any], keywords: dict[str, Any]
 ) -> Any:
     try:
-        _signature(meaning).bind(*args, **keywords)
+        _signature(handler).bind(*args, **keywords)
     except TypeError as error:
         raise OperatorError(f"{name} cannot be called with these arguments: {error}") from None
-    return meaning(*args, **{key: usable(value) for key, value in keywords.items()})
+    return handler(*args, **{key: usable(value) for key, value in keywords.items()})
 
 
 def _ufunc(ufunc: np.ufunc, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
@@ -119,7 +119,7 @@ def _extreme(beats: Any, caller: Caller, first: Any, /, *others: Any, key: Any =
         winner = keyed if best is UNSET else python_functions.better(beats, found, best, keyed)
         return constant(True), winner
 
-    fold = sequences.Fold((constant(False), UNSET), step)
+    fold = sequences.ItemFold((constant(False), UNSET), step)
     found, best = _folded(fold, (first, *others) if others else first, "min or max")
     if best is UNSET:
         raise OperatorError("min and max need at least one item")
@@ -127,7 +127,7 @@ def _extreme(beats: Any, caller: Caller, first: Any, /, *others: Any, key: Any =
     return best[1]
 
 
-def _folded(fold: sequences.Fold, iterable: Any, name: str) -> Any:
+def _folded(fold: sequences.ItemFold, iterable: Any, name: str) -> Any:
     if isinstance(iterable, sequences.Generator):
         return fold.finish(iterable.folded(fold))
     items = sequences.as_tuple(iterable, f"given to {name}")
@@ -135,7 +135,7 @@ def _folded(fold: sequences.Fold, iterable: Any, name: str) -> Any:
 
 
 def _contains(owner: Any, value: Any, /) -> Any:
-    if isinstance(owner, sequences.Series) and owner.includes:
+    if isinstance(owner, sequences.LazySequence) and owner.includes:
         return owner.includes(require_number(value, "looked for in a range"))
     return _folded(python_functions.containing(value), owner, "`in`")
 
@@ -143,7 +143,7 @@ def _contains(owner: Any, value: Any, /) -> Any:
 def _map(caller: Caller, function: Any, first: Any, /, *others: Any) -> sequences.Generator:
     columns = [sequences.as_tuple(arg, "given to map") for arg in (first, *others)]
 
-    def run(fold: sequences.Fold) -> Any:
+    def run(fold: sequences.ItemFold) -> Any:
         state = fold.start
         for row in zip(*columns, strict=False):
             with checks.only_where(~(fold.is_done(state) if fold.is_done else FALSE)):
@@ -166,7 +166,7 @@ _WITH_CALLER: dict[Any, Callable[..., Any]] = {
     map: _map,
     reduce: _reduce,
 }
-_MEANINGS |= {
+_HANDLERS |= {
     tuple: lambda items=(), /: sequences.as_tuple(items, "given to tuple"),
     operator.contains: _contains,
     operator.getitem: lambda owner, index, /: sequences.indexed(owner, index),

@@ -1,4 +1,4 @@
-"""Attributes and methods of traced values, and the literals that they and the bytecode give."""
+"""Attributes and methods of traced values, and literals."""
 
 import math
 from collections.abc import Callable
@@ -30,7 +30,7 @@ class Namespace:
     advice = "read a number from it, as in obj.name"
 
     members: dict[str, Any]
-    # What it is where it is not asked for an attribute, if it is a named tuple or a function.
+    # The object as a whole, if it is a named tuple or a function.
     itself: Any = None
 
 

@@ -10,8 +10,8 @@ from parallgo.frontend.host import Host, constant
 from parallgo.frontend.intervals import Interval
 from parallgo.frontend.library.sequences import (
     Consumption,
-    Series,
-    as_series,
+    LazySequence,
+    as_sequence,
     positions,
     python_integer,
     stepped,
@@ -29,8 +29,7 @@ def _is_less(a: Number, b: Number) -> Node:
     return values.truth(operate(operator.lt, a, b))
 
 
-def counting(first: Any, second: Any = None, third: Any = None, /) -> Series:
-    """`range`."""
+def counting(first: Any, second: Any = None, third: Any = None, /) -> LazySequence:
     ends = (constant(0), first) if second is None else (first, second)
     bounds = (*ends, constant(1) if third is None else third)
     start, stop, step = (_exact(python_integer(bound, "given to range")) for bound in bounds)
@@ -48,7 +47,7 @@ def counting(first: Any, second: Any = None, third: Any = None, /) -> Series:
     def item(position: Weak) -> Weak:
         return within(stepped(start, step, position), interval)
 
-    return Series(_length(start, stop, step), item, includes=includes)
+    return LazySequence(_length(start, stop, step), item, includes=includes)
 
 
 def _exact(number: Weak) -> Weak:
@@ -66,7 +65,7 @@ def _items(start: Weak, stop: Weak, step: Weak) -> Interval:
 
 
 def _distance(start: Weak, stop: Weak, goes_down: Node) -> Weak:
-    """From one to the other, where that is not negative."""
+    """The distance from `start` to `stop`, for a range that is not empty."""
     sides = ((stop, start), (start, stop))
     low, high = (branches.either_weak(goes_down, *side) for side in sides)
     distance = _subtract(high, low)
@@ -95,30 +94,32 @@ def _length_on_host(start: int, stop: int, step: int) -> int:
     return max(-((start - stop) // (step or 1)), 0)
 
 
-def backwards(sequence: Any, /) -> Series:
-    series = as_series(sequence, "reversed")
-    last = _subtract(series.length, 1)
+def backwards(items: Any, /) -> LazySequence:
+    sequence = as_sequence(items, "reversed")
+    last = _subtract(sequence.length, 1)
     places = Interval(0, max(values.interval_of(last).high, 0))
 
     def item(position: Weak) -> Any:
-        return series.item(within(_subtract(last, position), places))
+        return sequence.item(within(_subtract(last, position), places))
 
-    return Series(series.length, item, series.from_tuple, series.includes, Consumption())
+    return LazySequence(
+        sequence.length, item, sequence.from_tuple, sequence.includes, Consumption()
+    )
 
 
-def numbered(iterable: Any, start: Any = None) -> Series:
-    series = as_series(iterable, "enumerated")
+def numbered(iterable: Any, start: Any = None) -> LazySequence:
+    sequence = as_sequence(iterable, "enumerated")
     first = constant(0) if start is None else python_integer(start, "the start of enumerate")
 
     def item(position: Weak) -> tuple[Any, Any]:
-        number = stepped(first, constant(1), within(position, positions(series.length)))
-        return number, series.item(position)
+        number = stepped(first, constant(1), within(position, positions(sequence.length)))
+        return number, sequence.item(position)
 
-    return Series(series.length, item, series.from_tuple, consumption=Consumption())
+    return LazySequence(sequence.length, item, sequence.from_tuple, consumption=Consumption())
 
 
-def zipped(first: Any, /, *others: Any, strict: Any = None) -> Series:
-    parts = [as_series(usable(iterable), "zipped") for iterable in (first, *others)]
+def zipped(first: Any, /, *others: Any, strict: Any = None) -> LazySequence:
+    parts = [as_sequence(usable(iterable), "zipped") for iterable in (first, *others)]
     lengths = [part.length for part in parts if isinstance(part.length, Host)]
     if strict is not None and not (len(lengths) == len(parts) and isinstance(strict, Host)):
         raise OperatorError("zip cannot check lengths that depend on the data; drop strict")
@@ -139,4 +140,6 @@ def zipped(first: Any, /, *others: Any, strict: Any = None) -> Series:
     def item(position: Weak) -> tuple[Any, ...]:
         return tuple(part.item(position) for part in parts)
 
-    return Series(length, item, any(part.from_tuple for part in parts), consumption=Consumption())
+    return LazySequence(
+        length, item, any(part.from_tuple for part in parts), consumption=Consumption()
+    )

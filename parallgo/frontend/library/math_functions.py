@@ -21,7 +21,7 @@ from parallgo.frontend.values import Number, Strong, cast, strong
 from parallgo.ir.graph import FALSE, Node
 from parallgo.ir.ops import Op
 
-Meaning = Callable[..., Any]
+Handler = Callable[..., Any]
 
 # The code of an exact sum grows with the square of its length.
 _MOST_EXACT_TERMS = 64
@@ -32,7 +32,7 @@ def _float_type(*args: Number) -> DType:
     return np.result_type(*(t if t.kind == "f" else FLOAT64 for t in types)) if types else FLOAT64
 
 
-def _total(function: Meaning, fallback: Meaning) -> Meaning:
+def _never_raising(function: Handler, fallback: Handler) -> Handler:
     """`function`, with the NaN or infinity of `fallback` where it would raise."""
 
     def total(*numbers: Any) -> Any:
@@ -49,7 +49,7 @@ def _as_numpy(number: Any) -> Any:
     return np.complex128(number) if type(number) is complex else np.float64(number)
 
 
-def _real(on_host: Meaning, on_device: Meaning, *given: Any, kind: type = float) -> Any:
+def _real(on_host: Handler, on_device: Handler, *given: Any, kind: type = float) -> Any:
     """A function that `on_device` computes on numbers of one float type."""
     args = [require_real(arg, "given to a math function") for arg in given]
     dtype = _float_type(*args)
@@ -63,31 +63,35 @@ def _real(on_host: Meaning, on_device: Meaning, *given: Any, kind: type = float)
     return values.weak(result) if kind is bool else values.as_pythons(result)
 
 
-def _of_nodes(function: Callable[..., Node]) -> Meaning:
+def _of_nodes(function: Callable[..., Node]) -> Handler:
     return lambda *args: values.narrowed(args[0].dtype, function(*(arg.node for arg in args)))
 
 
-def _like(function: Meaning, ufunc: np.ufunc) -> Meaning:
+def _like(function: Handler, ufunc: np.ufunc) -> Handler:
     kind = bool if ufunc in (np.isnan, np.isinf, np.isfinite, np.signbit) else float
-    return _taking(ufunc.nin, _total(function, ufunc), partial(ufuncs.apply, ufunc), kind)
+    return _with_arity(
+        ufunc.nin, _never_raising(function, ufunc), partial(ufuncs.apply, ufunc), kind
+    )
 
 
-def _taking(count: int, on_host: Meaning, on_device: Meaning, kind: type = float) -> Meaning:
+def _with_arity(count: int, on_host: Handler, on_device: Handler, kind: type = float) -> Handler:
     if count == 1:
         return lambda x, /: _real(on_host, on_device, x, kind=kind)
     return lambda x, y, /: _real(on_host, on_device, x, y, kind=kind)
 
 
-def _special(function: Meaning, name: str, fallback: Meaning = abs) -> Meaning:
-    return _taking(1, _total(function, fallback), _of_nodes(partial(elementary.apply, name)))
+def _special(function: Handler, name: str, fallback: Handler = abs) -> Handler:
+    return _with_arity(
+        1, _never_raising(function, fallback), _of_nodes(partial(elementary.apply, name))
+    )
 
 
-def _gamma_at_fault(x: float) -> float:
+def _gamma_fallback(x: float) -> float:
     return math.nan if x < 0 and x == np.floor(x) else math.copysign(math.inf, x)
 
 
-def _logarithm(function: Meaning, ufunc: np.ufunc, x: Any, /) -> Any:
-    """Python takes that of an integer which is too large for a float."""
+def _logarithm(function: Handler, ufunc: np.ufunc, x: Any, /) -> Any:
+    """Refuses an integer too large for a float, whose logarithm Python would still take."""
     _, python = values.python_value(require_real(x, "given to a math function"))
     if isinstance(python, values.Integer) and python.overflowed is not FALSE:
         python.refuse_where(floats.is_infinite(python.estimate(FLOAT64)))
@@ -127,7 +131,7 @@ def _dist(p: tuple[Any, ...], q: tuple[Any, ...], /) -> Any:
 def _fsum(terms: tuple[Any, ...], /) -> Any:
     if len(terms) > _MOST_EXACT_TERMS:
         raise OperatorError(f"math.fsum takes at most {_MOST_EXACT_TERMS} terms here; use sum")
-    on_host = _total(lambda *numbers: math.fsum(numbers), lambda *numbers: sum(numbers))
+    on_host = _never_raising(lambda *numbers: math.fsum(numbers), lambda *numbers: sum(numbers))
     on_device = _of_nodes(lambda *nodes: floats.exact_sum(nodes) + 0)
     return _real(on_host, on_device, *terms) if terms else host.constant(0.0)
 
@@ -139,11 +143,11 @@ def _sumprod(p: tuple[Any, ...], q: tuple[Any, ...], /) -> Any:
 
 
 def _fma(x: Any, y: Any, z: Any, /) -> Any:
-    on_host = _total(vars(math)["fma"], lambda a, b, c: a * b + c)
+    on_host = _never_raising(vars(math)["fma"], lambda a, b, c: a * b + c)
     return _real(on_host, _of_nodes(partial(elementary.apply, "fma")), x, y, z)
 
 
-def _both_parts(function: Meaning, ufunc: np.ufunc, second: type, x: Any, /) -> tuple[Any, Any]:
+def _both_parts(function: Handler, ufunc: np.ufunc, second: type, x: Any, /) -> tuple[Any, Any]:
     def part(k: int, kind: type) -> Any:
         def on_device(number: Strong) -> Strong:
             result: Strong = ufuncs.apply(ufunc, number)[k]
@@ -162,7 +166,9 @@ def _ldexp(x: Any, i: Any, /) -> Any:
 
     if any(isinstance(arg, Strong) for arg in args):
         return values.as_pythons(on_device(*args))
-    return on_weak(float, _total(math.ldexp, lambda number, _: number * np.inf), on_device, *args)
+    return on_weak(
+        float, _never_raising(math.ldexp, lambda number, _: number * np.inf), on_device, *args
+    )
 
 
 def _ulp(x: Strong) -> Strong:
@@ -172,13 +178,13 @@ def _ulp(x: Strong) -> Strong:
     return values.pick(floats.is_infinite(x.node), size, ufuncs.apply(np.spacing, capped))
 
 
-def _classifier(name: str, on_node: Callable[[Node, float], Node]) -> Meaning:
+def _classifier(name: str, on_node: Callable[[Node, float], Node]) -> Handler:
     """A test of a number's size against the smallest normal number of its type."""
 
     def on_device(x: Strong) -> Strong:
         return strong(on_node(x.node.apply(Op.ABS), float(np.finfo(x.dtype).smallest_normal)))
 
-    return _taking(1, vars(math)[name], on_device, bool)
+    return _with_arity(1, vars(math)[name], on_device, bool)
 
 
 def _isclose(a: Any, b: Any, *, rel_tol: Any = None, abs_tol: Any = None) -> Any:
@@ -198,7 +204,7 @@ def _isclose(a: Any, b: Any, *, rel_tol: Any = None, abs_tol: Any = None) -> Any
     return _real(on_host, on_device, a, b, *tolerances, kind=bool)
 
 
-def _complex(function: Meaning, ufunc: np.ufunc, value: Any, /) -> Any:
+def _complex(function: Handler, ufunc: np.ufunc, value: Any, /) -> Any:
     z = require_number(value, f"given to cmath.{function.__name__}")
     kind = bool if function.__name__.startswith("is") else complex
     narrow = isinstance(z, Strong) and z.dtype in (FLOAT16, np.float32, np.complex64)
@@ -207,14 +213,14 @@ def _complex(function: Meaning, ufunc: np.ufunc, value: Any, /) -> Any:
         return ufuncs.apply(ufunc, cast(number, np.dtype("c8" if narrow else "c16")))
 
     if not isinstance(z, Strong):
-        return on_weak(kind, _total(function, lambda n: ufunc(complex(n))), on_device, z)
+        return on_weak(kind, _never_raising(function, lambda n: ufunc(complex(n))), on_device, z)
     return values.weak(on_device(z)) if kind is bool else on_device(z)
 
 
 _NAMED_ALIKE = "sqrt fabs fmod copysign nextafter pow degrees radians isnan isinf isfinite"
 _UFUNCS = {name: ufunc for ufunc, name in TRANSCENDENTAL.items()}
 _UFUNCS |= {name: getattr(np, name) for name in _NAMED_ALIKE.split()}
-_BY_NAME: dict[str, Meaning] = {
+_BY_NAME: dict[str, Handler] = {
     **{name: _like(getattr(math, name), ufunc) for name, ufunc in _UFUNCS.items()},
     "log": _log,
     "log2": partial(_logarithm, math.log2, np.log2),
@@ -222,10 +228,12 @@ _BY_NAME: dict[str, Meaning] = {
     "hypot": _hypot,
     "erf": _special(math.erf, "erf"),
     "erfc": _special(math.erfc, "erfc"),
-    "gamma": _special(math.gamma, "tgamma", _gamma_at_fault),
+    "gamma": _special(math.gamma, "tgamma", _gamma_fallback),
     "lgamma": _special(math.lgamma, "lgamma", lambda _: math.inf),
-    "remainder": _taking(2, _total(math.remainder, np.fmod), _of_nodes(floats.nearest_remainder)),
-    "ulp": _taking(1, math.ulp, _ulp),
+    "remainder": _with_arity(
+        2, _never_raising(math.remainder, np.fmod), _of_nodes(floats.nearest_remainder)
+    ),
+    "ulp": _with_arity(1, math.ulp, _ulp),
     "modf": partial(_both_parts, math.modf, np.modf, float),
     "frexp": partial(_both_parts, math.frexp, np.frexp, int),
     "ldexp": _ldexp,
@@ -240,15 +248,15 @@ if sys.version_info >= (3, 15):
         "isnormal": _classifier("isnormal", lambda x, least: (x >= least) & floats.is_finite(x)),
         "issubnormal": _classifier("issubnormal", lambda x, least: (x > 0) & (x < least)),
     }
-MEANINGS: dict[Any, Meaning] = {
-    **{getattr(math, name): meaning for name, meaning in _BY_NAME.items() if hasattr(math, name)},
+HANDLERS: dict[Any, Handler] = {
+    **{getattr(math, name): handler for name, handler in _BY_NAME.items() if hasattr(math, name)},
     **{
         getattr(cmath, name): partial(_complex, getattr(cmath, name), ufunc)
         for name, ufunc in _UFUNCS.items()
         if hasattr(cmath, name)
     },
 }
-# Each of their positional arguments is a tuple.
-OF_TUPLES: dict[Any, Meaning] = {math.dist: _dist, math.fsum: _fsum}
+# Functions whose positional arguments are all tuples.
+OF_TUPLES: dict[Any, Handler] = {math.dist: _dist, math.fsum: _fsum}
 if hasattr(math, "sumprod"):
     OF_TUPLES[math.sumprod] = _sumprod

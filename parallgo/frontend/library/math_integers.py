@@ -21,12 +21,12 @@ from parallgo.frontend.refusals import require_integer, require_real
 from parallgo.frontend.values import Choice, Host, Number, Strong, Weak
 from parallgo.ir.graph import FALSE, Node, select
 
-Meaning = Callable[..., Any]
+Handler = Callable[..., Any]
 
 _MOST_ROUNDED_DIGITS = 18
 
 
-def to_integer(function: Meaning, rounding: Callable[[Node], Node], value: Any, /) -> Number:
+def to_integer(function: Handler, rounding: Callable[[Node], Node], value: Any, /) -> Number:
     """`int`, `round` and their like, of which `rounding` is the part before the cast."""
     x = require_real(value, f"given to {function.__name__}")
 
@@ -53,8 +53,8 @@ def to_integer(function: Meaning, rounding: Callable[[Node], Node], value: Any, 
     return on_weak(int, on_host, on_device, x, rule=None if x.kind is float else lambda own: own)
 
 
-def of_integers(on_host: Meaning, on_device: Callable[..., Integer], *args: Number) -> Number:
-    """A function of whole values. Given a NumPy integer, its result is not weak."""
+def of_integers(on_host: Handler, on_device: Callable[..., Integer], *args: Number) -> Number:
+    """A function of exact integers. Given a NumPy integer, its result is strong."""
 
     def exactly(*numbers: Number) -> Integer:
         return on_device(*(values.as_integer(number).exact() for number in numbers))
@@ -95,7 +95,7 @@ def _lcm(a: Integer, b: Integer) -> Integer:
     return OPERATORS[np.multiply](part, OPERATORS[np.absolute](b))
 
 
-def _folding(function: Meaning, pairwise: Meaning, /, *given: Any) -> Number:
+def _folding(function: Handler, pairwise: Handler, /, *given: Any) -> Number:
     def on_device(first: Integer, *others: Integer) -> Integer:
         return reduce(pairwise, others, OPERATORS[np.absolute](first))
 
@@ -110,8 +110,10 @@ def _isqrt(n: Any, /) -> Number:
     return of_integers(lambda x: math.isqrt(max(x, 0)), on_device, *_naturals("math.isqrt", n))
 
 
-def _ways(function: Meaning, on_device: Callable[[Integer, Integer], Integer], *given: Any) -> Weak:
-    """The ways to take `k` of `n`, which soon outgrow int64."""
+def _combinatorial(
+    function: Handler, on_device: Callable[[Integer, Integer], Integer], *given: Any
+) -> Weak:
+    """A count of permutations or combinations, which soon outgrows int64."""
 
     def on_host(n: int, k: int) -> Any:
         host.check_size(min(n, k))
@@ -139,19 +141,19 @@ def _combinations(n: Integer, k: Integer) -> Integer:
         Interval(0, most),
         lambda dtype: estimates.combinations(dtype, *nodes),
     )
-    # It takes divisions, which the low bits alone do not decide.
+    # It needs divisions, so the low bits are wrong after an overflow.
     return integer.losing_bits(ways, ways.overflowed)
 
 
 def _factorial(n: Any, /) -> Weak:
     (n,) = _naturals("math.factorial", n)
-    return _ways(math.perm, partial(_permutations, 1), n, n)
+    return _combinatorial(math.perm, partial(_permutations, 1), n, n)
 
 
 def _perm(n: Any, k: Any = None, /) -> Weak:
     if k is None:
         return _factorial(n)
-    return _ways(math.perm, partial(_permutations, 0), *_naturals("math.perm", n, k))
+    return _combinatorial(math.perm, partial(_permutations, 0), *_naturals("math.perm", n, k))
 
 
 def power_with_modulus(*given: Any) -> Number:
@@ -202,14 +204,16 @@ def rounded(x: Weak, digits: Host) -> Weak:
     return result
 
 
-MEANINGS: dict[Any, Meaning] = {
+HANDLERS: dict[Any, Handler] = {
     math.floor: partial(to_integer, math.floor, floats.floor),
     math.ceil: partial(to_integer, math.ceil, floats.ceil),
     math.trunc: partial(to_integer, math.trunc, lambda x: x),
     math.gcd: partial(_folding, math.gcd, _gcd),
     math.lcm: partial(_folding, math.lcm, _lcm),
     math.isqrt: _isqrt,
-    math.comb: lambda n, k, /: _ways(math.comb, _combinations, *_naturals("math.comb", n, k)),
+    math.comb: lambda n, k, /: _combinatorial(
+        math.comb, _combinations, *_naturals("math.comb", n, k)
+    ),
     math.perm: _perm,
     math.factorial: _factorial,
 }

@@ -46,7 +46,7 @@ def part(name: str, value: Any, /) -> Number:
         kind = type(getattr(z.kind(), name))
         return on_weak(kind, operator.attrgetter(name), lambda n: part(name, as_strong(n, "")), z)
     if z.dtype.kind == "c":
-        return values.strong(z.parts[name == "imag"])
+        return values.strong(z.parts[1 if name == "imag" else 0])
     return z if name == "real" else cast(_ZERO, z.dtype)
 
 
@@ -70,14 +70,14 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
     result = cast(x, values.common_type(x, *bounds.values()))
     for beyond, bound in bounds.items():
         if x.dtype.kind in "iu" and isinstance(bound, Host) and bound.kind is int:
-            bound = host.derived(int, partial(_without_slack, np.iinfo(x.dtype), beyond), bound)
+            bound = host.derived(int, partial(_clamped_bound, np.iinfo(x.dtype), beyond), bound)
         limit = cast(bound, result.dtype)
         replaced = ufuncs.apply(beyond, result, limit).node | ufuncs.apply(np.isnan, limit).node
         result = values.pick(replaced, limit, result)
     return result
 
 
-def _without_slack(limits: Any, beyond: np.ufunc, bound: int) -> Any:
+def _clamped_bound(limits: Any, beyond: np.ufunc, bound: int) -> Any:
     """A bound that no value of the type can pass need not fit in it."""
     return max(bound, limits.min) if beyond is np.less else min(bound, limits.max)
 
@@ -119,7 +119,7 @@ def _phase(z: Any, /) -> Any:
     return on_weak(float, cmath.phase, lambda n: _angle(cast(n, np.dtype(complex))), z)
 
 
-def _is_endless(sign: int, x: Any, /) -> Any:
+def _is_infinity(sign: int, x: Any, /) -> Any:
     return ufuncs.apply(np.equal, require_real(x, "tested for infinity"), constant(sign * np.inf))
 
 
@@ -171,7 +171,7 @@ def _cast_to(scalar_type: type, value: Any = _ZERO, /) -> Strong:
     return cast(number, dtype)
 
 
-MEANINGS: dict[Any, Callable[..., Any]] = {
+HANDLERS: dict[Any, Callable[..., Any]] = {
     **{np.dtype(c).type: partial(_cast_to, np.dtype(c).type) for c in "?bBhHiIlLqQefdgFDG"},
     np.where: _where,
     np.clip: clip,
@@ -181,8 +181,8 @@ MEANINGS: dict[Any, Callable[..., Any]] = {
     np.imag: partial(part, "imag"),
     np.angle: _angle,
     cmath.phase: _phase,
-    np.isposinf: partial(_is_endless, 1),
-    np.isneginf: partial(_is_endless, -1),
+    np.isposinf: partial(_is_infinity, 1),
+    np.isneginf: partial(_is_infinity, -1),
     np.nan_to_num: _nan_to_num,
     np.isclose: _isclose,
     np.finfo: partial(_limits, np.finfo),

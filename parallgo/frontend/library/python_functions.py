@@ -1,4 +1,4 @@
-"""Python's built-in functions, and its operators on more than numbers, on traced values."""
+"""Python's built-in functions, and its operators on numbers and tuples."""
 
 import math
 import operator
@@ -14,7 +14,7 @@ from parallgo.frontend import branches, host, ufuncs, values
 from parallgo.frontend.host import Host, constant, is_constant
 from parallgo.frontend.library import iterables, math_integers, numpy_functions, sequences
 from parallgo.frontend.library.math_integers import to_integer
-from parallgo.frontend.library.sequences import Fold
+from parallgo.frontend.library.sequences import ItemFold
 from parallgo.frontend.library.sums import summing
 from parallgo.frontend.numerics import floats
 from parallgo.frontend.operations import UFUNCS, on_weak, operate
@@ -44,7 +44,7 @@ def apply_operator(function: Any, *args: Any) -> Any:
     if len(tuples) == len(args) == 2 and function in _RELATIONS:
         return values.weak_bool(_in_order(function, *tuples))
     if function is operator.mul and len(tuples) == 1:
-        count = args[args[0] is tuples[0]]
+        count = args[1] if args[0] is tuples[0] else args[0]
         if is_constant(count) and count.kind is int and count.value <= values.MOST_OPTIONS:
             return sequences.bounded(tuples[0] * count.value)
     if function in _RELATIONS[-2:] and all(isinstance(a, type | np.dtype) for a in args):
@@ -53,7 +53,7 @@ def apply_operator(function: Any, *args: Any) -> Any:
 
 
 def _in_order(relation: Any, left: tuple[Any, ...], right: tuple[Any, ...]) -> Node:
-    """The first members that differ decide, and else the lengths."""
+    """Compares tuples lexicographically."""
     outcome = TRUE if relation(len(left), len(right)) else FALSE
     for a, b in reversed(list(zip(left, right, strict=False))):
         same = truth(apply_operator(operator.eq, a, b))
@@ -152,7 +152,7 @@ def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
 
 
 def better(beats: Any, found: Number, best: Any, other: Any) -> Any:
-    """Of two pairs of a key and an item, `other` if its key `beats`, or if none was `found` yet."""
+    """Of two (key, item) pairs, `other` if its key `beats` or nothing was `found`, else `best`."""
     if trees.form(best) != trees.form(other):
         raise OperatorError("min and max need numbers, or tuples of one form")
     wins = select(truth(found), truth(apply_operator(beats, other[0], best[0])), TRUE)
@@ -163,12 +163,12 @@ def better(beats: Any, found: Number, best: Any, other: Any) -> Any:
     return trees.mapped(picked, other, best)
 
 
-def _sum(start: Any = _ZERO) -> Fold:
+def _sum(start: Any = _ZERO) -> ItemFold:
     return summing(start, partial(apply_operator, operator.add))
 
 
-def _prod(*, start: Any = _ONE) -> Fold:
-    return Fold(start, partial(apply_operator, operator.mul))
+def _prod(*, start: Any = _ONE) -> ItemFold:
+    return ItemFold(start, partial(apply_operator, operator.mul))
 
 
 def _either_true(found: Any, item: Any) -> Number:
@@ -179,11 +179,11 @@ def _both_true(found: Any, item: Any) -> Number:
     return values.weak_bool(select(truth(found), truth(item), FALSE))
 
 
-def containing(value: Any) -> Fold:
+def containing(value: Any) -> ItemFold:
     def step(found: Any, item: Any) -> Number:
         return _either_true(found, apply_operator(operator.eq, value, item))
 
-    return Fold(constant(False), step, truth)
+    return ItemFold(constant(False), step, truth)
 
 
 def _type(x: Any, /) -> Any:
@@ -209,12 +209,12 @@ def _with_operands(function: Any) -> Callable[..., Any]:
 
 
 _OPERATORS = {function: _with_operands(function) for function in UFUNCS}
-MEANINGS: dict[Any, Callable[..., Any]] = {
+HANDLERS: dict[Any, Callable[..., Any]] = {
     **_OPERATORS,
     # Numbers and tuples are never changed in place.
     **{
-        in_place: meaning
-        for function, meaning in _OPERATORS.items()
+        in_place: handler
+        for function, handler in _OPERATORS.items()
         if (in_place := getattr(operator, f"i{function.__name__.rstrip('_')}", None))
     },
     operator.inv: _OPERATORS[operator.invert],
@@ -235,16 +235,16 @@ MEANINGS: dict[Any, Callable[..., Any]] = {
     pow: _pow,
     type: _type,
     isinstance: _isinstance,
-    len: lambda items, /: sequences.as_series(items, "given to len").length,
+    len: lambda items, /: sequences.as_sequence(items, "given to len").length,
     range: iterables.counting,
     reversed: iterables.backwards,
     enumerate: iterables.numbered,
     zip: iterables.zipped,
 }
-# Each takes the arguments that follow the iterable, and gives what to do with its items.
-FOLDS: dict[Any, Callable[..., Fold]] = {
+# Each takes the arguments that follow the iterable, and returns the fold of its items.
+FOLDS: dict[Any, Callable[..., ItemFold]] = {
     sum: _sum,
     math.prod: _prod,
-    any: lambda: Fold(constant(False), _either_true, truth),
-    all: lambda: Fold(constant(True), _both_true, lambda so_far: ~truth(so_far)),
+    any: lambda: ItemFold(constant(False), _either_true, truth),
+    all: lambda: ItemFold(constant(True), _both_true, lambda so_far: ~truth(so_far)),
 }

@@ -1,4 +1,4 @@
-"""What can be indexed or looped over: tuples, ranges, captured arrays, and views of them."""
+"""Sequences that can be indexed or iterated: tuples, ranges, captured arrays and their views."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _add = partial(operate, operator.add)
 
 
 class Consumption:
-    """Of an iterator. Python would find a used one empty, which a compiled function cannot."""
+    """Tracks an iterator's use, to refuse a second one. Python would find it empty."""
 
     def __init__(self) -> None:
         self._loop, self._is_used = checks.current().loop, FALSE
@@ -42,7 +42,7 @@ class Consumption:
 
 
 @dataclass(frozen=True, eq=False)
-class Series:
+class LazySequence:
     """`item(position)` for each position below `length`, a Python integer."""
 
     noun = "a range, slice or iterator"
@@ -50,17 +50,17 @@ class Series:
 
     length: Weak
     item: Callable[[Weak], Any]
-    # A tuple's items may differ in type, so a loop over one is written out.
+    # A tuple's items may differ in type, so a loop over one is unrolled.
     from_tuple: bool = False
     # A range answers `in` without a search.
     includes: Callable[[Number], Number] | None = None
-    # For an iterator.
+    # Set only for an iterator.
     consumption: Consumption | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class CapturedArray:
-    """A table whose first axes may have their `indices` already."""
+    """A captured array, whose first axes may already be fixed by `indices`."""
 
     noun = "a captured array"
     advice = "index it down to one element, or pass it as an input"
@@ -70,30 +70,30 @@ class CapturedArray:
     indices: tuple[Index, ...] = ()
 
 
-class Fold(NamedTuple):
+class ItemFold(NamedTuple):
     start: Any
     step: Callable[[Any, Any], Any]
-    # For a fold that stops early, as `any` does: whether it has its answer.
+    # Whether to stop early, as `any` does.
     is_done: Callable[[Any], Node] | None = None
     finish: Callable[[Any], Any] = lambda state: state
 
 
 @dataclass(frozen=True, eq=False)
 class Generator:
-    """A generator that has not run yet. `run` gives what its items come to in a fold."""
+    """A generator that has not run yet. `run` folds its items."""
 
     noun = "a generator"
     advice = "give it to tuple or sum"
 
-    run: Callable[[Fold], Any]
+    run: Callable[[ItemFold], Any]
     consumption: Consumption = field(default_factory=Consumption)
 
-    def folded(self, fold: Fold) -> Any:
+    def folded(self, fold: ItemFold) -> Any:
         self.consumption.note()
         return self.run(fold)
 
 
-COLLECTING = Fold((), lambda items, item: bounded((*items, item)))
+COLLECTING = ItemFold((), lambda items, item: bounded((*items, item)))
 
 
 def bounded(items: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -120,7 +120,7 @@ def python_integer(value: Any, use: str) -> Weak:
 
 
 def within(number: Weak, interval: Interval) -> Weak:
-    """An integer that is known to lie in `interval`, though its terms may have overflowed."""
+    """Narrows an integer that is known to lie in `interval`, even if its terms overflowed."""
     if not isinstance(number, Integer) or not interval.fits_64_bits:
         return number
     is_tighter = number.overflowed is FALSE and number.interval.within(interval)
@@ -133,14 +133,14 @@ def index_node(index: Weak) -> Node:
     return select(whole.overflows(), intervals.INT64.high, whole.low_bits)
 
 
-def as_series(value: Any, use: str) -> Series:
+def as_sequence(value: Any, use: str) -> LazySequence:
     if isinstance(value, Generator):
         value = value.folded(COLLECTING)
     if type(value) is tuple:
-        return Series(constant(len(value)), partial(_member, value), from_tuple=True)
+        return LazySequence(constant(len(value)), partial(_member, value), from_tuple=True)
     if isinstance(value, CapturedArray):
-        return Series(value.shape[0], lambda at: _element(value, (at,)))
-    if not isinstance(value, Series):
+        return LazySequence(value.shape[0], lambda at: _element(value, (at,)))
+    if not isinstance(value, LazySequence):
         raise OperatorError(f"{described(value)} cannot be {use}; use a tuple or a range")
     if value.consumption:
         value.consumption.note()
@@ -150,15 +150,15 @@ def as_series(value: Any, use: str) -> Series:
 def as_tuple(value: Any, use: str) -> tuple[Any, ...]:
     if type(value) is tuple:
         return value
-    series = as_series(value, use)
-    if not isinstance(series.length, Host) or not series.length.constant:
+    sequence = as_sequence(value, use)
+    if not isinstance(sequence.length, Host) or not sequence.length.constant:
         raise OperatorError(
             f"{described(value)} whose length is not a constant cannot be {use}; "
             f"write a for loop, or compute this outside the function"
         )
-    if series.length.value > LARGEST_TUPLE:
+    if sequence.length.value > LARGEST_TUPLE:
         raise OperatorError(f"more than {LARGEST_TUPLE} items cannot be {use}; use a loop")
-    return tuple(series.item(constant(k)) for k in range(series.length.value))
+    return tuple(sequence.item(constant(k)) for k in range(sequence.length.value))
 
 
 def unpacked(value: Any, count: int) -> tuple[Any, ...]:
@@ -184,21 +184,21 @@ def indexed(owner: Any, index: Any) -> Any:
         return _sliced(owner, index)
     if isinstance(owner, CapturedArray):
         return _element(owner, index if type(index) is tuple else (index,))
-    series, at = as_series(owner, "indexed"), python_integer(index, "an index")
-    if isinstance(at, Host) and isinstance(length := series.length, Host) and at.constant:
+    sequence, at = as_sequence(owner, "indexed"), python_integer(index, "an index")
+    if isinstance(at, Host) and isinstance(length := sequence.length, Host) and at.constant:
         if length.constant and -length.value <= at.value < length.value:
-            return series.item(constant(at.value % length.value))
+            return sequence.item(constant(at.value % length.value))
         if length.constant:
             raise OperatorError(f"the index {at.value} is out of range for {length.value} items")
-    lengths = values.interval_of(series.length)
-    place, outside = tables.from_start(index_node(at), values.cast(series.length, INT64).node)
+    lengths = values.interval_of(sequence.length)
+    place, outside = tables.from_start(index_node(at), values.cast(sequence.length, INT64).node)
     if not values.interval_of(at).within(Interval(-lengths.low, lengths.low - 1)):
         checks.raise_if(outside, IndexError, "the function indexed a sequence out of its range")
-    return series.item(Integer(select(outside, 0, place), positions(series.length)))
+    return sequence.item(Integer(select(outside, 0, place), positions(sequence.length)))
 
 
 def positions(length: Weak) -> Interval:
-    """Those of the items of a sequence."""
+    """The interval of a sequence's valid indices."""
     return Interval(0, max(min(values.interval_of(length).high - 1, intervals.INT64.high), 0))
 
 
@@ -238,10 +238,10 @@ def _member(items: tuple[Any, ...], position: Weak) -> Any:
 
 
 def _sliced(owner: Any, cut: slice) -> Any:
-    series = as_series(owner, "sliced")
+    sequence = as_sequence(owner, "sliced")
     ends = (cut.start, cut.stop, cut.step)
     given = [python_integer(end, "part of a slice") for end in ends if end is not None]
-    known = [number for number in (series.length, *given) if isinstance(number, Host)]
+    known = [number for number in (sequence.length, *given) if isinstance(number, Host)]
     if len(known) <= len(given) or (type(owner) is tuple and not all(map(is_constant, known))):
         raise OperatorError("a slice with computed ends is not supported; loop over a range")
 
@@ -258,13 +258,13 @@ def _sliced(owner: Any, cut: slice) -> Any:
 
     if type(owner) is tuple:
         return tuple(owner[k] for k in places(*(number.value for number in known)))
-    length = of_places(len, Interval(0, values.interval_of(series.length).high))
+    length = of_places(len, Interval(0, values.interval_of(sequence.length).high))
     start, step = map(of_places, map(operator.attrgetter, ("start", "step")))
 
     def item(position: Weak) -> Any:
-        return series.item(within(stepped(start, step, position), positions(series.length)))
+        return sequence.item(within(stepped(start, step, position), positions(sequence.length)))
 
-    return Series(length, item, series.from_tuple)
+    return LazySequence(length, item, sequence.from_tuple)
 
 
 def stepped(start: Weak, step: Weak, count: Weak) -> Any:

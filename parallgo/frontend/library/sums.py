@@ -1,4 +1,4 @@
-"""The built-in `sum`. From Python 3.12 it compensates a sum of its own floats, as Neumaier does."""
+"""The built-in `sum`. From Python 3.12, it uses Neumaier's compensated sum for Python floats."""
 
 import math
 import operator
@@ -10,7 +10,7 @@ from typing import Any
 from parallgo.base.dtypes import FLOAT64
 from parallgo.frontend import values
 from parallgo.frontend.host import constant
-from parallgo.frontend.library.sequences import Fold
+from parallgo.frontend.library.sequences import ItemFold
 from parallgo.frontend.numerics import floats
 from parallgo.frontend.operations import on_weak, operate
 from parallgo.frontend.values import Number, Strong
@@ -20,9 +20,9 @@ _add, _subtract = partial(operate, operator.add), partial(operate, operator.sub)
 _NO_ERROR = constant(0.0)
 
 
-def summing(start: Any, add: Callable[[Any, Any], Any]) -> Fold:
+def summing(start: Any, add: Callable[[Any, Any], Any]) -> ItemFold:
     if sys.version_info < (3, 12):
-        return Fold(start, add)
+        return ItemFold(start, add)
 
     def step(state: tuple[Any, Any], item: Any) -> tuple[Any, Any]:
         total, error = state
@@ -33,7 +33,7 @@ def summing(start: Any, add: Callable[[Any, Any], Any]) -> Fold:
         lost = _add(_subtract(total, _subtract(new, from_item)), _subtract(item, from_item))
         return new, _add(error, lost)
 
-    return Fold((start, _NO_ERROR), step, finish=_corrected)
+    return ItemFold((start, _NO_ERROR), step, finish=_corrected)
 
 
 def _is_pythons_float(value: Any) -> bool:

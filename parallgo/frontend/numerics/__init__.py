@@ -1,1 +1,1 @@
-"""What each operation means on nodes, for each kind of number."""
+"""The IR of each operation, for each kind of number."""

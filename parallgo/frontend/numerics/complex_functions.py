@@ -41,8 +41,8 @@ def sqrt(z: Complex) -> Complex:
     large = ((absolute(near.real) + complexes.modulus(near)) * 0.5).apply(Op.SQRT) / root
     small = select(large.eq(0), 0, absolute(z.imag) / (large + large))
     real, imag = pick(z.real < 0, Complex(small, large), Complex(large, small))
-    endless = Complex(real.like(math.inf), z.imag)
-    return pick(floats.is_infinite(z.imag), endless, Complex(real, copysign(imag, z.imag)))
+    infinite = Complex(real.like(math.inf), z.imag)
+    return pick(floats.is_infinite(z.imag), infinite, Complex(real, copysign(imag, z.imag)))
 
 
 def _times(factor: Node, bounded: Node) -> Node:
@@ -138,7 +138,8 @@ def tan(z: Complex) -> Complex:
 def _arc_parts(z: Complex) -> tuple[Node, Node]:
     """The real part of sqrt(1 - z**2), and the imaginary part of arcsin(z).
 
-    Taking the roots of 1 - z and 1 + z apart avoids cancellation, and keeps the sides of the cuts.
+    Kahan's method: separate roots of 1 - z and 1 + z avoid cancellation and respect the branch
+    cuts.
     """
     below = sqrt(Complex(z.real.like(1) - z.real, -z.imag))
     above = sqrt(Complex(z.real + 1, z.imag))
@@ -201,7 +202,7 @@ def power(base: Complex, exponent: Complex) -> Complex:
 
 
 def _whole_power(z: Complex, n: Node) -> Complex:
-    """The products are NumPy's, in NumPy's order."""
+    """An integer power, by the same products as NumPy's and in the same order."""
     square = multiply(z, z)
     small = {1: z, 2: square, 3: multiply(z, square)}
     if n.op is Op.CONST and n.literal in small:

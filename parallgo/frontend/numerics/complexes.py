@@ -57,7 +57,7 @@ def _slope(z: Complex) -> tuple[Node, Node, Node]:
 
 
 def divide(a: Complex, b: Complex) -> Complex:
-    """Smith's method, with a reciprocal."""
+    """Smith's division, multiplying by a reciprocal as NumPy does."""
     flat, ratio, size = _slope(b)
     if_flat = Complex(a.real + a.imag * ratio, a.imag - a.real * ratio)
     if_steep = Complex(a.real * ratio + a.imag, a.imag * ratio - a.real)
@@ -78,9 +78,9 @@ def sign(z: Complex) -> Complex:
     size = modulus(z)
     wide, tall = map(floats.is_infinite, z)
     on_axis = Complex(*(select(floats.is_infinite(p), copysign(p.like(1), p), 0) for p in z))
-    endless = pick(wide & tall, z.like(math.nan, math.nan), on_axis)
+    infinite = pick(wide & tall, z.like(math.nan, math.nan), on_axis)
     ordinary = pick(is_zero(z), z.like(0), Complex(z.real / size, z.imag / size))
-    return pick(wide | tall, endless, ordinary)
+    return pick(wide | tall, infinite, ordinary)
 
 
 def rint(z: Complex) -> Complex:

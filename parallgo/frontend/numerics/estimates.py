@@ -1,4 +1,4 @@
-"""Powers and counts of int64 nodes, worked out in a float type for where int64 cannot hold them."""
+"""Float estimates of powers, permutations and combinations that overflow int64."""
 
 from parallgo.base.dtypes import DType
 from parallgo.frontend.arithmetic import absolute, bits, minimum

@@ -51,7 +51,7 @@ def decimally_rounded(x: Node, scale: Node, is_coarse: Node) -> Node:
     Scaling can round to a tie, which its exact error then breaks.
     """
     scaled = select(is_coarse, x / scale, x * scale)
-    product, error = product_and_error(select(is_coarse, scaled, x), scale)
+    product, error = two_product(select(is_coarse, scaled, x), scale)
     lost = select(is_coarse, x - product - error, error)
     is_false_tie = absolute(scaled - rint(scaled)).eq(0.5) & lost.ne(0)
     whole = select(is_false_tie, scaled + copysign(x.like(0.5), lost), rint(scaled))
@@ -115,7 +115,7 @@ def radians(x: Node) -> Node:
 
 
 def nearest_remainder(x: Node, y: Node) -> Node:
-    """IEEE 754's remainder: that of the nearest quotient, and of the even one at a tie."""
+    """IEEE 754's remainder: the quotient is rounded to nearest, ties to even."""
     divisor = absolute(y)
     within_two = absolute(x).apply(Op.REM, divisor + divisor)
     odd = within_two >= divisor
@@ -142,43 +142,44 @@ def logaddexp2(a: Node, b: Node) -> Node:
     return select(a.eq(b), a + 1, select(a > b, a, b) + excess * math.log2(math.e))
 
 
-def _sum_and_error(a: Node, b: Node) -> tuple[Node, Node]:
+def _two_sum(a: Node, b: Node) -> tuple[Node, Node]:
+    """Knuth's TwoSum: the rounded sum and its exact error."""
     total = a + b
     from_b = total - a
     return total, (a - (total - from_b)) + (b - from_b)
 
 
 def exact_sum(terms: Sequence[Node]) -> Node:
-    """The sum rounded once, unless a partial sum overflows."""
+    """The sum rounded once, unless a partial sum overflows: Shewchuk's algorithm, as in `fsum`."""
     # The pieces add up to the sum exactly, do not overlap, and grow in size; any may be zero.
     pieces: list[Node] = []
     for term in terms:
         for k, piece in enumerate(pieces):
-            term, pieces[k] = _sum_and_error(term, piece)
+            term, pieces[k] = _two_sum(term, piece)
         pieces.append(term)
     total = pieces.pop()
     error = beyond = total.like(0)
     for piece in reversed(pieces):
         exact = error.eq(0)
         beyond = select(exact | beyond.ne(0), beyond, piece)
-        more, lost = _sum_and_error(total, piece)
+        more, lost = _two_sum(total, piece)
         total, error = select(exact, more, total), select(exact, lost, error)
-    # What looked like a tie is none if the smaller pieces lean the same way as the error.
+    # Break a false tie if the smaller pieces have the same sign as the error.
     other = total + (error + error)
     leans = beyond.ne(0) & (beyond < 0).eq(error < 0) & (other - total).eq(error + error)
     total = select(leans, other, total)
     return select(is_finite(total), total, reduce(Node.__add__, terms))
 
 
-def product_and_error(a: Node, b: Node) -> tuple[Node, Node]:
-    """Two floats whose sum is the exact product, unless it is near an end of the type's range."""
+def two_product(a: Node, b: Node) -> tuple[Node, Node]:
+    """Dekker's exact product as (rounded, error), except near the ends of the type's range."""
 
     def split(x: Node) -> tuple[Node, Node]:
         scaled = x * (2.0 ** (np.finfo(x.dtype).nmant // 2 + 1) + 1)
         high = scaled - (scaled - x)
         return high, x - high
 
-    # Splitting the fractions cannot overflow.
+    # Veltkamp's split, of the fractions so that it cannot overflow.
     (x, x_exponent), (y, y_exponent) = frexp(a), frexp(b)
     (x_high, x_low), (y_high, y_low) = split(x), split(y)
     error = x_high * y_high - x * y + x_high * y_low + x_low * y_high + x_low * y_low

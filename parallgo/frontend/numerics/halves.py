@@ -1,4 +1,4 @@
-"""float16 on machines that have none: uint16 in memory, and a float32 of equal value in a kernel.
+"""Emulated float16: uint16 in memory, and a float32 of equal value in a kernel.
 
 A float32 has more than twice the digits, so its +, -, *, / and sqrt round to the correct float16.
 """

@@ -1,4 +1,4 @@
-"""Powers, divisors and counting, on integer nodes. Of a result, only the low bits are kept."""
+"""Powers, divisors and counting on integer nodes. Results wrap."""
 
 from collections.abc import Callable
 
@@ -15,7 +15,7 @@ _MOST_CHOSEN = 34
 
 
 def power(base: Node, exponent: Node) -> Node:
-    """It is 1 for a negative exponent, which the caller must refuse."""
+    """Gives 1 for a negative exponent, which the caller must refuse."""
     if exponent.op is Op.CONST:
         return repeated_product(base, exponent.like(max(exponent.literal, 0)))
     return repeated_product(base, bits(select(is_negative(exponent), 0, exponent)))
@@ -59,7 +59,7 @@ def modular_power(base: Node, exponent: Node, modulus: Node) -> Node:
 
 
 def modular_inverse(x: Node, modulus: Node) -> tuple[Node, Node]:
-    """By the extended Euclidean algorithm, for the same numbers; and whether there is one."""
+    """The inverse by the extended Euclidean algorithm, and whether it exists."""
 
     def step(rest: Node, divisor: Node, factor: Node, following: Node) -> tuple[Node, ...]:
         whole = rest / _nonzero(divisor)
@@ -85,7 +85,7 @@ def lcm(a: Node, b: Node) -> Node:
 
 
 def bit_count(x: Node) -> Node:
-    """The ones in the absolute value, as uint8."""
+    """The population count of the absolute value, as uint8."""
     word = bits(absolute(x))
     ones = int(np.iinfo(word.dtype).max)
     word -= word >> 1 & ones // 3
@@ -102,7 +102,7 @@ def bit_length(x: Node) -> Node:
 
 
 def square_root(x: Node) -> Node:
-    """Rounded down, and found one bit at a time from the top. 0 for a negative number."""
+    """The integer square root, one bit at a time from the top. 0 for a negative number."""
     size = bits(select(is_negative(x), 0, x))
 
     def step(bit: Node, root: Node) -> tuple[Node, ...]:

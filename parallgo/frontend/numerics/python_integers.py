@@ -1,4 +1,4 @@
-"""Python's operators on its own integers. `operations` has refused a zero divisor and the like."""
+"""Operators on Python's integers. `operations` has already checked divisors and shift counts."""
 
 import math
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from parallgo.frontend.numerics import estimates, floats, integers
 from parallgo.ir.graph import FALSE, Node, const, greatest, rarely, select
 from parallgo.ir.ops import Op
 
-# A sum that is this much smaller than a term has too few digits of that term's estimate left.
+# Cancellation: a sum this much smaller than a term keeps too few digits of the estimates.
 _CANCELLATION = 2.0**-8
 
 
@@ -50,7 +50,7 @@ def _sum(ufunc: np.ufunc, a: Integer, b: Integer) -> Integer:
         if not may_cancel:
             return guess
         size, larger = absolute(guess), greatest(absolute(first), absolute(second))
-        # Back inside int64, from not far outside, the low bits are all of it.
+        # If the sum is back inside int64, from not far outside, its low bits are exact.
         is_back = (size < 2.0**62) & (larger < 2.0**66) & ~lost_bits
         least = 2.0**63 * _CANCELLATION
         is_lost = (larger >= least) & (size < greatest(larger * _CANCELLATION, least))
@@ -103,7 +103,7 @@ def _absolute(a: Integer) -> Integer:
 
 
 def _divided(a: Integer, b: Integer) -> tuple[Integer, Integer]:
-    """Both are exact."""
+    """The floor quotient and the remainder of two exact integers."""
     ranges = [RULES[ufunc](a.interval, b.interval) for ufunc in (np.floor_divide, np.remainder)]
     if a.interval.needs_uint64 or b.interval.needs_uint64:
         (a_is_negative, x), (b_is_negative, y) = sign_and_magnitude(a), sign_and_magnitude(b)
@@ -133,7 +133,7 @@ def _floor_divide(a: Integer, b: Integer) -> Integer:
 
 
 def _remainder(a: Integer, b: Integer) -> Integer:
-    """By a power of two, it needs only the low bits."""
+    """Modulo a power of two, only the low bits are needed."""
     if _is_power_of_two(b.interval) and b.interval.low <= 2**64:
         largest = b.interval.low - 1
         mask = Integer(b.low_bits - 1, Interval(largest, largest), is_unsigned=largest >= 2**63)
@@ -150,7 +150,7 @@ def _is_power_of_two(b: Interval) -> bool:
 
 
 def _count(b: Integer) -> Node:
-    """An exact shift or exponent as int64. All that are too large for it act alike."""
+    """An exact shift count or exponent, saturated to int64."""
     return select(b.low_bits < 0, 2**63 - 1, b.low_bits) if b.interval.needs_uint64 else b.low_bits
 
 
@@ -164,7 +164,7 @@ def _left_shift(a: Integer, b: Integer) -> Integer:
 
 
 def _right_shift(a: Integer, b: Integer) -> Integer:
-    """Of an integer that has overflowed, the bits that move down from above are not known."""
+    """After an overflow, the bits that shift in from above are unknown."""
     b = b.exact()
     count, interval = _count(b), RULES[np.right_shift](a.interval, b.interval)
     shifted = arithmetic.right_shift(a.node, count.bitcast(a.node.dtype)).bitcast(INT64)
@@ -199,7 +199,7 @@ def _masked(x: Integer, mask: Integer) -> Integer:
 
 
 def _power(a: Integer, b: Integer) -> Integer:
-    """A negative power is a fraction. Like an integer that is too large, it can enter a float."""
+    """A negative power is a fraction, which is treated as an overflow: only a float can use it."""
     b = b.exact()
     interval, exponent = RULES[np.power](a.interval, b.interval), _count(b)
     if a.interval in (Interval(1, 1), Interval(-1, -1)):

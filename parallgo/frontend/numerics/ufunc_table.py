@@ -1,4 +1,4 @@
-"""What each of NumPy's ufuncs does to nodes, once its operands have the types of its loop."""
+"""The IR builder for each ufunc, whose operands are already cast to its loop's types."""
 
 import operator
 from collections.abc import Callable
@@ -12,13 +12,13 @@ from parallgo.frontend.numerics import complex_functions, complexes, floats, hal
 from parallgo.ir.graph import Node
 from parallgo.ir.ops import Op
 
-Meanings: TypeAlias = dict[np.ufunc, Callable[..., Any]]
+Builders: TypeAlias = dict[np.ufunc, Callable[..., Any]]
 
 _ALSO_COMPLEX = (
     "exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh "
     "arcsin arccos arctan arcsinh arccosh arctanh"
 )
-# Their names in C, which are also those in `math`.
+# Each ufunc's name in C, which is also its name in `math`.
 TRANSCENDENTAL: dict[np.ufunc, str] = {
     getattr(np, name): name.replace("arc", "a")
     for name in f"{_ALSO_COMPLEX} arctan2 cbrt hypot".split()
@@ -33,8 +33,8 @@ def _power(base: Node, exponent: Node) -> Node:
     return (floats.power if base.dtype.kind == "f" else integers.power)(base, exponent)
 
 
-# Their results are float16 if their operands are, so they need no rounding.
-EXACT: Meanings = {
+# Ufuncs that are exact on float16 operands, so their results need no rounding.
+EXACT: Builders = {
     np.negative: operator.neg,
     np.positive: _same,
     np.conjugate: _same,
@@ -55,7 +55,7 @@ EXACT: Meanings = {
     np.frexp: floats.frexp,
     np.fmod: arithmetic.truncated_remainder,
 }
-REAL: Meanings = {
+REAL: Builders = {
     **EXACT,
     **{ufunc: partial(elementary.apply, name) for ufunc, name in TRANSCENDENTAL.items()},
     np.add: arithmetic.add,
@@ -93,8 +93,8 @@ REAL: Meanings = {
     np.logaddexp: floats.logaddexp,
     np.logaddexp2: floats.logaddexp2,
 }
-HALF: Meanings = {**REAL, np.nextafter: halves.next_after, np.spacing: halves.spacing}
-COMPLEX: Meanings = {
+HALF: Builders = {**REAL, np.nextafter: halves.next_after, np.spacing: halves.spacing}
+COMPLEX: Builders = {
     **{getattr(np, name): getattr(complex_functions, name) for name in _ALSO_COMPLEX.split()},
     np.add: complexes.add,
     np.subtract: complexes.subtract,
@@ -119,7 +119,7 @@ COMPLEX: Meanings = {
     np.isinf: complexes.is_infinite,
     np.isfinite: complexes.is_finite,
 }
-LOGICAL: Meanings = {
+LOGICAL: Builders = {
     np.logical_and: operator.and_,
     np.logical_or: operator.or_,
     np.logical_xor: operator.xor,

@@ -1,1 +1,1 @@
-"""What is read from a code object, whatever its arguments are."""
+"""Static analysis of a code object: its instructions, basic blocks and outer names."""

@@ -1,7 +1,7 @@
-"""Turns CPython's bytecode into steps that are the same for every version of Python.
+"""Translates CPython's bytecode into steps: instructions that are the same in every version.
 
-Bytecode is there in a REPL and tells two lambdas on one line apart, which source does not. The
-steps work on a stack, as the instructions do, but without the empty slots that calls have there.
+Unlike source, bytecode exists in a REPL and tells two lambdas on one line apart. The steps work on
+a stack, as CPython's do, but without the NULL slots of its calls.
 
     label     marks the offset `arg`, for the steps that go there
     jump      to `arg`
@@ -9,7 +9,7 @@ steps work on a stack, as the instructions do, but without the empty slots that 
     next      pushes a loop's next item and goes to `arg[0]`; or pushes None, and goes to `arg[1]`
     refuse    an error, whose message is `arg`
 
-Each step is run by the tracer's method of the same name.
+The tracer's method `do_x` executes the step `x`.
 """
 
 import dis
@@ -57,7 +57,7 @@ _FIXED: dict[str, list[tuple[str, Any]]] = {
     "TO_BOOL": [_TRUTH],
     "BINARY_SUBSCR": [_ITEM],
     "BINARY_SLICE": [("slice", 2), _ITEM],
-    "LIST_TO_TUPLE": [("freeze", None)],
+    "LIST_TO_TUPLE": [("list_to_tuple", None)],
     "LIST_APPEND": [("tuple", 1), ("extend", None)],
     "LIST_EXTEND": [("extend", None)],
     "RETURN_VALUE": [("return", None)],
@@ -73,7 +73,7 @@ _WITH_NUMBER = {
     "BUILD_SLICE": "slice",
     "UNPACK_SEQUENCE": "unpack",
     "UNPACK_EX": "unpack_starred",
-    "SET_FUNCTION_ATTRIBUTE": "furnish",
+    "SET_FUNCTION_ATTRIBUTE": "set_defaults",
 }
 RAISING = "raise and assert are not supported; return a marker, such as NaN, and test for it"
 _HANDLING = "try and with are not supported; nothing raises here, so test the value with if"
@@ -123,13 +123,13 @@ def steps(code: CodeType) -> list[Instruction]:
         if type(instruction.argval) is CodeType:
             defining = instruction.argval.co_name.isidentifier()
         defining &= not instruction.opname.startswith("STORE")
-        around = _Around(code, before, after, start, defining, k in comprehensions)
+        around = _Neighbours(code, before, after, start, defining, k in comprehensions)
         found += (Instruction(op, arg, line) for op, arg in _translated(instruction, around))
     return found
 
 
 def _comprehension_calls(instructions: list[dis.Instruction]) -> set[int]:
-    """Which instructions call a comprehension's or a generator expression's function.
+    """The indices of the instructions that call a comprehension or a generator expression.
 
     From 3.15 such a call looks like any other. It is the one whose result takes that function's
     place on the stack.
@@ -173,7 +173,7 @@ def _line_of_try(code: CodeType, instructions: list[dis.Instruction]) -> int:
     return (before and before[-1] and before[-1].lineno) or code.co_firstlineno
 
 
-class _Around(NamedTuple):
+class _Neighbours(NamedTuple):
     code: CodeType
     before: list[dis.Instruction]
     after: list[dis.Instruction]
@@ -190,7 +190,7 @@ class _Around(NamedTuple):
         return self.after[0].opname == "CALL_FUNCTION_EX" and self.after[0].arg != 0
 
 
-def _translated(instruction: dis.Instruction, around: _Around) -> Iterator[tuple[str, Any]]:
+def _translated(instruction: dis.Instruction, around: _Neighbours) -> Iterator[tuple[str, Any]]:
     name, value, number = instruction.opname, instruction.argval, instruction.arg or 0
     name = instruction.argrepr.removeprefix("INTRINSIC_") if name == "CALL_INTRINSIC_1" else name
     free = around.code.co_freevars
@@ -200,9 +200,10 @@ def _translated(instruction: dis.Instruction, around: _Around) -> Iterator[tuple
         yield _WITH_NUMBER[name], number
     elif name in ("LOAD_CONST", "LOAD_SMALL_INT", "RETURN_CONST"):
         yield "const", value
-        yield from [("return", None)] * (name == "RETURN_CONST")
+        if name == "RETURN_CONST":
+            yield "return", None
     elif name == "LOAD_COMMON_CONSTANT":
-        # A built-in guards a shortcut that is taken if a name means it. None takes the long way.
+        # CPython compares a name with this built-in to take a shortcut. None forces the usual call.
         yield "const", _COMMON_CONSTANTS.get(instruction.argrepr)
     elif name == "GET_ITER":
         yield from _iteration(around)
@@ -219,16 +220,19 @@ def _translated(instruction: dis.Instruction, around: _Around) -> Iterator[tuple
     elif name in ("BINARY_OP", "COMPARE_OP"):
         symbol = value if name == "COMPARE_OP" else instruction.argrepr.removesuffix("=")
         yield "operate", (getattr(operator, _OPERATORS[symbol]), 2)
-        yield from [_TRUTH] * instruction.argrepr.startswith("bool")
+        if instruction.argrepr.startswith("bool"):
+            yield _TRUTH
     elif name == "IS_OP":
         yield "operate", (operator.is_not if number else operator.is_, 2)
     elif name == "CONTAINS_OP":
-        yield from (("swap", 2), ("operate", (operator.contains, 2)), *[_NOT] * number)
+        yield from (("swap", 2), ("operate", (operator.contains, 2)))
+        if number:
+            yield _NOT
     elif name == "BUILD_LIST":
-        yield from (("tuple", number), ("thaw", None))
+        yield from (("tuple", number), ("tuple_to_list", None))
     elif name == "MAKE_FUNCTION":
         yield "function", None
-        yield from (("furnish", flag) for flag in (8, 4, 2, 1) if number & flag)
+        yield from (("set_defaults", flag) for flag in (8, 4, 2, 1) if number & flag)
     else:
         yield from _calls(name, number, around)
 
@@ -236,12 +240,12 @@ def _translated(instruction: dis.Instruction, around: _Around) -> Iterator[tuple
 def _local_accesses(name: str, value: Any, code: CodeType) -> Iterator[tuple[str, Any]]:
     verbs = [word.lower() for word in name.split("_") if word in ("LOAD", "STORE", "DELETE")]
     for verb, variable in zip(verbs, value if len(verbs) > 1 else [value], strict=True):
-        # Loaded so, it is the cell itself. An inner function reads its maker's variables instead.
+        # This loads the cell itself, which is unused: inner functions read the outer frame.
         is_cell = variable in code.co_cellvars + code.co_freevars
         yield _NONE if is_cell else (verb, variable)
 
 
-def _iteration(around: _Around) -> Iterator[tuple[str, Any]]:
+def _iteration(around: _Neighbours) -> Iterator[tuple[str, Any]]:
     # A generator expression's caller has begun its iteration.
     previous = around.previous()
     if not ("FAST" in previous.opname and previous.argval == _ITERABLE):
@@ -270,14 +274,16 @@ def _jumps(name: str, target: int, following: int) -> Iterator[tuple[str, Any]]:
         yield "branch", (following, target) if negated else (target, following)
 
 
-def _calls(name: str, count: int, around: _Around) -> Iterator[tuple[str, Any]]:
+def _calls(name: str, count: int, around: _Neighbours) -> Iterator[tuple[str, Any]]:
     if name == "CALL":
         previous = around.previous()
         names = around.code.co_consts[previous.arg or 0] if previous.opname == "KW_NAMES" else ()
         if around.calls_comprehension and previous.opname != "GET_ITER":
             yield "iterate", None
         # A generator expression and a decorator take their argument where a method's owner goes.
-        yield "call", (count + (around.calls_comprehension or around.defining), names)
+        if around.calls_comprehension or around.defining:
+            count += 1
+        yield "call", (count, names)
     elif name == "CALL_KW":
         yield from (_POP, ("call", (count, around.previous().argval)))
     elif name == "CALL_FUNCTION_EX":

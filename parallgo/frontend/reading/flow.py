@@ -1,4 +1,4 @@
-"""A function's steps as blocks: their order, their loops, and the variables that each needs."""
+"""The control-flow graph: basic blocks, their order, natural loops and live variables."""
 
 from dataclasses import dataclass, field
 from types import CodeType
@@ -24,7 +24,7 @@ class BasicBlock:
 
 
 def blocks_of(code: CodeType) -> list[BasicBlock]:
-    """The blocks that can be reached, each after all that lead to it other than by looping."""
+    """The reachable basic blocks, in reverse postorder."""
     blocks = _in_order(_split(bytecode.steps(code)))
     _find_loops(blocks)
     _find_live_variables(blocks, set(code.co_cellvars))
@@ -42,14 +42,16 @@ def _split(steps: list[Instruction]) -> BasicBlock:
     for step in steps:
         is_open = not current.steps or current.steps[-1].op not in _ENDINGS
         if step.op != "label":
-            current.steps += [step] * is_open
+            if is_open:
+                current.steps.append(step)
         elif step.arg in wanted:
-            current.steps += [Instruction("jump", step.arg, step.line)] * is_open
+            if is_open:
+                current.steps.append(Instruction("jump", step.arg, step.line))
             current = labelled[step.arg] = BasicBlock([])
     for block in (entry, *labelled.values()):
         block.successors = [labelled[label] for label in _targets(block.steps[-1])]
         if block.steps[-1][:2] == ("refuse", bytecode.RAISING):
-            # Else the exception's message would be refused first, as a string.
+            # Otherwise the exception's message would be refused first, as a string.
             del block.steps[:-1]
     return entry
 
@@ -85,7 +87,7 @@ def _find_loops(blocks: list[BasicBlock]) -> None:
 
 
 def _find_live_variables(blocks: list[BasicBlock], shared: set[str]) -> None:
-    """Inner functions may read the `shared` variables at any time."""
+    """Backward liveness analysis. Inner functions may read the `shared` variables at any time."""
     changed = True
     while changed:
         changed = False

@@ -1,4 +1,4 @@
-"""What is learnt once from a code object: its blocks, and the names that it takes from outside."""
+"""The cached analysis of a code object: its basic blocks, and the outer names that it reads."""
 
 from functools import lru_cache
 from types import CodeType
@@ -9,19 +9,19 @@ from parallgo.frontend.reading.flow import blocks_of
 
 # The attributes that a function reads from one object, and theirs in turn.
 Attributes: TypeAlias = dict[str, "Attributes"]
-# Among them if the object is also used in some other way.
+# A key of `Attributes` that means that the object is also used as a whole.
 ITSELF = ""
 
 
 class Outline:
-    """Stands for its code in a signature, where it is far quicker to hash."""
+    """Replaces the code object in a signature, since it is far quicker to hash."""
 
     def __init__(self, code: CodeType) -> None:
         self.code = code
         self.blocks = blocks_of(code)
         # By name, and by whether it is a closure variable rather than a global.
         self.outer: dict[tuple[str, bool], Attributes] = {}
-        # What it reads from its first argument, which a method captures.
+        # The attributes read from the first argument, which is a method's `self`.
         self.of_self: Attributes = {}
         for block in self.blocks:
             self._note_reads(block.steps)

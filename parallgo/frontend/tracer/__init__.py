@@ -1,4 +1,4 @@
-"""Runs a captured function on traced numbers, which leaves its IR."""
+"""Symbolic execution of a captured function, which yields its IR."""
 
 import inspect
 import operator
@@ -15,13 +15,13 @@ from parallgo.frontend.library.sequences import Generator, bounded
 from parallgo.frontend.refusals import require_number, usable
 from parallgo.frontend.tracer import limits
 from parallgo.frontend.tracer.frame import Frame
-from parallgo.frontend.tracer.functions import Function, ItemGetter, Partial, plain, revive
+from parallgo.frontend.tracer.functions import Function, ItemGetter, Partial, plain, rebuild
 from parallgo.frontend.tracer.paths import holds
 from parallgo.ir.graph import TRUE, Node, walk
 from parallgo.ir.pruning import pruned
 
 _INNER_CALLS_SHOWN = 2
-# These hand on the items of a tuple, which keep their attributes.
+# These pass a tuple's items through, so the items must keep their attributes.
 _PASSING_ON = (operator.getitem, zip, enumerate, reversed)
 
 
@@ -33,14 +33,14 @@ def trace(
     is_operator: bool = False,
     turn_limit: checks.TurnLimit | None = None,
 ) -> Any:
-    """What the described function gives for `args`: a number, or a tuple of them.
+    """The IR of the function's result for `args`: a number, or a tuple of them.
 
     `convert` casts that to NumPy's types, which Python's integers may not fit.
     """
     calls = _Calls(limits.Budget(turn_limit))
     try:
-        with checks.recording(checks.Checks(calls.reached, calls.place)) as found:
-            result = plain(calls.invoke(revive(signature, iter(captured), []), args, {}))
+        with checks.recording(checks.Checks(calls.reached, calls.location)) as found:
+            result = plain(calls.invoke(rebuild(signature, iter(captured), []), args, {}))
             if not [require_number(member, "returned") for member in trees.leaves(result)]:
                 raise OperatorError("an empty tuple cannot be returned; return a number")
             if is_operator and trees.form(result) != trees.form(args[0]):
@@ -51,15 +51,15 @@ def trace(
         nodes = pruned([found.attached(first), *others])
         limits.check_nodes(len(walk(nodes)))
     except (OperatorError, OverflowError) as error:
-        raise type(error)(f"{error}{calls.place()}") from None
+        raise type(error)(f"{error}{calls.location()}") from None
     except RecursionError:
         problem = "values are nested too deeply, as in a slice of many slices; use a loop"
-        raise OperatorError(problem + calls.place()) from None
+        raise OperatorError(problem + calls.location()) from None
     return with_members(result, nodes)
 
 
 class _Calls(library.Caller):
-    """The calls in progress in one trace. After an error, they tell where it arose."""
+    """The call stack of one trace, which also locates its errors."""
 
     def __init__(self, budget: limits.Budget) -> None:
         self._frames: list[Frame] = []
@@ -68,13 +68,13 @@ class _Calls(library.Caller):
         self._budget = budget
 
     def reached(self) -> Node:
-        """Whether the element gets to the current step."""
+        """The path condition of the current instruction."""
         return holds(self._frames[-1].condition) if self._frames else TRUE
 
-    def place(self) -> str:
-        places = [frame.place() for frame in (self._frames or self._finished)[::-1]]
-        del places[_INNER_CALLS_SHOWN:-1]
-        return f" (in {'; called from '.join(places)})" if places else ""
+    def location(self) -> str:
+        locations = [frame.location() for frame in (self._frames or self._finished)[::-1]]
+        del locations[_INNER_CALLS_SHOWN:-1]
+        return f" (in {'; called from '.join(locations)})" if locations else ""
 
     def invoke(self, function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
         function = usable(plain(function))
@@ -102,7 +102,7 @@ class _Calls(library.Caller):
         self, function: Function, args: Sequence[Any], keywords: dict[str, Any], fold: Any = None
     ) -> Any:
         given = [v for v in (*args, *keywords.values()) if isinstance(v, Function | Partial)]
-        # Given another function, as an integral inside an integral is, it is not recursing.
+        # Re-entry with other function arguments, as in a nested integral, is not recursion.
         if fold is None and (function, given) in self._entered:
             name = function.outline.code.co_name
             raise OperatorError(f"recursion (of {name}) is not supported; write it as a loop")

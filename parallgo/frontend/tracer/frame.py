@@ -1,7 +1,7 @@
-"""One call of a function, traced block by block.
+"""One call of a function, traced by if-conversion.
 
-Every block is visited, under the condition that leads to it. Where paths join, each variable
-becomes a selection among the values that they bring.
+Every basic block is visited under its path condition. Where paths join, each variable becomes a
+select among their values.
 """
 
 import inspect
@@ -14,7 +14,7 @@ from parallgo.base import trees
 from parallgo.base.errors import OperatorError
 from parallgo.frontend import values
 from parallgo.frontend.library import Caller, python_functions
-from parallgo.frontend.library.sequences import COLLECTING, Fold, Series
+from parallgo.frontend.library.sequences import COLLECTING, ItemFold, LazySequence
 from parallgo.frontend.operations import operate
 from parallgo.frontend.reading.bytecode import Instruction
 from parallgo.frontend.reading.flow import BasicBlock
@@ -27,19 +27,19 @@ from parallgo.frontend.tracer.paths import IS_SET, Condition, Path, Variables, j
 from parallgo.ir.graph import FALSE, Node
 from parallgo.ir.ops import Op
 
-# What is returned, or what a generator's items have come to. No variable can have this name.
+# The variable for the return value, or a generator's fold state. No identifier has this name.
 _RESULT = "<result>"
 
 
 class Frame(Machine):
-    """`fold` is what to do with the items, if the function is a generator."""
+    """One call. For a generator, `fold` consumes the items that it yields."""
 
     def __init__(
         self,
         function: Function,
         calls: Caller,
         budget: Budget,
-        fold: Fold | None,
+        fold: ItemFold | None,
         is_outermost: bool,
     ) -> None:
         super().__init__(function)
@@ -48,10 +48,10 @@ class Frame(Machine):
         self.line = self.code.co_firstlineno
         self.arriving: dict[BasicBlock, list[Path]] = {}
         self.returning: list[Path] = []
-        # Where a generator goes once its fold has the answer.
+        # The block to which a generator jumps when its fold ends early.
         self.stop = BasicBlock([Instruction("return", None, self.line)])
 
-    def place(self) -> str:
+    def location(self) -> str:
         return f'{self.code.co_name}, "{self.code.co_filename}", line {self.line}'
 
     def invoke(self, function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
@@ -84,7 +84,7 @@ class Frame(Machine):
                     (self.run_loop if block.loop else self.run_block)(block, path)
 
     def entered(self, block: BasicBlock) -> Path | None:
-        """The paths that have come to a block, as one. Those with no next item leave a `for`."""
+        """Joins the paths into a block. At a `for` loop, those with no next item leave."""
         path = joined(self.arriving.pop(block))
         if not _is_for_loop(block):
             return path
@@ -94,7 +94,7 @@ class Frame(Machine):
     def has_next(self, block: BasicBlock) -> bool:
         """Whether some elements may have a next item. The path goes on with those alone."""
         iteration, position = self.stack[-1]
-        more = values.truth(operate(operator.lt, position, iteration.series.length))
+        more = values.truth(operate(operator.lt, position, iteration.sequence.length))
         has_next = False
         for target, condition in self.sides(block, more):
             if target is block.successors[0]:
@@ -125,12 +125,12 @@ class Frame(Machine):
             self.leave(target, condition, self.stack)
 
     def do_next(self, block: BasicBlock) -> None:
-        # A loop tests at the end of each turn, so that it takes no turn only to find that out.
+        # Loops are rotated: the test for a next item comes at the end of each iteration.
         if not _is_for_loop(block) and not self.has_next(block):
             return
         iteration, position = self.stack.pop()
         state = (iteration, operate(operator.add, position, 1))
-        item = iteration.series.item(position)
+        item = iteration.sequence.item(position)
         self.leave(block.successors[0], self.condition, [*self.stack, state, item])
 
     def do_collect(self, _: None) -> None:
@@ -146,14 +146,15 @@ class Frame(Machine):
         result = self.read(_RESULT) if self.fold else usable(self.stack.pop())
         if result is None:
             raise OperatorError("a path returns nothing; return a number on every path")
-        for member in trees.leaves(plain(result)) * self.is_outermost:
-            require_number(member, "returned")
+        if self.is_outermost:
+            for member in trees.leaves(plain(result)):
+                require_number(member, "returned")
         shared: Variables = {n: v for n, v in self.variables.items() if n in self.code.co_cellvars}
         self.returning.append(Path(self.condition, {**shared, _RESULT: result}))
 
     def sides(self, block: BasicBlock, test: Node) -> list[tuple[BasicBlock, Condition]]:
         if test.op is Op.CONST:
-            return [(block.successors[not test.literal], self.condition)]
+            return [(block.successors[0 if test.literal else 1], self.condition)]
         pairs = zip(block.successors, (True, False), strict=True)
         return [(target, (*self.condition, (test, outcome))) for target, outcome in pairs]
 
@@ -164,16 +165,16 @@ class Frame(Machine):
         self.arriving.setdefault(target, []).append(Path(condition, kept))
 
     def run_loop(self, head: BasicBlock, entry: Path) -> None:
-        turn, top = partial(self.turn, head, self.line), _depth(entry) - 1
+        trace_body, top = partial(self.trace_body, head, self.line), _depth(entry) - 1
         is_for = _is_for_loop(head)
-        series = entry.variables[top][0].series if is_for else None
-        copies = self.copies_of(series) if series else 0
+        sequence = entry.variables[top][0].sequence if is_for else None
+        copies = self.copies_of(sequence) if sequence else 0
         exits = []
         with self.budget.nested(copies or 1):
             if copies:
                 again: Path | None = entry
                 while again:
-                    again, leaving = turn(again)
+                    again, leaving = trace_body(again)
                     exits.append(leaving)
             else:
                 self.budget.loop()
@@ -182,19 +183,19 @@ class Frame(Machine):
                     f for f in map(unset_flag, assigned) if entry.variables.get(f) is not IS_SET
                 ]
                 changing: list[str | int] = [*assigned, *flags, _RESULT, *([top] if is_for else [])]
-                is_short = series and values.interval_of(series.length).high <= SHORT_LOOP
+                is_short = sequence and values.interval_of(sequence.length).high <= SHORT_LOOP
                 turn_limit = None if is_short else self.budget.turn_limit
-                exits.append(loops.traced(entry, changing, turn, turn_limit))
+                exits.append(loops.traced(entry, changing, trace_body, turn_limit))
         for leaving in exits:
             for target, path in leaving.items():
                 self.arriving.setdefault(target, []).append(path)
 
-    def copies_of(self, series: Series) -> int:
-        """How often to write out the body of a `for` loop; 0 if it is to stay a loop."""
-        length, makes_tuple = series.length, self.fold is COLLECTING
+    def copies_of(self, sequence: LazySequence) -> int:
+        """How many times to unroll a `for` loop; 0 if it stays a loop."""
+        length, makes_tuple = sequence.length, self.fold is COLLECTING
         if isinstance(length, values.Host) and length.constant:
             short = length.value * self.budget.copies <= MOST_COPIES
-            return max(int(length.value), 1) if short or series.from_tuple or makes_tuple else 0
+            return max(int(length.value), 1) if short or sequence.from_tuple or makes_tuple else 0
         if makes_tuple:
             raise OperatorError(
                 "only sum, math.prod, min, max, any and all take a generator whose length is not "
@@ -202,7 +203,9 @@ class Frame(Machine):
             )
         return 0
 
-    def turn(self, head: BasicBlock, line: int, path: Path) -> tuple[Path | None, loops.Exits]:
+    def trace_body(
+        self, head: BasicBlock, line: int, path: Path
+    ) -> tuple[Path | None, loops.Exits]:
         outside, self.arriving = self.arriving, {}
         self.run_block(head, path)
         self.visit(head.loop[1:])
@@ -214,7 +217,7 @@ class Frame(Machine):
 
 
 def _is_for_loop(block: BasicBlock) -> bool:
-    """A `for` whose body never goes round again is no loop."""
+    """False for a `for` whose body always breaks or returns."""
     return bool(block.loop) and block.steps[0].op == "next"
 
 

@@ -1,4 +1,4 @@
-"""A signature brought back to life: functions whose captured values are traced ones."""
+"""Rebuilds a function from its signature, with traced values for its captures."""
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
@@ -29,7 +29,7 @@ class Function:
     def bound(self, args: Sequence[Any], keywords: dict[str, Any]) -> dict[str, Any]:
         """The value of each parameter."""
         code = self.outline.code
-        # It is never run: it is there to bind the arguments as Python does.
+        # A dummy function, which only binds the arguments as Python does.
         stand_in = FunctionType(code, {}, closure=tuple(CellType() for _ in code.co_freevars))
         stand_in.__defaults__, stand_in.__kwdefaults__ = self.defaults, self.keyword_defaults
         signature = inspect.signature(stand_in)
@@ -37,12 +37,13 @@ class Function:
             bound = signature.bind(*args, **keywords)
         except TypeError as error:
             count = len(args) + len(keywords)
+            noun = "argument" if count == 1 else "arguments"
             advice = "give it one parameter for each"
             if tuple in map(type, args):
                 advice += ", and index the one that is a tuple"
             raise OperatorError(
                 f"{code.co_name}({', '.join(signature.parameters)}) cannot be called with {count} "
-                f"argument{'s' * (count != 1)}: {error}; {advice}"
+                f"{noun}: {error}; {advice}"
             ) from None
         bound.apply_defaults()
         # A generator expression's parameter is ".0", which `inspect` renames.
@@ -73,17 +74,17 @@ class ItemGetter:
 
 
 def plain(value: Any, deep: bool = True) -> Any:
-    """A value where it is not asked for an attribute, nor, if `deep`, are its items."""
+    """Unwraps a `Namespace` to the value itself, and if `deep`, the items of a tuple too."""
     if isinstance(value, Namespace) and value.itself is not None:
         value = value.itself
     return tuple(map(plain, value)) if deep and type(value) is tuple else value
 
 
-def revive(signature: Any, operands: Iterator[Any], seen: list[Any]) -> Any:
-    """What `capture` described, with the next of `operands` for each of its own."""
+def rebuild(signature: Any, operands: Iterator[Any], seen: list[Any]) -> Any:
+    """The inverse of `capture`. Each captured value takes the next of `operands`."""
 
     def each(signatures: Sequence[Any]) -> tuple[Any, ...]:
-        return tuple([revive(item, operands, seen) for item in signatures])
+        return tuple([rebuild(item, operands, seen) for item in signatures])
 
     def split(names: Sequence[str], items: tuple[Any, ...]) -> tuple[Any, dict[str, Any]]:
         cut = len(items) - len(names)
@@ -102,7 +103,7 @@ def revive(signature: Any, operands: Iterator[Any], seen: list[Any]) -> Any:
         case ("integer", interval):
             return number(interval)
         case Outline():
-            return revive(("function", signature, (), (), ()), operands, seen)
+            return rebuild(("function", signature, (), (), ()), operands, seen)
         case ("function", outline, others, names, defaults):
             outer: dict[tuple[str, bool], Any] = {}
             seen.append(function := Function(outline, outer.__getitem__))
@@ -113,7 +114,7 @@ def revive(signature: Any, operands: Iterator[Any], seen: list[Any]) -> Any:
             return function
         case ("method", unbound, owner):
             seen.append(method := Partial())
-            method.function, method.args = revive(unbound, operands, seen), each([owner])
+            method.function, method.args = rebuild(unbound, operands, seen), each([owner])
             return method
         case ("again", place):
             return seen[place]

@@ -1,4 +1,4 @@
-"""How large a function may be. One that is larger is refused as soon as that shows."""
+"""Limits on a function's size, which are checked as it is traced."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,14 +11,14 @@ MOST_STEPS = 50_000
 MOST_NODES = 50_000
 MOST_LOOPS = 200
 DEEPEST_NESTING = 32
-# A loop over a constant range is written out if that copies its body no more often than this.
+# A loop over a constant range is unrolled if that makes at most this many copies of its body.
 MOST_COPIES = 16
-# A `for` loop that is sure to end within so many turns is never cut short.
+# A `for` loop with at most this many iterations needs no iteration limit.
 SHORT_LOOP = 1024
 
 
 class Budget:
-    """What one trace has used so far. `turn_limit`, if any, cuts each of its loops short."""
+    """Counts one trace against the limits. `turn_limit`, if any, bounds its loops' iterations."""
 
     def __init__(self, turn_limit: TurnLimit | None) -> None:
         self.turn_limit = turn_limit
@@ -40,7 +40,7 @@ class Budget:
 
     @contextmanager
     def nested(self, copies: int = 1) -> Iterator[None]:
-        """Inside a call, or a loop whose body is written out `copies` times."""
+        """Inside a call, or a loop that is unrolled `copies` times."""
         if self._nesting == DEEPEST_NESTING:
             raise OperatorError(
                 f"calls and loops are nested more than {DEEPEST_NESTING} deep; flatten them"

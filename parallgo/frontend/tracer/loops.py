@@ -1,8 +1,7 @@
-"""A loop whose turns depend on the data, traced into one `loop` node.
+"""A loop with a data-dependent trip count, traced into one `loop` node.
 
-Its body is traced on variables, and again until their forms have stopped widening. Whatever is
-needed after the loop is carried out in variables of its own. It stops at its first failed check,
-after which it might never end.
+The body is retraced until its variables' types reach a fixed point. Values needed after the loop
+get variables of their own. The loop stops at its first failed check, since it might then never end.
 """
 
 from collections.abc import Callable, Sequence
@@ -24,15 +23,15 @@ from parallgo.frontend.values import Number
 from parallgo.ir import graph
 from parallgo.ir.graph import FALSE, Node
 
-# One machine number of a loop's state: its variable, its first value and its next.
-Row: TypeAlias = tuple[Node, Node, Node]
+# One scalar of a loop's state: its variable, its initial value and its update.
+StateRow: TypeAlias = tuple[Node, Node, Node]
 Exits: TypeAlias = dict[BasicBlock, Path]
-# Traces the body once. Gives the path that goes round again, if any, and those that leave.
-Turn: TypeAlias = Callable[[Path], tuple[Path | None, Exits]]
+# Traces the body once. Returns the path of the back edge, if any, and the exits.
+BodyTracer: TypeAlias = Callable[[Path], tuple[Path | None, Exits]]
 
 
 def traced(
-    entry: Path, changing: Sequence[str | int], turn: Turn, turn_limit: TurnLimit | None
+    entry: Path, changing: Sequence[str | int], trace_body: BodyTracer, turn_limit: TurnLimit | None
 ) -> Exits:
     """The paths that leave the loop. Its body assigns to the variables named in `changing`."""
     names = [name for name in changing if name in entry.variables]
@@ -40,9 +39,9 @@ def traced(
     state, widening = variables.first(initial), variables.Widening()
     running = graph.variable(BOOL)
     while True:
-        with checks.apart() as inside:
+        with checks.separately() as inside:
             start = entry.variables | dict(zip(names, state, strict=True))
-            again, exits = turn(Path(((running, True),), start))
+            again, exits = trace_body(Path(((running, True),), start))
             latest = tuple(again.variables.get(name, UNSET) for name in names) if again else state
             if (wider := widening.next((), state, initial, latest)) is not state:
                 state = wider
@@ -60,7 +59,7 @@ def traced(
     if turn_limit:
         left = graph.variable(turn_limit.most.dtype)
         rows.append((left, turn_limit.most, fewer := left - turn_limit.step))
-        # Only what follows the loop asks why it stopped.
+        # The check after the loop reports that the limit was reached.
         goes_on &= fewer.ne(0)
     closed, moved = _closed(entry, [(running, starts, goes_on), *rows], exits, outcome)
     # A loop that did not start leaves its variables as they were at first.
@@ -73,9 +72,9 @@ def traced(
 
 
 def _closed(
-    entry: Path, rows: list[Row], exits: Exits, outcome: Outcome
+    entry: Path, rows: list[StateRow], exits: Exits, outcome: Outcome
 ) -> tuple[Exits, Callable[[Node], Node]]:
-    """The exits, and what gives the last value of a node in the body, both for use after it."""
+    """Builds the loop node. Returns the exits, and a map from body nodes to their final values."""
     if not exits:
         raise OperatorError("this loop never ends; give it a condition, a break or a return")
     taken = [holds(path.condition) for path in exits.values()][:-1]
@@ -84,7 +83,7 @@ def _closed(
         [*taken, *outcome, *(node for value in leaving for node in _nodes(value))]
     )
     varying = graph.dependents([row[0] for row in rows], [*needed, *(row[-1] for row in rows)])
-    # The last turn leaves in these what it had at its exit.
+    # Extra variables carry these values out of the last iteration.
     updates = {update for *_, update in rows}
     kept = [node for node in needed if node in varying and node not in updates]
     rows += [(graph.variable(node.dtype), node.like(0), node) for node in kept]

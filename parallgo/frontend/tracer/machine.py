@@ -1,4 +1,4 @@
-"""The steps that do not jump, run on a stack of traced values."""
+"""A stack machine for the instructions that do not jump."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,14 +16,14 @@ from parallgo.frontend.values import truth
 
 
 @dataclass(frozen=True)
-class _Gathering(Unusable):
-    """The list in which Python gathers `(*a, b)`. Any other use of it is a list's."""
+class _TupleBuilder(Unusable):
+    """The temporary list with which CPython builds `(*a, b)`. Any other use of it is refused."""
 
     items: tuple[Any, ...]
 
 
 class Machine(Caller):
-    """One call of a function. It has a method for each step."""
+    """The stack and variables of one call. `do_x` executes the instruction `x`."""
 
     def __init__(self, function: Function) -> None:
         self.function = function
@@ -94,7 +94,7 @@ class Machine(Caller):
         self.stack.append(self.invoke(function, args, keywords))
 
     def do_keywords(self, names: tuple[str, ...] | None) -> None:
-        """Those of `f(*args, name=value)`. Without `names`, each comes before its value."""
+        """The keywords of `f(*args, name=value)`. Without `names`, each precedes its value."""
         items = self.stack.pop()
         if names is None:
             names, items = tuple(name.text for name in items[::2]), items[1::2]
@@ -127,27 +127,27 @@ class Machine(Caller):
             raise OperatorError(f"a tuple of {len(items)} has too few items for these names")
         self.stack += (*items[:before], items[before:end], *items[end:])[::-1]
 
-    def do_thaw(self, _: None) -> None:
-        self.stack.append(_Gathering(refusals.LIST, self.stack.pop()))
+    def do_tuple_to_list(self, _: None) -> None:
+        self.stack.append(_TupleBuilder(refusals.LIST, self.stack.pop()))
 
     def do_extend(self, _: None) -> None:
-        gathering, more = self.take(2)
-        if not isinstance(gathering, _Gathering):
+        builder, more = self.take(2)
+        if not isinstance(builder, _TupleBuilder):
             raise OperatorError(refusals.LIST)
         self.stack.append(
-            replace(gathering, items=sequences.bounded(gathering.items + self.members(more)))
+            replace(builder, items=sequences.bounded(builder.items + self.members(more)))
         )
 
-    def do_freeze(self, _: None) -> None:
-        if not isinstance(gathering := self.stack.pop(), _Gathering):
+    def do_list_to_tuple(self, _: None) -> None:
+        if not isinstance(builder := self.stack.pop(), _TupleBuilder):
             raise OperatorError(refusals.LIST)
-        self.stack.append(gathering.items)
+        self.stack.append(builder.items)
 
     def do_iterate(self, _: None) -> None:
         value = self.stack.pop()
         if not (type(value) is tuple and len(value) == 2 and isinstance(value[0], Iteration)):
-            series = sequences.as_series(plain(value, deep=False), "iterated")
-            value = (Iteration(series), constant(0))
+            sequence = sequences.as_sequence(plain(value, deep=False), "iterated")
+            value = (Iteration(sequence), constant(0))
         self.stack.append(value)
 
     def do_function(self, _: None) -> None:
@@ -157,7 +157,7 @@ class Machine(Caller):
 
         self.stack.append(Function(outline_of(self.stack.pop()), outer))
 
-    def do_furnish(self, flag: int) -> None:
+    def do_set_defaults(self, flag: int) -> None:
         """Gives a new function its defaults. Its closure and annotations are not needed."""
         given = self.stack.pop(-2)
         if flag == 1:
@@ -166,6 +166,6 @@ class Machine(Caller):
 
 @dataclass(frozen=True, eq=False)
 class Iteration:
-    """On the stack, the pair of this and a position is the state of a `for` loop."""
+    """A `for` loop's iterator. Its state on the stack is the pair of this and a position."""
 
-    series: sequences.Series
+    sequence: sequences.LazySequence

@@ -1,4 +1,4 @@
-"""The ways that an element can take through a function, and how they are joined again."""
+"""Paths through a function, and how they are joined."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from parallgo.frontend.refusals import UNSET, Unusable, described
 from parallgo.frontend.values import Number
 from parallgo.ir.graph import TRUE, Node
 
-# The tests that lead somewhere, each with its outcome.
+# A path condition: the tests taken so far, each with its outcome.
 Condition: TypeAlias = tuple[tuple[Node, bool], ...]
-# A local variable's name, or a place on the stack.
+# Keyed by a local variable's name, or by a stack slot's index.
 Variables: TypeAlias = dict[str | int, Any]
 
 
@@ -24,7 +24,7 @@ IS_SET = constant(False)
 
 
 def unset_flag(name: str) -> str:
-    """The name of the bool that tells where a variable has no value. No variable can have it."""
+    """The name of the hidden bool that is true where a variable has no value yet."""
     return f"{name}?"
 
 
@@ -71,10 +71,10 @@ def either(test: Node, yes: Any, no: Any) -> Any:
 
 
 def joined(paths: list[Path]) -> Path:
-    """One path for several that exclude each other. A variable that one lacks is dropped."""
+    """Joins mutually exclusive paths. A variable that one of them lacks is dropped."""
     if len(paths) == 1:
         return paths[0]
-    # Joining the paths that parted last, first, undoes the branches and leaves short conditions.
+    # Join the innermost branches first, which keeps the conditions short.
     numbers: dict[tuple[Node, bool], int] = {}
     paths = sorted(paths, key=lambda p: [numbers.setdefault(t, len(numbers)) for t in p.condition])
     shared = list(map(_shared_tests, paths, paths[1:]))

@@ -1,4 +1,4 @@
-"""The variables of a traced loop: the form of each, which widens until it holds every turn's value.
+"""Loop variables. Each one's form (its type) widens until it holds every iteration's value.
 
 A Python integer's form includes its interval. That is first guessed, then narrowed once if the
 guess was loose, and widened in a few steps while it is too tight.
@@ -27,7 +27,7 @@ _EITHER_WAY = variable(BOOL)
 
 
 def first(value: Any) -> Any:
-    """Variables for a value, or for those in a tuple."""
+    """Loop variables for a number, or for the numbers in a tuple."""
     if type(value) is tuple:
         return tuple(map(first, value))
     return _like(value, intervals.first_guess) if isinstance(value, Number) else value
@@ -50,7 +50,7 @@ class Widening:
             return old if all(a is b for a, b in zip(old, members, strict=True)) else members
         if not isinstance(old, Number) or not isinstance(new, Number):
             return mismatch(old, new)
-        with checks.apart():
+        with checks.separately():
             both = branches.either(_EITHER_WAY, old, new)
         wider = _like(both, lambda interval: self._interval(place, interval, old, initial, new))
         return old if _form(wider) == _form(old) else wider
@@ -126,7 +126,7 @@ def flattened(value: Any, state: Any) -> list[Node]:
 
 
 def _machine_numbers(number: Number, form: Number) -> list[Node]:
-    """Those of a number, as a variable of this form would hold it."""
+    """The IR nodes of a number, as a variable of this form holds it."""
     if isinstance(form, Integer):
         x = values.as_integer(number)
         estimates = (x.estimate(dtype) for dtype in form.estimates)
