@@ -12,22 +12,13 @@ from typing import Any
 import numpy as np
 
 import parallgo as pg
+from parallgo_bench import grid
 from parallgo_bench.drivers import CpuDriver
 from parallgo_bench.fixture import Fixture, wrong
-from parallgo_bench.grid import (
-    CHUNKINGS,
-    CLUSTER,
-    DASK,
-    DTYPES,
-    GRAPH,
-    GRAPH_MEASURES,
-    OURS,
-    Missing,
-    Result,
-)
+from parallgo_bench.grid import DASK, OURS, Missing, Result
 from parallgo_bench.timing import time_interleaved
 
-DTYPE = DTYPES[0]
+DTYPE = grid.DTYPES[0]
 BLOCKS_PER_WORKER, RELEASE_SECONDS = 4, 30
 # A cluster's times scatter, so there are as many rounds as the patience allows, up to this.
 ROUNDS, WARMING = 45, 3
@@ -49,7 +40,7 @@ def measure_cluster(fixture: Fixture, size: int) -> list[Result]:
     results: list[Result] = []
     with _cluster(fixture) as (client, workers):
         odd = size // (BLOCKS_PER_WORKER * workers) + 1 | 1
-        for chunking, chunks in zip(CHUNKINGS, ("auto", odd), strict=True):
+        for chunking, chunks in zip(grid.CHUNKINGS, ("auto", odd), strict=True):
             results += _compare_works(fixture, client, chunking, *_spread(client, size, chunks))
     return results
 
@@ -62,7 +53,7 @@ def _compare_works(
     for work, answer in answers.items():
         calls = {}
         for name, call in _CALLS[work].items():
-            case = fixture.case(CLUSTER, f"{work}, {chunking}", name, DTYPE, x.size)
+            case = fixture.case(grid.CLUSTER, f"{work}, {chunking}", name, DTYPE, x.size)
             if np.array_equal(call(x).compute(), answer):
                 calls[case] = partial(_finish, call, x)
             else:
@@ -87,8 +78,8 @@ def measure_graph(fixture: Fixture, blocks: int) -> list[Result]:
             ran = perf_counter()
             needs = lazy.dask.get_all_dependencies()
             found = (len(needs) - blocks, sum(map(len, needs.values())), built - start, ran - built)
-            for (what, unit), value in zip(GRAPH_MEASURES.items(), found, strict=True):
-                case = fixture.case(GRAPH, f"{work}, {what}", name, DTYPE, blocks)
+            for (what, unit), value in zip(grid.GRAPH_MEASURES.items(), found, strict=True):
+                case = fixture.case(grid.GRAPH, f"{work}, {what}", name, DTYPE, blocks)
                 results.append(Result(case, value / blocks, unit) if is_right else wrong(case))
     return results
 

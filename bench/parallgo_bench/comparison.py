@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from functools import cache, partial
 from time import perf_counter
 
-from parallgo_bench.fixture import Fixture, attempt, wrong
+from parallgo_bench.fixture import Fixture, attempt, with_bandwidth, wrong
 from parallgo_bench.grid import FIRST_CALL, MODES, RESIDENT, SEQUENCE, SIZES, Case, Missing, Result
 from parallgo_bench.modes import Modes, Trial, traffic
-from parallgo_bench.timing import time_interleaved
-from parallgo_bench.workloads import PAIRS, WORKLOADS, Arrays, Workload
+from parallgo_bench.workloads import PAIRS, WORKLOADS, Arrays
 
 
 def compare(fixture: Fixture, dtype: str, size: int, modes: Sequence[str] = MODES) -> list[Result]:
@@ -23,7 +22,7 @@ def _compare_work(
     fixture: Fixture, work: str, dtype: str, size: int, wanted: Sequence[str]
 ) -> list[Result]:
     workload, results = WORKLOADS[work](dtype, size), list[Result]()
-    modes = Modes(fixture.driver, workload)
+    modes, nbytes = Modes(fixture.driver, workload), size * workload.dtype.itemsize
     library = cache(partial(fixture.library, dtype=dtype, size=size))
     resident: dict[Case, Trial] = {}
     incorrect: set[str] = set()
@@ -44,27 +43,16 @@ def _compare_work(
                 else:
                     incorrect.add(name)
                     results.append(Result(case))
-        results += _timed(fixture, mode, workload, trials)
+        moved = traffic(mode, type(workload)).resident * nbytes
+        held = len(Arrays._fields) * nbytes if mode == SEQUENCE else moved
+        timed = fixture.time({case: trial.call for case, trial in trials.items()})
+        results += (with_bandwidth(r, moved, held <= fixture.cache_bytes) for r in timed)
         resident = trials if mode == RESIDENT else resident
     # A library that broke while it was timed would look very fast.
     incorrect |= {
         case.library for case, each in resident.items() if not modes.is_right(RESIDENT, each)
     }
     return [wrong(r.case) if r.case.library in incorrect else r for r in results]
-
-
-def _timed(
-    fixture: Fixture, mode: str, workload: Workload, trials: dict[Case, Trial]
-) -> list[Result]:
-    nbytes, moved = workload.size * workload.dtype.itemsize, traffic(mode, type(workload)).resident
-    held = len(Arrays._fields) if mode == SEQUENCE else moved
-    fits, gigabytes = held * nbytes <= fixture.cache_bytes, moved * nbytes / 1e9
-    timings = time_interleaved({case: trial.call for case, trial in trials.items()}, fixture.effort)
-    fixture.seconds |= {case: timing.seconds for case, timing in timings.items()}
-    return [
-        Result(case, time, spread=spread, gb_per_second=gigabytes / time, fits_cache=fits)
-        for case, (time, spread) in timings.items()
-    ]
 
 
 def skip_if_slow(fixture: Fixture, case: Case) -> None:

@@ -6,19 +6,9 @@ from itertools import product
 import numpy as np
 
 import parallgo as pg
+from parallgo_bench import grid
 from parallgo_bench.fixture import Fixture, attempt
-from parallgo_bench.grid import (
-    ALGORITHMS,
-    ALLOCATION,
-    ALLOCATIONS,
-    DRIVER,
-    END_TO_END,
-    MEMORY,
-    OURS,
-    RESIDENT,
-    Case,
-    Result,
-)
+from parallgo_bench.grid import OURS, Case, Result
 from parallgo_bench.modes import Modes
 from parallgo_bench.timing import Call
 from parallgo_bench.workloads import WORKLOADS
@@ -40,9 +30,9 @@ def measure_allocation(fixture: Fixture, nbytes: int) -> list[Result]:
 
     bare: list[Call] = [partial(pg.empty, count, np.float32, backend=device)]
     bare.append(partial(driver.allocate, nbytes))
-    cases = product(ALLOCATIONS, (OURS, DRIVER))
+    cases = product(grid.ALLOCATIONS, (OURS, grid.DRIVER))
     calls: dict[Case, Call] = {
-        fixture.case(ALLOCATION, work, library, "bytes", nbytes): call
+        fixture.case(grid.ALLOCATION, work, library, "bytes", nbytes): call
         for (work, library), call in zip(cases, (*bare, from_pool, from_driver), strict=True)
     }
     results: list[Result] = []
@@ -57,8 +47,8 @@ def measure_memory(fixture: Fixture, dtype: str, size: int) -> list[Result]:
     """The bytes that a call takes from an emptied pool, beyond its arguments."""
     results: list[Result] = []
     pool = pg.pool(fixture.device)
-    for work, mode in product(ALGORITHMS, (RESIDENT, END_TO_END)):
-        case = fixture.case(MEMORY, f"{work}, {mode}", OURS, dtype, size)
+    for work, mode in product(grid.ALGORITHMS, (grid.RESIDENT, grid.END_TO_END)):
+        case = fixture.case(grid.MEMORY, f"{work}, {mode}", OURS, dtype, size)
         with attempt(case, results.append):
             modes = Modes(fixture.driver, WORKLOADS[work](dtype, size))
             trial = modes.trial(mode, fixture.library(OURS, dtype, size))

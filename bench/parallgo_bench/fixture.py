@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import parallgo as pg
@@ -58,6 +59,11 @@ class Fixture:
 
     def case(self, measure: str, work: str, library: str, dtype: str, size: int) -> Case:
         return Case(measure, work, self.device.id, library, dtype, size)
+
+
+def with_bandwidth(result: Result, nbytes: int, fits_cache: bool) -> Result:
+    assert result.value
+    return replace(result, gb_per_second=nbytes / result.value / 1e9, fits_cache=fits_cache)
 
 
 def wrong(case: Case) -> Result:

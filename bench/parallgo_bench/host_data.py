@@ -8,26 +8,15 @@ import numpy as np
 
 import parallgo as pg
 from parallgo.auto import rates
+from parallgo_bench import grid
 from parallgo_bench.comparison import skip_if_slow
 from parallgo_bench.fixture import Fixture, attempt, wrong
-from parallgo_bench.grid import (
-    AUTO,
-    BARE,
-    DTYPES,
-    END_TO_END,
-    LIMITED,
-    OURS,
-    OVERLAPPED,
-    TRIGONOMETRY,
-    UNLIMITED,
-    Missing,
-    Result,
-)
+from parallgo_bench.grid import END_TO_END, OURS, Missing, Result
 from parallgo_bench.libraries.ours import Parallgo
 from parallgo_bench.modes import Modes
 from parallgo_bench.workloads import WORKLOADS, Arrays, Workload
 
-DTYPE = DTYPES[0]
+DTYPE = grid.DTYPES[0]
 # A limit below this leaves no room for the smallest blocks.
 LEAST_LIMIT = 1 << 16
 # Untimed calls, in which "auto" settles on a device.
@@ -38,7 +27,7 @@ def measure_overlapped(fixture: Fixture, size: int) -> list[Result]:
     """End to end from page-locked memory, and the transfers alone in both directions at once."""
     results: list[Result] = []
     for work, kind in WORKLOADS.items():
-        case, calls = partial(fixture.case, OVERLAPPED, work, dtype=DTYPE, size=size), {}
+        case, calls = partial(fixture.case, grid.OVERLAPPED, work, dtype=DTYPE, size=size), {}
         with attempt(case(OURS), results.append):
             # OpenCL locks pages for one context.
             ours = _pinned(kind(DTYPE, size), partial(pg.empty_pinned, backend=fixture.device))
@@ -53,7 +42,9 @@ def measure_overlapped(fixture: Fixture, size: int) -> list[Result]:
                     else:
                         results.append(wrong(case(name)))
             x, y, out, _ = theirs.host
-            calls[case(BARE)] = fixture.driver.exchange([x, y][: kind.reads], [out][: kind.writes])
+            calls[case(grid.BARE)] = fixture.driver.exchange(
+                [x, y][: kind.reads], [out][: kind.writes]
+            )
         results += fixture.time(calls)
     return results
 
@@ -62,8 +53,8 @@ def measure_limited(fixture: Fixture, size: int) -> list[Result]:
     """With a pool's limit of a quarter of the input. The pool itself refuses to pass that."""
     results, pool = list[Result](), pg.pool(fixture.device)
     for work, kind in WORKLOADS.items():
-        case = partial(fixture.case, LIMITED, work, dtype=DTYPE, size=size)
-        for name, limit in ((OURS, kind.reads * size), (UNLIMITED, None)):
+        case = partial(fixture.case, grid.LIMITED, work, dtype=DTYPE, size=size)
+        for name, limit in ((OURS, kind.reads * size), (grid.UNLIMITED, None)):
             with attempt(case(name), results.append):
                 if kind.reads * size < LEAST_LIMIT:
                     raise Missing("a quarter of its input is no useful limit")
@@ -85,14 +76,14 @@ def measure_auto(fixture: Fixture, dtype: str, size: int) -> list[Result]:
     for device in (device for device in devices if not rates.of(device).is_measured):
         rates.measure(device)
     backends = {device.id: device.id for device in devices} | {OURS: "auto"}
-    for work in (*WORKLOADS, TRIGONOMETRY):
+    for work in (*WORKLOADS, grid.TRIGONOMETRY):
         workload, calls, answers = WORKLOADS.get(work, WORKLOADS["saxpy"])(dtype, size), {}, set()
         for name, backend in backends.items():
-            with attempt(case := fixture.case(AUTO, work, name, dtype, size), results.append):
+            with attempt(case := fixture.case(grid.AUTO, work, name, dtype, size), results.append):
                 skip_if_slow(fixture, case)
                 library, host = Parallgo(fixture.driver, dtype, size, backend), workload.host
                 call = workload.call(library, host)
-                if work == TRIGONOMETRY:
+                if work == grid.TRIGONOMETRY:
                     call = partial(library.trigonometry, host.x, host.y, host.out)
                 for _ in range(WARMING if name == OURS else 0):
                     call()

@@ -7,11 +7,11 @@ import numpy as np
 
 import parallgo as pg
 from parallgo_bench.drivers import CpuDriver, Driver
-from parallgo_bench.fixture import Fixture, attempt
+from parallgo_bench.fixture import Fixture, attempt, with_bandwidth
 from parallgo_bench.grid import DRIVER, LIMIT, MODES, OURS, Case, Result
 from parallgo_bench.modes import traffic
 from parallgo_bench.resident import same
-from parallgo_bench.timing import Call, time_interleaved, warmed
+from parallgo_bench.timing import Call, warmed
 from parallgo_bench.workloads import WORKLOADS
 
 
@@ -46,17 +46,14 @@ def _calls(driver: Driver, nbytes: int) -> dict[tuple[str, str], Call]:
 
 
 def measure_limits(fixture: Fixture, nbytes: int) -> list[Result]:
-    results: list[Result] = []
-    with attempt(fixture.case(LIMIT, "copy", DRIVER, "bytes", nbytes), results.append):
-        timings = time_interleaved(_calls(fixture.driver, nbytes), fixture.effort)
-        for (work, library), (seconds, spread) in timings.items():
+    case, results = partial(fixture.case, LIMIT, dtype="bytes", size=nbytes), list[Result]()
+    with attempt(case("copy", DRIVER), results.append):
+        calls = _calls(fixture.driver, nbytes)
+        for result in fixture.time({case(*key): call for key, call in calls.items()}):
             # A copy reads and writes, and is counted as the algorithms are.
-            moved = nbytes * (2 if work == "copy" else 1)
-            result = Result(
-                fixture.case(LIMIT, work, library, "bytes", nbytes), seconds, spread=spread
-            )
-            fits = work in ("copy", "fill") and moved <= fixture.cache_bytes
-            results.append(replace(result, gb_per_second=moved / seconds / 1e9, fits_cache=fits))
+            moved = 2 * nbytes if result.case.work == "copy" else nbytes
+            fits = result.case.work in ("copy", "fill") and moved <= fixture.cache_bytes
+            results.append(with_bandwidth(result, moved, fits))
     return results
 
 
@@ -64,8 +61,7 @@ def measure_launch(fixture: Fixture) -> list[Result]:
     case, results = fixture.case(LIMIT, "empty launch", DRIVER, "bytes", 0), list[Result]()
     with attempt(case, results.append):
         launch = warmed(fixture.driver.empty_launch(), fixture.driver.wait)
-        seconds, spread = time_interleaved({case: launch}, fixture.effort)[case]
-        results.append(Result(case, seconds, spread=spread))
+        results += fixture.time({case: launch})
     return results
 
 

@@ -10,18 +10,10 @@ from itertools import product
 
 import parallgo as pg
 from parallgo.base import kernel_cache
+from parallgo_bench import grid
 from parallgo_bench.comparison import compare
 from parallgo_bench.fixture import Fixture
-from parallgo_bench.grid import (
-    COLD_CALL,
-    FIRST_CALL,
-    IMPORT,
-    OURS,
-    RESIDENT,
-    THREADS,
-    Effort,
-    Result,
-)
+from parallgo_bench.grid import IMPORT, OURS, Effort, Result
 
 # Where the libraries and drivers keep what they compile.
 _CACHES = (
@@ -56,7 +48,9 @@ def last_line_of(module: str, *arguments: str, **settings: str) -> bytes:
 
 def _compare_here(device: str, name: str, dtype: str, size: int, *effort: float) -> None:
     fixture = Fixture(pg.empty(0, backend=device).device, Effort(int(effort[0]), effort[1]), [name])
-    print(json.dumps([result.as_json() for result in compare(fixture, dtype, size, [RESIDENT])]))
+    print(
+        json.dumps([result.as_json() for result in compare(fixture, dtype, size, [grid.RESIDENT])])
+    )
 
 
 def measure_threads(fixture: Fixture, dtype: str, size: int, threads: int) -> list[Result]:
@@ -64,8 +58,8 @@ def measure_threads(fixture: Fixture, dtype: str, size: int, threads: int) -> li
     found = _compared(
         fixture, OURS, dtype, size, fixture.effort, {"NUMBA_NUM_THREADS": str(threads)}
     )
-    renamed = {"measure": THREADS, "library": str(threads)}
-    return [Result.from_json(r | renamed) for r in found if r["measure"] == RESIDENT]
+    renamed = {"measure": grid.THREADS, "library": str(threads)}
+    return [Result.from_json(r | renamed) for r in found if r["measure"] == grid.RESIDENT]
 
 
 def measure_cold_calls(fixture: Fixture, dtype: str, size: int, name: str) -> list[Result]:
@@ -75,8 +69,8 @@ def measure_cold_calls(fixture: Fixture, dtype: str, size: int, name: str) -> li
             # A peer's shim is built ahead of time, and stays in parallgo's cache.
             settings["PARALLGO_CACHE_DIR"] = str(kernel_cache.directory())
         found = _compared(fixture, name, dtype, size, Effort(1, 1), settings)
-    firsts = [r for r in found if r["measure"] == FIRST_CALL] or found
-    return [Result.from_json(r | {"measure": COLD_CALL}) for r in firsts]
+    firsts = [r for r in found if r["measure"] == grid.FIRST_CALL] or found
+    return [Result.from_json(r | {"measure": grid.COLD_CALL}) for r in firsts]
 
 
 def measure_imports(fixture: Fixture) -> list[Result]:

@@ -11,26 +11,13 @@ from typing import Any, NamedTuple
 from tqdm import tqdm
 
 import parallgo as pg
-from parallgo_bench import cluster, costs, host_data, limits, mapped, numerics, processes
+from parallgo_bench import cluster, costs, grid, host_data, limits, mapped, numerics, processes
 from parallgo_bench.comparison import compare
 from parallgo_bench.drivers import CpuDriver
 from parallgo_bench.family import comparison as family
 from parallgo_bench.fixture import Fixture, attempt, library_names
 from parallgo_bench.functions import comparison as functions
-from parallgo_bench.grid import (
-    BLOCK_COUNTS,
-    COLD_SIZE,
-    END_TO_END,
-    LIMIT_SIZES,
-    MODES,
-    NUMERICS_SIZE,
-    OTHER_ALGORITHMS,
-    RESIDENT,
-    SIZES,
-    SUBJECTS,
-    Effort,
-    Result,
-)
+from parallgo_bench.grid import NUMERICS_SIZE, Effort, Result
 
 # A job on this many elements takes about twice as long as one on none.
 ELEMENTS_PER_STEP = 3 * 10**6
@@ -65,7 +52,7 @@ class BenchmarkRun:
         gpus = [device["name"] for device in self.devices.values() if device["kind"] == "gpu"]
         others = [device["name"] for device in self.devices.values() if device["kind"] != "gpu"]
         hardware = " and ".join(dict.fromkeys(gpus + others[:1]))
-        return f"{SUBJECTS[self.subject]} on {hardware or 'no device'}"
+        return f"{grid.SUBJECTS[self.subject]} on {hardware or 'no device'}"
 
 
 def new_run(subject: str, command: str) -> BenchmarkRun:
@@ -88,16 +75,16 @@ class _SuiteJob(NamedTuple):
 
 
 def _jobs(config: RunConfig, device: pg.Device) -> Iterator[_SuiteJob]:
-    sizes = [size for size in SIZES if size < config.largest] + [config.largest]
+    sizes = [size for size in grid.SIZES if size < config.largest] + [config.largest]
     return _SUBJECT_JOBS[config.subject](config, device, sizes)
 
 
 def _core_jobs(config: RunConfig, device: pg.Device, sizes: list[int]) -> Iterator[_SuiteJob]:
     largest, first_type = config.largest, config.dtypes[0]
-    blocks = [nbytes for nbytes in LIMIT_SIZES if nbytes <= 40 * largest]
+    blocks = [nbytes for nbytes in grid.LIMIT_SIZES if nbytes <= 40 * largest]
     for dtype, size in product(config.dtypes, sizes):
         # The other modes add only transfers, which take as long for each byte of any type.
-        modes = MODES if dtype == first_type else [RESIDENT]
+        modes = grid.MODES if dtype == first_type else [grid.RESIDENT]
         yield _SuiteJob(f"{dtype} x {size:,}", compare, (dtype, size, modes), size)
     yield _SuiteJob("an empty launch", limits.measure_launch)
     yield from (_SuiteJob("limits", limits.measure_limits, (n,), n // 32) for n in blocks)
@@ -109,7 +96,7 @@ def _core_jobs(config: RunConfig, device: pg.Device, sizes: list[int]) -> Iterat
         yield _SuiteJob("peak memory", costs.measure_memory, (dtype, largest), largest // 8)
         yield _SuiteJob("errors", numerics.measure_sums, some, some[1])
         yield _SuiteJob("compute-bound", numerics.measure_compute, some, some[1])
-    cold = (first_type, min(largest, COLD_SIZE))
+    cold = (first_type, min(largest, grid.COLD_SIZE))
     for name in library_names(device, config.libraries):
         yield _SuiteJob(f"{name}, cold", processes.measure_cold_calls, (*cold, name), NUMERICS_SIZE)
     if device.backend == "cpu":
@@ -122,7 +109,7 @@ def _core_jobs(config: RunConfig, device: pg.Device, sizes: list[int]) -> Iterat
 def _host_jobs(config: RunConfig, device: pg.Device, sizes: list[int]) -> Iterator[_SuiteJob]:
     for size in sizes:
         yield _SuiteJob(
-            f"end to end x {size:,}", compare, (config.dtypes[0], size, [END_TO_END]), size
+            f"end to end x {size:,}", compare, (config.dtypes[0], size, [grid.END_TO_END]), size
         )
     if device.kind == "gpu":
         yield from (_SuiteJob("overlapped", host_data.measure_overlapped, (n,), n) for n in sizes)
@@ -134,7 +121,7 @@ def _host_jobs(config: RunConfig, device: pg.Device, sizes: list[int]) -> Iterat
 
 
 def _family_jobs(config: RunConfig, device: pg.Device, sizes: list[int]) -> Iterator[_SuiteJob]:
-    for size, work in product(sizes, OTHER_ALGORITHMS):
+    for size, work in product(sizes, grid.OTHER_ALGORITHMS):
         yield _SuiteJob(f"{work} x {size:,}", family.compare, (size, [work]), size)
 
 
@@ -147,7 +134,7 @@ def _function_jobs(config: RunConfig, device: pg.Device, sizes: list[int]) -> It
 
 def _dask_jobs(config: RunConfig, device: pg.Device, sizes: list[int]) -> Iterator[_SuiteJob]:
     yield _SuiteJob("on a cluster", cluster.measure_cluster, (sizes[-1],), sizes[-1])
-    for count in BLOCK_COUNTS[: None if config.tracks_all else 1]:
+    for count in grid.BLOCK_COUNTS[: None if config.tracks_all else 1]:
         yield _SuiteJob(f"{count:,} blocks", cluster.measure_graph, (count,), 10**4 * count)
 
 

@@ -88,7 +88,7 @@ def fitting(number: Number, dtype: DType) -> Number:
 
 
 def with_nodes(number: Number, swap: Callable[[Node], Node]) -> Number:
-    """The same number, with `swap(node)` for each node that it holds."""
+    """The number with `swap(node)` in place of each of its nodes."""
     if isinstance(number, Strong):
         where, python = number.python
         own = PythonValue(swap(where), python and _weak_with_nodes(python, swap))

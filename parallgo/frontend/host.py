@@ -6,7 +6,7 @@ import math
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -79,7 +79,7 @@ def constant(value: Any) -> Host:
     return Host(type(value), lambda _: value, constant=True, interval=interval)
 
 
-def is_constant(value: Any) -> bool:
+def is_constant(value: Any) -> TypeGuard[Host]:
     return isinstance(value, Host) and value.constant
 
 

@@ -104,7 +104,7 @@ class Integer:
         return replace(self, estimates=estimates, may_lack_estimate=True)
 
     def exact(self) -> Integer:
-        """Checks for overflow, for a use that needs the exact value."""
+        """Raises on overflow."""
         self.refuse_where(self.overflowed)
         limits = intervals.UINT64 if self.interval.needs_uint64 else intervals.INT64
         interval = intervals.clipped(self.interval, limits)
@@ -231,7 +231,7 @@ def from_float(x: Node, interval: Interval) -> Integer:
 
 
 def from_magnitude(size: Node, is_negative: Node, interval: Interval) -> Integer:
-    """The integer with this sign and uint64 magnitude."""
+    """`size` is uint64."""
     low_bits = select(is_negative, -size, size).bitcast(INT64)
     overflowed = select(is_negative, size > 2**63, size >= 2**63)
 

@@ -68,7 +68,6 @@ class Strong:
         return self.python.number is None or is_held(self.python.number, self.dtype)
 
     def as_numpys(self) -> Strong:
-        """The plain NumPy number, without its Python value."""
         return self if self.python is NOWHERE else Strong(self.dtype, self.parts, self.interval)
 
 
@@ -138,7 +137,6 @@ def python_value(number: Number) -> PythonValue:
 
 
 def for_each(number: Host | Choice, change: Callable[[Host], Host]) -> Host | Choice:
-    """Applies `change` to each host number in a choice."""
     if isinstance(number, Host):
         return change(number)
     yes, no = for_each(number.yes, change), for_each(number.no, change)
@@ -150,7 +148,6 @@ def where_on_host(test: Callable[[Any], bool], number: Host | Choice) -> Node:
 
 
 def interval_of(number: Number) -> Interval:
-    """The range of an integer or a bool."""
     match number:
         case Strong(python=PythonValue(where=where, number=python)):
             own = number.interval or held_by(dtypes.working(number.dtype)[0])

@@ -10,11 +10,11 @@ import parallgo as pg
 from parallgo_bench.comparison import skip_if_slow
 from parallgo_bench.family.calls import CUPY_CALLS, NUMPY_CALLS, OUR_CALLS
 from parallgo_bench.family.data import DATA, Arrays
-from parallgo_bench.fixture import Fixture, attempt, wrong
+from parallgo_bench.fixture import Fixture, attempt, with_bandwidth, wrong
 from parallgo_bench.grid import FAMILY, FAMILY_TYPE, OTHER_ALGORITHMS, OURS, Case, Result, supports
 from parallgo_bench.libraries.native import Native
 from parallgo_bench.modes import Trial
-from parallgo_bench.timing import time_interleaved, waiting
+from parallgo_bench.timing import waiting
 
 # No result holds this.
 _POISON = -(2**30)
@@ -59,12 +59,9 @@ def _compare_work(fixture: Fixture, work: str, size: int) -> list[Result]:
                 trials[case] = trial
             else:
                 results.append(wrong(case))
-    calls = {case: trial.call for case, trial in trials.items()}
-    for case, (seconds, spread) in time_interleaved(calls, fixture.effort).items():
-        fixture.seconds[case] = seconds
+    for result in fixture.time({case: trial.call for case, trial in trials.items()}):
         held = sum(np.asarray(array).nbytes for array in (*problem.inputs, *problem.answers))
-        speed, fits = held / seconds / 1e9, held <= fixture.cache_bytes
-        results.append(Result(case, seconds, spread=spread, gb_per_second=speed, fits_cache=fits))
+        results.append(with_bandwidth(result, held, held <= fixture.cache_bytes))
     return results
 
 

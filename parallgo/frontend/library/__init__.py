@@ -54,7 +54,9 @@ def call(
         return _ufunc(function, args, keywords)
     if function in _WITH_CALLER:
         handler, args = _WITH_CALLER[function], [caller, *args]
-    elif function in python_functions.FOLDS and args:
+    elif function in python_functions.FOLDS:
+        if not args:
+            raise OperatorError(f"{name} cannot be called with no arguments; give it a tuple")
         fold = checked_call(name, python_functions.FOLDS[function], args[1:], keywords)
         return _folded(fold, args[0], name)
     elif function in math_functions.OF_TUPLES:
@@ -62,8 +64,6 @@ def call(
         args = [sequences.as_tuple(arg, f"given to {name}") for arg in args]
     elif function in _HANDLERS:
         handler = _HANDLERS[function]
-    elif function in python_functions.FOLDS:
-        raise OperatorError(f"{name} cannot be called with no arguments; give it a tuple")
     elif refusals.draws_at_random(function):
         raise OperatorError(refusals.RANDOM)
     elif plain_form := _plain_form(function):

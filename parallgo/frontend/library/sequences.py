@@ -151,7 +151,7 @@ def as_tuple(value: Any, use: str) -> tuple[Any, ...]:
     if type(value) is tuple:
         return value
     sequence = as_sequence(value, use)
-    if not isinstance(sequence.length, Host) or not sequence.length.constant:
+    if not is_constant(sequence.length):
         raise OperatorError(
             f"{described(value)} whose length is not a constant cannot be {use}; "
             f"write a for loop, or compute this outside the function"
@@ -185,11 +185,10 @@ def indexed(owner: Any, index: Any) -> Any:
     if isinstance(owner, CapturedArray):
         return _element(owner, index if type(index) is tuple else (index,))
     sequence, at = as_sequence(owner, "indexed"), python_integer(index, "an index")
-    if isinstance(at, Host) and isinstance(length := sequence.length, Host) and at.constant:
-        if length.constant and -length.value <= at.value < length.value:
+    if is_constant(at) and is_constant(length := sequence.length):
+        if -length.value <= at.value < length.value:
             return sequence.item(constant(at.value % length.value))
-        if length.constant:
-            raise OperatorError(f"the index {at.value} is out of range for {length.value} items")
+        raise OperatorError(f"the index {at.value} is out of range for {length.value} items")
     lengths = values.interval_of(sequence.length)
     place, outside = tables.from_start(index_node(at), values.cast(sequence.length, INT64).node)
     if not values.interval_of(at).within(Interval(-lengths.low, lengths.low - 1)):
@@ -198,7 +197,7 @@ def indexed(owner: Any, index: Any) -> Any:
 
 
 def positions(length: Weak) -> Interval:
-    """The interval of a sequence's valid indices."""
+    """The range of valid indices."""
     return Interval(0, max(min(values.interval_of(length).high - 1, intervals.INT64.high), 0))
 
 
@@ -221,7 +220,7 @@ def _element(array: CapturedArray, given: tuple[Any, ...]) -> Any:
 
 
 def _member(items: tuple[Any, ...], position: Weak) -> Any:
-    if isinstance(position, Host) and position.constant:
+    if is_constant(position):
         return items[position.value]
     if len({trees.form(item) for item in items}) != 1:
         raise OperatorError("a computed index needs a tuple of items of one form; use if instead")
@@ -268,7 +267,6 @@ def _sliced(owner: Any, cut: slice) -> Any:
 
 
 def stepped(start: Weak, step: Weak, count: Weak) -> Any:
-    if not (isinstance(step, Host) and step.constant and step.value == 1):
+    if not (is_constant(step) and step.value == 1):
         count = operate(operator.mul, count, step)
-    is_zero = isinstance(start, Host) and start.constant and start.value == 0
-    return count if is_zero else _add(start, count)
+    return count if is_constant(start) and start.value == 0 else _add(start, count)

@@ -202,7 +202,7 @@ def power(base: Complex, exponent: Complex) -> Complex:
 
 
 def _whole_power(z: Complex, n: Node) -> Complex:
-    """An integer power, by the same products as NumPy's and in the same order."""
+    """An integer power, by NumPy's products in NumPy's order."""
     square = multiply(z, z)
     small = {1: z, 2: square, 3: multiply(z, square)}
     if n.op is Op.CONST and n.literal in small:

@@ -28,11 +28,17 @@ def repeated_product(base: Node, exponent: Node) -> Node:
         for digit in f"{int(exponent.literal):b}":
             result = result * result * base if digit == "1" else result * result
         return result
+    return _by_squaring(exponent, base, base.like(1), Node.__mul__)
+
+
+def _by_squaring(count: Node, x: Node, start: Node, combine: Callable[..., Node]) -> Node:
+    """`start` combined with `x`, `count` times over."""
 
     def step(left: Node, square: Node, result: Node) -> tuple[Node, ...]:
-        return left >> 1, square * square, select((left & 1).ne(0), result * square, result)
+        result = select((left & 1).ne(0), combine(result, square), result)
+        return left >> 1, combine(square, square), result
 
-    return repeat(lambda left, *_: left.ne(0), step, exponent, base, base.like(1))[-1]
+    return repeat(lambda left, *_: left.ne(0), step, count, x, start)[-1]
 
 
 def modular_power(base: Node, exponent: Node, modulus: Node) -> Node:
@@ -42,20 +48,11 @@ def modular_power(base: Node, exponent: Node, modulus: Node) -> Node:
     def plus(a: Node, b: Node) -> Node:
         return select(a + b >= size, a + b - size, a + b)
 
-    def by_bits(count: Node, first: Node, start: Node, combine: Callable[..., Node]) -> Node:
-        """`start` combined with `first`, `count` times over."""
-
-        def step(left: Node, doubled: Node, result: Node) -> tuple[Node, ...]:
-            result = select((left & 1).ne(0), combine(result, doubled), result)
-            return left >> 1, combine(doubled, doubled), result
-
-        return repeat(lambda left, *_: left.ne(0), step, count, first, start)[-1]
-
     def times(a: Node, b: Node) -> Node:
         # By doubling, since the product may not fit.
-        return by_bits(b, a, a.like(0), plus)
+        return _by_squaring(b, a, a.like(0), plus)
 
-    return by_bits(exponent, base, size.like(1).apply(Op.REM, size), times)
+    return _by_squaring(exponent, base, size.like(1).apply(Op.REM, size), times)
 
 
 def modular_inverse(x: Node, modulus: Node) -> tuple[Node, Node]:

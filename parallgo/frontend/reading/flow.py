@@ -51,7 +51,7 @@ def _split(steps: list[Instruction]) -> BasicBlock:
     for block in (entry, *labelled.values()):
         block.successors = [labelled[label] for label in _targets(block.steps[-1])]
         if block.steps[-1][:2] == ("refuse", bytecode.RAISING):
-            # Otherwise the exception's message would be refused first, as a string.
+            # Or the exception's message would be refused first, as a string.
             del block.steps[:-1]
     return entry
 

@@ -13,6 +13,7 @@ from typing import Any
 from parallgo.base import trees
 from parallgo.base.errors import OperatorError
 from parallgo.frontend import values
+from parallgo.frontend.host import is_constant
 from parallgo.frontend.library import Caller, python_functions
 from parallgo.frontend.library.sequences import COLLECTING, ItemFold, LazySequence
 from parallgo.frontend.operations import operate
@@ -193,7 +194,7 @@ class Frame(Machine):
     def copies_of(self, sequence: LazySequence) -> int:
         """How many times to unroll a `for` loop; 0 if it stays a loop."""
         length, makes_tuple = sequence.length, self.fold is COLLECTING
-        if isinstance(length, values.Host) and length.constant:
+        if is_constant(length):
             short = length.value * self.budget.copies <= MOST_COPIES
             return max(int(length.value), 1) if short or sequence.from_tuple or makes_tuple else 0
         if makes_tuple:

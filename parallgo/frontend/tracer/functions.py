@@ -15,11 +15,13 @@ from parallgo.frontend.library.attributes import Namespace, literal
 from parallgo.frontend.reading.outline import Outline
 
 
-@dataclass(eq=False)
-class Function:
+class _Callable:
     noun = "a function"
     advice = "call it"
 
+
+@dataclass(eq=False)
+class Function(_Callable):
     outline: Outline
     # The value of a global or a closure variable, by the key that it has in the outline.
     outer: Callable[[tuple[str, bool]], Any]
@@ -54,11 +56,8 @@ class Function:
 
 
 @dataclass(eq=False)
-class Partial:
+class Partial(_Callable):
     """`functools.partial`, or a bound method."""
-
-    noun = "a function"
-    advice = "call it"
 
     function: Any = None
     args: tuple[Any, ...] = ()
@@ -66,10 +65,7 @@ class Partial:
 
 
 @dataclass(frozen=True)
-class ItemGetter:
-    noun = "a function"
-    advice = "call it"
-
+class ItemGetter(_Callable):
     indices: tuple[Any, ...]
 
 

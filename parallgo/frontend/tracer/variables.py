@@ -27,7 +27,6 @@ _EITHER_WAY = variable(BOOL)
 
 
 def first(value: Any) -> Any:
-    """Loop variables for a number, or for the numbers in a tuple."""
     if type(value) is tuple:
         return tuple(map(first, value))
     return _like(value, intervals.first_guess) if isinstance(value, Number) else value
