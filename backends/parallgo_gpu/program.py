@@ -77,5 +77,5 @@ class GpuProgram(BaseProgram):
         return self.reduce_then_scan(policy, groups, groups, extent, part)
 
 
-# The programs of the other primitives.
+# The primitives that have programs of their own.
 PROGRAMS: dict[type, type[BaseProgram]] = {Bincount: GpuBincountProgram, Sort: GpuSortProgram}
