@@ -1,36 +1,30 @@
 """STL-style parallel algorithms on CUDA, OpenCL and all CPU cores, with the same bits on each."""
 
-from importlib import import_module
-from importlib.machinery import PathFinder
-from typing import TYPE_CHECKING
+import typing
 
-from parallgo.base.shielding import shielded
-
-if TYPE_CHECKING:
+if typing.TYPE_CHECKING:
     from parallgo.public import *  # noqa: F403
-    from parallgo.public import __all__ as __all__
 else:
+    from importlib import import_module
+
+    from parallgo.base.shielding import shielded
 
     def _load() -> None:
-        # Modules compute float constants.
-        with shielded(import_module, "parallgo.base.float_mode").default():
-            public = shielded(import_module, "parallgo.public")
-        globals().update({name: getattr(public, name) for name in ("__all__", *public.__all__)})
-        # While it is there, Python looks up every name of this module more slowly.
-        globals().pop("__getattr__", None)
+        """A program that imports parallgo pays for it only once it uses a name."""
+        if "__all__" not in globals():
+            # Modules compute float constants as they load.
+            with shielded(import_module, "parallgo.base.float_mode").default():
+                public = vars(shielded(import_module, "parallgo.public"))
+            names = {name: value for name, value in public.items() if not name.startswith("_")}
+            globals().update(names, __all__=sorted(names))
 
     def __getattr__(name: str) -> object:
-        """A program that imports parallgo pays for it only once it uses it."""
-        if name == "__all__" or (name.isidentifier() and not name.startswith("_")):
-            # `from parallgo import module` asks here first, perhaps in the middle of `_load`.
-            # Not `importlib.util.find_spec`, which keeps the import lock if it is interrupted.
-            if PathFinder.find_spec(f"parallgo.{name}", globals()["__path__"]):
-                return import_module(f"parallgo.{name}")
+        if name == "__all__" or not name.startswith("_"):
             _load()
-        if name not in globals():
-            raise AttributeError(f"module 'parallgo' has no attribute {name!r}")
-        return globals()[name]
+        if name in globals():
+            return globals()[name]
+        hint = "; use parallgo.to_device to make an array" if name in ("array", "asarray") else ""
+        raise AttributeError(f"module 'parallgo' has no attribute {name!r}{hint}")
 
     def __dir__() -> list[str]:
-        _load()
-        return list(globals())
+        return __getattr__("__all__")

@@ -6,6 +6,7 @@ import pytest
 
 import parallgo as pg
 from parallgo.device import registry
+from parallgo.dispatch.cache import PLANS
 
 # What must be there, where a run would skip it: backends, `oclgrind`, `nvrtc`, `peers`, `variants`.
 REQUIRED = os.environ.get("PARALLGO_TEST_REQUIRE", "").split()
@@ -51,6 +52,14 @@ def quick_backend(request):
     """The default backend, for tests with more kernels than PoCL compiles in good time."""
     with pg.use(available(request.param)):
         yield
+
+
+@pytest.fixture
+def monkeypatch(monkeypatch):
+    """Plans depend on what tests patch, so none is carried into such a test or out of it."""
+    PLANS.clear()
+    yield monkeypatch
+    PLANS.clear()
 
 
 @pytest.fixture

@@ -11,7 +11,6 @@ from parallgo.auto import choice, estimates, rates
 from parallgo.auto.rates import Rates
 from parallgo.cli import main
 from parallgo.device import registry
-from parallgo.dispatch import cache
 from processes import output_of
 from reference import assert_same_bits
 
@@ -24,7 +23,7 @@ class Machine:
         self.cpu = registry.for_new_arrays("cpu").device
         self.seconds, self.ran, self.now = {self.cpu: 0.1, self.gpu: 0.01}, [], 0.0
         known = {self.cpu: Rates(1e-6, 1e10, 1e9), self.gpu: Rates(1e-4, 5e9, 1e12)}
-        run = choice.Choice._run
+        run = choice.DeviceChoice._run
 
         def recorded(choice, device, *state):
             self.ran.append(device)
@@ -39,8 +38,7 @@ class Machine:
         monkeypatch.setattr(registry, "has_looked_for_gpu", lambda: True)
         monkeypatch.setattr(choice, "_lost", [0.0])
         monkeypatch.setattr(choice, "perf_counter", clock)
-        monkeypatch.setattr(choice.Choice, "_run", recorded)
-        monkeypatch.setattr(cache, "_plans", {})
+        monkeypatch.setattr(choice.DeviceChoice, "_run", recorded)
 
 
 @pytest.fixture

@@ -91,7 +91,7 @@ def test_docstring_examples(name):
 def test_the_reference_has_every_public_name():
     entries = {}
     for page in DOCS.glob("reference/*.md"):
-        found = re.findall(r"^## (\w+)\n\n::: parallgo\.(?:\w+\.)?\1$", page.read_text(), re.M)
+        found = re.findall(r"^## (\w+)\n\n::: parallgo\.(?:\w+\.)*\1$", page.read_text(), re.M)
         entries |= {page.name: found} if found else {}
     assert sorted(name for names in entries.values() for name in names) == sorted(PUBLIC)
     index = rows(DOCS / "reference/index.md", r"\[.*\]\((.*)\) \| (.*)")

@@ -13,7 +13,7 @@ import pytest
 import parallgo as pg
 from conftest import available
 from parallgo.dispatch import cache
-from parallgo.lowering import lower
+from parallgo.lowering import linking
 from parallgo.memory.pooling import Pool
 from processes import output_of
 from reference import assert_same_bits, random_array
@@ -180,16 +180,15 @@ def test_a_kernel_lives_as_long_as_a_plan_that_uses_it_and_no_longer(backend, mo
 
     x = pg.to_device(np.arange(9), backend)
     pg.transform(lambda v: v, x)
-    monkeypatch.setattr(cache, "_plans", {})
-    monkeypatch.setattr(lower, "compiled", functools.lru_cache(1)(lower.compiled.__wrapped__))
+    monkeypatch.setattr(linking, "compiled", functools.lru_cache(1)(linking.compiled.__wrapped__))
     before, functions = kernels(), [lambda v: v * 7001, lambda v: v * 7002]
     # The second round runs the first plan after its program has left the cache.
     for _ in range(2):
         for factor, function in enumerate(functions, 7001):
             assert_same_bits(pg.transform(function, x), np.arange(9) * factor)
             assert kernels() > before
-    cache._plans.clear()
-    lower.compiled.cache_clear()
+    cache.PLANS.clear()
+    linking.compiled.cache_clear()
     assert kernels() == before
 
 

@@ -18,7 +18,7 @@ from parallgo.ir.graph import INDEX, Node
 from parallgo.ir.kernel import Kernel, flat
 from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Bincount, Map, Merge, Reduce, Scan, Sort
-from parallgo.lowering import lower
+from parallgo.lowering import linking, lower
 from parallgo_gpu import tuning
 from parallgo_gpu.program import PROGRAMS, GpuProgram
 from processes import output_of
@@ -114,7 +114,7 @@ def test_nvrtc_compiles_every_tuning_policy(monkeypatch):
         program = PROGRAMS.get(type(kernel.primitive), GpuProgram)(device, kernel)
         for policy in policies.get(type(kernel.primitive), ()):
             assert compiler.compiled(program.whole_source(policy(kernel)), 75)[:4] == b"\x7fELF"
-    lower.compiled.cache_clear()
+    linking.compiled.cache_clear()
 
 
 def test_a_module_is_built_once_and_blocks_no_other():

@@ -17,8 +17,8 @@ from parallgo.frontend.capture import capture
 from parallgo.frontend.elements import members
 from parallgo.frontend.tracer import trace
 from parallgo.ir.graph import walk
-from parallgo.lowering import lower
-from parallgo.lowering.spec import Source, as_captured, traced
+from parallgo.lowering import linking
+from parallgo.lowering.expression import Source, as_captured, weak_element_of
 from reference import assert_same_bits
 
 X = np.arange(-4, 5, dtype=np.float32)
@@ -26,7 +26,7 @@ GAIN = 2.0
 
 
 def kernels_assembled():
-    return lower.compiled.cache_info().misses
+    return linking.compiled.cache_info().misses
 
 
 class Line:
@@ -253,7 +253,7 @@ def test_float32_work_needs_no_double():
     operands = [np.ones(1, code) for code in "feF"]
     signature = capture(function, operands)
     sources = tuple(source(*pair) for pair in enumerate(operands))
-    result = trace(signature, as_captured(sources[3:]), traced(sources[:3]))
+    result = trace(signature, as_captured(sources[3:]), weak_element_of(sources[:3]))
     assert not [node.op for node in walk(members(result)) if node.dtype == np.float64]
 
 

@@ -5,7 +5,6 @@ import pytest
 
 import parallgo as pg
 from conftest import available
-from parallgo.dispatch import cache
 from parallgo.transfer import pace
 from parallgo.transfer.selection_stream import SelectionStream
 from parallgo_gpu.base_program import BaseProgram
@@ -72,7 +71,6 @@ def test_a_streamed_partition_stays_in_out_if_both_passes_keep_an_element(monkey
         x.fill(0)
 
     monkeypatch.setattr(pace, "LONG_WORK", 0)
-    monkeypatch.setattr(cache, "_plans", {})
     monkeypatch.setattr(SelectionStream, "__call__", then_overwrite)
     pg.partition(x, bool, out=padded[: len(x)], backend="cpu")
     assert not x.any() and padded[: len(x)].all() and not padded[len(x) :].any()
@@ -98,7 +96,6 @@ def test_a_radix_pass_stays_in_bounds_if_its_keys_change_after_the_count(
 
     x = pg.to_device(rng.integers(0, np.iinfo(dtype).max, n, dtype), available(name))
     monkeypatch.setattr(BaseProgram, "launcher", overwriting)
-    monkeypatch.setattr(cache, "_plans", {})
     pg.sort(x)
     assert len(targets) == x.dtype.itemsize
     for target in map(pg.to_host, targets):

@@ -110,14 +110,13 @@ def test_long_sums_keep_infinities_zeros_and_integers(quick_backend):
 
 def test_offsets_that_change_after_their_check_stay_inside_x(monkeypatch):
     """`x` is shorter than a block, since the totals of blocks would not have been computed."""
-    x, offsets, passes = np.ones(250, "f4"), np.arange(7) * 30, segments._Check.passes
+    x, offsets, passes = np.ones(250, "f4"), np.arange(7) * 30, segments._refuse_faults
 
     def pass_and_change(*args):
-        verdict = passes(*args)
+        passes(*args)
         offsets[1:6] = -(2**40), 5, 2**40, 2**63 - 1, -1
-        return verdict
 
-    monkeypatch.setattr(segments._Check, "passes", pass_and_change)
+    monkeypatch.setattr(segments, "_refuse_faults", pass_and_change)
     sums = pg.segmented_reduce(x, offsets, backend="cpu")
     assert offsets[1] < 0 and ((sums >= 0) & (sums <= 250)).all()
 

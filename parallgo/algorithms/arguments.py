@@ -1,32 +1,58 @@
-"""Arguments, checked and in the form that keys a plan."""
+"""Checks that many calls make of their arguments, and the forms in which plans take those."""
 
 import operator
 from collections.abc import Callable
+from itertools import chain, repeat, starmap
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from parallgo.base import trees
+from parallgo.base import dtypes, trees
 from parallgo.base.dtypes import DType
 from parallgo.base.errors import OperatorError
-from parallgo.base.trees import Tree
+from parallgo.frontend import values
 from parallgo.frontend.capture import Signature, capture
-from parallgo.frontend.checks import TurnLimit
-from parallgo.frontend.tracer import trace
-from parallgo.frontend.values import Strong, strong, truth
+from parallgo.frontend.elements import Element, WeakElement, members
+from parallgo.frontend.values import Number, Strong
 from parallgo.ir.graph import Node
-from parallgo.lowering.spec import as_captured
+from parallgo.lowering.expression import Input, Mapped, Source, applied, types_of
 from parallgo.planning.call import Call
+from parallgo.planning.operands import Composite
+from parallgo.planning.outs import storable
 
 Test: TypeAlias = Callable[[Any], Any]
 
 
-def require_function(f: Any, inputs: int) -> None:
+class Cast(NamedTuple):
+    """Types a function's result: as `dtype`, or else as the integer arrays among `outs`.
+
+    A Python integer must fit the type that it is given, so it goes to that directly.
+    """
+
+    dtype: DType | None
+    outs: tuple[DType | None, ...] = ()
+
+    def __call__(self, result: WeakElement) -> Element:
+        pairs = zip(trees.leaves(result), chain(self.outs, repeat(None)), strict=False)
+        return trees.rebuilt(result, starmap(self._converted, pairs))
+
+    def _converted(self, number: Number, out: DType | None) -> Strong:
+        if self.dtype is not None:
+            return values.cast(number, dtypes.checked(self.dtype))
+        if out is not None and storable(values.dtype_of(number), out):
+            return values.cast(number, out)
+        return values.stored(number)
+
+
+def mapped(f: Callable[..., Any], inputs: tuple[Any, ...]) -> Composite:
+    """The operand whose elements are `f` of the elements of `inputs`."""
     if not callable(f):
         raise TypeError(f"f must be a function, not {type(f).__name__}; it comes before the inputs")
     if not inputs:
         raise TypeError("f needs at least one input")
+    operands = [*inputs]
+    return Composite(capture(f, operands), len(inputs), operands)
 
 
 def one_type(dtype: DTypeLike | None) -> DType | None:
@@ -50,53 +76,57 @@ def _index(axis: Any) -> int:
     return operator.index(axis)
 
 
-class Predicate(NamedTuple):
-    """A function's signature, which is followed among the operands by what it captures."""
-
-    function: Signature
-    wanted: bool
-
-    def of(self, element: Tree, captured: Tree, turn_limit: TurnLimit | None = None) -> Node:
-        """If it can fail, this is a `check` node."""
-        arguments = as_captured(captured), (element,)
-        result: Strong = trace(self.function, *arguments, self._truth, turn_limit=turn_limit)
-        return result.node
-
-    def _truth(self, result: Tree) -> Strong:
-        if type(result) is tuple:
-            raise OperatorError("pred must return one truth value, not a tuple")
-        return strong(truth(result) if self.wanted else ~truth(result))
-
-
-def predicate(pred: Any, operands: list[Any], wanted: bool = True) -> Predicate:
+def predicate(pred: Any, operands: list[Any]) -> Signature:
+    """`capture`, for a function that gives a truth value."""
     if not callable(pred):
         raise TypeError(
             f"pred must be a function, not {type(pred).__name__}; it comes after x. To select by "
             f"a mask, write copy_if(x, bool, stencil=mask)"
         )
-    return Predicate(capture(pred, operands), wanted)
+    return capture(pred, operands)
 
 
-def length_of(call: Call, **inputs: Tree) -> int:
+def tested(
+    pred: Signature, x: Input, captured: tuple[Source, ...], wanted: bool = True, **options: Any
+) -> Node:
+    """Whether the truth of `pred` is as `wanted`. If it can fail, this is a check node."""
+    return members(
+        applied(Mapped(pred, (x,), captured), _truth if wanted else _falsity, **options)
+    )[0]
+
+
+def _truth(result: WeakElement) -> Strong:
+    if isinstance(result, tuple):
+        raise OperatorError("pred must return one truth value, not a tuple")
+    return values.strong(values.truth(result))
+
+
+def _falsity(result: WeakElement) -> Strong:
+    return values.strong(~_truth(result).node)
+
+
+def length_of(call: Call, **inputs: Input) -> int:
     """The one length of these inputs, each of whose members must have one dimension."""
-    lengths = {}
-    for argument, sources in inputs.items():
-        for number, source in enumerate(trees.leaves(sources)):
-            name = f"member {number} of {argument}" if type(sources) is tuple else argument
-            if source is None:
+    lengths: list[tuple[int, str]] = []
+    for argument, x in inputs.items():
+        leaves: list[Source | Mapped] = trees.leaves(x)
+        for number, member in enumerate(leaves):
+            name = f"member {number} of {argument}" if type(x) is tuple else argument
+            if member is None:
                 raise TypeError(f"{name} must be an array, not None")
-            if source.ndim != 1:
-                raise ValueError(f"{name} must have one dimension, not {source.ndim or 0}")
-            lengths[call.views(source)[0].size] = name
-    if len(lengths) > 1:
-        found = " and ".join(f"{length} in {name}" for length, name in lengths.items())
+            if len(shape := call.shape(member)) != 1:
+                raise ValueError(f"{name} must have one dimension, not {len(shape)}")
+            lengths.append((shape[0], name))
+    if any(length != lengths[0][0] for length, _ in lengths[1:]):
+        names = {int(length): name for length, name in lengths}
+        found = " and ".join(f"{length} in {name}" for length, name in names.items())
         raise ValueError(f"the lengths must be equal, but there are {found}")
-    return next(iter(lengths))
+    return lengths[0][0]
 
 
-def require_integers(call: Call, name: str, source: Tree) -> None:
+def require_integers(call: Call, name: str, x: Input) -> None:
     # An empty list is float64.
-    if type(source) is tuple or (source.type.kind not in "iu" and call.views(source)[0].size):
-        given = "tuples" if type(source) is tuple else source.type
-        advice = "; copy_if(x, bool, stencil=mask) selects by a mask" * (str(given) == "bool")
+    if isinstance(dtype := types_of(x), tuple) or (dtype.kind not in "iu" and call.shape(x)[0]):
+        given = "tuples" if type(x) is tuple else str(dtype)
+        advice = "; copy_if(x, bool, stencil=mask) selects by a mask" if given == "bool" else ""
         raise TypeError(f"{name} must be integers, not {given}{advice}")

@@ -1,12 +1,11 @@
 """The spot check of a user's operator, on a few triples of neighbours from its first real input.
 
-It is a net and no proof, so a triple that leaves any doubt counts for nothing.
+It catches common mistakes and proves nothing, so a triple that leaves any doubt is ignored.
 """
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,20 +14,22 @@ from numpy.typing import NDArray
 from parallgo.algorithms.transfer import to_host
 from parallgo.base import trees
 from parallgo.base.errors import OperatorError
-from parallgo.base.trees import Tree
 from parallgo.device import inputs
 from parallgo.device.array import Array
 from parallgo.device.layout import Shape
-from parallgo.dispatch.cache import run
-from parallgo.frontend.elements import with_members
+from parallgo.device.protocol import Device
+from parallgo.dispatch.run import run
+from parallgo.frontend.elements import Element, with_members
 from parallgo.frontend.values import strong
 from parallgo.ir.effects import failure_as_value
 from parallgo.ir.graph import INDEX, Node, walk
 from parallgo.ir.kernel import flat
 from parallgo.ir.ops import Op
-from parallgo.lowering.spec import KernelSpec, Source, map_spec, moved_to
+from parallgo.lowering.expression import Input, Source, moved_to, sources
+from parallgo.lowering.spec import KernelSpec, map_spec
+from parallgo.planning.algorithm import algorithm
 from parallgo.planning.call import Call
-from parallgo.planning.plan import Addresses, Values
+from parallgo.planning.plan import Apply, Once, Value
 
 TRIPLES = 16
 MOST_REMEMBERED = 4096
@@ -36,33 +37,38 @@ MOST_REMEMBERED = 4096
 # Rows of two or three positions in the input's C order.
 Neighbours: TypeAlias = NDArray[np.int64]
 # Takes the call's values, and the width of a row.
-Sampling: TypeAlias = Callable[[Values, int], Neighbours]
+Sampling: TypeAlias = Callable[[Sequence[Any], int], Neighbours]
 
 _passed: dict[Hashable, None] = {}
 
 
 @dataclass(frozen=True, eq=False)
 class Operation:
-    """A spec's load and combine. `element` has the types of what they give."""
+    """A user's operator: the spec that combines with it, and an `element` of its types."""
 
     spec: KernelSpec
-    element: Tree
+    element: Element
     # The operator and those types.
     key: Hashable
     # The members of `init`, if it is one element for all lines.
     start: tuple[Node, ...]
 
 
-def spot_check(call: Call, operation: Operation, x: Tree, sampling: Sampling) -> None:
-    """Makes the call check the operator first, on the elements that the inputs `x` give."""
-    if operation.key in _passed:
-        return
-    arrays = [view.position for view in call.views(x)]
-    shape, device, outs = call.shape(x), call.runtime.device, len(trees.leaves(call.outs.form))
-    used = {*arrays, *operation.spec.tables}
-    count, is_due = outs + len(trees.leaves(call.operands)), True
+def spot_check(call: Call, operation: Operation, x: Input, sampling: Once) -> None:
+    """Makes the call check the operator first. `sampling` gives the `Sampling` for its sizes."""
+    if operation.key not in _passed:
+        arrays, builder = tuple(view.position for view in call.views(x)), call.builder
+        check = Once(_checker, operation, arrays, call.shape(x), call.runtime.device, sampling)
+        operands = map(Value, range(builder.operands))
+        builder.preparations.insert(0, builder.assign(Apply(check, *operands)))
 
-    def check(values: Values, _: Addresses) -> None:
+
+def _checker(
+    operation: Operation, arrays: tuple[int, ...], shape: Shape, device: Device, sampling: Sampling
+) -> Callable[..., None]:
+    is_due, used = True, {*arrays, *operation.spec.tables}
+
+    def check(*values: Any) -> None:
         nonlocal is_due
         if not is_due or operation.key in _passed:
             return
@@ -70,26 +76,24 @@ def spot_check(call: Call, operation: Operation, x: Tree, sampling: Sampling) ->
             # With only two elements to a line, `init` is the first of a triple.
             rows = sampling(values, 2)
         if len(rows):
-            operands = [
-                _sampled(value, shape, rows) if at in arrays else value
-                for at, value in enumerate(values[:count])
-            ]
             # The operands keep their positions, at which the spec reads them.
-            needed = [v if at in used or _is_number(v) else None for at, v in enumerate(operands)]
-            options = (operation, tuple(arrays), *rows.shape)
-            if _judge(operation, *run(_plan, options, needed, device)) and rows.shape[1] == 3:
+            operands = [v if at in used or _is_number(v) else None for at, v in enumerate(values)]
+            for at in arrays:
+                operands[at] = _sampled(values[at], shape, rows)
+            results = run(_both_groupings, (operation, arrays, *rows.shape), operands, device)
+            if _judge(operation, *results) and rows.shape[1] == 3:
                 if len(_passed) >= MOST_REMEMBERED:
                     _passed.clear()
                 _passed[operation.key] = None
         is_due = False
 
-    call.first(check)
+    return check
 
 
 def along(shape: Shape, axes: list[int], reverse: bool = False) -> Sampling:
     """Neighbours spread over the lines that run along these axes."""
 
-    def sampling(_: Values, width: int) -> Neighbours:
+    def sampling(_: Sequence[Any], width: int) -> Neighbours:
         order = [k for k in range(len(shape)) if k not in axes] + axes
         size, length = math.prod(shape), math.prod(shape[k] for k in axes)
         if not size or (starts := length - width + 1) < 1:
@@ -102,12 +106,12 @@ def along(shape: Shape, axes: list[int], reverse: bool = False) -> Sampling:
     return sampling
 
 
-def within_runs(keys: Tree, length: int) -> Sampling:
+def within_runs(keys: Input, length: int) -> Sampling:
     """Neighbours with equal keys, since an operator is never given the values of two runs."""
 
-    def sampling(values: Values, width: int) -> Neighbours:
+    def sampling(values: Sequence[Any], width: int) -> Neighbours:
         rows = along((length,), [0])(values, width)
-        for source in trees.leaves(keys):
+        for source in sources(keys):
             own = _sampled(values[source.position], (length,), rows).reshape(-1, width)
             rows = rows[(own == own[:, :1]).all(axis=1)]
         return rows
@@ -116,7 +120,7 @@ def within_runs(keys: Tree, length: int) -> Sampling:
 
 
 def within_segments(offsets: Source, length: int) -> Sampling:
-    def sampling(values: Values, width: int) -> Neighbours:
+    def sampling(values: Sequence[Any], width: int) -> Neighbours:
         edges = to_host(values[offsets.position]).astype(np.int64)
         rows = along((length,), [0])(values, width)
         first, *_, last = np.searchsorted(edges, rows, side="right").T
@@ -127,7 +131,7 @@ def within_segments(offsets: Source, length: int) -> Sampling:
 
 
 def spread(count: int) -> NDArray[np.int64]:
-    """So many numbers below `count`, at uneven steps, which no period in the data matches."""
+    """Up to TRIPLES numbers below `count`, at golden-ratio steps, which match no period."""
     if count <= TRIPLES:
         return np.arange(count)
     return np.asarray(np.arange(TRIPLES) * (math.sqrt(5) - 1) / 2 % 1 * count, np.int64)
@@ -152,18 +156,18 @@ def _sampled(value: Any, shape: Shape, neighbours: Neighbours) -> NDArray[Any]:
     return np.array(elements, array.dtype)
 
 
-def _plan(call: Call, options: tuple[Operation, tuple[int, ...], int, int]) -> None:
-    operation, arrays, count, width = options
-    sources = tuple(source for source in call.operands if source and source.position in arrays)
-    spec = _both_ways(operation, sources, width)
-    call.launch(spec, flat(count), [], call.results.declare((count,), spec.dtypes))
-
-
-@lru_cache(maxsize=256)
-def _both_ways(operation: Operation, sources: tuple[Source, ...], width: int) -> KernelSpec:
-    """Whether a triple raises; its elements; its two pairs' totals; and its own, both ways."""
-    spec = operation.spec
-    elements = [moved_to(INDEX * width + k, spec.load, sources) for k in range(width)]
+@algorithm()
+def _both_groupings(
+    call: Call,
+    *operands: Source | None,
+    operation: Operation,
+    arrays: tuple[int, ...],
+    count: int,
+    width: int,
+) -> None:
+    """Gives whether each triple raises; then a, b, c, ab, bc, (ab)c and a(bc)."""
+    spec, inputs = operation.spec, [each for each in operands if each and each.position in arrays]
+    elements = [moved_to(INDEX * width + k, spec.load, inputs) for k in range(width)]
     (a, b, c), failed = failure_as_value([operation.start, *elements][-3:])
     (ab, bc), failed = failure_as_value(
         [spec.fold.combined(a, b), spec.fold.combined(b, c)], failed
@@ -172,11 +176,12 @@ def _both_ways(operation: Operation, sources: tuple[Source, ...], width: int) ->
         [spec.fold.combined(ab, c), spec.fold.combined(a, bc)], failed
     )
     results = tuple(with_members(operation.element, each) for each in (a, b, c, ab, bc, *totals))
-    return map_spec((strong(failed), results))
+    both = map_spec((strong(failed), results))
+    call.launch(both, flat(count), [], call.results.declare((count,), both.dtypes))
 
 
-def _judge(operation: Operation, failed: Any, results: Tree) -> bool:
-    """Raises if it is not associative. Gives whether some triple speaks for it."""
+def _judge(operation: Operation, failed: Any, results: Any) -> bool:
+    """Raises if it is not associative. Gives whether any triple was evidence that it is."""
     # For each member, a row for each of the seven results and a column for each triple.
     tables = [
         np.array([*map(to_host, rows)]) for rows in zip(*map(trees.leaves, results), strict=True)

@@ -6,39 +6,29 @@ a float sum, which is compensated in a segment of over 129 elements.
 """
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from dataclasses import replace
+from functools import partial
 
-from parallgo.algorithms import runs
 from parallgo.algorithms.bounds import bisect
 from parallgo.algorithms.fold import Reduction
-from parallgo.base import trees
 from parallgo.base.dtypes import INT64, UINT32
-from parallgo.base.trees import Tree
 from parallgo.device.layout import windows
 from parallgo.frontend.arithmetic import bits
-from parallgo.frontend.elements import as_params, members, with_members
+from parallgo.frontend.elements import members, with_members
 from parallgo.frontend.values import strong
 from parallgo.ir.effects import notices, only_where
-from parallgo.ir.graph import FALSE, INDEX, Node, const, repeat, select
+from parallgo.ir.graph import FALSE, INDEX, Node, const, either, repeat, select
 from parallgo.ir.kernel import Extent, flat
-from parallgo.ir.primitives import Order, Reduce
-from parallgo.lowering.spec import (
-    KernelSpec,
-    Source,
-    element_at,
-    integer,
-    integer_at,
-    map_spec,
-    moved_to,
-    traced,
-)
+from parallgo.ir.primitives import Fold, Order
+from parallgo.lowering import partials
+from parallgo.lowering.expression import Input, Source, element_at, element_of, moved_to, sources
+from parallgo.lowering.spec import KernelSpec, map_spec
 from parallgo.planning.call import Call
-from parallgo.planning.plan import Finish
 
 LOG_BLOCK = 8
 BLOCK = 1 << LOG_BLOCK
 LEVELS = 3
-# In a float sum, so many elements are one term: their balanced tree.
+# A float sum adds this many elements in a balanced tree, and takes that as one term.
 GROUP = 8
 # Up to this many, the roundings of a plain sum of such terms are within 2 log2(n) eps.
 MOST_UNCOMPENSATED = 1 + 16 * GROUP
@@ -49,58 +39,51 @@ Combine = Callable[[Total, Total], Total]
 Extend = Callable[[int, Node, Node, Total], Total]
 
 
-def plan_levels(
-    call: Call, plain: KernelSpec, x: Tree, offsets: Source, only_if: Finish | None
-) -> Tree:
-    """The totals of the blocks of `x`, then those of their blocks, and so on."""
-    levels, below, (count,) = list[Tree](), x, call.shape(x)
+def plan_levels(call: Call, fold: Fold, x: Input, offsets: Source) -> list[Input]:
+    """The totals of the blocks of `x`, then the totals of their blocks, and so on."""
+    levels, below, (count,) = list[Input](), x, call.shape(x)
     for level in range(1, LEVELS + 1):
-        count, is_whole = count >> LOG_BLOCK, None
-        totals = call.temporary((max(count, 1),), tuple(node.dtype for node in plain.load))
-        if count and notices(plain.fold.combine):
+        count, spec = count >> LOG_BLOCK, partials.totalling(fold)
+        if count and notices(fold.combine):
             is_whole = call.temporary((count,), UINT32)
             finding = _finding_whole(offsets, call.number(BLOCK**level))
-            call.launch(finding, flat(count), [], call.views(is_whole), only_if=only_if)
-        spec = _totalling(plain, below if levels else None, is_whole)
+            call.launch(finding, flat(count), [], call.views(is_whole))
+            spec = _totalling_whole(fold, is_whole)
+        totals = call.temporaries((max(count, 1),), spec.dtypes)
         reads = windows(call.views(below), 0, count * BLOCK)
-        call.launch(spec, Extent(count, BLOCK, 1), reads, call.views(totals), only_if=only_if)
+        call.launch(spec, Extent(count, BLOCK, 1), reads, call.views(totals))
         levels.append(below := totals)
-    return tuple(levels)
+        fold = replace(fold, load=members(element_of(totals)))
+    return levels
 
 
-@lru_cache(maxsize=1024)
 def _finding_whole(offsets: Source, size: Source) -> KernelSpec:
     """Whether each block of this size lies within one segment."""
-    length, count = integer(size), offsets.length()
-    after = bisect(const(0, INT64), count, lambda k: integer_at(offsets, k) <= INDEX * length)
-    stop = integer_at(offsets, select(after < count, after, 0))
+    length, count = size.integer(), offsets.table.length()
+    after = bisect(const(0, INT64), count, lambda k: offsets.integer(k) <= INDEX * length)
+    stop = offsets.integer(select(after < count, after, 0))
     is_whole = (after > 0) & (after < count) & (stop >= (INDEX + 1) * length)
     return map_spec(strong(is_whole.cast(UINT32)))
 
 
-@lru_cache(maxsize=1024)
-def _totalling(plain: KernelSpec, below: Tree, is_whole: Source | None) -> KernelSpec:
-    """An operator that could notice is kept from the blocks that are in no one segment."""
-    load = plain.load if below is None else members(traced(below))
-    results = as_params(tuple(map(strong, load)))
-    if is_whole is None:
-        return KernelSpec(Reduce(load, plain.fold.combine, plain.fold.order), results)
-    load += (element_at(is_whole, INDEX >> LOG_BLOCK).node,)
-    left, right = (members(as_params(tuple(map(strong, load)), k)) for k in (0, len(load)))
-    joined = plain.fold.combined(left[:-1], right[:-1])
-    both = left[-1] & right[-1]
-    combine = (*only_where(both.ne(0), joined), both)
-    return KernelSpec(Reduce(load, combine, plain.fold.order), results)
+def _totalling_whole(fold: Fold, is_whole: Source) -> KernelSpec:
+    """Keeps an operator that can fail or loop from the blocks that lie in no one segment."""
+    flagged = replace(fold, load=(*fold.load, is_whole.node(INDEX >> LOG_BLOCK)))
+    (*left, is_left), (*right, is_right) = flagged.params(), flagged.params(len(flagged.load))
+    both = is_left & is_right
+    combine = (*only_where(both.ne(0), fold.combined(left, right)), both)
+    return partials.totalling(replace(flagged, combine=combine), fold.params())
 
 
-@lru_cache(maxsize=1024)
-def folding_segments(folded: Reduction, x: Tree, offsets: Source, levels: Tree) -> KernelSpec:
+def folding_segments(
+    folded: Reduction, x: Input, offsets: Source, levels: list[Input]
+) -> KernelSpec:
     plain = folded.spec
 
     def term(level: int, index: Node) -> tuple[Node, ...]:
         if level:
             return members(element_at(levels[level - 1], index))
-        return moved_to(index, plain.load, trees.leaves(x))
+        return moved_to(index, plain.load, sources(x))
 
     def in_turn(
         level: int, start: Node, stop: Node, total: Total, combine: Combine = plain.fold.combined
@@ -150,17 +133,18 @@ def folding_segments(folded: Reduction, x: Tree, offsets: Source, levels: Tree) 
         )
 
     # The offsets have been checked, but another thread may have changed them since.
-    stop = _at_most(integer_at(offsets, INDEX + 1), trees.leaves(x)[0].length())
-    start = _at_most(integer_at(offsets, INDEX), stop)
+    stop = _at_most(offsets.integer(INDEX + 1), sources(x)[0].table.length())
+    start = _at_most(offsets.integer(INDEX), stop)
     total: Total = term(0, select(start < stop, start, 0))
     if plain.fold.order is Order.PREFIX_SUM:
         total = summed(start + 1, stop, total)
     else:
         total = extended(in_turn, 0, start + 1, stop, total)
-    results = only_where(start < stop, members(plain.storing(total).results))
+    results = only_where(start < stop, members(plain.results_for(total)))
     if folded.nothing:
-        pairs = zip(results, members(runs.value_of(folded.nothing)), strict=True)
-        results = tuple(select(start < stop, *pair) for pair in pairs)
+        results = either(
+            start < stop, results, members(folded.nothing.results_for(folded.nothing.load))
+        )
     return map_spec(with_members(plain.results, results), diverges=True)
 
 

@@ -1,26 +1,23 @@
 """Binary searches."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from dataclasses import replace
 from typing import Any
 
 from parallgo.algorithms import lists, ordering
 from parallgo.algorithms.arguments import length_of
-from parallgo.base import trees
 from parallgo.base.dtypes import INT64
-from parallgo.base.trees import Tree
 from parallgo.device.inputs import is_zipped
 from parallgo.device.registry import BackendName
-from parallgo.dispatch.cache import run
-from parallgo.dispatch.request import streaming
+from parallgo.dispatch.run import run
 from parallgo.frontend.values import strong
 from parallgo.ir.graph import Node, const, least, repeat, select
 from parallgo.ir.kernel import flat
-from parallgo.lowering.spec import KernelSpec, element_at, map_spec, traced
+from parallgo.lowering.expression import Input, element_at, sources, weak_element_of
+from parallgo.lowering.spec import map_spec
+from parallgo.planning.algorithm import Streams, algorithm
 from parallgo.planning.call import Call
 from parallgo.planning.outs import require_range
-
-_AT_THE_START = map_spec(strong(const(0, INT64)))
 
 
 def lower_bound(sorted: Any, values: Any, *, out: Any = None, backend: BackendName = None) -> Any:
@@ -46,8 +43,8 @@ def upper_bound(sorted: Any, values: Any, *, out: Any = None, backend: BackendNa
 def bisect(low: Node, high: Node, holds: Callable[[Node], Node], is_near: bool = False) -> Node:
     """The first index from `low` at which `holds` does not, or else `high`.
 
-    If that `is_near`, the probes start at `low`, and their steps double. A lane that has finished
-    still asks about index 0.
+    If that `is_near` to `low`, it is a galloping search. A lane that has finished still asks about
+    index 0.
     """
 
     def probed(low: Node, high: Node, step: Node) -> tuple[Node, ...]:
@@ -61,32 +58,27 @@ def bisect(low: Node, high: Node, holds: Callable[[Node], Node], is_near: bool =
 
 def _run(is_upper: bool, sorted_: Any, values: Any, out: Any, backend: BackendName) -> Any:
     if not (isinstance(sorted_, lists.TYPES) or isinstance(values, lists.TYPES)):
-        return run(_plan, is_upper, [out, sorted_, values], backend)
-    # Among tuples, a tuple of numbers is one value.
-    states = (2,) if is_zipped(sorted_) else ()
-    return run(_plan, is_upper, [out, *lists.typed(sorted_, values)], backend, states)
+        return run(_bound, (is_upper,), [out, sorted_, values], backend)
+    search = _bound_of_tuples if is_zipped(sorted_) else _bound
+    return run(search, (is_upper,), [out, *lists.typed(sorted_, values)], backend)
 
 
-@streaming
-def _plan(call: Call, is_upper: bool) -> None:
-    sorted_, wanted = call.operands
+@algorithm(Streams.ALWAYS)
+def _bound(call: Call, sorted_: Input, values: Input, *, is_upper: bool) -> None:
     length = length_of(call, sorted=sorted_)
-    shape = (length_of(call, values=wanted),) if call.shape(wanted) else ()
+    shape = (length_of(call, values=values),) if call.shape(values) else ()
     writes = call.results.declare(shape, INT64, scalar=not shape)
     require_range(writes[0], length, "an index")
-    # An empty input is compared with nothing, so its type does not matter.
-    if count := writes[0].size:
-        spec = _bounding(sorted_, wanted, is_upper) if length else _AT_THE_START
-        call.launch(spec, flat(count), call.views(wanted), writes)
-
-
-@lru_cache(maxsize=1024)
-def _bounding(sorted_: Tree, wanted: Tree, is_upper: bool) -> KernelSpec:
-    value = traced(wanted)
+    index, value = const(0, INT64), weak_element_of(values)
 
     def is_left(index: Node) -> Node:
         probe = element_at(sorted_, index)
         return ~ordering.precedes(value, probe) if is_upper else ordering.precedes(probe, value)
 
-    length = trees.leaves(sorted_)[0].length()
-    return map_spec(strong(bisect(const(0, INT64), length, is_left)))
+    # An empty input is compared with nothing, so its type does not matter.
+    if length and writes[0].size:
+        index = bisect(index, sources(sorted_)[0].table.length(), is_left)
+    call.launch(map_spec(strong(index)), flat(writes[0].size), call.views(values), writes)
+
+
+_bound_of_tuples = replace(_bound, elements=("values",))

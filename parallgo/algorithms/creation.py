@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from parallgo.algorithms.moves import fill
-from parallgo.algorithms.transform import copy_into, transform
+from parallgo.algorithms.transform import copy, transform
 from parallgo.base import dtypes, float_mode
 from parallgo.device import inputs, registry
 from parallgo.device.array import Array, new_array
@@ -41,7 +41,7 @@ def zeros(
         array([0, 0, 0])
     """
     result = empty(shape, dtype, backend=backend)
-    copy_into(result, np.zeros((), result.dtype)[()])
+    copy(np.zeros((), result.dtype)[()], out=result)
     return result
 
 

@@ -1,14 +1,14 @@
 """How a search stops at its first event: a hit, or an element for which its predicate raises.
 
-It launches stretch after stretch. Python would never run the elements past the event, so a loop
-that never ends on one of those must not hold the search up. Loops therefore have a limit on their
-turns. If the first event is that of running out, the search goes on from there with a higher limit
-and a narrower window, so that what is spent past the hit stays bounded.
+It launches one reduce for each stretch of the input. Python would never run the elements past the
+event, so an endless loop on one of those must not hold the search up. Loops therefore have a limit
+on their turns. If the first event is that a loop ran out of them, the search goes on from there
+with a higher limit and a narrower window, which bounds the work that is done past the hit.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from time import perf_counter
 
 import numpy as np
@@ -20,12 +20,11 @@ from parallgo.frontend.checks import TurnLimit, Unfinished
 from parallgo.ir.effects import only_where
 from parallgo.ir.failures import Failure
 from parallgo.ir.graph import INDEX, Node, least, schedule, select
-from parallgo.ir.kernel import flat
 from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Reduce
-from parallgo.lowering.spec import KernelSpec, folding
+from parallgo.lowering.spec import KernelSpec, fold_spec
 from parallgo.planning.call import Call
-from parallgo.planning.plan import Addresses, Values
+from parallgo.planning.plan import Apply, Assign, Value
 
 # The stretches grow, so a search reads at most about GROWTH times as far as its hit.
 FIRST_STRETCH = 1 << 18
@@ -40,16 +39,35 @@ _NOTHING = np.iinfo(INT64).max
 
 @dataclass(slots=True)
 class _Progress:
-    """Of one call. The window is so many elements of the current stretch, from `first` on."""
+    """One search's state. Its window is `width` elements of the current stretch, from `first`."""
 
+    width: int
     most_turns: int
     # The limit sinks back to this, which rises with each element that runs out.
     usual_turns: int
+    # Where the current stretch starts, or -1 once there is a hit.
+    stretch: int = 0
     found: int | None = None
     first: int = 0
-    width: int = 1 << 62
     has_run_out: bool = False
     last_launch: float = 0
+
+    def take(self, event: np.int64, length: int, failures: Sequence[Failure]) -> None:
+        """Moves on from the first event of a stretch of this length."""
+        index, kind = divmod(int(event), 1 << len(failures).bit_length())
+        if int(event) == _NOTHING:
+            if not self.advance(length):
+                self.stretch += length
+        elif kind == len(failures):
+            self.found, self.stretch = self.stretch + index, -1
+        elif failures[kind].kind is Unfinished:
+            self.narrow(index, length)
+        else:
+            raise failures[kind].exception()
+
+    def result(self, otherwise: int | None) -> np.int64 | None:
+        index = otherwise if self.found is None else self.found
+        return None if index is None else np.int64(index)
 
     def narrow(self, first: int, length: int) -> None:
         if first != self.first or not self.has_run_out:
@@ -59,7 +77,7 @@ class _Progress:
         self.most_turns *= GROWTH
 
     def advance(self, length: int) -> bool:
-        """To the next window. Whether that is in the same stretch."""
+        """Moves to the next window, and gives whether that is in the same stretch."""
         self.first = self.first + self.width if self.first + self.width < length else 0
         self.has_run_out, is_usual = False, self.most_turns <= self.usual_turns
         if not is_usual:
@@ -72,21 +90,19 @@ class _Progress:
 
 @dataclass(frozen=True)
 class Events:
-    """The least of a stretch: an index, above the number of one of the `failures` or of a hit."""
+    """A reduce to the first event: its index, above the number of a failure or else of a hit."""
 
     spec: KernelSpec
     failures: Sequence[Failure] = ()
     is_nested: bool = False
 
 
-def new_progress(call: Call) -> int:
-    """The position of each call's own."""
-    return call.workspace.made(lambda: (_Progress(FIRST_TURNS, FIRST_TURNS), 0))
-
-
 @cache
 def turn_limit(progress: int) -> TurnLimit:
-    """32 bits are quicker to count in vectors, and a limit that passes them is lifted."""
+    """`progress` is the position of the search's state.
+
+    32 bits are quicker to count in vectors, and a limit that passes them is lifted.
+    """
 
     def passed(change: Callable[[int], int]) -> Node:
         return Node(Op.SCALAR, UINT32, literal=lambda values: change(values[progress].most_turns))
@@ -97,7 +113,7 @@ def turn_limit(progress: int) -> TurnLimit:
 def events(hit: Node, progress: int | None = None) -> Events:
     """`hit` may be the `check` node of a predicate whose loops have the `turn_limit`."""
     if hit.op is not Op.CHECK:
-        return Events(folding(Reduce, select(hit, INDEX, _NOTHING), least))
+        return Events(fold_spec(Reduce, select(hit, INDEX, _NOTHING), least))
     failures, (failed, hit, number, _) = hit.literal.failures, hit.args
     is_nested = False
     if progress is not None and any(failure.kind is Unfinished for failure in failures):
@@ -109,11 +125,11 @@ def events(hit: Node, progress: int | None = None) -> Events:
         failed, hit, number = only_where(is_inside, (failed & is_inside, hit & is_inside, number))
     kind = select(failed, number.cast(INT64), len(failures))
     event = select(failed | hit, INDEX << len(failures).bit_length() | kind, _NOTHING)
-    return Events(folding(Reduce, event, least), failures, is_nested)
+    return Events(fold_spec(Reduce, event, least), failures, is_nested)
 
 
 def _inputs(loop: Node) -> Sequence[Node]:
-    """What its body takes from outside. Only a loop within it has a use for the limit."""
+    """The nodes that its body takes from outside. The limit is one only if a loop is within it."""
     return loop.args[len(loop.literal.updates) :]
 
 
@@ -125,49 +141,16 @@ def search(
     reads: list[View],
     otherwise: int | None = None,
 ) -> None:
-    """The call gives the index of the first hit, or else `otherwise`."""
-
-    def finish(values: Values, _: Addresses) -> np.int64 | None:
-        found = values[progress].found
-        index = otherwise if found is None else found
-        return None if index is None else np.int64(index)
-
-    call.results.finish = finish
-    if length <= 0:
-        return
-    (first_event, read), new_readback = call.workspace.number(INT64), call.runtime.readback
-    failures, kinds = sought.failures, 1 << len(sought.failures).bit_length()
-
-    def is_undecided(start: int, stop: int, values: Values, addresses: Addresses) -> bool:
-        state: _Progress = values[progress]
-        if (event := int(read(values, addresses))) == _NOTHING:
-            repeats = state.advance(stop - start)
-        else:
-            index, kind = divmod(event, kinds)
-            if kind == len(failures):
-                state.found = start + index
-                return False
-            if failures[kind].kind is not Unfinished:
-                raise failures[kind].exception()
-            state.narrow(index, stop - start)
-            repeats = True
-        if repeats or stop < length:
-            values[first_event.position] = readback = new_readback()
-            addresses[first_event.position] = readback.address
-        return repeats
-
-    def has_hit(values: Values, _: Addresses) -> bool:
-        return values[progress].found is not None
-
-    def begin(values: Values, _: Addresses) -> bool:
-        values[progress].width = FIRST_NESTED_WIDTH
-        return True
-
-    start, stop = 0, FIRST_STRETCH
+    """Makes the call give the index of the first hit, or else `otherwise`."""
+    builder, state, start, stop = call.builder, Value(progress), 0, FIRST_STRETCH
+    width = FIRST_NESTED_WIDTH if sought.is_nested else 1 << 62
+    builder.body.append(Assign(state, Apply(_Progress, width, FIRST_TURNS, FIRST_TURNS)))
     while start < length:
         stop = length if length < 2 * stop else stop
-        extent, stretch = flat(stop - start), windows(reads, start, stop)
-        again = partial(is_undecided, start, stop)
-        before = begin if sought.is_nested and not start else None
-        call.launch(sought.spec, extent, stretch, [first_event], has_hit, before, again)
+        with builder.branch(
+            Apply(lambda state, at: state.stretch == at, state, start), repeats=True
+        ):
+            event = call.reduced(sought.spec, stop - start, windows(reads, start, stop))
+            builder.run(_Progress.take, state, event, stop - start, sought.failures)
         start, stop = stop, stop * GROWTH
+    call.results.returned = Apply(_Progress.result, state, otherwise)

@@ -1,31 +1,44 @@
 """`argmin`, `argmax` and `minmax`, each in one pass."""
 
 import math
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from parallgo.algorithms import ordering
 from parallgo.algorithms.arguments import exact
-from parallgo.algorithms.lines import lines_for
+from parallgo.algorithms.fold import Reduction
+from parallgo.algorithms.reduce import plan_reduce
 from parallgo.base import trees
 from parallgo.base.dtypes import FLOAT32, FLOAT64, INT64, UINT32
-from parallgo.base.trees import Tree
 from parallgo.device.registry import BackendName
-from parallgo.dispatch.cache import run
-from parallgo.dispatch.request import streaming
+from parallgo.dispatch.run import run
 from parallgo.frontend import builtin, ufuncs
-from parallgo.frontend.elements import as_params, members, stored
-from parallgo.frontend.values import Number, Strong, cast, strong
-from parallgo.ir.graph import COLUMNS, INDEX, LENGTH, Node, greatest, least, select
+from parallgo.frontend.elements import as_params, members
+from parallgo.frontend.values import Strong, cast, strong
+from parallgo.ir.graph import (
+    COLUMNS,
+    INDEX,
+    LENGTH,
+    Node,
+    Nodes,
+    either,
+    greatest,
+    least,
+    params,
+    select,
+)
 from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Reduce
-from parallgo.lowering.spec import KernelSpec, Source, integer, traced
+from parallgo.lowering.expression import Input, Source, element_of
+from parallgo.lowering.spec import KernelSpec
+from parallgo.planning.algorithm import Folded, Streams, algorithm
 from parallgo.planning.call import Call
 from parallgo.planning.outs import require_range
 
 INT32 = np.dtype(np.int32)
+_EMPTY = "x is empty, so it has no least or greatest element"
 
 
 def argmin(x: Any, *, axis: int | None = None, out: Any = None, backend: BackendName = None) -> Any:
@@ -35,7 +48,7 @@ def argmin(x: Any, *, axis: int | None = None, out: Any = None, backend: Backend
         >>> pg.argmin([3, 1, 4, 1])
         np.int64(1)
     """
-    return run(plan_position, (np.less, exact(axis)), [out, x], backend)
+    return run(_position, (np.less, exact(axis)), [out, x], backend)
 
 
 def argmax(x: Any, *, axis: int | None = None, out: Any = None, backend: BackendName = None) -> Any:
@@ -45,7 +58,7 @@ def argmax(x: Any, *, axis: int | None = None, out: Any = None, backend: Backend
         >>> pg.argmax([3, 1, 4, 1])
         np.int64(2)
     """
-    return run(plan_position, (np.greater, exact(axis)), [out, x], backend)
+    return run(_position, (np.greater, exact(axis)), [out, x], backend)
 
 
 def minmax(
@@ -61,67 +74,46 @@ def minmax(
         >>> pg.minmax([3, 1, 4])
         (np.int64(1), np.int64(4))
     """
-    return run(plan_minmax, exact(axis), [out, x], backend)
+    return run(_minmax, (exact(axis),), [out, x], backend)
 
 
-@streaming
-def plan_position(call: Call, options: tuple[np.ufunc, Any]) -> None:
-    (better, axis), (x,) = options, call.operands
+def _locating(
+    x: Input, indices: Source | None = None, *, better: np.ufunc, is_short: bool, **_: Any
+) -> Reduction:
+    """The result is a position in its line, or one of the `indices`. Short ones fit 32 bits."""
+    element, at = element_of(x), indices.integer() if indices else INDEX
+    if is_short and type(element) is Strong and element.dtype.itemsize <= 4:
+        # One word with the key above the index, so that a plain minimum finds both.
+        low = at.cast(UINT32).cast(INT64)
+        load: Nodes = (_signed_key(element, better).cast(INT64) << 32 | low,)
+        left, right = params([INT64] * 2)
+        combine: Nodes
+        combine, index = (least(left, right),), left.cast(UINT32).cast(INT64)
+    else:
+        load = (*members(element), at)
+        a, b = (as_params(element, first) for first in (0, len(load)))
+        lefts, rights = (params((node.dtype for node in load), first) for first in (0, len(load)))
+        wins, is_earlier = partial(ordering.beats, better), rights[-1] < lefts[-1]
+        combine, index = either(wins(b, a) | ~wins(a, b) & is_earlier, rights, lefts), lefts[-1]
+    index = index if indices else (index / COLUMNS).apply(Op.REM, LENGTH)
+    return Reduction(KernelSpec(Reduce(load, combine), strong(index)))
+
+
+@algorithm(Streams.ALWAYS, dask=Folded(_locating, is_indexed=True))
+def _position(call: Call, x: Input, *, better: np.ufunc, axis: Any) -> None:
     if isinstance(axis, tuple):
         raise TypeError("an index is found along one axis; give axis as an integer")
-    length = _reduce(call, locating(better, x, math.prod(call.shape(x)) <= 2**32), axis)
-    for out in call.outs.views():
+    folded = _locating(x, better=better, is_short=math.prod(call.shape(x)) <= 2**32)
+    length = plan_reduce(call, folded, x, axis=axis, if_empty=_EMPTY)
+    for out in call.outs.views:
         require_range(out, length - 1, "an index")
 
 
-@streaming
-def plan_minmax(call: Call, axis: Any) -> None:
-    (x,) = call.operands
-    _reduce(call, both_ends(x), axis)
-
-
-def _reduce(call: Call, spec: KernelSpec, axis: Any) -> int:
-    """Gives the length of a line."""
-    lines = lines_for(call, spec, call.operands[0], axis)
-    if not lines.extent.length:
-        raise ValueError("x is empty, so it has no least or greatest element")
-    shape, reads = lines.reduced_shape, lines.of_elements(call.views(call.operands[0]))
-    results = call.results.declare(shape, spec.dtypes, lines.reduced_order, scalar=not shape)
-    call.launch(spec, lines.extent, reads, lines.of_lines(results))
-    return lines.extent.length
-
-
-@lru_cache(maxsize=1024)
-def locating(
-    better: np.ufunc, x: Tree, has_short_indices: bool, indices: Source | None = None
-) -> KernelSpec:
-    """With `indices`, the result is one of their elements, and not a position in its line."""
-    element, at = stored(traced(x)), integer(indices) if indices else INDEX
-    if has_short_indices and type(element) is Strong and element.dtype.itemsize <= 4:
-        # The rank above the index, in one word whose least is the answer.
-        low = at.cast(UINT32).cast(INT64)
-        load: tuple[Node, ...] = (_rank(element, better).cast(INT64) << 32 | low,)
-        left, right = (Node(Op.PARAM, INT64, literal=k) for k in (0, 1))
-        combine, index = [least(left, right)], left.cast(UINT32).cast(INT64)
-    else:
-        load = (*members(element), at)
-        first, second = (as_params((element, strong(INDEX)), k) for k in (0, len(load)))
-        wins = partial(beats, better)
-        is_earlier = second[1].node < first[1].node
-        swaps = wins(second[0], first[0]) | ~wins(first[0], second[0]) & is_earlier
-        combine = [
-            select(swaps, *pair) for pair in zip(members(second), members(first), strict=True)
-        ]
-        index = first[1].node
-    index = index if indices else (index / COLUMNS).apply(Op.REM, LENGTH)
-    return KernelSpec(Reduce(load, tuple(combine)), strong(index))
-
-
-def _rank(element: Strong, better: np.ufunc) -> Node:
-    """Signed, and least for the element that is wanted."""
+def _signed_key(element: Strong, better: np.ufunc) -> Node:
+    """An int32 that is least for the element that is wanted."""
     if element.dtype.kind != "f":
-        (rank,) = ordering.ranks(element, reverse=better is np.greater)
-        return (rank.cast(UINT32) ^ 1 << 31).bitcast(INT32)
+        (key,) = ordering.radix_keys(element, reverse=better is np.greater)
+        return (key.cast(UINT32) ^ 1 << 31).bitcast(INT32)
     # Either sum turns -0.0 into 0.0.
     x = cast(element, FLOAT32).node
     return select(x.ne(x), -(2**31), _in_order(x + 0 if better is np.less else x.like(0) - x))
@@ -133,32 +125,29 @@ def _in_order(x: Node) -> Node:
     return word ^ (word >> 8 * x.dtype.itemsize - 1) & np.iinfo(word.dtype).max
 
 
-def beats(better: np.ufunc, a: Tree, b: Tree) -> Node:
-    """In lexicographic order, where a NaN beats every number."""
-
-    def on_numbers(x: Number, y: Number) -> Node:
-        return ~ordering.is_nan(y) & (ordering.is_nan(x) | ordering.holds(better, x, y))
-
-    return ordering.lexicographic(on_numbers, a, b)
-
-
-@lru_cache(maxsize=1024)
-def both_ends(x: Tree) -> KernelSpec:
-    element = stored(traced(x))
+def _both_ends(x: Input, **_: Any) -> Reduction:
+    element = element_of(x)
     if type(element) is Strong and element.dtype in (FLOAT32, FLOAT64):
-        return _float_ends(element.node)
-    pair = (element, element)
-    left, right = as_params(pair), as_params(pair, len(members(pair)))
-    ends_of = (np.minimum, np.maximum)
-    ends = [trees.mapped(partial(ufuncs.apply, ends_of[k]), left[k], right[k]) for k in (0, 1)]
+        return Reduction(_float_ends(element.node))
+    count = len(members(element))
+    low, high, other_low, other_high = (as_params(element, k * count) for k in range(4))
+    lows = trees.mapped(partial(ufuncs.apply, np.minimum), low, other_low)
+    highs = trees.mapped(partial(ufuncs.apply, np.maximum), high, other_high)
     order = builtin.order(np.minimum, [number.dtype for number in trees.leaves(element)])
-    return KernelSpec(Reduce(members(pair), members(tuple(ends)), order), left)
+    return Reduction(
+        KernelSpec(Reduce(members(element) * 2, members((lows, highs)), order), (low, high))
+    )
+
+
+@algorithm(Streams.ALWAYS, dask=Folded(_both_ends))
+def _minmax(call: Call, x: Input, *, axis: Any) -> None:
+    plan_reduce(call, _both_ends(x), x, axis=axis, if_empty=_EMPTY)
 
 
 def _float_ends(x: Node) -> KernelSpec:
-    """As integers, which compare in one operation. A NaN then lies beyond one of the ends."""
+    """Compares the floats as integers, in one operation. A NaN then lies beyond one of the ends."""
     load = (_in_order(x),) * 2
-    low, high, other_low, other_high = (Node(Op.PARAM, load[0].dtype, literal=k) for k in range(4))
+    low, high, other_low, other_high = params([load[0].dtype] * 4)
     first, last = (_in_order(end).bitcast(x.dtype) for end in (low, high))
     ends = (select(last.ne(last), last, first), select(first.ne(first), first, last))
     combine = (least(low, other_low), greatest(high, other_high))

@@ -1,57 +1,67 @@
 """What reduce and scan share: the operator, the one type that it works in, and `init`."""
 
-import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from parallgo.algorithms.arguments import require_function
-from parallgo.algorithms.associativity import Operation, Sampling, along, spot_check
-from parallgo.algorithms.extremes import beats
+from parallgo.algorithms.arguments import Cast, mapped
+from parallgo.algorithms.associativity import Operation, along, spot_check
 from parallgo.algorithms.lines import Lines, lines_for
+from parallgo.algorithms.ordering import beats
 from parallgo.base import dtypes, trees
 from parallgo.base.dtypes import BOOL, DType
 from parallgo.base.trees import Tree
-from parallgo.device.layout import View, broadcasts_to
+from parallgo.device.layout import broadcasts_to
 from parallgo.frontend import builtin, ufuncs, values
 from parallgo.frontend.capture import Signature, capture
-from parallgo.frontend.elements import as_params, members, stored
+from parallgo.frontend.elements import Element, WeakElement, as_params, members, stored
 from parallgo.frontend.tracer import trace
 from parallgo.frontend.values import Number, Strong, cast
 from parallgo.ir.primitives import Fold, Order
-from parallgo.lowering.spec import KernelSpec, as_captured, map_spec, traced, types_of
+from parallgo.lowering.expression import (
+    Convert,
+    Input,
+    Mapped,
+    Source,
+    applied,
+    as_captured,
+    element_of,
+    sources,
+    weak_element_of,
+)
+from parallgo.lowering.spec import KernelSpec, map_spec
 from parallgo.planning.call import Call
+from parallgo.planning.operands import Composite
+from parallgo.planning.plan import Once
 
 Operator: TypeAlias = str | Callable[[Any, Any], Any]
 
-Convert: TypeAlias = Callable[[Tree], Tree]
 # Combines two elements, and converts the result to NumPy's types.
-Apply: TypeAlias = Callable[[Tree, Tree, Convert], Tree]
-
-# The position of `init` among the operands.
-INIT = (1,)
+_Combine: TypeAlias = Callable[[Element, Element, Convert], Element]
 
 
 @dataclass(frozen=True)
 class Reduction:
-    spec: KernelSpec
-    # What stands for no elements: `init`, else the identity, if there is one.
-    nothing: KernelSpec | None
-    # Whether NumPy would give that for an empty input.
-    reduces_empty: bool
-    # For a user's operator.
-    operation: Operation | None
+    """A reduce or a scan, with what its callers need beside its kernel."""
 
-    def spot_check(self, call: Call, x: Tree, sampling: Sampling) -> None:
+    spec: KernelSpec
+    # A map that stores the total of no elements: `init`, else the identity, if there is one.
+    nothing: KernelSpec | None = None
+    # Whether NumPy would give that for an empty input.
+    reduces_empty: bool = False
+    # For a user's operator.
+    operation: Operation | None = None
+
+    def spot_check(self, call: Call, x: Input, sampling: Once) -> None:
         if self.operation:
             spot_check(call, self.operation, x, sampling)
 
 
 def describe(op: Operator, operands: list[Any]) -> Signature:
-    """The entry of a built-in operator; else the function's signature, as `capture` gives it."""
+    """A built-in operator's ufunc; else the function's signature, as `capture` gives it."""
     try:
         ufunc = builtin.BUILT_IN.get(op)
     except TypeError:
@@ -62,69 +72,42 @@ def describe(op: Operator, operands: list[Any]) -> Signature:
     return ufunc
 
 
-class Mapping(NamedTuple):
-    """The function that gives the elements, if any, and how many operands follow `init` for it."""
-
-    function: Signature
-    inputs: int
-    captured: int
-    # Whether it is the product of two inputs, to be taken in the type in which it is summed.
-    is_product: bool = False
-
-
-UNMAPPED = Mapping(None, 1, 0)
-PRODUCTS = Mapping(capture(operator.mul, []), 2, 0, is_product=True)
-
-
-def mapping(f: Callable[..., Any], operands: list[Any]) -> Mapping:
-    count = len(operands)
-    require_function(f, count - 2)
-    if type(last := operands[-1]) is str or callable(last):
+def mapped_input(f: Callable[..., Any], inputs: tuple[Any, ...]) -> Composite:
+    """`mapped`, for a call whose `op` is easily passed as one more input."""
+    if inputs and callable(f) and (type(last := inputs[-1]) is str or callable(last)):
         raise TypeError(f"the last input is {last!r}; after f and its inputs, pass it as op=")
-    return Mapping(capture(f, operands), count - 2, len(operands) - count)
+    return mapped(f, inputs)
 
 
-def unpacked(
-    call: Call,
-    primitive: Callable[..., Fold],
-    mapped: Mapping,
-    op: Signature,
-    dtype: DType | None,
-    axis: Any,
-    reverse: bool = False,
-) -> tuple[Reduction, Lines, list[View], list[View]]:
-    """What to compute, along which lines, and the views of the inputs and of `init`."""
-    init, *rest = call.operands
-    inputs = tuple(rest[: mapped.inputs])
-    folded = fold(primitive, mapped, op, dtype, init, tuple(rest))
+def fold_lines(
+    call: Call, folded: Reduction, x: Input, init: Input | None, axis: Any, reverse: bool = False
+) -> Lines:
+    """The lines that a reduce or a scan runs along. Checks `init` and the operator for them."""
     call.outs.allow_counts(folded.spec)
-    lines = lines_for(call, folded.spec, inputs, axis)
+    lines = lines_for(call, folded.spec, x, axis)
     for view in call.views(init):
         if not broadcasts_to(view.shape, lines.reduced_shape):
             raise ValueError(
                 f"init has shape {view.shape}, which does not broadcast to the reduced shape "
                 f"{lines.reduced_shape}"
             )
-    folded.spot_check(call, inputs, along(lines.shape, lines.along, reverse))
-    return folded, lines, call.views(inputs), call.views(init)
+    folded.spot_check(call, x, Once(along, lines.shape, lines.along, reverse))
+    return lines
 
 
 @lru_cache(maxsize=1024)
 def fold(
     primitive: Callable[..., Fold],
-    mapped: Mapping,
-    op: Signature,
-    dtype: DType | None,
-    init: Tree,
-    rest: Tree,
+    x: Input,
+    init: Input | None = None,
+    captured: tuple[Source, ...] = (),
+    op: Signature = np.add,
+    dtype: DType | None = None,
+    factors: tuple[Input, ...] = (),
 ) -> Reduction:
-    inputs, rest = traced(rest[: mapped.inputs]), rest[mapped.inputs :]
-    given, captured = inputs[0], rest[mapped.captured :]
-    if mapped.function is not None:
-        convert = partial(trees.mapped, partial(_converted, dtype))
-        given = trace(mapped.function, as_captured(rest[: mapped.captured]), inputs, convert)
-    element = stored(given)
-    start = None if init is None else traced(init)
+    """If `x` is a product, give its `factors`, so that they are multiplied in the type of the sum."""
+    element = applied(x, Cast(dtype)) if isinstance(x, Mapped) else element_of(x)
+    start = None if init is None else weak_element_of(init)
     if start is not None and trees.form(start) != trees.form(element):
         what = f"a tuple of {len(element)}" if type(element) is tuple else "one number"
         raise ValueError(f"init must be {what}, to match the elements")
@@ -138,19 +121,21 @@ def fold(
         element = trees.mapped(lambda number: cast(number, BOOL), element)
     inner = trees.mapped(partial(builtin.accumulator, ufunc), types)
 
-    def entered(given: Tree) -> Tree:
+    def entered(given: WeakElement) -> Element:
         return trees.mapped(cast, trees.mapped(cast, given, types), inner)
 
-    def combine(left: Tree, right: Tree) -> Tree:
+    def combine(left: Element, right: Element) -> Element:
         return apply(left, right, lambda result: trees.mapped(cast, result, inner))
 
     element = entered(element)
-    if mapped.is_product:
-        element = ufuncs.apply(np.multiply, *map(entered, inputs))
+    if factors:
+        element = ufuncs.apply(
+            np.multiply, *(trees.leaves(entered(weak_element_of(x)))[0] for x in factors)
+        )
     left, right = as_params(element), as_params(element, len(members(element)))
     total = left if start is None else combine(entered(start), left)
-    is_one_element = start is not None and all(each.ndim is None for each in trees.leaves(init))
-    first = members(entered(start)) if is_one_element else ()
+    is_one_element = all(source.ndim is None for source in sources(init))
+    first = members(entered(start)) if start is not None and is_one_element else ()
     if start is not None:
         start = trees.mapped(cast, start, types)
     is_whole = type(op) is builtin.Lexicographic and type(element) is tuple
@@ -160,16 +145,14 @@ def fold(
     reduces_empty = start is not None or (ufunc is not None and ufunc.identity is not None)
     if start is None and ufunc:
         start = trees.mapped(lambda t: cast(values.constant(builtin.identity(ufunc, t)), t), types)
-    key = (op, types, types_of(captured))
+    key = (op, types, tuple(source.type for source in captured))
     operation = None if ufunc else Operation(spec, element, key, first)
     return Reduction(spec, None if start is None else map_spec(start), reduces_empty, operation)
 
 
-def _converted(dtype: DType | None, number: Number) -> Strong:
-    return values.stored(number) if dtype is None else cast(number, dtypes.checked(dtype))
-
-
-def _applying(op: Signature, element: Tree, captured: Tree) -> tuple[np.ufunc | None, Apply]:
+def _applying(
+    op: Signature, element: Element, captured: Sequence[Source]
+) -> tuple[np.ufunc | None, _Combine]:
     """The ufunc of a built-in operator, and what combines two elements."""
     if type(op) is builtin.Lexicographic and type(element) is tuple:
         return op.ufunc, partial(_better, op.better)
@@ -179,19 +162,24 @@ def _applying(op: Signature, element: Tree, captured: Tree) -> tuple[np.ufunc | 
     return None, partial(_custom, op, as_captured(captured))
 
 
-def _built_in(ufunc: np.ufunc, left: Tree, right: Tree, convert: Convert) -> Tree:
+def _built_in(ufunc: np.ufunc, left: Element, right: Element, convert: Convert) -> Element:
     return convert(trees.mapped(partial(ufuncs.apply, ufunc), left, right))
 
 
-def _better(better: np.ufunc, left: Tree, right: Tree, convert: Convert) -> Tree:
+def _better(better: np.ufunc, left: Element, right: Element, convert: Convert) -> Element:
     return convert(trees.mapped(partial(values.pick, beats(better, right, left)), right, left))
 
 
-def _custom(op: Signature, captured: Tree, left: Tree, right: Tree, convert: Convert) -> Tree:
-    return trace(op, captured, (left, right), convert, is_operator=True)
+def _custom(
+    op: Signature, captured: Sequence[Any], left: Element, right: Element, convert: Convert
+) -> Element:
+    result: Element = trace(op, captured, (left, right), convert, is_operator=True)
+    return result
 
 
-def _working_types(ufunc: np.ufunc | None, apply: Apply, element: Tree, start: Tree) -> Tree:
+def _working_types(
+    ufunc: np.ufunc | None, apply: _Combine, element: Element, start: WeakElement | None
+) -> Tree[DType]:
     """The operator's result type, promoted with `init` and until the operator keeps it."""
 
     def of_type(dtype: DType) -> Strong:

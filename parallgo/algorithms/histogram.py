@@ -1,7 +1,7 @@
 """`histogram`. NumPy lays out the edges, and a bincount counts the elements between them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -19,14 +19,15 @@ from parallgo.device import inputs, ownership
 from parallgo.device.array import Array
 from parallgo.device.registry import BackendName
 from parallgo.dispatch import labels
-from parallgo.dispatch.cache import run
-from parallgo.dispatch.request import streaming
+from parallgo.dispatch.run import on_dask, run
 from parallgo.frontend.elements import as_params
 from parallgo.frontend.values import cast, strong
 from parallgo.ir.graph import INDEX, Node, greatest, least, select
 from parallgo.ir.kernel import Extent, flat
 from parallgo.ir.primitives import Bincount
-from parallgo.lowering.spec import KernelSpec, Source, copying, element_at, traced
+from parallgo.lowering.expression import Source
+from parallgo.lowering.spec import KernelSpec, copy_spec
+from parallgo.planning.algorithm import Streams, algorithm
 from parallgo.planning.call import Call
 from parallgo.planning.outs import require_range
 
@@ -55,9 +56,7 @@ def histogram(
     if x is None or inputs.is_zipped(x):
         raise TypeError(f"x must be one array, not {'None' if x is None else 'a tuple of them'}")
     if inputs.is_lazy(x) or inputs.holds_lazy(bins) or inputs.holds_lazy(range):
-        from parallgo.dask.histogram import lazy_histogram
-
-        return lazy_histogram(x, bins, range, out, backend)
+        return on_dask("histogram").histogram_graph(x, bins, range, out, backend)
     given = x
     if not ownership.native_backend(x):
         x = inputs.adopted(x)
@@ -72,14 +71,14 @@ def histogram(
         equal = _equal_bins(x, dtype, bins, range, backend)
         # A given range is likely to come again, so it gets a plan that keeps its edges.
         if range is not None and bins <= MOST_REMEMBERED_BINS:
-            return run(_plan, equal, [out, operand], backend)
-        return run(_plan, None, [out, operand, *equal.operands], backend)
+            return run(_histogram, (equal,), [out, operand], backend)
+        return run(_histogram, (None,), [out, operand, *equal.operands], backend)
     labels.require_same_zoning(given, bins)
     edges = _checked_edges(to_host(bins), dtype)
     # Edges on a device place the call, as any input does.
     table = bins if ownership.owner_of(bins) or type(bins) is Array else edges
     numbers = [*edges[[0, -1]], *_estimator(edges, dtype)]
-    return run(_plan, None, [out, operand, table, *numbers], backend)
+    return run(_histogram, (None,), [out, operand, table, *numbers], backend)
 
 
 def _checked_edges(edges: NDArray[Any], dtype: DType) -> NDArray[Any]:
@@ -117,7 +116,7 @@ def finite_ends(least: Any, greatest: Any) -> tuple[Any, Any]:
 
 @lru_cache(maxsize=64, typed=True)
 def _laid_out(dtype: DType, bins: int, first: Any, last: Any, _sign_of_a_zero: float) -> _EqualBins:
-    """This takes as long as a GPU does to count 10^8 elements."""
+    """Cached, since NumPy takes as long to lay out edges as a GPU does to count 10^8 elements."""
     ends = first, last
     try:
         with np.errstate(all="raise", under="ignore"):
@@ -163,49 +162,43 @@ def _estimator(edges: NDArray[Any], dtype: DType) -> NDArray[Any]:
         return np.array([origin, scale, error], floats)
 
 
-@streaming
-def _plan(call: Call, fixed: _EqualBins | None) -> None:
-    x, *given = call.operands
+@algorithm(Streams.ALWAYS)
+def _histogram(call: Call, x: Source, *given: Source, fixed: _EqualBins | None) -> None:
     edges, *numbers = [*map(call.constant, fixed.operands)] if fixed else given
     (view,), bins = call.views(x), call.shape(edges)[0] - 1
-    counts, copy = call.results.declare_each((bins, bins + 1), (INT64, edges.type))
+    counts, copy = call.results.declare_each((bins, bins + 1), (INT64, edges.dtype))
     require_range(counts, view.size, "a count")
     spec, extent = _binning(x, edges, *numbers), Extent(1, view.size, 1, bins)
     if not view.size:
-        call.launch(copying(call.number(0)), flat(bins), [], [counts])
+        call.launch(copy_spec(call.number(0)), flat(bins), [], [counts])
     elif call.schedule.runs_in_chunks(spec, extent, [view], [counts]):
         so_far = call.temporary((bins,), INT64)
-        call.launch(copying(call.number(0)), flat(bins), [], call.views(so_far))
-        call.launch(_adding(spec, so_far), extent, [view], call.views(so_far))
-        call.launch(copying(so_far), flat(bins), call.views(so_far), [counts])
+        call.launch(copy_spec(call.number(0)), flat(bins), [], call.views(so_far))
+        added = spec.results_for([spec.primitive.params()[0] + so_far.node(INDEX)])
+        call.launch(replace(spec, results=added), extent, [view], call.views(so_far))
+        call.launch(copy_spec(so_far), flat(bins), call.views(so_far), [counts])
     else:
         call.launch(spec, extent, [view], [counts])
-    call.launch(copying(edges), flat(bins + 1), call.views(edges), [copy])
+    call.launch(copy_spec(edges), flat(bins + 1), call.views(edges), [copy])
 
 
-@lru_cache(maxsize=1024)
 def _binning(
     x: Source, edges: Source, first: Source, last: Source, *estimator: Source
 ) -> KernelSpec:
     """The edges are looked up only where the estimate's error leaves a doubt."""
-    element, dtype = x.traced(), np.result_type(x.type, edges.type)
-    origin, scale, error = (traced(number).node for number in estimator)
-    value, bins = cast(element, dtype), edges.length() - 1
-    is_inside = ordering.holds(np.greater_equal, element, first.traced())
-    is_inside &= ordering.holds(np.less_equal, element, last.traced())
+    element, dtype = x.element(), np.result_type(x.type, edges.type)
+    origin, scale, error = (number.node() for number in estimator)
+    value, bins = cast(element, dtype), edges.table.length() - 1
+    is_inside = ordering.holds(np.greater_equal, element, first.element())
+    is_inside &= ordering.holds(np.less_equal, element, last.element())
     estimate, highest = (value.node.cast(origin.dtype) - origin) * scale, (bins - 1).cast(_BIN)
     # Each gives its widest for a NaN, which is the estimate among infinite edges.
     low = least(greatest(estimate - error, 0), MOST_BINS).cast(_BIN)
     high = greatest(least(estimate + error, MOST_BINS), 0).cast(_BIN)
 
     def is_past(index: Node) -> Node:
-        return ordering.holds(np.less_equal, element_at(edges, index.cast(INT64) + 1), element)
+        return ordering.holds(np.less_equal, edges.at(index.cast(INT64) + 1), element)
 
     found = bisect(least(low, highest), select(is_inside, least(high, highest), 0), is_past)
     chosen = select(is_inside, found, highest + 1).cast(INT64)
     return KernelSpec(Bincount((chosen,)), as_params(strong(chosen)))
-
-
-@lru_cache(maxsize=1024)
-def _adding(bincount: KernelSpec, so_far: Source) -> KernelSpec:
-    return bincount.storing([bincount.primitive.params()[0] + element_at(so_far, INDEX).node])

@@ -6,9 +6,9 @@ from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from parallgo.base.trees import Tree
 from parallgo.device.layout import Shape, View, memory_order
 from parallgo.ir.kernel import Extent
+from parallgo.lowering.expression import Input
 from parallgo.lowering.spec import KernelSpec
 from parallgo.planning.call import Call
 
@@ -21,7 +21,7 @@ class Lines:
     rows: list[int]
     along: list[int]
     columns: list[int]
-    # The order in memory of a new array of that shape, if it is not theirs.
+    # The order in memory of a new array of that shape, if it is not `order`.
     layout: list[int] | None = None
 
     @property
@@ -55,14 +55,14 @@ class Lines:
         shape, cut = tuple(self.shape[axis] for axis in self.order), len(self.rows)
         gap = [0] * len(self.along)
         return [
-            replace(view, shape=shape, strides=(*view.strides[:cut], *gap, *view.strides[cut:]))
+            view._replace(shape=shape, strides=(*view.strides[:cut], *gap, *view.strides[cut:]))
             for view in self.of_lines(views)
         ]
 
 
-def lines_for(call: Call, spec: KernelSpec, sources: Tree, axis: Any) -> Lines:
-    lines = _lines_of(call.shape(sources), axis, call.views(sources))
-    if call.schedule.takes_columns(spec, lines.extent, lines.of_elements(call.views(sources))):
+def lines_for(call: Call, spec: KernelSpec, x: Input, axis: Any) -> Lines:
+    lines = _lines_of(call.shape(x), axis, call.views(x))
+    if call.schedule.takes_columns(spec, lines.extent, lines.of_elements(call.views(x))):
         return lines
     return replace(lines, rows=lines.rows + lines.columns, columns=[], layout=lines.order)
 

@@ -5,28 +5,29 @@ for such a value in the result. A set operation that drops values compares exact
 """
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
-
-import numpy as np
 
 from parallgo.algorithms import lists, merge_path, promotion
 from parallgo.algorithms.arguments import length_of
+from parallgo.algorithms.merge_path import Sides
 from parallgo.algorithms.select import filled
 from parallgo.base import dtypes, trees
 from parallgo.base.dtypes import INT64, UINT32, DType
 from parallgo.base.trees import Tree
 from parallgo.device.layout import View
 from parallgo.device.registry import BackendName
-from parallgo.dispatch.cache import run
+from parallgo.dispatch.run import run
+from parallgo.frontend import values
 from parallgo.frontend.elements import members
 from parallgo.ir.failures import Failure
 from parallgo.ir.graph import INDEX, const, greatest, select
 from parallgo.ir.kernel import flat
 from parallgo.ir.primitives import Kept, Reduce
-from parallgo.lowering.spec import KernelSpec, Source, element_at, folding, traced, types_of
+from parallgo.lowering.expression import Input, Source, sources, types_of
+from parallgo.lowering.spec import KernelSpec, fold_spec
+from parallgo.planning.algorithm import algorithm
 from parallgo.planning.call import Call
-from parallgo.planning.plan import Addresses, Values
 
 
 def merge(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Any:
@@ -88,11 +89,11 @@ def set_symmetric_difference(
 def _run(kept: Kept | None, a: Any, b: Any, out: Any, backend: BackendName) -> Any:
     if isinstance(a, lists.TYPES) or isinstance(b, lists.TYPES):
         a, b = lists.typed(a, b)
-    return run(_plan, kept, [out, a, b], backend)
+    return run(_merge, (kept,), [out, a, b], backend)
 
 
-def _plan(call: Call, kept: Kept | None) -> None:
-    a, b = call.operands
+@algorithm()
+def _merge(call: Call, a: Input, b: Input, *, kept: Kept | None) -> None:
     steps = sum(lengths := (length_of(call, a=a), length_of(call, b=b)))
     if any(lengths) or tuple in (type(a), type(b)):
         # An empty side is read too, and so borrows the other's elements and takes their type.
@@ -113,8 +114,8 @@ def _plan(call: Call, kept: Kept | None) -> None:
     for side in sides:
         _check_conversion(call, side)
 
-    def mapped(spec: KernelSpec, count: int) -> Tree:
-        results = call.temporary((count,), spec.dtypes)
+    def mapped(spec: KernelSpec, count: int) -> tuple[Source, ...]:
+        results = tuple(call.temporary((count,), dtype) for dtype in trees.leaves(spec.dtypes))
         call.launch(spec, flat(count), [], call.views(results))
         return results
 
@@ -144,19 +145,19 @@ def _plan(call: Call, kept: Kept | None) -> None:
     call.launch(merge_path.keeping(sides, tiles, offsets, room), flat(steps), [], writes)
 
 
-def _or_other(own: Tree, length: int, other: Tree, other_length: int) -> Tree:
-    """An empty array stands beside tuples too."""
+def _or_other(own: Input, length: int, other: Input, other_length: int) -> Input:
+    """The input to read for one side: its own, or if that is empty the other's."""
     if type(own) is tuple and trees.form(own) != trees.form(other):
         return own
     return own if length or not (other_length or type(other) is tuple) else other
 
 
-def _common_types(a: Tree, b: Tree) -> Tree:
+def _common_types(a: Input, b: Input) -> Tree[DType]:
     def common(left: Source, right: Source) -> DType:
-        kinds = {np.dtype(source.type).kind for source in (left, right)}
+        kinds = {source.dtype.kind for source in (left, right)}
         if len(kinds) > 1 and kinds & {"m", "M"}:
-            raise TypeError(f"a is {left.type} and b is {right.type}, which cannot be compared")
-        return promotion.common_type(np.dtype(left.type), np.dtype(right.type))
+            raise TypeError(f"a is {left.dtype} and b is {right.dtype}, which cannot be compared")
+        return promotion.common_type(left.dtype, right.dtype)
 
     if trees.form(a) != trees.form(b):
         raise ValueError("a and b must be tuples of one form, or neither")
@@ -173,10 +174,10 @@ def _needs_key(kept: Kept | None, a: DType, b: DType, common: DType) -> bool:
 
 
 def _check_conversion(call: Call, side: merge_path.Side) -> None:
-    each_member = map(trees.leaves, (side.sources, side.types, side.are_keys))
+    each_member = sources(side.x), trees.leaves(side.types), trees.leaves(side.are_keys)
     for source, common, is_key in zip(*each_member, strict=True):
-        if promotion.may_change(source.type, common) and not is_key:
-            (view,), failure = call.views(source), promotion.change(source.type, common)
+        if promotion.may_change(source.dtype, common) and not is_key:
+            (view,), failure = call.views(source), promotion.change(source.dtype, common)
             _refuse(call, _finding_changes(source, common), view.size, [view], [failure])
 
 
@@ -184,32 +185,31 @@ def _refuse(
     call: Call, finding: KernelSpec, length: int, reads: list[View], failures: Sequence[Failure]
 ) -> None:
     """`finding` gives 0, or else the number of a failure, from 1. Nothing is written before it."""
-    found, read = call.workspace.number(UINT32)
-
-    def refuse(values: Values, addresses: Addresses) -> None:
-        if number := read(values, addresses):
-            raise failures[number - 1].exception()
-
-    call.launch(finding, flat(length), reads, [found], refuse)
+    with call.builder.branch(number := call.reduced(finding, length, reads)):
+        call.builder.run(_raise, failures, number)
 
 
-@lru_cache(maxsize=1024)
+def _raise(failures: Sequence[Failure], number: int) -> None:
+    raise failures[number - 1].exception()
+
+
 def _finding_changes(source: Source, common: DType) -> KernelSpec:
-    is_changed = promotion.is_changed(promotion.key(traced(source), common))
-    return folding(Reduce, is_changed.cast(UINT32), greatest)
+    is_changed = promotion.is_changed(promotion.key(values.stored(source.element()), common))
+    return fold_spec(Reduce, is_changed.cast(UINT32), greatest)
 
 
-@lru_cache(maxsize=1024)
-def _finding_kept_changes(sides: Tree, tiles: Tree) -> tuple[KernelSpec, list[Failure]]:
-    keys = list[Tree]()
+def _finding_kept_changes(
+    sides: Sides, tiles: tuple[Source, ...]
+) -> tuple[KernelSpec, list[Failure]]:
+    keys = list[Any]()
     trees.mapped(
         lambda _, key: keys.append(key), sides[0].types, merge_path.element_taken(sides, tiles)
     )
-    members_types = (types_of(sides[0].sources), types_of(sides[1].sources), sides[0].types)
+    members_types = (types_of(sides[0].x), types_of(sides[1].x), sides[0].types)
     number, failures = const(0, UINT32), list[Failure]()
     for key, a, b, common in zip(keys, *map(trees.leaves, members_types), strict=True):
         if type(key) is tuple:
             failures.append(promotion.change(a if promotion.may_change(a, common) else b, common))
             number = select(promotion.is_changed(key), len(failures), number)
-    is_kept, _ = merge_path.own_bit(element_at(tiles[-1], INDEX >> merge_path.LOG_TILE).node)
-    return folding(Reduce, select(is_kept, number, 0), greatest), failures
+    is_kept, _ = merge_path.own_bit(tiles[-1].node(INDEX >> merge_path.LOG_TILE))
+    return fold_spec(Reduce, select(is_kept, number, 0), greatest), failures

@@ -1,4 +1,4 @@
-"""The merge path, and the specs that find and follow it.
+"""Merge Path, and the specs that find and follow it.
 
 The path through two sorted inputs takes one element at each step. It is found at every stretch,
 and then at every tile. Each tile is walked once, which gives a bit for each step: whether it takes
@@ -10,8 +10,8 @@ Every index is clamped, since unsorted input has no one path.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 from parallgo.algorithms import promotion
 from parallgo.algorithms.bounds import bisect
@@ -20,21 +20,13 @@ from parallgo.base import trees
 from parallgo.base.dtypes import INT64, UINT64, DType
 from parallgo.base.trees import Tree
 from parallgo.frontend.arithmetic import bits
-from parallgo.frontend.elements import as_params, members, with_members
+from parallgo.frontend.elements import Element, as_params, from_nodes, members, with_members
 from parallgo.frontend.numerics.integers import bit_count
 from parallgo.frontend.values import Strong, cast, pick, strong
 from parallgo.ir.graph import FALSE, INDEX, IS_LAST, Node, const, greatest, least, repeat, select
 from parallgo.ir.primitives import Kept, Merge, Scan
-from parallgo.lowering.spec import (
-    KernelSpec,
-    Place,
-    Source,
-    element_at,
-    folding,
-    integer,
-    map_spec,
-    traced,
-)
+from parallgo.lowering.expression import Input, Source, element_at
+from parallgo.lowering.spec import KernelSpec, Place, fold_spec, map_spec
 
 # In steps, as powers of two. A tile's bits fill a word.
 LOG_TILE, LOG_STRETCH = 6, 12
@@ -43,14 +35,14 @@ _ZERO = const(0, INT64)
 
 @dataclass(frozen=True)
 class Side:
-    sources: Tree
+    x: Input
     length: Source
-    types: Tree
+    types: Tree[DType]
     # For each member, whether it is read as a `promotion.key`.
-    are_keys: Tree
+    are_keys: Tree[bool]
 
-    def at(self, index: Node) -> Tree:
-        def read(number: Strong, dtype: DType, is_key: bool) -> Tree:
+    def at(self, index: Node) -> Element:
+        def read(number: Strong, dtype: DType, is_key: bool) -> Any:
             if is_key:
                 return promotion.key(number, dtype)
             if promotion.may_change(number.dtype, dtype):
@@ -58,18 +50,21 @@ class Side:
                 return promotion.value_of(promotion.key(number, dtype))
             return cast(number, dtype)
 
-        return trees.mapped(read, element_at(self.sources, index), self.types, self.are_keys)
+        return trees.mapped(read, element_at(self.x, index), self.types, self.are_keys)
 
-    def value_of(self, element: Tree) -> Tree:
-        def value(is_key: bool, member: Tree) -> Tree:
+    def value_of(self, element: Element) -> Element:
+        def value(is_key: bool, member: Any) -> Any:
             return promotion.value_of(member) if is_key else member
 
         return trees.mapped(value, self.are_keys, element)
 
-    def reader(self) -> tuple[Callable[[Node], Tree], Node]:
-        """What reads an element at any index at all, and the length."""
-        length = integer(self.length)
+    def reader(self) -> tuple[Callable[[Node], Element], Node]:
+        """A function that reads an element at any index, in range or not; and the length."""
+        length = self.length.integer()
         return lambda index: self.at(select(bits(index) < bits(length), index, 0)), length
+
+
+Sides = tuple[Side, ...]
 
 
 class _Point(NamedTuple):
@@ -80,7 +75,7 @@ class _Point(NamedTuple):
     is_paired: Node = FALSE
 
 
-def _point(sides: Tree, steps: Node, start: _Point, stop: _Point, pairs: bool) -> _Point:
+def _point(sides: Sides, steps: Node, start: _Point, stop: _Point, pairs: bool) -> _Point:
     """Where the path is after so many steps, between two of its points that split no pair."""
     (a, _), (b, _) = (side.reader() for side in sides)
     low, high = greatest(start.i, steps - stop.j), least(stop.i, steps - start.j)
@@ -106,41 +101,41 @@ def _point(sides: Tree, steps: Node, start: _Point, stop: _Point, pairs: bool) -
     return _Point(i + of_a, j + of_b, of_a.eq(of_b + 1) & (of_b < in_b))
 
 
-@lru_cache(maxsize=1024)
-def stretching(sides: Tree, stretch: Source, pairs: bool) -> KernelSpec:
-    end = _Point(*(integer(side.length) for side in sides))
-    steps = least(INDEX * integer(stretch), end.i + end.j)
+def stretching(sides: Sides, stretch: Source, pairs: bool) -> KernelSpec:
+    end = _Point(*(side.length.integer() for side in sides))
+    steps = least(INDEX * stretch.integer(), end.i + end.j)
     point = _point(sides, steps, _Point(_ZERO, _ZERO), end, pairs)
     return map_spec(tuple(map(strong, point)))
 
 
-@lru_cache(maxsize=1024)
-def merging(sides: Tree, stretches: Tree, room: Source, kept: Kept | None) -> KernelSpec:
-    """For a backend's own kernel."""
-    element, (in_a, in_b) = sides[0].at(INDEX), (integer(side.length) for side in sides)
-    point = _Point(*(n.node for n in element_at(stretches, INDEX)))
+def merging(
+    sides: Sides, stretches: tuple[Source, ...], room: Source, kept: Kept | None
+) -> KernelSpec:
+    """The whole merge as one primitive, for a backend that has it."""
+    element, (in_a, in_b) = sides[0].at(INDEX), (side.length.integer() for side in sides)
+    point = _Point(*members(element_at(stretches, INDEX)))
     i = least(point.i, in_a)
     j = least(point.i - i + point.j + point.is_paired.cast(INT64), in_b)
     left, right = as_params(element), as_params(element, len(members(element)))
     inputs = members(element), members(sides[1].at(INDEX))
     return KernelSpec(
-        Merge(*inputs, (precedes(left, right),), (i, j), (integer(room),), kept), left
+        Merge(*inputs, (precedes(left, right),), (i, j), (room.integer(),), kept), left
     )
 
 
-@lru_cache(maxsize=1024)
-def walking(sides: Tree, stretches: Tree, kept: Kept | None) -> KernelSpec:
+def walking(sides: Sides, stretches: tuple[Source, ...], kept: Kept | None) -> KernelSpec:
     """For each tile: its first index in `a`, the steps that take from `b`, and those that keep."""
     (a, in_a), (b, in_b) = (side.reader() for side in sides)
     stretch = INDEX >> LOG_STRETCH - LOG_TILE
-    start, stop = (_Point(*(n.node for n in element_at(stretches, stretch + k))) for k in (0, 1))
+    start, stop = (_Point(*members(element_at(stretches, stretch + k))) for k in (0, 1))
     start = _Point(start.i - start.is_paired.cast(INT64), start.j)
     stop = _Point(stop.i, stop.j + stop.is_paired.cast(INT64))
     first = _point(sides, INDEX << LOG_TILE, start, stop, kept is not None)
 
     def step(bit: Node, from_b: Node, keeps: Node, *state: Node) -> tuple[Node, ...]:
         i, j, is_paired, *heads = state
-        (x, y), has_a, has_b = with_members(first_heads, heads), i < in_a, j < in_b
+        x, y = (with_members(first_heads[0], heads[k * len(heads) // 2 :]) for k in (0, 1))
+        has_a, has_b = i < in_a, j < in_b
         takes_b = has_b & (is_paired | ~has_a | precedes(y, x))
         if kept is not None:
             is_lone_b, takes_a = takes_b & ~is_paired, has_a & ~takes_b
@@ -159,7 +154,7 @@ def walking(sides: Tree, stretches: Tree, kept: Kept | None) -> KernelSpec:
     return map_spec(tuple(map(strong, (first.i, from_b, keeps)[: 3 if kept else 2])))
 
 
-def _either(condition: Node, yes: Tree, no: Tree) -> Tree:
+def _either(condition: Node, yes: Element, no: Element) -> Element:
     return trees.mapped(partial(pick, condition), yes, no)
 
 
@@ -169,33 +164,31 @@ def own_bit(word: Node) -> tuple[Node, Node]:
     return (word & bit).ne(0), bit_count(word & bit - 1).cast(INT64)
 
 
-def element_taken(sides: Tree, tiles: Tree) -> Tree:
+def element_taken(sides: Sides, tiles: tuple[Source, ...]) -> Element:
     """The element of this step."""
     (a, _), (b, _) = (side.reader() for side in sides)
-    first, from_b, *_ = (number.node for number in element_at(tiles, INDEX >> LOG_TILE))
+    first, from_b, *_ = members(element_at(tiles, INDEX >> LOG_TILE))
     takes_b, earlier = own_bit(from_b)
     i = first + (INDEX & (1 << LOG_TILE) - 1) - earlier
     return _either(takes_b, b(INDEX - i), a(i))
 
 
-@lru_cache(maxsize=1024)
-def taking(sides: Tree, tiles: Tree) -> KernelSpec:
+def taking(sides: Sides, tiles: tuple[Source, ...]) -> KernelSpec:
     return map_spec(sides[0].value_of(element_taken(sides, tiles)))
 
 
-@lru_cache(maxsize=1024)
 def counting(keeps: Source, room: Source) -> KernelSpec:
     """How many are kept before each tile, and in all."""
-    own = bit_count(traced(keeps).node).cast(INT64)
-    scan = folding(Scan, own, Node.__add__)
-    results = (strong(scan.results.node - own), strong(least(scan.results.node, integer(room))))
+    own = bit_count(keeps.node()).cast(INT64)
+    scan = fold_spec(Scan, own, Node.__add__)
+    (total,) = scan.fold.params()
+    results = from_nodes((total - own, least(total, room.integer())))
     return replace(scan, results=results, places=(None, Place(INDEX, IS_LAST)))
 
 
-@lru_cache(maxsize=1024)
-def keeping(sides: Tree, tiles: Tree, offsets: Source, room: Source) -> KernelSpec:
-    keeps, offset = (n.node for n in element_at((tiles[-1], offsets), INDEX >> LOG_TILE))
+def keeping(sides: Sides, tiles: tuple[Source, ...], offsets: Source, room: Source) -> KernelSpec:
+    keeps, offset = members(element_at((tiles[-1], offsets), INDEX >> LOG_TILE))
     is_kept, earlier = own_bit(keeps)
-    place = Place(offset + earlier, is_kept & (offset + earlier < integer(room)), is_packed=True)
+    place = Place(offset + earlier, is_kept & (offset + earlier < room.integer()), is_packed=True)
     spec = taking(sides, tiles)
     return replace(spec, places=(place,) * len(trees.leaves(spec.results)))

@@ -7,8 +7,8 @@ import numpy as np
 
 from parallgo.algorithms import promotion
 from parallgo.base import dtypes, trees
-from parallgo.base.trees import Tree
 from parallgo.frontend import arithmetic, times, ufuncs
+from parallgo.frontend.elements import Element, WeakElement
 from parallgo.frontend.values import Number, Strong, cast, common_type, dtype_of, strong, to_storage
 from parallgo.ir.graph import FALSE, Node, select
 from parallgo.ir.ops import Op
@@ -25,24 +25,24 @@ def is_nan(number: Number) -> Node:
     return holds(np.isnan, number) if dtype_of(number).kind in "fcmM" else FALSE
 
 
-def _pairs(a: Tree, b: Tree) -> list[tuple[Number, Number]]:
+def _pairs(a: WeakElement, b: WeakElement) -> list[tuple[Number, Number]]:
     if trees.form(a) != trees.form(b):
         raise ValueError("the elements that are compared must be tuples of one form, or neither")
     return list(zip(trees.leaves(a), trees.leaves(b), strict=True))
 
 
-def equal(a: Tree, b: Tree) -> Node:
+def equal(a: WeakElement, b: WeakElement) -> Node:
     """By `==`, so NaN equals nothing."""
     return reduce(Node.__and__, (holds(np.equal, *pair) for pair in _pairs(a, b)))
 
 
-def same_key(a: Tree, b: Tree) -> Node:
+def same_key(a: WeakElement, b: WeakElement) -> Node:
     """Here NaNs equal each other."""
     alike = (holds(np.equal, x, y) | is_nan(x) & is_nan(y) for x, y in _pairs(a, b))
     return reduce(Node.__and__, alike)
 
 
-def lexicographic(before: Relation, a: Tree, b: Tree) -> Node:
+def lexicographic(before: Relation, a: WeakElement, b: WeakElement) -> Node:
     *earlier, last = _pairs(a, b)
     result = before(*last)
     for x, y in reversed(earlier):
@@ -50,7 +50,16 @@ def lexicographic(before: Relation, a: Tree, b: Tree) -> Node:
     return result
 
 
-def precedes(a: Tree, b: Tree) -> Node:
+def beats(better: np.ufunc, a: WeakElement, b: WeakElement) -> Node:
+    """Whether `a` is `better` than `b`, lexicographically. A NaN beats every number."""
+
+    def on_numbers(x: Number, y: Number) -> Node:
+        return ~is_nan(y) & (is_nan(x) | holds(better, x, y))
+
+    return lexicographic(on_numbers, a, b)
+
+
+def precedes(a: WeakElement, b: WeakElement) -> Node:
     """The order of sorting, which puts NaN last. It is exact between different types."""
     return lexicographic(_precedes, a, b)
 
@@ -70,17 +79,17 @@ def _precedes(x: Number, y: Number) -> Node:
     return ~is_nan(x) & (is_nan(y) | is_less)
 
 
-def _complex_key(z: Strong) -> Tree:
+def _complex_key(z: Strong) -> Element:
     """NumPy's order: no NaN part, then the imaginary one, then the real one, and then both."""
     real, imag = z.parts
     return tuple(map(strong, (real.ne(real), imag.ne(imag), real, imag)))
 
 
-def ranks(number: Strong, reverse: bool = False) -> list[Node]:
-    """Unsigned integers whose lexicographic order is that of sorting. NaN has the last rank."""
+def radix_keys(number: Strong, reverse: bool = False) -> list[Node]:
+    """Unsigned integers whose lexicographic order is that of sorting. NaN has the last key."""
     if number.dtype.kind == "c":
-        real, imag = (ranks(strong(part), reverse)[0] for part in number.parts)
-        # The last three ranks are no number's. They tell which parts are NaN, as in `_complex_key`.
+        real, imag = (radix_keys(strong(part), reverse)[0] for part in number.parts)
+        # No number has the last three keys. They tell which parts are NaN, as in `_complex_key`.
         last = ~real.like(0)
         in_real, in_imag = real.eq(last), imag.eq(last)
         first = select(in_real, select(in_imag, last, last - 1), select(in_imag, last - 2, real))
@@ -92,8 +101,8 @@ def ranks(number: Strong, reverse: bool = False) -> list[Node]:
     word, middle = arithmetic.bits(stored), 1 << 8 * stored.dtype.itemsize - 1
     if number.dtype.kind != "f":
         # NaT is the least int64, and wraps around to the end.
-        rank = word ^ middle
-        return [~rank if reverse else rank - int(dtypes.is_time(number.dtype))]
+        key = word ^ middle
+        return [~key if reverse else key - int(dtypes.is_time(number.dtype))]
     size, infinity = word & middle - 1, int(number.dtype.type(np.inf).view(word.dtype))
     is_low = word < middle if reverse else word >= middle
     return [select(size > infinity, ~word.like(0), select(is_low, -size, size) + middle)]

@@ -19,7 +19,7 @@ from parallgo.ir.failures import Failure
 from parallgo.ir.graph import Node, const, select
 from parallgo.ir.ops import Op
 
-Key = tuple[Strong, ...]
+ExactKey = tuple[Strong, ...]
 _NO_REST = const(0, INT64)
 
 
@@ -45,7 +45,7 @@ def change(own: DType, common: DType) -> Failure:
     )
 
 
-def key(number: Strong, common: DType) -> Key:
+def key(number: Strong, common: DType) -> ExactKey:
     if not may_change(number.dtype, common):
         return _joined(cast(number, common), _NO_REST)
     x = number.node
@@ -59,15 +59,15 @@ def key(number: Strong, common: DType) -> Key:
     return _joined(cast(strong(nearest), common), (x - whole).cast(INT64))
 
 
-def value_of(key: Key) -> Strong:
+def value_of(key: ExactKey) -> Strong:
     return key[-1] if key[0].dtype.kind == "c" else key[0]
 
 
-def is_changed(key: Key) -> Node:
+def is_changed(key: ExactKey) -> Node:
     return key[1].node.ne(0)
 
 
-def keys(a: Number, b: Number) -> tuple[Key, Key] | None:
+def keys(a: Number, b: Number) -> tuple[ExactKey, ExactKey] | None:
     """For two numbers, at most one of them Python's. None if NumPy compares them exactly."""
     if all(dtype_of(number).kind in "biumM" for number in (a, b)):
         return None
@@ -86,7 +86,7 @@ def keys(a: Number, b: Number) -> tuple[Key, Key] | None:
     return None
 
 
-def _joined(nearest: Strong, rest: Node) -> Key:
+def _joined(nearest: Strong, rest: Node) -> ExactKey:
     if nearest.dtype.kind != "c":
         return nearest, strong(rest)
     # The rest belongs to the real part, which decides before the imaginary one unless that is NaN.
@@ -94,7 +94,7 @@ def _joined(nearest: Strong, rest: Node) -> Key:
     return Strong(nearest.dtype, (real, select(imag.ne(imag), imag, 0))), strong(rest), nearest
 
 
-def _beside_python(a: Strong, b: Host) -> tuple[Key, Key] | None:
+def _beside_python(a: Strong, b: Host) -> tuple[ExactKey, ExactKey] | None:
     """The host rounds the Python number, so a narrow array needs no doubles on the device."""
     if b.kind is complex:
         common = np.result_type(a.dtype, np.complex64)

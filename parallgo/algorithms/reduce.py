@@ -1,19 +1,25 @@
 """`reduce` and `transform_reduce`: all the elements combined, in the balanced tree."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from parallgo.algorithms.arguments import exact, one_type
-from parallgo.algorithms.fold import INIT, PRODUCTS, UNMAPPED, Operator, describe, mapping, unpacked
+from parallgo.algorithms.fold import Operator, Reduction, describe, fold, fold_lines, mapped_input
+from parallgo.base.dtypes import DType
 from parallgo.device.registry import BackendName
-from parallgo.dispatch.cache import run
-from parallgo.dispatch.request import streaming
+from parallgo.dispatch.run import run
+from parallgo.frontend.capture import Signature, capture
 from parallgo.ir.kernel import flat
 from parallgo.ir.primitives import Reduce
+from parallgo.lowering.expression import Input, Mapped, Source
+from parallgo.planning.algorithm import Folded, Streams, algorithm
 from parallgo.planning.call import Call
+
+_EMPTY = "an empty input cannot be reduced by this operator without init"
+_MULTIPLY = capture(operator.mul, [])
 
 
 def reduce(
@@ -35,8 +41,7 @@ def reduce(
         array([4, 9])
     """
     operands = [out, init, x]
-    options = (UNMAPPED, describe(op, operands), one_type(dtype), exact(axis))
-    return run(plan_reduce, options, operands, backend, INIT)
+    return run(_reduce, (describe(op, operands), one_type(dtype), exact(axis)), operands, backend)
 
 
 def transform_reduce(
@@ -55,9 +60,8 @@ def transform_reduce(
         >>> pg.transform_reduce(lambda v: v * v, [3, 1, 4])
         np.int64(26)
     """
-    operands = [out, init, *inputs]
-    options = (mapping(f, operands), describe(op, operands), one_type(dtype), exact(axis))
-    return run(plan_reduce, options, operands, backend, INIT)
+    x = mapped_input(f, inputs)
+    return reduce(x, op, init=init, axis=axis, dtype=dtype, out=out, backend=backend)
 
 
 def inner_product(
@@ -74,19 +78,54 @@ def inner_product(
         >>> pg.inner_product([3, 1, 4], [1, 10, 100])
         np.int64(413)
     """
-    options = (PRODUCTS, np.add, one_type(dtype), None)
-    return run(plan_reduce, options, [out, None, a, b], backend, INIT)
+    return run(_inner_product, (one_type(dtype),), [out, a, b], backend)
 
 
-@streaming
-def plan_reduce(call: Call, options: tuple[Any, ...]) -> None:
-    folded, lines, reads, starts = unpacked(call, Reduce, *options)
+def plan_reduce(
+    call: Call,
+    folded: Reduction,
+    x: Input,
+    init: Input | None = None,
+    axis: Any = None,
+    if_empty: str = _EMPTY,
+) -> int:
+    """Declares the totals and launches the reduce. Gives the length of a line."""
+    lines = fold_lines(call, folded, x, init, axis)
     extent, shape = lines.extent, lines.reduced_shape
     if not extent.length and not folded.reduces_empty:
-        raise ValueError("an empty input cannot be reduced by this operator without init")
-    results = call.results.declare(shape, folded.spec.dtypes, lines.reduced_order, scalar=not shape)
-    starts, writes = lines.of_lines(starts), lines.of_lines(results)
+        raise ValueError(if_empty)
+    totals = call.results.declare(shape, folded.spec.dtypes, lines.reduced_order, scalar=not shape)
+    starts, writes = lines.of_lines(call.views(init)), lines.of_lines(totals)
     if extent.length:
-        call.launch(folded.spec, extent, lines.of_elements(reads) + starts, writes)
+        call.launch(folded.spec, extent, lines.of_elements(call.views(x)) + starts, writes)
     elif folded.nothing:
         call.launch(folded.nothing, flat(extent.lines), starts, writes)
+    return extent.length
+
+
+def _reduction(
+    init: Input | None, x: Input, *captured: Source, op: Signature, dtype: DType | None, **_: Any
+) -> Reduction:
+    return fold(Reduce, x, init, captured, op, dtype)
+
+
+@algorithm(Streams.ALWAYS, dask=Folded(_reduction))
+def _reduce(
+    call: Call,
+    init: Input | None,
+    x: Input,
+    *captured: Source,
+    op: Signature,
+    dtype: DType | None,
+    axis: Any,
+) -> None:
+    plan_reduce(call, _reduction(init, x, *captured, op=op, dtype=dtype), x, init, axis)
+
+
+def _sum_of_products(a: Input, b: Input, *, dtype: DType | None) -> Reduction:
+    return fold(Reduce, Mapped(_MULTIPLY, (a, b)), dtype=dtype, factors=(a, b))
+
+
+@algorithm(Streams.ALWAYS, dask=Folded(_sum_of_products), paired=("a", "b"))
+def _inner_product(call: Call, a: Input, b: Input, *, dtype: DType | None) -> None:
+    plan_reduce(call, _sum_of_products(a, b, dtype=dtype), (a, b))

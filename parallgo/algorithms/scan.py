@@ -1,21 +1,23 @@
 """`scan` and `transform_scan`: every prefix of the elements combined."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from numpy.typing import DTypeLike
 
 from parallgo.algorithms.arguments import exact, one_type
-from parallgo.algorithms.fold import INIT, UNMAPPED, Operator, describe, mapping, unpacked
+from parallgo.algorithms.fold import Operator, Reduction, describe, fold, fold_lines, mapped_input
 from parallgo.algorithms.lines import Lines
+from parallgo.base.dtypes import DType
 from parallgo.device.layout import View
 from parallgo.device.registry import BackendName
-from parallgo.dispatch.cache import run
-from parallgo.dispatch.request import streaming
+from parallgo.dispatch.run import run
+from parallgo.frontend.capture import Signature
 from parallgo.ir.kernel import flat
 from parallgo.ir.primitives import Scan
+from parallgo.lowering.expression import Input, Source
 from parallgo.lowering.spec import KernelSpec
+from parallgo.planning.algorithm import Folded, Streams, algorithm
 from parallgo.planning.call import Call
 
 
@@ -43,8 +45,8 @@ def scan(
         array([0, 3, 4])
     """
     operands = [out, init, x]
-    options = (exclusive, reverse, UNMAPPED, describe(op, operands), one_type(dtype), exact(axis))
-    return run(plan_scan, options, operands, backend, INIT)
+    options = (describe(op, operands), one_type(dtype), exact(axis), exclusive, reverse)
+    return run(_scan, options, operands, backend)
 
 
 def transform_scan(
@@ -65,27 +67,45 @@ def transform_scan(
         >>> pg.transform_scan(lambda v: v * v, [3, 1, 4])
         array([ 9, 10, 26])
     """
-    operands = [out, init, *inputs]
-    options = (
-        exclusive,
-        reverse,
-        mapping(f, operands),
-        describe(op, operands),
-        one_type(dtype),
-        exact(axis),
+    x = mapped_input(f, inputs)
+    return scan(
+        x,
+        op,
+        exclusive=exclusive,
+        reverse=reverse,
+        init=init,
+        axis=axis,
+        dtype=dtype,
+        out=out,
+        backend=backend,
     )
-    return run(plan_scan, options, operands, backend, INIT)
 
 
-@streaming
-def plan_scan(call: Call, options: tuple[Any, ...]) -> None:
-    exclusive, reverse, mapped, op, dtype, axis = options
+def _reduction(
+    init: Input | None, x: Input, *captured: Source, op: Signature, dtype: DType | None, **_: Any
+) -> Reduction:
+    return fold(Scan, x, init, captured, op, dtype)
+
+
+@algorithm(Streams.ALWAYS, dask=Folded(_reduction))
+def _scan(
+    call: Call,
+    init: Input | None,
+    x: Input,
+    *captured: Source,
+    op: Signature,
+    dtype: DType | None,
+    axis: Any,
+    exclusive: bool,
+    reverse: bool,
+) -> None:
     if isinstance(axis, tuple):
         raise TypeError("a scan runs along one axis; give axis as an integer")
-    folded, lines, reads, starts = unpacked(call, Scan, mapped, op, dtype, axis, reverse)
+    folded = _reduction(init, x, *captured, op=op, dtype=dtype)
+    lines = fold_lines(call, folded, x, init, axis, reverse)
     if exclusive and not folded.nothing:
         raise ValueError("an exclusive scan with your own function needs init to start with")
-    reads, types = lines.of_elements(reads), folded.spec.dtypes
+    reads, types = lines.of_elements(call.views(x)), folded.spec.dtypes
     if axis is None:
         lines = Lines((lines.extent.length,), [], [0], [])
     writes = lines.of_elements(
@@ -93,9 +113,9 @@ def plan_scan(call: Call, options: tuple[Any, ...]) -> None:
     )
     if not lines.extent.size:
         return
-    sides = [reads, lines.repeated(starts), writes]
+    sides = [reads, lines.repeated(call.views(init)), writes]
     if reverse:
-        # Flipping the other axes too changes no line, and keeps whole arrays in one chunk.
+        # Flipping the other axes too changes no line, and keeps a dense array contiguous.
         sides = [[view.flipped() for view in side] for side in sides]
     reads, starts, writes = sides
     if exclusive and folded.nothing:
@@ -113,15 +133,15 @@ def _cut(views: list[View], axis: int, start: int, stop: int) -> list[View]:
 def _shifted(
     call: Call, spec: KernelSpec, lines: Lines, reads: list[View], writes: list[View]
 ) -> None:
-    """Writes each prefix one place on. None depends on what follows, so the last is left out."""
+    """An exclusive scan: writes each prefix one place on, and leaves out the last."""
     extent, along = lines.extent, len(lines.rows)
     # A last element's bad lookup must not fail the call in some rows and not in others.
-    if extent.rows > 1 and not spec.can_fail and all(len(view.runs()) == 1 for view in writes):
-        # Whole rows can be streamed. Each spills into the first place of the next, which is
-        # written afterwards, so only the last rows must be cut short.
+    if extent.rows > 1 and not spec.failures and all(len(view.runs()) == 1 for view in writes):
+        # Whole rows keep the accesses contiguous. Each spills into the first place of the next,
+        # which is written afterwards, so only the last rows must be cut short.
         axis, count = next((k, n) for k, n in enumerate(writes[0].shape) if n > 1)
         early = [
-            replace(view, offset=view.offset + view.runs()[0][1] * extent.columns)
+            view._replace(offset=view.offset + view.runs()[0][1] * extent.columns)
             for view in _cut(writes, axis, 0, count - 1)
         ]
         extent = extent._replace(rows=extent.rows // count)

@@ -1,24 +1,25 @@
 """The calls that look for a first element, and stop soon after it; and those that count."""
 
 import math
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from parallgo.algorithms import ordering
-from parallgo.algorithms.arguments import Predicate, Test, predicate
-from parallgo.algorithms.early_exit import Events, events, new_progress, search, turn_limit
+from parallgo.algorithms.arguments import Test, predicate, tested
+from parallgo.algorithms.early_exit import events, search, turn_limit
+from parallgo.algorithms.fold import Reduction
 from parallgo.base.dtypes import INT64
-from parallgo.base.trees import Tree
 from parallgo.device.layout import View, windows
 from parallgo.device.registry import BackendName
-from parallgo.dispatch.cache import run
-from parallgo.dispatch.request import streaming
+from parallgo.dispatch.run import run
+from parallgo.frontend.capture import Signature
 from parallgo.ir.graph import Node
-from parallgo.ir.kernel import flat
 from parallgo.ir.primitives import Reduce
-from parallgo.lowering.spec import KernelSpec, folding, traced
+from parallgo.lowering.expression import Input, Source, element_of, weak_element_of
+from parallgo.lowering.spec import KernelSpec, fold_spec
+from parallgo.planning.algorithm import Folded, Streams, algorithm
 from parallgo.planning.call import Call
 
 
@@ -72,7 +73,7 @@ def mismatch(a: Any, b: Any, *, backend: BackendName = None) -> np.int64 | None:
         >>> pg.mismatch([3, 1, 4], [3, 1, 5])
         np.int64(2)
     """
-    index: np.int64 | None = run(_plan_mismatch, False, [None, a, b], backend)
+    index: np.int64 | None = run(_mismatch, (False,), [None, a, b], backend)
     return index
 
 
@@ -83,7 +84,7 @@ def equal(a: Any, b: Any, *, backend: BackendName = None) -> bool:
         >>> pg.equal([3, 1, 4], [3, 1, 4])
         True
     """
-    return run(_plan_mismatch, True, [None, a, b], backend) is None
+    return run(_mismatch, (True,), [None, a, b], backend) is None
 
 
 def is_sorted(x: Any, *, backend: BackendName = None) -> bool:
@@ -93,7 +94,7 @@ def is_sorted(x: Any, *, backend: BackendName = None) -> bool:
         >>> pg.is_sorted([1, 3, 3])
         True
     """
-    return run(_plan_is_sorted, None, [None, x], backend) is None
+    return run(_first_fall, (), [None, x], backend) is None
 
 
 def count_if(x: Any, pred: Test, *, backend: BackendName = None) -> np.int64:
@@ -104,32 +105,31 @@ def count_if(x: Any, pred: Test, *, backend: BackendName = None) -> np.int64:
         np.int64(2)
     """
     operands = [None, x]
-    count: np.int64 = run(plan_count, predicate(pred, operands), operands, backend)
+    count: np.int64 = run(_count_if, (predicate(pred, operands),), operands, backend)
     return count
 
 
 def _find(x: Any, pred: Test, wanted: bool, backend: BackendName) -> np.int64 | None:
     operands = [None, x]
-    index: np.int64 | None = run(_plan_find, predicate(pred, operands, wanted), operands, backend)
+    index: np.int64 | None = run(_first, (predicate(pred, operands), wanted), operands, backend)
     return index
 
 
-def _elements(call: Call, sources: Tree) -> tuple[int, list[View]]:
-    shape = call.shape(sources)
-    return math.prod(shape), [view.broadcast(shape) for view in call.views(sources)]
+def _elements(call: Call, x: Input) -> tuple[int, list[View]]:
+    return math.prod(shape := call.shape(x)), call.broadcast(x, shape)
 
 
-@streaming
-def _plan_find(call: Call, pred: Predicate) -> None:
-    x, *captured = call.operands
-    progress = new_progress(call)
-    search(call, progress, _finding(pred, x, tuple(captured), progress), *_elements(call, x))
+@algorithm(Streams.ALWAYS)
+def _first(call: Call, x: Input, *captured: Source, pred: Signature, wanted: bool) -> None:
+    progress = call.builder.variable()
+    hit = tested(pred, x, captured, wanted, turn_limit=turn_limit(progress))
+    search(call, progress, events(hit, progress), *_elements(call, x))
 
 
-@streaming
-def _plan_mismatch(call: Call, needs_one_shape: bool) -> None:
-    a, b = call.operands
-    find = partial(search, call, new_progress(call), _differing(a, b))
+@algorithm(Streams.ALWAYS, paired=("a", "b"))
+def _mismatch(call: Call, a: Input, b: Input, *, needs_one_shape: bool) -> None:
+    differs = ~ordering.equal(weak_element_of(a), weak_element_of(b))
+    find = partial(search, call, call.builder.variable(), events(differs))
     shapes = call.shape(a), call.shape(b)
     if needs_one_shape and shapes[0] != shapes[1]:
         find(0, [], otherwise=0)
@@ -140,41 +140,23 @@ def _plan_mismatch(call: Call, needs_one_shape: bool) -> None:
         find(*_elements(call, (a, b)))
 
 
-@streaming
-def _plan_is_sorted(call: Call, _: None) -> None:
-    (x,) = call.operands
-    (size, views), following = _elements(call, x), call.again(x)
+@algorithm(Streams.ALWAYS)
+def _first_fall(call: Call, x: Input) -> None:
+    element, (size, views), following = element_of(x), _elements(call, x), call.again(x)
+    falls = ordering.precedes(element_of(following), element)
     later = windows(_elements(call, following)[1], 1, size)
-    search(call, new_progress(call), _falling(x, following), size - 1, views + later)
+    search(call, call.builder.variable(), events(falls), size - 1, views + later)
 
 
-@streaming
-def plan_count(call: Call, pred: Predicate) -> None:
-    x, *captured = call.operands
-    (size, views), spec = _elements(call, x), counting_if(pred, x, tuple(captured))
-    total, call.results.finish = call.workspace.count(size)
-    call.launch(spec, flat(size), views, [total])
+def _counting_if(x: Input, *captured: Source, pred: Signature) -> Reduction:
+    return Reduction(counting(tested(pred, x, captured)))
 
 
-@lru_cache(maxsize=1024)
-def _finding(pred: Predicate, x: Tree, captured: Tree, progress: int) -> Events:
-    return events(pred.of(traced(x), captured, turn_limit(progress)), progress)
-
-
-@lru_cache(maxsize=1024)
-def _differing(a: Tree, b: Tree) -> Events:
-    return events(~ordering.equal(traced(a), traced(b)))
-
-
-@lru_cache(maxsize=1024)
-def _falling(x: Tree, following: Tree) -> Events:
-    return events(ordering.precedes(traced(following), traced(x)))
-
-
-@lru_cache(maxsize=1024)
-def counting_if(pred: Predicate, x: Tree, captured: Tree) -> KernelSpec:
-    return counting(pred.of(traced(x), captured))
+@algorithm(Streams.ALWAYS, dask=Folded(_counting_if))
+def _count_if(call: Call, x: Input, *captured: Source, pred: Signature) -> None:
+    spec = _counting_if(x, *captured, pred=pred).spec
+    call.results.returned = call.reduced(spec, *_elements(call, x))
 
 
 def counting(condition: Node) -> KernelSpec:
-    return folding(Reduce, condition.cast(INT64), Node.__add__)
+    return fold_spec(Reduce, condition.cast(INT64), Node.__add__)

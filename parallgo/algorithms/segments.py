@@ -1,7 +1,7 @@
 """Totals between offsets, which are checked first. For a scan they become the marks of runs."""
 
 from dataclasses import replace
-from functools import cache, lru_cache, reduce
+from functools import reduce
 from typing import Any
 
 from numpy.typing import DTypeLike
@@ -9,19 +9,22 @@ from numpy.typing import DTypeLike
 from parallgo.algorithms import blocks, runs
 from parallgo.algorithms.arguments import length_of, one_type, require_integers
 from parallgo.algorithms.associativity import within_segments
-from parallgo.algorithms.fold import INIT, Operator, describe
-from parallgo.algorithms.runs import MarkedRuns, Totalling
-from parallgo.base.dtypes import BOOL, UINT32
+from parallgo.algorithms.fold import Operator, describe
+from parallgo.algorithms.runs import MarkedRuns, fold_of_runs
+from parallgo.base.dtypes import BOOL, UINT32, DType
 from parallgo.device.registry import BackendName
-from parallgo.dispatch.cache import run
+from parallgo.dispatch.run import run
+from parallgo.frontend.capture import Signature
 from parallgo.frontend.values import strong
 from parallgo.ir.effects import notices
 from parallgo.ir.graph import FALSE, INDEX, IS_LAST, TRUE, Node, select
 from parallgo.ir.kernel import flat
 from parallgo.ir.primitives import Reduce, Scan
-from parallgo.lowering.spec import KernelSpec, Place, Source, folding, integer, integer_at, map_spec
+from parallgo.lowering.expression import Input, Source
+from parallgo.lowering.spec import Place, fold_spec, map_spec
+from parallgo.planning.algorithm import algorithm
 from parallgo.planning.call import Call
-from parallgo.planning.plan import Addresses, Values
+from parallgo.planning.plan import Apply, Once
 
 _FAULTS = (
     "offsets must not be negative, or pass the end of x",
@@ -47,8 +50,8 @@ def segmented_reduce(
         array([6, 0, 4])
     """
     operands = [out, init, x, offsets]
-    options = Totalling(describe(op, operands), one_type(dtype))
-    return run(_plan_reduce, options, operands, backend, INIT)
+    options = (describe(op, operands), one_type(dtype))
+    return run(_segmented_reduce, options, operands, backend)
 
 
 def segmented_scan(
@@ -69,96 +72,87 @@ def segmented_scan(
         array([1, 3, 6, 4])
     """
     operands = [out, init, x, offsets]
-    options = Totalling(describe(op, operands), one_type(dtype), bool(exclusive))
-    return run(_plan_scan, options, operands, backend, INIT)
+    options = (describe(op, operands), one_type(dtype), bool(exclusive))
+    return run(_segmented_scan, options, operands, backend)
 
 
-class _Check:
-    """The verdict on the offsets, which a launch writes to `findings`."""
-
-    def __init__(self, call: Call, offsets: Source, allows_empty: bool) -> None:
-        self.count = length_of(call, offsets=offsets)
-        if not self.count:
-            raise ValueError("offsets is empty, but needs one more entry than there are segments")
-        require_integers(call, "offsets", offsets)
-        self.findings, self._read = call.workspace.number(UINT32)
-        self._found = call.workspace.variable(None)
-        self._faults = _FAULTS[: 2 if allows_empty else 3]
-
-    def refuse(self, values: Values, addresses: Addresses) -> None:
-        """Waits for the verdict, and raises if it is a fault."""
-        values[self._found] = found = int(self._read(values, addresses))
-        for bit, fault in enumerate(self._faults):
-            if found >> bit & 1:
-                raise ValueError(fault)
-
-    def passes(self, values: Values, addresses: Addresses) -> bool:
-        if values[self._found] is None:
-            self.refuse(values, addresses)
-        return True
-
-    def has_blocks(self, values: Values, _: Addresses) -> bool:
-        return bool(values[self._found] >> len(_FAULTS))
-
-
-def _plan_scan(call: Call, options: Totalling) -> None:
-    init, x, offsets, *captured = call.operands
-    length, folded = length_of(call, x=x), options.fold(init, x, captured)
-    check = _Check(call, offsets, allows_empty=True)
-    folded.spot_check(call, x, within_segments(offsets, length))
+@algorithm()
+def _segmented_scan(
+    call: Call,
+    init: Input | None,
+    x: Input,
+    offsets: Source,
+    *captured: Source,
+    op: Signature,
+    dtype: DType | None,
+    exclusive: bool,
+) -> None:
+    length, folded = length_of(call, x=x), fold_of_runs(x, init, captured, op, dtype, exclusive)
+    count, findings = _count(call, offsets), call.builder.readback(UINT32)
+    folded.spot_check(call, x, Once(within_segments, offsets, length))
     # The last offset may mark the place past the end.
     marks = call.temporary((length + 1,), BOOL)
-    call.launch(_unmarking(), flat(length), [], call.views(marks))
-    marking, writes = _marking(offsets, call.number(length)), [*call.views(marks), check.findings]
-    call.launch(marking, flat(check.count), call.views(offsets), writes, check.refuse)
-    runs.scan_runs(call, MarkedRuns(marks), folded, options.exclusive, length, (x, marks), init)
+    call.launch(map_spec(strong(FALSE)), flat(length), [], call.views(marks))
+    # A scan, so that one pass both marks the offsets and checks them.
+    word, is_marked = _findings(offsets, call.number(length))
+    scan = fold_spec(Scan, word, Node.__or__)
+    places = (Place(offsets.integer(), is_marked), Place(INDEX, IS_LAST))
+    marking = replace(scan, results=(strong(TRUE), scan.results), places=places)
+    call.launch(marking, flat(count), call.views(offsets), [*call.views(marks), findings])
+    call.builder.run(_refuse_faults, call.builder.wait(findings), True)
+    runs.scan_runs(call, MarkedRuns(marks), folded, exclusive, length, (x, marks), init)
 
 
-def _plan_reduce(call: Call, options: Totalling) -> None:
-    init, x, offsets, *captured = call.operands
-    length, folded = length_of(call, x=x), options.fold(init, x, captured)
-    check = _Check(call, offsets, folded.reduces_empty)
-    folded.spot_check(call, x, within_segments(offsets, length))
-    segments = check.count - 1
+@algorithm()
+def _segmented_reduce(
+    call: Call,
+    init: Input | None,
+    x: Input,
+    offsets: Source,
+    *captured: Source,
+    op: Signature,
+    dtype: DType | None,
+) -> None:
+    length, folded = length_of(call, x=x), fold_of_runs(x, init, captured, op, dtype)
+    builder, segments, findings = (
+        call.builder,
+        _count(call, offsets) - 1,
+        call.builder.readback(UINT32),
+    )
+    folded.spot_check(call, x, Once(within_segments, offsets, length))
+    checking = fold_spec(Reduce, _findings(offsets, call.number(length))[0], Node.__or__)
+    call.launch(checking, flat(segments + 1), call.views(offsets), [findings])
     # Where blocks are likely, their totals start while the offsets are being checked.
     is_eager = length > segments * blocks.BLOCK > 0 and not notices(folded.spec.fold.combine)
-    refuse, has_blocks = (None, None) if is_eager else (check.refuse, check.has_blocks)
-    checking = _checking(offsets, call.number(length))
-    call.launch(checking, flat(check.count), call.views(offsets), [check.findings], refuse)
+    if is_eager:
+        levels = blocks.plan_levels(call, folded.spec.fold, x, offsets)
+    builder.run(_refuse_faults, found := builder.wait(findings), folded.reduces_empty)
+    if not is_eager:
+        with builder.branch(Apply(lambda found: int(found) >> len(_FAULTS), found)):
+            levels = blocks.plan_levels(call, folded.spec.fold, x, offsets)
     call.outs.allow_counts(folded.spec)
     writes = call.results.declare((segments,), folded.spec.dtypes)
-    spec = folded.nothing
-    if length:
-        levels = blocks.plan_levels(call, folded.spec, x, offsets, has_blocks)
-        spec = blocks.folding_segments(folded, x, offsets, levels)
-    if spec:
-        reads = call.stretched(init, segments)
-        call.launch(spec, flat(segments), reads, writes, only_if=check.passes)
+    if spec := blocks.folding_segments(folded, x, offsets, levels) if length else folded.nothing:
+        call.launch(spec, flat(segments), call.broadcast(init, (segments,)), writes)
+
+
+def _count(call: Call, offsets: Source) -> int:
+    if not (count := length_of(call, offsets=offsets)):
+        raise ValueError("offsets is empty, but needs one more entry than there are segments")
+    require_integers(call, "offsets", offsets)
+    return count
+
+
+def _refuse_faults(findings: int, allows_empty: bool) -> None:
+    for bit, fault in enumerate(_FAULTS[: 2 if allows_empty else 3]):
+        if int(findings) >> bit & 1:
+            raise ValueError(fault)
 
 
 def _findings(offsets: Source, length: Source) -> tuple[Node, Node]:
-    """A bit for each of the faults, and then one for a long segment; and whether to mark it."""
-    start, stop = integer(offsets), integer_at(offsets, select(IS_LAST, INDEX, INDEX + 1))
-    is_outside, is_empty = (start < 0) | (start > integer(length)), ~IS_LAST & stop.eq(start)
+    """A word with a bit for each fault, then one for a long segment; and whether a run starts."""
+    start, stop = offsets.integer(), offsets.integer(select(IS_LAST, INDEX, INDEX + 1))
+    is_outside, is_empty = (start < 0) | (start > length.integer()), ~IS_LAST & stop.eq(start)
     found = (is_outside, stop < start, is_empty, stop - start > blocks.BLOCK)
     word = reduce(Node.__or__, (each.cast(UINT32) << bit for bit, each in enumerate(found)))
     return word, ~is_outside & ~is_empty
-
-
-@lru_cache(maxsize=1024)
-def _checking(offsets: Source, length: Source) -> KernelSpec:
-    return folding(Reduce, _findings(offsets, length)[0], Node.__or__)
-
-
-@cache
-def _unmarking() -> KernelSpec:
-    return map_spec(strong(FALSE))
-
-
-@lru_cache(maxsize=1024)
-def _marking(offsets: Source, length: Source) -> KernelSpec:
-    """A scan, so that one pass both marks the offsets and checks them."""
-    word, marks = _findings(offsets, length)
-    scan = folding(Scan, word, Node.__or__)
-    places = (Place(integer(offsets), marks), Place(INDEX, IS_LAST))
-    return replace(scan, results=(strong(TRUE), scan.results), places=places)

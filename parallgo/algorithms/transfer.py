@@ -1,13 +1,13 @@
-"""`to_device` and `to_host`."""
+"""`to_device` and `to_host`. A pickled array names `to_device` here, so it must never move."""
 
 from typing import Any
 
 import numpy as np
 
-from parallgo.algorithms.transform import copy_into
+from parallgo.algorithms.transform import copy
 from parallgo.base import dtypes, float_mode
 from parallgo.device import inputs, placement, registry
-from parallgo.device.array import Array, new_array, usable_runtime
+from parallgo.device.array import CALLS, Array, new_array, usable_runtime
 from parallgo.device.layout import View
 from parallgo.device.registry import BackendName
 from parallgo.memory import host_memory
@@ -35,7 +35,7 @@ def to_device(x: Any, backend: BackendName = None) -> Any:
     else:
         runtime = registry.for_new_arrays(backend)
     if type(value) is range:
-        return copy_into(new_array(runtime, (len(value),), dtypes.INT64), value)
+        return copy(value, out=new_array(runtime, (len(value),), dtypes.INT64))
     array = np.asarray(value)
     result = new_array(runtime, array.shape, dtypes.checked(array.dtype))
     staging.upload_in_c_order(runtime, result._address, array)
@@ -68,6 +68,13 @@ def to_host(a: Any) -> Any:
 def dense(array: Array) -> Array:
     """The array, or a copy of it if it is not contiguous in C order."""
     layout = array._layout
-    if View(0, layout.dtype, layout.shape, layout.strides).is_dense():
-        return array
-    return copy_into(new_array(usable_runtime(layout), layout.shape, layout.dtype), array)  # type: ignore[no-any-return]
+    is_dense = View(0, layout.dtype, layout.shape, layout.strides).is_dense()
+    return array if is_dense else copied(array)
+
+
+def copied(array: Array) -> Array:
+    copy(array, out=(result := new_array(usable_runtime(array._layout), array.shape, array.dtype)))
+    return result
+
+
+CALLS.update(to_device=to_device, to_host=to_host, dense=dense, copied=copied)

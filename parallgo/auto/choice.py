@@ -1,7 +1,8 @@
 """`"auto"` for host arrays: the cpu, or the default GPU.
 
-A GPU must first be started, measured and compiled for. That is done once the time that it would
-have saved, on earlier calls and this one, is as much as that takes. Then the quicker one runs.
+A GPU must first be started, measured and compiled for. As in the ski-rental problem, that is paid
+for once the time that it would have saved, on earlier calls and this one, adds up to its price.
+From then on the quicker device runs the call.
 """
 
 from collections import defaultdict, deque
@@ -16,35 +17,38 @@ from parallgo.auto import rates
 from parallgo.auto.estimates import COMPILE, MEASURE, START, Estimate, Work, duration
 from parallgo.device import registry
 from parallgo.device.protocol import Device, Runtime
-from parallgo.planning.plan import Addresses, Plan, Values
+from parallgo.lowering.linking import Addresses, Values
+from parallgo.planning.codegen import PlanFunction
 
-# A choice stands for calls that take this long together, so that short ones pay little for it.
-STANDING_SECONDS = 0.005
-# The slower device gets a turn once the quicker has had so many times as long: soon if its time is
-# only an estimate, and later too, since the data or the machine's load may change.
-UNTIL_FIRST_TURNS, UNTIL_LATER_TURNS = 1, 50
+# A choice of the cpu is reused for this long, so that short calls pay little for choosing.
+REUSE_SECONDS = 0.005
+# The slower device gets a trial once the quicker has run for this many times its duration: soon if
+# its time is only an estimate, and later too, since the data or the machine's load may change.
+UNTIL_FIRST_TRIAL, UNTIL_LATER_TRIALS = 1, 50
 
-# The seconds that calls have lost for want of a setup, and that none has been paid with yet.
+# The seconds that calls have lost for want of a GPU's setup, less those spent on setups since.
 _lost = [0.0]
 
 
-class Choice:
-    """A plan that runs one of those that `planned` makes. The first so many values are `outs`."""
+class DeviceChoice:
+    """Runs the plan that `planned` makes for the better device. `outs` are positions."""
 
-    def __init__(self, work: Work, planned: Callable[[Runtime, Values], Plan], outs: int) -> None:
+    def __init__(
+        self, work: Work, planned: Callable[[Values, Runtime], PlanFunction], outs: list[int]
+    ) -> None:
         self._work, self._planned, self._outs = work, planned, outs
         self._cpu = registry.devices_of(registry.HOST)[0]
-        self._plans: dict[Device, Plan] = {}
+        self._plans: dict[Device, PlanFunction] = {}
         self._times: dict[Device, deque[float]] = defaultdict(lambda: deque(maxlen=3))
         self._warm: set[Device] = set()
         self._refused: dict[Device, str] = {}
-        # The calls that are left to the cpu with no new choice, and the time since a rival's turn.
-        self._standing, self._unrivalled = 0, 0.0
-        self._on_cpu: Plan
+        # How many more calls go to the cpu with no new choice, and the seconds since a trial.
+        self._reuses, self._since_trial = 0, 0.0
+        self._on_cpu: PlanFunction
 
     def __call__(self, values: Values, addresses: Addresses) -> Any:
-        if self._standing > 0:
-            self._standing -= 1
+        if self._reuses > 0:
+            self._reuses -= 1
             return self._on_cpu(values, addresses)
         gpu, gain, setup = self._prospect()
         if gain > 0 and _lost[0] + gain >= setup and (gpu := self._prepared(values)):
@@ -53,26 +57,28 @@ class Choice:
             try:
                 return self._run(gpu, list(values), list(addresses))
             except MemoryError:
-                # Others may have filled it. Only a call that worked in place cannot start again.
+                # Other programs may have filled the GPU. The cpu takes over, unless inputs are lost.
                 if _works_in_place(values, self._outs):
                     raise
                 self._refused[gpu] = "it ran out of memory"
         result = self._run(self._cpu, values, addresses)
         if times := self._times[self._cpu]:
-            self._on_cpu, self._standing = self._plans[self._cpu], int(STANDING_SECONDS / times[-1])
-            self._unrivalled += self._standing * times[-1]
-        _lost[0] += max(gain, 0) * (1 + self._standing) * (gpu not in self._plans)
+            self._on_cpu, self._reuses = self._plans[self._cpu], int(REUSE_SECONDS / times[-1])
+            self._since_trial += self._reuses * times[-1]
+        if gpu not in self._plans:
+            _lost[0] += max(gain, 0) * (1 + self._reuses)
         return result
 
     def _takes(self, gpu: Device) -> bool:
-        """Whether the call is this ready GPU's: as the quicker device, or for the slower's turn."""
+        """Whether a GPU that is set up runs this call: as the quicker device, or as a trial."""
         quicker, slower = sorted((self._cpu, gpu), key=self._seconds)
-        wait = UNTIL_LATER_TURNS if self._times[slower] else UNTIL_FIRST_TURNS
-        if self._unrivalled < wait * self._seconds(slower):
-            self._unrivalled += self._seconds(quicker)
+        wait = UNTIL_LATER_TRIALS if self._times[slower] else UNTIL_FIRST_TRIAL
+        if self._since_trial < wait * self._seconds(slower):
+            self._since_trial += self._seconds(quicker)
             return quicker is gpu
-        # A first call is not timed, and so is followed by another.
-        self._unrivalled *= slower not in self._warm
+        # A device's first call is not timed, so its trial takes two.
+        if slower in self._warm:
+            self._since_trial = 0
         return slower is gpu
 
     def verdict(self) -> tuple[Device, str]:
@@ -105,7 +111,7 @@ class Choice:
         return self._work.seconds(rates.of(device), max(excess, 1))
 
     def _prospect(self) -> tuple[Device | None, float, float]:
-        """The GPU, what it would save, and its setup. Until one is looked for, these are hopes."""
+        """The GPU, the seconds it would save, and its setup. Guesses, until drivers are loaded."""
         on_cpu = self._seconds(self._cpu)
         if not registry.has_looked_for_gpu():
             return None, on_cpu - self._work.seconds(rates.guess("gpu")), START + MEASURE + COMPILE
@@ -127,7 +133,7 @@ class Choice:
                 return None
             if not (runtime := registry.runtime(gpu)).is_exact:
                 raise TypeError("its arithmetic differs from the other devices'")
-            self._plans[gpu] = self._planned(runtime, values)
+            self._plans[gpu] = self._planned(values, runtime)
         except Exception as error:
             # Its drivers fail in many ways, and none of them may fail a call that the cpu can run.
             self._refused[gpu] = str(error)
@@ -136,7 +142,7 @@ class Choice:
 
     def _run(self, device: Device, values: Values, addresses: Addresses) -> Any:
         if device not in self._plans:
-            self._plans[device] = self._planned(registry.runtime(device), values)
+            self._plans[device] = self._planned(values, registry.runtime(device))
         is_first, start = device not in self._warm, perf_counter()
         result = self._plans[device](values, addresses)
         seconds = perf_counter() - start
@@ -147,6 +153,7 @@ class Choice:
         return result
 
 
-def _works_in_place(values: Values, outs: int) -> bool:
-    sides = ([v for v in side if type(v) is np.ndarray] for side in (values[:outs], values[outs:]))
-    return any(np.may_share_memory(out, given) for out, given in product(*sides))
+def _works_in_place(values: Values, outs: list[int]) -> bool:
+    arrays = [at for at, value in enumerate(values) if type(value) is np.ndarray]
+    pairs = product(outs, (at for at in arrays if at not in outs))
+    return any(np.may_share_memory(values[out], values[given]) for out, given in pairs)

@@ -6,19 +6,28 @@ from dataclasses import dataclass
 from parallgo.auto import rates
 from parallgo.auto.rates import Rates
 from parallgo.device import registry
-from parallgo.device.protocol import Device
+from parallgo.device.protocol import Device, Runtime
 from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Sort
 from parallgo.lowering import costs
 from parallgo.lowering.linking import Task
 from parallgo.transfer.pace import CAUTIOUS_TURNS
 
-# What comes once, in seconds: loading and starting a driver, measuring, and compiling.
+# The one-time costs, in seconds: loading and starting a driver, measuring, and compiling.
 START, MEASURE, COMPILE = 1.5, 1.0, 0.5
 # No GPU gains on a call that the cpu finishes in this time.
 SMALL_CALL = 2e-4
-# The operations of an element, for each byte of its rank.
+# A sort's operations for each element and byte of its key.
 _SORTING = 50
+
+# The runtimes that have kernels for a call, each with a hash of its algorithm, options and types.
+_compiled: set[tuple[Runtime, int]] = set()
+
+
+def note_compiled(runtime: Runtime, identity: int) -> None:
+    if len(_compiled) >= 4096:
+        _compiled.clear()
+    _compiled.add((runtime, identity))
 
 
 @dataclass(frozen=True)
@@ -40,10 +49,11 @@ def duration(seconds: float) -> str:
 
 
 class Work:
-    def __init__(self, tasks: Sequence[Task], is_search: bool) -> None:
-        """Until it is timed, a search is taken to end with its first task."""
-        self.specs = {task.spec for task in tasks}
-        self._premise = " for an early hit" * (is_search and len(tasks) > 1)
+    """The bytes and operations of a call's launches. A search is taken to end with its first."""
+
+    def __init__(self, tasks: Sequence[Task], is_search: bool, identity: int) -> None:
+        self._identity = identity
+        self._premise = " for an early hit" if is_search and len(tasks) > 1 else ""
         sure, cpu = tasks[:1] if is_search else tasks, rates.guess("cpu")
         self._bytes, self._operations = _bytes(sure), _operations(sure, costs.USUAL_TURNS)
         most = _operations(tasks, CAUTIOUS_TURNS)
@@ -53,36 +63,35 @@ class Work:
         moved = sum(sum(costs.bytes_moved(task)) for task in tasks)
         self.only_moves = most / cpu.operations <= moved / cpu.bytes
         # The results of the platform's own functions differ between devices.
-        self.is_portable = not any(n.op is Op.LIBM for f in self.specs for n in f.nodes)
+        self.is_portable = not any(n.op is Op.LIBM for task in tasks for n in task.spec.nodes)
 
     @property
     def may_gain(self) -> bool:
-        """Whether a GPU is worth a thought."""
+        """Whether a GPU could be quicker."""
         return self.is_portable and not (self.is_small or self.only_moves)
 
     def seconds(self, speed: Rates, excess: float = 1) -> float:
-        """With `excess` times the operations that were guessed."""
+        """If it has `excess` times the operations that were guessed."""
         computing = excess * self._operations / speed.operations
         return speed.latency + max(self._bytes / speed.bytes, computing)
 
     def setup(self, device: Device) -> dict[str, float]:
-        """What is due before the call can run there."""
-        runtime = registry.started(device)
-        due = {
-            "start its driver": START * (not runtime and device.backend != registry.HOST),
-            "measure it": MEASURE * (device.kind == "gpu" and not rates.of(device).is_measured),
-            "compile": COMPILE * (not runtime or not self.specs <= set(runtime.specs)),
-        }
-        return {what: seconds for what, seconds in due.items() if seconds}
+        """The seconds of each thing that must be done before the call can run there."""
+        runtime, due = registry.started(device), {}
+        if not runtime and device.backend != registry.HOST:
+            due["start its driver"] = START
+        if device.kind == "gpu" and not rates.of(device).is_measured:
+            due["measure it"] = MEASURE
+        if (runtime, self._identity) not in _compiled:
+            due["compile"] = COMPILE
+        return due
 
     def estimate(self, device: Device, timed: float | None = None) -> Estimate:
         speed, due = rates.of(device), self.setup(device)
         basis = "timed" if timed else "by its measured rates" if speed.is_measured else "a guess"
         first = f", after {duration(sum(due.values()))} to {' and '.join(due)}" if due else ""
-        seconds = timed or self.seconds(speed)
-        return Estimate(
-            device, seconds, sum(due.values()), f"{self._premise * (not timed)} ({basis}){first}"
-        )
+        remarks = f"{'' if timed else self._premise} ({basis}){first}"
+        return Estimate(device, timed or self.seconds(speed), sum(due.values()), remarks)
 
 
 def _bytes(tasks: Sequence[Task]) -> int:
@@ -93,7 +102,7 @@ def _bytes(tasks: Sequence[Task]) -> int:
 def _operations(tasks: Sequence[Task], turns: int) -> int:
     def each(task: Task) -> int:
         is_sort = isinstance(task.spec.primitive, Sort)
-        sorting = is_sort * _SORTING * task.spec.load[0].dtype.itemsize
+        sorting = _SORTING * task.spec.load[0].dtype.itemsize if is_sort else 0
         return task.extent.size * (costs.operations(task.spec, turns) + sorting)
 
     return sum(map(each, tasks))

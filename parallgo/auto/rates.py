@@ -1,8 +1,7 @@
 """How quickly each device works on host arrays: measured once, and kept beside the kernels."""
 
 import struct
-import time
-from collections.abc import Callable
+import timeit
 from contextvars import Context
 from typing import Any, NamedTuple
 
@@ -11,6 +10,19 @@ import numpy as np
 from parallgo.base import kernel_cache
 from parallgo.device import registry
 from parallgo.device.protocol import Device
+from parallgo.frontend.capture import capture
+from parallgo.frontend.elements import members
+from parallgo.ir.graph import Node
+from parallgo.ir.kernel import flat
+from parallgo.ir.primitives import Reduce
+from parallgo.lowering.expression import Mapped, Source, element_of
+from parallgo.lowering.spec import copy_spec, fold_spec
+from parallgo.memory.host_memory import address_of
+from parallgo.planning.algorithm import Algorithm, Streams, algorithm
+from parallgo.planning.call import Call
+from parallgo.planning.codegen import function_lines
+from parallgo.planning.operands import outline
+from parallgo.planning.symbolic import Trace
 
 _STORED = struct.Struct("3d")
 _COPIED_BYTES = 1 << 26
@@ -19,7 +31,7 @@ _BUSY_OPERATIONS = 4 * 4 * 6 + 12
 
 
 class Rates(NamedTuple):
-    """The seconds of the smallest call; and what a second holds, transfers included."""
+    """The seconds of the smallest call; then bytes and operations a second, with transfers."""
 
     latency: float
     bytes: float
@@ -49,20 +61,27 @@ def measure(device: Device) -> Rates:
 
 
 def _measure(device: Device) -> Rates:
-    from parallgo.algorithms.moves import copy
-    from parallgo.algorithms.reduce import transform_reduce
-
     x, out = np.ones((2, _COPIED_BYTES // 4), np.uint32)
     busy = range(_ELEMENTS[device.kind])
     _known[device] = rates = Rates(
-        _seconds(lambda: copy(x[:4], out=out[:4], backend=device)),
-        2 * x.nbytes / _seconds(lambda: copy(x, out=out, backend=device)),
-        _BUSY_OPERATIONS
-        * len(busy)
-        / _seconds(lambda: transform_reduce(_busy, busy, backend=device)),
+        _seconds(device, _copy, out[:4], x[:4]),
+        2 * x.nbytes / _seconds(device, _copy, out, x),
+        _BUSY_OPERATIONS * len(busy) / _seconds(device, _busy_sum, None, busy),
     )
     kernel_cache.store(_key(device), _STORED.pack(*rates[:3]))
     return rates
+
+
+@algorithm(Streams.ALWAYS)
+def _copy(call: Call, x: Source) -> None:
+    writes = call.results.declare(call.shape(x), x.dtype)
+    call.launch(copy_spec(x), flat(*call.shape(x)), call.views(x), writes)
+
+
+@algorithm(Streams.ALWAYS)
+def _busy_sum(call: Call, x: Source) -> None:
+    (term,) = members(element_of(Mapped(capture(_busy, []), (x,))))
+    call.reduced(fold_spec(Reduce, term, Node.__add__), call.shape(x)[0], call.views(x))
 
 
 def _key(device: Device) -> tuple[object, ...]:
@@ -84,10 +103,12 @@ def _cubic(x: Any) -> Any:
     return ((x * 0.015625 + 0.03125) * x + 0.125) * x + 0.25
 
 
-def _seconds(call: Callable[[], object]) -> float:
-    def once() -> float:
-        start = time.perf_counter()
-        call()
-        return time.perf_counter() - start
-
-    return min(once() for _ in range(4))
+def _seconds(device: Device, work: Algorithm, *values: Any) -> float:
+    """The best of four calls. They are planned here, since the plan cache lies above this layer."""
+    trace, runtime = Trace(outline([*values])[1]), registry.runtime(device)
+    lines = function_lines(trace, Call(work, (), [*values], lambda _: runtime, trace).plan)
+    sizes = [*trace.sizes]
+    plan = trace.template([*lines, "return plan"])(*sizes)
+    assert plan
+    addresses = [address_of(value) if type(value) is np.ndarray else 0 for value in values]
+    return min(timeit.repeat(lambda: plan([*values], [*addresses]), number=1, repeat=4))

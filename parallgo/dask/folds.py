@@ -12,19 +12,18 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from parallgo.base import trees
 from parallgo.base.dtypes import BOOL
-from parallgo.base.trees import Tree
-from parallgo.dask import subtrees, tasks
+from parallgo.dask import aggregates, tasks
 from parallgo.dask.graph import Graph, gathered, preceding
-from parallgo.dask.job import FoldJob, Job, pickled, whole_block
+from parallgo.dask.job import Arrays, FoldJob, Job, whole_block
 from parallgo.dask.launches import Recipe
 from parallgo.dask.operands import Chunks, Index, Operands, block_indices, require_known
 from parallgo.dask.tasks import Stretch
 from parallgo.device.layout import dense_strides
-from parallgo.ir.primitives import Order
+from parallgo.ir.primitives import Order, Scan
 from parallgo.lowering.spec import KernelSpec
 
 
-class Folding:
+class FoldGraph:
     """The blocks of a call, in lines: one for each block of the axes that it does not run along."""
 
     # Set by `_start`, once the axes are final: the chunks of those other axes, and the graph.
@@ -32,16 +31,23 @@ class Folding:
     _graph: Graph
 
     def __init__(
-        self, label: str, job: Job, operands: Operands, recipe: Recipe, spec: KernelSpec, axis: Any
+        self, label: str, job: Job, operands: Operands, recipe: Recipe, spec: KernelSpec
     ) -> None:
         self._label, self._job, self._operands = label, job, operands
         self._recipe, self._spec = recipe, spec
-        rank = len(operands.chunks)
+        self._options = recipe.algorithm.named(recipe.options)
+        rank, axis = len(operands.chunks), self._options.get("axis")
         self._axes = sorted(range(rank) if axis is None else normalize_axis_tuple(axis, rank))
         self._is_flattened = axis is None and rank != 1
 
-    def reduce(self, is_indexed: bool = False) -> Tree:
-        """If it `is_indexed`, the recipe takes each element's index in its line as a last input."""
+    def result(self) -> Arrays:
+        if isinstance(self._spec.primitive, Scan):
+            return self._scan(
+                self._options.get("exclusive", False), self._options.get("reverse", False)
+            )
+        return self._reduce(self._recipe.rule.is_indexed)
+
+    def _reduce(self, is_indexed: bool) -> Arrays:
         operands, given_axes = self._operands, self._axes
         # An index over several axes is counted from their lengths, if those are known.
         is_uncounted = is_indexed and math.isnan(sum(operands.shape))
@@ -65,12 +71,12 @@ class Folding:
             nothing = [sizes[k] for sizes, k in zip(self._kept, line, strict=True)]
             for axis in given_axes:
                 nothing.insert(axis, 0)
-            parts = List(*gathered(self._forests(blocks, places), self._merge))
+            parts = List(*gathered(self._aggregates(blocks, places), self._merge))
             graph.block(line, tasks.reduced, operands.at(line=line), parts, tuple(nothing))
         like = operands.like if self._kept else np.empty(0)
         return graph.result(self._kept, self._spec.dtypes, like)
 
-    def scan(self, exclusive: bool, reverse: bool) -> Tree:
+    def _scan(self, exclusive: bool, reverse: bool) -> Arrays:
         if self._is_flattened:
             self._merge_axes()
         operands, is_free = self._operands, self._spec.fold.order is Order.FREE
@@ -84,7 +90,7 @@ class Folding:
             if not self._is_cut():
                 graph.block(blocks[0], whole_block, operands.at(blocks[0], line))
                 continue
-            own = self._forests(blocks, places)
+            own = self._aggregates(blocks, places)
             for k, before in enumerate(preceding(own, self._merge)):
                 totals = (List() if is_free else own[k], List(*before))
                 values = operands.at(blocks[k], line)
@@ -114,7 +120,7 @@ class Folding:
         operands.line_up_init(self._kept)
         job = FoldJob(
             **vars(replace(self._job, inputs=operands.declared())),
-            recipe=pickled(self._recipe),
+            is_short=self._recipe.is_short,
             order=spec.fold.order,
             types=spec.dtypes,
             axes=tuple(axis - rank for axis in self._axes),
@@ -129,7 +135,7 @@ class Folding:
         return list(product(*ranges))
 
     def _places(self, is_indexed: bool, steps: Sequence[int]) -> Sequence[Stretch | TaskRef]:
-        """Of the blocks of any line. Where Dask does not know them, tasks find them."""
+        """Where each block lies in its line. If Dask does not know that, tasks find it out."""
         graph, operands = self._graph, self._operands
         blocks = self._blocks((0,) * len(self._kept))
         if self._spec.fold.order is Order.FREE and not is_indexed:
@@ -149,13 +155,13 @@ class Folding:
             for at in blocks
         ]
 
-    def _forests(
+    def _aggregates(
         self, blocks: Sequence[Index], places: Sequence[Stretch | TaskRef]
     ) -> list[TaskRef]:
         return [
-            self._graph.step("totals", tasks.forest_of, self._operands.at(block), place)
+            self._graph.step("totals", tasks.aggregates_of, self._operands.at(block), place)
             for block, place in zip(blocks, places, strict=True)
         ]
 
     def _merge(self, parts: Sequence[TaskRef]) -> TaskRef:
-        return self._graph.step("merge", subtrees.merged, self._operands.at(), List(*parts))
+        return self._graph.step("merge", aggregates.merged, self._operands.at(), List(*parts))

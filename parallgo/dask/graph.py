@@ -1,4 +1,4 @@
-"""The tasks of one lazy call, and the Dask arrays that they make."""
+"""The tasks of one call, and the Dask arrays that they make."""
 
 import pickle
 from collections.abc import Callable, Hashable, Sequence
@@ -13,10 +13,10 @@ from dask.tokenize import tokenize
 from parallgo.base import trees
 from parallgo.base.dtypes import DType
 from parallgo.base.trees import Tree
-from parallgo.dask.job import Job, perform
+from parallgo.dask.job import Arrays, Job, perform
 from parallgo.dask.operands import Chunks, Index
 
-# So many partial results meet in one task. Each level of a tree costs a round trip to the
+# How many partial results meet in one task. Each level of a tree costs a round trip to the
 # scheduler; but in a scan, each block is sent all those of its group that precede it.
 FAN_IN, SCAN_FAN_IN = 16, 8
 
@@ -41,10 +41,10 @@ class Graph:
         key = (f"{self._label}-{self._token}", *index)
         self._tasks[key] = Task(key, perform, self._job, task, *arguments)
 
-    def result(self, chunks: Chunks, types: Tree, like: Any) -> Tree:
+    def result(self, chunks: Chunks, types: Tree[DType], like: Any) -> Arrays:
         """An array for each of the `types`, whose blocks are of the kind of `like`."""
-        if type(types) is tuple:
-            each = [(chunks, dtype) for dtype in trees.leaves(types)]
+        each = [(chunks, dtype) for dtype in trees.leaves(types)]
+        if isinstance(types, tuple):
             return trees.rebuilt(types, self.members(each, like))
         name = f"{self._label}-{self._token}"
         graph = HighLevelGraph.from_collections(name, self._tasks, self._arrays)
@@ -69,7 +69,7 @@ def _meta(like: Any, chunks: Chunks, dtype: DType) -> Any:
     return np.empty_like(like, dtype, shape=(0,) * len(chunks))
 
 
-def parallgo_member(blocks: Tree, number: int) -> Any:
+def parallgo_member(blocks: Arrays, number: int) -> Any:
     """Dask labels its tasks with this name."""
     return trees.leaves(blocks)[number]
 

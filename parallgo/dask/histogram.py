@@ -15,23 +15,22 @@ from parallgo.algorithms.histogram import MOST_BINS, finite_ends, histogram
 from parallgo.algorithms.reduce import reduce
 from parallgo.algorithms.transfer import to_host
 from parallgo.base import dtypes
-from parallgo.base.trees import Tree
 from parallgo.dask.calls import new_job
 from parallgo.dask.graph import Graph, gathered
-from parallgo.dask.job import Job
+from parallgo.dask.job import Arrays, Job
 from parallgo.dask.operands import Operands, block_indices
 from parallgo.device import inputs, registry
 from parallgo.device.registry import BackendName
-from parallgo.planning.plan import Values
+from parallgo.lowering.linking import Values
 
 
-def lazy_histogram(x: Any, bins: Any, ends: Any, out: Any, backend: BackendName) -> Tree:
+def histogram_graph(x: Any, bins: Any, ends: Any, out: Any, backend: BackendName) -> Arrays:
     job, ends = new_job(out, backend), tuple(ends) if isinstance(ends, Iterator) else ends
     if inputs.holds_lazy(bins) or inputs.is_lazy(ends) or not inputs.is_lazy(x):
         raise TypeError(
             "bins cannot be a Dask collection, and the ends of range only if x is; call .compute()"
         )
-    operands = Operands([x], has_init=False, inputs=1)
+    operands = Operands(["x"], [x])
     has_edges = inputs.is_zipped(bins) or np.ndim(bins) > 0
     operands.line_up()
     types = [each.dtype for each in _dry_run(x.dtype, bins, None if has_edges else ends)]
@@ -55,7 +54,7 @@ def lazy_histogram(x: Any, bins: Any, ends: Any, out: Any, backend: BackendName)
     return tuple(graph.members([*zip(lengths, types, strict=True)], operands.like))
 
 
-def _dry_run(dtype: Any, bins: Any, ends: Any) -> Tree:
+def _dry_run(dtype: Any, bins: Any, ends: Any) -> Arrays:
     """Checks the arguments on no elements, which gives results of the right types."""
     if has_lazy_end := inputs.holds_lazy(ends):
         ends = tuple(_kind_of(end)(k) for k, end in enumerate(ends))
@@ -94,10 +93,10 @@ def _arguments(_: Job, bins: Any, ends: Sequence[Any]) -> dict[str, Any]:
     return {"bins": bins, "range": tuple(ends) or None}
 
 
-def _counted(job: Job, values: Values, arguments: dict[str, Any]) -> Tree:
+def _counted(job: Job, values: Values, arguments: dict[str, Any]) -> Arrays:
     return histogram(*job.checked(values)[0], **arguments, backend=job.backend)
 
 
-def _added(job: Job, parts: Sequence[Tree]) -> Tree:
+def _added(job: Job, parts: Sequence[Arrays]) -> Arrays:
     counts = np.stack([counts for counts, _ in parts])
     return reduce(counts, axis=0, backend=job.backend), parts[0][1]

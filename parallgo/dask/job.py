@@ -2,30 +2,38 @@
 
 import pickle
 import sys
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import cloudpickle
 import numpy as np
 
-from parallgo.base import dtypes, trees
+from parallgo.base import dtypes
 from parallgo.base.dtypes import DType
 from parallgo.base.trees import Tree
+from parallgo.dask.launches import Recipe
 from parallgo.device import registry
 from parallgo.device.layout import Shape
 from parallgo.device.protocol import HAS_ONE_CORE
 from parallgo.device.registry import BackendName
-from parallgo.dispatch.cache import PLAIN, run
-from parallgo.dispatch.request import Planner
+from parallgo.dispatch.run import run
+from parallgo.frontend.capture import Signature
 from parallgo.ir.primitives import Order
+from parallgo.lowering.linking import Values
 from parallgo.memory import host_memory
-from parallgo.planning.plan import Values
+from parallgo.planning.algorithm import Algorithm
+from parallgo.planning.operands import Composite
 
 # Dask can neither see nor spill the pool's idle blocks, so they get this share of its limit.
 IDLE_SHARE = 1 / 16
+
+# An array or a number, or a tuple of them that nests as the call's elements do.
+Arrays: TypeAlias = Any
+# How an operand nests: None, or a composite's function, count and operands' forms.
+Form: TypeAlias = tuple[Signature, int, tuple["Form", ...]] | None
 
 # Unpickled once in each process, since a function's signature finds its plans by identity.
 pickled = lru_cache(maxsize=256)(cloudpickle.dumps)
@@ -43,31 +51,31 @@ class Declared(NamedTuple):
 
 @dataclass(frozen=True)
 class Job:
-    """A call's `values` are its operands but `out`, flat; `form` tells how they nest."""
+    """A task's `values` are the arrays and numbers in the call's operands, other than `out`."""
 
     backend: BackendName
-    # That of an enclosing `use`.
+    # The backend of an enclosing `use`.
     default: BackendName
-    # The pickled planner and options of the call on one machine.
+    # Pickled: the call's algorithm, its options, and the forms of its operands.
     code: bytes = b""
-    form: Tree = (None,)
     inputs: tuple[Declared, ...] = ()
 
-    def plain(self, values: Values, out: Tree = None) -> Any:
+    def plain(self, values: Values, out: Arrays = None) -> Any:
         """The call itself, on these values."""
-        planner, options = unpickled(self.code)
-        return self.run(planner, options, values, out=out)
+        algorithm, options, _ = unpickled(self.code)
+        return self.run(algorithm, options, values, out=out)
 
     def run(
-        self, planner: Planner, options: Hashable, values: Values, *more: Tree, out: Tree = None
+        self,
+        algorithm: Algorithm,
+        options: tuple[Any, ...],
+        values: Values,
+        *more: Arrays,
+        out: Arrays = None,
     ) -> Any:
-        flat = [*trees.leaves(out), *values, *trees.leaves(more)]
-        # A block takes dozens of small calls, which so take a third of the time.
-        if PLAIN.issuperset(map(type, flat)):
-            form = (trees.form(out), *self.form, *trees.form(more))
-            return run(planner, options, flat, self.backend, form=form)
-        operands = [out, *trees.rebuilt(self.form, values), *more]
-        return run(planner, options, operands, self.backend, range(len(operands)))
+        """Another algorithm, on the call's operands and then `more`."""
+        own = nested(unpickled(self.code)[2], iter(values))
+        return run(algorithm, options, [_operand(out), *own, *map(_operand, more)], self.backend)
 
     def checked(self, values: Values) -> tuple[Values, Shape]:
         """The values of a task that has a block of each input, and the shape of those blocks."""
@@ -101,22 +109,39 @@ class Job:
 
 @dataclass(frozen=True, kw_only=True)
 class FoldJob(Job):
-    # Pickled, as the code is.
-    recipe: bytes
     order: Order
-    types: Tree
+    types: Tree[DType]
     # The axes that it runs along, counted from the end. In a fixed order there is only one.
     axes: Shape
     # For argmin and argmax: how an element's index rises along each axis.
     steps: Shape = ()
     exclusive: bool = False
     reverse: bool = False
+    is_short: bool = False
+
+    @property
+    def recipe(self) -> Recipe:
+        algorithm, options, _ = unpickled(self.code)
+        return Recipe(algorithm, options, self.is_short)
 
     def indices(self, first: int | None = None) -> list[Any]:
         """The extra operand of argmin and argmax: from a block's `first` index, or a stand-in."""
         if not self.steps:
             return []
         return [np.int64(0) if first is None else range(first, first + 1)]
+
+
+def nested(forms: Sequence[Form], values: Iterator[Any]) -> Values:
+    """The operands of these forms."""
+    return [
+        Composite(*form[:2], nested(form[2], values)) if form else next(values) for form in forms
+    ]
+
+
+def _operand(arrays: Arrays) -> Any:
+    return (
+        Composite(None, len(arrays), [*map(_operand, arrays)]) if type(arrays) is tuple else arrays
+    )
 
 
 def along(array: Any, axis: int, part: slice | int | None) -> Any:
@@ -136,7 +161,7 @@ def _of_declared_type(block: Any, declared: Declared) -> Any:
     return block.astype(declared.dtype)
 
 
-def whole_block(job: Job, values: Values) -> Tree:
+def whole_block(job: Job, values: Values) -> Arrays:
     """The task of a block that needs no other."""
     return job.plain(job.checked(values)[0])
 

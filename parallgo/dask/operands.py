@@ -1,8 +1,8 @@
-"""A lazy call's operands, with their blocks lined up."""
+"""The operands of a call on Dask arrays, with their blocks lined up."""
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
-from itertools import product
+from collections.abc import Iterator, Sequence
+from itertools import chain, product, repeat
 from typing import Any, TypeAlias
 
 import dask.array as da
@@ -10,15 +10,16 @@ import numpy as np
 from dask.task_spec import List, TaskRef
 
 from parallgo.algorithms.transfer import to_host
-from parallgo.base import dtypes, trees
-from parallgo.base.trees import Tree
-from parallgo.dask.job import Declared
+from parallgo.base import dtypes
+from parallgo.dask.job import Declared, Form, nested
 from parallgo.device import registry
 from parallgo.device.array import Array
 from parallgo.device.inputs import adopted, is_zipped, refuse_own_arithmetic
-from parallgo.dispatch.request import Planner, Request
+from parallgo.dispatch.request import Request
+from parallgo.lowering.linking import Values
+from parallgo.planning.algorithm import Algorithm
 from parallgo.planning.call import Call
-from parallgo.planning.plan import Values
+from parallgo.planning.operands import Composite, flattened
 
 Index: TypeAlias = tuple[int, ...]
 # The lengths of the blocks along each axis. One that is not known is NaN.
@@ -29,21 +30,34 @@ _SOME = 2
 
 
 class Operands:
-    """Of the operands that follow `out`: `init` if the call has one, its inputs, and its captures.
+    """The operands that follow `out`. Those beyond the `names` are what a function captures.
 
-    They are `dry_run` as given. `line_up` then makes every array a Dask array, which a later
-    change to the original does not reach. `init` waits for `line_up_init`, after any `merge_axes`.
+    `line_up` makes every array a Dask array, which a later change to the original does not reach.
+    `init` waits for `line_up_init`, after any `merge_axes`.
     """
 
-    def __init__(self, given: Sequence[Any], *, has_init: bool, inputs: int) -> None:
-        nested = tuple(_adopted(v, has_init and not at) for at, v in enumerate(given))
-        self.form, self.values = trees.form(nested), trees.leaves(nested)
-        first, stop = (len(trees.leaves(nested[:n])) for n in (has_init, has_init + inputs))
-        arrays = [at for at, value in enumerate(self.values) if hasattr(value, "__len__")]
-        self._starts = [at for at in arrays if at < first]
-        self._inputs = [at for at in arrays if first <= at < stop]
-        self._captured = [at for at in arrays if stop <= at]
+    def __init__(self, names: Sequence[str], given: Sequence[Any]) -> None:
+        self.values: Values = []
+        # The positions of the arrays among the values, by their role.
+        self._starts, self._inputs, self._captured = list[int](), list[int](), list[int]()
+        roles = [self._starts if name == "init" else self._inputs for name in names]
+        self.form = self._add_all(given, roles)
         self.chunks: Chunks = ()
+
+    def _add_all(self, given: Sequence[Any], roles: list[list[int]]) -> tuple[Form, ...]:
+        return tuple(map(self._add, given, chain(roles, repeat(self._captured))))
+
+    def _add(self, given: Any, role: list[int]) -> Form:
+        if type(given) is Composite:
+            return given.function, given.count, self._add_all(given.operands, [role] * given.count)
+        if isinstance(given, tuple) and (role is self._starts or is_zipped(given)):
+            if not given:
+                raise ValueError("an empty tuple cannot be out or init")
+            return None, len(given), self._add_all(given, [role] * len(given))
+        if hasattr(value := _adopted(given), "__len__"):
+            role.append(len(self.values))
+        self.values.append(value)
+        return None
 
     @property
     def shape(self) -> tuple[Any, ...]:
@@ -55,20 +69,25 @@ class Operands:
         metas = (value._meta for value in self.values if isinstance(value, da.Array))
         return next((meta for meta in metas if not isinstance(meta, np.ndarray)), np.empty(0))
 
-    def dry_run(self, planner: Planner, options: Hashable) -> Call:
+    def dry_run(self, algorithm: Algorithm, options: tuple[Any, ...]) -> Call:
         """Plans the call for arrays of these shapes, and so raises what it would on one machine."""
         shapes = [_shape(self.values[at]) for at in self._inputs]
         for axis in range(-max(map(len, shapes), default=0), 0):
             lengths = [s[axis] for s in shapes if len(s) >= -axis and s[axis] != 1]
             if not all(map(math.isnan, lengths)):
                 require_known(lengths, why="another input's are known")
-        values = [None, *map(_phantom, self.values)]
+        values = flattened([None, *nested(self.form, map(_phantom, self.values))])
         try:
-            return Request(planner, options, (None, *self.form), registry.HOST).dry_run(values)
+            call = Request(algorithm, options, registry.HOST).dry_run(values)
         except ValueError as error:
             if str(error).startswith("init has shape"):
                 require_known(*shapes, why="init must match them")
             raise
+        # Reading the launches' numbers refuses an integer that does not fit its type.
+        for launch in call.plan.launches():
+            for read in filter(callable, launch.linked.scalars):
+                read([*values, *call.plan.temporaries])
+        return call
 
     def line_up(self) -> None:
         """Cuts all the inputs as the finest Dask array is along each axis."""
@@ -163,12 +182,8 @@ def require_known(*shapes: Sequence[Any], why: str) -> None:
         )
 
 
-def _adopted(given: Any, is_state: bool) -> Tree:
-    """A number, None, a range, a NumPy array or a Dask array; or a tuple of those."""
-    if isinstance(given, tuple) and (is_state or is_zipped(given)):
-        if not given:
-            raise ValueError("an empty tuple cannot be out or init")
-        return tuple(_adopted(item, is_state) for item in given)
+def _adopted(given: Any) -> Any:
+    """A number, None, a range, a NumPy array or a Dask array."""
     if isinstance(given, da.Array):
         refuse_own_arithmetic(given._meta)
         return given

@@ -1,6 +1,6 @@
 """The tasks of a reduce or a scan, which give the bits of one pass however a line is cut.
 
-A block's forest of subtree totals is all that it hands to other tasks.
+A block hands other tasks only the partial aggregates of its subtrees.
 """
 
 import math
@@ -10,13 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from parallgo.algorithms.moves import copy
+from parallgo.algorithms.transform import copy
 from parallgo.base import trees
-from parallgo.base.trees import Tree
 from parallgo.dask import launches
-from parallgo.dask.job import FoldJob, along, unpickled
-from parallgo.dask.subtrees import (
-    Forest,
+from parallgo.dask.aggregates import (
+    Aggregates,
     Subtree,
     cuts,
     from_the_left,
@@ -25,12 +23,13 @@ from parallgo.dask.subtrees import (
     settled,
     table_of,
 )
+from parallgo.dask.job import Arrays, FoldJob, along
 from parallgo.device.layout import Shape
 from parallgo.ir.primitives import Order
+from parallgo.lowering.linking import Values
 from parallgo.memory import host_memory
-from parallgo.planning.plan import Values
 
-# A prefix sum's kernel is compiled for a power of two of earlier subtrees, from this many up.
+# A prefix sum's kernel adds a power of two of earlier subtrees, and at least this many.
 LEAST_TOTALS = 4
 
 
@@ -55,37 +54,37 @@ def place_of(_: FoldJob, all_places: Sequence[Stretch], number: int) -> Stretch:
     return all_places[number]
 
 
-def forest_of(job: FoldJob, values: Values, place: Stretch) -> Forest:
+def aggregates_of(job: FoldJob, values: Values, place: Stretch) -> Aggregates:
     values, shape, start = _as_scanned(job, values, place)
     if not all(shape[axis] for axis in job.axes):
-        return Forest()
-    options, axis = (unpickled(job.recipe), job.axes, job.steps), job.axes[0]
+        return Aggregates()
+    options, axis = (job.recipe, job.axes, job.steps), job.axes[0]
     stop = start + shape[axis]
     if job.order is Order.FREE:
-        total = job.run(launches.plan_total, options, values, *job.indices(start))
-        return Forest([Subtree(start, stop, total)])
-    if job.order is Order.TREE and options[0].has_init:
-        job.run(launches.plan_spot_check, (options[0], axis), values)
+        total = job.run(launches.total, options, values, *job.indices(start))
+        return Aggregates([Subtree(start, stop, total)])
+    if job.order is Order.TREE:
+        job.run(launches.spot_check, (job.recipe, axis), values)
     # The next block of an exclusive scan starts with the result at this one's last element.
     last = [(stop - 1, stop)] if job.exclusive and stop != place.whole else []
-    forest = Forest()
+    subtrees = Aggregates()
     for first, end in (*cuts(job, start, stop - job.exclusive), *last):
         part = job.sliced(values, axis, slice(first - start, end - start))
-        forest.append(Subtree(first, end, job.run(launches.plan_total, options, part)))
-    return forest
+        subtrees.append(Subtree(first, end, job.run(launches.total, options, part)))
+    return subtrees
 
 
-def reduced(job: FoldJob, values: Values, forests: Sequence[Forest], nothing: Shape) -> Tree:
+def reduced(job: FoldJob, values: Values, parts: Sequence[Aggregates], nothing: Shape) -> Arrays:
     """`nothing` is the shape of an input with these lines and no elements."""
-    if not (forest := merged(job, values, forests)):
+    if not (subtrees := merged(job, values, parts)):
         return job.plain(job.changed(values, lambda zero, _: np.broadcast_to(zero, nothing)))
-    return _finished(job, values, from_the_right(job, values, forest))
+    return _finished(job, values, from_the_right(job, values, subtrees))
 
 
 def scanned(
-    job: FoldJob, values: Values, place: Stretch, own: Forest, before: Sequence[Forest]
-) -> Tree:
-    """Scans each subtree of the block's `own` forest, after the totals of all that precedes it."""
+    job: FoldJob, values: Values, place: Stretch, own: Aggregates, before: Sequence[Aggregates]
+) -> Arrays:
+    """Scans each of the block's `own` subtrees, after the totals of all that precedes it."""
     values, shape, start = _as_scanned(job, values, place)
     (axis,) = job.axes
     results = trees.mapped(partial(_new, values, shape), job.types)
@@ -99,14 +98,14 @@ def scanned(
         _write_first(job, values, numbers, earlier, outs)
         outs = _part(outs, axis, slice(1, None))
     for k, (first, end) in enumerate(cuts(job, start, start + shape[axis] - job.exclusive)):
-        # An exact operator has one chunk, and no `own` forest.
+        # For an exact operator the block is one stretch, and `own` is empty.
         earlier = settled(job, numbers, [*earlier, own[k - 1]] if k else earlier)
         if job.order is Order.TREE and earlier:
             totals = [from_the_left(job, numbers, earlier)]
         else:
             totals = [subtree.total for subtree in reversed(earlier)]
         part = slice(first - start, end - start)
-        _scan_chunk(job, job.sliced(values, axis, part), totals, _part(outs, axis, part))
+        _scan_subtree(job, job.sliced(values, axis, part), totals, _part(outs, axis, part))
     return results
 
 
@@ -125,14 +124,12 @@ def _as_scanned(job: FoldJob, values: Values, place: Stretch) -> tuple[Values, S
     return flipped, shape, place.whole - place.start - shape[axis]
 
 
-def _finished(job: FoldJob, values: Values, total: Tree, out: Tree = None) -> Tree:
-    return job.run(
-        launches.plan_finish, unpickled(job.recipe), values, *job.indices(), total, out=out
-    )
+def _finished(job: FoldJob, values: Values, total: Arrays, out: Arrays = None) -> Arrays:
+    return job.run(launches.finish, (job.recipe,), values, *job.indices(), total, out=out)
 
 
 def _write_first(
-    job: FoldJob, values: Values, numbers: Values, earlier: list[Subtree], outs: Tree
+    job: FoldJob, values: Values, numbers: Values, earlier: list[Subtree], outs: Arrays
 ) -> None:
     """An exclusive scan's first result in a block."""
     (axis,) = job.axes
@@ -143,11 +140,11 @@ def _write_first(
         _finished(job, numbers, fold(job, numbers, earlier), _part(outs, axis, 0))
 
 
-def _scan_chunk(job: FoldJob, values: Values, totals: list[Tree], outs: Tree) -> None:
-    """`totals` precede the chunk, nearest first."""
-    (axis,), recipe = job.axes, unpickled(job.recipe)
+def _scan_subtree(job: FoldJob, values: Values, totals: list[Arrays], outs: Arrays) -> None:
+    """`totals` precede the subtree, nearest first."""
+    (axis,), recipe = job.axes, job.recipe
     if job.order is Order.TREE and totals and totals[0][0].size > 1:
-        _scan_led_chunk(job, values, totals[0], outs)
+        _scan_led_subtree(job, values, totals[0], outs)
         return
     if job.order is Order.PREFIX_SUM and totals:
         depth = max(1 << (len(totals) - 1).bit_length(), LEAST_TOTALS)
@@ -155,21 +152,21 @@ def _scan_chunk(job: FoldJob, values: Values, totals: list[Tree], outs: Tree) ->
         neutral = trees.mapped(lambda total: np.full_like(total, -0.0), totals[0])
         totals = totals + [neutral] * (depth - len(totals))
     table = table_of(totals) if totals else None
-    job.run(launches.plan_chunk, (recipe, axis, len(totals)), values, table, out=outs)
+    job.run(launches.scan_subtree, (recipe, axis, len(totals)), values, table, out=outs)
 
 
-def _scan_led_chunk(job: FoldJob, values: Values, lead: Tree, outs: Tree) -> None:
+def _scan_led_subtree(job: FoldJob, values: Values, lead: Arrays, outs: Arrays) -> None:
     (axis,) = job.axes
     values = job.changed(
         values, lambda block, _: along(block, axis - 1, None) if block.ndim >= -axis else block
     )
     lead = _part(_part(lead, axis, None), axis, None)
     is_real = np.array([False, True]).reshape(2, *[1] * -axis)
-    doubled = job.run(launches.plan_led_chunk, (unpickled(job.recipe), axis), values, lead, is_real)
+    doubled = job.run(launches.scan_led_subtree, (job.recipe, axis), values, lead, is_real)
     copy(_part(doubled, axis - 1, 1), out=outs, backend=job.backend)
 
 
-def _part(arrays: Tree, axis: int, part: slice | int | None) -> Tree:
+def _part(arrays: Arrays, axis: int, part: slice | int | None) -> Arrays:
     return trees.mapped(lambda array: along(array, axis, part), arrays)
 
 

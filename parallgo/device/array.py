@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from numbers import Number
 from typing import Any
@@ -22,6 +22,9 @@ from parallgo.memory.pooling import Allocator
 
 # Any address will do for a NumPy array that is sliced and reshaped but never read.
 _NOWHERE = 1 << 40
+
+# The calls that its methods make. They lie in a higher layer, so `algorithms.transfer` fills this.
+CALLS: dict[str, Callable[..., Any]] = {}
 
 
 class Array:
@@ -99,9 +102,7 @@ class Array:
         return f"parallgo.Array(shape={self.shape}, dtype={self.dtype}, device={self.device.id!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from parallgo.algorithms.transfer import to_device, to_host
-
-        return to_device, (to_host(self), self.device.id)
+        return CALLS["to_device"], (CALLS["to_host"](self), self.device.id)
 
     def __getitem__(self, index: Any) -> Array:
         """A view, by NumPy's basic slicing."""
@@ -123,36 +124,29 @@ class Array:
             >>> pg.empty(6).reshape(2, -1).shape
             (2, 3)
         """
-        from parallgo.algorithms.transfer import dense
-
         wanted: Any = shape[0] if len(shape) == 1 else shape
         try:
             return self._like(self._phantom().reshape(wanted, copy=False))
         except ValueError:
-            copy = dense(self)
+            copy: Array = CALLS["dense"](self)
             return copy._like(copy._phantom().reshape(wanted, copy=False))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        from parallgo.algorithms.transfer import to_host
-
         if self._layout.runtime.is_host:
             return np.asarray(self._exported(), dtype, copy=copy)
         if copy is False:
             raise ValueError(f"an array on {self.device.id} reaches the host only as a copy")
-        return np.asarray(to_host(self), dtype)
+        return np.asarray(CALLS["to_host"](self), dtype)
 
     def __dlpack__(self, **options: Any) -> Any:
         if self._layout.writable:
             return self._exported().__dlpack__(**options)
-        from parallgo.algorithms.transform import copy_into
-
         if dlpack.has_flags(options.get("max_version")) and not options.get("copy"):
             dlpack.mark_read_only(capsule := self._exported().__dlpack__(**options))
             return capsule
         if options.pop("copy", None) is False:
             raise BufferError("before DLPack 1.0, a read-only array is exported only as a copy")
-        copy = new_array(usable_runtime(self._layout), self.shape, self.dtype)
-        return copy_into(copy, self).__dlpack__(**options)
+        return CALLS["copied"](self).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._layout.runtime.dlpack_device

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import lru_cache
 from types import SimpleNamespace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,12 +17,11 @@ Shape: TypeAlias = tuple[int, ...]
 _SOME_ADDRESS = 1 << 60
 
 
-@dataclass(frozen=True)
-class View:
-    """The elements of the call's operand at `position`, as a launch is to see them.
+class View(NamedTuple):
+    """The elements of the call's array at `position`, as a launch is to see them.
 
-    Strides and offset are in bytes. A `counted` view is a range, and has them in steps. A launch
-    starts `skipped` elements into the view's C order.
+    Strides and offset are in bytes, or for a range in its steps. A launch starts `skipped` elements
+    into the view's C order.
     """
 
     position: int
@@ -31,7 +29,7 @@ class View:
     shape: Shape
     strides: Shape
     offset: int = 0
-    counted: bool = False
+    is_range: bool = False
     skipped: int = 0
 
     @property
@@ -40,35 +38,35 @@ class View:
 
     @property
     def stored(self) -> int:
-        """The elements that it has in memory."""
+        """How many elements it has in memory, where a broadcast axis has one."""
         lengths = (
             n if stride else min(n, 1) for n, stride in zip(self.shape, self.strides, strict=True)
         )
-        return 0 if self.counted else math.prod(lengths)
+        return 0 if self.is_range else math.prod(lengths)
 
     def broadcast(self, shape: Shape) -> View:
         own = [0 if n == 1 else s for n, s in zip(self.shape, self.strides, strict=True)]
-        return replace(self, shape=shape, strides=(*[0] * (len(shape) - len(own)), *own))
+        return self._replace(shape=shape, strides=(*[0] * (len(shape) - len(own)), *own))
 
     def transposed(self, axes: Sequence[int]) -> View:
         shape = tuple(self.shape[axis] for axis in axes)
-        return replace(self, shape=shape, strides=tuple(self.strides[axis] for axis in axes))
+        return self._replace(shape=shape, strides=tuple(self.strides[axis] for axis in axes))
 
     def flipped(self) -> View:
         """The view with every axis reversed, which reverses its C order."""
         last = sum((n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True))
-        return replace(self, strides=tuple(-s for s in self.strides), offset=self.offset + last)
+        return self._replace(strides=tuple(-s for s in self.strides), offset=self.offset + last)
 
     def sliced(self, axis: int, start: int, stop: int) -> View:
         shape = (*self.shape[:axis], stop - start, *self.shape[axis + 1 :])
-        return replace(self, shape=shape, offset=self.offset + start * self.strides[axis])
+        return self._replace(shape=shape, offset=self.offset + start * self.strides[axis])
 
     def window(self, start: int, stop: int) -> View:
-        """For a launch over these positions in its C order."""
+        """The view for a launch over these positions of its C order."""
         (_, stride), *outer = self.runs()
         if outer:
-            return replace(self, skipped=self.skipped + start)
-        return replace(self, shape=(self.size,), strides=(stride,)).sliced(0, start, stop)
+            return self._replace(skipped=self.skipped + start)
+        return self._replace(shape=(self.size,), strides=(stride,)).sliced(0, start, stop)
 
     def runs(self) -> list[tuple[int, int]]:
         """The fewest (length, stride) pairs that give the view's C order, innermost first."""
@@ -97,7 +95,7 @@ class View:
 
     def is_dense(self) -> bool:
         """Whether the elements are adjacent in C order."""
-        return not self.counted and self.runs() == [(self.size, self.dtype.itemsize)]
+        return not self.is_range and self.runs() == [(self.size, self.dtype.itemsize)]
 
     def repeats_elements(self) -> bool:
         return any(n > 1 and not s for n, s in zip(self.shape, self.strides, strict=True))
@@ -120,9 +118,24 @@ def share_memory(a: View, b: View, gap: int) -> bool:
     return np.shares_memory(stand_in(a, 0), stand_in(b, gap))
 
 
+def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
+    """As NumPy's, but it works on symbolic sizes."""
+    result = []
+    for axis in range(-max(map(len, shapes), default=0), 0):
+        lengths = [shape[axis] for shape in shapes if len(shape) >= -axis and shape[axis] != 1]
+        result.append(lengths[0] if lengths else 1)
+    if (
+        not all(broadcasts_to(shape, tuple(result)) for shape in shapes)
+        or math.prod(result) >= 2**63
+    ):
+        names = ", ".join(map(str, shapes))
+        raise ValueError(f"the inputs' shapes {names} do not broadcast together")
+    return tuple(result)
+
+
 def broadcasts_to(shape: Shape, target: Shape) -> bool:
     pairs = zip(shape[::-1], target[::-1], strict=False)
-    return len(shape) <= len(target) and all(n in (1, wanted) for n, wanted in pairs)
+    return len(shape) <= len(target) and all(n in (wanted, 1) for n, wanted in pairs)
 
 
 def memory_order(strides: Shape) -> list[int]:

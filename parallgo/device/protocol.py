@@ -13,12 +13,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol, TypeAlias
-from weakref import WeakSet
 
 from numpy.typing import NDArray
 
 from parallgo.base.dtypes import DType
-from parallgo.base.locks import cached_property
 from parallgo.device.layout import Shape
 from parallgo.ir.kernel import Extent, Kernel
 from parallgo.memory.pooling import Allocation, Allocator, Pool
@@ -143,11 +141,6 @@ class Runtime(ABC):
 
     @abstractmethod
     def compile(self, kernel: Kernel) -> Program: ...
-
-    @cached_property
-    def specs(self) -> WeakSet[Any]:
-        """Those that it has been planned to run, and so has kernels for."""
-        return WeakSet()
 
     def merge_stretch(self, members: Sequence[DType], pairs: bool) -> int:
         """The steps between the cuts of a merge kernel; or 0, if merges are to be built of maps."""

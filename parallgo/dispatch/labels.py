@@ -3,7 +3,7 @@
 A time's zone is such a label too: it is dropped, so it must not meet a time that has none.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import combinations, pairwise
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,7 +11,8 @@ import numpy as np
 
 from parallgo.base import trees
 from parallgo.device import columns, inputs, ownership
-from parallgo.dispatch.request import Planner
+from parallgo.planning.algorithm import Algorithm
+from parallgo.planning.operands import Composite, flattened
 
 
 class _Axis(NamedTuple):
@@ -25,23 +26,6 @@ class _Axis(NamedTuple):
 # By their number from the last, which is -1, since that is how shapes broadcast.
 _Axes: TypeAlias = dict[int, _Axis]
 
-_FOLDS = ("reduce.plan_reduce", "scan.plan_scan")
-# For each planner, from its options: the operands that it pairs element by element. `out` is
-# operand 0, and never has labels. Besides these, the members of any tuple are paired.
-_PAIRED: dict[str, Callable[[Any], slice]] = {
-    "transform.plan_transform": lambda options: slice(1, 1 + options[1]),
-    "reduce.plan_reduce": lambda options: slice(2, 2 + options[0].inputs),
-    "scan.plan_scan": lambda options: slice(2, 2 + options[2].inputs),
-    "runs._plan_reduce": lambda _: slice(2, 4),
-    "runs._plan_scan": lambda _: slice(2, 4),
-    "scatter._plan": lambda _: slice(1, 3),
-    "search._plan_mismatch": lambda _: slice(1, 3),
-    "select.plan_copy_if": lambda _: slice(1, 3),
-    "sort._plan_by_key": lambda _: slice(1, 3),
-}
-# Those that never compare one operand with another.
-_BY_KEY = ("runs._plan_reduce", "runs._plan_scan", "sort._plan_by_key")
-
 
 @ownership.per_type
 def are_labelled(kind: type) -> bool:
@@ -50,14 +34,17 @@ def are_labelled(kind: type) -> bool:
     return is_pandas or ("xarray" in packages and hasattr(kind, "get_axis_num"))
 
 
-def require_agreement(planner: Planner, options: Any, operands: Sequence[Any]) -> None:
-    name = _name(planner)
-    paired = _members(*operands[_PAIRED[name](options)]) if name in _PAIRED else []
-    for group in (paired, *(_members(each) for each in operands if isinstance(each, tuple))):
+def require_agreement(
+    algorithm: Algorithm, options: tuple[Any, ...], operands: Sequence[Any]
+) -> None:
+    """Besides the operands that the algorithm pairs, the members of any one input are paired."""
+    named = dict(zip(algorithm.operands, operands, strict=False))
+    paired = _members(*(named[name] for name in algorithm.paired))
+    for group in (paired, *map(_members, operands)):
         for a, b in combinations(_labelled(group), 2):
             _compare(a, b)
-    if name in _FOLDS and options[-1] is not None:
-        _compare_init(_labelled(_members(operands[1])), paired, axis=options[-1])
+    if "init" in named and (axis := algorithm.named(options).get("axis")) is not None:
+        _compare_init(_labelled(_members(named["init"])), _members(named["x"]), axis)
 
 
 def require_equal_rows(rows: Sequence[Any]) -> None:
@@ -66,23 +53,18 @@ def require_equal_rows(rows: Sequence[Any]) -> None:
         _compare(a, b)
 
 
-def require_comparable_times(planner: Planner, operands: Sequence[Any]) -> None:
-    if _name(planner) not in _BY_KEY:
-        require_same_zoning(*operands)
-
-
 def require_same_zoning(*operands: Any) -> None:
     """One operand may have members of both kinds. NumPy's times go with either, as UTC."""
-    kinds = [{*map(columns.has_zone, _members(each))} - {None} for each in operands]
+    kinds = [
+        {*map(columns.has_zone, _members(each))} - {None}
+        for each in flattened([*operands])
+        if type(each) is not Composite
+    ]
     if {True} in kinds and {False} in kinds:
         raise TypeError(
             "some of the times have a zone and some have none; give them all one, as with "
             "tz_localize, or pass those that are in UTC as NumPy's datetime64"
         )
-
-
-def _name(planner: Planner) -> str:
-    return f"{planner.__module__.rpartition('.')[2]}.{planner.__name__}"
 
 
 def _compare_init(starts: list[_Axes], arrays: list[Any], axis: Any) -> None:
@@ -97,8 +79,14 @@ def _compare_init(starts: list[_Axes], arrays: list[Any], axis: Any) -> None:
 
 
 def _members(*operands: Any) -> list[Any]:
-    nested = (_members(*each) if inputs.is_zipped(each) else [each] for each in operands)
-    return [member for members in nested for member in members]
+    """The arrays in these inputs, through tuples and mapped functions."""
+    found = []
+    for each in operands:
+        if type(each) is Composite:
+            found += _members(*each.operands[: each.count])
+        else:
+            found += _members(*each) if inputs.is_zipped(each) else [each]
+    return found
 
 
 def _labelled(arrays: Sequence[Any]) -> list[_Axes]:

@@ -1,117 +1,139 @@
-"""What happens the first time that a call is seen: it is placed, and planned or explained."""
+"""A call whose key is new: it is placed on a device, and then planned or explained."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple
 
-from parallgo.auto.choice import Choice
+from parallgo.auto import estimates
+from parallgo.auto.choice import DeviceChoice
 from parallgo.auto.estimates import Work
 from parallgo.auto.explanation import Explanation
-from parallgo.base import trees
-from parallgo.base.trees import Tree
+from parallgo.base.system import BACKEND_VARIABLE, environment
 from parallgo.device import placement, registry
 from parallgo.device.protocol import Runtime
-from parallgo.device.registry import BackendName
-from parallgo.memory.pooling import needs
+from parallgo.device.registry import BackendName, chosen
+from parallgo.dispatch.cache import PLANS, remember
+from parallgo.lowering.linking import Addresses, Values
+from parallgo.planning.algorithm import Algorithm
 from parallgo.planning.call import Call, Placing
-from parallgo.planning.plan import Addresses, Plan, Values
+from parallgo.planning.codegen import PlanFunction, expression, function_lines
+from parallgo.planning.operands import outline
+from parallgo.planning.plan import Apply, Branch, Once, walk
+from parallgo.planning.symbolic import Escaped, Template, Trace
 
-# Takes the call and the algorithm's options, and asks the call for results and launches.
-Planner: TypeAlias = Callable[[Call, Any], None]
-_Planner = TypeVar("_Planner", bound=Planner)
-
-_streams: dict[Planner, Callable[[Call], bool]] = {}
-
-
-def streaming(planner: _Planner) -> _Planner:
-    """Marks a planner whose launches can all run in chunks."""
-    _streams[planner] = lambda _: True
-    return planner
+# For calls that differ only in their sizes. Each template serves the sizes that pass its guards.
+MOST_TEMPLATES = 16
 
 
-def streaming_on_host(planner: _Planner) -> _Planner:
-    """The same, if the call has no device arrays."""
-    _streams[planner] = lambda call: call.is_on_host
-    return planner
-
-
-@dataclass(frozen=True)
-class Request:
-    planner: Planner
-    options: Hashable
-    form: Tree
+class Request(NamedTuple):
+    algorithm: Algorithm
+    options: tuple[Any, ...]
     backend: BackendName
 
-    def plan(self, values: Values) -> Plan:
-        call, held = self._call(values, partial(placement.place, backend=self.backend))
-        if self._is_auto(call) and (work := call.schedule.work()).may_gain:
-            return self._choice(work)
-        if call.is_on_host and (current := registry.follower(self.backend)):
-            return self._on_current_device(current)
-        if call.could_stream:
-            return self._or_anew(call.plan(held), call.runtime)
-        return call.plan(held)
+    def plan(self, values: Values, runtime: Runtime | None = None) -> PlanFunction:
+        """From a template if one fits the sizes, which is some 20 times quicker than planning."""
+        kinds, sizes = outline(values)
+        key = (self, runtime, chosen(), environment.get(BACKEND_VARIABLE), *kinds)
+        try:
+            templates: tuple[Template, ...] = PLANS.get(key, ())
+        except TypeError:
+            # Planning will say which argument is wrong.
+            templates = ()
+        for template in templates:
+            if plan := template(*sizes):
+                return plan
+        with suppress(Escaped):
+            template = self._template(values, runtime, Trace(sizes, is_symbolic=True))
+            remember(key, (template, *templates)[:MOST_TEMPLATES])
+            if plan := template(*sizes):
+                return plan
+        plan = self._template(values, runtime, Trace(sizes))(*sizes)
+        assert plan
+        return plan
 
-    def explanation(self, values: Values, known: Plan | None) -> Explanation:
+    def dry_run(self, values: Values, runtime: Runtime | None = None) -> Call:
+        """Plans the call, and so raises what it would for its types and shapes. Compiles nothing."""
+        return self._call(values, runtime, Trace(outline(values)[1]))
+
+    def explanation(self, values: Values, known: PlanFunction | None) -> Explanation:
         """`known` is the call's plan, if it has one already."""
-        call, _ = self._call(values, partial(placement.place, backend=self.backend))
+        call = self.dry_run(values)
         device, reason = call.runtime.device, placement.reason(call.resident, self.backend)
         if not call.is_on_host:
-            return Explanation(device, reason, call.schedule.source())
-        work = call.schedule.work()
-        choice = known if isinstance(known, Choice) else self._choice(work)
-        if self._is_auto(call) and not work.is_portable:
+            return Explanation(device, reason, _source(call))
+        work = Work(*self._work_of(call))
+        choice = known if isinstance(known, DeviceChoice) else DeviceChoice(work, self.plan, [])
+        if registry.is_auto(self.backend) and not work.is_portable:
             reason = "it uses a function of the platform's, whose last bits differ elsewhere"
-        elif self._is_auto(call) and not work.is_small:
+        elif registry.is_auto(self.backend) and not work.is_small:
             registry.devices()
             reason = "it mostly moves memory, so a GPU is no quicker with the transfers"
             device, reason = choice.verdict() if work.may_gain else (device, reason)
         if device != call.runtime.device:
-            call, _ = self._call(values, lambda _: registry.runtime(device))
-        estimates = tuple(map(choice.estimate, registry.loaded_devices()))
-        return Explanation(device, reason, call.schedule.source(), estimates)
+            call = self.dry_run(values, registry.runtime(device))
+        times = tuple(map(choice.estimate, registry.loaded_devices()))
+        return Explanation(device, reason, _source(call), times)
 
-    def dry_run(self, values: Values) -> Call:
-        """Raises what the call would for its arguments, and compiles and runs nothing."""
-        call, _ = self._call(values, partial(placement.place, backend=self.backend))
-        call.schedule.read_numbers(values)
-        return call
+    def _call(self, values: Values, runtime: Runtime | None, trace: Trace) -> Call:
+        place: Placing = partial(placement.place, backend=self.backend)
+        return Call(
+            self.algorithm, self.options, values, (lambda _: runtime) if runtime else place, trace
+        )
 
-    def _call(self, values: Values, place: Placing) -> tuple[Call, int]:
-        with needs() as held:
-            call = Call(values, self.form, place, _streams.get(self.planner, lambda _: False))
-            self.planner(call, self.options)
-        return call, sum(held)
+    def _template(self, values: Values, runtime: Runtime | None, trace: Trace) -> Template:
+        return trace.template(self._lines(self._call(values, runtime, trace), trace, not runtime))
 
-    def _plan_on(self, runtime: Runtime, values: Values) -> Plan:
-        call, held = self._call(values, lambda _: runtime)
-        return call.plan(held)
+    def _lines(self, call: Call, trace: Trace, may_choose: bool) -> list[str]:
+        """The end of a template. A call on host arrays may choose among plans each time it runs."""
+        may_choose = may_choose and call.is_on_host
+        tasks, is_search, identity = self._work_of(call)
+        if (
+            may_choose
+            and registry.is_auto(self.backend)
+            and Work(tasks, is_search, identity).may_gain
+        ):
+            outs = [out.position for out in call.outs.views]
+            choice = Apply(DeviceChoice, Once(Work, tasks, is_search, identity), self.plan, outs)
+            return [f"return {expression(trace, choice)}"]
+        if may_choose and (current := registry.follower(self.backend)):
+            return [f"return {expression(trace, Apply(self._on_current_device, current))}"]
+        estimates.note_compiled(call.runtime, identity)
+        lines = function_lines(trace, call.plan)
+        if may_choose and call.could_stream:
+            return [
+                *lines,
+                f"return {trace.constant(partial(self._or_streamed, call.runtime))}(plan)",
+            ]
+        return [*lines, "return plan"]
 
-    def _is_auto(self, call: Call) -> bool:
-        return call.is_on_host and registry.is_auto(self.backend)
+    def _work_of(self, call: Call) -> tuple[list[Any], bool, int]:
+        """The arguments of its `Work`."""
+        is_search = any(type(step) is Branch and step.repeats for step in walk(call.plan.steps))
+        identity = hash((self.algorithm, self.options, *call.operands))
+        return [launch.task for launch in call.plan.launches()], is_search, identity
 
-    def _choice(self, work: Work) -> Choice:
-        return Choice(work, self._plan_on, len(trees.leaves(self.form[0])))
-
-    def _or_anew(self, whole: Plan, runtime: Runtime) -> Plan:
-        """The pool may have filled since its small arrays were planned to go whole."""
+    def _or_streamed(self, runtime: Runtime, whole: PlanFunction) -> PlanFunction:
+        """The pool may have filled since the call was planned to upload its arrays whole."""
 
         def plan(values: Values, addresses: Addresses) -> object:
-            try:
+            with suppress(MemoryError):
                 return whole(values[:], addresses[:])
-            except MemoryError:
-                pass
-            return self._plan_on(runtime, values)(values, addresses)
+            return self.plan(values, runtime)(values, addresses)
 
         return plan
 
-    def _on_current_device(self, current: Callable[[], Runtime]) -> Plan:
-        plans: dict[Runtime, Plan] = {}
+    def _on_current_device(self, current: Callable[[], Runtime]) -> PlanFunction:
+        plans: dict[Runtime, PlanFunction] = {}
 
         def plan(values: Values, addresses: Addresses) -> object:
             if (runtime := current()) not in plans:
-                plans[runtime] = self._plan_on(runtime, values)
+                plans[runtime] = self.plan(values, runtime)
             return plans[runtime](values, addresses)
 
         return plan
+
+
+def _source(call: Call) -> str:
+    sources = (each.linked.program.source(each.task.extent) for each in call.plan.launches())
+    return "\n".join(dict.fromkeys(sources))

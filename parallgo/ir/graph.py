@@ -141,6 +141,11 @@ def select(condition: Node, yes: Term, no: Term) -> Node:
     return yes if yes is no else Node(Op.SELECT, typed.dtype, (condition, yes, no))
 
 
+def either(condition: Node, yes: Iterable[Node], no: Iterable[Node]) -> Nodes:
+    """`select`, for each member of two elements."""
+    return tuple(select(condition, *pair) for pair in zip(yes, no, strict=True))
+
+
 def least(a: Node, b: Term) -> Node:
     return select(a < b, a, b)
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from parallgo.base.dtypes import UINT32
 from parallgo.ir.effects import notices, only_where
-from parallgo.ir.graph import INDEX, Node, const, select
+from parallgo.ir.graph import INDEX, Node, const, either
 from parallgo.ir.primitives import Fold, Order, Primitive, Scan
 
 # Stray pairs come from one tile, so the indices' low halves tell them apart.
@@ -26,7 +26,6 @@ def guarded(fold: Primitive, columns: Node) -> Primitive:
     *right, right_start, stop = spanning.params(len(load))
     adjacent = middle.eq(right_start)
     results = (*only_where(adjacent, fold.combined(left, right)), start, stop)
-    combine = tuple(select(adjacent, *pair) for pair in zip(results, lefts, strict=True))
     if isinstance(spanning, Scan) and spanning.carry:
         spanning = replace(spanning, carry=(*spanning.carry, *[const(0, _POSITION)] * 2))
-    return replace(spanning, combine=combine)
+    return replace(spanning, combine=either(adjacent, results, lefts))

@@ -23,13 +23,13 @@ _FREE = (
 )
 # A call of the C library runs on one lane, and a lookup reads for one.
 _DEAR = {Op.LIBM: 256, Op.LOOKUP: 8, Op.DIV: 4, Op.REM: 16, Op.SQRT: 4}
-# A guess, for a loop's own data decides.
+# A guess at a loop's iterations, which depend on the data.
 USUAL_TURNS = 8
 
 
 @lru_cache(maxsize=1024)
 def operations(spec: KernelSpec, turns: int = USUAL_TURNS) -> int:
-    """For each element."""
+    """A count for each element, in which dear operations weigh more."""
     stored = () if isinstance(spec.primitive, Reduce) else members(spec.results)
     count = _count((*spec.load, *stored), turns)
     if isinstance(spec.primitive, Fold):
@@ -49,7 +49,7 @@ def _count(results: Sequence[Node], turns: int) -> int:
 
 
 def bytes_moved(task: Task) -> tuple[int, int]:
-    """Those that it reads, and those that it writes."""
+    """The bytes that it reads, and the bytes that it writes."""
     reads, writes = (
         sum(min(view.stored, task.extent.size) * view.dtype.itemsize for view in views)
         for views in (task.reads, task.writes)

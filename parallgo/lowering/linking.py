@@ -1,55 +1,79 @@
-"""From a spec and the views that it works on to a program, and the arguments of its launch."""
+"""From a kernel spec and the views that it works on to a program and its launch's arguments."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias
 
 from parallgo.base import dtypes
+from parallgo.base.locks import exclusively
 from parallgo.device.layout import View
-from parallgo.device.protocol import Program, Runtime
+from parallgo.device.protocol import Launch, Program, Runtime
 from parallgo.frontend.values import Reader
-from parallgo.ir.kernel import Extent
+from parallgo.ir.kernel import Extent, Kernel
 from parallgo.lowering import lower
 from parallgo.lowering.spec import KernelSpec
 
+# A running call's operands and temporaries, by position; and the device address of each.
+Values: TypeAlias = list[Any]
+Addresses: TypeAlias = list[int]
 
-@dataclass(frozen=True)
-class Task:
-    """`spec` over the views, each in its own C order."""
+
+class Task(NamedTuple):
+    """One launch: `spec` over these views, each in its own C order."""
 
     spec: KernelSpec
     extent: Extent
-    tables: tuple[View, ...]
     reads: tuple[View, ...]
     writes: tuple[View, ...]
+    # The arrays that the spec reads at indices of its own.
+    tables: tuple[View, ...] = ()
     # The position of the failure flag, if the spec can fail.
-    flag: int | None
+    flag: int | None = None
 
 
 class Linked(NamedTuple):
     program: Program
-    # Each address, as an operand's position and an offset from it.
+    # Each address, as a position and a byte offset from it.
     places: list[tuple[int, int]]
     scalars: list[int | Reader]
+
+
+@lru_cache(maxsize=1024)
+def compiled(runtime: Runtime, kernel: Kernel) -> Program:
+    return runtime.compile(kernel)
 
 
 def link(runtime: Runtime, task: Task) -> Linked:
     spec, geometry = task.spec, [task.extent.columns, task.extent.length]
     placed = zip(task.writes, spec.places or [None] * len(task.writes), strict=True)
-    accesses = (
+    kernel = lower.lowered(
+        spec,
         tuple(lower.table_access(view, geometry) for view in task.tables),
         tuple(lower.access(view, geometry) for view in task.reads),
         tuple((lower.table_access if p else lower.access)(v, geometry) for v, p in placed),
     )
-    kernel = lower.lowered(spec, *accesses)
-    places = [(task.flag, 0)] if spec.can_fail and task.flag is not None else []
+    places = [(task.flag, 0)] if spec.failures and task.flag is not None else []
     # A lookup that fails reads offset 0 instead, so an empty table borrows a word.
     spare = places[0][0] if places else task.writes[0].position
     places += [
         (view.position, view.offset + part * dtype.itemsize) if view.size else (spare, 0)
         for view in (*task.tables, *task.reads, *task.writes)
-        if not view.counted
+        if not view.is_range
         for part, dtype in enumerate(dtypes.storage(view.dtype))
     ]
     literals = (node.literal for node in kernel.scalars)
     scalars = [geometry[each] if isinstance(each, int) else each for each in literals]
-    return Linked(lower.compiled(runtime, kernel), places, scalars)
+    return Linked(exclusively((runtime, kernel), compiled, runtime, kernel), places, scalars)
+
+
+def launch(runtime: Runtime, task: Task, values: Values, addresses: Sequence[int]) -> None:
+    """Runs a task that no plan has linked, such as one chunk of a stream."""
+    start, (_, places, scalars) = _bound(runtime, task)
+    numbers = [each(values) if callable(each) else each for each in scalars]
+    start(*[addresses[at] + offset for at, offset in places], *numbers)
+
+
+@lru_cache(maxsize=1024)
+def _bound(runtime: Runtime, task: Task) -> tuple[Launch, Linked]:
+    linked = link(runtime, task)
+    return linked.program.bind(task.extent), linked

@@ -1,7 +1,7 @@
-"""Joins a spec with the way its arrays lie in memory, which gives a kernel.
+"""Joins a kernel spec with the way that its arrays lie in memory, which gives a kernel.
 
-All stride arithmetic is written here, in the IR, so a backend only knows arrays that are
-streamed and arrays that are read at a computed offset.
+All stride arithmetic is written here, as IR. So a backend knows only contiguous arrays, and arrays
+that are read or written at a computed offset.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,6 @@ from typing import Any, NamedTuple, TypeAlias
 from parallgo.base import dtypes, trees
 from parallgo.base.dtypes import INT64, UINT64, DType
 from parallgo.device.layout import View
-from parallgo.device.protocol import Program, Runtime
 from parallgo.frontend import values
 from parallgo.ir.graph import INDEX, Node, const, substitute
 from parallgo.ir.kernel import Indexing, Kernel, Slot, Write
@@ -29,7 +28,7 @@ class Access(NamedTuple):
     dtype: DType
     indexing: Indexing
     rank: int
-    counted: bool
+    is_range: bool
     # For a table, whether its last axis steps by one, which spares each index a multiplication.
     is_adjacent: bool = False
 
@@ -41,32 +40,34 @@ _OF_EXTENT = (Op.COLUMNS, Op.LENGTH)
 
 def access(view: View, geometry: list[int]) -> Access:
     """Classifies `view`, and appends the numbers that its offsets will need to `geometry`."""
-    unit = 1 if view.counted else dtypes.storage(view.dtype)[0].itemsize
+    unit = 1 if view.is_range else dtypes.storage(view.dtype)[0].itemsize
     runs = [(length, stride // unit) for length, stride in view.runs()]
     *inner, (_, outermost) = runs
-    if not inner and abs(outermost) == 1 and not view.counted:
-        return Access(view.position, view.dtype, Indexing(outermost), 0, False)
-    if view.counted:
+    if not inner and abs(outermost) == 1 and not view.is_range:
+        indexing = Indexing.FORWARD if outermost > 0 else Indexing.BACKWARD
+        return Access(view.position, view.dtype, indexing, 0, False)
+    if view.is_range:
         geometry.append(view.offset)
     if inner:
         geometry.append(view.skipped)
     for length, stride in inner:
-        # index // length is mulhi(2 * index, multiplier) >> shift, for any index below 2**63.
+        # Division by an invariant integer, after Granlund and Montgomery: below 2**63,
+        # index // length is mulhi(2 * index, multiplier) >> shift.
         shift = (length - 1).bit_length()
         geometry += (-(-(1 << 63 + shift) // length), shift, length, stride)
     rank = len(runs) if inner or outermost else 0
     if rank:
         geometry.append(outermost)
-    return Access(view.position, view.dtype, Indexing.COMPUTED, rank, view.counted)
+    return Access(view.position, view.dtype, Indexing.COMPUTED, rank, view.is_range)
 
 
 def table_access(view: View, geometry: list[int]) -> Access:
     """Like `access`, for an array that is read or written at a spec's own indices."""
-    unit = 1 if view.counted else dtypes.storage(view.dtype)[0].itemsize
+    unit = 1 if view.is_range else dtypes.storage(view.dtype)[0].itemsize
     for length, stride in zip(view.shape, view.strides, strict=True):
         geometry += (length, stride // unit)
     rank, is_adjacent = len(view.shape), view.strides[-1:] == (unit,)
-    return Access(view.position, view.dtype, Indexing.COMPUTED, rank, view.counted, is_adjacent)
+    return Access(view.position, view.dtype, Indexing.COMPUTED, rank, view.is_range, is_adjacent)
 
 
 def _geometry(numbering: Iterator[int], dtype: DType = INT64) -> Node:
@@ -83,7 +84,7 @@ def _offset(rank: int, numbering: Iterator[int]) -> Node:
     return offset + index * _geometry(numbering) if rank else offset
 
 
-def _counted(position: int, steps: Node) -> Node:
+def _of_range(position: int, steps: Node) -> Node:
     """The element of a range that is so many steps from its start."""
 
     def field(name: str) -> Node:
@@ -104,20 +105,20 @@ def lowered(spec: KernelSpec, tables: Accesses, reads: Accesses, writes: Accesse
     """
     numbering = count()
     known: dict[tuple[Op, Any], Node] = {(op, None): _geometry(numbering) for op in _OF_EXTENT}
-    slots = [Slot(INT64, Indexing.COMPUTED)] if spec.can_fail else []
+    slots = [Slot(INT64, Indexing.COMPUTED)] if spec.failures else []
     table_slots: dict[tuple[int, int], int] = {}
     for table in tables:
         for axis, op in product(range(table.rank), (Op.EXTENT, Op.STRIDE)):
             known[op, (table.position, axis)] = _geometry(numbering)
         if table.is_adjacent:
             known[Op.STRIDE, (table.position, table.rank - 1)] = const(1, INT64)
-        for part, dtype in enumerate(() if table.counted else dtypes.storage(table.dtype)):
+        for part, dtype in enumerate(() if table.is_range else dtypes.storage(table.dtype)):
             table_slots[table.position, part] = len(slots)
             slots.append(Slot(dtype, Indexing.COMPUTED))
     for read in reads:
-        if read.counted:
+        if read.is_range:
             steps = _geometry(numbering) + _offset(read.rank, numbering)
-            known[Op.INPUT, (read.position, 0)] = _counted(read.position, steps)
+            known[Op.INPUT, (read.position, 0)] = _of_range(read.position, steps)
             continue
         at = (_offset(read.rank, numbering),) if read.indexing is Indexing.COMPUTED else ()
         for part, dtype in enumerate(dtypes.storage(read.dtype)):
@@ -127,7 +128,7 @@ def lowered(spec: KernelSpec, tables: Accesses, reads: Accesses, writes: Accesse
 
     def placed(node: Node) -> Node:
         if node.op is Op.LOOKUP and node.literal not in table_slots:
-            return _counted(node.literal[0], *node.args)
+            return _of_range(node.literal[0], *node.args)
         if node.op is Op.LOOKUP:
             return replace(node, op=Op.GATHER, literal=table_slots[node.literal])
         is_known = node.op in (Op.INPUT, Op.EXTENT, Op.STRIDE, *_OF_EXTENT)
@@ -149,9 +150,9 @@ def lowered(spec: KernelSpec, tables: Accesses, reads: Accesses, writes: Accesse
             is_packed = bool(place and place.is_packed and write.is_adjacent)
             stores.append(Write(len(slots), value, offset, when, is_packed))
             slots.append(Slot(value.dtype, write.indexing, written=True))
-    # What is left is a set operation's count, which its kernel writes itself.
+    # Any write that is left is a set operation's count, which its kernel writes itself.
     slots += [Slot(each.dtype, Indexing.COMPUTED, written=True) for each in writes[len(results) :]]
-    # All at once, so that what they share is computed once.
+    # In one pass, so that the stores share their common nodes.
     nodes = [node for store in stores for node in (store.value, store.offset, store.when) if node]
     final: dict[Node | None, Any] = dict(zip(nodes, substitute(nodes, placed), strict=True))
     written = tuple(
@@ -160,8 +161,3 @@ def lowered(spec: KernelSpec, tables: Accesses, reads: Accesses, writes: Accesse
     )
     primitive = spec.primitive.mapped(partial(substitute, swap=placed))
     return Kernel(adjacency.guarded(primitive, known[Op.COLUMNS, None]), tuple(slots), written)
-
-
-@lru_cache(maxsize=1024)
-def compiled(runtime: Runtime, kernel: Kernel) -> Program:
-    return runtime.compile(kernel)

@@ -1,4 +1,4 @@
-"""A call being planned: what an algorithm sees of its operands, and how it asks for launches."""
+"""A call being planned: what a planner sees of its operands, and how it asks for work."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -7,108 +7,110 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from parallgo.base import trees
-from parallgo.base.dtypes import INT64
+from parallgo.base import dtypes, trees
+from parallgo.base.dtypes import INT64, DType
 from parallgo.base.trees import Tree
 from parallgo.device import inputs, ownership
 from parallgo.device.array import Array
-from parallgo.device.layout import Shape, View
+from parallgo.device.layout import Shape, View, broadcast_shapes
 from parallgo.device.protocol import Layout, Runtime
-from parallgo.lowering.spec import Source
+from parallgo.ir.kernel import flat
+from parallgo.lowering.expression import Input, Mapped, Source, sources
+from parallgo.lowering.linking import Values
+from parallgo.lowering.spec import KernelSpec
+from parallgo.planning import operands
+from parallgo.planning.algorithm import Algorithm, Streams
+from parallgo.planning.builder import Builder
 from parallgo.planning.input_staging import InputStaging
 from parallgo.planning.outs import Outs
-from parallgo.planning.plan import Addresses, Plan, Prepare, Values, planned
+from parallgo.planning.plan import Address, Apply, Assign, Plan, Value
 from parallgo.planning.results import Results
 from parallgo.planning.schedule import Schedule
-from parallgo.planning.workspace import Workspace
+from parallgo.planning.symbolic import Trace
 
-# Takes the layouts of the call's device arrays.
+# Chooses the runtime, given the layouts of the call's device arrays.
 Placing: TypeAlias = Callable[[Sequence[Layout]], Runtime]
 
 
 class Call:
-    """`operands` has a `Source` for each number and array given, and None where None was."""
+    """Making one runs the algorithm's planner on these flat `values`, and leaves its `plan`."""
 
     def __init__(
-        self, values: Values, form: Tree, place: Placing, streams: Callable[["Call"], bool]
+        self,
+        algorithm: Algorithm,
+        options: tuple[Any, ...],
+        values: Values,
+        place: Placing,
+        trace: Trace,
     ) -> None:
         natives = [at for at, value in enumerate(values) if ownership.native_backend(value)]
         values = [inputs.adopted(v) if at in natives else v for at, v in enumerate(values)]
-        homes = {at: values[at]._layout.runtime for at in natives}
         self.resident = [value._layout for value in values if type(value) is Array]
-        self.runtime = place(self.resident)
-        self.is_on_host = not self.resident
-        self._preparations: list[Prepare] = []
-        self._intake = intake = InputStaging(self.runtime, self._preparations, streams(self))
-        self._views = intake.views
-        out, *given = trees.rebuilt(form, range(len(values)))
-        outs = trees.leaves(out)
-        self._guests = [(at, home, at in outs) for at, home in homes.items() if home.is_guest]
-        self.operands = trees.mapped(lambda at: intake.take(at, values[at]), tuple(given))
+        self.runtime, self.is_on_host = place(self.resident), not self.resident
+        streams = algorithm.streams
+        can_stream = streams is Streams.ALWAYS or (streams is Streams.ON_HOST and self.is_on_host)
+        self.builder = builder = Builder(self.runtime, len(values))
+        self._inputs = InputStaging(builder, trace, can_stream)
+
+        sizes, self._children = iter(trace.sizes), operands.children(values)
+        arrays = [(at, v) for at, v in enumerate(values) if type(v) in (np.ndarray, Array, range)]
+        views = {at: operands.view_of(at, array, sizes) for at, array in arrays}
+        self.outs = Outs(self.runtime, self._inputs, values, self._positions(0), views)
+        self.operands = [self._input(at, values, views) for at in self._children[None][1:]]
         like = natives[0] if 0 < len(natives) == len(self.resident) else None
-        values += [None] * intake.appended
-        self.workspace = Workspace(self.runtime, len(values), self._preparations)
-        self.outs = Outs(self.runtime, intake, values, out)
-        self.results = Results(self.workspace, intake, self.outs, not self.is_on_host, like)
+        self.results = Results(builder, self._inputs, self.outs, self.is_on_host, like)
         waits = self.is_on_host or self.runtime.is_host
-        self.schedule = Schedule(self.workspace, intake, self.results, waits)
+        self.schedule = Schedule(builder, self._inputs, self.outs, waits)
         self.launch = self.schedule.launch
 
-    def first(self, prepare: Prepare) -> None:
-        """Runs `prepare` at each call, on its operands as they were given."""
-        self._preparations.insert(0, prepare)
+        algorithm.planner(self, *self.operands, **algorithm.named(options))
+        self.schedule.finish()
+        result = self._handing_back([(at, values[at]._layout.runtime) for at in natives])
+        steps = builder.preparations + builder.overlaps + builder.body + builder.ending
+        self.plan = Plan(self.runtime, builder.temporaries, steps, result, can_stream)
 
-    def views(self, sources: Tree) -> list[View]:
-        """The arrays and ranges among `sources`."""
-        return [self._views[s.position] for s in trees.leaves(sources) if s and s.ndim is not None]
+    def views(self, x: Tree[Source | Mapped | None]) -> list[View]:
+        """Those of the arrays and ranges that an input reads, which is what a launch takes."""
+        return [self._inputs.views[each.position] for each in sources(x) if each.ndim is not None]
 
-    def stretched(self, sources: Tree, length: int) -> list[View]:
-        """The views of inputs that have this length, or no dimensions."""
-        return [view.broadcast((length,)) for view in self.views(sources)]
+    def shape(self, x: Tree[Source | Mapped | None]) -> Shape:
+        return broadcast_shapes([view.shape for view in self.views(x)])
 
-    def again(self, sources: Tree) -> Tree:
-        """The same inputs under other names, so that one launch can read them at two places."""
-        streamed = self._intake.streamed
+    def broadcast(self, x: Tree[Source | Mapped | None], shape: Shape) -> list[View]:
+        return [view.broadcast(shape) for view in self.views(x)]
 
-        def alias(source: Source) -> Source:
-            if source.ndim is None:
-                return source
-            at = self.workspace.alias(source.position)
-            self._views[at] = replace(self._views[source.position], position=at)
-            if source.position in streamed:
-                streamed[at] = streamed[source.position]
-            return replace(source, position=at)
+    def again(self, x: Input) -> Input:
+        """The same input at new positions, so that one launch can read two windows of it."""
+        return trees.mapped(self._alias, x)
 
-        return trees.mapped(alias, sources)
+    def temporary(self, shape: Shape, dtype: DType) -> Source:
+        """A new array, which launches write and then read as an input."""
+        return self.readable(self.builder.array(shape, dtype))
 
-    def shape(self, sources: Tree) -> Shape:
-        """The shape that `sources` broadcast to."""
-        shapes = [view.shape for view in self.views(sources)]
-        try:
-            return np.broadcast_shapes(*shapes)
-        except ValueError:
-            names = ", ".join(map(str, shapes))
-            raise ValueError(f"the inputs' shapes {names} do not broadcast together") from None
-
-    def temporary(self, shape: Shape, types: Tree) -> Tree:
-        """New arrays for the call's own use, which launches take as they do its operands."""
-        return trees.mapped(lambda dtype: self.readable(self.workspace.array(shape, dtype)), types)
+    def temporaries(self, shape: Shape, types: Tree[DType]) -> Tree[Source]:
+        return trees.mapped(lambda dtype: self.temporary(shape, dtype), types)
 
     def readable(self, written: View) -> Source:
         """An array that the call writes, as an input of its later launches."""
-        self._views[written.position] = written
-        self._intake.private.add(written.position)
+        self._inputs.views[written.position] = written
+        self._inputs.private.add(written.position)
         return Source(written.position, written.dtype, len(written.shape))
 
     def number(self, value: int) -> Source:
         """An int64 that launches are passed, so that another value compiles nothing."""
-        return Source(self.workspace.variable(np.int64(value)), INT64)
+        return Source(self.builder.variable(value), INT64)
 
-    def constant(self, value: Any) -> Tree:
+    def indices(self, length: int) -> Source:
+        """`range(length)`, as an input. Kernels read only its start and its step."""
+        return self.readable(
+            View(self.builder.variable(range(1)), INT64, (length,), (1,), is_range=True)
+        )
+
+    def constant(self, value: Any) -> Source:
         """A number, or a small dense array that the plan keeps on the device, outside its pool."""
+        at, runtime = self.builder.variable(value), self.runtime
         if type(value) is not np.ndarray:
-            return self._intake.take(self.workspace.variable(value), value)
-        runtime = self.runtime
+            return _number(at, value)
 
         @cache
         def uploaded() -> tuple[object, int]:
@@ -116,35 +118,63 @@ class Call:
             runtime.upload(address, value)
             return handle, address
 
-        at = self.workspace.made(uploaded)
+        self.builder.preparations.append(Assign(Address(at), Apply(lambda: uploaded()[1])))
         return self.readable(View(at, value.dtype, value.shape, value.strides))
 
-    def indices(self, length: int) -> Source:
-        """`range(length)`, as an input."""
-        at = self.workspace.variable(range(length))
-        self._views[at] = View(at, INT64, (length,), (1,), counted=True)
-        return Source(at, INT64, 1)
+    def reduced(self, spec: KernelSpec, length: int, reads: list[View]) -> Value:
+        """Launches a flat reduce to one number, and waits for it. No elements give 0."""
+        (dtype,) = trees.leaves(spec.dtypes)
+        total = self.builder.readback(dtype, is_cleared=not length)
+        self.launch(spec, flat(length), reads, [total])
+        return self.builder.wait(total)
 
     @property
     def could_stream(self) -> bool:
-        """Whether it moves all its arrays whole, and so writes none until its end, but need not."""
-        intake = self._intake
-        return intake.streams and self.is_on_host and not (self.runtime.is_host or intake.streamed)
+        """Whether it uploads every array whole, and so writes none until its end, but need not."""
+        is_whole = not (self.runtime.is_host or self._inputs.streamed)
+        return self._inputs.can_stream and self.is_on_host and is_whole
 
-    def plan(self, held: int) -> Plan:
-        """`held` is the bytes that its preparations take."""
-        finish, guests = self.results.finish, self._guests
+    def _positions(self, at: int) -> Tree[int]:
+        return tuple(map(self._positions, self._children[at])) if at in self._children else at
 
-        def hand_back_and_finish(values: Values, addresses: Addresses) -> object:
-            result = finish(values, addresses)
-            for position, home, written in guests:
-                home.hand_back(values[position], written)
-            return result
+    def _input(self, at: int, values: Values, views: dict[int, View]) -> Any:
+        if at in views:
+            self._inputs.add(views[at], values[at])
+            return Source(at, views[at].dtype, len(views[at].shape))
+        if at not in self._children:
+            return None if values[at] is None else _number(at, values[at])
+        function, count = values[at].function, values[at].count
+        parts = tuple(self._input(k, values, views) for k in self._children[at])
+        return parts if function is None else Mapped(function, parts[:count], parts[count:])
 
-        steps, scratch = self.schedule.steps()
-        need = f". This call cannot stream, and needs {held + scratch} bytes"
-        hazards, last = (
-            [*self.schedule.hazards.values()],
-            hand_back_and_finish if guests else finish,
-        )
-        return planned(self._preparations, hazards, steps, last, need * (not self._intake.streams))
+    def _alias(self, x: Source | Mapped) -> Source | Mapped:
+        if isinstance(x, Mapped):
+            return replace(x, inputs=tuple(map(self.again, x.inputs)))
+        if x.ndim is None:
+            return x
+        at, staged = self.builder.variable(), self._inputs
+        self.builder.preparations += [
+            Assign(kind(at), kind(x.position)) for kind in (Value, Address)
+        ]
+        staged.views[at] = staged.views[x.position]._replace(position=at)
+        if x.position in staged.streamed:
+            staged.streamed[at] = staged.streamed[x.position]
+        return replace(x, position=at)
+
+    def _handing_back(self, natives: list[tuple[int, Runtime]]) -> object:
+        """Ends by ordering other libraries' later work after the call's. Gives what to return."""
+        builder, outs = self.builder, [out.position for out in self.outs.views]
+        guests = [
+            Apply(home.hand_back, Value(at), at in outs) for at, home in natives if home.is_guest
+        ]
+        if not guests:
+            return self.results.returned
+        result = Value(builder.variable())
+        builder.ending += [Assign(result, self.results.returned), *map(builder.assign, guests)]
+        return result
+
+
+def _number(position: int, value: Any) -> Source:
+    return Source(
+        position, dtypes.checked(value.dtype) if isinstance(value, np.generic) else type(value)
+    )

@@ -1,87 +1,149 @@
-"""A plan: all that is left to do, at each call, once its types and layouts have been seen."""
+"""A plan: the buffers, launches and waits of a call, as data. `codegen` makes it a function.
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+Steps name things by position. A call's operands come first, and its temporaries after them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from parallgo.device.protocol import Launch
-from parallgo.frontend.values import Reader
-from parallgo.planning.hazards import Hazard
-
-# A call's state is two parallel lists. A step that allocates appends to both, which also keeps
-# the memory alive until the call ends.
-Values: TypeAlias = list[Any]
-Addresses: TypeAlias = list[int]
-Prepare: TypeAlias = Callable[[Values, Addresses], None]
-Finish: TypeAlias = Callable[[Values, Addresses], Any]
-Plan: TypeAlias = Callable[[Values, Addresses], Any]
-
-_NEXT_LINE = "\n" + " " * 12
+from parallgo.base.dtypes import DType
+from parallgo.device.layout import View
+from parallgo.device.protocol import Runtime
+from parallgo.lowering.linking import Linked, Task
 
 
-class Step(NamedTuple):
-    launch: Launch
-    # Each address, as an operand's position and an offset from it. With None, it takes the state.
-    places: Sequence[tuple[int, int]] | None
-    scalars: Sequence[int | Reader]
-    # Asked after the launch, and may raise: whether the call is done.
-    is_last: Finish | None
-    # Asked before it: whether it is needed.
-    only_if: Finish | None
-    # Asked after it, and before `is_last`: whether it is needed again.
-    repeats_if: Finish | None
+@dataclass(frozen=True)
+class Value:
+    """Stands for the Python object at a position, while the call runs."""
+
+    position: int
 
 
-def planned(
-    preparations: Sequence[Prepare],
-    hazards: Sequence[Hazard],
-    steps: Sequence[Step],
-    finish: Finish,
-    needs: str,
-) -> Plan:
-    """Written out as straight-line Python, which takes a third of the time of loops over these.
-
-    `needs` is added to the message of a MemoryError.
-    """
-    constants: list[object] = []
-
-    def name(constant: object) -> str:
-        constants.append(constant)
-        return f"c{len(constants) - 1}"
-
-    ending = f"return {name(finish)}(values, addresses)"
-    lines = [f"{name(prepare)}(values, addresses)" for prepare in preparations]
-    for hazard in hazards:
-        gap = f"(gap := addresses[{hazard.out_position}] - addresses[{hazard.source.position}])"
-        low, high, harmless = map(name, (hazard.low, hazard.high, hazard.harmless))
-        set_aside = f"{name(hazard.set_aside)}(gap, values, addresses)"
-        lines.append(f"if {low} < {gap} < {high} and gap != {harmless}: {set_aside}")
-    for launch, places, scalars, is_last, only_if, repeats_if in steps:
-        arguments = [
-            f"addresses[{at}]" + (f" + {name(by)}" if by else "") for at, by in places or ()
-        ]
-        arguments += ["values", "addresses"] * (places is None)
-        arguments += [name(number) + "(values)" * callable(number) for number in scalars]
-        condition = f"if {name(only_if)}(values, addresses): " if only_if else ""
-        lines.append(condition + (start := f"{name(launch)}({', '.join(arguments)})"))
-        if repeats_if:
-            lines.append(f"while {name(repeats_if)}(values, addresses): {start}")
-        if is_last:
-            lines.append(f"if {name(is_last)}(values, addresses): {ending}")
-    lines.append(ending)
-    return _maker(tuple(lines), len(constants))(needs, *constants)
+@dataclass(frozen=True)
+class Address:
+    position: int
 
 
-@lru_cache(maxsize=1024)
-def _maker(lines: tuple[str, ...], constants: int) -> Callable[..., Plan]:
-    parameters = ", ".join(f"c{k}" for k in range(constants))
-    source = f"""def make(needs, {parameters}):
-    def plan(values, addresses):
-        try:
-            {_NEXT_LINE.join(lines)}
-        except MemoryError as error:
-            raise MemoryError(str(error) + needs) from None
-    return plan"""
-    made: dict[str, Callable[..., Plan]] = {}
-    exec(source, {}, made)
-    return made["make"]
+class Apply:
+    """Stands for `function(*arguments)` at each call. Any of those may be a stand-in itself."""
+
+    def __init__(self, function: Callable[..., Any] | Once, *arguments: object) -> None:
+        self.function, self.arguments = function, arguments
+
+
+class Once(Apply):
+    """The same, but evaluated only once for each set of sizes."""
+
+
+class Allocate(NamedTuple):
+    """A buffer from the device's pool."""
+
+    position: int
+    nbytes: int
+
+
+class AllocateOnHost(NamedTuple):
+    """A new NumPy array."""
+
+    view: View
+
+
+class AllocateReadback(NamedTuple):
+    """A buffer for one number, which a kernel writes and the host then reads."""
+
+    position: int
+    is_cleared: bool = False
+
+
+class Upload(NamedTuple):
+    """Replaces a host array with a dense copy on the device."""
+
+    position: int
+    nbytes: int
+
+
+class Duplicate(NamedTuple):
+    """Replaces an input's address with that of a copy, made from `home`'s memory in `target`'s."""
+
+    view: View
+    home: Runtime
+    target: Runtime
+
+
+class Overlap(NamedTuple):
+    """Takes a step only if `out` lies between `low` and `high` bytes past an input."""
+
+    read: View
+    write: View
+    low: int
+    high: int
+    # The one distance at which each element is read just before its own place is written.
+    harmless: int | None
+    remedy: Duplicate
+
+
+class LaunchKernel(NamedTuple):
+    task: Task
+    linked: Linked
+    # For a task that runs in chunks: its `Stream`. `linked` is then a sample of their kernels.
+    stream: Once | None = None
+
+
+class WaitFor(NamedTuple):
+    """Waits for the device, and replaces a readback buffer with its number."""
+
+    position: int
+    dtype: DType
+
+
+class Assign(NamedTuple):
+    """Work on the host. It may raise."""
+
+    target: Value | Address
+    source: object
+
+
+class Branch(NamedTuple):
+    """An `if`; or if it `repeats`, a `while`."""
+
+    condition: object
+    steps: list[Step]
+    repeats: bool = False
+
+
+Step: TypeAlias = (
+    Allocate
+    | AllocateOnHost
+    | AllocateReadback
+    | Upload
+    | Duplicate
+    | Overlap
+    | LaunchKernel
+    | WaitFor
+    | Assign
+    | Branch
+)
+
+
+class Plan(NamedTuple):
+    runtime: Runtime
+    # The first value of each temporary.
+    temporaries: Sequence[object]
+    steps: Sequence[Step]
+    # What the call returns: a stand-in, or any tuple that holds some.
+    result: object
+    can_stream: bool
+
+    def launches(self) -> list[LaunchKernel]:
+        return [step for step in walk(self.steps) if isinstance(step, LaunchKernel)]
+
+
+def walk(steps: Sequence[Step]) -> Iterator[Step]:
+    """Every step, those within branches too."""
+    for step in steps:
+        yield step
+        if isinstance(step, Branch):
+            yield from walk(step.steps)

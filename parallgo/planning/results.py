@@ -1,240 +1,192 @@
 """Plans where a call's results are written, and what it then returns."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from parallgo.base import dtypes, trees
-from parallgo.base.dtypes import DType
-from parallgo.base.system import DATA_POINTERS
+from parallgo.base import trees
+from parallgo.base.dtypes import INT64, DType
 from parallgo.base.trees import Tree
 from parallgo.device.array import Array
 from parallgo.device.layout import Shape, View, dense_strides
-from parallgo.device.protocol import layout_of
-from parallgo.ir.failures import Failure
+from parallgo.device.protocol import Runtime, layout_of
 from parallgo.memory import host_memory
-from parallgo.memory.pooling import size_class
+from parallgo.memory.pooling import Allocation, size_class
+from parallgo.planning import overlap
+from parallgo.planning.builder import Builder
 from parallgo.planning.input_staging import InputStaging
-from parallgo.planning.outs import Outs, check_shape, deliver_to
-from parallgo.planning.plan import Addresses, Finish, Values
-from parallgo.planning.workspace import Workspace
+from parallgo.planning.outs import Outs, prefix_of, require_shape
+from parallgo.planning.plan import Address, AllocateOnHost, Apply, Assign, Once, Value
 from parallgo.transfer import staging
 
-# A selection in chunks grows its result beyond this.
+# A streamed selection starts with at most this much room, and grows its result beyond it.
 MOST_RESERVED_BYTES = 1 << 30
-
-# Like a `Finish`, and also takes the length of the result.
-_Cut: TypeAlias = Callable[[Values, Addresses, int], Any]
 
 
 class Counted(NamedTuple):
-    """Results, and a count that depends on the data. Arrays of `out` are given whole."""
+    """Results, and a count that depends on the data. The arrays of `out` are given whole."""
 
-    arrays: Tree
-    number: np.int64
+    arrays: Any
+    number: Any
 
 
 class Results:
-    """`like` is the position of an input of a backend's own library, whose kind results have."""
+    """Each `declare` method gives the views to write, and sets `returned` and `types`.
 
-    finish: Finish
-    # Those of the results that `declare` was given.
-    types: Tree
+    `like` is the position of a CuPy or PyOpenCL input, if the results are to be of its kind.
+    """
+
+    types: Tree[DType]
 
     def __init__(
-        self,
-        workspace: Workspace,
-        intake: InputStaging,
-        outs: Outs,
-        stay_on_device: bool,
-        like: int | None,
+        self, builder: Builder, inputs: InputStaging, outs: Outs, is_on_host: bool, like: int | None
     ) -> None:
-        self._workspace = workspace
-        self._intake = intake
-        self._runtime = workspace.runtime
-        self.outs = outs
-        self._stay_on_device = stay_on_device
-        self._like = like
-        self._flag: int | None = None
-        self._failures: dict[int, Failure] = {}
-        # Messages that depend on the call's shapes, in place of its specs' own.
-        self.messages: dict[Failure, str] = {}
+        self._builder, self._runtime, self._inputs = builder, builder.runtime, inputs
+        self._outs, self._is_on_host = outs, is_on_host
+        self._like = None if like is None else Value(like)
+        self.returned: object = None
 
     def declare(
-        self, shape: Shape, types: Tree, axes: Sequence[int] | None = None, scalar: bool = False
+        self,
+        shape: Shape,
+        types: Tree[DType],
+        axes: Sequence[int] | None = None,
+        scalar: bool = False,
     ) -> list[View]:
-        """Where to write the results: `out`, or new arrays whose memory order is `axes`."""
+        """`out`, or else new arrays whose memory order is `axes`, or NumPy scalars."""
         order = list(range(len(shape)) if axes is None else axes)
-        if not self.outs.is_given:
-            new = self._workspace.number if scalar else partial(self._new, shape, order)
-            planned = [new(dtype) for dtype in trees.leaves(types)]
-        else:
-            planned = [self._into(at, shape, order) for at in self._matched(types)]
-        return self._returning(types, planned)
+        planned = [self._into(out, shape, order) for out in self._checked_outs(types)] or [
+            self._scalar(dtype) if scalar else self._new(shape, order, dtype)
+            for dtype in trees.leaves(types)
+        ]
+        return self._returning(planned)
 
-    def declare_each(self, lengths: Sequence[int], types: Tree) -> list[View]:
-        """`declare`, for a tuple of results of one dimension that each have their own length."""
-        if not self.outs.is_given:
-            planned = [self._new((n,), [0], t) for n, t in zip(lengths, types, strict=True)]
-        else:
-            pairs = zip(self._matched(types), lengths, strict=True)
-            planned = [self._into(at, (length,), [0]) for at, length in pairs]
-        return self._returning(types, planned)
+    def declare_each(self, lengths: Sequence[int], types: tuple[DType, ...]) -> list[View]:
+        """For a tuple of results of one dimension, each with its own length."""
+        outs = zip(self._checked_outs(types), lengths, strict=False)
+        planned = [self._into(out, (n,), [0]) for out, n in outs]
+        return self._returning(
+            planned or [self._new((n,), [0], t) for n, t in zip(lengths, types, strict=True)]
+        )
 
-    def _matched(self, types: Tree) -> list[int]:
-        """The positions of the arrays of `out`, which must be able to take these results."""
-        positions = self.outs.matched(types)
-        self._workspace.require_apart(self.outs.views())
-        return positions
+    def declare_prefix(self, longest: int, types: Tree[DType]) -> list[View]:
+        """For results whose length depends on the data. The last view takes that length."""
+        outs = self._checked_outs(types)
+        length = self._builder.readback(INT64, is_cleared=not longest)
+        count = self._builder.wait(length, self._builder.ending)
+        planned = [self._into_prefix(prefix_of(out, longest), count) for out in outs]
+        views = self._returning(
+            planned or [self._new_prefix(longest, dtype, count) for dtype in trees.leaves(types)]
+        )
+        self.returned = Counted(self.returned, count)
+        return [*views, length]
 
-    def _returning(self, types: Tree, planned: list[tuple[View, Finish]]) -> list[View]:
-        self.types, finishes = types, [finish for _, finish in planned]
-        if type(types) is tuple:
-            self.finish = lambda v, a: trees.rebuilt(types, [finish(v, a) for finish in finishes])
-        else:
-            self.finish = finishes[0]
+    def declare_selection(self, longest: int, types: Tree[DType]) -> list[View]:
+        """The same, for a `SelectionStream`. The last view is its list of lengths."""
+        lengths, planned = self._prepared(Apply(list, (0,))), list[tuple[View, object]]()
+        for out in self._checked_outs(types):
+            self._outs.stream(out)
+            planned.append((prefix_of(out, longest), Value(out.position)))
+        for dtype in () if planned else trees.leaves(types):
+            # Outside the pool, since its pages take no memory until they are written.
+            new = self._prepared(
+                Apply(np.empty, min(longest, MOST_RESERVED_BYTES // dtype.itemsize), dtype)
+            )
+            self._inputs.streamed[new.position] = dtype
+            view = View(new.position, dtype, (longest,), (dtype.itemsize,))
+            planned.append((view, Apply(_shrunk, new, lengths)))
+        views = self._returning(planned)
+        self.returned = Counted(self.returned, Apply(lambda each: np.int64(each[1]), lengths))
+        return [*views, View(lengths.position, INT64, (), ())]
+
+    def _checked_outs(self, types: Tree[DType]) -> list[View]:
+        self.types, outs = types, self._outs.views
+        if outs:
+            self._outs.require_types(types)
+        if len(filled := [out for out in outs if out.size]) > 1:
+            addresses = (Address(out.position) for out in filled)
+            self._prepared(Apply(overlap.require_apart, Once(overlap.pairs_of, filled), *addresses))
+        return outs
+
+    def _prepared(self, source: Apply) -> Value:
+        target = Value(self._builder.variable())
+        self._builder.preparations.append(Assign(target, source))
+        return target
+
+    def _returning(self, planned: Sequence[tuple[View, object]]) -> list[View]:
+        self.returned = trees.rebuilt(self.types, [returned for _, returned in planned])
         return [view for view, _ in planned]
 
-    def declare_prefix(self, longest: int, types: Tree) -> list[View]:
-        """Room for results whose length depends on the data, and last for that length.
+    def _scalar(self, dtype: DType) -> tuple[View, object]:
+        view = self._builder.readback(dtype)
+        return view, self._builder.wait(view, self._builder.ending)
 
-        The call gives a `Counted`.
-        """
-        if not self.outs.is_given:
-            planned = [self._new_prefix(longest, dtype) for dtype in trees.leaves(types)]
-        else:
-            planned = [self._into_prefix(at, longest) for at in self._matched(types)]
-        count_view, read_count = self._workspace.count(longest)
+    def _into(self, out: View, shape: Shape, axes: list[int]) -> tuple[View, object]:
+        require_shape(out, shape)
+        if self._outs.is_streamed(out):
+            self._outs.stream(out)
+        elif not self._outs.is_direct(out):
+            view = self._builder.array(shape, out.dtype, axes)
+            source = Address(view.position)
+            return view, Apply(staging.deliver, self._runtime, Value(out.position), source, axes)
+        return out, Value(out.position)
 
-        def finish(values: Values, addresses: Addresses) -> Counted:
-            count = read_count(values, addresses)
-            arrays = [cut(values, addresses, int(count)) for _, cut in planned]
-            return Counted(trees.rebuilt(types, arrays), count)
+    def _into_prefix(self, out: View, count: Value) -> tuple[View, object]:
+        if self._outs.is_direct(out):
+            return out, Value(out.position)
+        view = self._builder.array(out.shape, out.dtype)
+        arguments = (self._runtime, Value(out.position), Address(view.position), [0], count)
+        return view, Apply(staging.deliver, *arguments)
 
-        self.finish = finish
-        return [*(view for view, _ in planned), count_view]
-
-    def declare_selection(self, longest: int, types: Tree) -> list[View]:
-        """As `declare_prefix`, for a `SelectionStream`. The count is that of its first pass."""
-        if not self.outs.is_given:
-            outs = [self._new_shrinking(longest, dtype) for dtype in trees.leaves(types)]
-        else:
-            outs = [self.outs.prefix_of(at, longest) for at in self._matched(types)]
-            for out in outs:
-                self.outs.carry(out)
-        at, are_new = self._workspace.made(lambda: ([0], 0)), not self.outs.is_given
-
-        def finish(values: Values, addresses: Addresses) -> Counted:
-            arrays = [values[out.position] for out in outs]
-            for array in arrays if are_new else ():
-                array.resize(values[at][-1], refcheck=False)
-            return Counted(trees.rebuilt(types, arrays), np.int64(values[at][1]))
-
-        self.finish = finish
-        return [*outs, View(at, dtypes.INT64, (), ())]
-
-    def failure_flag(self, failures: dict[int, Failure]) -> int:
-        """The position of a word that kernels set to one of these codes. The call waits for it."""
-        self._failures |= failures
-        if self._flag is not None:
-            return self._flag
-        take, finish = self._runtime.readback, self.finish
-        known, messages = self._failures, self.messages
-        self._flag = position = self._workspace.memory(lambda: take().cleared())
-
-        def checked(values: Values, addresses: Addresses) -> Any:
-            if code := values[position].collect(dtypes.INT64):
-                failure = known[code]
-                raise failure.kind(messages.get(failure, failure.message))
-            return finish(values, addresses)
-
-        self.finish = checked
-        return position
-
-    def _into(self, at: int, shape: Shape, axes: list[int]) -> tuple[View, Finish]:
-        runtime, view = self._runtime, self.outs.view(at)
-        check_shape(view, shape)
-        if self.outs.is_streamed(view):
-            self.outs.carry(view)
-        if self.outs.is_direct(at) or self.outs.is_streamed(view):
-            return view, lambda values, _: values[at]
-        temporary = self._workspace.array(shape, view.dtype, axes)
-
-        def deliver(values: Values, addresses: Addresses) -> Any:
-            deliver_to(runtime, values[at], addresses[temporary.position], axes)
-            return values[at]
-
-        return temporary, deliver
-
-    def _into_prefix(self, at: int, longest: int) -> tuple[View, _Cut]:
-        runtime, view = self._runtime, self.outs.prefix_of(at, longest)
-        if self.outs.is_direct(at):
-            return view, lambda values, *_: values[at]
-        temporary = self._workspace.array((longest,), view.dtype)
-
-        def deliver(values: Values, addresses: Addresses, count: int) -> Any:
-            deliver_to(runtime, values[at][:count], addresses[temporary.position], [0])
-            return values[at]
-
-        return temporary, deliver
-
-    def _new_shrinking(self, longest: int, dtype: DType) -> View:
-        """Outside the pool, since its pages take no memory until they are written."""
-        room = min(longest, MOST_RESERVED_BYTES // dtype.itemsize)
-        at = self._workspace.made(lambda: (np.empty(room, dtype), 0))
-        self._intake.streamed[at] = dtype
-        return View(at, dtype, (longest,), (dtype.itemsize,))
-
-    def _new_prefix(self, longest: int, dtype: DType) -> tuple[View, _Cut]:
-        runtime, like, stays = self._runtime, self._like, self._stay_on_device
-        view = self._workspace.array((longest,), dtype)
-
-        def cut(values: Values, addresses: Addresses, count: int) -> Any:
-            allocation = values[view.position]
-            if not stays:
-                array = host_memory.empty((count,), dtype)
-                staging.download(runtime, array, allocation.address, [0])
-                return array
-            if size_class(count * dtype.itemsize) < allocation.block.size:
-                whole, allocation = allocation, runtime.allocate(count * dtype.itemsize)
-                if count:
-                    runtime.copy(allocation.address, whole.address, count * dtype.itemsize)
-            layout = layout_of(runtime, dtype, (count,), (dtype.itemsize,))
-            if like is not None:
-                return runtime.native_result(layout)(allocation, values[like])
-            return Array(layout, allocation.address, allocation)
-
-        return view, cut
-
-    def _new(self, shape: Shape, axes: list[int], dtype: DType) -> tuple[View, Finish]:
+    def _new(self, shape: Shape, axes: list[int], dtype: DType) -> tuple[View, object]:
         runtime, strides = self._runtime, dense_strides(shape, dtype, axes)
-        make_on_host = host_memory.maker(shape, dtype, strides)
-        is_streamed = not runtime.is_host and self._intake.carries(
-            math.prod(shape) * dtype.itemsize
-        )
-        if (runtime.is_host or is_streamed) and not self._stay_on_device:
+        if self._is_on_host and (
+            runtime.is_host or self._inputs.is_too_large(math.prod(shape) * dtype.itemsize)
+        ):
+            view = View(self._builder.variable(), dtype, shape, strides)
+            self._builder.preparations.append(AllocateOnHost(view))
+            if not runtime.is_host:
+                self._inputs.streamed[view.position] = dtype
+            return view, Value(view.position)
+        view = self._builder.array(shape, dtype, axes)
+        address, allocation = Address(view.position), Value(view.position)
+        if self._is_on_host:
+            array = Apply(Once(host_memory.maker, shape, dtype, strides))
+            return view, Apply(staging.deliver, runtime, array, address, axes)
+        layout = Once(layout_of, runtime, dtype, shape, strides)
+        if self._like:
+            return view, Apply(Once(runtime.native_result, layout), allocation, self._like)
+        return view, Apply(Array, layout, address, allocation)
 
-            def make(values: Values, addresses: Addresses) -> None:
-                values.append(array := make_on_host())
-                addresses.append(DATA_POINTERS[id(array) >> 3])
+    def _new_prefix(self, longest: int, dtype: DType, count: Value) -> tuple[View, object]:
+        view = self._builder.array((longest,), dtype)
+        arguments = (self._runtime, Value(view.position), dtype, Apply(int, count))
+        if self._is_on_host:
+            return view, Apply(_downloaded, *arguments)
+        return view, Apply(_trimmed, *arguments, self._like)
 
-            at = self._workspace.appended_by(make)
-            self._intake.streamed |= {at: dtype} if is_streamed else {}
-            return View(at, dtype, shape, strides), lambda values, _: values[at]
-        view = self._workspace.array(shape, dtype, axes)
-        at, like, layout = view.position, self._like, layout_of(runtime, dtype, shape, strides)
-        if like is not None:
-            native = runtime.native_result(layout)
-            return view, lambda values, _: native(values[at], values[like])
-        if self._stay_on_device:
-            return view, lambda values, addresses: Array(layout, addresses[at], values[at])
 
-        def download(_: Values, addresses: Addresses) -> Any:
-            array = make_on_host()
-            staging.download(runtime, array, addresses[at], axes)
-            return array
+def _shrunk(array: NDArray[Any], lengths: list[int]) -> NDArray[Any]:
+    array.resize(lengths[-1], refcheck=False)
+    return array
 
-        return view, download
+
+def _downloaded(runtime: Runtime, whole: Allocation, dtype: DType, count: int) -> NDArray[Any]:
+    staging.download(runtime, array := host_memory.empty((count,), dtype), whole.address, [0])
+    return array
+
+
+def _trimmed(runtime: Runtime, whole: Allocation, dtype: DType, count: int, like: Any) -> Any:
+    """The first elements as a device array, which holds no more memory than they need."""
+    kept, nbytes = whole, count * dtype.itemsize
+    if size_class(nbytes) < whole.block.size:
+        kept = runtime.allocate(nbytes)
+        if count:
+            runtime.copy(kept.address, whole.address, nbytes)
+    layout = layout_of(runtime, dtype, (count,), (dtype.itemsize,))
+    if like is None:
+        return Array(layout, kept.address, kept)
+    return runtime.native_result(layout)(kept, like)

@@ -1,6 +1,7 @@
 """A host array of any layout, read and written as one run of native elements."""
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
@@ -8,7 +9,12 @@ from numpy.typing import NDArray
 from parallgo.base import dtypes
 from parallgo.base.dtypes import DType
 from parallgo.device import registry
-from parallgo.device.layout import View
+from parallgo.device.layout import Shape, View, memory_order
+from parallgo.device.protocol import Runtime
+from parallgo.ir.kernel import flat
+from parallgo.lowering.expression import Source
+from parallgo.lowering.linking import Task, launch
+from parallgo.lowering.spec import KernelSpec, copy_spec
 from parallgo.memory import host_memory
 
 Pair: TypeAlias = tuple[NDArray[Any], NDArray[Any]]
@@ -22,7 +28,7 @@ _copied = [0]
 
 
 class HostElements:
-    """Those of `view`, which lies at `address` and in the byte order of `stored`."""
+    """The elements of `view`, which lies at `address` and in the byte order of `stored`."""
 
     def __init__(self, view: View, address: int, stored: DType) -> None:
         shape, strides = zip(*reversed(view.runs()), strict=True)
@@ -50,7 +56,7 @@ def is_plain(array: NDArray[Any]) -> bool:
 
 
 def _boxes(array: NDArray[Any], start: int, stop: int) -> Iterator[NDArray[Any]]:
-    """The few slices that hold these positions of its C order."""
+    """The fewest rectangular slices that hold these positions of its C order."""
     inner = array.size // len(array)
     while start < stop:
         row, within = divmod(start, inner)
@@ -63,15 +69,36 @@ def _boxes(array: NDArray[Any], start: int, stop: int) -> Iterator[NDArray[Any]]
 
 
 def copy_all(pairs: Iterable[Pair]) -> None:
-    """The second of each to the first. One core cannot fill a GPU's bus, so this takes them all."""
-    from parallgo.algorithms.moves import copy
-
+    """Copies the second of each pair to the first. One core cannot fill a GPU's bus, so all do."""
     for target, source in pairs:
         _copied[0] += source.nbytes
         is_large = source.nbytes >= LEAST_SHARED_BYTES and _copied[0] > FIRST_UNSHARED_BYTES
-        if not (is_large and is_plain(target) and is_plain(source)):
-            target[...] = source
+        if is_large and is_plain(target) and is_plain(source):
+            to, of = ((host_memory.address_of(array), array.strides) for array in (target, source))
+            copy_strided(
+                registry.for_host_inputs(registry.HOST), source.shape, source.dtype, to, of
+            )
         else:
-            # As bits, so that one kernel serves every type of a size.
-            word = source.dtype if source.dtype.kind == "c" else dtypes.unsigned(source.dtype)
-            copy(source.view(word), out=target.view(word), backend=registry.HOST)
+            target[...] = source
+
+
+def copy_strided(
+    runtime: Runtime,
+    shape: Shape,
+    dtype: DType,
+    target: tuple[int, Shape],
+    source: tuple[int, Shape],
+) -> None:
+    """Within a device's memory. Each array is an address and strides, and they do not overlap."""
+    # As bits, so that one kernel serves every type of a size.
+    word = dtype if dtype.kind == "c" else dtypes.unsigned(dtype)
+    addresses, strides = (target[0], source[0]), (target[1], source[1])
+    write, read = (
+        View(k, word, shape, strides[k]).transposed(memory_order(strides[0])) for k in (0, 1)
+    )
+    launch(runtime, Task(_copy_spec(word), flat(write.size), (read,), (write,)), [], addresses)
+
+
+@cache
+def _copy_spec(dtype: DType) -> KernelSpec:
+    return copy_spec(Source(1, dtype, 1))

@@ -1,30 +1,29 @@
 """A map, a reduce or a scan in chunks: of whole rows where they fit, and else of subtrees."""
 
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
+from parallgo.base.locks import cached_property
 from parallgo.device.layout import View
 from parallgo.ir.graph import walk
 from parallgo.ir.kernel import Extent, flat
 from parallgo.ir.ops import Op
-from parallgo.ir.primitives import Map, Order, Reduce, Scan
+from parallgo.ir.primitives import Map, Reduce, Scan
 from parallgo.lowering import partials
-from parallgo.lowering.linking import Task
-from parallgo.lowering.partials import Position
+from parallgo.lowering.linking import Addresses, Task, Values, launch
 from parallgo.lowering.spec import KernelSpec
-from parallgo.planning.plan import Addresses, Values
+from parallgo.transfer import line_specs
+from parallgo.transfer.line_specs import Position, has_carry
 from parallgo.transfer.pace import Pace
-from parallgo.transfer.pipeline import Pipeline, turn
+from parallgo.transfer.pipeline import Pipeline, exclusive_if_short
 from parallgo.transfer.stream import Stream, dense
 
 # A flat scan's kernel is compiled for a multiple of this many levels, which cost it little.
 LEVELS_AT_ONCE = 8
 # A chunk has at least this many elements of each column, so that the totals take little room.
 LEAST_DEPTH = 64
-# So many first chunks take about a second.
+# A launch of this many first chunks takes about a second.
 PATIENCE = 256
 
 
@@ -43,19 +42,15 @@ class _Chunk(NamedTuple):
 
 
 def takes_columns(spec: KernelSpec, extent: Extent, capacity: int, first_chunk: int | None) -> bool:
-    """Whether lines with so many columns can go in chunks of `capacity` elements."""
-    if _is_folded(spec):
-        return extent.columns == 1 or _is_one_slab(extent, capacity, first_chunk)
-    return extent.columns == 1 or extent.columns * min(extent.length, LEAST_DEPTH) <= capacity
+    """Whether lines that lie in several columns can go in chunks of `capacity` elements."""
+    if has_carry(spec):
+        return _is_one_slab(extent, capacity, first_chunk)
+    return extent.columns * min(extent.length, LEAST_DEPTH) <= capacity
 
 
 def _is_one_slab(extent: Extent, capacity: int, first_chunk: int | None) -> bool:
-    """A scan down columns is slow in chunks, so it is cut only for want of room or of patience."""
+    """A scan down columns is slow in chunks, so it is cut only if it is too large or too long."""
     return extent.length * extent.columns <= min(capacity, PATIENCE * (first_chunk or capacity))
-
-
-def _is_folded(spec: KernelSpec) -> bool:
-    return isinstance(spec.primitive, Scan) and spec.fold.order is Order.TREE
 
 
 class LineStream(Stream):
@@ -63,7 +58,7 @@ class LineStream(Stream):
         task, runtime = self.task, self.runtime
         transfers = self.transfers(task.reads, addresses, False)
         transfers += self.transfers(task.writes, addresses, True)
-        with turn(runtime):
+        with exclusive_if_short(runtime):
             self._transfer(Pipeline(runtime, transfers, task.extent.size), values, addresses)
 
     def _transfer(self, pipeline: Pipeline, values: Values, addresses: Addresses) -> None:
@@ -73,12 +68,12 @@ class LineStream(Stream):
         lines = min(max(most // length, columns), task.extent.lines)
         rooms = [lines if is_of_lines else most for _, is_of_lines in self._streamed_views]
 
-        unit = _power_below(pace.least // columns)
+        unit = partials.largest_subtree(0, pace.least // columns)
         levels = (length // unit).bit_length() if length * columns > pace.least else 0
         levels += -levels % (LEVELS_AT_ONCE if columns == 1 else 2)
         kept = [
-            runtime.allocate(levels * columns * np.dtype(source.type).itemsize)
-            for source in partials.kept(task.spec) * bool(levels)
+            runtime.allocate(levels * columns * source.dtype.itemsize)
+            for source in (line_specs.tables(task.spec) if levels else ())
         ]
         values, addresses = [*values, *kept, None], [*addresses, *(k.address for k in kept), 0]
         with pace, pipeline.running(rooms):
@@ -109,7 +104,7 @@ class LineStream(Stream):
     def _indivisible(self, capacity: int) -> int:
         """The elements of the smallest chunk."""
         spec, (_, length, columns, _) = self.task.spec, self._shape
-        is_whole = _is_folded(spec) or _is_one_slab(self._shape, capacity, self.first_chunk)
+        is_whole = has_carry(spec) or _is_one_slab(self._shape, capacity, self.first_chunk)
         return columns * (
             length if columns > 1 and isinstance(spec.primitive, Scan) and is_whole else 1
         )
@@ -127,7 +122,7 @@ class LineStream(Stream):
                 )
                 row += count
                 continue
-            step = min(_power_below(pace.size // columns), along & -along or length)
+            step = min(partials.largest_subtree(along, pace.size // columns), length)
             before, after = along // unit, (along + step) // unit
             position = Position(start, whole_length, before, before & ~after)
             if along + step < length:
@@ -146,13 +141,13 @@ class LineStream(Stream):
         for (position, _), address in zip(self._streamed_views, slots, strict=True):
             addresses[position] = address
         task, columns, elements = self.task, chunk.extent.columns, chunk.elements
-        spec, kept = partials.shifted(task.spec), partials.kept(task.spec)
+        spec, kept = line_specs.shifted(task.spec), line_specs.tables(task.spec)
 
-        def launch(spec: KernelSpec, reads: list[View], writes: list[View]) -> None:
-            rows = (dense(s.position, s.type, levels * columns) for s in kept)
+        def start(spec: KernelSpec, reads: list[View], writes: list[View]) -> None:
+            rows = (dense(s.position, s.dtype, levels * columns) for s in kept)
             tables = tuple(v for v in (*task.tables, *rows) if v.position in spec.tables)
-            own = Task(spec, chunk.extent, tables, tuple(reads), tuple(writes), task.flag)
-            self.launch(own, values, addresses)
+            own = Task(spec, chunk.extent, tuple(reads), tuple(writes), tables, task.flag)
+            launch(self.runtime, own, values, addresses)
 
         reads, writes = (
             [
@@ -161,18 +156,14 @@ class LineStream(Stream):
             ]
             for views in (task.reads, task.writes)
         )
-        # First, since a scan may overwrite its input.
+        # The total comes first, since a scan may overwrite its input.
         if chunk.level is not None:
-            totals = [dense(s.position, s.type, columns, chunk.level * columns) for s in kept]
+            totals = [dense(s.position, s.dtype, columns, chunk.level * columns) for s in kept]
             loaded = [view for view in reads if view.position not in self._of_lines]
-            launch(partials.totalling(spec), loaded, totals)
-        if chunk.is_whole or (_is_folded(spec) and not chunk.position.before):
-            launch(spec, reads, writes)
+            start(line_specs.totalling(spec), loaded, totals)
+        if chunk.is_whole or (has_carry(spec) and not chunk.position.before):
+            start(spec, reads, writes)
         elif isinstance(spec.primitive, Scan):
-            launch(partials.continuing(spec, levels, columns > 1), reads, writes)
+            start(line_specs.continuing(spec, levels, columns > 1), reads, writes)
         elif chunk.level is None:
-            launch(partials.finishing(spec), reads, writes)
-
-
-def _power_below(number: int) -> int:
-    return 1 << max(number.bit_length() - 1, 0)
+            start(line_specs.finishing(spec), reads, writes)

@@ -11,10 +11,10 @@ from parallgo.lowering import costs
 from parallgo.lowering.linking import Task
 
 # Work is counted in bytes moved. Two operations take about as long as one of those.
-# Two cores take a few tenths of a second for this much, and a GPU for so many times more.
+# Two cores take a few tenths of a second for LONG_WORK, and a GPU is GPU_SPEED times as quick.
 LONG_WORK, GPU_SPEED = 1 << 32, 64
 FIRST_CHUNK_WORK = 1 << 26
-# Python sees Ctrl-C only between chunks. Loops are taken to be this long until they are timed.
+# Python sees Ctrl-C only between chunks. Until it is timed, a loop is taken to be long.
 CHUNK_SECONDS, CAUTIOUS_TURNS = 0.1, 2048
 MOST_GROWTH = 8
 BAR_DELAY = 0.5

@@ -1,4 +1,4 @@
-"""Carries chunks of host arrays to a device and back, while it works on others."""
+"""The transfer pipeline: copies chunks to a device and back, while it works on others."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,17 +15,18 @@ from parallgo.memory import host_memory
 from parallgo.memory.pooling import Allocation, Pool
 from parallgo.transfer.host_elements import Pair, copy_all
 
-# How many chunks are under way, and the bytes of each over all of its arrays. Staged ones are
-# large, since each costs the host's threads a start. Direct ones are smaller, since the first and
-# the last use the bus in only one direction.
+# The staging slots, and the bytes of each over all its arrays. Chunks that the host must first copy
+# to page-locked memory are large, since each copy wakes its threads. Those that go direct are
+# smaller, since the first and the last keep only one direction of the bus busy.
 STAGED, DIRECT = (3, 3 << 24), (4, 1 << 24)
 LEAST_SLOT_BYTES = 1 << 12
-# A short transfer is cut too, so that its steps overlap, but into no less than this.
+# A short transfer is cut too, so that its stages overlap, but not into less than this.
 LEAST_OVERLAPPED_BYTES = 1 << 23
 AMPLE_ROOM = 1 << 30
 
-_TURNS = [RLock()]
-system.after_fork(lambda: _TURNS.insert(0, RLock()))
+# A forked child takes a new one.
+_locks = [RLock()]
+system.after_fork(lambda: _locks.insert(0, RLock()))
 
 
 class Elements(Protocol):
@@ -41,40 +42,40 @@ class Elements(Protocol):
 class Transfer(NamedTuple):
     elements: Elements
     is_output: bool
-    # Where all of it lies on the device, if not only a chunk at a time.
+    # Its address on the device, if it lies there whole and not a chunk at a time.
     home: int | None = None
 
 
 class _StagingSlot(NamedTuple):
-    """One transfer's room in one slot."""
+    """The buffers for one chunk of one transfer."""
 
     staging: NDArray[Any] | None
     on_device: Allocation | None
 
 
-class _Underway(NamedTuple):
+class _InFlight(NamedTuple):
     wait: Wait
-    # What is to be written, where, and from what.
-    landings: list[tuple[Elements, int, NDArray[Any]]]
+    # The downloads to unpack once it ends: into which elements, from which index, from which buffer.
+    unpacking: list[tuple[Elements, int, NDArray[Any]]]
 
 
 def room_in(pool: Pool) -> int:
-    """What the slots may take. The rest is for the kernels' scratch."""
+    """The free bytes that staging slots may take. The rest is left for the kernels' scratch."""
     return (pool.limit - pool.stats().in_use) * 7 // 8
 
 
-def turn(runtime: Runtime) -> AbstractContextManager[object]:
+def exclusive_if_short(runtime: Runtime) -> AbstractContextManager[object]:
     """To be held while a pipeline is sized and run. Threads take turns if room is short."""
     pools = (runtime.pool, runtime.pool.pinned or host_memory.POOL)
-    return _TURNS[0] if min(map(room_in, pools)) < AMPLE_ROOM else nullcontext()
+    return _locks[0] if min(map(room_in, pools)) < AMPLE_ROOM else nullcontext()
 
 
-def least_slot(runtime: Runtime) -> int:
-    return min(DIRECT[1], room_in(runtime.pool) // DIRECT[0])
+def least_slot(room: int) -> int:
+    return min(DIRECT[1], room // DIRECT[0])
 
 
 class Pipeline:
-    """For `size` elements of each transfer. `capacity` is the most that a chunk can have."""
+    """Moves `size` elements of each transfer, in chunks of at most `capacity`."""
 
     def __init__(self, runtime: Runtime, transfers: Sequence[Transfer], size: int) -> None:
         self._runtime, self._transfers = runtime, transfers
@@ -82,7 +83,7 @@ class Pipeline:
         # A device that shares the host's cores has nothing to overlap.
         self.overlaps = bool(transfers) and not runtime.borrows
         self._slots: deque[list[_StagingSlot]] = deque()
-        self._underway: deque[_Underway] = deque()
+        self._in_flight: deque[_InFlight] = deque()
         depth, slot_bytes = self._slots_that_fit(size)
         widths = [transfer.elements.dtype.itemsize for transfer in transfers] or [1]
         most = min(slot_bytes // sum(widths), runtime.largest_block // max(widths))
@@ -100,51 +101,53 @@ class Pipeline:
         if not (self.overlaps or is_staged or has_homes):
             return 1, 1 << 63
         depth, wanted = STAGED if is_staged else DIRECT
-        pools = [(self.overlaps and runtime.pool.pinned) or host_memory.POOL] * is_staged
-        pools += [runtime.pool] * (self.overlaps and not has_homes)
+        pools = [runtime.pool] if self.overlaps and not has_homes else []
+        if is_staged:
+            pools.append((self.overlaps and runtime.pool.pinned) or host_memory.POOL)
         room = min(map(room_in, pools), default=depth * wanted)
         if not self.overlaps:
             return 1, max(min(wanted, room), LEAST_SLOT_BYTES)
         nbytes = size * sum(transfer.elements.dtype.itemsize for transfer in self._transfers)
         wanted = min(wanted, max(nbytes // 4, LEAST_OVERLAPPED_BYTES))
         # The host's copies take the longest, so fewer chunks cost less than smaller ones.
-        depth -= is_staged and depth * wanted > room
+        if is_staged and depth * wanted > room:
+            depth -= 1
         return depth, max(min(wanted, room // depth), LEAST_SLOT_BYTES)
 
     @contextmanager
     def running(self, lengths: Sequence[int]) -> Iterator[None]:
-        """With room for so many elements of each transfer in a chunk. Waits for all that is sent."""
+        """Allocates slots of these lengths, one for each transfer. Ends by waiting for all chunks."""
         slots = [*zip(self._transfers, self._is_direct, lengths, strict=True)]
         self._slots += ([self._slot(*each) for each in slots] for _ in range(self._depth))
         # The pool's blocks may still be in use by work in flight.
         self._runtime.copy_queue.follow_kernels()
         try:
             yield
-            while self._underway:
-                copy_all(self._landed())
+            while self._in_flight:
+                copy_all(self._retire())
         except BaseException:
             # No memory may go back to its owner while the device could still touch it.
             self._runtime.copy_queue.download([])()
             raise
         finally:
-            self._underway.clear()
+            self._in_flight.clear()
             self._slots.clear()
 
     def send(self, windows: Sequence[range], work: Callable[[list[int]], None]) -> None:
         """Starts `work` on these elements of each transfer, with their addresses on the device."""
         self._slots.rotate(-1)
         each = [*zip(self._transfers, self._slots[-1], windows, strict=True)]
-        pairs, landings = self._landed() if len(self._underway) == self._depth else [], []
+        pairs, unpacking = self._retire() if len(self._in_flight) == self._depth else [], []
         for (elements, is_output, _), (staging, _), window in each:
             if staging is not None and is_output:
-                landings.append((elements, window.start, staging[: len(window)]))
+                unpacking.append((elements, window.start, staging[: len(window)]))
             elif staging is not None:
                 paired = elements.paired(window.start, staging[: len(window)])
                 pairs += ((staged, own) for own, staged in paired)
         copy_all(pairs)
-        self._underway.append(_Underway(self._started(each, work), landings))
+        self._in_flight.append(_InFlight(self._started(each, work), unpacking))
         if not self.overlaps:
-            copy_all(self._landed())
+            copy_all(self._retire())
 
     def _started(
         self, each: list[tuple[Transfer, _StagingSlot, range]], work: Callable[[list[int]], None]
@@ -179,8 +182,8 @@ class Pipeline:
             staging, runtime.allocate(length * dtype.itemsize) if needs_room else None
         )
 
-    def _landed(self) -> list[Pair]:
-        """Waits for the oldest chunk, and gives what is still to be copied of it."""
-        wait, landings = self._underway.popleft()
+    def _retire(self) -> list[Pair]:
+        """Waits for the oldest chunk, and gives the host copies that its outputs still need."""
+        wait, unpacking = self._in_flight.popleft()
         wait()
-        return [pair for elements, start, run in landings for pair in elements.paired(start, run)]
+        return [pair for elements, start, run in unpacking for pair in elements.paired(start, run)]

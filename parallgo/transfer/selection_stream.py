@@ -1,7 +1,7 @@
 """A selection in chunks. Each selects by itself, and the host joins what they keep."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,25 +10,25 @@ from numpy.typing import NDArray
 from parallgo.base import dtypes
 from parallgo.base.dtypes import INT64
 from parallgo.ir.kernel import flat
-from parallgo.planning.plan import Addresses, Values
+from parallgo.lowering.linking import Addresses, Values, launch
 from parallgo.transfer.host_elements import Pair, elements_of
 from parallgo.transfer.pace import Pace
-from parallgo.transfer.pipeline import Pipeline, Transfer, turn
+from parallgo.transfer.pipeline import Pipeline, Transfer, exclusive_if_short
 from parallgo.transfer.stream import Stream, dense
 
 
 class _Count:
-    """Takes a chunk's count, which lands ahead of its elements."""
+    """Receives the number of elements that a chunk keeps, which is downloaded before them."""
 
     dtype = INT64
     address: int | None = None
 
-    def __init__(self, total: int, overlap: int, most: int) -> None:
-        self.total, self._overlap, self._most = total, overlap, most
+    def __init__(self, total: int, halo: int, most: int) -> None:
+        self.total, self._halo, self._most = total, halo, most
         self._is_first = True
 
     def paired(self, start: int, run: NDArray[Any]) -> Iterable[Pair]:
-        first = 0 if self._is_first else self._overlap
+        first = 0 if self._is_first else self._halo
         # A partition's two passes can both keep an element that another thread writes meanwhile.
         self.kept = slice(first, min(int(run[0]), first + self._most - self.total))
         self.start, self._is_first = self.total, False
@@ -36,8 +36,8 @@ class _Count:
         return ()
 
 
-class _Kept:
-    """One result. A new one starts with less room than it may need."""
+class _Survivors:
+    """Receives the elements that a chunk keeps. A new result is grown if it lacks the room."""
 
     address: int | None = None
 
@@ -53,19 +53,19 @@ class _Kept:
 
 @dataclass(frozen=True)
 class SelectionStream(Stream):
-    """Its writes are all streamed. The last is the count: a list, of the length after each pass.
+    """All its writes are streamed. The last is a list, of the result's length after each pass.
 
-    A chunk also reads so many elements before it, its `overlap`. Those must always be kept.
+    A chunk also reads the `halo` elements before it, which its kernel must always keep.
     """
 
-    overlap: int = 0
+    halo: int = 0
 
     def __call__(self, values: Values, addresses: Addresses) -> None:
         *outs, counts = (values[view.position] for view in self.task.writes)
-        count = _Count(counts[-1], self.overlap, self.task.extent.length)
+        count = _Count(counts[-1], self.halo, self.task.extent.length)
         inputs = self.transfers(self.task.reads, addresses, False)
-        outputs = [Transfer(_Kept(out, count), True) for out in outs]
-        with turn(self.runtime):
+        outputs = [Transfer(_Survivors(out, count), True) for out in outs]
+        with exclusive_if_short(self.runtime):
             self._transfer(inputs, Transfer(count, True), outputs, values, addresses)
         counts.append(count.total)
 
@@ -81,11 +81,11 @@ class SelectionStream(Stream):
         pipeline = Pipeline(self.runtime, [*inputs, count, *outputs], length)
         most = pipeline.capacity
         rooms = [most] * len(inputs) + [1] + [most] * len(outputs)
-        least = max(self.least_chunk(pipeline), 2 * self.overlap)
+        least = max(self.least_chunk(pipeline), 2 * self.halo)
         done, addresses = 0, list(addresses)
         with Pace(length, least, most) as pace, pipeline.running(rooms):
             while done < length:
-                start = max(done - self.overlap, 0)
+                start = max(done - self.halo, 0)
                 window = range(start, min(start + pace.size, length))
                 windows = [window] * len(inputs) + [range(1)] + [window] * len(outputs)
                 pipeline.send(windows, partial(self._work, window, values, addresses))
@@ -95,15 +95,15 @@ class SelectionStream(Stream):
     def _work(self, window: range, values: Values, addresses: Addresses, slots: list[int]) -> None:
         task = self.task
         *outs, count = task.writes
-        streamed = [view for view in task.reads if view.position in self.streamed]
-        for view, address in zip((*streamed, count, *outs), slots, strict=True):
+        for view, address in zip(
+            (*self.streamed_among(task.reads), count, *outs), slots, strict=True
+        ):
             addresses[view.position] = address
         reads = {view.position: self.windowed(view, window) for view in task.reads}
-        chunk = replace(
-            task,
+        chunk = task._replace(
             extent=flat(len(window)),
             tables=tuple(reads.get(view.position, view) for view in task.tables),
             reads=tuple(reads.values()),
             writes=(*(dense(out.position, out.dtype, len(window)) for out in outs), count),
         )
-        self.launch(chunk, values, addresses)
+        launch(self.runtime, chunk, values, addresses)

@@ -7,20 +7,17 @@ from numpy.typing import NDArray
 
 from parallgo.base import dtypes
 from parallgo.base.dtypes import DType
+from parallgo.device import inputs
 from parallgo.device.layout import Shape, View, dense_strides, memory_order
 from parallgo.device.protocol import Runtime
 from parallgo.memory import host_memory
 from parallgo.memory.pooling import Allocation
-from parallgo.transfer.host_elements import elements_of, is_plain
+from parallgo.transfer.host_elements import copy_strided, elements_of
 from parallgo.transfer.pace import Pace
-from parallgo.transfer.pipeline import Pipeline, Transfer, turn
+from parallgo.transfer.pipeline import Pipeline, Transfer, exclusive_if_short
 
 # Up to this, one plain copy is as quick as chunks.
 MOST_UNCUT_BYTES = 1 << 21
-
-
-def is_usable_in_place(runtime: Runtime, array: NDArray[Any]) -> bool:
-    return runtime.is_host and is_plain(array)
 
 
 def uploaded_strides(shape: Shape, strides: Shape, dtype: DType) -> Shape:
@@ -31,7 +28,7 @@ def uploaded_strides(shape: Shape, strides: Shape, dtype: DType) -> Shape:
 
 
 def upload(runtime: Runtime, target: int, array: NDArray[Any]) -> None:
-    """In the order of its memory, and with each element once."""
+    """Copies it in the order of its memory. A broadcast axis is copied once."""
     if not array.flags.c_contiguous:
         stored = array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
         array = stored.transpose(memory_order(array.strides))
@@ -60,8 +57,24 @@ def download(runtime: Runtime, target: NDArray[Any], source: int, axes: list[int
         ordered[...] = landing
 
 
+def deliver(
+    runtime: Runtime, out: Any, source: int, axes: list[int], count: int | None = None
+) -> Any:
+    """`download` to `out`, or its first `count` elements. It may be another context's array."""
+    target: Any = out if type(out) is np.ndarray else inputs.adopted(out)
+    target = target if count is None else target[:count]
+    if type(target) is np.ndarray:
+        download(runtime, target, source, axes)
+    elif target.size:
+        download(runtime, landing := host_memory.empty(target.shape, target.dtype), source, axes)
+        home, to = target._layout.runtime, (target._address, target._layout.strides)
+        upload_in_c_order(home, (staged := home.allocate(landing.nbytes)).address, landing)
+        copy_strided(home, landing.shape, landing.dtype, to, (staged.address, landing.strides))
+    return out
+
+
 def _transfer(runtime: Runtime, transfer: Transfer, size: int) -> None:
-    with turn(runtime):
+    with exclusive_if_short(runtime):
         most = (pipeline := Pipeline(runtime, [transfer], size)).capacity
         with Pace(size, most, most) as pace, pipeline.running([most]):
             for start in range(0, size, most):
@@ -70,7 +83,7 @@ def _transfer(runtime: Runtime, transfer: Transfer, size: int) -> None:
 
 
 def duplicate(view: View, target: Runtime, source: Runtime, address: int) -> tuple[Allocation, int]:
-    """A copy of all between the view's ends, so that its strides hold; and its address."""
+    """Copies the view's whole span, so that its strides still hold. Also gives its new address."""
     low, high = view.span()
     allocation = target.allocate(high - low)
     if target is source:

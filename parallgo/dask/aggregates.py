@@ -1,6 +1,6 @@
-"""The totals of aligned subtrees of the balanced tree, and how neighbours join.
+"""The partial aggregates that tasks hand each other, and how those of neighbouring blocks join.
 
-A stretch of a line is covered by at most about 2 log n of them, its forest. Where two forests meet,
+A stretch of a line is covered by at most about 2 log n aligned subtrees. Where two stretches meet,
 siblings join from the smallest up. That is one chain of joins, and so one launch.
 """
 
@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from parallgo.base import trees
-from parallgo.base.trees import Tree
-from parallgo.dask.job import FoldJob, unpickled
-from parallgo.dask.launches import plan_chain
+from parallgo.dask.job import Arrays, FoldJob
+from parallgo.dask.launches import join
 from parallgo.ir.primitives import Order
-from parallgo.planning.plan import Values
+from parallgo.lowering import partials
+from parallgo.lowering.linking import Values
 
 _ALL_LEFT = -1
 
@@ -23,10 +23,10 @@ _ALL_LEFT = -1
 class Subtree(NamedTuple):
     start: int
     stop: int
-    total: Tree
+    total: Arrays
 
 
-class Forest(list[Subtree]):
+class Aggregates(list[Subtree]):
     """Not a plain list, each of whose items Dask would pack and send apart."""
 
 
@@ -35,34 +35,32 @@ class _Chain(NamedTuple):
 
     start: int
     stop: int
-    totals: list[Tree]
+    totals: list[Arrays]
     lefts: int = 0
 
 
 def cuts(job: FoldJob, start: int, stop: int) -> Iterator[tuple[int, int]]:
     """The largest aligned subtrees that cover a stretch; or all of it, if any grouping will do."""
-    while start < stop:
-        alignment, fitting = (start & -start) or stop, 1 << ((stop - start).bit_length() - 1)
-        size = min(alignment, fitting)
-        end = stop if job.order is Order.FREE else start + size
-        yield start, end
-        start = end
+    if job.order is not Order.FREE:
+        yield from partials.subtrees(start, stop)
+    elif start < stop:
+        yield start, stop
 
 
-def merged(job: FoldJob, values: Values, forests: Sequence[Forest]) -> Forest:
+def merged(job: FoldJob, values: Values, parts: Sequence[Aggregates]) -> Aggregates:
     """The last subtree is left as it is, since an exclusive scan needs its last element apart."""
-    subtrees = [*chain.from_iterable(forests)]
-    return Forest(settled(job, values, subtrees[:-1]) + subtrees[-1:])
+    subtrees = [*chain.from_iterable(parts)]
+    return Aggregates(settled(job, values, subtrees[:-1]) + subtrees[-1:])
 
 
-def settled(job: FoldJob, values: Values, forest: Sequence[Subtree]) -> list[Subtree]:
+def settled(job: FoldJob, values: Values, subtrees: Sequence[Subtree]) -> list[Subtree]:
     """With all siblings joined.
 
     A lone total on the right lengthens the chain on its left. Otherwise that chain is launched, and
     its total lengthens the one on the right.
     """
     stack: list[_Chain] = []
-    for start, stop, total in forest:
+    for start, stop, total in subtrees:
         right = _Chain(start, stop, [total])
         while stack and (job.order is Order.FREE or _are_siblings(stack[-1], right)):
             left, count = stack.pop(), len(right.totals)
@@ -75,16 +73,16 @@ def settled(job: FoldJob, values: Values, forest: Sequence[Subtree]) -> list[Sub
     return [Subtree(c.start, c.stop, _joined(job, values, c.totals, c.lefts)) for c in stack]
 
 
-def from_the_right(job: FoldJob, values: Values, forest: Sequence[Subtree]) -> Tree:
-    """The balanced tree over a line's first subtrees."""
-    return _joined(job, values, [subtree.total for subtree in reversed(forest)], _ALL_LEFT)
+def from_the_right(job: FoldJob, values: Values, subtrees: Sequence[Subtree]) -> Arrays:
+    """Joins a line's first subtrees as the balanced tree does."""
+    return _joined(job, values, [subtree.total for subtree in reversed(subtrees)], _ALL_LEFT)
 
 
-def from_the_left(job: FoldJob, values: Values, forest: Sequence[Subtree]) -> Tree:
-    return _joined(job, values, [subtree.total for subtree in forest], 0)
+def from_the_left(job: FoldJob, values: Values, subtrees: Sequence[Subtree]) -> Arrays:
+    return _joined(job, values, [subtree.total for subtree in subtrees], 0)
 
 
-def table_of(totals: Sequence[Tree]) -> Tree:
+def table_of(totals: Sequence[Arrays]) -> Arrays:
     """For each member, an array with a row for each total and a column for each line."""
 
     def stacked(*rows: Any) -> Any:
@@ -103,8 +101,8 @@ def _are_siblings(left: _Chain, right: _Chain) -> bool:
     return left.stop - left.start == size and not left.start % (2 * size)
 
 
-def _joined(job: FoldJob, values: Values, totals: Sequence[Tree], lefts: int) -> Tree:
+def _joined(job: FoldJob, values: Values, totals: Sequence[Arrays], lefts: int) -> Arrays:
     if len(totals) == 1:
         return totals[0]
-    options = (unpickled(job.recipe), totals[0][0].shape)
-    return job.run(plan_chain, options, values, *job.indices(), table_of(totals), lefts)
+    options = (job.recipe, totals[0][0].shape)
+    return job.run(join, options, values, *job.indices(), table_of(totals), lefts)

@@ -1,0 +1,76 @@
+"""Collects a plan's steps, and hands out the positions of its temporaries."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from parallgo.base.dtypes import DType
+from parallgo.device.layout import Shape, View, dense_strides
+from parallgo.device.protocol import Runtime
+from parallgo.planning.plan import (
+    Allocate,
+    AllocateReadback,
+    Apply,
+    Assign,
+    Branch,
+    Once,
+    Step,
+    Value,
+    WaitFor,
+)
+
+
+class Builder:
+    """The steps run in this order: `preparations`, `overlaps`, `body`, `ending`.
+
+    So every buffer is allocated before anything is written.
+    """
+
+    def __init__(self, runtime: Runtime, operands: int) -> None:
+        self.runtime, self.operands = runtime, operands
+        self.temporaries: list[object] = []
+        self.preparations: list[Step] = []
+        self.overlaps: list[Step] = []
+        self.body: list[Step] = []
+        self.ending: list[Step] = []
+
+    def variable(self, initial: object = None) -> int:
+        """A new position."""
+        self.temporaries.append(initial)
+        return self.operands + len(self.temporaries) - 1
+
+    def is_temporary(self, view: View) -> bool:
+        return view.position >= self.operands
+
+    def array(self, shape: Shape, dtype: DType, axes: Sequence[int] | None = None) -> View:
+        """A new array on the device, whose memory order is `axes`."""
+        view = View(self.variable(), dtype, shape, dense_strides(shape, dtype, axes))
+        self.preparations.append(Allocate(view.position, math.prod(shape) * dtype.itemsize))
+        return view
+
+    def readback(self, dtype: DType, is_cleared: bool = False) -> View:
+        """Room for a number that a launch writes. Clear it if perhaps none will."""
+        self.body.append(AllocateReadback(at := self.variable(), is_cleared))
+        return View(at, dtype, (), ())
+
+    def wait(self, readback: View, steps: list[Step] | None = None) -> Value:
+        """Waits for that number: here in the body, or else at the end of `steps`."""
+        (self.body if steps is None else steps).append(WaitFor(readback.position, readback.dtype))
+        return Value(readback.position)
+
+    def assign(self, source: Apply) -> Assign:
+        """A step that keeps what `source` gives at a new position."""
+        return Assign(Value(self.variable()), source)
+
+    def run(self, function: Callable[..., Any] | Once, *arguments: object) -> None:
+        """Calls a function on the host, between the launches."""
+        self.body.append(self.assign(Apply(function, *arguments)))
+
+    @contextmanager
+    def branch(self, condition: object, repeats: bool = False) -> Iterator[None]:
+        """The steps that are added inside run only if, or as long as, `condition` holds."""
+        outer, self.body = self.body, []
+        yield
+        outer.append(Branch(condition, self.body, repeats))
+        self.body = outer
