@@ -4,6 +4,7 @@ import typing
 
 if typing.TYPE_CHECKING:
     from parallgo.public import *  # noqa: F403
+    from parallgo.public import __all__ as __all__
 else:
     from importlib import import_module
 

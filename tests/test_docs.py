@@ -17,6 +17,7 @@ import parallgo as pg
 from conftest import available
 from parallgo.auto.explanation import Explanation
 from parallgo.memory.pooling import Pool
+from test_public_api import CALLS, CLASSES
 
 ROOT = Path(__file__).parent.parent
 DOCS = ROOT / "docs"
@@ -88,12 +89,13 @@ def test_docstring_examples(name):
         run_doctest(test)
 
 
-def test_the_reference_has_every_public_name():
+def test_the_reference_has_every_released_name():
     entries = {}
     for page in DOCS.glob("reference/*.md"):
         found = re.findall(r"^## (\w+)\n\n::: parallgo\.(?:\w+\.)*\1$", page.read_text(), re.M)
         entries |= {page.name: found} if found else {}
-    assert sorted(name for names in entries.values() for name in names) == sorted(PUBLIC)
+    released = [*CALLS, *CLASSES, "Explanation", "Pool"]
+    assert sorted(name for names in entries.values() for name in names) == sorted(released)
     index = rows(DOCS / "reference/index.md", r"\[.*\]\((.*)\) \| (.*)")
     assert {page: re.findall(r"\w+", names) for page, names in index} == entries
 

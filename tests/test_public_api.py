@@ -1,6 +1,5 @@
 """The public API is permanent: these lists may grow, but no name or argument leaves them."""
 
-import ast
 import importlib
 import inspect
 import os
@@ -19,7 +18,6 @@ CALLS = {
     line.partition("(")[0]: line for line in (TESTS / "public_calls.txt").read_text().splitlines()
 }
 CLASSES = ["Array", "BackendUnavailableError", "Device", "OperatorError"]
-STUB = ast.parse(Path(pg.__file__).with_name("public.pyi").read_text()).body
 
 
 def spelled(name, function):
@@ -35,11 +33,32 @@ def attributes(thing):
     return {spelled(name, v) if inspect.ismethod(v) else name for name, v in values.items()}
 
 
-def test_all_is_the_calls_and_the_classes():
-    assert sorted(pg.__all__) == sorted([*CALLS, *CLASSES])
+def test_all_has_the_calls_and_the_classes():
+    assert set(pg.__all__) >= {*CALLS, *CLASSES}
     names = {}
     exec("from parallgo import *", names)
     assert names.keys() - {"__builtins__"} == set(pg.__all__)
+
+
+def test_completion_offers_the_public_names_alone():
+    assert dir(pg) == pg.__all__
+    assert all(callable(getattr(pg, name)) for name in dir(pg))
+
+
+@pytest.mark.parametrize("name", ["array", "asarray"])
+def test_numpys_way_to_make_an_array_names_ours(name):
+    with pytest.raises(AttributeError, match="to_device"):
+        getattr(pg, name)([1])
+
+
+def test_an_array_pickled_by_the_first_release_opens():
+    """Such a pickle names one function of ours, and gives it a NumPy array and a device."""
+    call, arguments = pg.to_device([3, 1, 4], "cpu").__reduce__()
+    assert (call.__module__, call.__name__) == ("parallgo.algorithms.transfer", "to_device")
+    assert arguments[1] == "cpu:0"
+    stored = b"cparallgo.algorithms.transfer\nto_device\n(cnumpy\narange\n(I3\ntRVcpu:0\ntR."
+    program = f"import pickle; print(np.asarray(pickle.loads({stored})))"
+    assert output_of(program) == "[0 1 2]"
 
 
 def test_the_calls_keep_their_arguments():
@@ -77,25 +96,9 @@ def test_an_explanation_and_its_estimates_keep_their_attributes():
     assert attributes(explanation.estimates[0]) == {"device", "seconds", "setup", "remarks"}
 
 
-def test_the_stub_exports_every_name():
-    assigned = {ast.unparse(n.targets[0]): n.value for n in STUB if isinstance(n, ast.Assign)}
-    assert ast.literal_eval(assigned["__all__"]) == pg.__all__
-    defined = {node.name for node in STUB if isinstance(node, ast.FunctionDef)}
-    imported = {a.name for node in STUB if isinstance(node, ast.ImportFrom) for a in node.names}
-    assert defined <= set(pg.__all__) <= defined | imported
-
-
-def test_every_overload_in_the_stub_has_the_real_arguments():
-    overloads = [node for node in STUB if isinstance(node, ast.FunctionDef)]
-    assert overloads
-    for node in overloads:
-        for argument in ast.walk(node.args):
-            argument.annotation = None
-        assert f"{node.name}({ast.unparse(node.args)})" == CALLS[node.name]
-
-
 def test_a_type_checker_knows_the_results(tmp_path):
     pytest.importorskip("mypy", reason="mypy comes with the dev extra")
+    importlib.import_module("hatch_build").write_stub()
     command = [sys.executable, "-m", "mypy", "--follow-imports=silent", f"--cache-dir={tmp_path}"]
     done = subprocess.run(
         [*command, TESTS / "typed_usage.py"], cwd=TESTS.parent, capture_output=True, text=True

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 from itertools import chain, repeat, starmap
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -22,6 +22,15 @@ from parallgo.planning.operands import Composite
 from parallgo.planning.outs import storable
 
 Test: TypeAlias = Callable[[Any], Any]
+Out = TypeVar("Out")
+
+# Return annotations, from which hatch_build.py writes each call's overloads for type checkers.
+Result: TypeAlias = Any  # an array of its inputs' kind
+Total: TypeAlias = Any  # a NumPy scalar, unless it is given `axis`
+Count: TypeAlias = Any  # the same, as int64
+ResultPair: TypeAlias = Any
+TotalPair: TypeAlias = Any
+ResultAndCount: TypeAlias = Any
 
 
 class Cast(NamedTuple):

@@ -33,10 +33,10 @@ GROUP = 8
 # Up to this many, the roundings of a plain sum of such terms are within 2 log2(n) eps.
 MOST_UNCOMPENSATED = 1 + 16 * GROUP
 
-Total = Sequence[Node]
-Combine = Callable[[Total, Total], Total]
+Aggregate = Sequence[Node]
+Combine = Callable[[Aggregate, Aggregate], Aggregate]
 # Extends a total by the terms of a level, from one index to another.
-Extend = Callable[[int, Node, Node, Total], Total]
+Extend = Callable[[int, Node, Node, Aggregate], Aggregate]
 
 
 def plan_levels(call: Call, fold: Fold, x: Input, offsets: Source) -> list[Input]:
@@ -86,15 +86,21 @@ def folding_segments(
         return moved_to(index, plain.load, sources(x))
 
     def in_turn(
-        level: int, start: Node, stop: Node, total: Total, combine: Combine = plain.fold.combined
-    ) -> Total:
+        level: int,
+        start: Node,
+        stop: Node,
+        total: Aggregate,
+        combine: Combine = plain.fold.combined,
+    ) -> Aggregate:
         def step(index: Node, *total: Node) -> tuple[Node, ...]:
             longer = combine(total, term(level, select(index < stop, index, 0)))
             return index + 1, *only_where(index < stop, longer)
 
         return repeat(lambda index, *_: index < stop, step, start, *total)[1:]
 
-    def in_groups(combine: Combine, level: int, start: Node, stop: Node, total: Total) -> Total:
+    def in_groups(
+        combine: Combine, level: int, start: Node, stop: Node, total: Aggregate
+    ) -> Aggregate:
         def has_group(index: Node, *_: Node) -> Node:
             return index + GROUP <= stop
 
@@ -108,22 +114,24 @@ def folding_segments(
             start, *total = repeat(has_group, step, start, *total)
         return in_turn(level, start, stop, total, combine)
 
-    def extended(extend: Extend, level: int, start: Node, stop: Node, total: Total) -> Total:
+    def extended(
+        extend: Extend, level: int, start: Node, stop: Node, total: Aggregate
+    ) -> Aggregate:
         if level == LEVELS:
             return extend(level, start, stop, total)
         first, last = start + BLOCK - 1 >> LOG_BLOCK, stop >> LOG_BLOCK
 
-        def past_blocks(is_due: Node, total: Total) -> Total:
+        def past_blocks(is_due: Node, total: Aggregate) -> Aggregate:
             so_far = extended(extend, level + 1, first, select(is_due, last, first), total)
             return extend(level, select(is_due, last << LOG_BLOCK, stop), stop, so_far)
 
         head = extend(level, start, select(first < last, first << LOG_BLOCK, stop), total)
         return _once_if(first < last, past_blocks, head)
 
-    def summed(start: Node, stop: Node, total: Total) -> Total:
+    def summed(start: Node, stop: Node, total: Aggregate) -> Aggregate:
         middle = select(stop - start < MOST_UNCOMPENSATED, stop, start)
 
-        def rest(is_due: Node, total: Total) -> Total:
+        def rest(is_due: Node, total: Aggregate) -> Aggregate:
             sums = (*total, *(member.like(0) for member in total))
             end = select(is_due, stop, middle)
             return _corrected(extended(partial(in_groups, _compensated_sum), 0, middle, end, sums))
@@ -135,7 +143,7 @@ def folding_segments(
     # The offsets have been checked, but another thread may have changed them since.
     stop = _at_most(offsets.integer(INDEX + 1), sources(x)[0].table.length())
     start = _at_most(offsets.integer(INDEX), stop)
-    total: Total = term(0, select(start < stop, start, 0))
+    total: Aggregate = term(0, select(start < stop, start, 0))
     if plain.fold.order is Order.PREFIX_SUM:
         total = summed(start + 1, stop, total)
     else:
@@ -153,7 +161,9 @@ def _at_most(index: Node, limit: Node) -> Node:
     return select(bits(index) < bits(limit), index, limit)
 
 
-def _once_if(condition: Node, change: Callable[[Node, Total], Total], total: Total) -> Total:
+def _once_if(
+    condition: Node, change: Callable[[Node, Aggregate], Aggregate], total: Aggregate
+) -> Aggregate:
     """A loop of one turn, which a kernel skips where a `select` would compute both sides."""
 
     def step(is_due: Node, *total: Node) -> tuple[Node, ...]:
@@ -162,7 +172,7 @@ def _once_if(condition: Node, change: Callable[[Node, Total], Total], total: Tot
     return repeat(lambda is_due, *_: is_due, step, condition, *total)[1:]
 
 
-def _compensated_sum(total: Total, term: Total) -> Total:
+def _compensated_sum(total: Aggregate, term: Aggregate) -> Aggregate:
     """`total` has each member's sum, and then the sums of their rounding errors, by TwoSum."""
     sums, errors = [], []
     for a, b, error in zip(total, term, total[len(term) :], strict=False):
@@ -174,7 +184,7 @@ def _compensated_sum(total: Total, term: Total) -> Total:
     return *sums, *errors
 
 
-def _corrected(total: Total) -> Total:
+def _corrected(total: Aggregate) -> Aggregate:
     """An error of NaN comes from an infinite sum, and one of 0.0 would change a sum of -0.0."""
     pairs = zip(total, total[len(total) // 2 :], strict=False)
     return [select((error < 0) | (error > 0), s + error, s) for s, error in pairs]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from parallgo.algorithms import lists, ordering
-from parallgo.algorithms.arguments import length_of
+from parallgo.algorithms.arguments import Result, length_of
 from parallgo.base.dtypes import INT64
 from parallgo.device.inputs import is_zipped
 from parallgo.device.registry import BackendName
@@ -15,12 +15,14 @@ from parallgo.ir.graph import Node, const, least, repeat, select
 from parallgo.ir.kernel import flat
 from parallgo.lowering.expression import Input, element_at, sources, weak_element_of
 from parallgo.lowering.spec import map_spec
-from parallgo.planning.algorithm import Streams, algorithm
+from parallgo.planning.algorithm import Streaming, algorithm
 from parallgo.planning.call import Call
 from parallgo.planning.outs import require_range
 
 
-def lower_bound(sorted: Any, values: Any, *, out: Any = None, backend: BackendName = None) -> Any:
+def lower_bound(
+    sorted: Any, values: Any, *, out: Any = None, backend: BackendName = None
+) -> Result:
     """For each value, the first index at which it could be inserted and keep the order.
 
     Examples:
@@ -30,7 +32,9 @@ def lower_bound(sorted: Any, values: Any, *, out: Any = None, backend: BackendNa
     return _run(False, sorted, values, out, backend)
 
 
-def upper_bound(sorted: Any, values: Any, *, out: Any = None, backend: BackendName = None) -> Any:
+def upper_bound(
+    sorted: Any, values: Any, *, out: Any = None, backend: BackendName = None
+) -> Result:
     """For each value, the last index at which it could be inserted and keep the order.
 
     Examples:
@@ -63,7 +67,7 @@ def _run(is_upper: bool, sorted_: Any, values: Any, out: Any, backend: BackendNa
     return run(search, (is_upper,), [out, *lists.typed(sorted_, values)], backend)
 
 
-@algorithm(Streams.ALWAYS)
+@algorithm(Streaming.ALWAYS)
 def _bound(call: Call, sorted_: Input, values: Input, *, is_upper: bool) -> None:
     length = length_of(call, sorted=sorted_)
     shape = (length_of(call, values=values),) if call.shape(values) else ()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from parallgo.algorithms import ordering
-from parallgo.algorithms.arguments import exact
+from parallgo.algorithms.arguments import Count, TotalPair, exact
 from parallgo.algorithms.fold import Reduction
 from parallgo.algorithms.reduce import plan_reduce
 from parallgo.base import trees
@@ -33,7 +33,7 @@ from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Reduce
 from parallgo.lowering.expression import Input, Source, element_of
 from parallgo.lowering.spec import KernelSpec
-from parallgo.planning.algorithm import Folded, Streams, algorithm
+from parallgo.planning.algorithm import Folded, Streaming, algorithm
 from parallgo.planning.call import Call
 from parallgo.planning.outs import require_range
 
@@ -41,7 +41,9 @@ INT32 = np.dtype(np.int32)
 _EMPTY = "x is empty, so it has no least or greatest element"
 
 
-def argmin(x: Any, *, axis: int | None = None, out: Any = None, backend: BackendName = None) -> Any:
+def argmin(
+    x: Any, *, axis: int | None = None, out: Any = None, backend: BackendName = None
+) -> Count:
     """The index of the first NaN, or else of the first least element. The zeros are equal.
 
     Examples:
@@ -51,7 +53,9 @@ def argmin(x: Any, *, axis: int | None = None, out: Any = None, backend: Backend
     return run(_position, (np.less, exact(axis)), [out, x], backend)
 
 
-def argmax(x: Any, *, axis: int | None = None, out: Any = None, backend: BackendName = None) -> Any:
+def argmax(
+    x: Any, *, axis: int | None = None, out: Any = None, backend: BackendName = None
+) -> Count:
     """The index of the first NaN, or else of the first greatest element. The zeros are equal.
 
     Examples:
@@ -67,7 +71,7 @@ def minmax(
     axis: int | tuple[int, ...] | None = None,
     out: Any = None,
     backend: BackendName = None,
-) -> Any:
+) -> TotalPair:
     """The pair of `reduce(x, "min")` and `reduce(x, "max")`, in one pass.
 
     Examples:
@@ -99,7 +103,7 @@ def _locating(
     return Reduction(KernelSpec(Reduce(load, combine), strong(index)))
 
 
-@algorithm(Streams.ALWAYS, dask=Folded(_locating, is_indexed=True))
+@algorithm(Streaming.ALWAYS, dask=Folded(_locating, is_indexed=True))
 def _position(call: Call, x: Input, *, better: np.ufunc, axis: Any) -> None:
     if isinstance(axis, tuple):
         raise TypeError("an index is found along one axis; give axis as an integer")
@@ -139,7 +143,7 @@ def _both_ends(x: Input, **_: Any) -> Reduction:
     )
 
 
-@algorithm(Streams.ALWAYS, dask=Folded(_both_ends))
+@algorithm(Streaming.ALWAYS, dask=Folded(_both_ends))
 def _minmax(call: Call, x: Input, *, axis: Any) -> None:
     plan_reduce(call, _both_ends(x), x, axis=axis, if_empty=_EMPTY)
 

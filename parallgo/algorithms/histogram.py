@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from parallgo.algorithms import ordering
+from parallgo.algorithms.arguments import ResultPair
 from parallgo.algorithms.bounds import bisect
 from parallgo.algorithms.extremes import minmax
 from parallgo.algorithms.transfer import to_host
@@ -27,7 +28,7 @@ from parallgo.ir.kernel import Extent, flat
 from parallgo.ir.primitives import Bincount
 from parallgo.lowering.expression import Source
 from parallgo.lowering.spec import KernelSpec, copy_spec
-from parallgo.planning.algorithm import Streams, algorithm
+from parallgo.planning.algorithm import Streaming, algorithm
 from parallgo.planning.call import Call
 from parallgo.planning.outs import require_range
 
@@ -43,7 +44,7 @@ class _EqualBins:
 
 def histogram(
     x: Any, bins: Any = 10, *, range: Any = None, out: Any = None, backend: BackendName = None
-) -> Any:
+) -> ResultPair:
     """`(counts, edges)`, as NumPy's. `bins` is the edges, or how many equal bins `range` has.
 
     Examples:
@@ -162,7 +163,7 @@ def _estimator(edges: NDArray[Any], dtype: DType) -> NDArray[Any]:
         return np.array([origin, scale, error], floats)
 
 
-@algorithm(Streams.ALWAYS)
+@algorithm(Streaming.ALWAYS)
 def _histogram(call: Call, x: Source, *given: Source, fixed: _EqualBins | None) -> None:
     edges, *numbers = [*map(call.constant, fixed.operands)] if fixed else given
     (view,), bins = call.views(x), call.shape(edges)[0] - 1

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from parallgo.algorithms import lists, merge_path, promotion
-from parallgo.algorithms.arguments import length_of
+from parallgo.algorithms.arguments import Result, length_of
 from parallgo.algorithms.merge_path import Sides
 from parallgo.algorithms.select import filled
 from parallgo.base import dtypes, trees
@@ -30,7 +30,7 @@ from parallgo.planning.algorithm import algorithm
 from parallgo.planning.call import Call
 
 
-def merge(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Any:
+def merge(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Result:
     """The elements of two sorted inputs, sorted. Of equal ones, those of `a` come first.
 
     Examples:
@@ -40,7 +40,7 @@ def merge(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> An
     return _run(None, a, b, out, backend)
 
 
-def set_union(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Any:
+def set_union(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Result:
     """Each value of two sorted inputs, as many times as in the one that has it more often.
 
     These are all of `a`, and those of `b` that have no partner.
@@ -52,7 +52,7 @@ def set_union(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -
     return filled(_run(Kept(True, True, True), a, b, out, backend), out)
 
 
-def set_intersection(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Any:
+def set_intersection(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Result:
     """Each value of two sorted inputs, as many times as in the one that has it less often.
 
     These are the elements of `a` that have a partner.
@@ -64,7 +64,7 @@ def set_intersection(a: Any, b: Any, *, out: Any = None, backend: BackendName = 
     return filled(_run(Kept(False, False, True), a, b, out, backend), out)
 
 
-def set_difference(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Any:
+def set_difference(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Result:
     """The elements of the sorted `a` that have no equal partner in the sorted `b`.
 
     Examples:
@@ -76,7 +76,7 @@ def set_difference(a: Any, b: Any, *, out: Any = None, backend: BackendName = No
 
 def set_symmetric_difference(
     a: Any, b: Any, *, out: Any = None, backend: BackendName = None
-) -> Any:
+) -> Result:
     """The elements of two sorted inputs that have no equal partner in the other.
 
     Examples:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from parallgo.algorithms.arguments import length_of, require_integers
+from parallgo.algorithms.arguments import Out, Result, length_of, require_integers
 from parallgo.base import dtypes, trees
 from parallgo.base.dtypes import INT64, UINT64, DType
 from parallgo.base.trees import Tree
@@ -33,7 +33,7 @@ from parallgo.lowering.expression import (
     weak_element_of,
 )
 from parallgo.lowering.spec import KernelSpec, map_spec
-from parallgo.planning.algorithm import Streams, algorithm
+from parallgo.planning.algorithm import Streaming, algorithm
 from parallgo.planning.call import Call
 from parallgo.planning.outs import storable
 from parallgo.planning.plan import Apply
@@ -41,7 +41,7 @@ from parallgo.planning.plan import Apply
 _SUBTRACT = direct(lambda *pair: trees.mapped(lambda *p: library.call(operator.sub, p, {}), *pair))
 
 
-def fill(x: Any, value: Any, *, backend: BackendName = None) -> Any:
+def fill(x: Out, value: Any, *, backend: BackendName = None) -> Out:
     """Writes `value` to every element of `x`, in the type of `x`, and returns `x`.
 
     As in NumPy, an integer array drops a float's fraction. It refuses NaN with a `ValueError`, and
@@ -53,15 +53,16 @@ def fill(x: Any, value: Any, *, backend: BackendName = None) -> Any:
     """
     filling = _fill_tuple if type(x) is tuple else _fill
     try:
-        return run(filling, (type(value) in (list, range),), [x, value], backend)
+        run(filling, (type(value) in (list, range),), [x, value], backend)
     except (TypeError, ValueError) as error:
         # `x` is checked as every call's `out` is.
         if not str(error).startswith("out "):
             raise
         raise type(error)(f"x{str(error).removeprefix('out')}") from None
+    return x
 
 
-def gather(x: Any, indices: Any, *, out: Any = None, backend: BackendName = None) -> Any:
+def gather(x: Any, indices: Any, *, out: Any = None, backend: BackendName = None) -> Result:
     """`x[indices]`. A negative index counts from the end; one out of range is an `IndexError`.
 
     Examples:
@@ -77,7 +78,7 @@ def adjacent_difference(
     *,
     out: Any = None,
     backend: BackendName = None,
-) -> Any:
+) -> Result:
     """`x[0]`, and then `op(x[i], x[i - 1])`, which by default subtracts.
 
     The result's type holds both.
@@ -92,7 +93,7 @@ def adjacent_difference(
     return run(_difference, (capture(op, operands) if op else _SUBTRACT,), operands, backend)
 
 
-@algorithm(Streams.ALWAYS)
+@algorithm(Streaming.ALWAYS)
 def _fill(call: Call, value: Input, *, is_list: bool) -> None:
     if not (outs := call.outs.views):
         raise TypeError("x must be an array, not None")
@@ -150,7 +151,7 @@ def _fitted(x: Node, dtype: DType) -> Node:
     return checked(result, x.ne(x), no_number) if x.dtype.kind == "f" else result
 
 
-@algorithm(Streams.ALWAYS)
+@algorithm(Streaming.ALWAYS)
 def _gather(call: Call, x: Tree[Source], indices: Source) -> None:
     available, count = length_of(call, x=x), length_of(call, indices=indices)
     require_integers(call, "indices", indices)
@@ -167,7 +168,7 @@ def signed_index(indices: Source) -> Node:
     return select(index < 0, np.iinfo(INT64).max, index) if indices.type == UINT64 else index
 
 
-@algorithm(Streams.ALWAYS)
+@algorithm(Streaming.ALWAYS)
 def _difference(call: Call, x: Input, *captured: Source, op: Signature) -> None:
     length, before, element = length_of(call, x=x), call.again(x), element_of(x)
     change = applied(Mapped(op, (x, before), captured), _Holding(types_of(x)), is_operator=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from parallgo.algorithms.arguments import exact, one_type
+from parallgo.algorithms.arguments import Total, exact, one_type
 from parallgo.algorithms.fold import Operator, Reduction, describe, fold, fold_lines, mapped_input
 from parallgo.base.dtypes import DType
 from parallgo.device.registry import BackendName
@@ -15,7 +15,7 @@ from parallgo.frontend.capture import Signature, capture
 from parallgo.ir.kernel import flat
 from parallgo.ir.primitives import Reduce
 from parallgo.lowering.expression import Input, Mapped, Source
-from parallgo.planning.algorithm import Folded, Streams, algorithm
+from parallgo.planning.algorithm import Folded, Streaming, algorithm
 from parallgo.planning.call import Call
 
 _EMPTY = "an empty input cannot be reduced by this operator without init"
@@ -31,7 +31,7 @@ def reduce(
     dtype: DTypeLike | None = None,
     out: Any = None,
     backend: BackendName = None,
-) -> Any:
+) -> Total:
     """Combines the elements of `x` with the associative `op`, and `init` with their total.
 
     Examples:
@@ -53,7 +53,7 @@ def transform_reduce(
     dtype: DTypeLike | None = None,
     out: Any = None,
     backend: BackendName = None,
-) -> Any:
+) -> Total:
     """`reduce(transform(f, *inputs), op)` in one pass, with no temporary.
 
     Examples:
@@ -71,7 +71,7 @@ def inner_product(
     dtype: DTypeLike | None = None,
     out: Any = None,
     backend: BackendName = None,
-) -> Any:
+) -> Total:
     """The sum of `a * b`, in one pass. It multiplies in the type in which it sums.
 
     Examples:
@@ -109,7 +109,7 @@ def _reduction(
     return fold(Reduce, x, init, captured, op, dtype)
 
 
-@algorithm(Streams.ALWAYS, dask=Folded(_reduction))
+@algorithm(Streaming.ALWAYS, dask=Folded(_reduction))
 def _reduce(
     call: Call,
     init: Input | None,
@@ -126,6 +126,6 @@ def _sum_of_products(a: Input, b: Input, *, dtype: DType | None) -> Reduction:
     return fold(Reduce, Mapped(_MULTIPLY, (a, b)), dtype=dtype, factors=(a, b))
 
 
-@algorithm(Streams.ALWAYS, dask=Folded(_sum_of_products), paired=("a", "b"))
+@algorithm(Streaming.ALWAYS, dask=Folded(_sum_of_products), paired=("a", "b"))
 def _inner_product(call: Call, a: Input, b: Input, *, dtype: DType | None) -> None:
     plan_reduce(call, _sum_of_products(a, b, dtype=dtype), (a, b))

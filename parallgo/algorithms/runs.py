@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from parallgo.algorithms import ordering
-from parallgo.algorithms.arguments import length_of, one_type
+from parallgo.algorithms.arguments import Result, ResultPair, length_of, one_type
 from parallgo.algorithms.associativity import within_runs
 from parallgo.algorithms.fold import Operator, Reduction, describe, fold
 from parallgo.algorithms.select import counter, filled, packed, starts_run
@@ -53,7 +53,7 @@ def reduce_by_key(
     dtype: DTypeLike | None = None,
     out: Any = None,
     backend: BackendName = None,
-) -> Any:
+) -> ResultPair:
     """The first key of each run of equal neighbours, and the total of the run's values.
 
     Examples:
@@ -78,7 +78,7 @@ def scan_by_key(
     dtype: DTypeLike | None = None,
     out: Any = None,
     backend: BackendName = None,
-) -> Any:
+) -> Result:
     """A scan of `values` that starts again at each run of equal neighbours in `keys`.
 
     Examples:
@@ -90,7 +90,7 @@ def scan_by_key(
     return run(_scan_by_key, options, operands, backend)
 
 
-def run_length_encode(x: Any, *, out: Any = None, backend: BackendName = None) -> Any:
+def run_length_encode(x: Any, *, out: Any = None, backend: BackendName = None) -> ResultPair:
     """The first element of each run of equal neighbours, and the run's length.
 
     Examples:

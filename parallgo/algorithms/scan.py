@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from parallgo.algorithms.arguments import exact, one_type
+from parallgo.algorithms.arguments import Result, exact, one_type
 from parallgo.algorithms.fold import Operator, Reduction, describe, fold, fold_lines, mapped_input
 from parallgo.algorithms.lines import Lines
 from parallgo.base.dtypes import DType
@@ -17,7 +17,7 @@ from parallgo.ir.kernel import flat
 from parallgo.ir.primitives import Scan
 from parallgo.lowering.expression import Input, Source
 from parallgo.lowering.spec import KernelSpec
-from parallgo.planning.algorithm import Folded, Streams, algorithm
+from parallgo.planning.algorithm import Folded, Streaming, algorithm
 from parallgo.planning.call import Call
 
 
@@ -32,7 +32,7 @@ def scan(
     dtype: DTypeLike | None = None,
     out: Any = None,
     backend: BackendName = None,
-) -> Any:
+) -> Result:
     """The running totals of `x` under the associative `op`, each combined with `init`.
 
     An `exclusive` scan moves them one place on, and starts with `init` or the identity. With
@@ -60,7 +60,7 @@ def transform_scan(
     dtype: DTypeLike | None = None,
     out: Any = None,
     backend: BackendName = None,
-) -> Any:
+) -> Result:
     """`scan(transform(f, *inputs), op)`, with no temporary.
 
     Examples:
@@ -87,7 +87,7 @@ def _reduction(
     return fold(Scan, x, init, captured, op, dtype)
 
 
-@algorithm(Streams.ALWAYS, dask=Folded(_reduction))
+@algorithm(Streaming.ALWAYS, dask=Folded(_reduction))
 def _scan(
     call: Call,
     init: Input | None,

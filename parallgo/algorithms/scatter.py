@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from parallgo.algorithms.arguments import length_of, require_integers
+from parallgo.algorithms.arguments import Out, length_of, require_integers
 from parallgo.algorithms.moves import signed_index
 from parallgo.algorithms.runs import KeyedRuns, ends
 from parallgo.algorithms.search import counting
@@ -21,7 +21,7 @@ from parallgo.planning.algorithm import algorithm
 from parallgo.planning.call import Call
 
 
-def scatter(values: Any, indices: Any, out: Any, *, backend: BackendName = None) -> Any:
+def scatter(values: Any, indices: Any, out: Out, *, backend: BackendName = None) -> Out:
     """`out[indices] = values`, and returns `out`. The last of equal indices wins.
 
     Indices are as in `gather`. If one is out of range, nothing is written.
@@ -30,7 +30,8 @@ def scatter(values: Any, indices: Any, out: Any, *, backend: BackendName = None)
         >>> pg.scatter([10, 20, 30], [2, 0, 2], np.zeros(4, int))
         array([20,  0, 30,  0])
     """
-    return run(_scatter, (), [out, values, indices, out], backend)
+    run(_scatter, (), [out, values, indices, out], backend)
+    return out
 
 
 @algorithm(paired=("values", "indices"))

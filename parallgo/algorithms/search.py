@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from parallgo.algorithms import ordering
-from parallgo.algorithms.arguments import Test, predicate, tested
+from parallgo.algorithms.arguments import Count, Test, predicate, tested
 from parallgo.algorithms.early_exit import events, search, turn_limit
 from parallgo.algorithms.fold import Reduction
 from parallgo.base.dtypes import INT64
@@ -19,7 +19,7 @@ from parallgo.ir.graph import Node
 from parallgo.ir.primitives import Reduce
 from parallgo.lowering.expression import Input, Source, element_of, weak_element_of
 from parallgo.lowering.spec import KernelSpec, fold_spec
-from parallgo.planning.algorithm import Folded, Streams, algorithm
+from parallgo.planning.algorithm import Folded, Streaming, algorithm
 from parallgo.planning.call import Call
 
 
@@ -97,7 +97,7 @@ def is_sorted(x: Any, *, backend: BackendName = None) -> bool:
     return run(_first_fall, (), [None, x], backend) is None
 
 
-def count_if(x: Any, pred: Test, *, backend: BackendName = None) -> np.int64:
+def count_if(x: Any, pred: Test, *, backend: BackendName = None) -> Count:
     """The number of elements for which `pred` holds.
 
     Examples:
@@ -105,8 +105,7 @@ def count_if(x: Any, pred: Test, *, backend: BackendName = None) -> np.int64:
         np.int64(2)
     """
     operands = [None, x]
-    count: np.int64 = run(_count_if, (predicate(pred, operands),), operands, backend)
-    return count
+    return run(_count_if, (predicate(pred, operands),), operands, backend)
 
 
 def _find(x: Any, pred: Test, wanted: bool, backend: BackendName) -> np.int64 | None:
@@ -119,14 +118,14 @@ def _elements(call: Call, x: Input) -> tuple[int, list[View]]:
     return math.prod(shape := call.shape(x)), call.broadcast(x, shape)
 
 
-@algorithm(Streams.ALWAYS)
+@algorithm(Streaming.ALWAYS)
 def _first(call: Call, x: Input, *captured: Source, pred: Signature, wanted: bool) -> None:
     progress = call.builder.variable()
     hit = tested(pred, x, captured, wanted, turn_limit=turn_limit(progress))
     search(call, progress, events(hit, progress), *_elements(call, x))
 
 
-@algorithm(Streams.ALWAYS, paired=("a", "b"))
+@algorithm(Streaming.ALWAYS, paired=("a", "b"))
 def _mismatch(call: Call, a: Input, b: Input, *, needs_one_shape: bool) -> None:
     differs = ~ordering.equal(weak_element_of(a), weak_element_of(b))
     find = partial(search, call, call.builder.variable(), events(differs))
@@ -140,7 +139,7 @@ def _mismatch(call: Call, a: Input, b: Input, *, needs_one_shape: bool) -> None:
         find(*_elements(call, (a, b)))
 
 
-@algorithm(Streams.ALWAYS)
+@algorithm(Streaming.ALWAYS)
 def _first_fall(call: Call, x: Input) -> None:
     element, (size, views), following = element_of(x), _elements(call, x), call.again(x)
     falls = ordering.precedes(element_of(following), element)
@@ -152,7 +151,7 @@ def _counting_if(x: Input, *captured: Source, pred: Signature) -> Reduction:
     return Reduction(counting(tested(pred, x, captured)))
 
 
-@algorithm(Streams.ALWAYS, dask=Folded(_counting_if))
+@algorithm(Streaming.ALWAYS, dask=Folded(_counting_if))
 def _count_if(call: Call, x: Input, *captured: Source, pred: Signature) -> None:
     spec = _counting_if(x, *captured, pred=pred).spec
     call.results.returned = call.reduced(spec, *_elements(call, x))

@@ -7,7 +7,7 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from parallgo.algorithms import blocks, runs
-from parallgo.algorithms.arguments import length_of, one_type, require_integers
+from parallgo.algorithms.arguments import Result, length_of, one_type, require_integers
 from parallgo.algorithms.associativity import within_segments
 from parallgo.algorithms.fold import Operator, describe
 from parallgo.algorithms.runs import MarkedRuns, fold_of_runs
@@ -42,7 +42,7 @@ def segmented_reduce(
     dtype: DTypeLike | None = None,
     out: Any = None,
     backend: BackendName = None,
-) -> Any:
+) -> Result:
     """The total of each `x[offsets[k] : offsets[k + 1]]`.
 
     Examples:
@@ -64,7 +64,7 @@ def segmented_scan(
     dtype: DTypeLike | None = None,
     out: Any = None,
     backend: BackendName = None,
-) -> Any:
+) -> Result:
     """A scan of `x` that starts again at each of the offsets.
 
     Examples:

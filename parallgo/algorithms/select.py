@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from parallgo.algorithms import ordering
-from parallgo.algorithms.arguments import Test, length_of, predicate, tested
+from parallgo.algorithms.arguments import Result, ResultAndCount, Test, length_of, predicate, tested
 from parallgo.algorithms.search import counting
 from parallgo.base import trees
 from parallgo.base.dtypes import INT64, UINT32, DType
@@ -34,7 +34,7 @@ from parallgo.ir.kernel import flat
 from parallgo.ir.primitives import Scan
 from parallgo.lowering.expression import Input, Source, element_at, element_of, types_of
 from parallgo.lowering.spec import KernelSpec, Place
-from parallgo.planning.algorithm import Blockwise, Streams, algorithm
+from parallgo.planning.algorithm import Blockwise, Streaming, algorithm
 from parallgo.planning.call import Call
 from parallgo.planning.outs import require_shape
 from parallgo.planning.results import Counted
@@ -42,7 +42,7 @@ from parallgo.planning.results import Counted
 
 def copy_if(
     x: Any, pred: Test, *, stencil: Any = None, out: Any = None, backend: BackendName = None
-) -> Any:
+) -> Result:
     """The elements for which `pred` holds, in order. With `stencil`, `pred` sees its elements.
 
     Examples:
@@ -57,7 +57,7 @@ def copy_if(
 
 def remove_if(
     x: Any, pred: Test, *, stencil: Any = None, out: Any = None, backend: BackendName = None
-) -> Any:
+) -> Result:
     """The elements that `copy_if` would leave out.
 
     Examples:
@@ -68,7 +68,9 @@ def remove_if(
     return filled(run(_copy_if, (predicate(pred, operands), False), operands, backend), out)
 
 
-def partition(x: Any, pred: Test, *, out: Any = None, backend: BackendName = None) -> Any:
+def partition(
+    x: Any, pred: Test, *, out: Any = None, backend: BackendName = None
+) -> ResultAndCount:
     """The elements for which `pred` holds and then the rest, each in order; and how many hold.
 
     Examples:
@@ -79,7 +81,7 @@ def partition(x: Any, pred: Test, *, out: Any = None, backend: BackendName = Non
     return tuple(run(_partition, (predicate(pred, operands),), operands, backend))
 
 
-def unique(x: Any, *, out: Any = None, backend: BackendName = None) -> Any:
+def unique(x: Any, *, out: Any = None, backend: BackendName = None) -> Result:
     """The first of each run of equal neighbours. NaNs equal each other, and so do the zeros.
 
     Examples:
@@ -111,7 +113,7 @@ def starts_run(keys: Input) -> Node:
     return IS_FIRST | ~ordering.same_key(before, element_of(keys))
 
 
-@algorithm(Streams.ON_HOST, dask=Blockwise(selects=True), paired=("x", "stencil"))
+@algorithm(Streaming.ON_HOST, dask=Blockwise(selects=True), paired=("x", "stencil"))
 def _copy_if(
     call: Call, x: Input, stencil: Input | None, *captured: Source, pred: Signature, wanted: bool
 ) -> None:
@@ -120,7 +122,7 @@ def _copy_if(
     _select(call, spec, x, length, call.views((x, stencil)))
 
 
-@algorithm(Streams.ON_HOST)
+@algorithm(Streaming.ON_HOST)
 def _unique(call: Call, x: Input) -> None:
     length, kept = length_of(call, x=x), starts_run(x)
     spec = _placing(x, kept, counter(length), lambda count: packed(count, kept))
@@ -137,7 +139,7 @@ def _select(
         call.launch(spec, flat(length), reads, call.results.declare_prefix(length, types_of(x)))
 
 
-@algorithm(Streams.ON_HOST)
+@algorithm(Streaming.ON_HOST)
 def _partition(call: Call, x: Input, *captured: Source, pred: Signature) -> None:
     length, reads, kept = length_of(call, x=x), call.views(x), tested(pred, x, captured)
     dtype = counter(length)

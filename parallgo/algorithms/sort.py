@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from parallgo.algorithms import ordering
-from parallgo.algorithms.arguments import length_of
+from parallgo.algorithms.arguments import Result, ResultPair, length_of
 from parallgo.base import dtypes
 from parallgo.base.dtypes import INT64, DType
 from parallgo.base.errors import OperatorError
@@ -21,14 +21,7 @@ from parallgo.frontend.elements import from_nodes, members
 from parallgo.frontend.values import Strong
 from parallgo.ir.kernel import flat
 from parallgo.ir.primitives import Sort
-from parallgo.lowering.expression import (
-    Input,
-    Mapped,
-    Source,
-    element_of,
-    sources,
-    types_of,
-)
+from parallgo.lowering.expression import Input, Mapped, Source, element_of, sources, types_of
 from parallgo.lowering.spec import KernelSpec, copy_spec, map_spec
 from parallgo.planning.algorithm import algorithm
 from parallgo.planning.call import Call
@@ -59,7 +52,7 @@ class _Columns(NamedTuple):
 
 def sort(
     x: Any, *, key: Key = None, reverse: bool = False, out: Any = None, backend: BackendName = None
-) -> Any:
+) -> Result:
     """`x` in the order of its elements, or of `key` of each. Stable, and with every NaN last.
 
     Examples:
@@ -74,7 +67,7 @@ def sort(
 
 def argsort(
     x: Any, *, key: Key = None, reverse: bool = False, out: Any = None, backend: BackendName = None
-) -> Any:
+) -> Result:
     """The indices of the elements of `x`, in the order that `sort` gives those.
 
     Examples:
@@ -93,7 +86,7 @@ def sort_by_key(
     reverse: bool = False,
     out: Any = None,
     backend: BackendName = None,
-) -> Any:
+) -> ResultPair:
     """The sorted `keys`, and `values` in the same order.
 
     Examples:

@@ -1,8 +1,9 @@
 """`to_device` and `to_host`. A pickled array names `to_device` here, so it must never move."""
 
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from parallgo.algorithms.transform import copy
 from parallgo.base import dtypes, float_mode
@@ -14,6 +15,10 @@ from parallgo.memory import host_memory
 from parallgo.transfer import staging
 
 
+@overload
+def to_device(x: tuple[Any, ...], backend: BackendName = None) -> Any: ...
+@overload
+def to_device(x: Any, backend: BackendName = None) -> Array: ...
 def to_device(x: Any, backend: BackendName = None) -> Any:
     """A copy of `x` on a device, or `x` if it is there. A tuple of arrays gives a tuple.
 
@@ -42,6 +47,10 @@ def to_device(x: Any, backend: BackendName = None) -> Any:
     return result
 
 
+@overload
+def to_host(a: tuple[Any, ...]) -> Any: ...
+@overload
+def to_host(a: Any) -> NDArray[Any]: ...
 def to_host(a: Any) -> Any:
     """A NumPy copy of a device array, or of each in a tuple. Host arrays pass through.
 

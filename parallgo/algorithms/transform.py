@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from parallgo.algorithms.arguments import Cast, mapped, one_type
+from parallgo.algorithms.arguments import Cast, Result, mapped, one_type
 from parallgo.base.dtypes import DType
 from parallgo.device.layout import broadcasts_to, memory_order
 from parallgo.device.registry import BackendName
@@ -16,7 +16,7 @@ from parallgo.frontend.capture import direct
 from parallgo.ir.kernel import flat
 from parallgo.lowering.expression import Input, Mapped, applied
 from parallgo.lowering.spec import map_spec
-from parallgo.planning.algorithm import Blockwise, Streams, algorithm
+from parallgo.planning.algorithm import Blockwise, Streaming, algorithm
 from parallgo.planning.call import Call
 
 
@@ -26,7 +26,7 @@ def transform(
     dtype: DTypeLike | None = None,
     out: Any = None,
     backend: BackendName = None,
-) -> Any:
+) -> Result:
     """`f` of each element of `inputs`, which broadcast together. `dtype` casts the result.
 
     Examples:
@@ -50,7 +50,7 @@ def _multiply_add(a: Any, x: Any, y: Any) -> Any:
 _MULTIPLY_ADD, _IDENTITY = direct(_multiply_add), direct(lambda x: x)
 
 
-def saxpy(a: Any, x: Any, y: Any, *, out: Any = None, backend: BackendName = None) -> Any:
+def saxpy(a: Any, x: Any, y: Any, *, out: Any = None, backend: BackendName = None) -> Result:
     """`a * x + y` in one pass, rounded twice as NumPy's is.
 
     Examples:
@@ -60,7 +60,7 @@ def saxpy(a: Any, x: Any, y: Any, *, out: Any = None, backend: BackendName = Non
     return run(_saxpy, (), [out, a, x, y], backend)
 
 
-def copy(x: Any, *, out: Any = None, backend: BackendName = None) -> Any:
+def copy(x: Any, *, out: Any = None, backend: BackendName = None) -> Result:
     """A copy of `x`, where it is.
 
     Examples:
@@ -70,12 +70,12 @@ def copy(x: Any, *, out: Any = None, backend: BackendName = None) -> Any:
     return run(_transform, (None,), [out, x], backend)
 
 
-@algorithm(Streams.ALWAYS, dask=Blockwise(), paired=("a", "x", "y"))
+@algorithm(Streaming.ALWAYS, dask=Blockwise(), paired=("a", "x", "y"))
 def _saxpy(call: Call, a: Input, x: Input, y: Input) -> None:
     _transform.planner(call, Mapped(_MULTIPLY_ADD, (a, x, y)), dtype=None)
 
 
-@algorithm(Streams.ALWAYS, dask=Blockwise())
+@algorithm(Streaming.ALWAYS, dask=Blockwise())
 def _transform(call: Call, x: Input, *, dtype: DType | None) -> None:
     outs, shape = call.outs.views, call.shape(x)
     cast = Cast(dtype, tuple(out.dtype if out.dtype.kind in "iu" else None for out in outs))

@@ -18,7 +18,7 @@ from parallgo.ir.primitives import Reduce
 from parallgo.lowering.expression import Mapped, Source, element_of
 from parallgo.lowering.spec import copy_spec, fold_spec
 from parallgo.memory.host_memory import address_of
-from parallgo.planning.algorithm import Algorithm, Streams, algorithm
+from parallgo.planning.algorithm import Algorithm, Streaming, algorithm
 from parallgo.planning.call import Call
 from parallgo.planning.codegen import function_lines
 from parallgo.planning.operands import outline
@@ -72,13 +72,13 @@ def _measure(device: Device) -> Rates:
     return rates
 
 
-@algorithm(Streams.ALWAYS)
+@algorithm(Streaming.ALWAYS)
 def _copy(call: Call, x: Source) -> None:
     writes = call.results.declare(call.shape(x), x.dtype)
     call.launch(copy_spec(x), flat(*call.shape(x)), call.views(x), writes)
 
 
-@algorithm(Streams.ALWAYS)
+@algorithm(Streaming.ALWAYS)
 def _busy_sum(call: Call, x: Source) -> None:
     (term,) = members(element_of(Mapped(capture(_busy, []), (x,))))
     call.reduced(fold_spec(Reduce, term, Node.__add__), call.shape(x)[0], call.views(x))

@@ -23,7 +23,7 @@ from parallgo.ir.kernel import flat
 from parallgo.lowering import partials
 from parallgo.lowering.expression import Input, Source, element_of
 from parallgo.lowering.spec import KernelSpec, map_spec
-from parallgo.planning.algorithm import Algorithm, Folded, Streams, algorithm
+from parallgo.planning.algorithm import Algorithm, Folded, Streaming, algorithm
 from parallgo.planning.call import Call
 from parallgo.planning.plan import Once
 
@@ -55,7 +55,7 @@ class Recipe(NamedTuple):
         return init, (*named.values(), *(operands[-1:] if self.rule.is_indexed else ()))
 
 
-@algorithm(Streams.ALWAYS)
+@algorithm(Streaming.ALWAYS)
 def total(call: Call, *operands: Input, recipe: Recipe, axes: Shape, steps: Shape) -> None:
     """With `steps`, the last input is a range of one index, which rises by those along the axes."""
     spec, (_, x) = partials.totalling(recipe.reduction(operands).spec.fold), recipe.split(operands)
@@ -67,14 +67,14 @@ def total(call: Call, *operands: Input, recipe: Recipe, axes: Shape, steps: Shap
     call.launch(spec, lines.extent, lines.of_elements(reads), lines.of_lines(totals))
 
 
-@algorithm(Streams.ALWAYS)
+@algorithm(Streaming.ALWAYS)
 def spot_check(call: Call, *operands: Input, recipe: Recipe, axis: int) -> None:
     """Only checks a user's operator, on the neighbours along an axis."""
     shape = call.shape(x := recipe.split(operands)[1])
     recipe.reduction(operands).spot_check(call, x, Once(along, shape, [axis % len(shape)]))
 
 
-@algorithm(Streams.ALWAYS)
+@algorithm(Streaming.ALWAYS)
 def join(call: Call, *operands: Any, recipe: Recipe, shape: Shape) -> None:
     """Joins the rows of a table in turn, each on the left if its bit of `lefts` is set."""
     *own, table, lefts = operands
@@ -85,7 +85,7 @@ def join(call: Call, *operands: Any, recipe: Recipe, shape: Shape) -> None:
     call.launch(spec, flat(math.prod(shape)), [], writes)
 
 
-@algorithm(Streams.ALWAYS)
+@algorithm(Streaming.ALWAYS)
 def finish(call: Call, *operands: Input, recipe: Recipe) -> None:
     """The call's results, from the total of whole lines."""
     *own, whole = operands
@@ -95,7 +95,7 @@ def finish(call: Call, *operands: Input, recipe: Recipe) -> None:
     call.launch(spec, flat(math.prod(shape)), call.broadcast(inputs, shape), writes)
 
 
-@algorithm(Streams.ALWAYS)
+@algorithm(Streaming.ALWAYS)
 def scan_subtree(call: Call, *operands: Any, recipe: Recipe, axis: int, depth: int) -> None:
     """A scan of one subtree, after a table with `depth` rows of the totals before it."""
     *own, table = operands
@@ -109,7 +109,7 @@ def scan_subtree(call: Call, *operands: Any, recipe: Recipe, axis: int, depth: i
     _scan(call, partials.continued(spec, earlier), lines, call.views(x), each_line)
 
 
-@algorithm(Streams.ALWAYS)
+@algorithm(Streaming.ALWAYS)
 def scan_led_subtree(call: Call, *operands: Any, recipe: Recipe, axis: int) -> None:
     """The same for several lines in the tree order, whose kernels take a carry for only one.
 

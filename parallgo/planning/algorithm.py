@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from parallgo.base.locks import cached_property
 
 
-class Streams(Enum):
+class Streaming(Enum):
     """Whether its launches may run in chunks, which lets a call exceed the device's memory."""
 
     NEVER = "every array goes to the device whole"
@@ -42,7 +42,7 @@ class Algorithm:
     """
 
     planner: Callable[..., None]
-    streams: Streams = Streams.NEVER
+    streams: Streaming = Streaming.NEVER
     dask: Blockwise | Folded | None = None
     # The operands that it pairs element by element, so that their pandas labels must agree.
     paired: tuple[str, ...] = ()
@@ -72,7 +72,7 @@ class Algorithm:
 
 
 def algorithm(
-    streams: Streams = Streams.NEVER, **declared: Any
+    streams: Streaming = Streaming.NEVER, **declared: Any
 ) -> Callable[[Callable[..., None]], Algorithm]:
     """Decorates a planner, and gives its `Algorithm`."""
     return partial(Algorithm, streams=streams, **declared)

@@ -19,7 +19,7 @@ from parallgo.lowering.expression import Input, Mapped, Source, sources
 from parallgo.lowering.linking import Values
 from parallgo.lowering.spec import KernelSpec
 from parallgo.planning import operands
-from parallgo.planning.algorithm import Algorithm, Streams
+from parallgo.planning.algorithm import Algorithm, Streaming
 from parallgo.planning.builder import Builder
 from parallgo.planning.input_staging import InputStaging
 from parallgo.planning.outs import Outs
@@ -48,7 +48,9 @@ class Call:
         self.resident = [value._layout for value in values if type(value) is Array]
         self.runtime, self.is_on_host = place(self.resident), not self.resident
         streams = algorithm.streams
-        can_stream = streams is Streams.ALWAYS or (streams is Streams.ON_HOST and self.is_on_host)
+        can_stream = streams is Streaming.ALWAYS or (
+            streams is Streaming.ON_HOST and self.is_on_host
+        )
         self.builder = builder = Builder(self.runtime, len(values))
         self._inputs = InputStaging(builder, trace, can_stream)
 
