@@ -36,7 +36,7 @@ RESULTS = {
     "TotalPair": ("tuple[_Scalar, _Scalar]", "_Pair"),
     "Count": ("np.int64", "_Out"),
 }
-# The overloads that follow no rule: the types that differ from the first overload's, and the result.
+# The overloads that follow no rule: the types that differ from those of plain inputs; the result.
 _EITHER = "_Number | _Input[_Kind]"
 _BOUND = [({"sorted": "_Plain", "values": "_Number"}, "np.int64")]
 EXTRA = {

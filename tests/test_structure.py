@@ -1,4 +1,4 @@
-"""What holds the layers together: the IR's equality, the templates of plans, and one name for each."""
+"""The templates of plans, the equality of kernels, and the layout of the source."""
 
 import ast
 from collections import Counter

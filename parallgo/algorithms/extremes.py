@@ -91,8 +91,8 @@ def _locating(
         low = at.cast(UINT32).cast(INT64)
         load: Nodes = (_signed_key(element, better).cast(INT64) << 32 | low,)
         left, right = params([INT64] * 2)
-        combine: Nodes
-        combine, index = (least(left, right),), left.cast(UINT32).cast(INT64)
+        combine: Nodes = (least(left, right),)
+        index = left.cast(UINT32).cast(INT64)
     else:
         load = (*members(element), at)
         a, b = (as_params(element, first) for first in (0, len(load)))

@@ -105,7 +105,7 @@ def fold(
     dtype: DType | None = None,
     factors: tuple[Input, ...] = (),
 ) -> Reduction:
-    """If `x` is a product, give its `factors`, so that they are multiplied in the type of the sum."""
+    """If `x` is a product, its `factors` are multiplied in the type in which it is summed."""
     element = applied(x, Cast(dtype)) if isinstance(x, Mapped) else element_of(x)
     start = None if init is None else weak_element_of(init)
     if start is not None and trees.form(start) != trees.form(element):
@@ -119,6 +119,7 @@ def fold(
         types = _working_types(ufunc, apply, element, start)
     if ufunc in builtin.LOGICAL:
         element = trees.mapped(lambda number: cast(number, BOOL), element)
+    # Results have `types`, but the running totals may be wider, as those of float16 are.
     inner = trees.mapped(partial(builtin.accumulator, ufunc), types)
 
     def entered(given: WeakElement) -> Element:
@@ -129,9 +130,8 @@ def fold(
 
     element = entered(element)
     if factors:
-        element = ufuncs.apply(
-            np.multiply, *(trees.leaves(entered(weak_element_of(x)))[0] for x in factors)
-        )
+        a, b = (entered(weak_element_of(factor)) for factor in factors)
+        element = _built_in(np.multiply, a, b)
     left, right = as_params(element), as_params(element, len(members(element)))
     total = left if start is None else combine(entered(start), left)
     is_one_element = all(source.ndim is None for source in sources(init))
@@ -162,7 +162,7 @@ def _applying(
     return None, partial(_custom, op, as_captured(captured))
 
 
-def _built_in(ufunc: np.ufunc, left: Element, right: Element, convert: Convert) -> Element:
+def _built_in(ufunc: np.ufunc, left: Element, right: Element, convert: Convert = stored) -> Element:
     return convert(trees.mapped(partial(ufuncs.apply, ufunc), left, right))
 
 

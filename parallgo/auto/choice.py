@@ -57,7 +57,7 @@ class DeviceChoice:
             try:
                 return self._run(gpu, list(values), list(addresses))
             except MemoryError:
-                # Other programs may have filled the GPU. The cpu takes over, unless inputs are lost.
+                # Others may have filled the GPU. The cpu takes over, unless inputs are lost.
                 if _works_in_place(values, self._outs):
                     raise
                 self._refused[gpu] = "it ran out of memory"

@@ -53,7 +53,7 @@ class Request(NamedTuple):
         return plan
 
     def dry_run(self, values: Values, runtime: Runtime | None = None) -> Call:
-        """Plans the call, and so raises what it would for its types and shapes. Compiles nothing."""
+        """Plans the call, which raises as it would for its types and shapes. Compiles nothing."""
         return self._call(values, runtime, Trace(outline(values)[1]))
 
     def explanation(self, values: Values, known: PlanFunction | None) -> Explanation:

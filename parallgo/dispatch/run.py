@@ -91,7 +91,7 @@ def run(
 
 
 def on_dask(module: str) -> Any:
-    """A module of `parallgo.dask`, which needs an optional package, and so loads as a backend does."""
+    """A module of `parallgo.dask`. It needs an optional package, so it loads as a backend does."""
     return import_module(f"parallgo.dask.{module}")
 
 

@@ -25,7 +25,7 @@ from parallgo.transfer.selection_stream import SelectionStream
 class Schedule:
     """In a call that can stream, a launch runs in chunks if it has streamed arrays or is long.
 
-    Only a call that `waits` for its device can time its chunks, so only that one cuts long launches.
+    Long launches are cut only in a call that `waits` for its device, since it can time them.
     """
 
     def __init__(self, builder: Builder, inputs: InputStaging, outs: Outs, waits: bool) -> None:

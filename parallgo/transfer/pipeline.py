@@ -30,7 +30,7 @@ system.after_fork(lambda: _locks.insert(0, RLock()))
 
 
 class Elements(Protocol):
-    """The host's side of a transfer. `address` is set if a device could take the bytes as they lie."""
+    """A transfer's host side. `address` is set if a device could take the bytes as they lie."""
 
     dtype: DType
     address: int | None
@@ -55,7 +55,7 @@ class _StagingSlot(NamedTuple):
 
 class _InFlight(NamedTuple):
     wait: Wait
-    # The downloads to unpack once it ends: into which elements, from which index, from which buffer.
+    # The downloads to unpack once it ends: into which elements, at which index, from which buffer.
     unpacking: list[tuple[Elements, int, NDArray[Any]]]
 
 
@@ -116,7 +116,7 @@ class Pipeline:
 
     @contextmanager
     def running(self, lengths: Sequence[int]) -> Iterator[None]:
-        """Allocates slots of these lengths, one for each transfer. Ends by waiting for all chunks."""
+        """Allocates slots with these lengths for the transfers. Ends by waiting for all chunks."""
         slots = [*zip(self._transfers, self._is_direct, lengths, strict=True)]
         self._slots += ([self._slot(*each) for each in slots] for _ in range(self._depth))
         # The pool's blocks may still be in use by work in flight.
