@@ -28,7 +28,7 @@ plugins:
         python:
           paths: [.]
           options:
-            filters: ["!^_", "!^supply$"]
+            filters: ["!^_", "!^allocator$"]
             heading_level: 3
             line_length: 200
             members_order: source

@@ -1,4 +1,4 @@
-"""What the examples share: their size, and the check and the clock of a whole job."""
+"""Shared by the examples: reads the problem size, then checks and times a job and its reference."""
 
 import sys
 from collections.abc import Callable

@@ -9,7 +9,7 @@ from compare import compare, size
 
 import parallgo as pg
 
-BINS, PIECE = 100, 2**20
+BINS, CHUNK = 100, 2**20
 
 
 def with_parallgo(x: Any) -> Any:
@@ -20,9 +20,9 @@ def with_parallgo(x: Any) -> Any:
 
 
 def with_numpy(x: Any) -> Any:
-    """`x.std()` would take a temporary as long as the file, so it goes piece by piece."""
-    mean, starts = x.mean(dtype="float64"), range(0, len(x), PIECE)
-    squares = sum(((x[start : start + PIECE] - mean) ** 2).sum() for start in starts)
+    """`x.std()` would allocate a temporary as long as the file, so this works in chunks."""
+    mean, starts = x.mean(dtype="float64"), range(0, len(x), CHUNK)
+    squares = sum(((x[start : start + CHUNK] - mean) ** 2).sum() for start in starts)
     counts, edges = np.histogram(x, BINS)
     return mean, math.sqrt(squares / len(x)), edges[[0, -1]], counts
 
@@ -30,8 +30,8 @@ def with_numpy(x: Any) -> Any:
 if __name__ == "__main__":
     with tempfile.TemporaryFile() as file:
         rng, count = np.random.default_rng(0), size(2 * 10**8)
-        for start in range(0, count, PIECE):
-            rng.standard_gamma(2, min(PIECE, count - start), "float32").tofile(file)
+        for start in range(0, count, CHUNK):
+            rng.standard_gamma(2, min(CHUNK, count - start), "float32").tofile(file)
         data, device = np.memmap(file, "float32", "r"), pg.empty(0).device
         pool = pg.pool(device)
         pool.limit = pool.stats().in_use + data.nbytes // 8

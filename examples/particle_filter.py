@@ -12,7 +12,7 @@ STEPS = 20
 
 
 def resampled(particles: Any, seen: float, offset: float) -> Any:
-    """Draws as many again, evenly spaced from `offset`, each as often as it is likely."""
+    """Resamples in proportion to likelihood, at evenly spaced points from `offset`."""
     weights = pg.transform_scan(lambda p: math.exp(-0.5 * (p - seen) ** 2), particles)
     spacing = float(weights[-1]) / len(particles)
     targets = pg.transform(lambda k: (k + offset) * spacing, range(len(particles)))
