@@ -2,20 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from parallgo.base.dtypes import UINT64, DType
 from parallgo.frontend import checks, host, integer, intervals, values
-from parallgo.frontend.values import (
-    Choice,
-    Computed,
-    Host,
-    Integer,
-    Number,
-    PythonValue,
-    Strong,
-    Weak,
-    cast,
-)
+from parallgo.frontend.values import Choice, Computed, Host, Number, PythonValue, Strong, Weak
 from parallgo.ir.graph import FALSE, TRUE, Node, select
 from parallgo.ir.ops import Op
 
@@ -45,9 +36,9 @@ def either_as(dtype: DType, condition: Node, yes: Number, no: Number) -> Strong:
 
 def _picked(condition: Node, yes: Number, no: Number, dtype: DType) -> Strong:
     with checks.only_where(condition):
-        first = cast(yes, dtype, wraps=True)
+        first = values.cast(yes, dtype, wraps=True)
     with checks.only_where(~condition):
-        second = cast(no, dtype, wraps=True)
+        second = values.cast(no, dtype, wraps=True)
     return values.pick(condition, first, second)
 
 
@@ -56,7 +47,7 @@ def either_weak(condition: Node, yes: Weak, no: Weak) -> Weak:
         return yes if condition.literal else no
     kind = values.widest_kind(yes, no)
     if isinstance(yes, Host | Choice) and isinstance(no, Host | Choice):
-        count = values.options(yes) + values.options(no)
+        count = yes.options + no.options
         if count <= values.MOST_OPTIONS:
             return Choice(kind, condition, yes, no, count)
     if kind is int:
@@ -87,31 +78,20 @@ def fitting(number: Number, dtype: DType) -> Number:
     return values.for_each(number, checked)
 
 
-def with_nodes(number: Number, swap: Callable[[Node], Node]) -> Number:
+def with_nodes(number: Number | None, swap: Callable[[Node], Node]) -> Any:
     """The number with `swap(node)` in place of each of its nodes."""
-    if isinstance(number, Strong):
-        where, python = number.python
-        own = PythonValue(swap(where), python and _weak_with_nodes(python, swap))
-        return replace(number, parts=tuple(map(swap, number.parts)), python=own)
-    return _weak_with_nodes(number, swap)
-
-
-def _weak_with_nodes(number: Weak, swap: Callable[[Node], Node]) -> Weak:
     match number:
-        case Integer():
+        case Strong(python=PythonValue(where, python)):
+            own = PythonValue(swap(where), with_nodes(python, swap))
+            return replace(number, parts=tuple(map(swap, number.parts)), python=own)
+        case integer.Integer():
             return number.with_nodes(swap)
-        case Computed(value=value):
-            return Computed(number.kind, Strong(value.dtype, tuple(map(swap, value.parts))))
+        case Computed(kind, value):
+            return Computed(kind, Strong(value.dtype, tuple(map(swap, value.parts))))
         case Choice():
-            return _choice_with_nodes(number, swap)
+            yes, no = with_nodes(number.yes, swap), with_nodes(number.no, swap)
+            return replace(number, condition=swap(number.condition), yes=yes, no=no)
     return number
-
-
-def _choice_with_nodes(number: Host | Choice, swap: Callable[[Node], Node]) -> Host | Choice:
-    if isinstance(number, Host):
-        return number
-    yes, no = (_choice_with_nodes(arm, swap) for arm in (number.yes, number.no))
-    return replace(number, condition=swap(number.condition), yes=yes, no=no)
 
 
 def nodes_of(number: Number) -> list[Node]:

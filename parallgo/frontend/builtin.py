@@ -45,12 +45,9 @@ BUILT_IN: dict[Any, np.ufunc | Lexicographic] = {
     **dict.fromkeys((np.max, np.amax), np.maximum),
     **dict.fromkeys((any, np.any), np.logical_or),
     **dict.fromkeys((all, np.all), np.logical_and),
-    operator.and_: np.bitwise_and,
-    operator.or_: np.bitwise_or,
-    operator.xor: np.bitwise_xor,
-    operator.iand: np.bitwise_and,
-    operator.ior: np.bitwise_or,
-    operator.ixor: np.bitwise_xor,
+    **dict.fromkeys((operator.and_, operator.iand), np.bitwise_and),
+    **dict.fromkeys((operator.or_, operator.ior), np.bitwise_or),
+    **dict.fromkeys((operator.xor, operator.ixor), np.bitwise_xor),
 }
 
 

@@ -12,14 +12,7 @@ import math
 import operator
 from collections.abc import Callable, Hashable
 from functools import partial
-from types import (
-    BuiltinFunctionType,
-    CodeType,
-    FunctionType,
-    MethodType,
-    ModuleType,
-    SimpleNamespace,
-)
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -53,7 +46,7 @@ _LARGER = [
 ]
 
 _NUMBERS = {bool, float, complex, *(np.dtype(code).type for code in "?bBhHiIlLqQefdFD")}
-_OPAQUE = {type(None), BuiltinFunctionType, np.ufunc, type(np.clip)}
+_OPAQUE = {type(None), type(len), np.ufunc, type(np.clip)}
 # Their attributes are taken never to change, so they are not read again at each call.
 _FIXED_MODULES = {math, cmath, np, operator, builtins}
 _WHOLE: Attributes = {ITSELF: {}}
@@ -160,14 +153,12 @@ def _describe(
         return itself
     members = []
     for name in names:
-        member = getattr(value, name, _MISSING)
-        if member is _MISSING:
+        try:
+            member = getattr(value, name)
+        except AttributeError:
             member = Unusable(f"the captured {kind.__name__} has no attribute {name}")
         members.append(_describe(member, attributes.get(name, _WHOLE), operands, seen, depth + 1))
     return ("namespace", itself, tuple(names), tuple(members))
-
-
-_MISSING = object()
 
 
 def _integer(value: int) -> Signature:

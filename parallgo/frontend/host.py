@@ -6,7 +6,7 @@ import math
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypeGuard
+from typing import Any, ClassVar, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -27,6 +27,9 @@ _HALF = struct.Struct("e")
 @dataclass(frozen=True, eq=False)
 class Host:
     """`function` of its `args`, or of the call's operands if it has no `args`."""
+
+    # How many numbers it is a choice among, as in `values.Choice`.
+    options: ClassVar[int] = 1
 
     kind: type
     function: Callable[..., Any]

@@ -204,9 +204,8 @@ def from_estimate(
         size, has_flipped = absolute(guess), (guess < 0) ^ (low_bits < 0)
         return inherited | ~(size < 1.5 * 2.0**63) | (size >= 2.0**62) & has_flipped
 
-    result = computed(
-        low_bits, interval, is_beyond(guesses[FLOAT32]), guesses.__getitem__, *operands
-    )
+    overflowed = is_beyond(guesses[FLOAT32])
+    result = computed(low_bits, interval, overflowed, guesses.__getitem__, *operands)
     if interval.fits_64_bits:
         return result
     # Test each estimate separately, so that a float32 result needs no float64 arithmetic.

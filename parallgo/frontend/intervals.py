@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from itertools import product
 from typing import Any
@@ -71,11 +71,12 @@ def held_by(dtype: DType) -> Interval:
     return Interval(int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
 
 
-def spanning(*numbers: Any) -> Interval:
+def spanning(*numbers: Any, is_counter: bool = False) -> Interval:
     low, high = min(numbers), max(numbers)
     return Interval(
         -math.inf if low < -_HUGE else min(low, _HUGE),
         math.inf if high > _HUGE else max(high, -_HUGE),
+        is_counter,
     )
 
 
@@ -112,17 +113,11 @@ def _add(a: Interval, b: Interval) -> Interval:
     if counter.is_counter and counter.high >= COUNTER_END and step.magnitude <= COUNTER_STEP:
         low = counter.low + step.low if counter.low > -COUNTER_END else counter.low
         return Interval(max(low, min(counter.low, -COUNTER_END)), counter.high, True)
-    return replace(
-        spanning(a.low + b.low, a.high + b.high), is_counter=a.is_counter and b.is_counter
-    )
+    return spanning(a.low + b.low, a.high + b.high, is_counter=a.is_counter and b.is_counter)
 
 
 def _negative(a: Interval) -> Interval:
     return Interval(-a.high, -a.low)
-
-
-def _absolute(a: Interval) -> Interval:
-    return Interval(max(a.low, -a.high, 0), a.magnitude)
 
 
 def _multiply(a: Interval, b: Interval) -> Interval:
@@ -135,11 +130,7 @@ def _floor_divide(a: Interval, b: Interval) -> Interval:
     if b.low < 0:
         return Interval(-a.magnitude, a.magnitude)
     ends = (end if abs(end) == math.inf else end // max(b.low, 1) for end in (a.low, a.high))
-    return replace(spanning(0, *ends), is_counter=a.is_counter)
-
-
-def _remainder(_: Interval, b: Interval) -> Interval:
-    return Interval(min(b.low + 1, 0), max(b.high - 1, 0))
+    return spanning(0, *ends, is_counter=a.is_counter)
 
 
 def _raised(base: Any, exponent: Any) -> Any:
@@ -182,11 +173,11 @@ RULES: dict[np.ufunc, Callable[..., Interval]] = {
     np.subtract: lambda a, b: _add(a, _negative(b)),
     np.multiply: _multiply,
     np.floor_divide: _floor_divide,
-    np.remainder: _remainder,
+    np.remainder: lambda _, b: Interval(min(b.low + 1, 0), max(b.high - 1, 0)),
     np.power: _power,
     np.negative: _negative,
     np.positive: lambda a: a,
-    np.absolute: _absolute,
+    np.absolute: lambda a: Interval(max(a.low, -a.high, 0), a.magnitude),
     np.invert: lambda a: Interval(-1 - a.high, -1 - a.low),
     np.bitwise_and: _and,
     np.bitwise_or: _bitwise,

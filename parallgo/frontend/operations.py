@@ -12,9 +12,10 @@ import numpy as np
 from parallgo.base.dtypes import BOOL, FLOAT64
 from parallgo.base.errors import OperatorError
 from parallgo.frontend import branches, checks, host, intervals, ufuncs, values
+from parallgo.frontend.intervals import Interval
 from parallgo.frontend.numerics import floats, python_integers
 from parallgo.frontend.values import Choice, Host, Number, PythonValue, Strong, Weak, cast
-from parallgo.ir.graph import FALSE, TRUE
+from parallgo.ir.graph import FALSE, TRUE, Node
 from parallgo.ir.ops import Op
 
 UFUNCS: dict[Any, np.ufunc] = {
@@ -71,6 +72,15 @@ def operate(function: Any, *args: Any) -> Any:
     return replace(result, python=PythonValue(are_pythons, truth))
 
 
+add = partial(operate, operator.add)
+subtract = partial(operate, operator.sub)
+multiply = partial(operate, operator.mul)
+
+
+def is_less(a: Any, b: Any) -> Node:
+    return values.truth(operate(operator.lt, a, b))
+
+
 def apply_by_name(ufunc: np.ufunc, *args: Number) -> Any:
     """Applies a ufunc, without narrowing where all its operands are Python integers."""
     pythons = [*map(values.python_value, args)]
@@ -78,7 +88,7 @@ def apply_by_name(ufunc: np.ufunc, *args: Number) -> Any:
     is_mixed = where.op is not Op.CONST and all(p.number and p.number.kind is int for p in pythons)
     if is_mixed and len(args) == ufunc.nin:
         if ufunc is np.square:
-            return operate(operator.mul, *args, *args)
+            return multiply(*args, *args)
         if ufunc in _GROWING:
             return operate(_GROWING[ufunc], *args)
     return ufuncs.apply(ufunc, *args)
@@ -142,7 +152,7 @@ def on_weak(
     on_host: Callable[..., Any],
     on_device: Callable[..., Number],
     *args: Any,
-    rule: Callable[..., intervals.Interval] | None = None,
+    rule: Callable[..., Interval] | None = None,
 ) -> Weak:
     """A function of Python numbers, computed by Python itself wherever the host knows them.
 
@@ -152,7 +162,7 @@ def on_weak(
         return host.derived(kind, on_host, *args, interval=_interval(rule, args))
     if all(isinstance(arg, Host | Choice) for arg in args):
         most = _MOST_COMBINATIONS[max(kind, values.widest_kind(*args), key=values.WEAK_KINDS.index)]
-        if math.prod(map(values.options, args)) <= most:
+        if math.prod(arg.options for arg in args) <= most:
             at, choice = next(pair for pair in enumerate(args) if isinstance(pair[1], Choice))
             yes, no = (
                 on_weak(kind, on_host, on_device, *args[:at], arm, *args[at + 1 :], rule=rule)
@@ -163,9 +173,17 @@ def on_weak(
     return values.weak(cast(result, np.dtype(kind))) if isinstance(result, Strong) else result
 
 
-def _interval(
-    rule: Callable[..., intervals.Interval] | None, args: Sequence[Host]
-) -> intervals.Interval | None:
+def on_any(
+    kind: type, on_host: Callable[..., Any], on_device: Callable[..., Any], *args: Any
+) -> Number:
+    """Like `on_weak`, for real numbers of any kind. An int or float made of NumPy's is typed."""
+    if not any(isinstance(arg, Strong) for arg in args):
+        return on_weak(kind, on_host, on_device, *args)
+    result = on_device(*args)
+    return values.weak(result) if kind is bool else values.as_pythons(result)
+
+
+def _interval(rule: Callable[..., Interval] | None, args: Sequence[Host]) -> Interval | None:
     known = [arg.interval for arg in args if arg.interval]
     # On the host, a negative power is a float.
     is_fraction = rule is intervals.RULES[np.power] and any(each.low < 0 for each in known[1:])

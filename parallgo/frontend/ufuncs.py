@@ -55,11 +55,10 @@ def apply(ufunc: np.ufunc, *args: Number) -> Any:
         return Strong(types[-1], tuple(result) if types[-1].kind == "c" else (result,))
     builders = ufunc_table.HALF if types[0] == FLOAT16 else ufunc_table.REAL
     nodes = builders[ufunc](*(operand.node for operand in operands))
+    outputs = zip(types[ufunc.nin :], nodes if ufunc.nout > 1 else [nodes], strict=True)
     results = tuple(
         Strong(dtype, (node,)) if ufunc in ufunc_table.EXACT else values.narrowed(dtype, node)
-        for dtype, node in zip(
-            types[ufunc.nin :], nodes if ufunc.nout > 1 else [nodes], strict=True
-        )
+        for dtype, node in outputs
     )
     if types[0].kind in "iu" and ufunc in intervals.RULES:
         return replace(results[0], interval=_interval(ufunc, args, types[0]))

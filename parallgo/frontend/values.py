@@ -26,7 +26,7 @@ from parallgo.frontend.host import constant as constant
 from parallgo.frontend.integer import Integer as Integer
 from parallgo.frontend.intervals import Interval, held_by
 from parallgo.frontend.numerics import halves
-from parallgo.ir.graph import FALSE, TRUE, Node, const, select
+from parallgo.ir.graph import FALSE, TRUE, Node, const, either
 from parallgo.ir.ops import Op
 
 
@@ -153,9 +153,8 @@ def interval_of(number: Number) -> Interval:
             own = number.interval or held_by(dtypes.working(number.dtype)[0])
             if python is None:
                 return own
-            return (
-                interval_of(python) if where is TRUE else intervals.union(own, interval_of(python))
-            )
+            theirs = interval_of(python)
+            return theirs if where is TRUE else intervals.union(own, theirs)
         case Choice():
             return intervals.union(interval_of(number.yes), interval_of(number.no))
         case Integer():
@@ -178,9 +177,8 @@ def as_integer(number: Number) -> Integer:
         if number.python.where is TRUE:
             return as_integer(python)
         if not number.is_exact:
-            return integer.either(
-                number.python.where, *map(as_integer, (python, number.as_numpys()))
-            )
+            sides = as_integer(python), as_integer(number.as_numpys())
+            return integer.either(number.python.where, *sides)
     if (interval := interval_of(number)).fits_64_bits:
         low_bits = cast(number, UINT64 if interval.needs_uint64 else INT64).node
         is_mask = isinstance(number, Host) and interval.needs_uint64
@@ -220,10 +218,6 @@ def stored(number: Number) -> Strong:
 
 def widest_kind(*numbers: Weak) -> type:
     return max((number.kind for number in numbers), key=WEAK_KINDS.index)
-
-
-def options(number: Host | Choice) -> int:
-    return number.options if isinstance(number, Choice) else 1
 
 
 def promoting(*numbers: Number) -> tuple[Number, ...]:
@@ -341,22 +335,19 @@ def truth(number: Number) -> Node:
 
 
 def pick(condition: Node, yes: Strong, no: Strong) -> Strong:
-    pairs = zip(yes.parts, no.parts, strict=True)
-    return Strong(yes.dtype, tuple(select(condition, *pair) for pair in pairs))
+    return Strong(yes.dtype, either(condition, yes.parts, no.parts))
 
 
 def from_storage(dtype: DType, parts: Sequence[Node]) -> Strong:
     if dtype == np.complex64:
         words = (parts[0], parts[0] >> 32)
-        return Strong(
-            dtype, tuple(word.cast(dtypes.UINT32).bitcast(dtypes.FLOAT32) for word in words)
-        )
+        return Strong(dtype, tuple(word.cast(dtypes.UINT32).bitcast(FLOAT32) for word in words))
     return Strong(dtype, (halves.unpacked(*parts),) if dtype == FLOAT16 else tuple(parts))
 
 
 def to_storage(number: Strong) -> tuple[Node, ...]:
     if number.dtype == np.complex64:
-        real, imag = (part.bitcast(dtypes.UINT32).cast(dtypes.UINT64) for part in number.parts)
+        real, imag = (part.bitcast(dtypes.UINT32).cast(UINT64) for part in number.parts)
         return (real | imag << 32,)
     return (halves.packed(number.node),) if number.dtype == FLOAT16 else number.parts
 
@@ -384,9 +375,8 @@ def _uploaded(number: Host, dtype: DType) -> Strong:
     convert = host.converter(number.kind, INT64 if dtypes.is_time(dtype) else dtype)
     if number.constant:
         return Strong(dtype, (const(convert(number.value), part),))
-    return Strong(
-        dtype, (Node(Op.SCALAR, part, literal=Host(number.kind, convert, (number,)).read),)
-    )
+    read = Host(number.kind, convert, (number,)).read
+    return Strong(dtype, (Node(Op.SCALAR, part, literal=read),))
 
 
 def _in_unit(time: Strong, dtype: DType) -> Strong:

@@ -3,14 +3,8 @@
 from collections.abc import Callable
 
 from parallgo.frontend.arithmetic import bits
-from parallgo.frontend.elementary.floats import (
-    LN2,
-    bias,
-    flip_sign,
-    fraction_bits,
-    nearest_integer,
-    split,
-)
+from parallgo.frontend.elementary import floats
+from parallgo.frontend.elementary.floats import LN2, bias, fraction_bits
 from parallgo.frontend.elementary.series import Polynomial, coth_term, inverse_factorial
 from parallgo.ir.graph import Node, select
 from parallgo.ir.ops import Op
@@ -50,7 +44,7 @@ def sinh(x: Node) -> Node:
     size, square = x.apply(Op.ABS), x * x
     rising, falling = _half_exponentials(size)
     near_zero = size + size * (square * _SINH(square))
-    return flip_sign(select(size < SMALL_SINH, near_zero, rising - falling), bits(x))
+    return floats.flip_sign(select(size < SMALL_SINH, near_zero, rising - falling), bits(x))
 
 
 def cosh(x: Node) -> Node:
@@ -62,7 +56,7 @@ def tanh(x: Node) -> Node:
     size, square = x.apply(Op.ABS), x * x
     near_zero = size + size * (square * _TANH(square))
     near_one = x.like(1) - x.like(2) / (_exp(_at_most(size + size, fraction_bits(x))) + 1)
-    return flip_sign(select(size < SMALL_TANH, near_zero, near_one), bits(x))
+    return floats.flip_sign(select(size < SMALL_TANH, near_zero, near_one), bits(x))
 
 
 def _half_exponentials(size: Node) -> tuple[Node, Node]:
@@ -77,15 +71,15 @@ def _exp(x: Node, doublings: int = 0) -> Node:
 
 
 def _exp2(x: Node) -> Node:
-    k, exponents = nearest_integer(x, 2 * bias(x))
+    k, exponents = floats.nearest_integer(x, 2 * bias(x))
     r = (x - k) * float(LN2)
     return _times_power_of_two(r + r * r * _EXP(r) + 1, exponents)
 
 
 def _reduced(x: Node, doublings: int = 0) -> tuple[Node, Node, Node]:
     """Cody-Waite reduction: the exponents for 2**(k + doublings), and expm1(r) as (head, tail)."""
-    k, exponents = nearest_integer(x * float(1 / LN2), 2 * bias(x) + doublings)
-    ln2_head, ln2_tail = split(LN2, fraction_bits(x) - bias(x).bit_length())
+    k, exponents = floats.nearest_integer(x * float(1 / LN2), 2 * bias(x) + doublings)
+    ln2_head, ln2_tail = floats.split(LN2, fraction_bits(x) - bias(x).bit_length())
     head, excess = x - k * ln2_head, k * ln2_tail
     r = head - excess
     return exponents, head, r * r * _EXP(r) - excess

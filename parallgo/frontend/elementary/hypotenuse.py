@@ -19,7 +19,6 @@ def hypot(a: Node, b: Node) -> Node:
         return select(is_huge, 2.0 ** (-sign * (half + 6)), up)
 
     x, y = a * factor(1), b * factor(1)
+    length = (x * x + y * y).apply(Op.SQRT) * factor(-1)
     # As in C, an infinite side gives infinity even beside a NaN.
-    return select(
-        a.eq(math.inf) | b.eq(math.inf), math.inf, (x * x + y * y).apply(Op.SQRT) * factor(-1)
-    )
+    return select(a.eq(math.inf) | b.eq(math.inf), math.inf, length)

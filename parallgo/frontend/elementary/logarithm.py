@@ -6,15 +6,8 @@ from fractions import Fraction
 import numpy as np
 
 from parallgo.frontend.arithmetic import bits
-from parallgo.frontend.elementary.floats import (
-    LN2,
-    LN10,
-    bias,
-    fast_two_sum,
-    fraction_bits,
-    scaled,
-    split,
-)
+from parallgo.frontend.elementary import floats
+from parallgo.frontend.elementary.floats import LN2, LN10, bias, fraction_bits
 from parallgo.frontend.elementary.series import Polynomial
 from parallgo.ir.graph import Node, bits_of, select
 
@@ -23,26 +16,24 @@ _ATANH = Polynomial(lambda n: Fraction(2, 2 * n + 3), 0, 0.0295, 3, 7)
 
 
 def log(x: Node) -> Node:
-    return _with_edges(x, _natural(*_reduced(x)))
+    return _with_edges(x, _plus_multiple(LN2, *_reduced(x)))
 
 
 def log1p(x: Node) -> Node:
     rounded = x + 1
     k, head, tail = _reduced(rounded, may_be_subnormal=False)
     lost = (x - (rounded - 1)) / rounded
-    return select(x.eq(0), x, _with_edges(rounded, _natural(k, head, tail + lost)))
+    return select(x.eq(0), x, _with_edges(rounded, _plus_multiple(LN2, k, head, tail + lost)))
 
 
 def log2(x: Node) -> Node:
     k, head, tail = _reduced(x)
-    return _with_edges(x, _total(k, *scaled(head, tail, 1 / LN2)))
+    return _with_edges(x, _total(k, *floats.scaled(head, tail, 1 / LN2)))
 
 
 def log10(x: Node) -> Node:
     k, head, tail = _reduced(x)
-    head, tail = scaled(head, tail, 1 / LN10)
-    whole, rest = _multiple(k, LN2 / LN10)
-    return _with_edges(x, _total(whole, head, tail + rest))
+    return _with_edges(x, _plus_multiple(LN2 / LN10, k, *floats.scaled(head, tail, 1 / LN10)))
 
 
 def _reduced(x: Node, may_be_subnormal: bool = True) -> tuple[Node, Node, Node]:
@@ -63,19 +54,15 @@ def _reduced(x: Node, may_be_subnormal: bool = True) -> tuple[Node, Node, Node]:
     return k, f, s * (square * _ATANH(square) - f)
 
 
-def _natural(k: Node, head: Node, tail: Node) -> Node:
-    whole, rest = _multiple(k, LN2)
-    return _total(whole, head, tail + rest)
-
-
-def _multiple(k: Node, constant: Fraction) -> tuple[Node, Node]:
-    head, tail = split(constant, fraction_bits(k) - bias(k).bit_length())
-    return k * head, k * tail
+def _plus_multiple(constant: Fraction, k: Node, head: Node, tail: Node) -> Node:
+    """k * constant + head + tail."""
+    high, low = floats.split(constant, fraction_bits(k) - bias(k).bit_length())
+    return _total(k * high, head, tail + k * low)
 
 
 def _total(whole: Node, head: Node, tail: Node) -> Node:
     """Rounds once, so that exact logarithms such as log10(1000) come out exact."""
-    total, lost = fast_two_sum(whole, head)
+    total, lost = floats.fast_two_sum(whole, head)
     return total + (lost + tail)
 
 

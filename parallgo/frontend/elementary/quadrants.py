@@ -7,15 +7,8 @@ import numpy as np
 
 from parallgo.base.dtypes import FLOAT32, FLOAT64, UINT64
 from parallgo.frontend.arithmetic import bits
-from parallgo.frontend.elementary.floats import (
-    bias,
-    fast_two_sum,
-    fraction_bits,
-    nearest_integer,
-    scaled,
-    split,
-    width,
-)
+from parallgo.frontend.elementary import floats
+from parallgo.frontend.elementary.floats import bias, fast_two_sum, fraction_bits, width
 from parallgo.ir.graph import FALSE, Node, const, loop, select, variable
 from parallgo.ir.ops import Op
 
@@ -33,8 +26,8 @@ def reduced(x: Node) -> tuple[Node, Node, Node]:
     """|x| = quadrant * pi/2 + head + tail. Only the quadrant's two low bits count."""
     size = x.apply(Op.ABS)
     huge, places = _CUTS[x.dtype]
-    k, quadrant = nearest_integer(size * float(1 / _half_pi()))
-    first, second, third, fourth = split(_half_pi(), *places)
+    k, quadrant = floats.nearest_integer(size * float(1 / _half_pi()))
+    first, second, third, fourth = floats.split(_half_pi(), *places)
     head, tail = fast_two_sum(size - k * first - k * second, k * -third)
     # A loop of at most one iteration is a branch. `size` changes in it, so that compilers do not
     # hoist the work out.
@@ -65,7 +58,7 @@ def _reduced_huge(size: Node) -> tuple[Node, Node, Node]:
     )
     top, next_, last = (n.bitcast(signed).cast(size.dtype) * 2.0**-place for n, place in pieces)
     head, tail = fast_two_sum(top, next_)
-    head, tail = fast_two_sum(*scaled(head, tail + last, _half_pi()))
+    head, tail = fast_two_sum(*floats.scaled(head, tail + last, _half_pi()))
     nan_if_infinite = size - size
     return quadrant, head + nan_if_infinite, tail
 

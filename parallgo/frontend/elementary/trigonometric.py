@@ -17,14 +17,12 @@ _COT = Polynomial(lambda n: (-1) ** n * coth_term(n + 1), *_SQUARES, 5, 10)
 
 
 def sin(x: Node) -> Node:
-    quadrant, r, tail = reduced(x)
-    sine, cosine = _sine_and_cosine(r, tail)
+    quadrant, sine, cosine = _in_quadrant(x)
     return flip_sign(select(_is_odd(quadrant), cosine, sine), quadrant << width(x) - 2 ^ bits(x))
 
 
 def cos(x: Node) -> Node:
-    quadrant, r, tail = reduced(x)
-    sine, cosine = _sine_and_cosine(r, tail)
+    quadrant, sine, cosine = _in_quadrant(x)
     return flip_sign(select(_is_odd(quadrant), sine, cosine), quadrant + 1 << width(x) - 2)
 
 
@@ -42,11 +40,13 @@ def tan(x: Node) -> Node:
     return flip_sign(select(odd, minus_cotangent, tangent), bits(x))
 
 
-def _sine_and_cosine(r: Node, tail: Node) -> tuple[Node, Node]:
+def _in_quadrant(x: Node) -> tuple[Node, Node, Node]:
+    """The quadrant, and the sine and cosine of the angle that is left."""
+    quadrant, r, tail = reduced(x)
     square = r * r
     sine = r + (tail - r * square * _SIN(square))
     cosine = square * square * _COS(square) - r * tail - square * 0.5 + 1
-    return sine, cosine
+    return quadrant, sine, cosine
 
 
 def _is_odd(quadrant: Node) -> Node:

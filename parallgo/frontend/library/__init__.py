@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial, reduce
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -23,28 +23,19 @@ from parallgo.frontend.operations import apply_by_name
 from parallgo.frontend.refusals import UNSET, Text, described, require_number, usable
 from parallgo.ir.graph import FALSE
 
-_HANDLERS = {
-    function: handler
-    for module in (python_functions, math_functions, math_integers, numpy_functions)
-    for function, handler in module.HANDLERS.items()
-}
+# Makes calls for a handler: of a function, with its arguments and keywords.
+Invoke: TypeAlias = Callable[[Any, Sequence[Any], dict[str, Any]], Any]
+
 _PARSING = (float, np.float16, np.float32, np.float64)
 # Where Numba, np.vectorize and functools.cache keep the function that they were given.
 _PLAIN_FORMS = ("py_func", "pyfunc", "__wrapped__")
 _signature = cache(inspect.signature)
 
 
-class Caller:
-    """Makes calls for a handler. This base class serves outside any traced function."""
-
-    def invoke(self, function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
-        return call(function, args, keywords, self)
-
-
 def call(
-    function: Any, args: Sequence[Any], keywords: dict[str, Any], caller: Caller | None = None
+    function: Any, args: Sequence[Any], keywords: dict[str, Any], invoke: Invoke | None = None
 ) -> Any:
-    caller = caller or Caller()
+    """Outside any traced function there is no `invoke`, and only known functions are called."""
     if not callable(usable(function)):
         raise OperatorError(f"{described(function)} cannot be called; is an operator missing?")
     name = getattr(function, "__name__", type(function).__name__)
@@ -52,8 +43,8 @@ def call(
         args = [usable(_parsed_float(arg) if function in _PARSING else arg) for arg in args]
     if isinstance(function, np.ufunc):
         return _ufunc(function, args, keywords)
-    if function in _WITH_CALLER:
-        handler, args = _WITH_CALLER[function], [caller, *args]
+    if function in _WITH_INVOKE:
+        handler, args = _WITH_INVOKE[function], [invoke or call, *args]
     elif function in python_functions.FOLDS:
         if not args:
             raise OperatorError(f"{name} cannot be called with no arguments; give it a tuple")
@@ -110,12 +101,12 @@ def _ufunc(ufunc: np.ufunc, args: Sequence[Any], keywords: dict[str, Any]) -> An
     return apply_by_name(ufunc, *(require_number(a, f"given to {ufunc.__name__}") for a in args))
 
 
-def _extreme(beats: Any, caller: Caller, first: Any, /, *others: Any, key: Any = None) -> Any:
+def _extreme(beats: Any, invoke: Invoke, first: Any, /, *others: Any, key: Any = None) -> Any:
     """`min` or `max`: the first item whose key no later one `beats`."""
 
     def step(state: Any, item: Any) -> Any:
         found, best = state
-        keyed = (item if key is None else caller.invoke(key, [item], {}), item)
+        keyed = (item if key is None else invoke(key, [item], {}), item)
         winner = keyed if best is UNSET else python_functions.better(beats, found, best, keyed)
         return constant(True), winner
 
@@ -140,34 +131,38 @@ def _contains(owner: Any, value: Any, /) -> Any:
     return _folded(python_functions.containing(value), owner, "`in`")
 
 
-def _map(caller: Caller, function: Any, first: Any, /, *others: Any) -> sequences.Generator:
+def _map(invoke: Invoke, function: Any, first: Any, /, *others: Any) -> sequences.Generator:
     columns = [sequences.as_tuple(arg, "given to map") for arg in (first, *others)]
 
     def run(fold: sequences.ItemFold) -> Any:
         state = fold.start
         for row in zip(*columns, strict=False):
             with checks.only_where(~(fold.is_done(state) if fold.is_done else FALSE)):
-                state = fold.step(state, caller.invoke(function, row, {}))
+                state = fold.step(state, invoke(function, row, {}))
         return state
 
     return sequences.Generator(run)
 
 
-def _reduce(caller: Caller, function: Any, iterable: Any, /, *initial: Any) -> Any:
+def _reduce(invoke: Invoke, function: Any, iterable: Any, /, *initial: Any) -> Any:
     items = (*initial, *sequences.as_tuple(iterable, "given to functools.reduce"))
     if not items or len(initial) > 1:
         raise OperatorError("functools.reduce needs some items, or one initial value")
-    return reduce(lambda *pair: caller.invoke(function, pair, {}), items)
+    return reduce(lambda *pair: invoke(function, pair, {}), items)
 
 
-_WITH_CALLER: dict[Any, Callable[..., Any]] = {
+_WITH_INVOKE: dict[Any, Callable[..., Any]] = {
     min: partial(_extreme, operator.lt),
     max: partial(_extreme, operator.gt),
     map: _map,
     reduce: _reduce,
 }
-_HANDLERS |= {
+_HANDLERS: dict[Any, Callable[..., Any]] = {
+    **python_functions.HANDLERS,
+    **math_functions.HANDLERS,
+    **math_integers.HANDLERS,
+    **numpy_functions.HANDLERS,
     tuple: lambda items=(), /: sequences.as_tuple(items, "given to tuple"),
     operator.contains: _contains,
-    operator.getitem: lambda owner, index, /: sequences.indexed(owner, index),
+    operator.getitem: sequences.indexed,
 }

@@ -16,7 +16,7 @@ from parallgo.frontend.intervals import Interval
 from parallgo.frontend.library import checked_call, numpy_functions
 from parallgo.frontend.library.sequences import CapturedArray
 from parallgo.frontend.numerics import floats, integers
-from parallgo.frontend.operations import on_weak
+from parallgo.frontend.operations import on_any, on_weak
 from parallgo.frontend.refusals import Text, described, usable
 from parallgo.frontend.values import Integer, Number, Strong
 from parallgo.ir.graph import Node
@@ -91,12 +91,10 @@ def _of_bits(name: str, function: Callable[[Node], Node], x: Number, /) -> Numbe
 
 def _is_integer(x: Number, /) -> Number:
     def on_device(number: Number) -> Strong:
-        node = numpy_functions.as_strong(refusals.require_real(number, "an integer"), "").node
+        node = values.stored(number).node
         return values.strong(floats.floor(node).eq(node) & floats.is_finite(node))
 
-    if isinstance(x, Strong):
-        return values.weak(on_device(x))
-    return on_weak(bool, lambda n: n % 1 == 0, on_device, refusals.require_real(x, "an integer"))
+    return on_any(bool, lambda n: n % 1 == 0, on_device, refusals.require_real(x, "an integer"))
 
 
 def _view(x: Number, dtype: Any, /) -> Strong:

@@ -15,7 +15,7 @@ from parallgo.base.errors import OperatorError
 from parallgo.frontend import arithmetic, checks, elementary, host, ufuncs, values
 from parallgo.frontend.numerics import floats
 from parallgo.frontend.numerics.ufunc_table import TRANSCENDENTAL
-from parallgo.frontend.operations import on_weak, operate
+from parallgo.frontend.operations import add, is_less, multiply, on_any, on_weak, operate, subtract
 from parallgo.frontend.refusals import require_integer, require_number, require_real
 from parallgo.frontend.values import Number, Strong, cast, strong
 from parallgo.ir.graph import FALSE, Node
@@ -57,10 +57,7 @@ def _real(on_host: Handler, on_device: Handler, *given: Any, kind: type = float)
     def computed(*numbers: Number) -> Any:
         return on_device(*(cast(number, dtype) for number in numbers))
 
-    if not any(isinstance(arg, Strong) for arg in args):
-        return on_weak(kind, on_host, computed, *args)
-    result = computed(*args)
-    return values.weak(result) if kind is bool else values.as_pythons(result)
+    return on_any(kind, on_host, computed, *args)
 
 
 def _of_nodes(function: Callable[..., Node]) -> Handler:
@@ -69,9 +66,8 @@ def _of_nodes(function: Callable[..., Node]) -> Handler:
 
 def _like(function: Handler, ufunc: np.ufunc) -> Handler:
     kind = bool if ufunc in (np.isnan, np.isinf, np.isfinite, np.signbit) else float
-    return _with_arity(
-        ufunc.nin, _never_raising(function, ufunc), partial(ufuncs.apply, ufunc), kind
-    )
+    on_host, on_device = _never_raising(function, ufunc), partial(ufuncs.apply, ufunc)
+    return _with_arity(ufunc.nin, on_host, on_device, kind)
 
 
 def _with_arity(count: int, on_host: Handler, on_device: Handler, kind: type = float) -> Handler:
@@ -81,9 +77,8 @@ def _with_arity(count: int, on_host: Handler, on_device: Handler, kind: type = f
 
 
 def _special(function: Handler, name: str, fallback: Handler = abs) -> Handler:
-    return _with_arity(
-        1, _never_raising(function, fallback), _of_nodes(partial(elementary.apply, name))
-    )
+    on_device = _of_nodes(partial(elementary.apply, name))
+    return _with_arity(1, _never_raising(function, fallback), on_device)
 
 
 def _gamma_fallback(x: float) -> float:
@@ -125,7 +120,7 @@ def _dist(p: tuple[Any, ...], q: tuple[Any, ...], /) -> Any:
     pairs = _pairs("dist", p, q)
     dtype = _float_type(*p, *q)
     widened = ([cast(n, dtype) if isinstance(n, Strong) else n for n in pair] for pair in pairs)
-    return _hypot(*(operate(operator.sub, *pair) for pair in widened))
+    return _hypot(*(subtract(*pair) for pair in widened))
 
 
 def _fsum(terms: tuple[Any, ...], /) -> Any:
@@ -138,8 +133,8 @@ def _fsum(terms: tuple[Any, ...], /) -> Any:
 
 def _sumprod(p: tuple[Any, ...], q: tuple[Any, ...], /) -> Any:
     """Python keeps extra digits only for its own floats, and not for NumPy's."""
-    products = (operate(operator.mul, *pair) for pair in _pairs("sumprod", p, q))
-    return reduce(partial(operate, operator.add), products, host.constant(0))
+    products = (multiply(*pair) for pair in _pairs("sumprod", p, q))
+    return reduce(add, products, host.constant(0))
 
 
 def _fma(x: Any, y: Any, z: Any, /) -> Any:
@@ -164,11 +159,8 @@ def _ldexp(x: Any, i: Any, /) -> Any:
     def on_device(number: Number, count: Number) -> Any:
         return ufuncs.apply(np.ldexp, cast(number, _float_type(number)), cast(count, INT64))
 
-    if any(isinstance(arg, Strong) for arg in args):
-        return values.as_pythons(on_device(*args))
-    return on_weak(
-        float, _never_raising(math.ldexp, lambda number, _: number * np.inf), on_device, *args
-    )
+    on_host = _never_raising(math.ldexp, lambda number, _: number * np.inf)
+    return on_any(float, on_host, on_device, *args)
 
 
 def _ulp(x: Strong) -> Strong:
@@ -199,8 +191,8 @@ def _isclose(a: Any, b: Any, *, rel_tol: Any = None, abs_tol: Any = None) -> Any
 
     tolerances = rel_tol or host.constant(1e-9), abs_tol or host.constant(0.0)
     for tolerance in tolerances:
-        is_negative = operate(operator.lt, require_real(tolerance, "a tolerance"), 0)
-        checks.raise_if(values.truth(is_negative), ValueError, "tolerances must be non-negative")
+        is_negative = is_less(require_real(tolerance, "a tolerance"), 0)
+        checks.raise_if(is_negative, ValueError, "tolerances must be non-negative")
     return _real(on_host, on_device, a, b, *tolerances, kind=bool)
 
 

@@ -16,7 +16,7 @@ from parallgo.frontend.integer import Integer, from_magnitude, sign_and_magnitud
 from parallgo.frontend.intervals import Interval
 from parallgo.frontend.numerics import estimates, floats, integers
 from parallgo.frontend.numerics.python_integers import OPERATORS
-from parallgo.frontend.operations import on_weak, operate
+from parallgo.frontend.operations import add, multiply, on_weak, operate, subtract
 from parallgo.frontend.refusals import require_integer, require_real
 from parallgo.frontend.values import Choice, Host, Number, Strong, Weak
 from parallgo.ir.graph import FALSE, Node, select
@@ -39,9 +39,8 @@ def to_integer(function: Handler, rounding: Callable[[Node], Node], value: Any, 
         if isinstance(number, Strong) and not number.is_exact:
             where, python = number.python
             with checks.only_where(~where):
-                return integer.either(
-                    where, on_device(python or number), on_device(number.as_numpys())
-                )
+                sides = on_device(python or number), on_device(number.as_numpys())
+                return integer.either(where, *sides)
         interval = Interval(-(2**16), 2**16) if dtype == FLOAT16 else intervals.ANY
         return integer.from_float(rounding(values.stored(number).node), interval)
 
@@ -125,22 +124,16 @@ def _combinatorial(
 
 def _permutations(least: int, n: Integer, k: Integer) -> Integer:
     nodes = n.as_type(INT64), k.as_type(INT64)
-    most = intervals.RULES[np.power](n.interval, k.interval).high
-    return integer.from_estimate(
-        integers.permutations(*nodes),
-        Interval(least, most),
-        lambda dtype: estimates.permutations(dtype, *nodes),
-    )
+    interval = Interval(least, intervals.RULES[np.power](n.interval, k.interval).high)
+    estimate = partial(estimates.permutations, *nodes)
+    return integer.from_estimate(integers.permutations(*nodes), interval, estimate)
 
 
 def _combinations(n: Integer, k: Integer) -> Integer:
     nodes = n.as_type(INT64), k.as_type(INT64)
-    most = intervals.RULES[np.power](Interval(2, 2), n.interval).high
-    ways = integer.from_estimate(
-        integers.combinations(*nodes),
-        Interval(0, most),
-        lambda dtype: estimates.combinations(dtype, *nodes),
-    )
+    interval = Interval(0, intervals.RULES[np.power](Interval(2, 2), n.interval).high)
+    estimate = partial(estimates.combinations, *nodes)
+    ways = integer.from_estimate(integers.combinations(*nodes), interval, estimate)
     # It needs divisions, so the low bits are wrong after an overflow.
     return integer.losing_bits(ways, ways.overflowed)
 
@@ -175,9 +168,8 @@ def power_with_modulus(*given: Any) -> Number:
             rest = select(is_inverse, inverse, rest)
         result = integers.modular_power(rest, count, size)
         result = select(is_below & result.ne(0), result - size, result)
-        return Integer(
-            result.bitcast(INT64), intervals.RULES[np.remainder](base.interval, mod.interval)
-        )
+        interval = intervals.RULES[np.remainder](base.interval, mod.interval)
+        return Integer(result.bitcast(INT64), interval)
 
     return of_integers(on_host, on_device, *numbers)
 
@@ -197,10 +189,10 @@ def rounded(x: Weak, digits: Host) -> Weak:
     unit = host.derived(int, power, digits, interval=Interval(1, 10**_MOST_ROUNDED_DIGITS))
     count, rest = operate(operator.floordiv, x, unit), operate(operator.mod, x, unit)
     # An odd count tips a tie upwards.
-    twice = operate(operator.add, operate(operator.mul, rest, 2), operate(operator.and_, count, 1))
+    twice = add(multiply(rest, 2), operate(operator.and_, count, 1))
     goes_up = values.truth(operate(operator.gt, twice, unit))
     step = branches.either_weak(goes_up, unit, host.constant(0))
-    result: Weak = operate(operator.add, operate(operator.sub, x, rest), step)
+    result: Weak = add(subtract(x, rest), step)
     return result
 
 

@@ -13,7 +13,7 @@ from parallgo.base.errors import OperatorError
 from parallgo.frontend import host, ufuncs, values
 from parallgo.frontend.host import Host, constant
 from parallgo.frontend.library.math_integers import to_integer
-from parallgo.frontend.operations import on_weak, operate
+from parallgo.frontend.operations import add, is_less, multiply, on_weak, operate, subtract
 from parallgo.frontend.refusals import described, require_number, require_real
 from parallgo.frontend.values import Number, Strong, cast, truth
 
@@ -102,7 +102,7 @@ def rounded(a: Any, decimals: Any = _ZERO) -> Any:
         whole = ufuncs.apply(np.rint, operate(there, work, scale))
         return cast(operate(back, whole, scale), x.dtype)
 
-    coarse = truth(operate(operator.lt, decimals, 0))
+    coarse = is_less(decimals, 0)
     fine = scaled(operator.mul, operator.truediv) if x.dtype.kind == "f" else x
     return values.pick(coarse, scaled(operator.truediv, operator.mul), fine)
 
@@ -142,15 +142,15 @@ def _nan_to_num(x: Any, *, nan: Any = _ZERO, posinf: Any = None, neginf: Any = N
 
 def _isclose(a: Any, b: Any, rtol: Any = None, atol: Any = None, equal_nan: Any = _ZERO) -> Strong:
     x, y = (require_number(arg, "given to np.isclose") for arg in (a, b))
-    y = operate(operator.mul, y, 1.0) if values.dtype_of(y).kind in "biu" else y
+    y = multiply(y, 1.0) if values.dtype_of(y).kind in "biu" else y
     relative = require_real(rtol or constant(1e-5), "a tolerance")
-    allowed = operate(operator.mul, relative, operate(operator.abs, y))
-    allowed = operate(operator.add, require_real(atol or constant(1e-8), "a tolerance"), allowed)
-    near = operate(operator.le, operate(operator.abs, operate(operator.sub, x, y)), allowed)
-    finite = operate(operator.lt, operate(operator.abs, y), np.inf)
+    allowed = multiply(relative, operate(operator.abs, y))
+    allowed = add(require_real(atol or constant(1e-8), "a tolerance"), allowed)
+    near = operate(operator.le, operate(operator.abs, subtract(x, y)), allowed)
+    finite = is_less(operate(operator.abs, y), np.inf)
     both_nan = truth(operate(operator.ne, x, x)) & truth(operate(operator.ne, y, y))
     both_nan &= truth(require_number(equal_nan, "equal_nan"))
-    return values.strong(truth(near) & truth(finite) | truth(operate(operator.eq, x, y)) | both_nan)
+    return values.strong(truth(near) & finite | truth(operate(operator.eq, x, y)) | both_nan)
 
 
 def _limits(kind: Callable[[Any], Any], of: Any, /) -> Any:

@@ -17,7 +17,7 @@ from parallgo.frontend.library.math_integers import to_integer
 from parallgo.frontend.library.sequences import ItemFold
 from parallgo.frontend.library.sums import summing
 from parallgo.frontend.numerics import floats
-from parallgo.frontend.operations import UFUNCS, on_weak, operate
+from parallgo.frontend.operations import UFUNCS, on_any, on_weak, operate
 from parallgo.frontend.refusals import Text, described, require_number, require_real, usable
 from parallgo.frontend.values import Number, Strong, cast
 from parallgo.ir.graph import FALSE, TRUE, Node, select
@@ -79,10 +79,7 @@ def _not(x: Any, /) -> Number:
 
 def _float(x: Any = _ZERO, /) -> Number:
     on_device = partial(cast, dtype=dtypes.FLOAT64)
-    x = require_real(x, "given to float")
-    if isinstance(x, Strong):
-        return values.as_pythons(on_device(x))
-    return on_weak(float, float, on_device, x)
+    return on_any(float, float, on_device, require_real(x, "given to float"))
 
 
 def _complex(real: Any = _ZERO, imag: Any = None) -> Number:

@@ -14,7 +14,7 @@ from parallgo.base.errors import OperatorError
 from parallgo.frontend import branches, checks, host, intervals, tables, ufuncs, values
 from parallgo.frontend.host import Host, constant, is_constant
 from parallgo.frontend.intervals import Interval
-from parallgo.frontend.operations import operate
+from parallgo.frontend.operations import add, multiply
 from parallgo.frontend.refusals import described, require_integer, require_number
 from parallgo.frontend.tables import Index, Table
 from parallgo.frontend.values import Integer, Number, Strong, Weak
@@ -22,8 +22,6 @@ from parallgo.ir.graph import FALSE, TRUE, Node, const, select
 
 LARGEST_TUPLE = 1024
 DEEPEST_TUPLE = 16
-
-_add = partial(operate, operator.add)
 
 
 class Consumption:
@@ -116,7 +114,7 @@ def python_integer(value: Any, use: str) -> Weak:
     number = require_integer(value, use)
     if isinstance(number, Strong):
         return values.as_integer(number)
-    return number if number.kind is int else _add(number, 0)
+    return number if number.kind is int else add(number, 0)
 
 
 def within(number: Weak, interval: Interval) -> Weak:
@@ -179,7 +177,7 @@ def unpacked(value: Any, count: int) -> tuple[Any, ...]:
     return items
 
 
-def indexed(owner: Any, index: Any) -> Any:
+def indexed(owner: Any, index: Any, /) -> Any:
     if type(index) is slice:
         return _sliced(owner, index)
     if isinstance(owner, CapturedArray):
@@ -268,5 +266,5 @@ def _sliced(owner: Any, cut: slice) -> Any:
 
 def stepped(start: Weak, step: Weak, count: Weak) -> Any:
     if not (is_constant(step) and step.value == 1):
-        count = operate(operator.mul, count, step)
-    return count if is_constant(start) and start.value == 0 else _add(start, count)
+        count = multiply(count, step)
+    return count if is_constant(start) and start.value == 0 else add(start, count)

@@ -1,10 +1,8 @@
 """The built-in `sum`. From Python 3.12, it uses Neumaier's compensated sum for Python floats."""
 
 import math
-import operator
 import sys
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from parallgo.base.dtypes import FLOAT64
@@ -12,26 +10,25 @@ from parallgo.frontend import values
 from parallgo.frontend.host import constant
 from parallgo.frontend.library.sequences import ItemFold
 from parallgo.frontend.numerics import floats
-from parallgo.frontend.operations import on_weak, operate
+from parallgo.frontend.operations import add, on_any, subtract
 from parallgo.frontend.values import Number, Strong
 from parallgo.ir.graph import TRUE, select
 
-_add, _subtract = partial(operate, operator.add), partial(operate, operator.sub)
 _NO_ERROR = constant(0.0)
 
 
-def summing(start: Any, add: Callable[[Any, Any], Any]) -> ItemFold:
+def summing(start: Any, add_items: Callable[[Any, Any], Any]) -> ItemFold:
     if sys.version_info < (3, 12):
-        return ItemFold(start, add)
+        return ItemFold(start, add_items)
 
     def step(state: tuple[Any, Any], item: Any) -> tuple[Any, Any]:
         total, error = state
         if not (_is_pythons_float(total) and _is_pythons_float(item)):
-            return add(_corrected(state), item), _NO_ERROR
-        new = _add(total, item)
-        from_item = _subtract(new, total)
-        lost = _add(_subtract(total, _subtract(new, from_item)), _subtract(item, from_item))
-        return new, _add(error, lost)
+            return add_items(_corrected(state), item), _NO_ERROR
+        new = add(total, item)
+        from_item = subtract(new, total)
+        lost = add(subtract(total, subtract(new, from_item)), subtract(item, from_item))
+        return new, add(error, lost)
 
     return ItemFold((start, _NO_ERROR), step, finish=_corrected)
 
@@ -53,6 +50,4 @@ def _corrected(state: tuple[Any, Any]) -> Any:
         total, error = (values.cast(number, FLOAT64).node for number in numbers)
         return values.strong(select(error.ne(0) & floats.is_finite(error), total + error, total))
 
-    if isinstance(total, Strong):
-        return values.as_pythons(on_device(total, error))
-    return on_weak(float, on_host, on_device, total, error)
+    return on_any(float, on_host, on_device, total, error)

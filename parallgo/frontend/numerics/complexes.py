@@ -8,7 +8,7 @@ from typing import NamedTuple
 from parallgo.frontend import arithmetic, elementary
 from parallgo.frontend.arithmetic import absolute, copysign
 from parallgo.frontend.numerics import floats
-from parallgo.ir.graph import Node, select
+from parallgo.ir.graph import Node, either, select
 from parallgo.ir.ops import Op
 
 
@@ -21,7 +21,7 @@ class Complex(NamedTuple):
 
 
 def pick(condition: Node, yes: Complex, no: Complex) -> Complex:
-    return Complex(select(condition, yes.real, no.real), select(condition, yes.imag, no.imag))
+    return Complex(*either(condition, yes, no))
 
 
 def add(a: Complex, b: Complex) -> Complex:

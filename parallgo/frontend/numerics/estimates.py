@@ -19,7 +19,7 @@ def power(base: Node, exponent: Node) -> Node:
     return select(exponent < 0, base.like(1) / size, size)
 
 
-def permutations(dtype: DType, n: Node, k: Node) -> Node:
+def permutations(n: Node, k: Node, dtype: DType) -> Node:
     def step(done: Node, product: Node) -> tuple[Node, ...]:
         return done + 1, product * (n - done).cast(dtype)
 
@@ -28,7 +28,7 @@ def permutations(dtype: DType, n: Node, k: Node) -> Node:
     return select((k < 0) | (n < k), 0, product)
 
 
-def combinations(dtype: DType, n: Node, k: Node) -> Node:
+def combinations(n: Node, k: Node, dtype: DType) -> Node:
     def step(done: Node, ways: Node) -> tuple[Node, ...]:
         return done + 1, ways * ((n - done).cast(dtype) / (done + 1).cast(dtype))
 

@@ -25,10 +25,6 @@ TRANSCENDENTAL: dict[np.ufunc, str] = {
 }
 
 
-def _same(x: Any) -> Any:
-    return x
-
-
 def _power(base: Node, exponent: Node) -> Node:
     return (floats.power if base.dtype.kind == "f" else integers.power)(base, exponent)
 
@@ -36,8 +32,8 @@ def _power(base: Node, exponent: Node) -> Node:
 # Ufuncs that are exact on float16 operands, so their results need no rounding.
 EXACT: Builders = {
     np.negative: operator.neg,
-    np.positive: _same,
-    np.conjugate: _same,
+    np.positive: lambda x: x,
+    np.conjugate: lambda x: x,
     np.absolute: arithmetic.absolute,
     np.fabs: arithmetic.absolute,
     np.sign: arithmetic.sign,
@@ -106,7 +102,7 @@ COMPLEX: Builders = {
     np.power: complex_functions.power,
     np.float_power: complex_functions.power,
     np.negative: complexes.negative,
-    np.positive: _same,
+    np.positive: lambda x: x,
     np.conjugate: complexes.conjugate,
     np.absolute: complexes.modulus,
     np.sign: complexes.sign,

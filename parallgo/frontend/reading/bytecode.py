@@ -78,6 +78,8 @@ _WITH_NUMBER = {
 RAISING = "raise and assert are not supported; return a marker, such as NaN, and test for it"
 _HANDLING = "try and with are not supported; nothing raises here, so test the value with if"
 _COMPREHENSION = "a list, set or dict comprehension is not supported; use tuple(... for ...)"
+_TOO_NEW = "this Python's bytecode is not known; upgrade parallgo"
+_TOO_LARGE = "the function is too large; use loops and captured arrays"
 _REFUSED = {
     "RAISE": RAISING,
     "LOAD_FAST_AND_CLEAR": _COMPREHENSION,
@@ -101,15 +103,10 @@ _REFUSED = {
 def steps(code: CodeType) -> list[Instruction]:
     line = code.co_firstlineno
     if sys.version_info[:2] > NEWEST_PYTHON:
-        return [
-            Instruction("refuse", "this Python's bytecode is not known; upgrade parallgo", line)
-        ]
+        return [Instruction("refuse", _TOO_NEW, line)]
     if len(code.co_code) > MOST_CODE_BYTES:
-        return [
-            Instruction("refuse", "the function is too large; use loops and captured arrays", line)
-        ]
-    listing = dis.Bytecode(code)
-    instructions = [each for each in listing if each.opname != "EXTENDED_ARG"]
+        return [Instruction("refuse", _TOO_LARGE, line)]
+    instructions = [each for each in dis.Bytecode(code) if each.opname != "EXTENDED_ARG"]
     if any(each.opname == "PUSH_EXC_INFO" for each in instructions):
         return [Instruction("refuse", _HANDLING, _line_of_try(code, instructions))]
     found: list[Instruction] = []

@@ -58,7 +58,7 @@ def trace(
     return with_members(result, nodes)
 
 
-class _Calls(library.Caller):
+class _Calls:
     """The call stack of one trace, which also locates its errors."""
 
     def __init__(self, budget: limits.Budget) -> None:
@@ -78,7 +78,6 @@ class _Calls(library.Caller):
 
     def invoke(self, function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
         function = usable(plain(function))
-        caller = self._frames[-1] if self._frames else self
         if isinstance(function, Function):
             if function.outline.code.co_flags & inspect.CO_GENERATOR and self._frames:
                 return Generator(partial(self._run, function, args, keywords))
@@ -92,11 +91,11 @@ class _Calls(library.Caller):
         if function is operator.itemgetter and args:
             return ItemGetter(tuple(args))
         if isinstance(function, ItemGetter):
-            items = [caller.invoke(operator.getitem, (*args, i), {}) for i in function.indices]
+            items = [self.invoke(operator.getitem, (*args, i), {}) for i in function.indices]
             return bounded(tuple(items)) if len(items) > 1 else items[0]
         if isinstance(function, partial):
             return function(*args, **keywords)
-        return library.call(function, args, keywords, caller)
+        return library.call(function, args, keywords, self.invoke)
 
     def _run(
         self, function: Function, args: Sequence[Any], keywords: dict[str, Any], fold: Any = None
@@ -106,7 +105,7 @@ class _Calls(library.Caller):
         if fold is None and (function, given) in self._entered:
             name = function.outline.code.co_name
             raise OperatorError(f"recursion (of {name}) is not supported; write it as a loop")
-        frame = Frame(function, self, self._budget, fold, is_outermost=not self._frames)
+        frame = Frame(function, self.invoke, self._budget, fold, is_outermost=not self._frames)
         condition = self._frames[-1].condition if self._frames else ()
         self._frames.append(frame)
         self._entered.append((function, given))

@@ -5,7 +5,6 @@ select among their values.
 """
 
 import inspect
-import operator
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -14,9 +13,9 @@ from parallgo.base import trees
 from parallgo.base.errors import OperatorError
 from parallgo.frontend import values
 from parallgo.frontend.host import is_constant
-from parallgo.frontend.library import Caller, python_functions
+from parallgo.frontend.library import Invoke, python_functions
 from parallgo.frontend.library.sequences import COLLECTING, ItemFold, LazySequence
-from parallgo.frontend.operations import operate
+from parallgo.frontend.operations import add, is_less
 from parallgo.frontend.reading.bytecode import Instruction
 from parallgo.frontend.reading.flow import BasicBlock
 from parallgo.frontend.refusals import UNSET, require_number, usable
@@ -38,13 +37,13 @@ class Frame(Machine):
     def __init__(
         self,
         function: Function,
-        calls: Caller,
+        invoke: Invoke,
         budget: Budget,
         fold: ItemFold | None,
         is_outermost: bool,
     ) -> None:
-        super().__init__(function)
-        self.calls, self.budget, self.fold, self.is_outermost = calls, budget, fold, is_outermost
+        super().__init__(function, invoke)
+        self.budget, self.fold, self.is_outermost = budget, fold, is_outermost
         self.code = function.outline.code
         self.line = self.code.co_firstlineno
         self.arriving: dict[BasicBlock, list[Path]] = {}
@@ -54,9 +53,6 @@ class Frame(Machine):
 
     def location(self) -> str:
         return f'{self.code.co_name}, "{self.code.co_filename}", line {self.line}'
-
-    def invoke(self, function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
-        return self.calls.invoke(function, args, keywords)
 
     def run(self, args: Sequence[Any], keywords: dict[str, Any], condition: Condition) -> Any:
         if self.code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
@@ -95,7 +91,7 @@ class Frame(Machine):
     def has_next(self, block: BasicBlock) -> bool:
         """Whether some elements may have a next item. The path goes on with those alone."""
         iteration, position = self.stack[-1]
-        more = values.truth(operate(operator.lt, position, iteration.sequence.length))
+        more = is_less(position, iteration.sequence.length)
         has_next = False
         for target, condition in self.sides(block, more):
             if target is block.successors[0]:
@@ -130,7 +126,7 @@ class Frame(Machine):
         if not _is_for_loop(block) and not self.has_next(block):
             return
         iteration, position = self.stack.pop()
-        state = (iteration, operate(operator.add, position, 1))
+        state = (iteration, add(position, 1))
         item = iteration.sequence.item(position)
         self.leave(block.successors[0], self.condition, [*self.stack, state, item])
 

@@ -79,18 +79,16 @@ def _closed(
         raise OperatorError("this loop never ends; give it a condition, a break or a return")
     taken = [holds(path.condition) for path in exits.values()][:-1]
     leaving = [value for path in exits.values() for value in _leaves(path.variables)]
-    needed = dict.fromkeys(
-        [*taken, *outcome, *(node for value in leaving for node in _nodes(value))]
-    )
+    nodes_leaving = [node for value in leaving for node in _nodes(value)]
+    needed = dict.fromkeys([*taken, *outcome, *nodes_leaving])
     varying = graph.dependents([row[0] for row in rows], [*needed, *(row[-1] for row in rows)])
     # Extra variables carry these values out of the last iteration.
     updates = {update for *_, update in rows}
     kept = [node for node in needed if node in varying and node not in updates]
     rows += [(graph.variable(node.dtype), node.like(0), node) for node in kept]
     results = graph.loop(*zip(*rows, strict=True))
-    after = {
-        row[-1]: result for row, result in zip(rows, results, strict=True) if row[-1] in varying
-    }
+    pairs = zip(rows, results, strict=True)
+    after = {update: result for (*_, update), result in pairs if update in varying}
     from_outside = {id(value) for value in _leaves(entry.variables)}
 
     def moved(node: Node) -> Node:
@@ -100,9 +98,8 @@ def _closed(
         if value is None or id(value) in from_outside or isinstance(value, Unusable):
             return value
         if isinstance(value, CapturedArray):
-            return replace(
-                value, indices=tuple(k._replace(node=moved(k.node)) for k in value.indices)
-            )
+            indices = tuple(index._replace(node=moved(index.node)) for index in value.indices)
+            return replace(value, indices=indices)
         if isinstance(value, Number):
             return branches.with_nodes(value, moved)
         return Unusable(f"{described(value)} from a loop cannot be used after it; keep numbers")

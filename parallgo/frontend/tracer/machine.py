@@ -6,7 +6,7 @@ from typing import Any
 from parallgo.base.errors import OperatorError
 from parallgo.frontend import checks, refusals
 from parallgo.frontend.host import constant
-from parallgo.frontend.library import Caller, sequences
+from parallgo.frontend.library import Invoke, sequences
 from parallgo.frontend.library.attributes import attribute, literal
 from parallgo.frontend.reading.outline import outline_of
 from parallgo.frontend.refusals import Text, Unusable, usable
@@ -22,21 +22,17 @@ class _TupleBuilder(Unusable):
     items: tuple[Any, ...]
 
 
-class Machine(Caller):
+class Machine:
     """The stack and variables of one call. `do_x` executes the instruction `x`."""
 
-    def __init__(self, function: Function) -> None:
-        self.function = function
+    def __init__(self, function: Function, invoke: Invoke) -> None:
+        self.function, self.invoke = function, invoke
         self.condition: Condition = ()
         self.variables: Variables = {}
         self.stack: list[Any] = []
         # The variables that a loop sets. Each has a flag, for where it has no value yet.
-        self.set_by_loops = {
-            name
-            for head in function.outline.blocks
-            for block in head.loop
-            for name in block.assigned
-        }
+        in_loops = (block for head in function.outline.blocks for block in head.loop)
+        self.set_by_loops = {name for block in in_loops for name in block.assigned}
 
     def take(self, count: int) -> list[Any]:
         cut = len(self.stack) - count
@@ -134,9 +130,8 @@ class Machine(Caller):
         builder, more = self.take(2)
         if not isinstance(builder, _TupleBuilder):
             raise OperatorError(refusals.LIST)
-        self.stack.append(
-            replace(builder, items=sequences.bounded(builder.items + self.members(more)))
-        )
+        items = sequences.bounded(builder.items + self.members(more))
+        self.stack.append(replace(builder, items=items))
 
     def do_list_to_tuple(self, _: None) -> None:
         if not isinstance(builder := self.stack.pop(), _TupleBuilder):

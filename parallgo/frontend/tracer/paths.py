@@ -90,11 +90,8 @@ def _shared_tests(first: Path, second: Path) -> int:
 
 
 def _pair_joined(first: Path, second: Path, shared: int) -> Path:
-    condition, own, other = (
-        first.condition[:shared],
-        first.condition[shared:],
-        second.condition[shared:],
-    )
+    condition = first.condition[:shared]
+    own, other = first.condition[shared:], second.condition[shared:]
     opposite = bool(own and other) and own[0][0] is other[0][0]
     if not (opposite and len(own) == len(other) == 1):
         condition += ((holds(own) | holds(other), True),)
