@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 import parallgo as pg
+from parallgo_bench.functions import workloads
 from parallgo_bench.grid import DTYPES, SIZES
-from parallgo_bench.resident import NUMPY, SCALE, Data, same, whole_numbers
+from parallgo_bench.resident import NUMPY, SCALE, Data, whole_numbers
 from parallgo_bench.timing import Call, waiting
 
 from .common import BACKENDS, Benchmark, resident
@@ -57,8 +58,7 @@ class Reduce(_Grid):
 
 
 class Scan(_Grid):
-    def ours(self, d: Data) -> Call:
-        return lambda: pg.scan(d.x, out=d.out)
+    ours = staticmethod(workloads.scan)
 
     def numpy(self, d: Data) -> Call:
         return lambda: np.add.accumulate(d.x, out=d.out)
@@ -68,8 +68,7 @@ class Scan(_Grid):
 
 
 class Saxpy(_Grid):
-    def ours(self, d: Data) -> Call:
-        return lambda: pg.saxpy(SCALE, d.x, d.y, out=d.out)
+    ours = staticmethod(workloads.saxpy)
 
     def numpy(self, d: Data) -> Call:
         return lambda: np.add(np.multiply(d.x, SCALE, d.out), d.y, d.out)
@@ -79,8 +78,7 @@ class Saxpy(_Grid):
 
 
 class KernelCopy(_Grid):
-    def ours(self, d: Data) -> Call:
-        return lambda: pg.transform(same, d.x, out=d.out)
+    ours = staticmethod(workloads.copy)
 
     def numpy(self, d: Data) -> Call:
         def copy() -> Any:

@@ -14,18 +14,6 @@ from parallgo_bench.timing import Call, warmed
 from .common import BACKENDS, LARGE, SMALL, Benchmark, Samples, repeats, tracks_seconds
 
 
-def _is_positive(x: Any) -> Any:
-    return x > 0
-
-
-def _is_large(x: Any) -> Any:
-    return x > 100
-
-
-def _is_small(x: Any) -> Any:
-    return x < 100
-
-
 def _indexed(size: int) -> Arrays:
     return *DATA["whole numbers"](size), np.random.default_rng(0).integers(0, size, size, np.int32)
 
@@ -38,11 +26,11 @@ _DATA = DATA | {
 # Each algorithm's data, and its further arguments. No search ends early.
 CALLS: dict[str, tuple[Any, ...]] = {
     **dict.fromkeys(("argmin", "argmax", "minmax"), ("whole numbers",)),
-    "count_if": ("whole numbers", _is_positive),
-    **dict.fromkeys(("find_if", "any_of", "none_of"), ("whole numbers", _is_large)),
-    "all_of": ("whole numbers", _is_small),
+    "count_if": ("whole numbers", lambda x: x > 0),
+    **dict.fromkeys(("find_if", "any_of", "none_of"), ("whole numbers", lambda x: x > 100)),
+    "all_of": ("whole numbers", lambda x: x < 100),
     **dict.fromkeys(("copy", "adjacent_difference"), ("whole numbers",)),
-    **dict.fromkeys(("copy_if", "remove_if", "partition"), ("whole numbers", _is_positive)),
+    **dict.fromkeys(("copy_if", "remove_if", "partition"), ("whole numbers", lambda x: x > 0)),
     "fill": ("whole numbers", 1),
     **dict.fromkeys(("equal", "mismatch", "inner_product"), ("equal arrays",)),
     **dict.fromkeys(("unique", "run_length_encode"), ("half repeated",)),

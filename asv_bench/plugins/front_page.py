@@ -70,9 +70,8 @@ def rows_of(run: Any, benchmarks: Any) -> list[Row]:
 
 
 def _points(rows: list[Row]) -> int:
-    return sum(
-        len(line) for row in rows for panel in row.panels.values() for line in panel.values()
-    )
+    panels = (panel for row in rows for panel in row.panels.values())
+    return sum(len(line) for panel in panels for line in panel.values())
 
 
 def _section(run: Any, rows: list[Row]) -> str:

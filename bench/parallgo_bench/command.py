@@ -10,25 +10,14 @@ from pathlib import Path
 import parallgo as pg
 from parallgo.cli.options import number
 from parallgo.device.registry import parse
-from parallgo_bench.grid import (
-    DTYPES,
-    FAMILY_LIBRARIES,
-    LIBRARIES,
-    OURS,
-    PEERS,
-    QUICK,
-    SIZES,
-    SUBJECTS,
-    THOROUGH,
-    Case,
-    Result,
-)
+from parallgo_bench import grid
+from parallgo_bench.grid import DTYPES, OURS, PEERS, QUICK, SIZES, THOROUGH, Case, Result
 from parallgo_bench.report import markdown, pages, terminal
 from parallgo_bench.suite import RunConfig, new_run, run_suite
 
 # The libraries that each subject loads. Other subjects load all.
 _LIBRARIES = {
-    "family": FAMILY_LIBRARIES,
+    "family": grid.FAMILY_LIBRARIES,
     "functions": (OURS, "NumPy", "CuPy", "PyOpenCL"),
     "dask": (OURS,),
 }
@@ -47,7 +36,7 @@ def _parser() -> argparse.ArgumentParser:
     add, subjects = parser.add_argument, parser.add_mutually_exclusive_group()
     add("--full", action="store_true", help="1e8, float64, more rounds and more measures")
     parser.set_defaults(subject="core")
-    for name, title in list(SUBJECTS.items())[1:]:
+    for name, title in list(grid.SUBJECTS.items())[1:]:
         text = f"measure this instead: {title}"
         subjects.add_argument(
             f"--{name}", dest="subject", action="store_const", const=name, help=text
@@ -63,12 +52,8 @@ def _parser() -> argparse.ArgumentParser:
     for kind in ("html", "json"):
         name = f"parallgo-bench.{kind}"
         add(f"--{kind}", type=Path, default=Path(name), metavar="FILE", help=f"default: {name}")
-    add(
-        "--markdown",
-        type=Path,
-        metavar="FILE",
-        help="also a Markdown page, with SVG files beside it",
-    )
+    text = "also a Markdown page, with SVG files beside it"
+    add("--markdown", type=Path, metavar="FILE", help=text)
     return parser
 
 
@@ -126,11 +111,11 @@ def _left_out(config: RunConfig, peers: Sequence[str], every_backend: bool) -> I
     def skipped(device: str, library: str, reason: str) -> Result:
         return Result(Case("all", "", device, library, "", 0), status="skipped", reason=reason)
 
-    for backend in LIBRARIES if every_backend else ():
+    for backend in grid.LIBRARIES if every_backend else ():
         try:
             pg.empty(0, backend=backend)
         except pg.BackendUnavailableError as error:
             yield skipped(backend, "all", str(error))
-    present = {name for device in config.devices for name in LIBRARIES[device.backend]}
+    present = {name for device in config.devices for name in grid.LIBRARIES[device.backend]}
     for name in set(peers) - present:
         yield skipped("", name, "it runs on none of these devices")

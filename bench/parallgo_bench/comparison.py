@@ -30,7 +30,7 @@ def _compare_work(
         trials: dict[Case, Trial] = {}
         for name in fixture.names:
             case = fixture.case(mode, work, name, dtype, size)
-            with attempt(case, results.append):
+            with attempt(case, results):
                 skip_if_slow(fixture, case)
                 instance, start = library(name), perf_counter()
                 trial = modes.trial(mode, instance)
@@ -49,9 +49,8 @@ def _compare_work(
         results += (with_bandwidth(r, moved, held <= fixture.cache_bytes) for r in timed)
         resident = trials if mode == RESIDENT else resident
     # A library that broke while it was timed would look very fast.
-    incorrect |= {
-        case.library for case, each in resident.items() if not modes.is_right(RESIDENT, each)
-    }
+    broken = (case for case, trial in resident.items() if not modes.is_right(RESIDENT, trial))
+    incorrect |= {case.library for case in broken}
     return [wrong(r.case) if r.case.library in incorrect else r for r in results]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import parallgo as pg
 from parallgo_bench import grid
 from parallgo_bench.fixture import Fixture, attempt
-from parallgo_bench.grid import OURS, Case, Result
+from parallgo_bench.grid import OURS, Result
 from parallgo_bench.modes import Modes
 from parallgo_bench.timing import Call
 from parallgo_bench.workloads import WORKLOADS
@@ -28,15 +28,15 @@ def measure_allocation(fixture: Fixture, nbytes: int) -> list[Result]:
         driver.fill(block, 0)()
         driver.wait()
 
-    bare: list[Call] = [partial(pg.empty, count, np.float32, backend=device)]
-    bare.append(partial(driver.allocate, nbytes))
+    bare = partial(pg.empty, count, np.float32, backend=device), partial(driver.allocate, nbytes)
+    in_order: list[Call] = [*bare, from_pool, from_driver]
     cases = product(grid.ALLOCATIONS, (OURS, grid.DRIVER))
-    calls: dict[Case, Call] = {
+    calls = {
         fixture.case(grid.ALLOCATION, work, library, "bytes", nbytes): call
-        for (work, library), call in zip(cases, (*bare, from_pool, from_driver), strict=True)
+        for (work, library), call in zip(cases, in_order, strict=True)
     }
     results: list[Result] = []
-    with attempt(next(iter(calls)), results.append):
+    with attempt(next(iter(calls)), results):
         for call in calls.values():
             call()
         results += fixture.time(calls)
@@ -49,7 +49,7 @@ def measure_memory(fixture: Fixture, dtype: str, size: int) -> list[Result]:
     pool = pg.pool(fixture.device)
     for work, mode in product(grid.ALGORITHMS, (grid.RESIDENT, grid.END_TO_END)):
         case = fixture.case(grid.MEMORY, f"{work}, {mode}", OURS, dtype, size)
-        with attempt(case, results.append):
+        with attempt(case, results):
             modes = Modes(fixture.driver, WORKLOADS[work](dtype, size))
             trial = modes.trial(mode, fixture.library(OURS, dtype, size))
             pool.release()

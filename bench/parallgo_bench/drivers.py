@@ -53,6 +53,11 @@ class Driver(ABC):
     def empty(self, size: int, dtype: DTypeLike) -> Any:
         return self.array(self.allocate(size * np.dtype(dtype).itemsize), size, dtype)
 
+    def uploaded(self, source: NDArray[Any]) -> Any:
+        target = self.empty(len(source), source.dtype)
+        self.upload(target, source)
+        return target
+
     def pinned(self, size: int, dtype: DTypeLike) -> NDArray[Any]:
         return pg.empty_pinned(size, dtype, backend=self.device)
 
@@ -161,9 +166,8 @@ class CudaDriver(Driver):
 
     def exchange(self, uploaded: list[NDArray[Any]], downloaded: list[NDArray[Any]]) -> Call:
         up, down = (self.cupy.cuda.Stream(non_blocking=True) for _ in "12")
-        ins, outs = (
-            [(self.empty(len(a), a.dtype), a) for a in side] for side in (uploaded, downloaded)
-        )
+        ins = [(self.empty(len(array), array.dtype), array) for array in uploaded]
+        outs = [(self.empty(len(array), array.dtype), array) for array in downloaded]
 
         def exchange() -> None:
             for buffer, array in ins:
@@ -257,10 +261,8 @@ class OpenclDriver(Driver):
         return partial(self.cl.enqueue_nd_range_kernel, self.queue, program.nothing, (1,), (1,))
 
 
-def driver_of(device: pg.Device) -> Driver:
-    kinds: dict[str, Callable[[pg.Device], Driver]] = {
-        "cpu": CpuDriver,
-        "cuda": CudaDriver,
-        "opencl": OpenclDriver,
-    }
-    return kinds[device.backend](device)
+DRIVERS: dict[str, Callable[[pg.Device], Driver]] = {
+    "cpu": CpuDriver,
+    "cuda": CudaDriver,
+    "opencl": OpenclDriver,
+}

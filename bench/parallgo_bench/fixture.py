@@ -1,13 +1,13 @@
 """The fixture for one device: its driver, the libraries that run there, and the times so far."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import parallgo as pg
 from parallgo_bench import libraries
-from parallgo_bench.drivers import driver_of
+from parallgo_bench.drivers import DRIVERS
 from parallgo_bench.grid import LIBRARIES, Case, Effort, Missing, Result
 from parallgo_bench.libraries import Library
 from parallgo_bench.timing import Call, time_interleaved
@@ -21,7 +21,7 @@ class Fixture:
     def __init__(self, device: pg.Device, effort: Effort, names: Sequence[str] = ()) -> None:
         self.device = device
         self.effort = effort
-        self.driver = driver_of(device)
+        self.driver = DRIVERS[device.backend](device)
         self.cache_bytes = self.driver.cache_bytes()
         self.names = library_names(device, names)
         self.versions: dict[str, str] = {}
@@ -71,11 +71,11 @@ def wrong(case: Case) -> Result:
 
 
 @contextmanager
-def attempt(case: Case, report: Callable[[Result], object]) -> Iterator[None]:
+def attempt(case: Case, results: list[Result]) -> Iterator[None]:
     """Reports a case that cannot be measured, and lets the others go on."""
     try:
         yield
     except (Missing, MemoryError) as reason:
-        report(Result(case, status="skipped", reason=str(reason) or "out of memory"))
+        results.append(Result(case, status="skipped", reason=str(reason) or "out of memory"))
     except Exception as error:
-        report(Result(case, status="failed", reason=f"{type(error).__name__}: {error}"))
+        results.append(Result(case, status="failed", reason=f"{type(error).__name__}: {error}"))

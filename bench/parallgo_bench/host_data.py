@@ -28,13 +28,13 @@ def measure_overlapped(fixture: Fixture, size: int) -> list[Result]:
     results: list[Result] = []
     for work, kind in WORKLOADS.items():
         case, calls = partial(fixture.case, grid.OVERLAPPED, work, dtype=DTYPE, size=size), {}
-        with attempt(case(OURS), results.append):
+        with attempt(case(OURS), results):
             # OpenCL locks pages for one context.
             ours = _pinned(kind(DTYPE, size), partial(pg.empty_pinned, backend=fixture.device))
             theirs = _pinned(kind(DTYPE, size), fixture.driver.pinned)
             shared = Modes(fixture.driver, theirs)
             for name in fixture.names:
-                with attempt(case(name), results.append):
+                with attempt(case(name), results):
                     modes = Modes(fixture.driver, ours) if name == OURS else shared
                     trial = modes.trial(END_TO_END, fixture.library(name, DTYPE, size))
                     if modes.is_right(END_TO_END, trial):
@@ -42,9 +42,8 @@ def measure_overlapped(fixture: Fixture, size: int) -> list[Result]:
                     else:
                         results.append(wrong(case(name)))
             x, y, out, _ = theirs.host
-            calls[case(grid.BARE)] = fixture.driver.exchange(
-                [x, y][: kind.reads], [out][: kind.writes]
-            )
+            uploaded, downloaded = [x, y][: kind.reads], [out][: kind.writes]
+            calls[case(grid.BARE)] = fixture.driver.exchange(uploaded, downloaded)
         results += fixture.time(calls)
     return results
 
@@ -55,7 +54,7 @@ def measure_limited(fixture: Fixture, size: int) -> list[Result]:
     for work, kind in WORKLOADS.items():
         case = partial(fixture.case, grid.LIMITED, work, dtype=DTYPE, size=size)
         for name, limit in ((OURS, kind.reads * size), (grid.UNLIMITED, None)):
-            with attempt(case(name), results.append):
+            with attempt(case(name), results):
                 if kind.reads * size < LEAST_LIMIT:
                     raise Missing("a quarter of its input is no useful limit")
                 modes = Modes(fixture.driver, kind(DTYPE, size))
@@ -79,7 +78,7 @@ def measure_auto(fixture: Fixture, dtype: str, size: int) -> list[Result]:
     for work in (*WORKLOADS, grid.TRIGONOMETRY):
         workload, calls, answers = WORKLOADS.get(work, WORKLOADS["saxpy"])(dtype, size), {}, set()
         for name, backend in backends.items():
-            with attempt(case := fixture.case(grid.AUTO, work, name, dtype, size), results.append):
+            with attempt(case := fixture.case(grid.AUTO, work, name, dtype, size), results):
                 skip_if_slow(fixture, case)
                 library, host = Parallgo(fixture.driver, dtype, size, backend), workload.host
                 call = workload.call(library, host)

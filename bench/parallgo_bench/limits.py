@@ -19,8 +19,7 @@ def _calls(driver: Driver, nbytes: int) -> dict[tuple[str, str], Call]:
     """A driver's copy or fill is not always the fastest, so parallgo's kernels are tried too."""
     count, device = nbytes // 4, driver.device.id
     pageable = np.arange(count, dtype=np.float32)
-    source, target = (driver.empty(count, np.float32) for _ in "12")
-    driver.upload(source, pageable)
+    source, target = driver.uploaded(pageable), driver.empty(count, np.float32)
     x, out = pg.to_device(pageable, device), pg.empty(count, np.float32, backend=device)
     calls = {
         ("copy", DRIVER): driver.copy(target, source),
@@ -39,15 +38,14 @@ def _calls(driver: Driver, nbytes: int) -> dict[tuple[str, str], Call]:
     if driver.device.kind == "cpu" and not isinstance(driver, CpuDriver):
         # It has the host's memory, and so the host's limit.
         host = CpuDriver(driver.device)
-        calls["copy", "host"] = warmed(
-            host.copy(host.empty(count, np.float32), pageable), host.wait
-        )
+        copy = host.copy(host.empty(count, np.float32), pageable)
+        calls["copy", "host"] = warmed(copy, host.wait)
     return calls
 
 
 def measure_limits(fixture: Fixture, nbytes: int) -> list[Result]:
     case, results = partial(fixture.case, LIMIT, dtype="bytes", size=nbytes), list[Result]()
-    with attempt(case("copy", DRIVER), results.append):
+    with attempt(case("copy", DRIVER), results):
         calls = _calls(fixture.driver, nbytes)
         for result in fixture.time({case(*key): call for key, call in calls.items()}):
             # A copy reads and writes, and is counted as the algorithms are.
@@ -59,7 +57,7 @@ def measure_limits(fixture: Fixture, nbytes: int) -> list[Result]:
 
 def measure_launch(fixture: Fixture) -> list[Result]:
     case, results = fixture.case(LIMIT, "empty launch", DRIVER, "bytes", 0), list[Result]()
-    with attempt(case, results.append):
+    with attempt(case, results):
         launch = warmed(fixture.driver.empty_launch(), fixture.driver.wait)
         results += fixture.time({case: launch})
     return results

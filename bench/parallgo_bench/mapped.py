@@ -19,12 +19,11 @@ _STATUS = Path("/proc/self/status")
 
 def measure_mapped(fixture: Fixture, size: int) -> list[Result]:
     results: list[Result] = []
-    with attempt(case := fixture.case(MAPPED, "scan", OURS, DTYPES[0], size), results.append):
+    with attempt(case := fixture.case(MAPPED, "scan", OURS, DTYPES[0], size), results):
         if not _STATUS.exists():
             raise Missing("only Linux tells a process's anonymous memory")
-        results.append(
-            Result(case, int(last_line_of(__name__, fixture.device.id, str(size))), "bytes")
-        )
+        peak = int(last_line_of(__name__, fixture.device.id, str(size)))
+        results.append(Result(case, peak, "bytes"))
     return results
 
 

@@ -37,9 +37,8 @@ def traffic(mode: str, workload: type[Workload]) -> Traffic:
 class Modes:
     def __init__(self, driver: Driver, workload: Workload) -> None:
         self.workload = workload
-        shared = cache(
-            lambda: [driver.empty(workload.size, workload.dtype) for _ in Arrays._fields]
-        )
+        size, dtype = workload.size, workload.dtype
+        shared = cache(lambda: [driver.empty(size, dtype) for _ in Arrays._fields])
         self._buffers: Callable[[Library], Arrays] = cache(lambda it: Arrays(*it.buffers(shared)))
 
     def trial(self, mode: str, library: Library) -> Trial:
@@ -71,13 +70,10 @@ class Modes:
         if direct := library.on_host():
             call = workload.call(direct, Arrays(*map(direct.view, host)))
             return Trial(call, call) if workload.gives_number else _into([host.out], call)
-        buffers, (upload_x, upload_y) = (
-            self._buffers(library),
-            self._uploaders(library, workload.reads),
-        )
-        work = workload.call(
-            library, Arrays(upload_x(), upload_y(), library.view(buffers.out), None)
-        )
+        buffers = self._buffers(library)
+        upload_x, upload_y = self._uploaders(library, workload.reads)
+        arrays = Arrays(upload_x(), upload_y(), library.view(buffers.out), None)
+        work = workload.call(library, arrays)
 
         def round_trip() -> Any:
             upload_x(), upload_y()

@@ -27,7 +27,7 @@ def measure_sums(fixture: Fixture, dtype: str, size: int) -> list[Result]:
     exact, on_host, results = exact_sum(x), np.empty_like(x), list[Result]()
     shared = [fixture.driver.empty(size, dtype) for _ in range(3)]
     for name in fixture.names:
-        with attempt(fixture.case(ERROR, "sum", name, dtype, size), results.append):
+        with attempt(fixture.case(ERROR, "sum", name, dtype, size), results):
             library = fixture.library(name, dtype, size)
             x_buffer, _, out_buffer, *_ = library.buffers(lambda: shared)
             resident = library.uploader(x_buffer, x)()
@@ -54,7 +54,7 @@ def measure_compute(fixture: Fixture, dtype: str, size: int) -> list[Result]:
     calls, results = dict[Case, Call](), list[Result]()
     for name in fixture.names:
         case = fixture.case(COMPUTE, TRIGONOMETRY, name, dtype, size)
-        with attempt(case, results.append):
+        with attempt(case, results):
             library = fixture.library(name, dtype, size)
             if not hasattr(library, "trigonometry"):
                 raise Missing("its shim has only sum, scan and saxpy")

@@ -48,16 +48,14 @@ def last_line_of(module: str, *arguments: str, **settings: str) -> bytes:
 
 def _compare_here(device: str, name: str, dtype: str, size: int, *effort: float) -> None:
     fixture = Fixture(pg.empty(0, backend=device).device, Effort(int(effort[0]), effort[1]), [name])
-    print(
-        json.dumps([result.as_json() for result in compare(fixture, dtype, size, [grid.RESIDENT])])
-    )
+    results = compare(fixture, dtype, size, [grid.RESIDENT])
+    print(json.dumps([result.as_json() for result in results]))
 
 
 def measure_threads(fixture: Fixture, dtype: str, size: int, threads: int) -> list[Result]:
     """parallgo's times, with the thread count in each case's `library` field."""
-    found = _compared(
-        fixture, OURS, dtype, size, fixture.effort, {"NUMBA_NUM_THREADS": str(threads)}
-    )
+    settings = {"NUMBA_NUM_THREADS": str(threads)}
+    found = _compared(fixture, OURS, dtype, size, fixture.effort, settings)
     renamed = {"measure": grid.THREADS, "library": str(threads)}
     return [Result.from_json(r | renamed) for r in found if r["measure"] == grid.RESIDENT]
 

@@ -74,11 +74,6 @@ class _SuiteJob(NamedTuple):
         return 1 + self.size // ELEMENTS_PER_STEP
 
 
-def _jobs(config: RunConfig, device: pg.Device) -> Iterator[_SuiteJob]:
-    sizes = [size for size in grid.SIZES if size < config.largest] + [config.largest]
-    return _SUBJECT_JOBS[config.subject](config, device, sizes)
-
-
 def _core_jobs(config: RunConfig, device: pg.Device, sizes: list[int]) -> Iterator[_SuiteJob]:
     largest, first_type = config.largest, config.dtypes[0]
     blocks = [nbytes for nbytes in grid.LIMIT_SIZES if nbytes <= 40 * largest]
@@ -108,9 +103,8 @@ def _core_jobs(config: RunConfig, device: pg.Device, sizes: list[int]) -> Iterat
 
 def _host_jobs(config: RunConfig, device: pg.Device, sizes: list[int]) -> Iterator[_SuiteJob]:
     for size in sizes:
-        yield _SuiteJob(
-            f"end to end x {size:,}", compare, (config.dtypes[0], size, [grid.END_TO_END]), size
-        )
+        arguments = (config.dtypes[0], size, [grid.END_TO_END])
+        yield _SuiteJob(f"end to end x {size:,}", compare, arguments, size)
     if device.kind == "gpu":
         yield from (_SuiteJob("overlapped", host_data.measure_overlapped, (n,), n) for n in sizes)
         yield _SuiteJob("within a limit", host_data.measure_limited, (sizes[-1],), sizes[-1])
@@ -153,7 +147,9 @@ def _thread_counts(most: int) -> list[int]:
 
 def run_suite(config: RunConfig, run: BenchmarkRun) -> None:
     """Adds to `run` as it goes, so an interrupted one keeps what it has."""
-    jobs = {device: list(_jobs(config, device)) for device in config.devices}
+    sizes = [size for size in grid.SIZES if size < config.largest] + [config.largest]
+    jobs_of = _SUBJECT_JOBS[config.subject]
+    jobs = {device: list(jobs_of(config, device, sizes)) for device in config.devices}
     steps = sum(job.steps for each in jobs.values() for job in each)
     layout = "{percentage:3.0f}% |{bar:30}| {elapsed} {desc}"
     with tqdm(total=steps, bar_format=layout, leave=False) as progress:
@@ -165,7 +161,7 @@ def run_suite(config: RunConfig, run: BenchmarkRun) -> None:
                     fixture.load(name)
                 for job in jobs[device]:
                     progress.set_description_str(f"{device.id} {job.label}")
-                    with attempt(fixture.case(job.label, "", "all", "", 0), results.append):
+                    with attempt(fixture.case(job.label, "", "all", "", 0), results):
                         results += job.measure(fixture, *job.arguments)
                     pg.pool(device).release()
                     progress.update(job.steps)

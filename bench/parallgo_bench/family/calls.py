@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import parallgo as pg
+from parallgo_bench.grid import SETS
 
 Implementation: TypeAlias = Callable[..., tuple[Any, ...]]
 
@@ -24,7 +25,6 @@ def _into(algorithm: Callable[..., Any], *more: Any) -> Implementation:
 
 
 _PLAIN = ["unique", "scan_by_key", "segmented_reduce", "segmented_scan", "sort", "argsort", "merge"]
-_PLAIN += ["set_union", "set_intersection", "set_difference", "set_symmetric_difference"]
 
 OUR_CALLS: dict[str, Implementation] = {
     "sum": lambda x: (pg.reduce(x),),
@@ -36,7 +36,7 @@ OUR_CALLS: dict[str, Implementation] = {
     "reduce_by_key": lambda keys, x, *out: pg.reduce_by_key(keys, x, out=out),
     "sort_by_key": lambda keys, x, *out: pg.sort_by_key(keys, x, out=out),
     "histogram": lambda x, *out: pg.histogram(x, BINS, range=(0, 1), out=out),
-    **{name: _into(getattr(pg, name)) for name in _PLAIN},
+    **{name: _into(getattr(pg, name)) for name in (*_PLAIN, *SETS)},
 }
 
 

@@ -1,6 +1,6 @@
 """The other algorithms by every library on one device, on resident data: checked, then timed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -51,7 +51,7 @@ def _compare_work(fixture: Fixture, work: str, size: int) -> list[Result]:
     problem, results, trials = _Problem(work, size), list[Result](), dict[Case, Trial]()
     for name in (name for name in fixture.names if supports(name, work)):
         case = fixture.case(FAMILY, work, name, FAMILY_TYPE, size)
-        with attempt(case, results.append):
+        with attempt(case, results):
             skip_if_slow(fixture, case)
             trial = _trial(fixture, name, problem)
             outcome: Any = trial.outcome()
@@ -70,34 +70,24 @@ def _trial(fixture: Fixture, name: str, problem: _Problem) -> Trial:
     if isinstance(library, Native):
         return _native_trial(library, problem)
     is_tight = name == "NumPy" and problem.algorithm == "reduce_by_key"
-    put = (
-        partial(pg.to_device, backend=fixture.device) if name == OURS else _uploader(fixture.driver)
-    )
+    put = partial(pg.to_device, backend=fixture.device) if name == OURS else fixture.driver.uploaded
     function = {OURS: OUR_CALLS, "NumPy": NUMPY_CALLS, "CuPy": CUPY_CALLS}[name][problem.algorithm]
     call = partial(function, *map(put, (*problem.inputs, *problem.buffers(is_tight))))
     return Trial(waiting(call, library.wait), lambda: [*map(pg.to_host, call())])
-
-
-def _uploader(driver: Any) -> Callable[[Any], Any]:
-    def put(array: Any) -> Any:
-        driver.upload(resident := driver.empty(len(array), array.dtype), array)
-        return resident
-
-    return put
 
 
 def _native_trial(library: Native, problem: _Problem) -> Trial:
     driver, buffers, (first, *others) = library.driver, problem.buffers(), problem.inputs
     if problem.algorithm == "histogram":
         buffers = (buffers[0].astype(np.int32),)
-    inputs, outs = ([*map(_uploader(driver), arrays)] for arrays in (problem.inputs, buffers))
+    inputs, outs = ([*map(driver.uploaded, arrays)] for arrays in (problem.inputs, buffers))
     name = f"sort_{first.dtype}" if problem.algorithm == "sort" else problem.algorithm
     lengths = len(first), len(others[0]) if others else int(np.count_nonzero(first > 0))
     call = library.family_call(name, lengths, inputs, outs)
 
     def outcome() -> list[Any]:
         length = call()
-        library.driver.wait()
+        driver.wait()
         for buffer, out in zip(buffers, outs, strict=True):
             driver.download(buffer, out)
         return [buffer[:length] for buffer in buffers]

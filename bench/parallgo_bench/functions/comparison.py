@@ -78,11 +78,9 @@ def _compare_work(
     fixture: Fixture, measure: str, name: str, data: Data, work: FunctionCase, small: FunctionCase
 ) -> list[Result]:
     """`small` is the same work, for CHECKED elements."""
-    case, results = (
-        partial(fixture.case, measure, name, dtype=DTYPE, size=data.size),
-        list[Result](),
-    )
-    with attempt(case(OURS), results.append):
+    case = partial(fixture.case, measure, name, dtype=DTYPE, size=data.size)
+    results: list[Result] = []
+    with attempt(case(OURS), results):
         if not is_right(small, data.backend):
             return [wrong(case(OURS))]
         calls = {
@@ -90,12 +88,11 @@ def _compare_work(
             case(work.base_name): warmed(work.base(data), data.wait),
         }
         for peer in _peers(fixture, work):
-            with attempt(case(peer), results.append):
+            with attempt(case(peer), results):
                 _require(fixture, peer)
-                numpy_call = partial(
-                    work.numpy_call, *map(_view(fixture), (data.x, data.y, data.out))
-                )
-                calls[case(peer)] = warmed(numpy_call, fixture.driver.wait)
+                module = importlib.import_module("cupy" if peer == "CuPy" else "numpy")
+                views = map(module.asarray, (data.x, data.y, data.out))
+                calls[case(peer)] = warmed(partial(work.numpy_call, *views), fixture.driver.wait)
         results += fixture.time(calls)
     return results
 
@@ -125,17 +122,11 @@ def _require(fixture: Fixture, peer: str) -> None:
         raise Missing("install it: `pip install scipy`") from None
 
 
-def _view(fixture: Fixture) -> Callable[[Any], Any]:
-    module = importlib.import_module("cupy" if fixture.device.backend == "cuda" else "numpy")
-    return module.asarray  # type: ignore[no-any-return]
-
-
 def measure_allocating(fixture: Fixture) -> list[Result]:
     """Small calls with no `out`, on parallgo's arrays and on the peer's. A sum ends on the host."""
     driver, size, results = fixture.driver, SIZES[0], list[Result]()
     data, host = Data(fixture.device.id, DTYPE, size), Data(NUMPY, DTYPE, size)
-    x, y = driver.empty(size, DTYPE), driver.empty(size, DTYPE)
-    driver.upload(x, host.x), driver.upload(y, host.y)
+    x, y = driver.uploaded(host.x), driver.uploaded(host.y)
     answers = numpy_calls.allocating("NumPy", host.x, host.y)
     peer_wait = None if isinstance(driver, CpuDriver) else driver.wait
     inputs = {
@@ -144,13 +135,13 @@ def measure_allocating(fixture: Fixture) -> list[Result]:
     }
     for work, (suffix, (ours, wait)) in product(answers, inputs.items()):
         case = partial(fixture.case, grid.ALLOCATING, work + suffix, dtype=DTYPE, size=size)
-        with attempt(case(OURS), results.append):
+        with attempt(case(OURS), results):
             if not np.array_equal(pg.to_host(ours[work]()), np.asarray(answers[work]())):
                 results.append(wrong(case(OURS)))
                 continue
             calls = {case(OURS): warmed(ours[work], wait)}
             for peer in (name for name in fixture.names if name in _ARRAY_LIBRARIES):
-                with attempt(case(peer), results.append):
+                with attempt(case(peer), results):
                     _require(fixture, peer)
                     calls[case(peer)] = warmed(numpy_calls.allocating(peer, x, y)[work], peer_wait)
             results += fixture.time(calls)

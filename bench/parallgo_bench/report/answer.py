@@ -50,9 +50,9 @@ def _best(results: Iterable[Result], *fields: str) -> dict[tuple[object, ...], B
     return found
 
 
-def _first_type(run: BenchmarkRun, mode: str) -> list[Result]:
+def _first_type(run: BenchmarkRun, mode: str, **fields: str) -> list[Result]:
     dtypes = [result.case.dtype for result in chosen(run.results, RESIDENT)]
-    return chosen(run.results, mode, dtype=dtypes[0]) if dtypes else []
+    return chosen(run.results, mode, dtype=dtypes[0], **fields) if dtypes else []
 
 
 def _recommended(results: list[Result]) -> list[Result]:
@@ -61,9 +61,8 @@ def _recommended(results: list[Result]) -> list[Result]:
     ours = (result for result in results if result.case.library == OURS and result.value)
     for _, group in sorted(grouped(ours, "size").items()):
         kept = found[-1].case.device if found else None
-        found.append(
-            min(group, key=lambda r: (r.value or 0) / (MARGIN if r.case.device == kept else 1))
-        )
+        best = min(group, key=lambda r: (r.value or 0) / (MARGIN if r.case.device == kept else 1))
+        found.append(best)
     return found
 
 
@@ -88,7 +87,7 @@ def _devices(run: BenchmarkRun) -> ReportTable:
         return best.ours.case.device + (f" ({best.versus()})" if best.peer else "")
 
     rows = [[cells.short_count(size), *map(cell, row)] for size, row in fastest(run).items()]
-    if hosted := chosen(_first_type(run, END_TO_END), END_TO_END, library=OURS):
+    if hosted := _first_type(run, END_TO_END, library=OURS):
         by_work = (chosen(hosted, END_TO_END, work=work) for work in ALGORITHMS)
         rows.append(["on host", *map(_on_host, by_work)])
     title = "Which device to use (and parallgo's time there over the best peer's on any device)"
@@ -113,16 +112,11 @@ def _summaries(run: BenchmarkRun) -> list[ReportTable]:
         by_size = [[ratios[r.case] for r in results if r.case.size == size] for size in sizes]
         means.append([*key, *(f"{statistics.geometric_mean(e):.2f}" if e else "" for e in by_size)])
     worst = sorted((b for b in compared if b.ratio >= 1.005), key=attrgetter("ratio"), reverse=True)
-    losses = [
-        [
-            case.device,
-            f"{case.work} ({case.measure})".removesuffix(f" ({grid.FAMILY})"),
-            cells.short_count(case.size),
-            best.versus(),
-        ]
-        for best in worst[:LOSSES]
-        for case in [best.ours.case]
-    ]
+    losses = []
+    for best in worst[:LOSSES]:
+        case = best.ours.case
+        work = f"{case.work} ({case.measure})".removesuffix(f" ({grid.FAMILY})")
+        losses.append([case.device, work, cells.short_count(case.size), best.versus()])
     note = "Geometric means, by the number of elements. Below 1, parallgo is faster."
     headings = ["device", "measure", *map(cells.short_count, sizes)]
     title = f"The largest losses, of {len(worst)} in {len(compared)} cases"
@@ -154,7 +148,7 @@ def _who(result: Result) -> str:
 
 def plots(run: BenchmarkRun) -> list[Figure]:
     """parallgo on each device, and the best peer on any."""
-    ours = [r for r in _first_type(run, RESIDENT) if r.case.library == OURS and r.value]
+    ours = [r for r in _first_type(run, RESIDENT, library=OURS) if r.value]
     panels: dict[str, dict[str, list[Result]]] = {}
     for (work, device), results in grouped(ours, "work", "device").items():
         panels.setdefault(work, {})[device] = results

@@ -27,9 +27,8 @@ def count(size: float) -> str:
 
 def short_count(size: int) -> str:
     """In at most 7 characters."""
-    return (
-        count(size) if len(count(size)) <= 7 else f"{size:.3g}".replace("e+0", "e").replace("+", "")
-    )
+    exact = count(size)
+    return exact if len(exact) <= 7 else f"{size:.3g}".replace("e+0", "e").replace("+", "")
 
 
 def nbytes(size: float) -> str:

@@ -3,11 +3,14 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from parallgo_bench.grid import OURS, Result
 from parallgo_bench.report import cells
+
+# Where a value lies along an axis.
+Scale: TypeAlias = Callable[[float], float]
 
 WIDTH, HEIGHT = 230, 160
 LEFT, TOP, GAP, LEGEND, MARGIN = 70, 34, 26, 26, 8
@@ -48,9 +51,8 @@ def figure(title: str, rows: Sequence[Row], quantity: Quantity) -> Figure:
     svg = Element("svg", xmlns="http://www.w3.org/2000/svg", viewBox=f"0 0 {width} {height}")
     svg.attrib |= {"width": str(width), "style": "font: 11px sans-serif; background: white"}
     for number, row in enumerate(rows):
-        _draw_row(
-            _add(svg, "g", transform=f"translate({LEFT} {TOP + number * step})"), row, quantity
-        )
+        canvas = _add(svg, "g", transform=f"translate({LEFT} {TOP + number * step})")
+        _draw_row(canvas, row, quantity)
     return Figure(f"{title}: {quantity.name} against elements", tostring(svg, "unicode"))
 
 
@@ -65,8 +67,8 @@ def _short(value: object) -> str:
     return f"{value:.1f}" if isinstance(value, float) else str(value)
 
 
-def _axis(values: Sequence[float], length: int) -> tuple[list[float], Callable[[float], float]]:
-    """The powers of ten among the values, and where a value lies along the axis."""
+def _axis(values: Sequence[float], length: int) -> tuple[list[float], Scale]:
+    """The powers of ten among the values, and the scale of an axis that spans them."""
     low, high = math.log10(min(values)), math.log10(max(values))
     if math.floor(high) <= math.ceil(low):
         low, high = math.floor(low), math.floor(high) + 1
@@ -88,9 +90,8 @@ def _draw_row(canvas: Element, row: Row, quantity: Quantity) -> None:
     colours = {name: COLOURS[k % len(COLOURS)] for k, name in enumerate(names)}
     colours[BEST_PEER] = "black"
     for level in levels:
-        _add(
-            canvas, "text", quantity.label(level), x=-6, y=HEIGHT - up(level) + 4, text_anchor="end"
-        )
+        label = quantity.label(level)
+        _add(canvas, "text", label, x=-6, y=HEIGHT - up(level) + 4, text_anchor="end")
     for k, name in enumerate(names):
         _add(canvas, "text", f"● {name}", x=k * 110, y=HEIGHT + LEGEND + 8, fill=colours[name])
     for number, (title, series) in enumerate(row.panels.items()):
@@ -100,14 +101,8 @@ def _draw_row(canvas: Element, row: Row, quantity: Quantity) -> None:
         rules += [f"M{across(size):.1f} 0v{HEIGHT}" for size in sizes]
         _add(panel, "path", d="".join(rules), stroke="#ddd")
         for size in sizes:
-            _add(
-                panel,
-                "text",
-                f"10{_RAISED[round(math.log10(size))]}",
-                x=across(size),
-                y=HEIGHT + 15,
-                text_anchor="middle",
-            )
+            label = f"10{_RAISED[round(math.log10(size))]}"
+            _add(panel, "text", label, x=across(size), y=HEIGHT + 15, text_anchor="middle")
         if row.limit:
             dashes = f"M0 {HEIGHT - up(row.limit):.1f}h{WIDTH}"
             _add(panel, "path", d=dashes, stroke="#555", stroke_dasharray="4")
@@ -117,11 +112,7 @@ def _draw_row(canvas: Element, row: Row, quantity: Quantity) -> None:
 
 
 def _draw_line(
-    line: Element,
-    results: list[Result],
-    quantity: Quantity,
-    x: Callable[[float], float],
-    y: Callable[[float], float],
+    line: Element, results: list[Result], quantity: Quantity, x: Scale, y: Scale
 ) -> None:
     points = [(result, x(result.case.size), quantity.of(result) or 1) for result in results]
     strokes = ["M" + "L".join(f"{at:.1f} {y(value):.1f}" for _, at, value in points)]

@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from parallgo_bench import grid
-from parallgo_bench.grid import ALGORITHMS, MODES, OURS, RESIDENT, Case, Result
+from parallgo_bench.grid import ALGORITHMS, MODES, OURS, PEERS, Case, Result
 from parallgo_bench.report import cells
 from parallgo_bench.suite import BenchmarkRun
 
@@ -65,9 +65,8 @@ def _pivot(
     for key, members in sorted(grouped(results, *fields).items(), key=_first_seen(results, fields)):
         found = {heading(member.case): cell(member) for member in members}
         lines.append([*key, *(found.get(name, "") for name in columns)])
-    return ReportTable(
-        title, note, [_HEADINGS.get(field, field) for field in fields] + columns, lines
-    )
+    headings = [_HEADINGS.get(field, field) for field in fields] + columns
+    return ReportTable(title, note, headings, lines)
 
 
 def _first_seen(results: list[Result], fields: list[str]) -> Callable[[Any], list[int]]:
@@ -84,10 +83,8 @@ def hardware(run: BenchmarkRun) -> ReportTable:
         [name, device["name"], listed(device["facts"], ": "), listed(device["versions"], " ")]
         for name, device in run.devices.items()
     ]
-    note = listed(run.machine, ": ")
-    return ReportTable(
-        "Hardware and versions", note, ["device", "name", "facts", "libraries"], rows
-    )
+    headings = ["device", "name", "facts", "libraries"]
+    return ReportTable("Hardware and versions", listed(run.machine, ": "), headings, rows)
 
 
 def sizes(run: BenchmarkRun) -> list[int]:
@@ -152,7 +149,7 @@ def _compared(title: str, note: str, results: list[Result], rows: str, column: s
     return _pivot(title, note, results, rows, column, cell)
 
 
-def against_peers(run: BenchmarkRun, mode: str = RESIDENT) -> ReportTable:
+def against_peers(run: BenchmarkRun, mode: str = grid.RESIDENT) -> ReportTable:
     results = _of_present_libraries(run, chosen(run.results, mode))
     note = "parallgo's time, then that over each peer's. A star marks data that fits the cache."
     fields = "device work dtype library"
@@ -165,12 +162,10 @@ def against_peers(run: BenchmarkRun, mode: str = RESIDENT) -> ReportTable:
 
 
 def _of_present_libraries(run: BenchmarkRun, results: list[Result]) -> list[Result]:
-    def is_present(case: Case) -> bool:
-        return (
-            case.library not in grid.PEERS or case.library in run.devices[case.device]["versions"]
-        )
+    def is_missing(case: Case) -> bool:
+        return case.library in PEERS and case.library not in run.devices[case.device]["versions"]
 
-    return [result for result in results if is_present(result.case)]
+    return [result for result in results if not is_missing(result.case)]
 
 
 def host_data(run: BenchmarkRun) -> list[ReportTable]:

@@ -44,11 +44,8 @@ def _bars(run: BenchmarkRun) -> Iterator[str]:
     if not (top := max(speeds, default=0)):
         return
     yield f"Its time and bandwidth there: a whole bar is {cells.rounded(top)} GB/s"
-    lines = [
-        ("", *ALGORITHMS),
-        *((cells.short_count(size), *map(cell, row)) for size, row in rows.items()),
-    ]
-    for first, *others in lines:
+    lines = [(cells.short_count(size), *map(cell, row)) for size, row in rows.items()]
+    for first, *others in [("", *ALGORITHMS), *lines]:
         yield "  ".join([first.ljust(FIRST), *(each.ljust(EACH) for each in others)]).rstrip()
 
 
