@@ -209,7 +209,7 @@ def test_a_loop_that_never_ends_past_the_hit_holds_nothing_up(backend):
 
 def test_long_loops_in_a_search_of_several_stretches(quick_backend, monkeypatch, rng):
     monkeypatch.setattr(early_exit, "FIRST_STRETCH", 16)
-    monkeypatch.setattr(early_exit, "FIRST_TURNS", 2)
+    monkeypatch.setattr(early_exit, "FIRST_ITERATIONS", 2)
     x = rng.integers(0, 1000, 1500)
     for wanted in (x[0], x[16], x[777], x[-1], 1000):
         expected = next((k for k, v in enumerate(x) if v == wanted), None)

@@ -187,14 +187,14 @@ def _judge(operation: Operation, failed: Any, results: Any) -> bool:
         np.array([*map(to_host, rows)]) for rows in zip(*map(trees.leaves, results), strict=True)
     ]
     floats = [table.astype(complex) for table in tables if table.dtype.kind in "fc"]
-    counts = ~to_host(failed)
-    # As a count, NaT equals itself.
+    is_valid = ~to_host(failed)
+    # Times are compared as integers, so that NaT equals itself.
     counted = [table.view(np.int64) if table.dtype.kind in "mM" else table for table in tables]
     differs = np.any([table[-1] != table[-2] for table in counted], axis=0)
     # A triple of equal elements shows little.
     is_varied = np.any([(table[:3] != table[0]).any(axis=0) for table in counted], axis=0)
     if floats:
-        counts &= np.isfinite(floats).all(axis=(0, 1))
+        is_valid &= np.isfinite(floats).all(axis=(0, 1))
         types = [t.dtype for t in tables] + [
             node.dtype for node in walk(operation.spec.fold.combine)
         ]
@@ -205,11 +205,11 @@ def _judge(operation: Operation, failed: Any, results: Any) -> bool:
             is_far = gap > math.sqrt(epsilon) * scale
         # Rounding in a float can tip the choice of another member.
         differs &= is_far | (gap == 0)
-        # It can also take a sum across a jump, as that of `% 1.0`, but only now and then.
-        if 0 < 4 * (counts & differs).sum() < (counts & (is_varied | differs)).sum():
+        # It can also take a sum across a discontinuity, as of `% 1.0`, but only in a few triples.
+        if 0 < 4 * (is_valid & differs).sum() < (is_valid & (is_varied | differs)).sum():
             return False
-    if (counts & differs).any():
-        triple = int(np.argmax(counts & differs))
+    if (is_valid & differs).any():
+        triple = int(np.argmax(is_valid & differs))
         a, b, c, _, _, left, right = (
             trees.rebuilt(operation.element, [_shown(table[k, triple]) for table in tables])
             for k in range(7)
@@ -221,11 +221,11 @@ def _judge(operation: Operation, failed: Any, results: Any) -> bool:
             f'in transform_reduce(lambda v: v * v, x, op="sum"); for a recurrence, let '
             f"transform_scan compose tuples that describe its steps"
         )
-    return bool((counts & is_varied).any())
+    return bool((is_valid & is_varied).any())
 
 
 def _own_scale(spec: KernelSpec) -> int:
-    """An operator that has a term of its own, as in `1 + a`, rounds tiny operands at that size."""
+    """1 if the operator adds a constant, as in `1 + a`, and so rounds at that scale. Else 0."""
 
     def is_own_term(node: Node) -> bool:
         return node.op is Op.SCALAR or (node.op is Op.CONST and bool(node.literal))

@@ -30,7 +30,7 @@ BLOCK = 1 << LOG_BLOCK
 LEVELS = 3
 # A float sum adds this many elements in a balanced tree, and takes that as one term.
 GROUP = 8
-# Up to this many, the roundings of a plain sum of such terms are within 2 log2(n) eps.
+# Up to this many elements, a plain sum of such terms errs by at most 2 log2(n) eps.
 MOST_UNCOMPENSATED = 1 + 16 * GROUP
 
 Aggregate = Sequence[Node]
@@ -157,14 +157,14 @@ def folding_segments(
 
 
 def _at_most(index: Node, limit: Node) -> Node:
-    """A negative index counts as too large."""
+    """Clamps an index to `limit`. A negative one counts as too large."""
     return select(bits(index) < bits(limit), index, limit)
 
 
 def _once_if(
     condition: Node, change: Callable[[Node, Aggregate], Aggregate], total: Aggregate
 ) -> Aggregate:
-    """A loop of one turn, which a kernel skips where a `select` would compute both sides."""
+    """A loop of one iteration, which a kernel can skip. A `select` would compute both sides."""
 
     def step(is_due: Node, *total: Node) -> tuple[Node, ...]:
         return FALSE, *change(is_due, total)
@@ -185,6 +185,6 @@ def _compensated_sum(total: Aggregate, term: Aggregate) -> Aggregate:
 
 
 def _corrected(total: Aggregate) -> Aggregate:
-    """An error of NaN comes from an infinite sum, and one of 0.0 would change a sum of -0.0."""
+    """Adds each error to its sum: but not NaN, from an infinite sum, or 0.0, which loses -0.0."""
     pairs = zip(total, total[len(total) // 2 :], strict=False)
     return [select((error < 0) | (error > 0), s + error, s) for s, error in pairs]

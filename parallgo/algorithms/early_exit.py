@@ -2,7 +2,7 @@
 
 It launches one reduce for each stretch of the input. Python would never run the elements past the
 event, so an endless loop on one of those must not hold the search up. Loops therefore have a limit
-on their turns. If the first event is that a loop ran out of them, the search goes on from there
+on their iterations. If the first event is that a loop ran out, the search goes on from there
 with a higher limit and a narrower window, which bounds the work that is done past the hit.
 """
 
@@ -29,8 +29,8 @@ from parallgo.planning.plan import Apply, Assign, Value
 # The stretches grow, so a search reads at most about GROWTH times as far as its hit.
 FIRST_STRETCH = 1 << 18
 GROWTH = 8
-FIRST_TURNS = 1 << 10
-# The turns of nested loops multiply, so such a search starts with a window.
+FIRST_ITERATIONS = 1 << 10
+# The iterations of nested loops multiply, so such a search starts with a narrow window.
 FIRST_NESTED_WIDTH = 1 << 8
 # A window that took less than this has not needed its limit.
 QUICK_SECONDS = 0.01
@@ -42,9 +42,9 @@ class _Progress:
     """One search's state. Its window is `width` elements of the current stretch, from `first`."""
 
     width: int
-    most_turns: int
+    most_iterations: int
     # The limit sinks back to this, which rises with each element that runs out.
-    usual_turns: int
+    usual_iterations: int
     # Where the current stretch starts, or -1 once there is a hit.
     stretch: int = 0
     found: int | None = None
@@ -71,19 +71,19 @@ class _Progress:
 
     def narrow(self, first: int, length: int) -> None:
         if first != self.first or not self.has_run_out:
-            self.usual_turns *= GROWTH
+            self.usual_iterations *= GROWTH
         self.first, self.has_run_out, self.last_launch = first, True, perf_counter()
         self.width = max(min(self.width, length - first) // GROWTH, 1)
-        self.most_turns *= GROWTH
+        self.most_iterations *= GROWTH
 
     def advance(self, length: int) -> bool:
         """Moves to the next window, and gives whether that is in the same stretch."""
         self.first = self.first + self.width if self.first + self.width < length else 0
-        self.has_run_out, is_usual = False, self.most_turns <= self.usual_turns
+        self.has_run_out, is_usual = False, self.most_iterations <= self.usual_iterations
         if not is_usual:
             before, self.last_launch = self.last_launch, perf_counter()
             if self.last_launch - before < QUICK_SECONDS:
-                self.most_turns //= 2
+                self.most_iterations //= 2
         self.width = min(self.width * (GROWTH if is_usual else 2), 1 << 62)
         return self.first > 0
 
@@ -105,7 +105,9 @@ def turn_limit(progress: int) -> TurnLimit:
     """
 
     def passed(change: Callable[[int], int]) -> Node:
-        return Node(Op.SCALAR, UINT32, literal=lambda values: change(values[progress].most_turns))
+        return Node(
+            Op.SCALAR, UINT32, literal=lambda values: change(values[progress].most_iterations)
+        )
 
     return TurnLimit(passed(lambda n: min(n, 2**32 - 1)), passed(lambda n: int(n < 2**32)))
 
@@ -144,7 +146,7 @@ def search(
     """Makes the call give the index of the first hit, or else `otherwise`."""
     builder, state, start, stop = call.builder, Value(progress), 0, FIRST_STRETCH
     width = FIRST_NESTED_WIDTH if sought.is_nested else 1 << 62
-    builder.body.append(Assign(state, Apply(_Progress, width, FIRST_TURNS, FIRST_TURNS)))
+    builder.body.append(Assign(state, Apply(_Progress, width, FIRST_ITERATIONS, FIRST_ITERATIONS)))
     while start < length:
         stop = length if length < 2 * stop else stop
         with builder.branch(

@@ -76,7 +76,7 @@ def histogram(
         return run(_histogram, (None,), [out, operand, *equal.operands], backend)
     labels.require_same_zoning(given, bins)
     edges = _checked_edges(to_host(bins), dtype)
-    # Edges on a device place the call, as any input does.
+    # Edges that are on a device make the call run there, as any input does.
     table = bins if ownership.owner_of(bins) or type(bins) is Array else edges
     numbers = [*edges[[0, -1]], *_estimator(edges, dtype)]
     return run(_histogram, (None,), [out, operand, table, *numbers], backend)
@@ -146,7 +146,7 @@ def _checked_range(ends: Any) -> tuple[Any, Any]:
 
 
 def _plain(number: Any) -> Any:
-    """As a number that NumPy has a type for."""
+    """Converts to a number that NumPy has a type for."""
     if hasattr(number, "dtype"):
         return to_host(number)[()]
     return number if isinstance(number, int) and -(2**63) <= number < 2**63 else float(number)
@@ -193,7 +193,7 @@ def _binning(
     is_inside = ordering.holds(np.greater_equal, element, first.element())
     is_inside &= ordering.holds(np.less_equal, element, last.element())
     estimate, highest = (value.node.cast(origin.dtype) - origin) * scale, (bins - 1).cast(_BIN)
-    # Each gives its widest for a NaN, which is the estimate among infinite edges.
+    # Infinite edges make the estimate NaN, for which these bounds take in every bin.
     low = least(greatest(estimate - error, 0), MOST_BINS).cast(_BIN)
     high = greatest(least(estimate + error, MOST_BINS), 0).cast(_BIN)
 

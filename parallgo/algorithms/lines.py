@@ -47,11 +47,11 @@ class Lines:
         return [view.broadcast(self.shape).transposed(self.order) for view in views]
 
     def of_lines(self, views: list[View]) -> list[View]:
-        """Views with an element for each line."""
+        """Arranges views that have one element for each line, as `init` and the totals do."""
         return [view.broadcast(self.reduced_shape).transposed(self.reduced_order) for view in views]
 
     def repeated(self, views: list[View]) -> list[View]:
-        """Views with an element for each line, repeated along it."""
+        """The same, with each element repeated along its line."""
         shape, cut = tuple(self.shape[axis] for axis in self.order), len(self.rows)
         gap = [0] * len(self.along)
         return [

@@ -27,11 +27,11 @@ def typed(a: Any, b: Any) -> tuple[Any, Any]:
             a, b = zip(*map(typed, a, b), strict=True)
             return a, b
         return _alone(a), _alone(b)
-    if _is_list(a) and _is_list(b):
+    if isinstance(a, TYPES) and isinstance(b, TYPES):
         return _both(a, b)
-    if _is_list(a):
+    if isinstance(a, TYPES):
         return _array(a, _type_of(b)), b
-    return a, _array(b, _type_of(a)) if _is_list(b) else b
+    return a, _array(b, _type_of(a)) if isinstance(b, TYPES) else b
 
 
 def _alone(given: Any) -> Any:
@@ -48,10 +48,6 @@ def _both(a: Any, b: Any) -> tuple[NDArray[Any], NDArray[Any]]:
             both = _array([*a, *b], None)
             return both[: len(a)], both[len(a) :]
     return x, y
-
-
-def _is_list(given: Any) -> bool:
-    return isinstance(given, TYPES)
 
 
 def _type_of(given: Any) -> DType | None:
@@ -90,7 +86,7 @@ def _converted(items: Any, dtype: DType) -> NDArray[Any] | None:
 
 
 def _has_values(array: NDArray[Any], items: Any) -> bool:
-    """Python compares its numbers exactly."""
+    """Whether it holds exactly these numbers. Python's own comparison is exact."""
     values = array.tolist()
     return values == items or all(map(_is_same, values, items))
 

@@ -184,7 +184,7 @@ def _check_conversion(call: Call, side: merge_path.Side) -> None:
 def _refuse(
     call: Call, finding: KernelSpec, length: int, reads: list[View], failures: Sequence[Failure]
 ) -> None:
-    """`finding` gives 0, or else the number of a failure, from 1. Nothing is written before it."""
+    """Raises before anything is written, if `finding` gives the number of a failure, from 1."""
     with call.builder.branch(number := call.reduced(finding, length, reads)):
         call.builder.run(_raise, failures, number)
 

@@ -28,7 +28,7 @@ from parallgo.ir.primitives import Kept, Merge, Scan
 from parallgo.lowering.expression import Input, Source, element_at
 from parallgo.lowering.spec import KernelSpec, Place, fold_spec, map_spec
 
-# In steps, as powers of two. A tile's bits fill a word.
+# The steps in a tile and in a stretch, as powers of two. A tile has one 64-bit word of decisions.
 LOG_TILE, LOG_STRETCH = 6, 12
 _ZERO = const(0, INT64)
 
@@ -46,7 +46,7 @@ class Side:
             if is_key:
                 return promotion.key(number, dtype)
             if promotion.may_change(number.dtype, dtype):
-                # It has been checked already.
+                # An earlier launch has checked that no value changes.
                 return promotion.value_of(promotion.key(number, dtype))
             return cast(number, dtype)
 
@@ -76,14 +76,14 @@ class _Point(NamedTuple):
 
 
 def _point(sides: Sides, steps: Node, start: _Point, stop: _Point, pairs: bool) -> _Point:
-    """Where the path is after so many steps, between two of its points that split no pair."""
+    """Where the path is after `steps`. It is searched for between two points that split no pair."""
     (a, _), (b, _) = (side.reader() for side in sides)
     low, high = greatest(start.i, steps - stop.j), least(stop.i, steps - start.j)
     i = bisect(low, high, lambda i: ~precedes(b(steps - 1 - i), a(i)))
     j = steps - i
     if not pairs:
         return _Point(i, j)
-    # The run of the next element is shared out anew, by turns until one side has no more.
+    # Within a run of equal elements, the path alternates between the inputs until one runs out.
     takes_b = (j < stop.j) & ((i >= stop.i) | precedes(b(j), a(i)))
     value = _either(takes_b, b(j), a(i))
 
@@ -165,7 +165,7 @@ def own_bit(word: Node) -> tuple[Node, Node]:
 
 
 def element_taken(sides: Sides, tiles: tuple[Source, ...]) -> Element:
-    """The element of this step."""
+    """The element that the path takes at the launch's index."""
     (a, _), (b, _) = (side.reader() for side in sides)
     first, from_b, *_ = members(element_at(tiles, INDEX >> LOG_TILE))
     takes_b, earlier = own_bit(from_b)
@@ -178,7 +178,7 @@ def taking(sides: Sides, tiles: tuple[Source, ...]) -> KernelSpec:
 
 
 def counting(keeps: Source, room: Source) -> KernelSpec:
-    """How many are kept before each tile, and in all."""
+    """A scan that gives how many elements are kept before each tile, and in all."""
     own = bit_count(keeps.node()).cast(INT64)
     scan = fold_spec(Scan, own, Node.__add__)
     (total,) = scan.fold.params()

@@ -68,7 +68,7 @@ def is_changed(key: ExactKey) -> Node:
 
 
 def keys(a: Number, b: Number) -> tuple[ExactKey, ExactKey] | None:
-    """For two numbers, at most one of them Python's. None if NumPy compares them exactly."""
+    """Keys for two numbers, at most one of them Python's. None if NumPy's compare is exact."""
     if all(dtype_of(number).kind in "biumM" for number in (a, b)):
         return None
     if isinstance(a, Host):

@@ -104,7 +104,7 @@ def counter(length: int) -> DType:
 
 
 def packed(count: Node, kept: Node) -> Place:
-    """Where an element goes if it is `kept`. `count` includes it then."""
+    """The place of an element that is `kept`, given the inclusive `count` of such elements."""
     return Place(count - kept.cast(INT64), kept, is_packed=True)
 
 

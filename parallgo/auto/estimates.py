@@ -11,7 +11,7 @@ from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Sort
 from parallgo.lowering import costs
 from parallgo.lowering.linking import Task
-from parallgo.transfer.pace import CAUTIOUS_TURNS
+from parallgo.transfer.pace import CAUTIOUS_ITERATIONS
 
 # The one-time costs, in seconds: loading and starting a driver, measuring, and compiling.
 START, MEASURE, COMPILE = 1.5, 1.0, 0.5
@@ -55,9 +55,9 @@ class Work:
         self._identity = identity
         self._premise = " for an early hit" if is_search and len(tasks) > 1 else ""
         sure, cpu = tasks[:1] if is_search else tasks, rates.guess("cpu")
-        self._bytes, self._operations = _bytes(sure), _operations(sure, costs.USUAL_TURNS)
-        most = _operations(tasks, CAUTIOUS_TURNS)
-        self.loops = most > _operations(tasks, costs.USUAL_TURNS)
+        self._bytes, self._operations = _bytes(sure), _operations(sure, costs.USUAL_ITERATIONS)
+        most = _operations(tasks, CAUTIOUS_ITERATIONS)
+        self.loops = most > _operations(tasks, costs.USUAL_ITERATIONS)
         self.is_small = max(_bytes(tasks) / cpu.bytes, most / cpu.operations) < SMALL_CALL
         # A transfer reads the same memory, so no GPU can gain on such work.
         moved = sum(sum(costs.bytes_moved(task)) for task in tasks)
@@ -99,10 +99,10 @@ def _bytes(tasks: Sequence[Task]) -> int:
     return max((sum(costs.bytes_moved(task)) for task in tasks), default=0)
 
 
-def _operations(tasks: Sequence[Task], turns: int) -> int:
+def _operations(tasks: Sequence[Task], iterations: int) -> int:
     def each(task: Task) -> int:
         is_sort = isinstance(task.spec.primitive, Sort)
         sorting = _SORTING * task.spec.load[0].dtype.itemsize if is_sort else 0
-        return task.extent.size * (costs.operations(task.spec, turns) + sorting)
+        return task.extent.size * (costs.operations(task.spec, iterations) + sorting)
 
     return sum(map(each, tasks))

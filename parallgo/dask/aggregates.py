@@ -27,7 +27,7 @@ class Subtree(NamedTuple):
 
 
 class Aggregates(list[Subtree]):
-    """Not a plain list, each of whose items Dask would pack and send apart."""
+    """A subclass, since Dask would serialise each item of a plain list separately."""
 
 
 class _Chain(NamedTuple):
@@ -48,13 +48,13 @@ def cuts(job: FoldJob, start: int, stop: int) -> Iterator[tuple[int, int]]:
 
 
 def merged(job: FoldJob, values: Values, parts: Sequence[Aggregates]) -> Aggregates:
-    """The last subtree is left as it is, since an exclusive scan needs its last element apart."""
+    """Joins siblings, but not the last subtree: an exclusive scan needs its last element apart."""
     subtrees = [*chain.from_iterable(parts)]
     return Aggregates(settled(job, values, subtrees[:-1]) + subtrees[-1:])
 
 
 def settled(job: FoldJob, values: Values, subtrees: Sequence[Subtree]) -> list[Subtree]:
-    """With all siblings joined.
+    """Joins all siblings.
 
     A lone total on the right lengthens the chain on its left. Otherwise that chain is launched, and
     its total lengthens the one on the right.

@@ -78,7 +78,7 @@ class Job:
         return run(algorithm, options, [_operand(out), *own, *map(_operand, more)], self.backend)
 
     def checked(self, values: Values) -> tuple[Values, Shape]:
-        """The values of a task that has a block of each input, and the shape of those blocks."""
+        """Checks a task's blocks against what Dask declared. Gives its values and their shape."""
         values = self.changed(values, _of_declared_type)
         shapes = [values[each.position].shape for each in self.inputs]
         lengths = {
@@ -145,7 +145,7 @@ def _operand(arrays: Arrays) -> Any:
 
 
 def along(array: Any, axis: int, part: slice | int | None) -> Any:
-    """`axis` counts from the end."""
+    """Indexes one axis, which is counted from the end."""
     return array[(..., part, *[slice(None)] * (-1 - axis))]
 
 
@@ -174,7 +174,7 @@ def perform(job: Job, task: Callable[..., Any], *arguments: Sequence[Any]) -> An
 
 @contextmanager
 def _one_core() -> Iterator[None]:
-    """Dask runs a task for each core already."""
+    """Keeps calls on one thread, since Dask already runs a task for each core."""
     token = HAS_ONE_CORE.set(True)
     try:
         yield

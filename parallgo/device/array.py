@@ -108,7 +108,7 @@ class Array:
         """A view, by NumPy's basic slicing."""
         own = self._layout
         if type(index) is slice and len(own.shape) == 1:
-            # Every selection ends with one, so it takes a short way.
+            # A fast path, since every selection into `out` ends with such a slice.
             kept, (stride,) = range(own.shape[0])[index], own.strides
             if kept and kept.step == 1:
                 layout = layout_of(own.runtime, own.dtype, (len(kept),), own.strides, own.writable)

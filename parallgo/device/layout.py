@@ -85,7 +85,7 @@ class View(NamedTuple):
         return low, low + sum(map(abs, reaches)) + self.dtype.itemsize
 
     def overlaps_itself(self) -> bool:
-        """Whether some axis steps by less than the finer ones span."""
+        """Whether elements share memory: some axis steps by less than the finer ones span."""
         reach = self.dtype.itemsize
         for stride, n in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
             if n > 1 and stride < reach:

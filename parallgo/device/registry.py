@@ -32,7 +32,7 @@ TABLE = {
 }
 _ALIASES = {"numba": "cpu"}
 _ACCELERATORS = ("cuda", "opencl")
-# Whose memory other libraries' arrays lie in: by their DLPack device type, and by their package.
+# The backend that owns another library's arrays: by their DLPack device type, and by their package.
 DLPACK_DEVICE_TYPES = {2: "cuda", 13: "cuda"}
 NATIVE_ARRAYS = {"cupy": "cuda", "pyopencl": "opencl"}
 CUDA_ARRAY_INTERFACE = "cuda"
@@ -108,7 +108,7 @@ def left_out(name: str) -> list[str]:
 
 
 def loaded_devices() -> list[Device]:
-    """Those that can be listed without loading a driver."""
+    """The devices that can be listed without loading a driver."""
     usable = [name for name in TABLE if name in _loaded and name not in _lost_to_fork]
     return [device for name in usable for device in devices_of(name)]
 
@@ -171,7 +171,7 @@ def for_host_inputs(backend: BackendName) -> Runtime:
 
 
 def follower(backend: BackendName) -> Callable[[], Runtime] | None:
-    """What gives each call's runtime, if `backend` means its library's current device."""
+    """If `backend` means its library's current device: a function that gives that runtime."""
     name, number = parse(default() if backend is None else backend)
     return partial(for_host_inputs, name) if number is None and _has_current(name) else None
 
@@ -190,7 +190,7 @@ def _runtime_for_new_arrays(name: str, number: int | None) -> Callable[[], Runti
 
 
 def default_gpu() -> Device | None:
-    """The first there is of cuda's and OpenCL's. Looking loads drivers, but starts no device."""
+    """A cuda GPU, or else an OpenCL one. Looking loads drivers, but starts no device."""
     name = _gpu_backend()
     return _find(name, None) if name else None
 
@@ -214,7 +214,7 @@ def _has_current(name: str) -> bool:
 
 
 def _find(name: str, number: int | None) -> Device:
-    """By its id, since a device that is left out may leave a gap in the numbers."""
+    """Finds a device by its id, since one that is left out may leave a gap in the numbers."""
     found = devices_of(name)
     wanted = load(name).current() if number is None and _has_current(name) else number
     for device in found:

@@ -1,4 +1,4 @@
-"""Checks and loops: the nodes that notice being run on values whose result is dropped."""
+"""Checks and loops: the nodes that have an effect even where their result is dropped."""
 
 from collections.abc import Sequence
 from dataclasses import replace

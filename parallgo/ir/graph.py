@@ -124,7 +124,7 @@ def _logical(op: Op, a: Node, b: Node) -> Node:
 INDEX = Node(Op.INDEX, INT64)
 LENGTH = Node(Op.LENGTH, INT64)
 COLUMNS = Node(Op.COLUMNS, INT64)
-# For flat launches. The mark lets a backend leave these out of the loop between the two ends.
+# Tests for the ends of a flat launch. Their literal lets a backend drop them from its inner loop.
 AT_AN_END = "at an end"
 IS_FIRST = Node(Op.EQ, BOOL, (INDEX, const(0, INT64)), AT_AN_END)
 IS_LAST = Node(Op.EQ, BOOL, (INDEX, LENGTH - 1), AT_AN_END)
@@ -198,13 +198,13 @@ def repeat(
 
 
 def rarely(condition: Node, usual: Node, compute: Callable[..., Node], *inputs: Node) -> Node:
-    """`compute(*inputs) if condition else usual`, as a loop of one turn, which a device skips."""
+    """`compute(*inputs) if condition else usual`, as a one-iteration loop, which is skipped."""
 
-    def turn(_: Node, __: Node, *inputs: Node) -> tuple[Node, ...]:
+    def step(_: Node, __: Node, *inputs: Node) -> tuple[Node, ...]:
         # Unless the inputs change, compilers lift the work on them out of the loop.
         return FALSE, compute(*inputs), *(node.like(0) for node in inputs)
 
-    return repeat(lambda is_due, *_: is_due, turn, condition, usual, *inputs)[1]
+    return repeat(lambda is_due, *_: is_due, step, condition, usual, *inputs)[1]
 
 
 def dependents(leaves: Sequence[Node], results: Iterable[Node]) -> set[Node]:
@@ -227,7 +227,7 @@ def bits_of(node: Node) -> int:
 
 
 def schedule(results: Iterable[Node], is_leaf: Callable[[Node], bool] | None = None) -> list[Node]:
-    """Every node that `results` need, each after its arguments. It stops wherever `is_leaf`."""
+    """Every node that `results` need, each after its arguments. It does not look past a leaf."""
     order: dict[Node, None] = {}
     pending = list(results)[::-1]
     while pending:

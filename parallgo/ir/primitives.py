@@ -48,7 +48,7 @@ class Primitive:
 class Map(Primitive):
     """Stores each loaded element. The store may also read the inputs at its index."""
 
-    # Whether its loops take very different numbers of turns for neighbouring elements.
+    # Whether its loops take very different numbers of iterations for neighbouring elements.
     diverges: bool = False
 
 

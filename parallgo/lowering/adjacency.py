@@ -1,4 +1,4 @@
-"""Keeps an operator that can fail or loop from noticing the combines that only fill vectors.
+"""Keeps an operator that can fail or loop from running on the lanes that only pad a vector.
 
 Backends pad with repeats of real elements and combine unrelated lanes, whose results they drop.
 Here each element also carries the indices that it spans, and a pair that is not adjacent is not

@@ -24,26 +24,28 @@ _FREE = (
 # A call of the C library runs on one lane, and a lookup reads for one.
 _DEAR = {Op.LIBM: 256, Op.LOOKUP: 8, Op.DIV: 4, Op.REM: 16, Op.SQRT: 4}
 # A guess at a loop's iterations, which depend on the data.
-USUAL_TURNS = 8
+USUAL_ITERATIONS = 8
 
 
 @lru_cache(maxsize=1024)
-def operations(spec: KernelSpec, turns: int = USUAL_TURNS) -> int:
+def operations(spec: KernelSpec, iterations: int = USUAL_ITERATIONS) -> int:
     """A count for each element, in which dear operations weigh more."""
     stored = () if isinstance(spec.primitive, Reduce) else members(spec.results)
-    count = _count((*spec.load, *stored), turns)
+    count = _count((*spec.load, *stored), iterations)
     if isinstance(spec.primitive, Fold):
-        count += (3 if isinstance(spec.primitive, Scan) else 1) * _count(spec.fold.combine, turns)
+        count += (3 if isinstance(spec.primitive, Scan) else 1) * _count(
+            spec.fold.combine, iterations
+        )
     return count
 
 
-def _count(results: Sequence[Node], turns: int) -> int:
+def _count(results: Sequence[Node], iterations: int) -> int:
     def cost(node: Node) -> int:
         if node.op is not Op.LOOP:
             return 0 if node.op in _FREE else _DEAR.get(node.op, 1)
-        # A loop of one turn guards a rare path.
+        # A loop of one iteration guards a rare path.
         updates = node.literal.updates
-        return 0 if updates[0].op is Op.CONST else turns * _count(updates, USUAL_TURNS)
+        return 0 if updates[0].op is Op.CONST else iterations * _count(updates, USUAL_ITERATIONS)
 
     return sum(map(cost, schedule(results)))
 

@@ -85,7 +85,7 @@ def _offset(rank: int, numbering: Iterator[int]) -> Node:
 
 
 def _of_range(position: int, steps: Node) -> Node:
-    """The element of a range that is so many steps from its start."""
+    """The element of a range that lies `steps` steps from its start."""
 
     def field(name: str) -> Node:
         def wrapped(operands: Sequence[Any]) -> int:

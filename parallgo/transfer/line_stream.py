@@ -19,7 +19,7 @@ from parallgo.transfer.pace import Pace
 from parallgo.transfer.pipeline import Pipeline, exclusive_if_short
 from parallgo.transfer.stream import Stream, dense
 
-# A flat scan's kernel is compiled for a multiple of this many levels, which cost it little.
+# A flat scan's kernel is compiled for a multiple of this many tree levels, to need fewer kernels.
 LEVELS_AT_ONCE = 8
 # A chunk has at least this many elements of each column, so that the totals take little room.
 LEAST_DEPTH = 64

@@ -15,7 +15,7 @@ from parallgo.lowering.linking import Task
 LONG_WORK, GPU_SPEED = 1 << 32, 64
 FIRST_CHUNK_WORK = 1 << 26
 # Python sees Ctrl-C only between chunks. Until it is timed, a loop is taken to be long.
-CHUNK_SECONDS, CAUTIOUS_TURNS = 0.1, 2048
+CHUNK_SECONDS, CAUTIOUS_ITERATIONS = 0.1, 2048
 MOST_GROWTH = 8
 BAR_DELAY = 0.5
 
@@ -41,7 +41,7 @@ def progress() -> Iterator[None]:
 def first_chunk(runtime: Runtime, task: Task) -> int | None:
     """The elements of a chunk that is sure to be quick; or None, if the whole task is."""
     size, speed = task.extent.size, GPU_SPEED if runtime.device.kind == "gpu" else 1
-    operations = size * costs.operations(task.spec, CAUTIOUS_TURNS)
+    operations = size * costs.operations(task.spec, CAUTIOUS_ITERATIONS)
     work = (sum(costs.bytes_moved(task)) + operations // 2 + size) // speed
     if work < LONG_WORK or size == 1:
         return None
