@@ -9,6 +9,7 @@ import pytest
 
 import parallgo as pg
 from parallgo.algorithms.arguments import length_of
+from parallgo.device.layout import windows
 from parallgo.dispatch.cache import PLANS
 from parallgo.dispatch.run import run
 from parallgo.ir.kernel import flat
@@ -190,6 +191,26 @@ def test_a_planner_that_caches_nothing_compiles_once():
     PLANS.clear()
     assert_same_bits(run(copying, (), [None, np.arange(6.0)], "cpu"), np.arange(6.0))
     assert linking.compiled.cache_info().misses == before
+
+
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [
+        (lambda reads, writes: ([], writes), "one view of each input"),
+        (lambda reads, writes: (reads * 2, writes), "call.again"),
+        (lambda reads, writes: (reads, []), "each of the spec's results"),
+        (lambda reads, writes: (windows(reads, 1, 10), writes), "shorter"),
+        (lambda reads, writes: (reads, windows(writes, 0, 8)), "shorter"),
+    ],
+)
+def test_a_planners_mistake_is_an_error_and_no_stray_access(mistake, words):
+    @algorithm()
+    def copying(call, x):
+        views = mistake(call.views(x), call.results.declare((9,), x.dtype))
+        call.launch(copy_spec(x), flat(9), *views)
+
+    with pytest.raises(ValueError, match=words):
+        run(copying, (), [None, np.ones(9)], "cpu")
 
 
 def test_the_source_is_in_folders_and_each_class_has_its_own_name():

@@ -66,7 +66,9 @@ class View(NamedTuple):
         (_, stride), *outer = self.runs()
         if outer:
             return self._replace(skipped=self.skipped + start)
-        return self._replace(shape=(self.size,), strides=(stride,)).sliced(0, start, stop)
+        return self._replace(shape=(self.size,), strides=(stride,)).sliced(
+            0, start, min(stop, self.size)
+        )
 
     def runs(self) -> list[tuple[int, int]]:
         """The fewest (length, stride) pairs that give the view's C order, innermost first."""

@@ -19,7 +19,7 @@ from parallgo.planning.algorithm import Algorithm
 from parallgo.planning.call import Call, Placing
 from parallgo.planning.codegen import PlanFunction, expression, function_lines
 from parallgo.planning.operands import outline
-from parallgo.planning.plan import Apply, Branch, Once, walk
+from parallgo.planning.plan import Apply, Branch, Once, all_steps
 from parallgo.planning.symbolic import Escaped, Template, Trace
 
 # For calls that differ only in their sizes. Each template serves the sizes that pass its guards.
@@ -109,7 +109,9 @@ class Request(NamedTuple):
 
     def _work_of(self, call: Call) -> tuple[list[Any], bool, int]:
         """The arguments of its `Work`."""
-        is_search = any(type(step) is Branch and step.repeats for step in walk(call.plan.steps))
+        is_search = any(
+            type(step) is Branch and step.repeats for step in all_steps(call.plan.steps)
+        )
         identity = hash((self.algorithm, self.options, *call.operands))
         return [launch.task for launch in call.plan.launches()], is_search, identity
 

@@ -34,7 +34,7 @@ class Node:
     def like(self, term: Term) -> Node:
         """`term` as a node of this node's type."""
         node = term if isinstance(term, Node) else const(term, self.dtype)
-        assert node.dtype == self.dtype, (node.dtype, self.dtype)
+        assert node.dtype == self.dtype, f"{node.dtype} meets {self.dtype}; cast one of them"
         return node
 
     def apply(self, op: Op, *others: Term) -> Node:
@@ -132,7 +132,7 @@ IS_LAST = Node(Op.EQ, BOOL, (INDEX, LENGTH - 1), AT_AN_END)
 
 def select(condition: Node, yes: Term, no: Term) -> Node:
     typed = yes if isinstance(yes, Node) else no
-    assert isinstance(typed, Node)
+    assert isinstance(typed, Node) and condition.dtype == BOOL, "select takes a bool and a node"
     yes, no = typed.like(yes), typed.like(no)
     if condition.op is Op.CONST:
         return yes if condition.literal else no

@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import zip_longest
 from typing import Any, NamedTuple, TypeAlias
 
-from parallgo.base import dtypes
+from parallgo.base import dtypes, trees
 from parallgo.base.locks import exclusively
 from parallgo.device.layout import View
 from parallgo.device.protocol import Launch, Program, Runtime
 from parallgo.frontend.values import Reader
+from parallgo.ir.graph import Node, walk
 from parallgo.ir.kernel import Extent, Kernel
+from parallgo.ir.ops import Op
+from parallgo.ir.primitives import Merge, Reduce
 from parallgo.lowering import lower
 from parallgo.lowering.spec import KernelSpec
 
@@ -29,6 +33,27 @@ class Task(NamedTuple):
     tables: tuple[View, ...] = ()
     # The position of the failure flag, if the spec can fail.
     flag: int | None = None
+
+    def check(self) -> None:
+        """Catches a planner's mistakes, which would otherwise reach outside an array."""
+        spec, extent, kind = self.spec, self.extent, type(self.spec.primitive)
+        read = [view.position for view in self.reads]
+        if len(set(read)) < len(read) or not inputs_of(spec.nodes) <= set(read):
+            raise ValueError("reads needs one view of each input; for a second, use call.again")
+        if len(self.writes) < len(trees.leaves(spec.results)):
+            raise ValueError("writes needs a view for each of the spec's results")
+        loaded = inputs_of(walk(spec.load))
+        stores = extent.lines if kind is Reduce else extent.bins or extent.size
+        needed = [(v, extent.size if v.position in loaded else stores) for v in self.reads]
+        for view, place in zip_longest(self.writes if kind is not Merge else (), spec.places):
+            needed.append((view, 0 if place else stores))
+        if any(view.size - view.skipped < count for view, count in needed):
+            raise ValueError("a view is shorter than the launch; a number needs call.broadcast")
+
+
+def inputs_of(nodes: Sequence[Node]) -> set[int]:
+    """The positions of the arrays that these nodes read element by element."""
+    return {node.literal[0] for node in nodes if node.op is Op.INPUT}
 
 
 class Linked(NamedTuple):

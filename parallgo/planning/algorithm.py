@@ -65,6 +65,7 @@ class Algorithm:
         """A call passes its options as a plain tuple, which is the quickest to make and hash."""
         code = self.planner.__code__
         names = code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
+        assert len(names) == len(options), f"{code.co_name} takes the options {names}"
         return dict(zip(names, options, strict=True))
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -138,12 +138,12 @@ class Plan(NamedTuple):
     can_stream: bool
 
     def launches(self) -> list[LaunchKernel]:
-        return [step for step in walk(self.steps) if isinstance(step, LaunchKernel)]
+        return [step for step in all_steps(self.steps) if isinstance(step, LaunchKernel)]
 
 
-def walk(steps: Sequence[Step]) -> Iterator[Step]:
+def all_steps(steps: Sequence[Step]) -> Iterator[Step]:
     """Every step, those within branches too."""
     for step in steps:
         yield step
         if isinstance(step, Branch):
-            yield from walk(step.steps)
+            yield from all_steps(step.steps)

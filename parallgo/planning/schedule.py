@@ -44,6 +44,7 @@ class Schedule:
         if not extent.size:
             return
         task = self._task(spec, extent, reads, writes)
+        task.check()
         if not spec.places and self.runs_in_chunks(task.spec, extent, reads, writes, task.tables):
             self._stream(BincountStream if extent.bins else line_stream.LineStream, task)
         else:

@@ -18,6 +18,11 @@ from typing import Any, NoReturn, TypeAlias
 Template: TypeAlias = Callable[..., Callable[..., Any] | None]
 
 
+_ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "floordiv": "//", "truediv": "/", "mod": "%"}
+_ARITHMETIC |= {"lshift": "<<", "rshift": ">>", "and": "&", "or": "|"}
+_COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+
+
 class Escaped(Exception):
     """A symbol's value went where no guard can follow it."""
 
@@ -50,8 +55,10 @@ class Symbol:
 
 def _operator(name: str, sign: str, is_reflected: bool = False) -> Callable[[Symbol, Any], Any]:
     def method(self: Symbol, other: Any) -> Any:
-        if type(other) is int and other == _NEUTRAL.get(name):
+        if type(other) is int and (other, sign) in ((0, "+"), (1, "*")):
             return self
+        if other is self and name in _COMPARISONS:
+            return name in ("eq", "le", "ge")
         if type(other) not in (Symbol, int, bool, float):
             # NumPy's numbers, among others, could compare in ways that no guard would record.
             return NotImplemented if other is None else self._escape()
@@ -61,15 +68,10 @@ def _operator(name: str, sign: str, is_reflected: bool = False) -> Callable[[Sym
     return method
 
 
-_NEUTRAL = {"add": 0, "mul": 1}
-_ARITHMETIC = (
-    "add +, sub -, mul *, floordiv //, truediv /, mod %, lshift <<, rshift >>, and &, or |"
-)
-for _name, _sign in map(str.split, _ARITHMETIC.split(", ")):
+for _name, _sign in (_ARITHMETIC | _COMPARISONS).items():
     setattr(Symbol, f"__{_name}__", _operator(_name, _sign))
+for _name, _sign in _ARITHMETIC.items():
     setattr(Symbol, f"__r{_name}__", _operator(_name, _sign, is_reflected=True))
-for _name, _sign in {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
-    setattr(Symbol, f"__{_name}__", _operator(_name, _sign))
 
 
 class Trace:

@@ -8,10 +8,9 @@ from parallgo.base.locks import cached_property
 from parallgo.device.layout import View
 from parallgo.ir.graph import walk
 from parallgo.ir.kernel import Extent, flat
-from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Map, Reduce, Scan
 from parallgo.lowering import partials
-from parallgo.lowering.linking import Addresses, Task, Values, launch
+from parallgo.lowering.linking import Addresses, Task, Values, inputs_of, launch
 from parallgo.lowering.spec import KernelSpec
 from parallgo.transfer import line_specs
 from parallgo.transfer.line_specs import Position, has_carry
@@ -93,7 +92,7 @@ class LineStream(Stream):
         task = self.task
         if not isinstance(task.spec.primitive, Reduce):
             return set()
-        loaded = {node.literal[0] for node in walk(task.spec.load) if node.op is Op.INPUT}
+        loaded = inputs_of(walk(task.spec.load))
         return {view.position for view in (*task.reads, *task.writes)} - loaded
 
     @cached_property
