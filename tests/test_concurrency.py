@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import os
+import signal
 import textwrap
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -283,3 +284,13 @@ def test_a_first_use_from_a_finalizer_or_a_log_message(tmp_path):
         gc.collect()
     """
     assert output_of(program, PARALLGO_CACHE_DIR=tmp_path).startswith("3.0")
+
+
+def test_work_that_a_signal_handler_repeats_keeps_one_result():
+    results, seen = {}, []
+    usual = signal.signal(signal.SIGUSR1, lambda *_: seen.append(once(results, "key", object)))
+    try:
+        outer = once(results, "key", lambda: signal.raise_signal(signal.SIGUSR1) or object())
+    finally:
+        signal.signal(signal.SIGUSR1, usual)
+    assert seen == [outer] == [results["key"]]

@@ -30,9 +30,9 @@ def once(results: MutableMapping[_Key, _Result], key: _Key, make: Callable[[], _
     """`results[key]`, which the first caller makes while the others wait. Errors are not kept."""
 
     def made() -> _Result:
-        if (result := results.get(key)) is None:
-            result = results[key] = make()
-        return result
+        result = results.get(key)
+        # A signal handler on this thread may make one meanwhile, and that one is in use.
+        return results.setdefault(key, make()) if result is None else result
 
     result = results.get(key)
     return exclusively((id(results), key), made) if result is None else result
