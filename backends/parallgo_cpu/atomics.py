@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 _WORD = ir.IntType(64)
+intrinsic: Callable[[Any], Callable[..., int]] = extending.intrinsic
 
 
 def _operation(count: int, emit: Callable[..., Any]) -> tuple[Any, Callable[..., Any]]:
@@ -18,12 +18,12 @@ def _operation(count: int, emit: Callable[..., Any]) -> tuple[Any, Callable[...,
     return types.int64(*[types.int64] * count), generate
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def load(context: Any, address: Any) -> Any:
     return _operation(1, lambda builder, word: builder.load_atomic(word, "seq_cst", 8))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def store(context: Any, address: Any, value: Any) -> Any:
     """Ordered after earlier writes, but unlike `exchange` not before later reads."""
 
@@ -34,13 +34,13 @@ def store(context: Any, address: Any, value: Any) -> Any:
     return _operation(2, emit)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def read(context: Any, address: Any) -> Any:
     """Unordered, for words that no other thread is writing. On Arm, `load` waits for `store`."""
     return _operation(1, lambda builder, word: builder.load(word))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def write(context: Any, address: Any, value: Any) -> Any:
     """Unordered, for words that are this thread's alone."""
 
@@ -51,17 +51,17 @@ def write(context: Any, address: Any, value: Any) -> Any:
     return _operation(2, emit)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def exchange(context: Any, address: Any, value: Any) -> Any:
     return _operation(2, lambda builder, *args: builder.atomic_rmw("xchg", *args, "seq_cst"))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def fetch_add(context: Any, address: Any, value: Any) -> Any:
     return _operation(2, lambda builder, *args: builder.atomic_rmw("add", *args, "seq_cst"))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def call(context: Any, function: Any, args: Any) -> Any:
     """Calls the C function at an address with a tuple of integers, and drops its result."""
 
@@ -74,7 +74,7 @@ def call(context: Any, function: Any, args: Any) -> Any:
     return types.void(types.int64, args), generate
 
 
-@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
+@extending.intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
 def reserve(context: Any, words: Any) -> Any:
     """The address of a constant number of words on the calling function's stack."""
 
@@ -84,7 +84,7 @@ def reserve(context: Any, words: Any) -> Any:
     return types.int64(words), generate
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def bit_length(context: Any, word: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.sub(_WORD(64), builder.ctlz(values[0], cgutils.false_bit))

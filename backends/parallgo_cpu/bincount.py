@@ -5,7 +5,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from parallgo.base.shielding import shielded_once
+from parallgo.base.shielding import on_first_call
 from parallgo.device.protocol import Launch
 from parallgo.ir.kernel import Extent, Kernel
 from parallgo.memory import host_memory
@@ -29,18 +29,14 @@ class CpuBincount:
         words = len(BINCOUNT_HEADER) + len(kernel.slots)
         self._record = struct.Struct(f"{words}q{kernel.scalar_format}")
         self._polls = polls(kernel)
-        self._loaded: dict[None, native.Code] = {}
+        self._code = on_first_call(lambda: native.load_source(_generate(kernel)))
 
     def source(self, extent: Extent) -> str:
-        module = ir.Module()
-        _counting(module, self.kernel)
-        _adding_up(module, self.kernel)
-        return str(module)
+        return _generate(self.kernel)
 
     def bind(self, extent: Extent) -> Launch:
         _, length, _, bins = extent
-        trampoline, pool = entry.trampoline(), thread_pool.shared()
-        code = shielded_once(self._loaded, None, lambda: native.load_source(self.source(extent)))
+        trampoline, pool, code = entry.trampoline(), thread_pool.shared(), self._code()
         # A row is one copy of the counts. Its last count is for the elements in no bin.
         row = bins + 1
         rows = length // (ELEMENTS_PER_COUNT * row) or 1
@@ -62,36 +58,35 @@ class CpuBincount:
         return launch
 
 
-def _counting(module: Any, kernel: Kernel) -> None:
+def _generate(kernel: Kernel) -> str:
+    """`run_chunk` counts chunks of the input, and `finish` adds up their counts."""
+    module = ir.Module()
     with routine(module, kernel, "run_chunk", 2) as r:
         builder, (first, count) = r.builder, r.args
         *_, chunks, length, bins, copies, scratch = r.header.values()
-        row = builder.add(bins, I64(1))
+        row = r.plus(bins, 1)
         words = builder.mul(row, copies)
         last_copy = r.splat(builder.trunc(builder.sub(copies, I64(1)), I32), PACK)
         copy = builder.and_(numbered(I32, PACK), last_copy)
         rows = builder.mul(copy, r.splat(builder.trunc(row, I32), PACK))
 
         def places(index: Value, count: Value) -> Value:
-            r.prefetch(builder.add(index, I64(32 * PACK)), PACK, level=1)
-            return builder.add(rows, builder.trunc(r.load(index, PACK, count)[0], rows.type))
+            return builder.add(rows, builder.trunc(r.next_keys(index, count), rows.type))
 
-        with r.blocks(r.variable(first), builder.add(first, count), 1) as chunk:
+        with r.each(first, builder.add(first, count)) as chunk:
             counts = r.pointer(scratch, I64, builder.mul(chunk, words))
             clearing = (builder.bitcast(counts, I8.as_pointer()), I8(0), builder.shl(words, I64(3)))
             r.intrinsic("llvm.memset.p0.i64", ir.VoidType(), *clearing, I1(0))
             start = builder.udiv(builder.mul(length, chunk), chunks)
-            stop = builder.udiv(builder.mul(length, builder.add(chunk, I64(1))), chunks)
+            stop = builder.udiv(builder.mul(length, r.plus(chunk, 1)), chunks)
             for _, place in r.one_by_one(start, stop, places):
                 r.increment(builder.gep(counts, [place]))
-
-
-def _adding_up(module: Any, kernel: Kernel) -> None:
     with routine(module, kernel, "finish", 0) as r:
         builder, (*_, chunks, _, bins, copies, scratch) = r.builder, r.header.values()
-        with r.blocks(r.variable(I64(0)), bins, 1) as bin_:
+        with r.each(I64(0), bins) as bin_:
             total = r.variable(I64(0))
-            with r.blocks(r.variable(I64(0)), builder.mul(chunks, copies), 1) as row:
-                place = builder.add(builder.mul(row, builder.add(bins, I64(1))), bin_)
+            with r.each(I64(0), builder.mul(chunks, copies)) as row:
+                place = builder.add(builder.mul(row, r.plus(bins, 1)), bin_)
                 total.set(builder.add(total.value, builder.load(r.pointer(scratch, I64, place))))
             r.store(bin_, [r.splat(total.value, 1)])
+    return str(module)

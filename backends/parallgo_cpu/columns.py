@@ -35,11 +35,8 @@ def _places(r: Routine, base: Value, pack: Value) -> list[Value]:
     """Where the members of a pack lie, in a slice that starts at the address `base`."""
     start = r.builder.add(base, r.builder.mul(pack, I64(pack_bytes(r.kernel))))
     offsets = accumulate((PACK * member.itemsize for member in r.kernel.members), initial=0)
-    kinds = (ir.VectorType(register_type(member), PACK).as_pointer() for member in r.kernel.members)
-    return [
-        r.builder.inttoptr(r.builder.add(start, I64(offset)), kind)
-        for kind, offset in zip(kinds, offsets, strict=False)
-    ]
+    kinds = (ir.VectorType(register_type(member), PACK) for member in r.kernel.members)
+    return [r.pointer(r.plus(start, at), kind) for kind, at in zip(kinds, offsets, strict=False)]
 
 
 def _read(r: Routine, base: Value, pack: Value) -> Elements:
@@ -52,11 +49,7 @@ def _write(r: Routine, base: Value, pack: Value, x: Elements) -> None:
 
 
 def _node_packs(r: Routine, node: Value) -> Value:
-    return r.builder.add(node, I64(NODE_HEADER))
-
-
-def _node_header(r: Routine, node: Value) -> Value:
-    return r.builder.inttoptr(node, I64.as_pointer())
+    return r.plus(node, NODE_HEADER)
 
 
 class Panel(trees.Stack):
@@ -65,7 +58,7 @@ class Panel(trees.Stack):
     def __init__(self, r: Routine, number: Value) -> None:
         super().__init__(r)
         builder, columns, widest = r.builder, r.header["columns"], PACK * panel_packs(r.kernel)
-        panels = builder.udiv(builder.add(columns, I64(widest - 1)), I64(widest))
+        panels = builder.udiv(r.plus(columns, widest - 1), I64(widest))
         self.number, self.row = number, builder.udiv(number, panels)
         self.column = builder.mul(builder.urem(number, panels), I64(widest))
         self.width = r.least(builder.sub(columns, self.column), I64(widest))
@@ -104,7 +97,7 @@ class Panel(trees.Stack):
         """Each run of `height` packs from the position `start` on: its indices, lanes and packs."""
         r = self.r
         with r.blocks(r.variable(start), stop, height) as position, self.across() as (at, lanes):
-            indices = [self.index(r.builder.add(position, I64(k)), at) for k in range(height)]
+            indices = [self.index(r.plus(position, k), at) for k in range(height)]
             siblings = r.blocks_between(start, position, height)
             yield indices, lanes, [r.load(index, PACK, lanes) for index in indices], siblings
 
@@ -131,10 +124,9 @@ def _scanned(r: Routine, stack: Panel, run: list[Elements]) -> tuple[list[Elemen
     if r.kernel.fold.order is not Order.TREE:
         sums, span = list(run), 1
         while span < len(run):
-            sums = [
-                r.combine(sums[k & -span ^ span | span - 1], x) if k & span else x
-                for k, x in enumerate(sums)
-            ]
+            for k in range(len(run)):
+                if k & span:
+                    sums[k] = r.combine(sums[k & -span ^ span | span - 1], sums[k])
             span *= 2
         return stack.added_to(*sums), sums[-1]
     ending, present = _subtrees(r, run), r.nonzero(stack.depth.value)
@@ -158,10 +150,10 @@ def down_columns(module: Any, kernel: Kernel) -> None:
                 panel.push(_subtrees(r, run)[-1], siblings)
         with panel.across():
             _write(r, _node_packs(r, node), panel.pack, panel.pop_total())
-            r.builder.store(r.builder.add(panel.pack, I64(1)), _node_header(r, node))
+            r.builder.store(r.plus(panel.pack, 1), r.pointer(node, I64))
     with routine(module, kernel, "merge", 2) as r:
         left, right = (_node_packs(r, node) for node in r.args)
-        with r.blocks(r.variable(I64(0)), r.builder.load(_node_header(r, r.args[0])), 1) as pack:
+        with r.each(I64(0), r.builder.load(r.pointer(r.args[0], I64))) as pack:
             _write(r, right, pack, r.combine(_read(r, left, pack), _read(r, right, pack)))
     (_reduce if isinstance(kernel.primitive, Reduce) else _scan)(module, kernel)
 
@@ -192,9 +184,8 @@ def _scan(module: Any, kernel: Kernel) -> None:
             node = builder.add(nodes, builder.mul(last, r.header["node_size"]))
             panel.push(_read(r, _node_packs(r, node), panel.pack), I64(0))
         ragged = r.nonzero(builder.and_(r.header["columns"], I64(PACK - 1)))
-        with r.nontemporal(
-            panel.index(start, panel.column), PACK, builder.not_(ragged)
-        ) as nontemporal:
+        first = panel.index(start, panel.column)
+        with r.nontemporal(first, PACK, builder.not_(ragged)) as nontemporal:
             for stretch in _stretches(r, start, count):
                 with panel.runs(*stretch) as (indices, lanes, run, siblings):
                     scanned, total = _scanned(r, panel, run)

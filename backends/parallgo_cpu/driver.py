@@ -10,6 +10,9 @@ a single share, so that a chunk only waits for earlier ones, which are already r
 Structures are int64 words in memory. The constants below are their offsets in bytes.
 """
 
+from collections.abc import Callable
+from typing import TypeVar
+
 from numba.extending import register_jitable
 
 from parallgo_cpu.atomics import call, exchange, fetch_add, load, store
@@ -33,7 +36,8 @@ SPINS_PER_YIELD = 1024
 # About 200 microseconds: a worker stays awake between the calls of a loop.
 IDLE_SPINS = 256 * SPINS_PER_YIELD
 
-jitted = register_jitable(error_model="numpy", _nrt=False)
+_Function = TypeVar("_Function")
+jitted: Callable[[_Function], _Function] = register_jitable(error_model="numpy", _nrt=False)
 
 
 def run_job(job: int, record: int, scratch: int) -> None:
@@ -100,12 +104,12 @@ def stop_workers(pool: int) -> None:
         _wake(pool, number)
 
 
-@jitted  # type: ignore[untyped-decorator]
+@jitted
 def _worker(pool: int, number: int) -> int:
     return pool + WORKERS + WORKER_SIZE * number
 
 
-@jitted  # type: ignore[untyped-decorator]
+@jitted
 def _spin(pool: int, spins: int) -> int:
     """Counts an iteration of a busy wait, and now and then lets other threads run."""
     if spins % SPINS_PER_YIELD == SPINS_PER_YIELD - 1:
@@ -113,29 +117,29 @@ def _spin(pool: int, spins: int) -> int:
     return spins + 1
 
 
-@jitted  # type: ignore[untyped-decorator]
+@jitted
 def _spin_and_poll(pool: int, job: int, spins: int) -> int:
     """Also polls for signals, since the awaited thread may be in an endless loop."""
     if spins % SPINS_PER_YIELD == SPINS_PER_YIELD - 1 and load(job + POLL):
         call(load(job + POLL), (load(pool + RECORD),))
-    return int(_spin(pool, spins))
+    return _spin(pool, spins)
 
 
-@jitted  # type: ignore[untyped-decorator]
+@jitted
 def _wake(pool: int, number: int) -> None:
     worker = _worker(pool, number)
     if load(worker + ASLEEP) and exchange(worker + ASLEEP, 0):
         call(load(pool + RELEASE), (load(worker + LOCK),))
 
 
-@jitted  # type: ignore[untyped-decorator]
+@jitted
 def _wake_children(pool: int, number: int) -> None:
     """Each thread wakes four more, since a wake-up costs its sender microseconds."""
     for child in range(4 * number + 1, min(4 * number + 5, load(pool + WANTED))):
         _wake(pool, child)
 
 
-@jitted  # type: ignore[untyped-decorator]
+@jitted
 def _round(pool: int, job: int, mode: int) -> None:
     tickets, threads = load(job + TICKETS), load(job + THREADS)
     shares = 1 if mode == LOOK_BACK else threads
@@ -156,7 +160,7 @@ def _round(pool: int, job: int, mode: int) -> None:
             spins = _spin_and_poll(pool, job, spins)
 
 
-@jitted  # type: ignore[untyped-decorator]
+@jitted
 def _work(pool: int, job: int, number: int) -> None:
     shares = load(pool + SHARES)
     for step in range(shares):
@@ -166,7 +170,7 @@ def _work(pool: int, job: int, number: int) -> None:
             _work_through(pool, job, worker)
 
 
-@jitted  # type: ignore[untyped-decorator]
+@jitted
 def _work_through(pool: int, job: int, worker: int) -> None:
     mode, record, chunks = load(pool + ROUND), load(pool + RECORD), load(job + CHUNKS)
     length, grain = load(job + LENGTH), load(job + GRAIN)
@@ -189,25 +193,25 @@ def _work_through(pool: int, job: int, worker: int) -> None:
         ticket = following
 
 
-@jitted  # type: ignore[untyped-decorator]
+@jitted
 def _node(pool: int, job: int, ticket: int) -> int:
     """Holds a chunk's total, then that of the largest subtree that ends with the chunk."""
-    return int(load(pool + NODES) + load(job + NODE_SIZE) * ticket)
+    return load(pool + NODES) + load(job + NODE_SIZE) * ticket
 
 
-@jitted  # type: ignore[untyped-decorator]
+@jitted
 def _merge(pool: int, job: int, left: int, right: int) -> None:
     call(load(job + MERGE), (load(pool + RECORD), _node(pool, job, left), _node(pool, job, right)))
 
 
-@jitted  # type: ignore[untyped-decorator]
+@jitted
 def _await(pool: int, job: int, ticket: int) -> None:
     spins = 0
     while not load(load(pool + READY) + 8 * ticket):
         spins = _spin_and_poll(pool, job, spins)
 
 
-@jitted  # type: ignore[untyped-decorator]
+@jitted
 def _look_back(pool: int, job: int, ticket: int, chunk: int) -> None:
     """Decoupled look-back, over a binary tree so that the order of combining is fixed."""
     span = 1
@@ -223,7 +227,7 @@ def _look_back(pool: int, job: int, ticket: int, chunk: int) -> None:
         covered &= covered - 1
 
 
-@jitted  # type: ignore[untyped-decorator]
+@jitted
 def _up_sweep(pool: int, job: int, row: int) -> None:
     first = row * load(job + CHUNKS)
     for chunk in range(load(job + CHUNKS)):
@@ -233,7 +237,7 @@ def _up_sweep(pool: int, job: int, row: int) -> None:
             span *= 2
 
 
-@jitted  # type: ignore[untyped-decorator]
+@jitted
 def _finish_row(pool: int, job: int, row: int) -> None:
     chunks = load(job + CHUNKS)
     first, last = row * chunks, row * chunks + chunks - 1

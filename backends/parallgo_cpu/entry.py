@@ -12,12 +12,12 @@ import ctypes
 import os
 import threading
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from importlib.resources import files
 from string import Template
 
 from parallgo.base import system
-from parallgo.base.shielding import shielded_once
+from parallgo.base.shielding import on_first_call
 from parallgo.base.system.machine_code import LLVM_FUNCTIONS
 from parallgo_cpu import native
 
@@ -78,10 +78,5 @@ class Trampoline:
         self._main_thread.value = threading.get_ident()
 
 
-_made: dict[None, Trampoline] = {}
-
-
-@cache
-def trampoline() -> Trampoline:
-    """The process's only one. Call this before loading a kernel that polls."""
-    return shielded_once(_made, None, Trampoline)
+# The process's only one. Call this before loading a kernel that polls.
+trampoline = on_first_call(Trampoline)

@@ -6,7 +6,7 @@ from contextlib import ExitStack, nullcontext
 from llvmlite import ir
 
 from parallgo_cpu import native
-from parallgo_cpu.memory import I8, I32, I64, Memory, Value, memory_type, numbered, suffix
+from parallgo_cpu.memory import I8, I32, I64, Memory, Value, numbered, suffix
 
 # LLVM's portable ways to permute and compress lanes are slower than moving them one by one.
 HAS_AVX512 = "+avx512f" in native.FEATURES.split(",")
@@ -18,7 +18,7 @@ class Indexed(Memory):
     def gather(self, slot: int, offsets: Value, is_in_loop: bool) -> Value:
         """Tests for fast paths first. In a loop, where they seldom apply, only for the first."""
         builder, width = self.builder, offsets.type.count
-        vector = ir.VectorType(memory_type(self.kernel.slots[slot].dtype), width)
+        vector = ir.VectorType(self.slot_type(slot), width)
         result = self.reserve(vector)
         with ExitStack() as otherwise:
             for fits, read in self._patterns(slot, offsets) if width > 1 else ():
@@ -37,25 +37,24 @@ class Indexed(Memory):
 
     def gather_either(self, choice: Value, slots: Sequence[int], offsets: Sequence[Value]) -> Value:
         """From the first of two arrays of one type where `choice` holds, and else the second."""
-        builder, kind = self.builder, memory_type(self.kernel.slots[slots[0]].dtype)
+        builder, kind = self.builder, self.slot_type(slots[0])
         addresses = builder.select(choice, *map(self._addresses, slots, offsets))
         lanes = ir.VectorType(kind, choice.type.count)(ir.Undefined)
         for k, address in enumerate(self._lanes(addresses)):
-            place = builder.inttoptr(address, kind.as_pointer())
-            lanes = builder.insert_element(lanes, builder.load(place, align=1), I32(k))
+            lane = builder.load(self.pointer(address, kind), align=1)
+            lanes = builder.insert_element(lanes, lane, I32(k))
             # Such arrays are being merged, at more places than the core can prefetch.
-            ahead = builder.add(address, I64(_BYTES_AHEAD))
-            self.prefetch_line(builder.inttoptr(ahead, I8.as_pointer()), level=2)
+            self.prefetch_line(self.pointer(self.plus(address, _BYTES_AHEAD), I8), level=2)
         return lanes
 
     def read_from(self, slot: int, offset: Value, width: int) -> Value:
-        vector = ir.VectorType(memory_type(self.kernel.slots[slot].dtype), width)
+        vector = ir.VectorType(self.slot_type(slot), width)
         return self.builder.load(self._place(slot, offset, vector), align=1)
 
     def _patterns(self, slot: int, offsets: Value) -> Iterator[tuple[Value, Callable[[], Value]]]:
         """Each fast path: a condition that all lanes must meet, and a function that reads them."""
         builder, width, dtype = self.builder, offsets.type.count, self.kernel.slots[slot].dtype
-        vector, first = ir.VectorType(memory_type(dtype), width), self._first(offsets)
+        vector, first = ir.VectorType(self.slot_type(slot), width), self._first(offsets)
         steps = builder.sub(offsets, self.splat(first, width))
 
         is_adjacent = builder.icmp_signed("==", steps, numbered(I64, width))
@@ -87,7 +86,7 @@ class Indexed(Memory):
                 targets = builder.select(when, targets, self.splat(spare, width))
             for k, target in enumerate(self._lanes(targets)):
                 value = builder.extract_element(values, I32(k))
-                builder.store(value, builder.inttoptr(target, element.as_pointer()), 1)
+                builder.store(value, self.pointer(target, element), 1)
 
     def compress_store(self, slot: int, offsets: Value, values: Value, when: Value) -> None:
         """`scatter`, where the lanes that are written follow each other from the first offset."""
@@ -118,9 +117,8 @@ class Indexed(Memory):
         return self.builder.add(self.splat(self.addresses[slot], width), distances)
 
     def _place(self, slot: int, offset: Value, kind: Value) -> Value:
-        builder, element = self.builder, memory_type(self.kernel.slots[slot].dtype)
-        base = builder.inttoptr(self.addresses[slot], element.as_pointer())
-        return builder.bitcast(builder.gep(base, [offset]), kind.as_pointer())
+        first = self.pointer(self.addresses[slot], self.slot_type(slot), offset)
+        return self.builder.bitcast(first, kind.as_pointer())
 
     def _first(self, vector: Value) -> Value:
         return self.builder.extract_element(vector, I32(0))

@@ -51,9 +51,8 @@ def is_heavy(kernel: Kernel) -> bool:
 
 def block_width(kernel: Kernel) -> int:
     lanes = BLOCK_BYTES[type(kernel.primitive)] >> (kernel.element_size - 1).bit_length()
-    is_latency_bound = (
-        isinstance(kernel.primitive, Scan) and len(kernel.nodes) <= LATENCY_BOUND_NODES
-    )
+    is_scan = isinstance(kernel.primitive, Scan)
+    is_latency_bound = is_scan and len(kernel.nodes) <= LATENCY_BOUND_NODES
     is_narrow = is_heavy(kernel) and not (is_latency_bound and kernel.element_size <= 16)
     return PACK if is_narrow else max(min(lanes, 64 if is_heavy(kernel) else 128), PACK)
 
@@ -81,10 +80,8 @@ def elementwise(module: Any, kernel: Kernel) -> None:
         r.call("in_packs", start, aligned)
         position = r.variable(aligned)
         if width > PACK:
-            with (
-                r.nontemporal(aligned, width) as nontemporal,
-                r.blocks(position, stop, width) as index,
-            ):
+            blocks = r.blocks(position, stop, width)
+            with r.nontemporal(aligned, width) as nontemporal, blocks as index:
                 r.store(index, r.load(index, width), nontemporal)
         r.call("in_packs", position.value, stop)
 
@@ -93,7 +90,7 @@ def one_at_a_time(module: Any, kernel: Kernel) -> None:
     """For a map that diverges, in which most lanes would wait for the slowest."""
     with routine(module, kernel, "run_chunk", 2) as r:
         start, count = r.args
-        with r.blocks(r.variable(start), r.builder.add(start, count), 1) as index:
+        with r.each(start, r.builder.add(start, count)) as index:
             r.store(index, r.load(index, 1))
 
 
@@ -109,7 +106,7 @@ def _unaligned_head(r: Routine, start: Value) -> Value:
 def each_row(module: Any, kernel: Kernel) -> Iterator[tuple[Routine, Value, Value]]:
     with routine(module, kernel, "run_chunk", 2) as r:
         first, count = r.args
-        with r.blocks(r.variable(first), r.builder.add(first, count), 1) as row:
+        with r.each(first, r.builder.add(first, count)) as row:
             yield r, row, r.builder.mul(row, r.header["length"])
 
 
@@ -150,7 +147,7 @@ def _total(module: Any, kernel: Kernel) -> None:
                         stack.push(total, r.blocks_between(start, index, tile))
         for index, lanes, count, is_inner in r.blocks_and_packs(position, stop, width):
             if count is None:
-                ahead = r.builder.add(index, I64(BLOCKS_AHEAD * lanes))
+                ahead = r.plus(index, BLOCKS_AHEAD * lanes)
                 r.read_ahead(ahead, ahead, lanes)
             x = r.load(index, lanes, count, is_inner)
             total = trees.block_total(r, x) if count is None else trees.partial_total(r, x, count)
@@ -172,11 +169,10 @@ def _unordered_total(r: Routine, first: Value, length: int, width: int) -> Eleme
     """Any order will do, so each lane keeps a total, and the lanes meet only at the end."""
     builder, blocks = r.builder, length // width
     totals = r.variable(*r.load(first, width))
-    with r.blocks(r.variable(I64(1)), I64(blocks), 1) as step:
-        index = builder.add(
-            first, builder.mul(_interleaved(r, step, blocks, PAGES_AT_ONCE), I64(width))
-        )
-        ahead = builder.add(index, I64(PAGE_BLOCKS_AHEAD * max(width, 128)))
+    with r.each(I64(1), I64(blocks)) as step:
+        block = _interleaved(r, step, blocks, PAGES_AT_ONCE)
+        index = builder.add(first, builder.mul(block, I64(width)))
+        ahead = r.plus(index, PAGE_BLOCKS_AHEAD * max(width, 128))
         r.read_ahead(ahead, ahead, width)
         totals.set(*r.combine(totals.values, r.load(index, width)))
     return trees.block_total(r, totals.values)
@@ -192,10 +188,10 @@ def _tile_total(r: Routine, first: Value, length: int, in_dram: bool) -> Element
     blocks, pages = (BLOCKS_PER_TILE, PAGES_AT_ONCE) if in_dram else (BLOCKS_PER_TILE // 2, 1)
     width = length // blocks
     totals = [r.reserve(memory_type(member), blocks) for member in r.kernel.members]
-    with r.blocks(r.variable(I64(0)), I64(blocks), 1) as step:
+    with r.each(I64(0), I64(blocks)) as step:
         block = _interleaved(r, step, blocks, pages)
         index = builder.add(first, builder.mul(block, I64(width)))
-        ahead = builder.add(index, I64(PAGE_BLOCKS_AHEAD * width))
+        ahead = r.plus(index, PAGE_BLOCKS_AHEAD * width)
         r.prefetch(ahead, width, level=2 if pages > 1 else 1)
         total = trees.block_total(r, r.load(index, width))
         for place, member in zip(totals, total, strict=True):
@@ -230,7 +226,7 @@ def _scan(module: Any, kernel: Kernel) -> None:
         is_long = r.builder.icmp_signed(">=", count, I64(64 * PACK))
         with r.nontemporal(start, width, is_long) as nontemporal:
             for index, lanes, present, is_inner in r.blocks_and_packs(position, stop, width, False):
-                near = r.builder.add(index, I64(2 * lanes))
+                near = r.plus(index, 2 * lanes)
                 r.read_ahead(r.builder.add(index, ahead), near, lanes)
                 x = r.load(index, lanes, present, is_inner)
                 x = stack.scan(x, r.blocks_between(start, index, lanes))

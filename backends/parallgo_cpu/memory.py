@@ -67,6 +67,13 @@ class Memory:
             ir.Function(module, ir.FunctionType(returns, [arg.type for arg in args]), name)
         return self.builder.call(module.globals[name], args)
 
+    def pointer(self, address: Value, kind: Any, index: Value = None) -> Value:
+        first = self.builder.inttoptr(address, kind.as_pointer())
+        return first if index is None else self.builder.gep(first, [index])
+
+    def plus(self, value: Value, number: int) -> Value:
+        return self.builder.add(value, I64(number))
+
     def below(self, numbers: Value, count: Value) -> Value:
         limit = self.splat(self.builder.trunc(count, I32), numbers.type.count)
         return self.builder.icmp_signed("<", numbers, limit)
@@ -78,12 +85,13 @@ class Memory:
         first = self.shuffle(vector, [0] * lanes.width)
         return self.builder.select(self.present(lanes), vector, first)
 
+    def slot_type(self, slot: int) -> Any:
+        return memory_type(self.kernel.slots[slot].dtype)
+
     def element_address(self, slot: int, index: Value, width: int) -> Value:
         """The lowest address of `width` elements from `index` on."""
         spec = self.kernel.slots[slot]
-        last = (
-            index if spec.indexing is Indexing.FORWARD else self.builder.add(index, I64(width - 1))
-        )
+        last = index if spec.indexing is Indexing.FORWARD else self.plus(index, width - 1)
         offset = self.builder.mul(last, I64(spec.indexing * spec.dtype.itemsize))
         return self.builder.add(self.addresses[slot], offset)
 
@@ -94,9 +102,8 @@ class Memory:
         vector, results = pointer.type.pointee, []
         with builder.if_else(self._is_whole(lanes)) as (whole, partial):
             with whole:
-                results.append(
-                    (self._oriented(builder.load(pointer, align=1), slot), builder.block)
-                )
+                read = builder.load(pointer, align=1)
+                results.append((self._oriented(read, slot), builder.block))
             with partial:
                 mask = self._oriented(self.present(lanes), slot)
                 name = f"llvm.masked.load.{suffix(vector)}.p0"
@@ -127,8 +134,7 @@ class Memory:
         for slot in self.kernel.contiguous_reads:
             lowest = self.element_address(slot, index, width)
             for line in range(0, width * self.kernel.slots[slot].dtype.itemsize, CACHE_LINE):
-                place = self.builder.inttoptr(self.builder.add(lowest, I64(line)), I8.as_pointer())
-                self.prefetch_line(place, level)
+                self.prefetch_line(self.pointer(self.plus(lowest, line), I8), level)
 
     def prefetch_line(self, place: Value, level: int) -> None:
         self.intrinsic("llvm.prefetch.p0", ir.VoidType(), place, I32(0), I32(4 - level), I32(1))
@@ -172,9 +178,8 @@ class Memory:
         return self.shuffle(vector, reversed(range(vector.type.count)))
 
     def _vector_pointer(self, slot: int, lanes: Lanes) -> Value:
-        vector = ir.VectorType(memory_type(self.kernel.slots[slot].dtype), lanes.width)
-        address = self.element_address(slot, lanes.index, lanes.width)
-        return self.builder.inttoptr(address, vector.as_pointer())
+        vector = ir.VectorType(self.slot_type(slot), lanes.width)
+        return self.pointer(self.element_address(slot, lanes.index, lanes.width), vector)
 
     def _opaque(self) -> None:
         self.builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)

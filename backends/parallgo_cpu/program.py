@@ -91,7 +91,7 @@ class CpuProgram:
         job = thread_pool.JOB.pack(*words, chunking.node_size, *functions, poll)
         # Each chunk of a split row has a ready flag and a node.
         scratch = rows * chunks * (8 + chunking.node_size) if chunking.splits_rows else 0
-        return _threaded(pool, job, pack, scratch, serial)
+        return _threaded(job, pack, scratch, serial)
 
     def _loops(self, rows: int, length: int, columns: int) -> kernels.Loops:
         if self._map_loops:
@@ -119,13 +119,8 @@ class CpuProgram:
         return launch, pack
 
 
-def _threaded(
-    pool: thread_pool.ThreadPool,
-    job: bytes,
-    pack: Callable[..., bytes],
-    scratch: int,
-    serial: Launch,
-) -> Launch:
+def _threaded(job: bytes, pack: Callable[..., bytes], scratch: int, serial: Launch) -> Launch:
+    pool = thread_pool.shared()
     run_job, workers, works_alone = pool.run_job, pool.workers, thread_pool.works_alone
     allocate = host_memory.allocator(scratch) if scratch > thread_pool.SCRATCH_BYTES else None
 

@@ -1,7 +1,7 @@
 """One generated function: its arguments, variables and loops."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from llvmlite import ir
@@ -9,32 +9,14 @@ from llvmlite import ir
 from parallgo.ir.graph import AT_AN_END
 from parallgo.ir.kernel import Kernel
 from parallgo.ir.primitives import Bincount, Sort
-from parallgo_cpu import entry
-from parallgo_cpu.memory import (
-    CACHE_LINE,
-    I1,
-    I32,
-    I64,
-    Elements,
-    Value,
-    Variable,
-    memory_type,
-    register_type,
-)
+from parallgo_cpu import entry, memory
+from parallgo_cpu.memory import I1, I32, I64, Elements, Value, Variable, memory_type, register_type
 from parallgo_cpu.vectors import Vectors, polls
 
-# A launch's record is these words, then its addresses and scalars. `entry` uses the first two.
-HEADER = (
-    "stopped",
-    "function",
-    "units",
-    "length",
-    "columns",
-    "node_size",
-    "nontemporal",
-    "in_dram",
-)
-BINCOUNT_HEADER = (*HEADER[:2], "chunks", "length", "bins", "copies", "scratch")
+# A launch's record is the words of a header, then its addresses and scalars.
+_FOR_ENTRY = ("stopped", "function")
+HEADER = (*_FOR_ENTRY, "units", "length", "columns", "node_size", "nontemporal", "in_dram")
+BINCOUNT_HEADER = (*_FOR_ENTRY, "chunks", "length", "bins", "copies", "scratch")
 _HEADERS = {Bincount: BINCOUNT_HEADER, Sort: ()}
 # The lanes of a pack: the narrowest vector, which unlike a block may be partly filled.
 PACK = 16
@@ -111,18 +93,22 @@ class Routine(Vectors):
     @contextmanager
     def blocks(self, position: Variable, stop: Value, width: int) -> Iterator[Value]:
         """Loops over `position` in steps of `width`, as long as a whole step fits."""
-
-        def after() -> Value:
-            return self.builder.add(position.value, I64(width))
-
-        with self.loop(lambda: self.builder.icmp_signed("<=", after(), stop)):
+        compare = self.builder.icmp_signed
+        with self.loop(lambda: compare("<=", self.plus(position.value, width), stop)):
             yield position.value
-            position.set(after())
+            position.set(self.plus(position.value, width))
+
+    def each(self, start: Value, stop: Value) -> AbstractContextManager[Value]:
+        """Loops over `range(start, stop)`."""
+        return self.blocks(self.variable(start), stop, 1)
+
+    def while_below(self, position: Variable, stop: Value) -> AbstractContextManager[None]:
+        return self.loop(lambda: self.builder.icmp_signed("<", position.value, stop))
 
     @contextmanager
     def packs(self, position: Variable, stop: Value) -> Iterator[tuple[Value, Value]]:
         """Loops over `position` up to `stop`, and tells how many of each PACK lanes exist."""
-        with self.loop(lambda: self.builder.icmp_signed("<", position.value, stop)):
+        with self.while_below(position, stop):
             start = position.value
             count = self.least(self.builder.sub(stop, start), I64(PACK))
             yield start, count
@@ -146,11 +132,11 @@ class Routine(Vectors):
                 yield index, PACK, count, False
             return
         inner_stop = self.least(stop, builder.sub(self.header["length"], I64(1)))
-        with self.loop(lambda: builder.icmp_signed("<", position.value, stop)):
+        with self.while_below(position, stop):
             limit = builder.select(self.nonzero(position.value), inner_stop, I64(0))
             with self.blocks(position, limit, width) as index:
                 yield index, width, None, True
-            edge = self.least(builder.add(position.value, I64(width)), stop)
+            edge = self.least(self.plus(position.value, width), stop)
             with self.packs(position, edge) as (index, count):
                 yield index, PACK, count, False
 
@@ -164,9 +150,9 @@ class Routine(Vectors):
         """
         builder, vector = self.builder, ir.VectorType(I32, PACK)
         batch, position = self.reserve(I32, BATCH), self.variable(start)
-        with self.loop(lambda: builder.icmp_signed("<", position.value, stop)):
+        with self.while_below(position, stop):
             first = position.value
-            end = self.least(builder.add(first, I64(BATCH)), stop)
+            end = self.least(self.plus(first, BATCH), stop)
 
             def place(index: Value) -> Value:
                 return builder.gep(batch, [builder.sub(index, first)])
@@ -178,33 +164,33 @@ class Routine(Vectors):
                 builder.store(resized(lanes, vector), pointer, 1)
             for unrolled in (8, 1):
                 with self.blocks(position, end, unrolled) as index:
-                    for each in (builder.add(index, I64(k)) for k in range(unrolled)):
+                    for each in (self.plus(index, k) for k in range(unrolled)):
                         yield each, builder.zext(builder.load(place(each)), I64)
+
+    def next_keys(self, index: Value, count: Value) -> Value:
+        """Loads a pack of a sort's keys or a bincount's bins, and prefetches a later one."""
+        self.prefetch(self.plus(index, 32 * PACK), PACK, level=1)
+        return self.load(index, PACK, count)[0]
 
     def increment(self, pointer: Value) -> Value:
         """Adds 1 to an int64 in memory, and gives its old value."""
         old = self.builder.load(pointer)
-        self.builder.store(self.builder.add(old, I64(1)), pointer)
+        self.builder.store(self.plus(old, 1), pointer)
         return old
 
-    def pointer(self, address: Value, kind: Any, index: Value = None) -> Value:
-        first = self.builder.inttoptr(address, kind.as_pointer())
-        return first if index is None else self.builder.gep(first, [index])
-
     @contextmanager
-    def nontemporal(
-        self, start: Value, width: int, allowed: Value = None
-    ) -> Iterator[Value | None]:
+    def nontemporal(self, start: Value, width: int, allowed: Value = None) -> Iterator[Value]:
         """Whether the blocks from `start` on get non-temporal stores; None if they never can."""
         slots = self.kernel.contiguous_writes
-        if any(self.kernel.slots[k].dtype.itemsize * width < CACHE_LINE for k in slots):
+        if any(self.kernel.slots[k].dtype.itemsize * width < memory.CACHE_LINE for k in slots):
             yield None
             return
         builder, wanted = self.builder, self.nonzero(self.header["nontemporal"])
         if allowed is not None:
             wanted = builder.and_(wanted, allowed)
         for slot in slots:
-            skew = builder.and_(self.element_address(slot, start, width), I64(CACHE_LINE - 1))
+            address = self.element_address(slot, start, width)
+            skew = builder.and_(address, I64(memory.CACHE_LINE - 1))
             wanted = builder.select(self.nonzero(skew), I1(0), wanted)
         yield wanted
         with builder.if_then(wanted):
@@ -228,7 +214,7 @@ class Routine(Vectors):
         return self.builder.icmp_signed("!=", value, I64(0))
 
     def element_at(self, address: Value) -> Value:
-        return self.builder.inttoptr(address, self.element_type.as_pointer())
+        return self.pointer(address, self.element_type)
 
     def read(self, pointer: Value, width: int = 1) -> Elements:
         """The element in memory, in each of `width` lanes."""

@@ -12,7 +12,7 @@ from parallgo.ir.kernel import Kernel
 from parallgo.ir.primitives import Bincount, Sort
 from parallgo.memory import host_memory
 from parallgo.memory.host_memory import HostReadback, address_of
-from parallgo.memory.pooling import Allocation, Allocator
+from parallgo.memory.pooling import Allocation
 from parallgo_cpu.bincount import CpuBincount
 from parallgo_cpu.program import CpuProgram
 from parallgo_cpu.sorting.program import CpuSort
@@ -41,6 +41,7 @@ class CpuRuntime(Runtime):
     is_host = borrows = True
     copy_queue = _HostCopyQueue()
     pool = host_memory.POOL
+    new_block = staticmethod(host_memory.new_block)
     dlpack_device = (1, 0)
 
     def __init__(self, device: Device) -> None:
@@ -49,12 +50,6 @@ class CpuRuntime(Runtime):
 
     def compile(self, kernel: Kernel) -> Program:
         return _PROGRAMS.get(type(kernel.primitive), CpuProgram)(kernel)
-
-    def new_block(self, nbytes: int) -> tuple[Any, int]:
-        return host_memory.new_block(nbytes)
-
-    def allocator(self, nbytes: int) -> Allocator:
-        return host_memory.allocator(nbytes)
 
     def allocate_pinned(self, nbytes: int) -> Allocation:
         # Nothing is transferred to the host's own cores, so there is nothing to lock pages for.
@@ -69,12 +64,6 @@ class CpuRuntime(Runtime):
         except IndexError:
             memory = np.empty(HostReadback.SIZE, np.uint8)
             return HostReadback(self._readbacks, memory, address_of(memory))
-
-    def upload(self, target: int, source: NDArray[Any]) -> None:
-        self.copy(target, address_of(source), source.nbytes)
-
-    def download(self, target: NDArray[Any], source: int) -> None:
-        self.copy(address_of(target), source, target.nbytes)
 
     def copy(self, target: int, source: int, nbytes: int) -> None:
         ctypes.memmove(target, source, nbytes)

@@ -10,7 +10,6 @@ import os
 import struct
 import threading
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 
 import loky
@@ -19,7 +18,7 @@ import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 
 from parallgo.base.locks import PAUSES, exclusively, once
-from parallgo.base.shielding import shielded, shielded_once
+from parallgo.base.shielding import on_first_call, shielded
 from parallgo.base.system import machine_code
 from parallgo.device.protocol import HAS_ONE_CORE
 from parallgo.memory.host_memory import address_of
@@ -74,8 +73,7 @@ class ThreadPool:
     def __init__(self) -> None:
         self.run_job = entered(driver.run_job)
         self._run_worker = entered(driver.run_worker)
-        stop_workers = compiled(driver.stop_workers)
-        self._stop_workers = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(stop_workers)
+        self._stop_workers = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(compiled(driver.stop_workers))
         self._process, self._is_paused = os.getpid(), False
         self.workers: list[threading.Thread] = []
         words = np.zeros((driver.WORKERS + driver.WORKER_SIZE * (THREADS + 1)) // 8, np.int64)
@@ -136,10 +134,5 @@ class ThreadPool:
             self._set(driver.BUSY, 1)
 
 
-_made: dict[None, ThreadPool] = {}
-
-
-@cache
-def shared() -> ThreadPool:
-    """The process's only one."""
-    return shielded_once(_made, None, ThreadPool)
+# The process's only one.
+shared = on_first_call(ThreadPool)

@@ -125,7 +125,7 @@ def scan_alone(r: Routine, x: Elements) -> Elements:
 def earlier_subtrees(r: Routine, chunk: Value) -> Iterator[Value]:
     """Each set bit of a chunk's number is a subtree before it. Gives the last chunk of each."""
     builder, covered = r.builder, r.variable(I64(0))
-    with r.loop(lambda: builder.icmp_signed("<", covered.value, chunk)):
+    with r.while_below(covered, chunk):
         zeros = builder.ctlz(builder.sub(chunk, covered.value), I1(0))
         covered.set(builder.add(covered.value, builder.lshr(I64(-(2**63)), zeros)))
         yield builder.sub(covered.value, I64(1))
@@ -165,7 +165,7 @@ class Stack:
             with builder.if_then(r.nonzero(self.depth.value)):
                 joined.set(*r.combine(self._fold(), joined.values))
             r.write(builder.gep(self.folds, [self.depth.value]), joined.values)
-        self.depth.set(builder.add(self.depth.value, I64(1)))
+        self.depth.set(r.plus(self.depth.value, 1))
 
     def added_to(self, *blocks: Elements) -> list[Elements]:
         """Each block with each subtree combined in from the left, smallest first."""

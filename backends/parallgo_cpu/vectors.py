@@ -10,20 +10,9 @@ from parallgo.base.dtypes import BOOL, DType
 from parallgo.ir.graph import AT_AN_END, Body, Node, bits_of, schedule
 from parallgo.ir.kernel import FAILURE_SLOT, Kernel
 from parallgo.ir.ops import Op
+from parallgo_cpu import memory
 from parallgo_cpu.indexed import Indexed
-from parallgo_cpu.memory import (
-    I1,
-    I8,
-    I32,
-    I64,
-    Elements,
-    Lanes,
-    Value,
-    Variable,
-    numbered,
-    register_type,
-    suffix,
-)
+from parallgo_cpu.memory import I1, I8, I32, I64, Elements, Lanes, Value, Variable, numbered, suffix
 
 # The builder's method for floats, signed and unsigned integers.
 _INSTRUCTIONS = {
@@ -61,7 +50,7 @@ class Vectors(Indexed, ABC):
         self.scalars = dict(zip(kernel.scalars, scalars, strict=True))
 
     def load(
-        self, index: Value, width: int, count: Value | None = None, is_inner: bool = False
+        self, index: Value, width: int, count: Value = None, is_inner: bool = False
     ) -> Elements:
         """With `count`, only so many lanes are read, and the others repeat the first."""
         return self.evaluate(self.kernel.load, Lanes(width, index, count, is_inner), [])
@@ -123,9 +112,7 @@ class Vectors(Indexed, ABC):
                 case Op.EQ if lanes.are_inner and node.literal is AT_AN_END:
                     known[node] = ir.VectorType(I1, width)(None)
                 case Op.GATHER if lanes.are_inner and (shift := _shift(node.args[0])) is not None:
-                    stored = self.read_from(
-                        node.literal, self.builder.add(lanes.index, I64(shift)), width
-                    )
+                    stored = self.read_from(node.literal, self.plus(lanes.index, shift), width)
                     known[node] = self.from_memory(stored, node.dtype)
                 case Op.SELECT if variables and node.args[1].op == node.args[2].op is Op.GATHER:
                     reads = node.args[1:]
@@ -168,7 +155,7 @@ class Vectors(Indexed, ABC):
 
     def _operation(self, node: Node, args: list[Value], width: int) -> Value:
         builder = self.builder
-        vector = ir.VectorType(register_type(node.dtype), width)
+        vector = ir.VectorType(memory.register_type(node.dtype), width)
         kind = node.args[-1].dtype.kind if args else ""
         match node.op:
             case Op.CONST:
@@ -182,7 +169,7 @@ class Vectors(Indexed, ABC):
                     lane = builder.cttz(builder.bitcast(failed, ir.IntType(width)), I1(0))
                     own = builder.zext(builder.extract_element(number, lane), I64)
                     code = builder.add(own, builder.extract_element(first_code, I32(0)))
-                    flag = builder.inttoptr(self.addresses[FAILURE_SLOT], I64.as_pointer())
+                    flag = self.pointer(self.addresses[FAILURE_SLOT], I64)
                     builder.store_atomic(code, flag, "monotonic", 8)
                 return value
             case Op.SELECT:

@@ -8,20 +8,18 @@ import cupy
 from cupy import ndarray
 from cupy.cuda import MemoryPointer, UnownedMemory, get_current_stream
 from cupy.cuda import runtime as cuda
-from numpy.typing import NDArray
 
 from parallgo.base import dtypes
 from parallgo.device.layout import View
-from parallgo.device.protocol import Device, Layout, Program
+from parallgo.device.protocol import Device, Layout, Program, Readback
 from parallgo.ir.kernel import Kernel
-from parallgo.memory import host_memory
-from parallgo.memory.host_memory import HostReadback, address_of
-from parallgo.memory.pooling import Allocation, Pool
+from parallgo.memory.host_memory import HostReadback
+from parallgo.memory.pooling import Allocation
 from parallgo_cuda import compiler
 from parallgo_cuda.copy_queue import StreamCopyQueue
 from parallgo_cuda.module import CudaModule
 from parallgo_cuda.readback import PolledReadback
-from parallgo_cuda.streams import Streams
+from parallgo_cuda.streams import Streams, event_after
 from parallgo_gpu.program import PROGRAMS, GpuProgram
 from parallgo_gpu.runtime import CompilingRuntime
 from parallgo_gpu.tuning import prefetch_bytes
@@ -36,20 +34,15 @@ class CudaRuntime(CompilingRuntime):
     has_warps = True
 
     def __init__(self, device: Device) -> None:
-        self.device = device
         self._number = int(device.id.partition(":")[2])
         self.dlpack_device = (_DLPACK_CUDA, self._number)
         self._streams = Streams(self._number)
         self.copy_queue = StreamCopyQueue(self._streams)
-        self._gpu = cupy.cuda.Device(self._number)
-        self._capability = int(self._gpu.compute_capability)
-        self.prefetch_bytes = prefetch_bytes(
-            self._capability, self._gpu.attributes["MultiProcessorCount"]
-        )
-        self._pinned = Pool(f"the page-locked memory of {device.id}", host_memory.CAPACITY)
-        self.pool = Pool(device.id, self._gpu.mem_info[1], self._pinned, device.kind)
-        self._readbacks: list[HostReadback] = []
-        super().__init__()
+        gpu = cupy.cuda.Device(self._number)
+        self._capability = int(gpu.compute_capability)
+        multiprocessors = gpu.attributes["MultiProcessorCount"]
+        self.prefetch_bytes = prefetch_bytes(self._capability, multiprocessors)
+        super().__init__(device, gpu.mem_info[1])
 
     def compile(self, kernel: Kernel) -> Program:
         return PROGRAMS.get(type(kernel.primitive), GpuProgram)(self, kernel)
@@ -60,10 +53,7 @@ class CudaRuntime(CompilingRuntime):
     def new_block(self, nbytes: int) -> tuple[Any, int]:
         return self._allocated(cupy.cuda.Memory, nbytes)
 
-    def allocate_pinned(self, nbytes: int) -> Allocation:
-        return self._pinned.allocator(nbytes, self._new_pinned_block)()
-
-    def _new_pinned_block(self, nbytes: int) -> tuple[Any, int]:
+    def new_pinned_block(self, nbytes: int) -> tuple[Any, int]:
         return self._allocated(cupy.cuda.PinnedMemory, nbytes, _PINNED_FOR_KERNELS)
 
     def _allocated(self, kind: Any, *arguments: int) -> tuple[Any, int]:
@@ -77,23 +67,15 @@ class CudaRuntime(CompilingRuntime):
             raise
         return memory, memory.ptr
 
-    def readback(self) -> HostReadback:
+    def readback(self) -> Readback:
         # Refuse now: a later refusal would free the readback, which breaks the capture.
         self._streams.refuse_capture()
         try:
             return self._readbacks.pop()
         except IndexError:
             # Kernels write straight to page-locked memory, so no copy follows them.
-            memory, address = self._new_pinned_block(HostReadback.SIZE)
+            memory, address = self.new_pinned_block(HostReadback.SIZE)
             return PolledReadback(self._readbacks, memory, address, self.synchronize)
-
-    def upload(self, target: int, source: NDArray[Any]) -> None:
-        self.copy(target, address_of(source), source.nbytes)
-        self.synchronize()
-
-    def download(self, target: NDArray[Any], source: int) -> None:
-        self.copy(address_of(target), source, target.nbytes)
-        self.synchronize()
 
     def copy(self, target: int, source: int, nbytes: int) -> None:
         with self._streams as stream:
@@ -110,7 +92,7 @@ class CudaRuntime(CompilingRuntime):
         """Orders later work on another library's stream after the work so far."""
         with self._streams as stream:
             if handle != stream.ptr:
-                event = stream.record(cupy.cuda.Event(disable_timing=True))
+                event = event_after(stream)
                 cuda.streamWaitEvent(handle, event.ptr, 0)
 
     def export(self, layout: Layout, address: int, owner: Any) -> Any:

@@ -94,7 +94,11 @@ class Streams:
             cupy.cuda.runtime.deviceSynchronize()
         else:
             refuse_capture(earlier.ptr, self.number)
-            later.wait_event(earlier.record(cupy.cuda.Event(disable_timing=True)))
+            later.wait_event(event_after(earlier))
+
+
+def event_after(stream: Any) -> Any:
+    return stream.record(cupy.cuda.Event(disable_timing=True))
 
 
 def _is_out_of_reach(stream: Any) -> bool:

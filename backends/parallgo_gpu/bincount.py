@@ -27,11 +27,8 @@ class CountingProgram(BaseProgram):
 
 class GpuBincountProgram(CountingProgram):
     def bind(self, extent: Extent) -> Launch:
-        policy, bins, runtime = (
-            self.fitted(tuning.bincount, self.threads),
-            extent.bins,
-            self.runtime,
-        )
+        policy = self.fitted(tuning.bincount, self.threads)
+        bins, runtime = extent.bins, self.runtime
         part = self.counted_part(extent, max(policy.tile, min(8 * bins, 1 << 15), 1 << 12))
         count = self.launcher(policy, "count", ceiling(extent.length, part), extent, part, bins)
         finish = self.launcher(policy, "finish", ceiling(bins, policy.threads), extent, part, bins)

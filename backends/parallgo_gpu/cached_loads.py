@@ -3,7 +3,7 @@
 from typing import Any
 
 from parallgo.base.dtypes import BOOL
-from parallgo.ir.graph import TRUE, Node, schedule, substitute
+from parallgo.ir.graph import TRUE, Node, dependents, schedule, substitute
 from parallgo.ir.kernel import Kernel, Write
 from parallgo.ir.ops import Op
 from parallgo_gpu.expressions import Statements, memory_type
@@ -17,9 +17,8 @@ def cached_nodes(kernel: Kernel) -> list[Node]:
     early = _dependents(kernel, _READS) - _dependents(kernel, (Op.PARAM,))
 
     def is_cached(node: Node) -> bool:
-        return node in early and (
-            node.op in _READS or (node.dtype == BOOL and node.op is not Op.LOOP)
-        )
+        is_condition = node.dtype == BOOL and node.op is not Op.LOOP
+        return node in early and (node.op in _READS or is_condition)
 
     return [*filter(is_cached, schedule(kernel.store, is_cached))]
 
@@ -60,11 +59,8 @@ def generate(kernel: Kernel) -> str:
 
 def _dependents(kernel: Kernel, ops: tuple[Op, ...]) -> set[Node]:
     """The store's nodes with these operations, and all that depend on them."""
-    found = set[Node]()
-    for node in schedule(kernel.store):
-        if node.op in ops or not found.isdisjoint(node.args):
-            found.add(node)
-    return found
+    leaves = [node for node in schedule(kernel.store) if node.op in ops]
+    return dependents(leaves, kernel.store) if leaves else set()
 
 
 def _from_cache(write: Write, known: dict[Node, Node]) -> Write:

@@ -6,14 +6,23 @@ from threading import Lock
 from typing import Any, Protocol
 
 from parallgo.base.dtypes import DType
-from parallgo.device.protocol import Launch, Runtime
+from parallgo.base.locks import once
+from parallgo.base.system import MEMORY_BYTES
+from parallgo.device.protocol import Device, Launch, Readback, Runtime
 from parallgo.ir.kernel import struct_size
-from parallgo.memory.pooling import Allocator, Block
+from parallgo.memory.pooling import Allocation, Block, Pool
 from parallgo_gpu import tuning
 from parallgo_gpu.source import KernelParams
 
 SMALL_SCRATCH = 1 << 18
 LAST_EPOCH = 2**32 - 1
+# All contexts on a device share its pools, of device and of page-locked memory.
+_pools: dict[Device, tuple[Pool, Pool]] = {}
+
+
+def _new_pools(device: Device, capacity: int) -> tuple[Pool, Pool]:
+    pinned = Pool(f"the page-locked memory of {device.id}", MEMORY_BYTES)
+    return Pool(device.id, capacity, pinned, device.kind), pinned
 
 
 class Module(Protocol):
@@ -34,8 +43,11 @@ class CompilingRuntime(Runtime):
     # Whether it is a CPU that runs groups of one work-item, each on a core.
     has_cores = False
 
-    def __init__(self) -> None:
+    def __init__(self, device: Device, capacity: int) -> None:
         """A subclass calls this last, since it allocates."""
+        self.device = device
+        self.pool, self._pinned = once(_pools, device, lambda: _new_pools(device, capacity))
+        self._readbacks: list[Readback] = []
         self._epoch_lock = Lock()
         if self.has_warps:
             # Launches run in order, so they can share one small block and skip the pool.
@@ -46,6 +58,9 @@ class CompilingRuntime(Runtime):
         """Compiles `source`, after the backend's dialect.h."""
 
     @abstractmethod
+    def new_pinned_block(self, nbytes: int) -> tuple[Any, int]: ...
+
+    @abstractmethod
     def clear(self, address: int, nbytes: int) -> None: ...
 
     def merge_stretch(self, members: Sequence[DType], pairs: bool) -> int:
@@ -54,8 +69,8 @@ class CompilingRuntime(Runtime):
         # A stretch that ends within a pair needs room for the partner too.
         return tuning.MERGE_THREADS * steps - (1 if pairs else 0)
 
-    def allocator(self, nbytes: int) -> Allocator:
-        return self.pool.allocator(nbytes, self.new_block)
+    def allocate_pinned(self, nbytes: int) -> Allocation:
+        return self._pinned.allocator(nbytes, self.new_pinned_block)()
 
     def with_epoch(self, nbytes: int, start: Launch) -> Launch:
         """Gives each call of `start` scratch, and an epoch that none of its words has yet."""

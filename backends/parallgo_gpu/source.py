@@ -41,8 +41,8 @@ def struct(name: str, fields: Iterable[str], dtypes: Sequence[DType] = ()) -> st
     return f"typedef struct {{ {body} }} {name};"
 
 
-def members(kernel: Kernel, name: str) -> list[str]:
-    return [f"{name}.m{k}" for k in range(len(kernel.members))]
+def members(kernel: Kernel, *elements: str) -> list[str]:
+    return [f"{name}.m{k}" for name in elements for k in range(len(kernel.members))]
 
 
 def function(returns: str, head: str, body: Statements, fields: list[str]) -> str:
@@ -96,7 +96,7 @@ def _functions(kernel: Kernel) -> Iterator[str]:
     if isinstance(kernel.primitive, Merge):
         yield from _merge_functions(kernel, kernel.primitive)
     elif isinstance(kernel.primitive, Fold):
-        body = Statements(kernel, members(kernel, "left") + members(kernel, "right"))
+        body = Statements(kernel, members(kernel, "left", "right"))
         head = "combine(const Args *a, Element left, Element right)"
         yield function("Element", head, body, body.evaluate(kernel.fold.combine))
     if isinstance(kernel.primitive, Scan) and (carry := kernel.primitive.carry):
@@ -118,5 +118,5 @@ def _merge_functions(kernel: Kernel, merge: Merge) -> Iterator[str]:
         ("i64", "capacity(const Args *a)", merge.room),
         ("bool", "precedes(const Args *a, Element left, Element right)", merge.precedes),
     ):
-        body = Statements(kernel, members(kernel, "left") + members(kernel, "right"))
+        body = Statements(kernel, members(kernel, "left", "right"))
         yield function(returns, head, body, body.evaluate(nodes))

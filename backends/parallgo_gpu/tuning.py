@@ -118,9 +118,8 @@ def single_pass(kernel: Kernel) -> TuningPolicy:
 
 
 def whole_rows(kernel: Kernel) -> TuningPolicy:
-    return replace(
-        single_pass(kernel), sources=headers(*_SINGLE_PASS, "warp_stripes.h", "warp_rows.h")
-    )
+    files = headers(*_SINGLE_PASS, "warp_stripes.h", "warp_rows.h")
+    return replace(single_pass(kernel), sources=files)
 
 
 def _is_irregular(kernel: Kernel) -> bool:

@@ -51,13 +51,12 @@ def _found() -> dict[Any, Device]:
             f"Install your GPU's OpenCL driver, or a CPU device: "
             f'`pip install "pyopencl[pocl]"`'
         )
+    found = {}
     # Accelerators come last, so that "opencl" means one only if there is nothing else.
-    return {
-        native: Device(
-            f"opencl:{k}", "opencl", native.name.strip(), "gpu" if drivers.is_gpu(native) else "cpu"
-        )
-        for k, native in enumerate(sorted(usable, key=drivers.is_accelerator))
-    }
+    for k, native in enumerate(sorted(usable, key=drivers.is_accelerator)):
+        kind = "gpu" if drivers.is_gpu(native) else "cpu"
+        found[native] = Device(f"opencl:{k}", "opencl", native.name.strip(), kind)
+    return found
 
 
 def devices() -> list[Device]:

@@ -38,9 +38,8 @@ class OpenclCopyQueue:
         events = []
         for on_device, on_host, nbytes in copies:
             (buffer, at), source = addresses.split(on_device), host_bytes(on_host, nbytes)
-            events.append(
-                cl.enqueue_copy(self._up, buffer, source, dst_offset=at, is_blocking=False)
-            )
+            copy = cl.enqueue_copy(self._up, buffer, source, dst_offset=at, is_blocking=False)
+            events.append(copy)
         if events:
             self._up.flush()
             self._kernels.submit(cl.enqueue_barrier, also=events)

@@ -10,12 +10,11 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from parallgo.base.dtypes import DType
-from parallgo.base.locks import once
-from parallgo.device.protocol import Device, Layout, Loan, Program
+from parallgo.device.protocol import Device, Layout, Loan, Program, Readback
 from parallgo.ir.kernel import Kernel
 from parallgo.memory import host_memory
 from parallgo.memory.host_memory import HostReadback, address_of
-from parallgo.memory.pooling import Allocation, Allocator, Pool
+from parallgo.memory.pooling import Allocation, Allocator
 from parallgo_gpu.program import PROGRAMS, GpuProgram
 from parallgo_gpu.runtime import CompilingRuntime
 from parallgo_gpu.tuning import prefetch_bytes
@@ -26,8 +25,6 @@ from parallgo_opencl.cores.program import CoreProgram
 from parallgo_opencl.queues import Queues
 
 _DLPACK_OPENCL = 4
-# All contexts on a device share its pools, of device and of page-locked memory.
-_pools: dict[Device, tuple[Pool, Pool]] = {}
 
 
 def _kernels_for(native: Any) -> str:
@@ -40,13 +37,8 @@ def _kernels_for(native: Any) -> str:
     return "warps" if "cl_nv_compiler_options" in native.extensions else "portable"
 
 
-def _new_pools(device: Device, capacity: int) -> tuple[Pool, Pool]:
-    pinned = Pool(f"the page-locked memory of {device.id}", host_memory.CAPACITY)
-    return Pool(device.id, capacity, pinned, device.kind), pinned
-
-
 class DeviceReadback:
-    def __init__(self, runtime: "OpenclRuntime", idle: list["DeviceReadback"]) -> None:
+    def __init__(self, runtime: "OpenclRuntime", idle: list[Readback]) -> None:
         self._runtime = runtime
         self._idle = idle
         self._buffer, self.address = runtime.new_block(HostReadback.SIZE)
@@ -66,7 +58,6 @@ class DeviceReadback:
 
 class OpenclRuntime(CompilingRuntime):
     def __init__(self, device: Device, native: Any, context: Any, is_guest: bool = False) -> None:
-        self.device = device
         self.is_guest = is_guest
         self.dlpack_device = (_DLPACK_OPENCL, int(device.id.partition(":")[2]))
         kernels = _kernels_for(native)
@@ -78,17 +69,15 @@ class OpenclRuntime(CompilingRuntime):
         exact = cl.device_fp_config.DENORM | cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         self.is_exact = native.single_fp_config & exact == exact
         self.queues = Queues(context, native)
-        self.copy_queue = self._copy_queue = OpenclCopyQueue(context, native, self.queues)
+        self.copy_queue: OpenclCopyQueue = OpenclCopyQueue(context, native, self.queues)
+        self._enqueue_copy = partial(self.queues.submit, cl.enqueue_copy)
         self.borrows = self.has_cores
         self._native = native
         self._context = context
         self.largest_block = native.max_mem_alloc_size
         # Drivers allocate at a buffer's first use. This queue forces that, behind no other work.
         self._allocating = cl.CommandQueue(context, native)
-        capacity = native.global_mem_size
-        self.pool, self._pinned = once(_pools, device, partial(_new_pools, device, capacity))
-        self._readbacks: list[DeviceReadback] = []
-        super().__init__()
+        super().__init__(device, native.global_mem_size)
 
     def compile(self, kernel: Kernel) -> Program:
         usual = CoreProgram if self.has_cores else GpuProgram
@@ -119,7 +108,7 @@ class OpenclRuntime(CompilingRuntime):
     def allocate_pinned(self, nbytes: int) -> Allocation:
         if self.borrows:
             return host_memory.allocator(nbytes)()
-        return self._pinned.allocator(nbytes, self.new_pinned_block)()
+        return super().allocate_pinned(nbytes)
 
     def new_pinned_block(self, nbytes: int) -> tuple[Any, int]:
         try:
@@ -128,7 +117,7 @@ class OpenclRuntime(CompilingRuntime):
             mapped, _ = cl.enqueue_map_buffer(self._allocating, buffer, access, 0, nbytes, np.uint8)
         except cl.Error as error:
             raise MemoryError(f"the driver refused ({error})") from None
-        self._copy_queue.pinned[address_of(mapped)] = mapped
+        self.copy_queue.pinned[address_of(mapped)] = mapped
         return mapped, address_of(mapped)
 
     def borrow(self, address: int, nbytes: int, is_written: bool) -> Loan:
@@ -143,7 +132,7 @@ class OpenclRuntime(CompilingRuntime):
 
         return Loan(addresses.of(buffer), end)
 
-    def readback(self) -> DeviceReadback:
+    def readback(self) -> Readback:
         try:
             return self._readbacks.pop()
         except IndexError:
@@ -160,9 +149,6 @@ class OpenclRuntime(CompilingRuntime):
     def copy(self, target: int, source: int, nbytes: int) -> None:
         (to, dst_offset), (of, src_offset) = addresses.split(target), addresses.split(source)
         self._enqueue_copy(to, of, byte_count=nbytes, dst_offset=dst_offset, src_offset=src_offset)
-
-    def _enqueue_copy(self, target: Any, source: Any, **options: Any) -> Any:
-        return self.queues.submit(cl.enqueue_copy, target, source, **options)
 
     def clear(self, address: int, nbytes: int) -> None:
         buffer, offset = addresses.split(address)

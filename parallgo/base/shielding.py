@@ -4,6 +4,7 @@ import gc
 import logging
 import threading
 from collections.abc import Callable, MutableMapping
+from functools import cache
 from typing import Any, Generic, TypeVar
 
 from parallgo.base import system
@@ -36,6 +37,12 @@ def shielded_once(
     """`once`, with the lock held by the shielded thread. A signal handler can then wait for it."""
     result = results.get(key)
     return shielded(lambda: once(results, key, make)) if result is None else result
+
+
+def on_first_call(make: Callable[[], _Result]) -> Callable[[], _Result]:
+    """A function that gives the result of `make`, which runs once, shielded."""
+    results: dict[None, _Result] = {}
+    return cache(lambda: shielded_once(results, None, make))
 
 
 def _is_logging() -> bool:

@@ -2,7 +2,7 @@
 
 A backend is a package with `devices()`, `start(device)` and, if it knows other libraries' arrays,
 `locate`, `adopt` and `hand_back`. A started device is a `Runtime`. It deals in addresses: integers
-to which a byte offset can be added, and whose ranges meet only where the memory does.
+to which a byte offset can be added. Two ranges of them overlap only if their memory does.
 """
 
 from __future__ import annotations
@@ -19,9 +19,10 @@ from numpy.typing import NDArray
 from parallgo.base.dtypes import DType
 from parallgo.device.layout import Shape
 from parallgo.ir.kernel import Extent, Kernel
+from parallgo.memory.host_memory import address_of
 from parallgo.memory.pooling import Allocation, Allocator, Pool
 
-# A part of a line is at least this many times its node of scratch, which so stays under 1%.
+# Each partial total covers this many times its own size of input, so scratch stays under 1%.
 INPUT_PER_NODE = 120
 
 # Takes the address for each of a kernel's slots, then the value of each of its scalars.
@@ -53,7 +54,7 @@ class Device:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Layout:
-    """All that a plan needs to know of a device array but its address.
+    """Everything that a plan needs to know about a device array, except its address.
 
     It is hashed by identity, which is much quicker, so `layout_of` gives equal ones one object.
     """
@@ -79,7 +80,7 @@ class Program(Protocol):
         """The code that is generated for the kernel."""
 
     def bind(self, extent: Extent) -> Launch:
-        """Settles all that depends on the extent alone. It is not empty, and for a map flat."""
+        """The launch for this extent, which is never empty. A map's is always flat."""
 
 
 class Readback(Protocol):
@@ -87,10 +88,11 @@ class Readback(Protocol):
 
     address: int
 
-    def cleared(self) -> Readback: ...
+    def cleared(self) -> Readback:
+        """Sets the element to zero, and gives this readback."""
 
     def collect(self, dtype: DType) -> Any:
-        """Waits for the device, and gives the element. The readback is then someone else's."""
+        """Waits for the device, and gives the element. The readback must not be used again."""
 
 
 class Copy(NamedTuple):
@@ -109,10 +111,10 @@ class CopyQueue(Protocol):
         """Orders later uploads after the device's work so far."""
 
     def upload(self, copies: Sequence[Copy]) -> object:
-        """Starts them, ahead of later kernels. The result must be kept until they have ended."""
+        """Starts the copies. Later kernels wait for them. Keep the result until they end."""
 
     def download(self, copies: Sequence[Copy], kept: object = None) -> Wait:
-        """Starts them, after the work so far. Gives a wait for all that, which holds `kept`."""
+        """Starts the copies after the work so far. Their wait keeps `kept` alive."""
 
 
 class Loan(NamedTuple):
@@ -136,7 +138,7 @@ class Runtime(ABC):
     largest_block = 1 << 62
     # Whether it has subnormals and rounds division correctly.
     is_exact = True
-    # Whether it works in another library's context on the device.
+    # Whether it works in a context that another library made.
     is_guest = False
 
     @abstractmethod
@@ -148,11 +150,11 @@ class Runtime(ABC):
 
     @abstractmethod
     def new_block(self, nbytes: int) -> tuple[Any, int]:
-        """The allocator of the device's pool."""
+        """New memory for the pool: a handle that frees it when dropped, and the address."""
 
-    @abstractmethod
     def allocator(self, nbytes: int) -> Allocator:
-        """A source of device memory of this size."""
+        """A function that takes a block of this size from the pool at each call."""
+        return self.pool.allocator(nbytes, self.new_block)
 
     def allocate(self, nbytes: int) -> Allocation:
         return self.allocator(nbytes)()
@@ -167,13 +169,15 @@ class Runtime(ABC):
     @abstractmethod
     def readback(self) -> Readback: ...
 
-    @abstractmethod
     def upload(self, target: int, source: NDArray[Any]) -> None:
-        """Copies contiguous bytes in. `source` has been read when this returns."""
+        """Copies contiguous bytes in, and waits. Override it if `copy` takes no host address."""
+        self.copy(target, address_of(source), source.nbytes)
+        self.synchronize()
 
-    @abstractmethod
     def download(self, target: NDArray[Any], source: int) -> None:
-        """Copies contiguous bytes out, and waits for them."""
+        """Copies contiguous bytes out, and waits. Override it together with `upload`."""
+        self.copy(address_of(target), source, target.nbytes)
+        self.synchronize()
 
     @abstractmethod
     def copy(self, target: int, source: int, nbytes: int) -> None: ...
@@ -186,11 +190,11 @@ class Runtime(ABC):
         raise BufferError(f"{self.device.backend} arrays cannot be exported; use to_host")
 
     def native_result(self, layout: Layout) -> Callable[[Allocation, Any], Any]:
-        """Makes a finished result into the native library's array, like the given input."""
+        """A function that wraps a result as the native library's array, like a given input."""
         raise NotImplementedError
 
     def hand_back(self, native: Any, written: bool) -> None:
-        """As a guest, orders later work on a native array after the call that has just used it."""
+        """For a guest: makes later work on a native array wait for the call that just used it."""
         raise NotImplementedError
 
 
@@ -207,7 +211,7 @@ class Backend(Protocol):
         """The number of the native library's current device, if it has such a thing."""
 
     def locate(self, native: Any) -> tuple[Layout, int]:
-        """Where an array of the native library lies. Later work is ordered after its own."""
+        """A native array's layout and address. Later work waits for the array's pending work."""
 
     def adopt(self, foreign: Any) -> tuple[Layout, int, Any]:
         """Like `locate`, for any library's device array. Also gives what keeps its memory alive."""

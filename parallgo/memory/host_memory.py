@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
@@ -12,8 +13,7 @@ from parallgo.base.dtypes import DType
 from parallgo.base.system import DATA_POINTERS, MEMORY_BYTES
 from parallgo.memory.pooling import Allocator, Pool
 
-CAPACITY = MEMORY_BYTES
-POOL = Pool("the host", CAPACITY)
+POOL = Pool("the host", MEMORY_BYTES)
 # Below this, malloc reuses memory well enough and is quicker than the pool.
 SMALLEST_POOLED_RESULT = 1 << 17
 _ALIGNMENT = 64
@@ -32,14 +32,6 @@ def allocator(nbytes: int) -> Allocator:
     return POOL.allocator(nbytes, new_block)
 
 
-class _ViewBase:
-    """The base of a NumPy view, which keeps the memory's owner alive."""
-
-    def __init__(self, owner: Any, interface: dict[str, Any]) -> None:
-        self.owner = owner
-        self.__array_interface__ = interface
-
-
 def view(
     owner: Any,
     address: int,
@@ -48,7 +40,8 @@ def view(
     strides: tuple[int, ...] | None = None,
 ) -> NDArray[Any]:
     interface = {"data": (address, False), "shape": shape, "typestr": dtype.str, "strides": strides}
-    return np.asarray(_ViewBase(owner, interface | {"version": 3}))
+    # The view's base keeps the memory's owner alive.
+    return np.asarray(SimpleNamespace(owner=owner, __array_interface__=interface | {"version": 3}))
 
 
 def maker(

@@ -36,10 +36,8 @@ def run_phase(task: int, first: int, count: int) -> None:
     loops, phase = read(task + LOOPS), read(task + PHASE)
     loop, source, spare = read(loops + phase), read(task + SOURCE), read(task + SPARE)
     for chunk in range(first, first + count):
-        edges, row = (
-            read(task + EDGES) + 16 * chunk,
-            read(task + ROWS) + read(task + STRIDE) * chunk,
-        )
+        edges = read(task + EDGES) + 16 * chunk
+        row = read(task + ROWS) + read(task + STRIDE) * chunk
         start, stop = read(edges), read(edges + 8)
         if phase == SORT_RANGE:
             call(loop, (loops, source, spare, read(task + TARGET), start, stop, KEY_BITS))
@@ -89,21 +87,21 @@ def sort_range(
         _sort_ties(loops, target, source + spare - target, start, stop, low, lowest)
 
 
-@jitted  # type: ignore[untyped-decorator]
+@jitted
 def _descent(loops: int, buffer: int, start: int, stop: int) -> int:
     result = reserve(1)
     call(read(loops + DESCENT), (buffer, start, stop, result))
-    return int(read(result))
+    return read(result)
 
 
-@jitted  # type: ignore[untyped-decorator]
+@jitted
 def _group(loops: int, buffer: int, index: int, low: int, shift: int) -> int:
     result = reserve(1)
     call(read(loops + KEY), (buffer, index, result))
-    return int(read(result) - low >> shift)
+    return read(result) - low >> shift
 
 
-@jitted  # type: ignore[untyped-decorator]
+@jitted
 def _radix_pass(
     loops: int, source: int, spare: int, start: int, stop: int, digit: int, shift: int, width: int
 ) -> None:
@@ -122,7 +120,7 @@ def _radix_pass(
     call(read(loops + SCATTER), (source, start, stop, digit, spare))
 
 
-@jitted  # type: ignore[untyped-decorator]
+@jitted
 def _sort_ties(
     loops: int, buffer: int, other: int, start: int, stop: int, low: int, shift: int
 ) -> None:

@@ -40,19 +40,21 @@ def _keys(r: Routine, index: Value, width: int = 1, count: Value = None) -> Valu
 
 def _columns(r: Routine, buffer: Value) -> list[Value]:
     """A pointer to the first element of each column."""
-    kinds = map(memory_type, r.kernel.columns)
-    addresses = (
-        r.builder.load(r.pointer(buffer, I64, I64(k))) for k in range(len(r.kernel.columns))
-    )
-    return [r.pointer(address, kind) for address, kind in zip(addresses, kinds, strict=True)]
+    return [
+        r.pointer(r.builder.load(r.pointer(buffer, I64, I64(k))), memory_type(dtype))
+        for k, dtype in enumerate(r.kernel.columns)
+    ]
+
+
+def _word(r: Routine, digit: Value, offset: int) -> Value:
+    return r.pointer(r.plus(digit, offset), I64)
 
 
 def _bounds(r: Routine, start: Value, stop: Value, result: Value) -> None:
     builder, first = r.builder, r.shuffle(_keys(r, start), [0] * PACK)
     ends = r.variable(first, first)
     with r.packs(r.variable(start), stop) as (index, count):
-        r.prefetch(builder.add(index, I64(32 * PACK)), PACK, level=1)
-        keys, pairs = _keys(r, index, PACK, count), zip("<>", ends.values, strict=True)
+        keys, pairs = r.next_keys(index, count), zip("<>", ends.values, strict=True)
         ends.set(*(builder.select(builder.icmp_unsigned(o, keys, e), keys, e) for o, e in pairs))
     for k, (name, lanes) in enumerate(zip(("umin", "umax"), ends.values, strict=True)):
         kind = lanes.type.element
@@ -67,7 +69,7 @@ def _key(r: Routine, index: Value, result: Value) -> None:
 
 def _descent(r: Routine, start: Value, stop: Value, result: Value) -> None:
     builder = r.builder
-    with r.packs(r.variable(builder.add(start, I64(1))), stop) as (index, count):
+    with r.packs(r.variable(r.plus(start, 1)), stop) as (index, count):
         before, own = (_keys(r, builder.sub(index, I64(k)), PACK, count) for k in (1, 0))
         descents = builder.icmp_unsigned("<", own, before)
         with builder.if_then(r.any(descents)):
@@ -80,16 +82,12 @@ def _descent(r: Routine, start: Value, stop: Value, result: Value) -> None:
 def _digits(r: Routine, start: Value, stop: Value, digit: Value) -> Iterator[tuple[Value, Value]]:
     """Increments each element's bucket. Gives its index, and the bucket's count before that."""
     builder, kind = r.builder, memory_type(r.kernel.members[0])
-    words = (
-        builder.load(r.pointer(builder.add(digit, I64(word)), I64)) for word in (LOW, SHIFT, MASK)
-    )
+    words = (builder.load(_word(r, digit, word)) for word in (LOW, SHIFT, MASK))
     low, shift, mask = (r.splat(builder.trunc(word, kind), PACK) for word in words)
-    counts = r.pointer(builder.add(digit, I64(COUNTS)), I64)
+    counts = _word(r, digit, COUNTS)
 
     def values(index: Value, count: Value) -> Value:
-        r.prefetch(builder.add(index, I64(32 * PACK)), PACK, level=1)
-        key = _keys(r, index, PACK, count)
-        return builder.and_(builder.lshr(builder.sub(key, low), shift), mask)
+        return builder.and_(builder.lshr(builder.sub(r.next_keys(index, count), low), shift), mask)
 
     for index, value in r.one_by_one(start, stop, values):
         yield index, r.increment(builder.gep(counts, [value]))
@@ -103,9 +101,9 @@ def _count(r: Routine, start: Value, stop: Value, digit: Value) -> None:
 def _scatter(r: Routine, start: Value, stop: Value, digit: Value, other: Value) -> None:
     """A column at a time, since scattering two at once takes several times as long."""
     builder, columns = r.builder, zip(_columns(r, r.record), _columns(r, other), strict=True)
-    counts = r.pointer(builder.add(digit, I64(COUNTS)), I64)
-    values = builder.add(builder.load(r.pointer(builder.add(digit, I64(MASK)), I64)), I64(1))
-    last = builder.load(r.pointer(builder.add(digit, I64(LAST)), I64))
+    counts = _word(r, digit, COUNTS)
+    values = builder.add(builder.load(_word(r, digit, MASK)), I64(1))
+    last = builder.load(_word(r, digit, LAST))
     starts, nbytes = r.reserve(I64, 1 << LSD_BITS), builder.shl(values, I64(3))
     if len(r.kernel.columns) > 1:
         _copy_bytes(r, starts, counts, nbytes)
@@ -117,7 +115,7 @@ def _scatter(r: Routine, start: Value, stop: Value, digit: Value, other: Value) 
             place = r.least(counted, last)
             builder.store(builder.load(builder.gep(source, [index])), builder.gep(target, [place]))
             # The core cannot prefetch so many buckets. This is as quick as write combining.
-            following = builder.gep(target, [builder.add(place, I64(PLACES_AHEAD))])
+            following = builder.gep(target, [r.plus(place, PLACES_AHEAD)])
             r.prefetch_line(builder.bitcast(following, I8.as_pointer()), level=1)
 
 
@@ -135,7 +133,7 @@ def _copy_bytes(r: Routine, target: Value, source: Value, nbytes: Value) -> None
 
 def _insert(r: Routine, start: Value, stop: Value) -> None:
     builder, columns = r.builder, _columns(r, r.record)
-    with r.blocks(r.variable(builder.add(start, I64(1))), stop, 1) as index:
+    with r.each(r.plus(start, 1), stop) as index:
         key, place = _keys(r, index), r.variable(index)
         held = [builder.load(builder.gep(column, [index])) for column in columns]
 

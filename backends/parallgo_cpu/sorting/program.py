@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from parallgo.base.shielding import shielded_once
+from parallgo.base.shielding import on_first_call
 from parallgo.device.protocol import Launch
 from parallgo.ir.kernel import Extent, Kernel
 from parallgo.memory import host_memory
@@ -32,14 +32,13 @@ _Copy = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)
 class CpuSort:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
-        self._loaded: dict[None, _LoadedSort] = {}
+        self._code = on_first_call(partial(_LoadedSort, kernel))
 
     def source(self, extent: Extent) -> str:
         return loops.generate(self.kernel)
 
     def bind(self, extent: Extent) -> Launch:
-        code = shielded_once(self._loaded, None, partial(_LoadedSort, self.kernel))
-        length = extent.length
+        code, length = self._code(), extent.length
         pool = thread_pool.shared() if length >= LEAST_THREADED else None
         allocators = [host_memory.allocator(length * c.itemsize) for c in self.kernel.columns]
         buffer_size = 8 * len(allocators)

@@ -43,10 +43,9 @@ class PackStatements(Statements):
                 return f"TRUTH({read} != (u8)0)" if node.dtype == BOOL else read
             case Op.CHECK:
                 failed, value, number, first_code = args
+                code = f"{number}[k] + {first_code}.s0"
                 self.add(f"if (any_lane({failed})) for (int k = 0; k < PACK; k++)")
-                self.add(
-                    f"    if ({failed}[k]) *a->s{FAILURE_SLOT} = {number}[k] + {first_code}.s0;"
-                )
+                self.add(f"    if ({failed}[k]) *a->s{FAILURE_SLOT} = {code};")
                 return value
             case Op.SELECT:
                 return _select(args[0], node.dtype, args[1], args[2])
@@ -97,7 +96,7 @@ def _functions(kernel: Kernel) -> Iterator[str]:
     head = "pack_of(const Args *a, i64x16 index, InputPack in)"
     yield function("Pack", head, body, body.evaluate(kernel.load))
     if isinstance(kernel.primitive, Fold):
-        body = PackStatements(kernel, members(kernel, "left") + members(kernel, "right"))
+        body = PackStatements(kernel, members(kernel, "left", "right"))
         head = "combine_packs(const Args *a, Pack left, Pack right)"
         yield function("Pack", head, body, body.evaluate(kernel.fold.combine))
     if not isinstance(kernel.primitive, Reduce):
