@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from llvmlite import ir
 
-from parallgo.ir.graph import schedule
+from parallgo.ir.graph import toposort
 from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Order
 from parallgo_cpu.memory import I1, I32, I64, Elements, Value
@@ -22,7 +22,7 @@ def _width(x: Elements) -> int:
 def _lanes(r: Routine, x: Elements, lanes: Iterable[int], more: Elements | None = None) -> Elements:
     picks = list(lanes)
     is_one_lane = len(picks) == 1 and more is None
-    if is_one_lane and any(node.op is Op.SELECT for node in schedule(r.kernel.fold.combine)):
+    if is_one_lane and any(node.op is Op.SELECT for node in toposort(r.kernel.fold.combine)):
         return [_fenced_lane(r, member, picks[0]) for member in x]
     return [r.shuffle(a, picks, b) for a, b in zip(x, more or x, strict=True)]
 

@@ -7,7 +7,7 @@ from typing import Any
 from llvmlite import ir
 
 from parallgo.base.dtypes import BOOL, DType
-from parallgo.ir.graph import AT_AN_END, Body, Node, bits_of, schedule
+from parallgo.ir.graph import AT_AN_END, Body, Node, bits_of, toposort
 from parallgo.ir.kernel import FAILURE_SLOT, Kernel
 from parallgo.ir.ops import Op
 from parallgo_cpu import memory
@@ -33,7 +33,7 @@ _INTRINSICS = {Op.ABS: "fabs", Op.SQRT: "sqrt", Op.FLOOR: "floor"}
 
 def may_never_end(body: Body) -> bool:
     """True of users' loops. Only their next condition reads the lane's current `running` flag."""
-    return body.leaves[0] in schedule(body.updates[:1])
+    return body.leaves[0] in toposort(body.updates[:1])
 
 
 def polls(kernel: Kernel) -> bool:
@@ -92,7 +92,7 @@ class Vectors(Indexed, ABC):
         variables: dict[Node, Value] | None = None,
     ) -> Elements:
         known, width = dict(variables or {}), lanes.width
-        for node in schedule(results):
+        for node in toposort(results):
             args = [known[arg] for arg in node.args]
             match node.op:
                 case Op.VARIABLE:

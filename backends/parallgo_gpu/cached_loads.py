@@ -3,7 +3,7 @@
 from typing import Any
 
 from parallgo.base.dtypes import BOOL
-from parallgo.ir.graph import TRUE, Node, dependents, schedule, substitute
+from parallgo.ir.graph import TRUE, Node, dependents, substitute, toposort
 from parallgo.ir.kernel import Kernel, Write
 from parallgo.ir.ops import Op
 from parallgo_gpu.expressions import Statements, memory_type
@@ -20,7 +20,7 @@ def cached_nodes(kernel: Kernel) -> list[Node]:
         is_condition = node.dtype == BOOL and node.op is not Op.LOOP
         return node in early and (node.op in _READS or is_condition)
 
-    return [*filter(is_cached, schedule(kernel.store, is_cached))]
+    return [*filter(is_cached, toposort(kernel.store, is_cached))]
 
 
 def size(kernel: Kernel) -> int:
@@ -59,7 +59,7 @@ def generate(kernel: Kernel) -> str:
 
 def _dependents(kernel: Kernel, ops: tuple[Op, ...]) -> set[Node]:
     """The store's nodes with these operations, and all that depend on them."""
-    leaves = [node for node in schedule(kernel.store) if node.op in ops]
+    leaves = [node for node in toposort(kernel.store) if node.op in ops]
     return dependents(leaves, kernel.store) if leaves else set()
 
 

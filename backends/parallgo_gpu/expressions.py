@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import count
 
 from parallgo.base.dtypes import BOOL, DType
-from parallgo.ir.graph import AT_AN_END, Body, Node, bits_of, schedule
+from parallgo.ir.graph import AT_AN_END, Body, Node, bits_of, toposort
 from parallgo.ir.kernel import FAILURE_SLOT, Kernel
 from parallgo.ir.ops import Op
 
@@ -45,7 +45,7 @@ class Statements:
         """Adds the statements that compute `results`, and gives their names."""
         names = dict(variables or {})
         loops: dict[Node, list[str]] = {}
-        for node in schedule(results):
+        for node in toposort(results):
             if node.op is Op.LOOP:
                 loops[node] = self._loop(node.literal, [names[arg] for arg in node.args])
             elif node.op is Op.RESULT:

@@ -16,7 +16,7 @@ from parallgo.device.layout import windows
 from parallgo.frontend.arithmetic import bits
 from parallgo.frontend.elements import members, with_members
 from parallgo.frontend.values import strong
-from parallgo.ir.effects import notices, only_where
+from parallgo.ir.effects import has_effects, only_where
 from parallgo.ir.graph import FALSE, INDEX, Node, const, either, repeat, select
 from parallgo.ir.kernel import Extent, flat
 from parallgo.ir.primitives import Fold, Order
@@ -44,7 +44,7 @@ def plan_levels(call: Call, fold: Fold, x: Input, offsets: Source) -> list[Input
     levels, below, (count,) = list[Input](), x, call.shape(x)
     for level in range(1, LEVELS + 1):
         count, spec = count >> LOG_BLOCK, partials.totalling(fold)
-        if count and notices(fold.combine):
+        if count and has_effects(fold.combine):
             is_whole = call.temporary((count,), UINT32)
             finding = _finding_whole(offsets, call.number(BLOCK**level))
             call.launch(finding, flat(count), [], call.views(is_whole))

@@ -16,10 +16,10 @@ import numpy as np
 from parallgo.base.dtypes import INT64, UINT32
 from parallgo.device.layout import View, windows
 from parallgo.frontend.arithmetic import bits
-from parallgo.frontend.checks import TurnLimit, Unfinished
+from parallgo.frontend.checks import IterationLimit, Unfinished
 from parallgo.ir.effects import only_where
 from parallgo.ir.failures import Failure
-from parallgo.ir.graph import INDEX, Node, least, schedule, select
+from parallgo.ir.graph import INDEX, Node, least, select, toposort
 from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Reduce
 from parallgo.lowering.spec import KernelSpec, fold_spec
@@ -34,7 +34,7 @@ FIRST_ITERATIONS = 1 << 10
 FIRST_NESTED_WIDTH = 1 << 8
 # A window that took less than this has not needed its limit.
 QUICK_SECONDS = 0.01
-_NOTHING = np.iinfo(INT64).max
+_NOTHING, _WIDEST = np.iinfo(INT64).max, 1 << 62
 
 
 @dataclass(slots=True)
@@ -42,9 +42,9 @@ class _Progress:
     """One search's state. Its window is `width` elements of the current stretch, from `first`."""
 
     width: int
-    most_iterations: int
+    limit: int
     # The limit sinks back to this, which rises with each element that runs out.
-    usual_iterations: int
+    usual_limit: int
     # Where the current stretch starts, or -1 once there is a hit.
     stretch: int = 0
     found: int | None = None
@@ -71,88 +71,76 @@ class _Progress:
 
     def narrow(self, first: int, length: int) -> None:
         if first != self.first or not self.has_run_out:
-            self.usual_iterations *= GROWTH
+            self.usual_limit *= GROWTH
         self.first, self.has_run_out, self.last_launch = first, True, perf_counter()
         self.width = max(min(self.width, length - first) // GROWTH, 1)
-        self.most_iterations *= GROWTH
+        self.limit *= GROWTH
 
     def advance(self, length: int) -> bool:
         """Moves to the next window, and gives whether that is in the same stretch."""
         self.first = self.first + self.width if self.first + self.width < length else 0
-        self.has_run_out, is_usual = False, self.most_iterations <= self.usual_iterations
+        self.has_run_out, is_usual = False, self.limit <= self.usual_limit
         if not is_usual:
             before, self.last_launch = self.last_launch, perf_counter()
             if self.last_launch - before < QUICK_SECONDS:
-                self.most_iterations //= 2
-        self.width = min(self.width * (GROWTH if is_usual else 2), 1 << 62)
+                self.limit //= 2
+        self.width = min(self.width * (GROWTH if is_usual else 2), _WIDEST)
         return self.first > 0
 
 
-@dataclass(frozen=True)
-class Events:
-    """A reduce to the first event: its index, above the number of a failure or else of a hit."""
-
-    spec: KernelSpec
-    failures: Sequence[Failure] = ()
-    is_nested: bool = False
-
-
 @cache
-def turn_limit(progress: int) -> TurnLimit:
+def iteration_limit(progress: int) -> IterationLimit:
     """`progress` is the position of the search's state.
 
     32 bits are quicker to count in vectors, and a limit that passes them is lifted.
     """
 
     def passed(change: Callable[[int], int]) -> Node:
-        return Node(
-            Op.SCALAR, UINT32, literal=lambda values: change(values[progress].most_iterations)
-        )
+        return Node(Op.SCALAR, UINT32, literal=lambda values: change(values[progress].limit))
 
-    return TurnLimit(passed(lambda n: min(n, 2**32 - 1)), passed(lambda n: int(n < 2**32)))
+    return IterationLimit(passed(lambda n: min(n, 2**32 - 1)), passed(lambda n: int(n < 2**32)))
 
 
-def events(hit: Node, progress: int | None = None) -> Events:
-    """`hit` may be the `check` node of a predicate whose loops have the `turn_limit`."""
+def search(
+    call: Call,
+    progress: int,
+    hit: Node,
+    length: int,
+    reads: list[View],
+    otherwise: int | None = None,
+) -> None:
+    """Makes the call give the index of the first `hit`, or else `otherwise`."""
+    spec, failures, width = _first_event(hit, progress)
+    builder, state, start, stop = call.builder, Value(progress), 0, FIRST_STRETCH
+    builder.body.append(Assign(state, Apply(_Progress, width, FIRST_ITERATIONS, FIRST_ITERATIONS)))
+    while start < length:
+        stop = length if length < 2 * stop else stop
+        is_current = Apply(lambda state, at: state.stretch == at, state, start)
+        with builder.branch(is_current, repeats=True):
+            event = call.reduced(spec, stop - start, windows(reads, start, stop))
+            builder.run(_Progress.take, state, event, stop - start, failures)
+        start, stop = stop, stop * GROWTH
+    call.results.returned = Apply(_Progress.result, state, otherwise)
+
+
+def _first_event(hit: Node, progress: int) -> tuple[KernelSpec, Sequence[Failure], int]:
+    """A reduce to the first event, the failures that it may be, and the first window's width.
+
+    An event is its index, above the number of a failure or else of a hit.
+    """
     if hit.op is not Op.CHECK:
-        return Events(fold_spec(Reduce, select(hit, INDEX, _NOTHING), least))
+        return fold_spec(Reduce, select(hit, INDEX, _NOTHING), least), (), _WIDEST
     failures, (failed, hit, number, _) = hit.literal.failures, hit.args
     is_nested = False
-    if progress is not None and any(failure.kind is Unfinished for failure in failures):
-        loops = (node for node in schedule([failed, hit]) if node.op is Op.LOOP)
-        is_nested = any(turn_limit(progress).most in _inputs(loop) for loop in loops)
+    if any(failure.kind is Unfinished for failure in failures):
+        loops = (node for node in toposort([failed, hit]) if node.op is Op.LOOP)
+        # A loop's body takes the limit as an input only if another loop is within it.
+        inputs = (node for loop in loops for node in loop.args[len(loop.literal.updates) :])
+        is_nested = iteration_limit(progress).most in inputs
         first = Node(Op.SCALAR, INT64, literal=lambda values: values[progress].first)
         width = Node(Op.SCALAR, INT64, literal=lambda values: values[progress].width)
         is_inside = bits(INDEX - first) < bits(width)
         failed, hit, number = only_where(is_inside, (failed & is_inside, hit & is_inside, number))
     kind = select(failed, number.cast(INT64), len(failures))
     event = select(failed | hit, INDEX << len(failures).bit_length() | kind, _NOTHING)
-    return Events(fold_spec(Reduce, event, least), failures, is_nested)
-
-
-def _inputs(loop: Node) -> Sequence[Node]:
-    """The nodes that its body takes from outside. The limit is one only if a loop is within it."""
-    return loop.args[len(loop.literal.updates) :]
-
-
-def search(
-    call: Call,
-    progress: int,
-    sought: Events,
-    length: int,
-    reads: list[View],
-    otherwise: int | None = None,
-) -> None:
-    """Makes the call give the index of the first hit, or else `otherwise`."""
-    builder, state, start, stop = call.builder, Value(progress), 0, FIRST_STRETCH
-    width = FIRST_NESTED_WIDTH if sought.is_nested else 1 << 62
-    builder.body.append(Assign(state, Apply(_Progress, width, FIRST_ITERATIONS, FIRST_ITERATIONS)))
-    while start < length:
-        stop = length if length < 2 * stop else stop
-        with builder.branch(
-            Apply(lambda state, at: state.stretch == at, state, start), repeats=True
-        ):
-            event = call.reduced(sought.spec, stop - start, windows(reads, start, stop))
-            builder.run(_Progress.take, state, event, stop - start, sought.failures)
-        start, stop = stop, stop * GROWTH
-    call.results.returned = Apply(_Progress.result, state, otherwise)
+    return fold_spec(Reduce, event, least), failures, FIRST_NESTED_WIDTH if is_nested else _WIDEST

@@ -17,18 +17,8 @@ from parallgo.dispatch.run import run
 from parallgo.frontend import builtin, ufuncs
 from parallgo.frontend.elements import as_params, members
 from parallgo.frontend.values import Strong, cast, strong
-from parallgo.ir.graph import (
-    COLUMNS,
-    INDEX,
-    LENGTH,
-    Node,
-    Nodes,
-    either,
-    greatest,
-    least,
-    params,
-    select,
-)
+from parallgo.ir import graph
+from parallgo.ir.graph import INDEX, Node, Nodes, greatest, least, params, select
 from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Reduce
 from parallgo.lowering.expression import Input, Source, element_of
@@ -98,8 +88,11 @@ def _locating(
         a, b = (as_params(element, first) for first in (0, len(load)))
         lefts, rights = (params((node.dtype for node in load), first) for first in (0, len(load)))
         wins, is_earlier = partial(ordering.beats, better), rights[-1] < lefts[-1]
-        combine, index = either(wins(b, a) | ~wins(a, b) & is_earlier, rights, lefts), lefts[-1]
-    index = index if indices else (index / COLUMNS).apply(Op.REM, LENGTH)
+        combine, index = (
+            graph.either(wins(b, a) | ~wins(a, b) & is_earlier, rights, lefts),
+            lefts[-1],
+        )
+    index = index if indices else (index / graph.COLUMNS).apply(Op.REM, graph.LENGTH)
     return Reduction(KernelSpec(Reduce(load, combine), strong(index)))
 
 

@@ -21,18 +21,10 @@ from parallgo.frontend.elements import Element, WeakElement, as_params, members,
 from parallgo.frontend.tracer import trace
 from parallgo.frontend.values import Number, Strong, cast
 from parallgo.ir.primitives import Fold, Order
-from parallgo.lowering.expression import (
-    Convert,
-    Input,
-    Mapped,
-    Source,
-    applied,
-    as_captured,
-    element_of,
-    sources,
-    weak_element_of,
-)
+from parallgo.lowering import expression
+from parallgo.lowering.expression import Convert, Input, Mapped, Source, weak_element_of
 from parallgo.lowering.spec import KernelSpec, map_spec
+from parallgo.planning.algorithm import Folded
 from parallgo.planning.call import Call
 from parallgo.planning.operands import Composite
 from parallgo.planning.plan import Once
@@ -106,7 +98,9 @@ def fold(
     factors: tuple[Input, ...] = (),
 ) -> Reduction:
     """If `x` is a product, its `factors` are multiplied in the type in which it is summed."""
-    element = applied(x, Cast(dtype)) if isinstance(x, Mapped) else element_of(x)
+    element = (
+        expression.applied(x, Cast(dtype)) if isinstance(x, Mapped) else expression.element_of(x)
+    )
     start = None if init is None else weak_element_of(init)
     if start is not None and trees.form(start) != trees.form(element):
         what = f"a tuple of {len(element)}" if type(element) is tuple else "one number"
@@ -134,7 +128,7 @@ def fold(
         element = _built_in(np.multiply, a, b)
     left, right = as_params(element), as_params(element, len(members(element)))
     total = left if start is None else combine(entered(start), left)
-    is_one_element = all(source.ndim is None for source in sources(init))
+    is_one_element = all(source.ndim is None for source in expression.sources(init))
     first = members(entered(start)) if start is not None and is_one_element else ()
     if start is not None:
         start = trees.mapped(cast, start, types)
@@ -150,6 +144,13 @@ def fold(
     return Reduction(spec, None if start is None else map_spec(start), reduces_empty, operation)
 
 
+def dask_rule(kind: Callable[..., Fold]) -> Folded:
+    """For a planner that takes `init`, `x` and `*captured`, with the options `op` and `dtype`."""
+    return Folded(
+        lambda init, x, *captured, op, dtype, **_: fold(kind, x, init, captured, op, dtype)
+    )
+
+
 def _applying(
     op: Signature, element: Element, captured: Sequence[Source]
 ) -> tuple[np.ufunc | None, _Combine]:
@@ -159,7 +160,7 @@ def _applying(
     ufunc = op.ufunc if type(op) is builtin.Lexicographic else op
     if isinstance(ufunc, np.ufunc):
         return ufunc, partial(_built_in, ufunc)
-    return None, partial(_custom, op, as_captured(captured))
+    return None, partial(_custom, op, expression.as_captured(captured))
 
 
 def _built_in(ufunc: np.ufunc, left: Element, right: Element, convert: Convert = stored) -> Element:

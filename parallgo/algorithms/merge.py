@@ -21,7 +21,7 @@ from parallgo.dispatch.run import run
 from parallgo.frontend import values
 from parallgo.frontend.elements import members
 from parallgo.ir.failures import Failure
-from parallgo.ir.graph import INDEX, const, greatest, select
+from parallgo.ir.graph import INDEX, Node, const, greatest, select
 from parallgo.ir.kernel import flat
 from parallgo.ir.primitives import Kept, Reduce
 from parallgo.lowering.expression import Input, Source, sources, types_of
@@ -178,14 +178,18 @@ def _check_conversion(call: Call, side: merge_path.Side) -> None:
     for source, common, is_key in zip(*each_member, strict=True):
         if promotion.may_change(source.dtype, common) and not is_key:
             (view,), failure = call.views(source), promotion.change(source.dtype, common)
-            _refuse(call, _finding_changes(source, common), view.size, [view], [failure])
+            is_changed = promotion.is_changed(
+                promotion.key(values.stored(source.element()), common)
+            )
+            _refuse(call, is_changed.cast(UINT32), view.size, [view], [failure])
 
 
 def _refuse(
-    call: Call, finding: KernelSpec, length: int, reads: list[View], failures: Sequence[Failure]
+    call: Call, finding: Node, length: int, reads: list[View], failures: Sequence[Failure]
 ) -> None:
-    """Raises before anything is written, if `finding` gives the number of a failure, from 1."""
-    with call.builder.branch(number := call.reduced(finding, length, reads)):
+    """Raises before anything is written, if `finding` is ever the number of a failure, from 1."""
+    number = call.reduced(fold_spec(Reduce, finding, greatest), length, reads)
+    with call.builder.branch(number):
         call.builder.run(_raise, failures, number)
 
 
@@ -193,14 +197,7 @@ def _raise(failures: Sequence[Failure], number: int) -> None:
     raise failures[number - 1].exception()
 
 
-def _finding_changes(source: Source, common: DType) -> KernelSpec:
-    is_changed = promotion.is_changed(promotion.key(values.stored(source.element()), common))
-    return fold_spec(Reduce, is_changed.cast(UINT32), greatest)
-
-
-def _finding_kept_changes(
-    sides: Sides, tiles: tuple[Source, ...]
-) -> tuple[KernelSpec, list[Failure]]:
+def _finding_kept_changes(sides: Sides, tiles: tuple[Source, ...]) -> tuple[Node, list[Failure]]:
     keys = list[Any]()
     trees.mapped(
         lambda _, key: keys.append(key), sides[0].types, merge_path.element_taken(sides, tiles)
@@ -212,4 +209,4 @@ def _finding_kept_changes(
             failures.append(promotion.change(a if promotion.may_change(a, common) else b, common))
             number = select(promotion.is_changed(key), len(failures), number)
     is_kept, _ = merge_path.own_bit(tiles[-1].node(INDEX >> merge_path.LOG_TILE))
-    return fold_spec(Reduce, select(is_kept, number, 0), greatest), failures
+    return select(is_kept, number, 0), failures

@@ -23,15 +23,8 @@ from parallgo.ir.failures import Failure, checked
 from parallgo.ir.graph import Node, select
 from parallgo.ir.kernel import flat
 from parallgo.ir.ops import Op
-from parallgo.lowering.expression import (
-    Input,
-    Mapped,
-    Source,
-    applied,
-    element_of,
-    types_of,
-    weak_element_of,
-)
+from parallgo.lowering import expression
+from parallgo.lowering.expression import Input, Mapped, Source, element_of, types_of
 from parallgo.lowering.spec import KernelSpec, map_spec
 from parallgo.planning.algorithm import Streaming, algorithm
 from parallgo.planning.call import Call
@@ -133,7 +126,7 @@ def _filling(value: Input, types: Tree[DType], is_list: bool) -> KernelSpec:
             return strong(_fitted(number.node, dtype))
         return cast(number, dtype)
 
-    return map_spec(trees.mapped(converted, value, weak_element_of(value), types))
+    return map_spec(trees.mapped(converted, value, expression.weak_element_of(value), types))
 
 
 def _fitted(x: Node, dtype: DType) -> Node:
@@ -171,7 +164,9 @@ def signed_index(indices: Source) -> Node:
 @algorithm(Streaming.ALWAYS)
 def _difference(call: Call, x: Input, *captured: Source, op: Signature) -> None:
     length, before, element = length_of(call, x=x), call.again(x), element_of(x)
-    change = applied(Mapped(op, (x, before), captured), _Holding(types_of(x)), is_operator=True)
+    change = expression.applied(
+        Mapped(op, (x, before), captured), _Holding(types_of(x)), is_operator=True
+    )
     rest = map_spec(change)
     writes = call.results.declare((length,), rest.dtypes)
     if length:

@@ -7,7 +7,15 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from parallgo.algorithms.arguments import Total, exact, one_type
-from parallgo.algorithms.fold import Operator, Reduction, describe, fold, fold_lines, mapped_input
+from parallgo.algorithms.fold import (
+    Operator,
+    Reduction,
+    dask_rule,
+    describe,
+    fold,
+    fold_lines,
+    mapped_input,
+)
 from parallgo.base.dtypes import DType
 from parallgo.device.registry import BackendName
 from parallgo.dispatch.run import run
@@ -65,12 +73,7 @@ def transform_reduce(
 
 
 def inner_product(
-    a: Any,
-    b: Any,
-    *,
-    dtype: DTypeLike | None = None,
-    out: Any = None,
-    backend: BackendName = None,
+    a: Any, b: Any, *, dtype: DTypeLike | None = None, out: Any = None, backend: BackendName = None
 ) -> Total:
     """The sum of `a * b`, in one pass. It multiplies in the type in which it sums.
 
@@ -103,13 +106,7 @@ def plan_reduce(
     return extent.length
 
 
-def _reduction(
-    init: Input | None, x: Input, *captured: Source, op: Signature, dtype: DType | None, **_: Any
-) -> Reduction:
-    return fold(Reduce, x, init, captured, op, dtype)
-
-
-@algorithm(Streaming.ALWAYS, dask=Folded(_reduction))
+@algorithm(Streaming.ALWAYS, dask=dask_rule(Reduce))
 def _reduce(
     call: Call,
     init: Input | None,
@@ -119,7 +116,7 @@ def _reduce(
     dtype: DType | None,
     axis: Any,
 ) -> None:
-    plan_reduce(call, _reduction(init, x, *captured, op=op, dtype=dtype), x, init, axis)
+    plan_reduce(call, fold(Reduce, x, init, captured, op, dtype), x, init, axis)
 
 
 def _sum_of_products(a: Input, b: Input, *, dtype: DType | None) -> Reduction:

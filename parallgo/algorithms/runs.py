@@ -4,8 +4,9 @@ Each is one segmented scan, of pairs of a value and a head flag, or a count of h
 that starts a run ignores all that is on its left.
 """
 
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -28,15 +29,8 @@ from parallgo.ir.graph import INDEX, IS_LAST, Node, either, params, select
 from parallgo.ir.kernel import flat
 from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Order, Scan
-from parallgo.lowering.expression import (
-    Input,
-    Mapped,
-    Source,
-    element_at,
-    element_of,
-    sources,
-    types_of,
-)
+from parallgo.lowering import expression
+from parallgo.lowering.expression import Input, Mapped, Source, element_at, element_of
 from parallgo.lowering.spec import KernelSpec, Place
 from parallgo.planning.algorithm import algorithm
 from parallgo.planning.call import Call
@@ -108,8 +102,8 @@ def fold_of_runs(
     dtype: DType | None,
     exclusive: bool = False,
 ) -> Reduction:
-    """The plain scan, of which `in_runs` makes a segmented one."""
-    if any(source.ndim for source in sources(init)):
+    """The plain scan, of which `_segmented` makes a segmented one."""
+    if any(source.ndim for source in expression.sources(init)):
         raise ValueError("init must be one element, which is applied to each run")
     folded = fold(Scan, values, init, captured, op, dtype)
     if exclusive and not folded.nothing:
@@ -152,7 +146,7 @@ def _reduce_runs(
 ) -> None:
     spec = _reducing(keys, folded.spec, counter(length))
     call.outs.allow_counts(folded.spec, first=len(trees.leaves(keys)))
-    writes = call.results.declare_prefix(length, (types_of(keys), folded.spec.dtypes))
+    writes = call.results.declare_prefix(length, (expression.types_of(keys), folded.spec.dtypes))
     call.launch(spec, flat(length), reads, writes)
 
 
@@ -170,38 +164,23 @@ def _scan_by_key(
     length = _length(call, keys, values)
     folded = fold_of_runs(values, init, captured, op, dtype, exclusive)
     folded.spot_check(call, values, Once(within_runs, keys, length))
-    scan_runs(call, KeyedRuns(keys), folded, exclusive, length, (keys, values), init)
+    scan_runs(call, equal_runs(keys), folded, exclusive, length, (keys, values), init)
 
 
-@dataclass(frozen=True)
-class KeyedRuns:
-    keys: Input
+class Runs(NamedTuple):
+    # Whether a run starts at the launch's index.
+    starts: Node
+    # Whether one starts at the index that follows, which is passed in.
+    next_starts: Callable[[Node], Node]
 
-    def starts(self) -> Node:
-        return starts_run(self.keys)
-
-    def next_starts(self, following: Node) -> Node:
-        return ~ordering.same_key(element_of(self.keys), element_at(self.keys, following))
-
-
-@dataclass(frozen=True)
-class MarkedRuns:
-    """`marks` is true where a run starts."""
-
-    marks: Source
-
-    def starts(self) -> Node:
-        return self.marks.node()
-
-    def next_starts(self, following: Node) -> Node:
-        return self.marks.node(following)
+    def ends(self) -> Node:
+        return IS_LAST | self.next_starts(select(IS_LAST, INDEX, INDEX + 1))
 
 
-Runs = KeyedRuns | MarkedRuns
-
-
-def ends(runs: Runs) -> Node:
-    return IS_LAST | runs.next_starts(select(IS_LAST, INDEX, INDEX + 1))
+def equal_runs(keys: Input) -> Runs:
+    return Runs(
+        starts_run(keys), lambda at: ~ordering.same_key(element_of(keys), element_at(keys, at))
+    )
 
 
 def scan_runs(
@@ -225,7 +204,7 @@ def scan_runs(
         call.launch(first, flat(1), call.broadcast(init, (1,)), windows(writes, 0, 1))
 
 
-def in_runs(
+def _segmented(
     plain: KernelSpec, starts: Node, dtype: DType = UINT32, counts: bool = False
 ) -> KernelSpec:
     """A scan's spec, with a last member that tells whether any run `starts`, or `counts` them.
@@ -242,28 +221,28 @@ def in_runs(
     return KernelSpec(Scan(load, (*values, both), Order.TREE), plain.results)
 
 
-def where(condition: Node, results: Element) -> Element:
+def _where(condition: Node, results: Element) -> Element:
     """Results that are needed only where `condition` holds, and must not fail elsewhere."""
     return with_members(results, only_where(condition, members(results)))
 
 
 def _scanning(runs: Runs, plain: KernelSpec, nothing: KernelSpec | None) -> KernelSpec:
     if nothing is None:
-        return in_runs(plain, runs.starts())
+        return _segmented(plain, runs.starts)
     restarts, first = runs.next_starts(INDEX + 1), nothing.results_for(nothing.load)
     # A run's last element is in none of its results, and so is never combined.
-    spec = in_runs(plain, runs.starts() | restarts)
-    results = either(restarts, members(first), members(where(~restarts, plain.results)))
+    spec = _segmented(plain, runs.starts | restarts)
+    results = either(restarts, members(first), members(_where(~restarts, plain.results)))
     return replace(spec, results=with_members(first, results))
 
 
 def _reducing(keys: Input, plain: KernelSpec, dtype: DType) -> KernelSpec:
-    runs = KeyedRuns(keys)
-    starts, is_end = runs.starts(), ends(runs)
+    runs = equal_runs(keys)
+    starts, is_end = runs.starts, runs.ends()
     count = Node(Op.PARAM, dtype, literal=len(plain.load)).cast(INT64)
 
     firsts = [packed(count, starts)] * len(trees.leaves(keys))
     totals = [Place(count - 1, is_end, is_packed=True)] * len(trees.leaves(plain.results))
     places = (*firsts, *totals, Place(INDEX, IS_LAST))
-    results = ((element_of(keys), where(is_end, plain.results)), strong(count))
-    return replace(in_runs(plain, starts, dtype, counts=True), results=results, places=places)
+    results = ((element_of(keys), _where(is_end, plain.results)), strong(count))
+    return replace(_segmented(plain, starts, dtype, counts=True), results=results, places=places)

@@ -6,7 +6,14 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from parallgo.algorithms.arguments import Result, exact, one_type
-from parallgo.algorithms.fold import Operator, Reduction, describe, fold, fold_lines, mapped_input
+from parallgo.algorithms.fold import (
+    Operator,
+    dask_rule,
+    describe,
+    fold,
+    fold_lines,
+    mapped_input,
+)
 from parallgo.algorithms.lines import Lines
 from parallgo.base.dtypes import DType
 from parallgo.device.layout import View
@@ -17,7 +24,7 @@ from parallgo.ir.kernel import flat
 from parallgo.ir.primitives import Scan
 from parallgo.lowering.expression import Input, Source
 from parallgo.lowering.spec import KernelSpec
-from parallgo.planning.algorithm import Folded, Streaming, algorithm
+from parallgo.planning.algorithm import Streaming, algorithm
 from parallgo.planning.call import Call
 
 
@@ -81,13 +88,7 @@ def transform_scan(
     )
 
 
-def _reduction(
-    init: Input | None, x: Input, *captured: Source, op: Signature, dtype: DType | None, **_: Any
-) -> Reduction:
-    return fold(Scan, x, init, captured, op, dtype)
-
-
-@algorithm(Streaming.ALWAYS, dask=Folded(_reduction))
+@algorithm(Streaming.ALWAYS, dask=dask_rule(Scan))
 def _scan(
     call: Call,
     init: Input | None,
@@ -101,7 +102,7 @@ def _scan(
 ) -> None:
     if isinstance(axis, tuple):
         raise TypeError("a scan runs along one axis; give axis as an integer")
-    folded = _reduction(init, x, *captured, op=op, dtype=dtype)
+    folded = fold(Scan, x, init, captured, op, dtype)
     lines = fold_lines(call, folded, x, init, axis, reverse)
     if exclusive and not folded.nothing:
         raise ValueError("an exclusive scan with your own function needs init to start with")

@@ -5,7 +5,7 @@ from typing import Any
 
 from parallgo.algorithms.arguments import Out, length_of, require_integers
 from parallgo.algorithms.moves import signed_index
-from parallgo.algorithms.runs import KeyedRuns, ends
+from parallgo.algorithms.runs import equal_runs
 from parallgo.algorithms.search import counting
 from parallgo.algorithms.select import counter
 from parallgo.algorithms.sort import Sortable, sort_arrays
@@ -55,7 +55,7 @@ def _scatter(call: Call, values: Input, indices: Source, old: Input) -> None:
         if call.builder.is_temporary(write):
             call.launch(copy_spec(source), flat(length), call.views(source), [write])
     if count:
-        last_of_run = (Place(places.integer(), ends(KeyedRuns(places))),) * len(writes)
+        last_of_run = (Place(places.integer(), equal_runs(places).ends()),) * len(writes)
         call.launch(
             replace(copy_spec(ordered), places=last_of_run), flat(count), sorted_views, writes
         )

@@ -8,7 +8,7 @@ import numpy as np
 
 from parallgo.algorithms import ordering
 from parallgo.algorithms.arguments import Count, Test, predicate, tested
-from parallgo.algorithms.early_exit import events, search, turn_limit
+from parallgo.algorithms.early_exit import iteration_limit, search
 from parallgo.algorithms.fold import Reduction
 from parallgo.base.dtypes import INT64
 from parallgo.device.layout import View, windows
@@ -121,14 +121,14 @@ def _elements(call: Call, x: Input) -> tuple[int, list[View]]:
 @algorithm(Streaming.ALWAYS)
 def _first(call: Call, x: Input, *captured: Source, pred: Signature, wanted: bool) -> None:
     progress = call.builder.variable()
-    hit = tested(pred, x, captured, wanted, turn_limit=turn_limit(progress))
-    search(call, progress, events(hit, progress), *_elements(call, x))
+    hit = tested(pred, x, captured, wanted, iteration_limit=iteration_limit(progress))
+    search(call, progress, hit, *_elements(call, x))
 
 
 @algorithm(Streaming.ALWAYS, paired=("a", "b"))
 def _mismatch(call: Call, a: Input, b: Input, *, needs_one_shape: bool) -> None:
     differs = ~ordering.equal(weak_element_of(a), weak_element_of(b))
-    find = partial(search, call, call.builder.variable(), events(differs))
+    find = partial(search, call, call.builder.variable(), differs)
     shapes = call.shape(a), call.shape(b)
     if needs_one_shape and shapes[0] != shapes[1]:
         find(0, [], otherwise=0)
@@ -144,7 +144,7 @@ def _first_fall(call: Call, x: Input) -> None:
     element, (size, views), following = element_of(x), _elements(call, x), call.again(x)
     falls = ordering.precedes(element_of(following), element)
     later = windows(_elements(call, following)[1], 1, size)
-    search(call, call.builder.variable(), events(falls), size - 1, views + later)
+    search(call, call.builder.variable(), falls, size - 1, views + later)
 
 
 def _counting_if(x: Input, *captured: Source, pred: Signature) -> Reduction:

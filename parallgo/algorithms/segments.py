@@ -10,13 +10,13 @@ from parallgo.algorithms import blocks, runs
 from parallgo.algorithms.arguments import Result, length_of, one_type, require_integers
 from parallgo.algorithms.associativity import within_segments
 from parallgo.algorithms.fold import Operator, describe
-from parallgo.algorithms.runs import MarkedRuns, fold_of_runs
+from parallgo.algorithms.runs import Runs, fold_of_runs
 from parallgo.base.dtypes import BOOL, UINT32, DType
 from parallgo.device.registry import BackendName
 from parallgo.dispatch.run import run
 from parallgo.frontend.capture import Signature
 from parallgo.frontend.values import strong
-from parallgo.ir.effects import notices
+from parallgo.ir.effects import has_effects
 from parallgo.ir.graph import FALSE, INDEX, IS_LAST, TRUE, Node, select
 from parallgo.ir.kernel import flat
 from parallgo.ir.primitives import Reduce, Scan
@@ -100,7 +100,9 @@ def _segmented_scan(
     marking = replace(scan, results=(strong(TRUE), scan.results), places=places)
     call.launch(marking, flat(count), call.views(offsets), [*call.views(marks), findings])
     call.builder.run(_refuse_faults, call.builder.wait(findings), True)
-    runs.scan_runs(call, MarkedRuns(marks), folded, exclusive, length, (x, marks), init)
+    runs.scan_runs(
+        call, Runs(marks.node(), marks.node), folded, exclusive, length, (x, marks), init
+    )
 
 
 @algorithm()
@@ -123,7 +125,7 @@ def _segmented_reduce(
     checking = fold_spec(Reduce, _findings(offsets, call.number(length))[0], Node.__or__)
     call.launch(checking, flat(segments + 1), call.views(offsets), [findings])
     # Where blocks are likely, their totals start while the offsets are being checked.
-    is_eager = length > segments * blocks.BLOCK > 0 and not notices(folded.spec.fold.combine)
+    is_eager = length > segments * blocks.BLOCK > 0 and not has_effects(folded.spec.fold.combine)
     if is_eager:
         levels = blocks.plan_levels(call, folded.spec.fold, x, offsets)
     builder.run(_refuse_faults, found := builder.wait(findings), folded.reduces_empty)

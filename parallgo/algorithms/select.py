@@ -18,18 +18,8 @@ from parallgo.dispatch.run import run
 from parallgo.frontend.arithmetic import bits
 from parallgo.frontend.capture import Signature
 from parallgo.frontend.values import strong
-from parallgo.ir.graph import (
-    INDEX,
-    IS_FIRST,
-    IS_LAST,
-    LENGTH,
-    TRUE,
-    Node,
-    greatest,
-    least,
-    params,
-    select,
-)
+from parallgo.ir import graph
+from parallgo.ir.graph import INDEX, IS_FIRST, IS_LAST, LENGTH, TRUE, Node, select
 from parallgo.ir.kernel import flat
 from parallgo.ir.primitives import Scan
 from parallgo.lowering.expression import Input, Source, element_at, element_of, types_of
@@ -155,7 +145,9 @@ def _partition(call: Call, x: Input, *captured: Source, pred: Signature) -> None
 
     def place(count: Node) -> Place:
         at = select(kept, count - 1, total.at().node + INDEX - count)
-        return Place(least(bits(at.cast(dtype)), bits((LENGTH - 1).cast(dtype))).cast(INT64), TRUE)
+        return Place(
+            graph.least(bits(at.cast(dtype)), bits((LENGTH - 1).cast(dtype))).cast(INT64), TRUE
+        )
 
     writes = call.results.declare((length,), types_of(x))
     call.launch(counting(kept), flat(length), reads, call.views(total))
@@ -165,7 +157,7 @@ def _partition(call: Call, x: Input, *captured: Source, pred: Signature) -> None
 
 def _placing(x: Input, kept: Node, dtype: DType, place: Callable[[Node], Place]) -> KernelSpec:
     """`place` gets the count of the kept elements so far. The last result is the whole count."""
-    left, right = params([dtype] * 2)
+    left, right = graph.params([dtype] * 2)
     count, element = left.cast(INT64), element_of(x)
     places = (*[place(count)] * len(trees.leaves(element)), Place(INDEX, IS_LAST))
     return KernelSpec(Scan((kept.cast(dtype),), (left + right,)), (element, strong(count)), places)
@@ -173,6 +165,6 @@ def _placing(x: Input, kept: Node, dtype: DType, place: Callable[[Node], Place])
 
 def _keeping(x: Input, kept: Node, dtype: DType) -> KernelSpec:
     def place(count: Node) -> Place:
-        return packed(greatest(count.cast(dtype), kept.cast(dtype)).cast(INT64), kept)
+        return packed(graph.greatest(count.cast(dtype), kept.cast(dtype)).cast(INT64), kept)
 
     return _placing(x, kept, dtype, place)

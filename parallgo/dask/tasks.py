@@ -12,17 +12,8 @@ import numpy as np
 
 from parallgo.algorithms.transform import copy
 from parallgo.base import trees
-from parallgo.dask import launches
-from parallgo.dask.aggregates import (
-    Aggregates,
-    Subtree,
-    cuts,
-    from_the_left,
-    from_the_right,
-    merged,
-    settled,
-    table_of,
-)
+from parallgo.dask import aggregates, launches
+from parallgo.dask.aggregates import Aggregates, Subtree, from_the_left, from_the_right
 from parallgo.dask.job import Arrays, FoldJob, along
 from parallgo.device.layout import Shape
 from parallgo.ir.primitives import Order
@@ -68,7 +59,7 @@ def aggregates_of(job: FoldJob, values: Values, place: Stretch) -> Aggregates:
     # The next block of an exclusive scan starts with the result at this one's last element.
     last = [(stop - 1, stop)] if job.exclusive and stop != place.whole else []
     subtrees = Aggregates()
-    for first, end in (*cuts(job, start, stop - job.exclusive), *last):
+    for first, end in (*aggregates.cuts(job, start, stop - job.exclusive), *last):
         part = job.sliced(values, axis, slice(first - start, end - start))
         subtrees.append(Subtree(first, end, job.run(launches.total, options, part)))
     return subtrees
@@ -76,7 +67,7 @@ def aggregates_of(job: FoldJob, values: Values, place: Stretch) -> Aggregates:
 
 def reduced(job: FoldJob, values: Values, parts: Sequence[Aggregates], nothing: Shape) -> Arrays:
     """`nothing` is the shape of an input with these lines and no elements."""
-    if not (subtrees := merged(job, values, parts)):
+    if not (subtrees := aggregates.merged(job, values, parts)):
         return job.plain(job.changed(values, lambda zero, _: np.broadcast_to(zero, nothing)))
     return _finished(job, values, from_the_right(job, values, subtrees))
 
@@ -93,13 +84,15 @@ def scanned(
     outs = _part(results, axis, slice(None, None, -1 if job.reverse else 1))
     # Joins read no elements, so numbers stand in for the blocks.
     numbers = job.changed(values, lambda _, each: np.zeros((), each.dtype)[()])
-    earlier: list[Subtree] = merged(job, numbers, before)
+    earlier: list[Subtree] = aggregates.merged(job, numbers, before)
     if job.exclusive:
         _write_first(job, values, numbers, earlier, outs)
         outs = _part(outs, axis, slice(1, None))
-    for k, (first, end) in enumerate(cuts(job, start, start + shape[axis] - job.exclusive)):
+    for k, (first, end) in enumerate(
+        aggregates.cuts(job, start, start + shape[axis] - job.exclusive)
+    ):
         # For an exact operator the block is one stretch, and `own` is empty.
-        earlier = settled(job, numbers, [*earlier, own[k - 1]] if k else earlier)
+        earlier = aggregates.settled(job, numbers, [*earlier, own[k - 1]] if k else earlier)
         if job.order is Order.TREE and earlier:
             totals = [from_the_left(job, numbers, earlier)]
         else:
@@ -151,7 +144,7 @@ def _scan_subtree(job: FoldJob, values: Values, totals: list[Arrays], outs: Arra
         # Adding -0.0 changes no number, not even 0.0.
         neutral = trees.mapped(lambda total: np.full_like(total, -0.0), totals[0])
         totals = totals + [neutral] * (depth - len(totals))
-    table = table_of(totals) if totals else None
+    table = aggregates.table_of(totals) if totals else None
     job.run(launches.scan_subtree, (recipe, axis, len(totals)), values, table, out=outs)
 
 

@@ -22,7 +22,7 @@ class Unfinished(Exception):
     """A loop has reached its iteration limit."""
 
 
-class TurnLimit(NamedTuple):
+class IterationLimit(NamedTuple):
     """A limit on iterations: a counter falls from `most` by `step`, and 0 raises `Unfinished`."""
 
     most: Node

@@ -3,23 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from parallgo.ir.graph import FALSE, Node, schedule
+from parallgo.ir.graph import FALSE, Node, toposort
 from parallgo.ir.ops import Op
 
-NOTICING = (Op.CHECK, Op.LOOP)
+_EFFECTS = (Op.CHECK, Op.LOOP)
 
 
-def notices(results: Sequence[Node]) -> bool:
-    return any(node.op in NOTICING for node in schedule(results))
+def has_effects(results: Sequence[Node]) -> bool:
+    return any(node.op in _EFFECTS for node in toposort(results))
 
 
 def only_where(condition: Node, results: Sequence[Node]) -> tuple[Node, ...]:
     """The same graph, whose checks and loops take effect only where `condition` holds."""
     new: dict[Node, Node] = {}
-    for node in schedule(results):
+    for node in toposort(results):
         args = [new[arg] for arg in node.args]
         # The checks and loops inside a loop are conditional on that loop already.
-        if node.op in NOTICING:
+        if node.op in _EFFECTS:
             args[0] &= condition
         new[node] = node if tuple(args) == node.args else replace(node, args=tuple(args))
     return tuple(new[result] for result in results)
@@ -34,7 +34,7 @@ def failure_as_value(
     """
     new: dict[Node, Node] = {}
     failed = earlier
-    for node in schedule(node for group in groups for node in group):
+    for node in toposort(node for group in groups for node in group):
         args = [new[arg] for arg in node.args]
         if node.op is Op.CHECK:
             failed, new[node] = failed | args[0], args[1]

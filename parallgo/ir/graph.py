@@ -218,7 +218,7 @@ def dependents(leaves: Sequence[Node], results: Iterable[Node]) -> set[Node]:
 
 def _since(leaves: Sequence[Node], results: Iterable[Node]) -> list[Node]:
     oldest = min(leaf.serial for leaf in leaves)
-    return schedule(results, lambda node: node.serial < oldest)
+    return toposort(results, lambda node: node.serial < oldest)
 
 
 def bits_of(node: Node) -> int:
@@ -226,7 +226,7 @@ def bits_of(node: Node) -> int:
     return int(np.array(node.literal).view(f"u{node.dtype.itemsize}"))
 
 
-def schedule(results: Iterable[Node], is_leaf: Callable[[Node], bool] | None = None) -> list[Node]:
+def toposort(results: Iterable[Node], is_leaf: Callable[[Node], bool] | None = None) -> list[Node]:
     """Every node that `results` need, each after its arguments. It does not look past a leaf."""
     order: dict[Node, None] = {}
     pending = list(results)[::-1]
@@ -240,8 +240,8 @@ def schedule(results: Iterable[Node], is_leaf: Callable[[Node], bool] | None = N
 
 
 def walk(results: Iterable[Node]) -> list[Node]:
-    """`schedule`, and the nodes inside loops too."""
-    nodes = schedule(results)
+    """`toposort`, and the nodes inside loops too."""
+    nodes = toposort(results)
     return nodes + [n for node in nodes if node.op is Op.LOOP for n in walk(node.literal.updates)]
 
 
@@ -263,7 +263,7 @@ def substitute(
     """The same graph with `known[node]`, or else `swap(node)`, in place of each node."""
     results = tuple(results)
     new = dict(known or {})
-    for node in schedule(results, new.__contains__ if known else None):
+    for node in toposort(results, new.__contains__ if known else None):
         if node not in new:
             args = tuple(new[arg] for arg in node.args)
             changed = node if args == node.args else replace(node, args=args)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from parallgo.ir.graph import Body, Node, schedule
+from parallgo.ir.graph import Body, Node, toposort
 from parallgo.ir.ops import Op
 
 
@@ -46,7 +46,7 @@ def _needed(results: Sequence[Node]) -> dict[Node, set[int]]:
 
 def _rebuilt(results: Sequence[Node], needed: dict[Node, set[int]]) -> tuple[Node, ...]:
     new: dict[Node, Node] = {}
-    for node in schedule(results):
+    for node in toposort(results):
         if node.op is Op.LOOP and node in needed:
             kept, body = sorted(needed[node]), node.literal
             updates = _rebuilt([body.updates[k] for k in kept if k < len(body.updates)], needed)

@@ -8,7 +8,7 @@ combined: its lookups are not checked, its loops do not run, and it gives its le
 from dataclasses import replace
 
 from parallgo.base.dtypes import UINT32
-from parallgo.ir.effects import notices, only_where
+from parallgo.ir.effects import has_effects, only_where
 from parallgo.ir.graph import INDEX, Node, const, either
 from parallgo.ir.primitives import Fold, Order, Primitive, Scan
 
@@ -18,7 +18,7 @@ _POSITION = UINT32
 
 def guarded(fold: Primitive, columns: Node) -> Primitive:
     """`columns` is the step of the index from one element of a line to the next."""
-    if not isinstance(fold, Fold) or fold.order is Order.FREE or not notices(fold.combine):
+    if not isinstance(fold, Fold) or fold.order is Order.FREE or not has_effects(fold.combine):
         return fold
     load = (*fold.load, INDEX.cast(_POSITION), (INDEX + columns).cast(_POSITION))
     spanning = replace(fold, load=load)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from parallgo.frontend.elements import members
-from parallgo.ir.graph import Node, schedule
+from parallgo.ir.graph import Node, toposort
 from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Fold, Reduce, Scan
 from parallgo.lowering.linking import Task
@@ -47,7 +47,7 @@ def _count(results: Sequence[Node], iterations: int) -> int:
         updates = node.literal.updates
         return 0 if updates[0].op is Op.CONST else iterations * _count(updates, USUAL_ITERATIONS)
 
-    return sum(map(cost, schedule(results)))
+    return sum(map(cost, toposort(results)))
 
 
 def bytes_moved(task: Task) -> tuple[int, int]:

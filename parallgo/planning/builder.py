@@ -8,17 +8,8 @@ from typing import Any
 from parallgo.base.dtypes import DType
 from parallgo.device.layout import Shape, View, dense_strides
 from parallgo.device.protocol import Runtime
-from parallgo.planning.plan import (
-    Allocate,
-    AllocateReadback,
-    Apply,
-    Assign,
-    Branch,
-    Once,
-    Step,
-    Value,
-    WaitFor,
-)
+from parallgo.planning import plan
+from parallgo.planning.plan import Apply, Assign, Once, Step, Value
 
 
 class Builder:
@@ -46,17 +37,19 @@ class Builder:
     def array(self, shape: Shape, dtype: DType, axes: Sequence[int] | None = None) -> View:
         """A new array on the device, whose memory order is `axes`."""
         view = View(self.variable(), dtype, shape, dense_strides(shape, dtype, axes))
-        self.preparations.append(Allocate(view.position, math.prod(shape) * dtype.itemsize))
+        self.preparations.append(plan.Allocate(view.position, math.prod(shape) * dtype.itemsize))
         return view
 
     def readback(self, dtype: DType, is_cleared: bool = False) -> View:
         """Room for a number that a launch writes. Clear it if perhaps none will."""
-        self.body.append(AllocateReadback(at := self.variable(), is_cleared))
+        self.body.append(plan.AllocateReadback(at := self.variable(), is_cleared))
         return View(at, dtype, (), ())
 
     def wait(self, readback: View, steps: list[Step] | None = None) -> Value:
         """Waits for that number: here in the body, or else at the end of `steps`."""
-        (self.body if steps is None else steps).append(WaitFor(readback.position, readback.dtype))
+        (self.body if steps is None else steps).append(
+            plan.WaitFor(readback.position, readback.dtype)
+        )
         return Value(readback.position)
 
     def assign(self, source: Apply) -> Assign:
@@ -72,5 +65,5 @@ class Builder:
         """The steps that are added inside run only if, or as long as, `condition` holds."""
         outer, self.body = self.body, []
         yield
-        outer.append(Branch(condition, self.body, repeats))
+        outer.append(plan.Branch(condition, self.body, repeats))
         self.body = outer

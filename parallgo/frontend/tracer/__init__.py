@@ -31,13 +31,13 @@ def trace(
     args: Sequence[Any],
     convert: Callable[[Any], Any] = lambda result: trees.mapped(values.stored, result),
     is_operator: bool = False,
-    turn_limit: checks.TurnLimit | None = None,
+    iteration_limit: checks.IterationLimit | None = None,
 ) -> Any:
     """The IR of the function's result for `args`: a number, or a tuple of them.
 
     `convert` casts that to NumPy's types, which Python's integers may not fit.
     """
-    calls = _Calls(limits.Budget(turn_limit))
+    calls = _Calls(limits.Budget(iteration_limit))
     try:
         with checks.recording(checks.Checks(calls.reached, calls.location)) as found:
             result = plain(calls.invoke(rebuild(signature, iter(captured), []), args, {}))

@@ -181,8 +181,8 @@ class Frame(Machine):
                 ]
                 changing: list[str | int] = [*assigned, *flags, _RESULT, *([top] if is_for else [])]
                 is_short = sequence and values.interval_of(sequence.length).high <= SHORT_LOOP
-                turn_limit = None if is_short else self.budget.turn_limit
-                exits.append(loops.traced(entry, changing, trace_body, turn_limit))
+                iteration_limit = None if is_short else self.budget.iteration_limit
+                exits.append(loops.traced(entry, changing, trace_body, iteration_limit))
         for leaving in exits:
             for target, path in leaving.items():
                 self.arriving.setdefault(target, []).append(path)

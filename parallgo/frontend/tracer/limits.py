@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from parallgo.base.errors import OperatorError
-from parallgo.frontend.checks import TurnLimit
+from parallgo.frontend.checks import IterationLimit
 from parallgo.ir.graph import next_serial
 
 MOST_STEPS = 50_000
@@ -18,10 +18,10 @@ SHORT_LOOP = 1024
 
 
 class Budget:
-    """Counts one trace against the limits. `turn_limit`, if any, bounds its loops' iterations."""
+    """Counts one trace against the limits. `iteration_limit`, if any, bounds its loops."""
 
-    def __init__(self, turn_limit: TurnLimit | None) -> None:
-        self.turn_limit = turn_limit
+    def __init__(self, iteration_limit: IterationLimit | None) -> None:
+        self.iteration_limit = iteration_limit
         self.copies = 1
         self._steps = self._loops = self._nesting = 0
         self._first_node = next_serial()
@@ -57,6 +57,6 @@ def check_nodes(count: int) -> None:
 
 def _too_large(limit: str) -> OperatorError:
     return OperatorError(
-        f"the function is too large: over {limit}, with its calls written out; "
+        f"the function is too large: over {limit}, with its calls inlined; "
         f"use loops in place of repeated code"
     )

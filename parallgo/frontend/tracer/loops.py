@@ -13,7 +13,7 @@ from parallgo.base import trees
 from parallgo.base.dtypes import BOOL
 from parallgo.base.errors import OperatorError
 from parallgo.frontend import branches, checks
-from parallgo.frontend.checks import Outcome, TurnLimit
+from parallgo.frontend.checks import IterationLimit, Outcome
 from parallgo.frontend.library.sequences import CapturedArray
 from parallgo.frontend.reading.flow import BasicBlock
 from parallgo.frontend.refusals import UNSET, Unusable, described
@@ -31,7 +31,10 @@ BodyTracer: TypeAlias = Callable[[Path], tuple[Path | None, Exits]]
 
 
 def traced(
-    entry: Path, changing: Sequence[str | int], trace_body: BodyTracer, turn_limit: TurnLimit | None
+    entry: Path,
+    changing: Sequence[str | int],
+    trace_body: BodyTracer,
+    iteration_limit: IterationLimit | None,
 ) -> Exits:
     """The paths that leave the loop. Its body assigns to the variables named in `changing`."""
     names = [name for name in changing if name in entry.variables]
@@ -56,16 +59,16 @@ def traced(
         starts = outside.reached & ~outside.outcome.failed
     goes_on &= ~outcome.failed
     rows = [*zip(variables.flattened(state, state), firsts, updates, strict=True)]
-    if turn_limit:
-        left = graph.variable(turn_limit.most.dtype)
-        rows.append((left, turn_limit.most, fewer := left - turn_limit.step))
+    if iteration_limit:
+        left = graph.variable(iteration_limit.most.dtype)
+        rows.append((left, iteration_limit.most, fewer := left - iteration_limit.step))
         # The check after the loop reports that the limit was reached.
         goes_on &= fewer.ne(0)
     closed, moved = _closed(entry, [(running, starts, goes_on), *rows], exits, outcome)
     # A loop that did not start leaves its variables as they were at first.
     failed = Outcome(moved(outcome.failed) & starts, moved(outcome.number))
     outside.outcome = outside.outcome.then(failed)
-    if turn_limit:
+    if iteration_limit:
         with checks.on_path(lambda: starts):
             checks.raise_if(moved(fewer).eq(0), checks.Unfinished, "")
     return closed
