@@ -99,9 +99,8 @@ def tested(
     pred: Signature, x: Input, captured: tuple[Source, ...], wanted: bool = True, **options: Any
 ) -> Node:
     """Whether the truth of `pred` is as `wanted`. If it can fail, this is a check node."""
-    return members(
-        applied(Mapped(pred, (x,), captured), _truth if wanted else _falsity, **options)
-    )[0]
+    convert = _truth if wanted else _falsity
+    return members(applied(Mapped(pred, (x,), captured), convert, **options))[0]
 
 
 def _truth(result: WeakElement) -> Strong:

@@ -169,12 +169,9 @@ def _both_groupings(
     spec, inputs = operation.spec, [each for each in operands if each and each.position in arrays]
     elements = [moved_to(INDEX * width + k, spec.load, inputs) for k in range(width)]
     (a, b, c), failed = failure_as_value([operation.start, *elements][-3:])
-    (ab, bc), failed = failure_as_value(
-        [spec.fold.combined(a, b), spec.fold.combined(b, c)], failed
-    )
-    totals, failed = failure_as_value(
-        [spec.fold.combined(ab, c), spec.fold.combined(a, bc)], failed
-    )
+    combined = spec.fold.combined
+    (ab, bc), failed = failure_as_value([combined(a, b), combined(b, c)], failed)
+    totals, failed = failure_as_value([combined(ab, c), combined(a, bc)], failed)
     results = tuple(with_members(operation.element, each) for each in (a, b, c, ab, bc, *totals))
     both = map_spec((strong(failed), results))
     call.launch(both, flat(count), [], call.results.declare((count,), both.dtypes))
@@ -183,9 +180,8 @@ def _both_groupings(
 def _judge(operation: Operation, failed: Any, results: Any) -> bool:
     """Raises if it is not associative. Gives whether any triple was evidence that it is."""
     # For each member, a row for each of the seven results and a column for each triple.
-    tables = [
-        np.array([*map(to_host, rows)]) for rows in zip(*map(trees.leaves, results), strict=True)
-    ]
+    by_member = zip(*map(trees.leaves, results), strict=True)
+    tables = [np.array([*map(to_host, rows)]) for rows in by_member]
     floats = [table.astype(complex) for table in tables if table.dtype.kind in "fc"]
     is_valid = ~to_host(failed)
     # Times are compared as integers, so that NaT equals itself.
@@ -195,9 +191,8 @@ def _judge(operation: Operation, failed: Any, results: Any) -> bool:
     is_varied = np.any([(table[:3] != table[0]).any(axis=0) for table in counted], axis=0)
     if floats:
         is_valid &= np.isfinite(floats).all(axis=(0, 1))
-        types = [t.dtype for t in tables] + [
-            node.dtype for node in walk(operation.spec.fold.combine)
-        ]
+        types = [table.dtype for table in tables]
+        types += [node.dtype for node in walk(operation.spec.fold.combine)]
         epsilon = max(float(np.finfo(dtype).eps) for dtype in types if dtype.kind in "fc")
         with np.errstate(all="ignore"):
             gap = np.max([abs(table[-1] - table[-2]) for table in floats], axis=0)

@@ -136,9 +136,8 @@ def folding_segments(
             end = select(is_due, stop, middle)
             return _corrected(extended(partial(in_groups, _compensated_sum), 0, middle, end, sums))
 
-        return _once_if(
-            middle < stop, rest, in_groups(plain.fold.combined, 0, start, middle, total)
-        )
+        short = in_groups(plain.fold.combined, 0, start, middle, total)
+        return _once_if(middle < stop, rest, short)
 
     # The offsets have been checked, but another thread may have changed them since.
     stop = _at_most(offsets.integer(INDEX + 1), sources(x)[0].table.length())
@@ -150,9 +149,8 @@ def folding_segments(
         total = extended(in_turn, 0, start + 1, stop, total)
     results = only_where(start < stop, members(plain.results_for(total)))
     if folded.nothing:
-        results = either(
-            start < stop, results, members(folded.nothing.results_for(folded.nothing.load))
-        )
+        if_empty = members(folded.nothing.results_for(folded.nothing.load))
+        results = either(start < stop, results, if_empty)
     return map_spec(with_members(plain.results, results), diverges=True)
 
 

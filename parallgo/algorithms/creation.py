@@ -65,9 +65,8 @@ def full(
     own = np.asarray(given).dtype
     wanted = dtypes.checked(own if dtype is None else dtype)
     # NumPy would make up an integer for NaN, and wrap a time around. `fill` checks those.
-    is_checked = (own.kind == "f" and wanted.kind in "iu") or (
-        dtypes.is_time(own) and storable(own, wanted)
-    )
+    is_time = dtypes.is_time(own) and storable(own, wanted)
+    is_checked = is_time or (own.kind == "f" and wanted.kind in "iu")
     # A list's integers are Python's, which must fit.
     given = fill_value if type(fill_value) in (list, range) and own.kind in "iu" else given
     value = np.asarray(given, None if is_checked else dtype)

@@ -24,5 +24,5 @@ def explain(algorithm: Callable[..., Any], /, *args: Any, **keywords: Any) -> Ex
     try:
         algorithm(*args, **keywords | {"backend": Question(keywords.get("backend"))})
     except Explained as answer:
-        return answer.explanation
+        return answer.args[0]  # type: ignore[no-any-return]
     raise AssertionError("the call ran")

@@ -131,9 +131,8 @@ def _both_ends(x: Input, **_: Any) -> Reduction:
     lows = trees.mapped(partial(ufuncs.apply, np.minimum), low, other_low)
     highs = trees.mapped(partial(ufuncs.apply, np.maximum), high, other_high)
     order = builtin.order(np.minimum, [number.dtype for number in trees.leaves(element)])
-    return Reduction(
-        KernelSpec(Reduce(members(element) * 2, members((lows, highs)), order), (low, high))
-    )
+    both = Reduce(members(element) * 2, members((lows, highs)), order)
+    return Reduction(KernelSpec(both, (low, high)))
 
 
 @algorithm(Streaming.ALWAYS, dask=Folded(_both_ends))

@@ -98,9 +98,7 @@ def fold(
     factors: tuple[Input, ...] = (),
 ) -> Reduction:
     """If `x` is a product, its `factors` are multiplied in the type in which it is summed."""
-    element = (
-        expression.applied(x, Cast(dtype)) if isinstance(x, Mapped) else expression.element_of(x)
-    )
+    element = expression.applied(x, Cast(dtype)) if type(x) is Mapped else expression.element_of(x)
     start = None if init is None else weak_element_of(init)
     if start is not None and trees.form(start) != trees.form(element):
         what = f"a tuple of {len(element)}" if type(element) is tuple else "one number"

@@ -27,6 +27,7 @@ from parallgo.ir.graph import INDEX, Node, greatest, least, select
 from parallgo.ir.kernel import Extent, flat
 from parallgo.ir.primitives import Bincount
 from parallgo.lowering.expression import Source
+from parallgo.lowering.linking import Task
 from parallgo.lowering.spec import KernelSpec, copy_spec
 from parallgo.planning.algorithm import Streaming, algorithm
 from parallgo.planning.call import Call
@@ -172,7 +173,7 @@ def _histogram(call: Call, x: Source, *given: Source, fixed: _EqualBins | None) 
     spec, extent = _binning(x, edges, *numbers), Extent(1, view.size, 1, bins)
     if not view.size:
         call.launch(copy_spec(call.number(0)), flat(bins), [], [counts])
-    elif call.schedule.runs_in_chunks(spec, extent, [view], [counts]):
+    elif call.schedule.runs_in_chunks(Task(spec, extent, (view,), (counts,))):
         so_far = call.temporary((bins,), INT64)
         call.launch(copy_spec(call.number(0)), flat(bins), [], call.views(so_far))
         added = spec.results_for([spec.primitive.params()[0] + so_far.node(INDEX)])

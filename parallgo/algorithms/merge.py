@@ -108,9 +108,7 @@ def _merge(call: Call, a: Input, b: Input, *, kept: Kept | None) -> None:
         return
     are_keys = trees.mapped(partial(_needs_key, kept), types_of(a), types_of(b), types)
     has_keys, inputs = any(trees.leaves(are_keys)), zip((a, b), lengths, strict=True)
-    sides = tuple(
-        merge_path.Side(each, call.number(length), types, are_keys) for each, length in inputs
-    )
+    sides = tuple(merge_path.Side(x, call.number(n), types, are_keys) for x, n in inputs)
     for side in sides:
         _check_conversion(call, side)
 
@@ -122,17 +120,15 @@ def _merge(call: Call, a: Input, b: Input, *, kept: Kept | None) -> None:
     pairs, machine_types = kept is not None, [n.dtype for n in members(sides[0].at(INDEX))]
     own_stretch = None if has_keys else call.runtime.merge_stretch(machine_types, pairs)
     stretch = own_stretch or 1 << merge_path.LOG_STRETCH
-    stretches = mapped(
-        merge_path.stretching(sides, call.number(stretch), pairs), steps // stretch + 2
-    )
+    cutting = merge_path.stretching(sides, call.number(stretch), pairs)
+    stretches = mapped(cutting, steps // stretch + 2)
     room = call.number(writes[0].size)
     if own_stretch:
         spec = merge_path.merging(sides, stretches, room, kept)
         call.launch(spec, flat(-(-steps // stretch)), [], writes)
         return
-    tiles = mapped(
-        merge_path.walking(sides, stretches, kept), count := (steps - 1 >> merge_path.LOG_TILE) + 1
-    )
+    count = (steps - 1 >> merge_path.LOG_TILE) + 1
+    tiles = mapped(merge_path.walking(sides, stretches, kept), count)
     if kept is None:
         call.launch(merge_path.taking(sides, tiles), flat(steps), [], writes)
         return
@@ -178,10 +174,8 @@ def _check_conversion(call: Call, side: merge_path.Side) -> None:
     for source, common, is_key in zip(*each_member, strict=True):
         if promotion.may_change(source.dtype, common) and not is_key:
             (view,), failure = call.views(source), promotion.change(source.dtype, common)
-            is_changed = promotion.is_changed(
-                promotion.key(values.stored(source.element()), common)
-            )
-            _refuse(call, is_changed.cast(UINT32), view.size, [view], [failure])
+            key = promotion.key(values.stored(source.element()), common)
+            _refuse(call, promotion.is_changed(key).cast(UINT32), view.size, [view], [failure])
 
 
 def _refuse(
@@ -198,10 +192,8 @@ def _raise(failures: Sequence[Failure], number: int) -> None:
 
 
 def _finding_kept_changes(sides: Sides, tiles: tuple[Source, ...]) -> tuple[Node, list[Failure]]:
-    keys = list[Any]()
-    trees.mapped(
-        lambda _, key: keys.append(key), sides[0].types, merge_path.element_taken(sides, tiles)
-    )
+    keys, taken = list[Any](), merge_path.element_taken(sides, tiles)
+    trees.mapped(lambda _, key: keys.append(key), sides[0].types, taken)
     members_types = (types_of(sides[0].x), types_of(sides[1].x), sides[0].types)
     number, failures = const(0, UINT32), list[Failure]()
     for key, a, b, common in zip(keys, *map(trees.leaves, members_types), strict=True):

@@ -118,9 +118,8 @@ def merging(
     j = least(point.i - i + point.j + point.is_paired.cast(INT64), in_b)
     left, right = as_params(element), as_params(element, len(members(element)))
     inputs = members(element), members(sides[1].at(INDEX))
-    return KernelSpec(
-        Merge(*inputs, (precedes(left, right),), (i, j), (room.integer(),), kept), left
-    )
+    merge = Merge(*inputs, (precedes(left, right),), (i, j), (room.integer(),), kept)
+    return KernelSpec(merge, left)
 
 
 def walking(sides: Sides, stretches: tuple[Source, ...], kept: Kept | None) -> KernelSpec:

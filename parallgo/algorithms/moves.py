@@ -164,9 +164,8 @@ def signed_index(indices: Source) -> Node:
 @algorithm(Streaming.ALWAYS)
 def _difference(call: Call, x: Input, *captured: Source, op: Signature) -> None:
     length, before, element = length_of(call, x=x), call.again(x), element_of(x)
-    change = expression.applied(
-        Mapped(op, (x, before), captured), _Holding(types_of(x)), is_operator=True
-    )
+    pairs = Mapped(op, (x, before), captured)
+    change = expression.applied(pairs, _Holding(types_of(x)), is_operator=True)
     rest = map_spec(change)
     writes = call.results.declare((length,), rest.dtypes)
     if length:

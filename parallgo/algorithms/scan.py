@@ -109,12 +109,10 @@ def _scan(
     reads, types = lines.of_elements(call.views(x)), folded.spec.dtypes
     if axis is None:
         lines = Lines((lines.extent.length,), [], [0], [])
-    writes = lines.of_elements(
-        call.results.declare(lines.shape, types, lines.layout or lines.order)
-    )
+    results = call.results.declare(lines.shape, types, lines.layout or lines.order)
     if not lines.extent.size:
         return
-    sides = [reads, lines.repeated(call.views(init)), writes]
+    sides = [reads, lines.repeated(call.views(init)), lines.of_elements(results)]
     if reverse:
         # Flipping the other axes too changes no line, and keeps a dense array contiguous.
         sides = [[view.flipped() for view in side] for side in sides]

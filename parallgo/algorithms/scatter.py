@@ -56,9 +56,8 @@ def _scatter(call: Call, values: Input, indices: Source, old: Input) -> None:
             call.launch(copy_spec(source), flat(length), call.views(source), [write])
     if count:
         last_of_run = (Place(places.integer(), equal_runs(places).ends()),) * len(writes)
-        call.launch(
-            replace(copy_spec(ordered), places=last_of_run), flat(count), sorted_views, writes
-        )
+        writing = replace(copy_spec(ordered), places=last_of_run)
+        call.launch(writing, flat(count), sorted_views, writes)
 
 
 def _refuse(length: int) -> None:

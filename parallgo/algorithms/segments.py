@@ -100,9 +100,8 @@ def _segmented_scan(
     marking = replace(scan, results=(strong(TRUE), scan.results), places=places)
     call.launch(marking, flat(count), call.views(offsets), [*call.views(marks), findings])
     call.builder.run(_refuse_faults, call.builder.wait(findings), True)
-    runs.scan_runs(
-        call, Runs(marks.node(), marks.node), folded, exclusive, length, (x, marks), init
-    )
+    marked = Runs(marks.node(), marks.node)
+    runs.scan_runs(call, marked, folded, exclusive, length, (x, marks), init)
 
 
 @algorithm()

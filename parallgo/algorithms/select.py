@@ -137,17 +137,15 @@ def _partition(call: Call, x: Input, *captured: Source, pred: Signature) -> None
         for out in call.outs.views:
             require_shape(out, (length,))
         passes = [first, _keeping(x, tested(pred, x, captured, False), dtype)]
-        call.schedule.select(
-            passes, length, reads, call.results.declare_selection(length, types_of(x))
-        )
+        writes = call.results.declare_selection(length, types_of(x))
+        call.schedule.select(passes, length, reads, writes)
         return
     total, count = call.temporary((), INT64), call.builder.readback(INT64, is_cleared=not length)
 
     def place(count: Node) -> Place:
         at = select(kept, count - 1, total.at().node + INDEX - count)
-        return Place(
-            graph.least(bits(at.cast(dtype)), bits((LENGTH - 1).cast(dtype))).cast(INT64), TRUE
-        )
+        inside = graph.least(bits(at.cast(dtype)), bits((LENGTH - 1).cast(dtype)))
+        return Place(inside.cast(INT64), TRUE)
 
     writes = call.results.declare((length,), types_of(x))
     call.launch(counting(kept), flat(length), reads, call.views(total))

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import cmp_to_key
+from functools import cmp_to_key, partial
 from types import FunctionType
 from typing import Any, NamedTuple, TypeAlias
 
@@ -163,9 +163,7 @@ def sort_arrays(call: Call, arrays: Sequence[Sortable], keys: int, reverse: bool
     extent = flat(*call.shape(arrays[0].source))
     buffers = [_buffer(call, array, extent.length) for array in arrays]
     writes = call.views(_parts(buffers))
-    columns = [
-        _as_columns(call, a.source, buffer) for a, buffer in zip(arrays, buffers, strict=True)
-    ]
+    columns = [*map(partial(_as_columns, call), arrays, buffers)]
     for key in reversed(range(keys)):
         for word in (1, 0) if buffers[key].dtype.kind == "c" else (0,):
             radix_key = ordering.radix_keys(columns[key].element(), reverse)[word]
@@ -191,11 +189,12 @@ def _buffer(call: Call, array: Sortable, length: int) -> _Columns:
     return _Columns(dtype, (call.temporary((length,), dtype),))
 
 
-def _as_columns(call: Call, source: Source, buffer: _Columns) -> _Columns:
+def _as_columns(call: Call, array: Sortable, buffer: _Columns) -> _Columns:
     """An array that is not one dense column already is copied to its buffer."""
-    (view,), element, is_split = call.views(source), element_of(source), len(buffer.parts) > 1
+    (view,), element = call.views(array.source), element_of(array.source)
+    is_split = len(buffer.parts) > 1
     if view.is_dense() and not is_split:
-        return _Columns(buffer.dtype, (source,))
+        return _Columns(buffer.dtype, (array.source,))
     spec = map_spec(from_nodes(members(element)) if is_split else element)
     call.launch(spec, flat(view.size), [view], call.views(buffer.parts))
     return buffer

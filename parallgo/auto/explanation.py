@@ -39,5 +39,4 @@ class Question:
 
 
 class Explained(Exception):
-    def __init__(self, explanation: Explanation) -> None:
-        self.explanation = explanation
+    """Carries the explanation out of the call, in place of running it."""

@@ -33,14 +33,12 @@ def graph_of(
     job, operands = new_job(given[0], backend), Operands(algorithm.operands[1:], given[1:])
     call, label = operands.dry_run(algorithm, options), algorithm.planner.__name__.strip("_")
     operands.line_up()
-    job = replace(
-        job, code=pickled((algorithm, options, operands.form)), inputs=operands.declared()
-    )
+    code = pickled((algorithm, options, operands.form))
+    job = replace(job, code=code, inputs=operands.declared())
     if isinstance(rule, Folded):
         recipe = Recipe(algorithm, options, math.prod(operands.shape) <= 2**32)
-        return FoldGraph(
-            label, job, operands, recipe, recipe.reduction(call.operands).spec
-        ).result()
+        spec = recipe.reduction(call.operands).spec
+        return FoldGraph(label, job, operands, recipe, spec).result()
     graph = Graph(label, job, operands.values)
     for index in block_indices(operands.chunks):
         graph.block(index, _selected if rule.selects else whole_block, operands.at(index))

@@ -43,7 +43,7 @@ class FoldGraph:
     def result(self) -> Arrays:
         if isinstance(self._spec.primitive, Scan):
             return self._scan(
-                self._options.get("exclusive", False), self._options.get("reverse", False)
+                bool(self._options.get("exclusive")), bool(self._options.get("reverse"))
             )
         return self._reduce(self._recipe.rule.is_indexed)
 
@@ -57,9 +57,8 @@ class FoldGraph:
         self._make_room_for_triples()
         shape, axes = operands.shape, self._axes
         steps = [0] * len(shape)
-        for axis, step in zip(
-            axes, dense_strides(tuple(shape[k] for k in axes), BOOL), strict=True
-        ):
+        strides = dense_strides(tuple(shape[k] for k in axes), BOOL)
+        for axis, step in zip(axes, strides, strict=True):
             steps[axis] = step
         graph = self._start(steps=tuple(steps) if is_indexed else ())
         places = self._places(is_indexed, steps) if self._is_cut() else []
@@ -82,7 +81,7 @@ class FoldGraph:
         operands, is_free = self._operands, self._spec.fold.order is Order.FREE
         chunks = operands.chunks
         self._make_room_for_triples()
-        graph = self._start(exclusive=bool(exclusive), reverse=bool(reverse))
+        graph = self._start(exclusive=exclusive, reverse=reverse)
         steps, direction = [1] * len(operands.chunks), -1 if reverse else 1
         places = self._places(False, steps)[::direction] if self._is_cut() else []
         for line in block_indices(self._kept):

@@ -133,15 +133,13 @@ class FoldJob(Job):
 
 def nested(forms: Sequence[Form], values: Iterator[Any]) -> Values:
     """The operands of these forms."""
-    return [
-        Composite(*form[:2], nested(form[2], values)) if form else next(values) for form in forms
-    ]
+    return [Composite(*f[:2], nested(f[2], values)) if f else next(values) for f in forms]
 
 
 def _operand(arrays: Arrays) -> Any:
-    return (
-        Composite(None, len(arrays), [*map(_operand, arrays)]) if type(arrays) is tuple else arrays
-    )
+    if type(arrays) is tuple:
+        return Composite(None, len(arrays), [*map(_operand, arrays)])
+    return arrays
 
 
 def along(array: Any, axis: int, part: slice | int | None) -> Any:

@@ -42,11 +42,10 @@ class Recipe(NamedTuple):
         return self.algorithm.dask
 
     def reduction(self, operands: Sequence[Input]) -> Reduction:
-        more = {"is_short": self.is_short} if self.rule.is_indexed else {}
-        folded: Reduction = self.rule.reduction(
-            *operands, **self.algorithm.named(self.options), **more
-        )
-        return folded
+        options = self.algorithm.named(self.options)
+        if self.rule.is_indexed:
+            options["is_short"] = self.is_short
+        return self.rule.reduction(*operands, **options)  # type: ignore[no-any-return]
 
     def split(self, operands: Sequence[Input]) -> tuple[Input | None, Input]:
         """`init`, and the inputs, which end with the indices if it takes those."""

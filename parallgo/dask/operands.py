@@ -232,6 +232,5 @@ def _cut(array: Any, chunks: Chunks) -> da.Array:
 
 def _reference(array: da.Array, index: Index) -> TaskRef:
     counts = array.numblocks
-    return TaskRef(
-        (array.name, *(index[k] if counts[k] > 1 else 0 for k in range(-len(counts), 0)))
-    )
+    own = (index[k] if counts[k] > 1 else 0 for k in range(-len(counts), 0))
+    return TaskRef((array.name, *own))

@@ -88,9 +88,8 @@ def scanned(
     if job.exclusive:
         _write_first(job, values, numbers, earlier, outs)
         outs = _part(outs, axis, slice(1, None))
-    for k, (first, end) in enumerate(
-        aggregates.cuts(job, start, start + shape[axis] - job.exclusive)
-    ):
+    stop = start + shape[axis] - job.exclusive
+    for k, (first, end) in enumerate(aggregates.cuts(job, start, stop)):
         # For an exact operator the block is one stretch, and `own` is empty.
         earlier = aggregates.settled(job, numbers, [*earlier, own[k - 1]] if k else earlier)
         if job.order is Order.TREE and earlier:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from types import SimpleNamespace
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from parallgo.base.dtypes import DType
+from parallgo.memory import host_memory
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -39,10 +39,8 @@ class View(NamedTuple):
     @property
     def stored(self) -> int:
         """How many elements it has in memory, where a broadcast axis has one."""
-        lengths = (
-            n if stride else min(n, 1) for n, stride in zip(self.shape, self.strides, strict=True)
-        )
-        return 0 if self.is_range else math.prod(lengths)
+        axes = zip(self.shape, self.strides, strict=True)
+        return 0 if self.is_range else math.prod(n if stride else min(n, 1) for n, stride in axes)
 
     def broadcast(self, shape: Shape) -> View:
         own = [0 if n == 1 else s for n, s in zip(self.shape, self.strides, strict=True)]
@@ -66,9 +64,8 @@ class View(NamedTuple):
         (_, stride), *outer = self.runs()
         if outer:
             return self._replace(skipped=self.skipped + start)
-        return self._replace(shape=(self.size,), strides=(stride,)).sliced(
-            0, start, min(stop, self.size)
-        )
+        flat = self._replace(shape=(self.size,), strides=(stride,))
+        return flat.sliced(0, start, min(stop, self.size))
 
     def runs(self) -> list[tuple[int, int]]:
         """The fewest (length, stride) pairs that give the view's C order, innermost first."""
@@ -110,14 +107,12 @@ def windows(views: Sequence[View], start: int, stop: int) -> list[View]:
 @lru_cache(maxsize=1024)
 def share_memory(a: View, b: View, gap: int) -> bool:
     """Whether two views share a byte, if the operand of `b` lies `gap` past that of `a`."""
-
-    def stand_in(view: View, address: int) -> Any:
-        """An array for NumPy's exact solver, which reads no element."""
-        layout = {"shape": view.shape, "strides": view.strides, "typestr": view.dtype.str}
-        place = {"data": (_SOME_ADDRESS + address + view.offset, True), "version": 3}
-        return np.asarray(SimpleNamespace(__array_interface__=layout | place))
-
-    return np.shares_memory(stand_in(a, 0), stand_in(b, gap))
+    # NumPy's exact solver reads no element, so any address will do.
+    x, y = (
+        host_memory.view(None, _SOME_ADDRESS + at + v.offset, v.shape, v.dtype, v.strides)
+        for v, at in ((a, 0), (b, gap))
+    )
+    return np.shares_memory(x, y)
 
 
 def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:

@@ -16,7 +16,7 @@ from parallgo.device.registry import BackendName, chosen
 from parallgo.dispatch.cache import PLANS, remember
 from parallgo.lowering.linking import Addresses, Values
 from parallgo.planning.algorithm import Algorithm
-from parallgo.planning.call import Call, Placing
+from parallgo.planning.call import Call
 from parallgo.planning.codegen import PlanFunction, expression, function_lines
 from parallgo.planning.operands import outline
 from parallgo.planning.plan import Apply, Branch, Once, all_steps
@@ -76,10 +76,8 @@ class Request(NamedTuple):
         return Explanation(device, reason, _source(call), times)
 
     def _call(self, values: Values, runtime: Runtime | None, trace: Trace) -> Call:
-        place: Placing = partial(placement.place, backend=self.backend)
-        return Call(
-            self.algorithm, self.options, values, (lambda _: runtime) if runtime else place, trace
-        )
+        place = (lambda _: runtime) if runtime else partial(placement.place, backend=self.backend)
+        return Call(self.algorithm, self.options, values, place, trace)
 
     def _template(self, values: Values, runtime: Runtime | None, trace: Trace) -> Template:
         return trace.template(self._lines(self._call(values, runtime, trace), trace, not runtime))
@@ -109,9 +107,7 @@ class Request(NamedTuple):
 
     def _work_of(self, call: Call) -> tuple[list[Any], bool, int]:
         """The arguments of its `Work`."""
-        is_search = any(
-            type(step) is Branch and step.repeats for step in all_steps(call.plan.steps)
-        )
+        is_search = any(type(s) is Branch and s.repeats for s in all_steps(call.plan.steps))
         identity = hash((self.algorithm, self.options, *call.operands))
         return [launch.task for launch in call.plan.launches()], is_search, identity
 

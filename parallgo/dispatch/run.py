@@ -159,9 +159,8 @@ def _adopted(
     if isinstance(given, tuple) and (is_element or inputs.is_zipped(given)):
         if not given:
             raise ValueError("an empty tuple cannot be out or init")
-        return Composite(
-            None, len(given), [_adopted(v, is_out, is_element, foreign) for v in given]
-        )
+        members = [_adopted(each, is_out, is_element, foreign) for each in given]
+        return Composite(None, len(given), members)
     if isinstance(given, list) and given and labels.are_labelled(type(given[0])):
         labels.require_equal_rows(given)
     if name := ownership.native_backend(given):

@@ -89,9 +89,9 @@ class Kernel:
         numbers: dict[object, int] = {node: k for k, node in enumerate(self.nodes)}
 
         def numbered(part: object) -> Hashable:
-            return (
-                tuple(map(numbered, part)) if isinstance(part, tuple) else numbers.get(part, part)
-            )
+            if isinstance(part, tuple):
+                return tuple(map(numbered, part))
+            return numbers.get(part, part)
 
         def literal(node: Node) -> Hashable:
             if node.op is Op.LOOP:

@@ -33,9 +33,8 @@ def operations(spec: KernelSpec, iterations: int = USUAL_ITERATIONS) -> int:
     stored = () if isinstance(spec.primitive, Reduce) else members(spec.results)
     count = _count((*spec.load, *stored), iterations)
     if isinstance(spec.primitive, Fold):
-        count += (3 if isinstance(spec.primitive, Scan) else 1) * _count(
-            spec.fold.combine, iterations
-        )
+        combines = 3 if isinstance(spec.primitive, Scan) else 1
+        count += combines * _count(spec.fold.combine, iterations)
     return count
 
 

@@ -47,9 +47,8 @@ class Builder:
 
     def wait(self, readback: View, steps: list[Step] | None = None) -> Value:
         """Waits for that number: here in the body, or else at the end of `steps`."""
-        (self.body if steps is None else steps).append(
-            plan.WaitFor(readback.position, readback.dtype)
-        )
+        steps = self.body if steps is None else steps
+        steps.append(plan.WaitFor(readback.position, readback.dtype))
         return Value(readback.position)
 
     def assign(self, source: Apply) -> Assign:

@@ -49,7 +49,7 @@ class Call:
         self.runtime, self.is_on_host = place(self.resident), not self.resident
         streams = algorithm.streams
         can_stream = streams is Streaming.ALWAYS or (
-            streams is Streaming.ON_HOST and self.is_on_host
+            streams is Streaming.ON_HOST and not self.resident
         )
         self.builder = builder = Builder(self.runtime, len(values))
         self._inputs = InputStaging(builder, trace, can_stream)
@@ -104,9 +104,8 @@ class Call:
 
     def indices(self, length: int) -> Source:
         """`range(length)`, as an input. Kernels read only its start and its step."""
-        return self.readable(
-            View(self.builder.variable(range(1)), INT64, (length,), (1,), is_range=True)
-        )
+        at = self.builder.variable(range(1))
+        return self.readable(View(at, INT64, (length,), (1,), is_range=True))
 
     def constant(self, value: Any) -> Source:
         """A number, or a small dense array that the plan keeps on the device, outside its pool."""
@@ -155,9 +154,8 @@ class Call:
         if x.ndim is None:
             return x
         at, staged = self.builder.variable(), self._inputs
-        self.builder.preparations += [
-            Assign(kind(at), kind(x.position)) for kind in (Value, Address)
-        ]
+        for kind in (Value, Address):
+            self.builder.preparations.append(Assign(kind(at), kind(x.position)))
         staged.views[at] = staged.views[x.position]._replace(position=at)
         if x.position in staged.streamed:
             staged.streamed[at] = staged.streamed[x.position]
@@ -166,9 +164,7 @@ class Call:
     def _handing_back(self, natives: list[tuple[int, Runtime]]) -> object:
         """Ends by ordering other libraries' later work after the call's. Gives what to return."""
         builder, outs = self.builder, [out.position for out in self.outs.views]
-        guests = [
-            Apply(home.hand_back, Value(at), at in outs) for at, home in natives if home.is_guest
-        ]
+        guests = [Apply(r.hand_back, Value(at), at in outs) for at, r in natives if r.is_guest]
         if not guests:
             return self.results.returned
         result = Value(builder.variable())
@@ -177,6 +173,5 @@ class Call:
 
 
 def _number(position: int, value: Any) -> Source:
-    return Source(
-        position, dtypes.checked(value.dtype) if isinstance(value, np.generic) else type(value)
-    )
+    is_numpys = isinstance(value, np.generic)
+    return Source(position, dtypes.checked(value.dtype) if is_numpys else type(value))

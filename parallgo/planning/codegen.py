@@ -26,9 +26,8 @@ def function_lines(trace: Trace, plan: p.Plan) -> list[str]:
         lines.append(f"addresses += {expression(trace, (0,) * len(plan.temporaries))}")
     lines += [*_lines(trace, plan, plan.steps), f"return {expression(trace, plan.result)}"]
     if not plan.can_stream:
-        buffers = [
-            s.nbytes for s in p.all_steps(plan.steps) if isinstance(s, p.Allocate | p.Upload)
-        ]
+        steps = p.all_steps(plan.steps)
+        buffers = [step.nbytes for step in steps if isinstance(step, p.Allocate | p.Upload)]
         launches = [(each.linked.program, each.task.extent) for each in plan.launches()]
         note = expression(trace, p.Apply(_need, buffers, launches))
         handler = f" raise MemoryError(str(error) + {note}) from None"

@@ -37,9 +37,7 @@ class Outs:
     def allow_counts(self, spec: KernelSpec, first: int = 0) -> None:
         """Lets unsigned arrays take a fold's sums of bools. `first` results precede the fold's."""
         results = enumerate(trees.leaves(spec.results), first)
-        self._counts = [
-            number for number, result in results if _is_count(spec.fold, result.parts[0])
-        ]
+        self._counts = [k for k, result in results if _is_count(spec.fold, result.parts[0])]
 
     def require_types(self, types: Tree[DType]) -> None:
         if self.form != (form := trees.form(types)):

@@ -68,9 +68,8 @@ class Results:
         """For a tuple of results of one dimension, each with its own length."""
         outs = zip(self._checked_outs(types), lengths, strict=False)
         planned = [self._into(out, (n,), [0]) for out, n in outs]
-        return self._returning(
-            planned or [self._new((n,), [0], t) for n, t in zip(lengths, types, strict=True)]
-        )
+        each = zip(lengths, types, strict=True)
+        return self._returning(planned or [self._new((n,), [0], dtype) for n, dtype in each])
 
     def declare_prefix(self, longest: int, types: Tree[DType]) -> list[View]:
         """For results whose length depends on the data. The last view takes that length."""
@@ -78,9 +77,8 @@ class Results:
         length = self._builder.readback(INT64, is_cleared=not longest)
         count = self._builder.wait(length, self._builder.ending)
         planned = [self._into_prefix(prefix_of(out, longest), count) for out in outs]
-        views = self._returning(
-            planned or [self._new_prefix(longest, dtype, count) for dtype in trees.leaves(types)]
-        )
+        planned = planned or [self._new_prefix(longest, t, count) for t in trees.leaves(types)]
+        views = self._returning(planned)
         self.returned = Counted(self.returned, count)
         return [*views, length]
 
@@ -92,9 +90,8 @@ class Results:
             planned.append((prefix_of(out, longest), Value(out.position)))
         for dtype in () if planned else trees.leaves(types):
             # Outside the pool, since its pages take no memory until they are written.
-            new = self._prepared(
-                Apply(np.empty, min(longest, MOST_RESERVED_BYTES // dtype.itemsize), dtype)
-            )
+            room = min(longest, MOST_RESERVED_BYTES // dtype.itemsize)
+            new = self._prepared(Apply(np.empty, room, dtype))
             self._inputs.streamed[new.position] = dtype
             view = View(new.position, dtype, (longest,), (dtype.itemsize,))
             planned.append((view, Apply(_shrunk, new, lengths)))
@@ -143,9 +140,8 @@ class Results:
 
     def _new(self, shape: Shape, axes: list[int], dtype: DType) -> tuple[View, object]:
         runtime, strides = self._runtime, dense_strides(shape, dtype, axes)
-        if self._is_on_host and (
-            runtime.is_host or self._inputs.is_too_large(math.prod(shape) * dtype.itemsize)
-        ):
+        nbytes = math.prod(shape) * dtype.itemsize
+        if self._is_on_host and (runtime.is_host or self._inputs.is_too_large(nbytes)):
             view = View(self._builder.variable(), dtype, shape, strides)
             self._builder.preparations.append(AllocateOnHost(view))
             if not runtime.is_host:
@@ -163,19 +159,15 @@ class Results:
 
     def _new_prefix(self, longest: int, dtype: DType, count: Value) -> tuple[View, object]:
         view = self._builder.array((longest,), dtype)
-        arguments = (self._runtime, Value(view.position), dtype, Apply(int, count))
+        runtime, length = self._runtime, Apply(int, count)
         if self._is_on_host:
-            return view, Apply(_downloaded, *arguments)
-        return view, Apply(_trimmed, *arguments, self._like)
+            array = Apply(host_memory.empty, (length,), dtype)
+            return view, Apply(staging.deliver, runtime, array, Address(view.position), [0])
+        return view, Apply(_trimmed, runtime, Value(view.position), dtype, length, self._like)
 
 
 def _shrunk(array: NDArray[Any], lengths: list[int]) -> NDArray[Any]:
     array.resize(lengths[-1], refcheck=False)
-    return array
-
-
-def _downloaded(runtime: Runtime, whole: Allocation, dtype: DType, count: int) -> NDArray[Any]:
-    staging.download(runtime, array := host_memory.empty((count,), dtype), whole.address, [0])
     return array
 
 

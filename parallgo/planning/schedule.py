@@ -45,7 +45,7 @@ class Schedule:
             return
         task = self._task(spec, extent, reads, writes)
         task.check()
-        if not spec.places and self.runs_in_chunks(task.spec, extent, reads, writes, task.tables):
+        if not spec.places and self.runs_in_chunks(task):
             self._stream(BincountStream if extent.bins else line_stream.LineStream, task)
         else:
             self._builder.body.append(LaunchKernel(task, link(self._runtime, task)))
@@ -56,9 +56,7 @@ class Schedule:
         pairs = [(r, w, in_step and not place) for r, (w, place) in product(reads, guarded)]
         self._guard(task, task.tables, pairs)
 
-    def runs_in_chunks(self, spec: KernelSpec, extent: Extent, *sides: Sequence[View]) -> bool:
-        """`sides` are the views that it reads, those that it writes, and any tables."""
-        task = Task(spec, extent, *map(tuple, sides))  # type: ignore[arg-type]
+    def runs_in_chunks(self, task: Task) -> bool:
         has_streamed = any(v.position in self._inputs.streamed for v in task.reads + task.writes)
         return has_streamed or bool(self._first_chunk(task))
 
@@ -70,7 +68,7 @@ class Schedule:
             is_large = self._inputs.can_stream and 2 * nbytes > self._inputs.room
         else:
             is_large = self._inputs.is_too_large(nbytes)
-        is_large = is_large or self.runs_in_chunks(spec, flat(length), reads, [])
+        is_large = is_large or self.runs_in_chunks(Task(spec, flat(length), tuple(reads), ()))
         return length > 0 and (is_large or self._outs.has_streamed())
 
     def select(
@@ -137,9 +135,8 @@ class Schedule:
     def _stream(self, kind: type[stream.Stream], task: Task, *options: int) -> None:
         runtime, streamed = self._runtime, self._inputs.streamed
         make = Once(kind, runtime, task, streamed, self._first_chunk(task), *options)
-        self._builder.body.append(
-            LaunchKernel(task, link(runtime, stream.sample(task, streamed)), make)
-        )
+        sample = link(runtime, stream.sample(task, streamed))
+        self._builder.body.append(LaunchKernel(task, sample, make))
 
     def _first_chunk(self, task: Task) -> int | None:
         is_timed = self._inputs.can_stream and self._waits

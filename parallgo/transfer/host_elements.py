@@ -75,9 +75,8 @@ def copy_all(pairs: Iterable[Pair]) -> None:
         is_large = source.nbytes >= LEAST_SHARED_BYTES and _copied[0] > FIRST_UNSHARED_BYTES
         if is_large and is_plain(target) and is_plain(source):
             to, of = ((host_memory.address_of(array), array.strides) for array in (target, source))
-            copy_strided(
-                registry.for_host_inputs(registry.HOST), source.shape, source.dtype, to, of
-            )
+            host = registry.for_host_inputs(registry.HOST)
+            copy_strided(host, source.shape, source.dtype, to, of)
         else:
             target[...] = source
 
@@ -93,9 +92,8 @@ def copy_strided(
     # As bits, so that one kernel serves every type of a size.
     word = dtype if dtype.kind == "c" else dtypes.unsigned(dtype)
     addresses, strides = (target[0], source[0]), (target[1], source[1])
-    write, read = (
-        View(k, word, shape, strides[k]).transposed(memory_order(strides[0])) for k in (0, 1)
-    )
+    axes = memory_order(strides[0])
+    write, read = (View(k, word, shape, strides[k]).transposed(axes) for k in (0, 1))
     launch(runtime, Task(_copy_spec(word), flat(write.size), (read,), (write,)), [], addresses)
 
 

@@ -89,9 +89,8 @@ def continuing(spec: KernelSpec, levels: int, has_columns: bool) -> KernelSpec:
         COLUMNS * level + INDEX.apply(Op.REM, COLUMNS) if has_columns else const(level, INT64)
         for level in range(levels)
     )
-    return partials.continued(
-        spec, [members(element_at(tables(spec), at)) for at in places], _BEFORE
-    )
+    earlier = [members(element_at(tables(spec), at)) for at in places]
+    return partials.continued(spec, earlier, _BEFORE)
 
 
 def _after(spec: KernelSpec, table: tuple[Source, ...], levels: Node, total: Nodes) -> Nodes:

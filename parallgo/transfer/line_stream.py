@@ -104,9 +104,8 @@ class LineStream(Stream):
         """The elements of the smallest chunk."""
         spec, (_, length, columns, _) = self.task.spec, self._shape
         is_whole = has_carry(spec) or _is_one_slab(self._shape, capacity, self.first_chunk)
-        return columns * (
-            length if columns > 1 and isinstance(spec.primitive, Scan) and is_whole else 1
-        )
+        is_scan = isinstance(spec.primitive, Scan)
+        return columns * length if columns > 1 and is_scan and is_whole else columns
 
     def _chunks(self, pace: Pace, unit: int) -> Iterator[_Chunk]:
         (rows, length, columns, _), whole_length = self._shape, self.task.extent.length
@@ -116,9 +115,8 @@ class LineStream(Stream):
             if not along and (count := min(pace.size // (length * columns), rows - row)):
                 is_map = isinstance(self.task.spec.primitive, Map)
                 extent = flat(count) if is_map else Extent(count, length, columns)
-                yield _Chunk(
-                    extent, Position(start, whole_length), range(line, line + extent.lines)
-                )
+                lines = range(line, line + extent.lines)
+                yield _Chunk(extent, Position(start, whole_length), lines)
                 row += count
                 continue
             step = min(partials.largest_subtree(along, pace.size // columns), length)
@@ -148,13 +146,9 @@ class LineStream(Stream):
             own = Task(spec, chunk.extent, tuple(reads), tuple(writes), tables, task.flag)
             launch(self.runtime, own, values, addresses)
 
-        reads, writes = (
-            [
-                self.windowed(v, chunk.lines if v.position in self._of_lines else elements)
-                for v in views
-            ]
-            for views in (task.reads, task.writes)
-        )
+        windows = dict.fromkeys(self._of_lines, chunk.lines)
+        reads = [self.windowed(view, windows.get(view.position, elements)) for view in task.reads]
+        writes = [self.windowed(view, windows.get(view.position, elements)) for view in task.writes]
         # The total comes first, since a scan may overwrite its input.
         if chunk.level is not None:
             totals = [dense(s.position, s.dtype, columns, chunk.level * columns) for s in kept]

@@ -178,9 +178,8 @@ class Pipeline:
             allocation = runtime.allocate_pinned(length * dtype.itemsize)
             staging = host_memory.view(allocation, allocation.address, (length,), dtype)
         needs_room = self.overlaps and transfer.home is None
-        return _StagingSlot(
-            staging, runtime.allocate(length * dtype.itemsize) if needs_room else None
-        )
+        on_device = runtime.allocate(length * dtype.itemsize) if needs_room else None
+        return _StagingSlot(staging, on_device)
 
     def _retire(self) -> list[Pair]:
         """Waits for the oldest chunk, and gives the host copies that its outputs still need."""

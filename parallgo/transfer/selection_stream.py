@@ -65,39 +65,27 @@ class SelectionStream(Stream):
         count = _Count(counts[-1], self.halo, self.task.extent.length)
         inputs = self.transfers(self.task.reads, addresses, False)
         outputs = [Transfer(_Survivors(out, count), True) for out in outs]
+        transfers, length = [*inputs, Transfer(count, True), *outputs], self.task.extent.length
         with exclusive_if_short(self.runtime):
-            self._transfer(inputs, Transfer(count, True), outputs, values, addresses)
+            most = (pipeline := Pipeline(self.runtime, transfers, length)).capacity
+            rooms = [most] * len(inputs) + [1] + [most] * len(outputs)
+            least = max(self.least_chunk(pipeline), 2 * self.halo)
+            done, addresses = 0, list(addresses)
+            with Pace(length, least, most) as pace, pipeline.running(rooms):
+                while done < length:
+                    start = max(done - self.halo, 0)
+                    window = range(start, min(start + pace.size, length))
+                    windows = [window] * len(inputs) + [range(1)] + [window] * len(outputs)
+                    pipeline.send(windows, partial(self._work, window, values, addresses))
+                    pace.advance(window.stop - done)
+                    done = window.stop
         counts.append(count.total)
-
-    def _transfer(
-        self,
-        inputs: list[Transfer],
-        count: Transfer,
-        outputs: list[Transfer],
-        values: Values,
-        addresses: Addresses,
-    ) -> None:
-        length = self.task.extent.length
-        pipeline = Pipeline(self.runtime, [*inputs, count, *outputs], length)
-        most = pipeline.capacity
-        rooms = [most] * len(inputs) + [1] + [most] * len(outputs)
-        least = max(self.least_chunk(pipeline), 2 * self.halo)
-        done, addresses = 0, list(addresses)
-        with Pace(length, least, most) as pace, pipeline.running(rooms):
-            while done < length:
-                start = max(done - self.halo, 0)
-                window = range(start, min(start + pace.size, length))
-                windows = [window] * len(inputs) + [range(1)] + [window] * len(outputs)
-                pipeline.send(windows, partial(self._work, window, values, addresses))
-                pace.advance(window.stop - done)
-                done = window.stop
 
     def _work(self, window: range, values: Values, addresses: Addresses, slots: list[int]) -> None:
         task = self.task
         *outs, count = task.writes
-        for view, address in zip(
-            (*self.streamed_among(task.reads), count, *outs), slots, strict=True
-        ):
+        staged = (*self.streamed_among(task.reads), count, *outs)
+        for view, address in zip(staged, slots, strict=True):
             addresses[view.position] = address
         reads = {view.position: self.windowed(view, window) for view in task.reads}
         chunk = task._replace(
