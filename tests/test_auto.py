@@ -36,7 +36,7 @@ class Machine:
         monkeypatch.setattr(rates, "_known", known)
         monkeypatch.setattr(registry, "default_gpu", lambda: self.gpu)
         monkeypatch.setattr(registry, "has_looked_for_gpu", lambda: True)
-        monkeypatch.setattr(choice, "_lost", [0.0])
+        monkeypatch.setattr(choice, "_forgone_seconds", [0.0])
         monkeypatch.setattr(choice, "perf_counter", clock)
         monkeypatch.setattr(choice.DeviceChoice, "_run", recorded)
 
@@ -121,7 +121,7 @@ def test_a_long_loop_is_worth_a_slow_transfer(machine, x):
 
 
 def test_what_stays_on_the_cpu(machine, x):
-    choice._lost[0] = 1e9
+    choice._forgone_seconds[0] = 1e9
     for call, reason in (
         ((pg.transform, chain, x[:100]), "this small"),
         ((pg.saxpy, 2.0, *[np.resize(x, 10**7)] * 2), "no quicker"),
@@ -135,7 +135,7 @@ def test_what_stays_on_the_cpu(machine, x):
 
 @pytest.mark.parametrize("fault", ["is_exact", "has_float64", "limit"])
 def test_a_device_that_cannot_give_the_result_is_left_out(machine, monkeypatch, x, fault):
-    choice._lost[0], runtime = 1e9, registry.runtime(machine.gpu)
+    choice._forgone_seconds[0], runtime = 1e9, registry.runtime(machine.gpu)
     monkeypatch.setattr(runtime.pool if fault == "limit" else runtime, fault, 0)
     call = (
         (pg.sort, x) if fault == "limit" else (pg.transform, lambda v: chain(v) - 2, x.astype("f8"))

@@ -99,7 +99,7 @@ def test_nvrtc_compiles_every_tuning_policy(monkeypatch):
     pg.explain(pg.sort_by_key, x.astype("u2"), (x, x > 0))
     pg.explain(pg.histogram, x.astype("i2")[::2])
     cpu = registry.for_new_arrays("cpu")
-    monkeypatch.setattr(cpu, "merge_stretch", lambda *_: 100)
+    monkeypatch.setattr(cpu, "merge_partition", lambda *_: 100)
     monkeypatch.setattr(cpu, "compile", lambda kernel: GpuProgram(device, kernel))
     pg.explain(pg.merge, x.astype("f2"), range(3))
     pg.explain(pg.set_union, (x, range(9)), (x.astype("i1"), x[::-1]))

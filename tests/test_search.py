@@ -93,7 +93,7 @@ def test_finding_and_counting(backend, rng):
 
 
 def test_a_hit_at_each_edge_of_a_stretch(backend, monkeypatch):
-    monkeypatch.setattr(early_exit, "FIRST_STRETCH", 4)
+    monkeypatch.setattr(early_exit, "FIRST_BATCH", 4)
     x = np.arange(3 * 1001).reshape(3, 1001).T
     for at in (0, 3, 4, 31, 32, 255, 256, 3002):
         wanted = x.flat[at]
@@ -208,7 +208,7 @@ def test_a_loop_that_never_ends_past_the_hit_holds_nothing_up(backend):
 
 
 def test_long_loops_in_a_search_of_several_stretches(quick_backend, monkeypatch, rng):
-    monkeypatch.setattr(early_exit, "FIRST_STRETCH", 16)
+    monkeypatch.setattr(early_exit, "FIRST_BATCH", 16)
     monkeypatch.setattr(early_exit, "FIRST_ITERATIONS", 2)
     x = rng.integers(0, 1000, 1500)
     for wanted in (x[0], x[16], x[777], x[-1], 1000):

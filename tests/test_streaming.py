@@ -246,6 +246,15 @@ def test_a_cpu_device_takes_no_memory_for_host_arrays(rng):
         assert_same_bits(pg.scan(x), reference.prefix_sum(x))
 
 
+@pytest.mark.parametrize("length", [150_000, 10**6])
+def test_the_need_of_a_call_includes_its_new_result(length, rng):
+    x = random_array(rng, length, "f4")
+    with limited("cpu", 1024 * KIB), pytest.raises(MemoryError, match="cannot stream") as error:
+        pg.sort(x)
+    with limited("cpu", int(str(error.value).split()[-2])):
+        assert_same_bits(pg.sort(x), np.sort(x))
+
+
 def test_an_algorithm_that_cannot_stream_says_what_it_needs(backend, rng):
     x = swapped(random_array(rng, 10**6, "f4"))
     with limited(backend, LIMITS[1]), pytest.raises(MemoryError, match="cannot stream") as error:
@@ -264,7 +273,7 @@ def test_long_calls_keep_their_bits_as_the_pieces_grow(quick_backend, monkeypatc
     assert_same_bits(pg.reduce(x, axis=0), reference.tree(x, np.add)[0])
     assert_same_bits(pg.scan(x), reference.prefix_sum(x.ravel()))
     assert_same_bits(pg.scan(x.T, subtract, axis=0), reference.tree_scan(x.T, subtract))
-    monkeypatch.setattr(line_stream, "PATIENCE", 1)
+    monkeypatch.setattr(line_stream, "MOST_CHUNKS_PER_SLAB", 1)
     down = np.ascontiguousarray(x.T)
     assert_same_bits(pg.scan(down, axis=0), reference.prefix_sum(down))
     assert_same_bits(folded := pg.scan(down, subtract, axis=0), reference.tree_scan(down, subtract))

@@ -116,6 +116,18 @@ def test_templates_are_right_for_any_shape_and_overlap(quick_backend, rng):
         assert_same_bits(pg.scan(x, axis=axis, out=out), expected)
 
 
+@pytest.mark.parametrize("dtype", ["c8", "c16", "f8", "i4"])
+def test_templates_are_right_for_fields_of_records_of_any_size(dtype, quick_backend, rng):
+    for padding in (8, 16, 12, 9, 4, 2, 24):
+        records = np.zeros((3, 4), [("field", dtype), ("rest", "u1", padding)])
+        records["field"] = rng.integers(0, 99, (3, 4))
+        expected = records["field"].cumsum(1).astype(dtype)
+        assert_same_bits(pg.reduce(records["field"], dtype=dtype), expected[:, -1].sum(dtype=dtype))
+        pg.scan(records["field"], axis=1, out=records["field"])
+        assert_same_bits(records["field"], expected)
+        assert not records["rest"].any()
+
+
 def test_a_template_refuses_what_the_planner_would():
     x, out = np.ones(300, int), np.zeros(300, "i1")
     assert_same_bits(pg.argsort(x[:100], out=out[:100]), np.arange(100, dtype="i1"))

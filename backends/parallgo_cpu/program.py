@@ -45,6 +45,7 @@ class CpuProgram:
         self.kernel, primitive = kernel, kernel.primitive
         self._record = struct.Struct(f"{_HEADER.size}s{len(kernel.slots)}q{kernel.scalar_format}")
         self._loaded: dict[kernels.Loops, native.Code] = {}
+        self._polls = polls(kernel)
         self._map_loops: kernels.Loops | None = None
         if isinstance(primitive, Map):
             self._map_loops = kernels.one_at_a_time if primitive.diverges else kernels.elementwise
@@ -87,7 +88,7 @@ class CpuProgram:
         pool, chunks = thread_pool.shared(), -(-length // chunking.grain)
         words = (pool.address, mode, threads, rows * chunks, chunks, length, chunking.grain)
         functions = [code[name] for name in ("run_all", *names)]
-        poll = entry.trampoline().poll if polls(self.kernel) else 0
+        poll = entry.trampoline().poll if self._polls else 0
         job = thread_pool.JOB.pack(*words, chunking.node_size, *functions, poll)
         # Each chunk of a split row has a ready flag and a node.
         scratch = rows * chunks * (8 + chunking.node_size) if chunking.splits_rows else 0

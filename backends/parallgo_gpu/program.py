@@ -47,7 +47,7 @@ class GpuProgram(BaseProgram):
         return self.runtime.with_epoch(8 * extent.rows * words, start)
 
     def _merge(self, extent: Extent, merge: Merge) -> Launch:
-        """Each stretch is a tile. A set operation looks back over counts, of two words each."""
+        """Each partition is a tile. A set operation looks back over counts, of two words each."""
         policy, tiles = self.policy(tuning.merge), extent.length
         if tiles == 1 or not merge.kept:
             return self.single(policy, "merge", tiles, extent, 1)

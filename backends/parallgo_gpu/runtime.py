@@ -63,10 +63,10 @@ class CompilingRuntime(Runtime):
     @abstractmethod
     def clear(self, address: int, nbytes: int) -> None: ...
 
-    def merge_stretch(self, members: Sequence[DType], pairs: bool) -> int:
+    def merge_partition(self, members: Sequence[DType], pairs: bool) -> int:
         if not (self.has_warps and (steps := tuning.merge_steps(struct_size(members)))):
             return 0
-        # A stretch that ends within a pair needs room for the partner too.
+        # A partition that ends within a pair needs room for the partner too.
         return tuning.MERGE_THREADS * steps - (1 if pairs else 0)
 
     def allocate_pinned(self, nbytes: int) -> Allocation:

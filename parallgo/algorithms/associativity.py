@@ -48,7 +48,7 @@ class Operation:
 
     spec: KernelSpec
     element: Element
-    # The operator and those types.
+    # The key under which a passed check is kept: the operator and its types.
     key: Hashable
     # The members of `init`, if it is one element for all lines.
     start: tuple[Node, ...]

@@ -76,9 +76,9 @@ def _totalling_whole(fold: Fold, is_whole: Source) -> KernelSpec:
 
 
 def folding_segments(
-    folded: Reduction, x: Input, offsets: Source, levels: list[Input]
+    reduction: Reduction, x: Input, offsets: Source, levels: list[Input]
 ) -> KernelSpec:
-    plain = folded.spec
+    plain = reduction.spec
 
     def term(level: int, index: Node) -> tuple[Node, ...]:
         if level:
@@ -148,8 +148,8 @@ def folding_segments(
     else:
         total = extended(in_turn, 0, start + 1, stop, total)
     results = only_where(start < stop, members(plain.results_for(total)))
-    if folded.nothing:
-        if_empty = members(folded.nothing.results_for(folded.nothing.load))
+    if reduction.empty_result:
+        if_empty = members(reduction.empty_result.results_for(reduction.empty_result.load))
         results = either(start < stop, results, if_empty)
     return map_spec(with_members(plain.results, results), diverges=True)
 

@@ -1,6 +1,6 @@
 """How a search stops at its first event: a hit, or an element for which its predicate raises.
 
-It launches one reduce for each stretch of the input. Python would never run the elements past the
+It launches one reduce for each batch of the input. Python would never run the elements past the
 event, so an endless loop on one of those must not hold the search up. Loops therefore have a limit
 on their iterations. If the first event is that a loop ran out, the search goes on from there
 with a higher limit and a narrower window, which bounds the work that is done past the hit.
@@ -26,8 +26,8 @@ from parallgo.lowering.spec import KernelSpec, fold_spec
 from parallgo.planning.call import Call
 from parallgo.planning.plan import Apply, Assign, Value
 
-# The stretches grow, so a search reads at most about GROWTH times as far as its hit.
-FIRST_STRETCH = 1 << 18
+# The batches grow, so a search reads at most about GROWTH times as far as its hit.
+FIRST_BATCH = 1 << 18
 GROWTH = 8
 FIRST_ITERATIONS = 1 << 10
 # The iterations of nested loops multiply, so such a search starts with a narrow window.
@@ -39,27 +39,27 @@ _NOTHING, _WIDEST = np.iinfo(INT64).max, 1 << 62
 
 @dataclass(slots=True)
 class _Progress:
-    """One search's state. Its window is `width` elements of the current stretch, from `first`."""
+    """One search's state. Its window is `width` elements of the current batch, from `first`."""
 
     width: int
     limit: int
     # The limit sinks back to this, which rises with each element that runs out.
     usual_limit: int
-    # Where the current stretch starts, or -1 once there is a hit.
-    stretch: int = 0
+    # Where the current batch starts, or -1 once there is a hit.
+    batch: int = 0
     found: int | None = None
     first: int = 0
     has_run_out: bool = False
     last_launch: float = 0
 
     def take(self, event: np.int64, length: int, failures: Sequence[Failure]) -> None:
-        """Moves on from the first event of a stretch of this length."""
+        """Moves on from the first event of a batch of this length."""
         index, kind = divmod(int(event), 1 << len(failures).bit_length())
         if int(event) == _NOTHING:
             if not self.advance(length):
-                self.stretch += length
+                self.batch += length
         elif kind == len(failures):
-            self.found, self.stretch = self.stretch + index, -1
+            self.found, self.batch = self.batch + index, -1
         elif failures[kind].kind is Unfinished:
             self.narrow(index, length)
         else:
@@ -77,7 +77,7 @@ class _Progress:
         self.limit *= GROWTH
 
     def advance(self, length: int) -> bool:
-        """Moves to the next window, and gives whether that is in the same stretch."""
+        """Moves to the next window, and gives whether that is in the same batch."""
         self.first = self.first + self.width if self.first + self.width < length else 0
         self.has_run_out, is_usual = False, self.limit <= self.usual_limit
         if not is_usual:
@@ -111,11 +111,11 @@ def search(
 ) -> None:
     """Makes the call give the index of the first `hit`, or else `otherwise`."""
     spec, failures, width = _first_event(hit, progress)
-    builder, state, start, stop = call.builder, Value(progress), 0, FIRST_STRETCH
+    builder, state, start, stop = call.builder, Value(progress), 0, FIRST_BATCH
     builder.body.append(Assign(state, Apply(_Progress, width, FIRST_ITERATIONS, FIRST_ITERATIONS)))
     while start < length:
         stop = length if length < 2 * stop else stop
-        is_current = Apply(lambda state, at: state.stretch == at, state, start)
+        is_current = Apply(lambda state, at: state.batch == at, state, start)
         with builder.branch(is_current, repeats=True):
             event = call.reduced(spec, stop - start, windows(reads, start, stop))
             builder.run(_Progress.take, state, event, stop - start, failures)
@@ -126,7 +126,7 @@ def search(
 def _first_event(hit: Node, progress: int) -> tuple[KernelSpec, Sequence[Failure], int]:
     """A reduce to the first event, the failures that it may be, and the first window's width.
 
-    An event is its index, above the number of a failure or else of a hit.
+    An event is packed as `index << k | kind`, where the last kind is a hit and the rest fail.
     """
     if hit.op is not Op.CHECK:
         return fold_spec(Reduce, select(hit, INDEX, _NOTHING), least), (), _WIDEST

@@ -23,7 +23,7 @@ from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Reduce
 from parallgo.lowering.expression import Input, Source, element_of
 from parallgo.lowering.spec import KernelSpec
-from parallgo.planning.algorithm import Folded, Streaming, algorithm
+from parallgo.planning.algorithm import AsReduction, Streaming, algorithm
 from parallgo.planning.call import Call
 from parallgo.planning.outs import require_range
 
@@ -96,7 +96,7 @@ def _locating(
     return Reduction(KernelSpec(Reduce(load, combine), strong(index)))
 
 
-@algorithm(Streaming.ALWAYS, dask=Folded(_locating, is_indexed=True))
+@algorithm(Streaming.ALWAYS, dask=AsReduction(_locating, is_indexed=True))
 def _position(call: Call, x: Input, *, better: np.ufunc, axis: Any) -> None:
     if isinstance(axis, tuple):
         raise TypeError("an index is found along one axis; give axis as an integer")
@@ -135,7 +135,7 @@ def _both_ends(x: Input, **_: Any) -> Reduction:
     return Reduction(KernelSpec(both, (low, high)))
 
 
-@algorithm(Streaming.ALWAYS, dask=Folded(_both_ends))
+@algorithm(Streaming.ALWAYS, dask=AsReduction(_both_ends))
 def _minmax(call: Call, x: Input, *, axis: Any) -> None:
     plan_reduce(call, _both_ends(x), x, axis=axis, if_empty=_EMPTY)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,7 +24,7 @@ from parallgo.ir.primitives import Fold, Order
 from parallgo.lowering import expression
 from parallgo.lowering.expression import Convert, Input, Mapped, Source, weak_element_of
 from parallgo.lowering.spec import KernelSpec, map_spec
-from parallgo.planning.algorithm import Folded
+from parallgo.planning.algorithm import AsReduction
 from parallgo.planning.call import Call
 from parallgo.planning.operands import Composite
 from parallgo.planning.plan import Once
@@ -41,7 +41,7 @@ class Reduction:
 
     spec: KernelSpec
     # A map that stores the total of no elements: `init`, else the identity, if there is one.
-    nothing: KernelSpec | None = None
+    empty_result: KernelSpec | None = None
     # Whether NumPy would give that for an empty input.
     reduces_empty: bool = False
     # For a user's operator.
@@ -72,23 +72,22 @@ def mapped_input(f: Callable[..., Any], inputs: tuple[Any, ...]) -> Composite:
 
 
 def fold_lines(
-    call: Call, folded: Reduction, x: Input, init: Input | None, axis: Any, reverse: bool = False
+    call: Call, reduction: Reduction, x: Input, init: Input | None, axis: Any, reverse: bool = False
 ) -> Lines:
     """The lines that a reduce or a scan runs along. Checks `init` and the operator for them."""
-    call.outs.allow_counts(folded.spec)
-    lines = lines_for(call, folded.spec, x, axis)
+    call.outs.allow_counts(reduction.spec)
+    lines = lines_for(call, reduction.spec, x, axis)
     for view in call.views(init):
         if not broadcasts_to(view.shape, lines.reduced_shape):
             raise ValueError(
                 f"init has shape {view.shape}, which does not broadcast to the reduced shape "
                 f"{lines.reduced_shape}"
             )
-    folded.spot_check(call, x, Once(along, lines.shape, lines.along, reverse))
+    reduction.spot_check(call, x, Once(along, lines.shape, lines.along, reverse))
     return lines
 
 
-@lru_cache(maxsize=1024)
-def fold(
+def reduction_of(
     primitive: Callable[..., Fold],
     x: Input,
     init: Input | None = None,
@@ -132,8 +131,8 @@ def fold(
         start = trees.mapped(cast, start, types)
     is_whole = type(op) is builtin.Lexicographic and type(element) is tuple
     order = builtin.order(ufunc, trees.leaves(types)) if ufunc and not is_whole else Order.TREE
-    folded = primitive(members(element), members(combine(left, right)), order)
-    spec = KernelSpec(folded, trees.mapped(cast, total, types))
+    fold = primitive(members(element), members(combine(left, right)), order)
+    spec = KernelSpec(fold, trees.mapped(cast, total, types))
     reduces_empty = start is not None or (ufunc is not None and ufunc.identity is not None)
     if start is None and ufunc:
         start = trees.mapped(lambda t: cast(values.constant(builtin.identity(ufunc, t)), t), types)
@@ -142,10 +141,10 @@ def fold(
     return Reduction(spec, None if start is None else map_spec(start), reduces_empty, operation)
 
 
-def dask_rule(kind: Callable[..., Fold]) -> Folded:
+def dask_rule(kind: Callable[..., Fold]) -> AsReduction:
     """For a planner that takes `init`, `x` and `*captured`, with the options `op` and `dtype`."""
-    return Folded(
-        lambda init, x, *captured, op, dtype, **_: fold(kind, x, init, captured, op, dtype)
+    return AsReduction(
+        lambda init, x, *captured, op, dtype, **_: reduction_of(kind, x, init, captured, op, dtype)
     )
 
 

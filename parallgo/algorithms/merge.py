@@ -112,33 +112,35 @@ def _merge(call: Call, a: Input, b: Input, *, kept: Kept | None) -> None:
     for side in sides:
         _check_conversion(call, side)
 
-    def mapped(spec: KernelSpec, count: int) -> tuple[Source, ...]:
+    def stored(spec: KernelSpec, count: int) -> tuple[Source, ...]:
         results = tuple(call.temporary((count,), dtype) for dtype in trees.leaves(spec.dtypes))
         call.launch(spec, flat(count), [], call.views(results))
         return results
 
     pairs, machine_types = kept is not None, [n.dtype for n in members(sides[0].at(INDEX))]
-    own_stretch = None if has_keys else call.runtime.merge_stretch(machine_types, pairs)
-    stretch = own_stretch or 1 << merge_path.LOG_STRETCH
-    cutting = merge_path.stretching(sides, call.number(stretch), pairs)
-    stretches = mapped(cutting, steps // stretch + 2)
+    own_partition = None if has_keys else call.runtime.merge_partition(machine_types, pairs)
+    partition = own_partition or 1 << merge_path.LOG_PARTITION
+    partitioning = merge_path.partition_spec(sides, call.number(partition), pairs)
+    partitions = stored(partitioning, steps // partition + 2)
     room = call.number(writes[0].size)
-    if own_stretch:
-        spec = merge_path.merging(sides, stretches, room, kept)
-        call.launch(spec, flat(-(-steps // stretch)), [], writes)
+    if own_partition:
+        spec = merge_path.merge_spec(sides, partitions, room, kept)
+        call.launch(spec, flat(-(-steps // partition)), [], writes)
         return
     count = (steps - 1 >> merge_path.LOG_TILE) + 1
-    tiles = mapped(merge_path.walking(sides, stretches, kept), count)
+    tiles = stored(merge_path.decisions_spec(sides, partitions, kept), count)
     if kept is None:
-        call.launch(merge_path.taking(sides, tiles), flat(steps), [], writes)
+        call.launch(merge_path.gather_spec(sides, tiles), flat(steps), [], writes)
         return
     if has_keys:
         finding, failures = _finding_kept_changes(sides, tiles)
         _refuse(call, finding, steps, [], failures)
     offsets = call.temporary((count,), INT64)
     counts = [*call.views(offsets), writes.pop()]
-    call.launch(merge_path.counting(tiles[-1], room), flat(count), call.views(tiles[-1]), counts)
-    call.launch(merge_path.keeping(sides, tiles, offsets, room), flat(steps), [], writes)
+    call.launch(
+        merge_path.offsets_spec(tiles[-1], room), flat(count), call.views(tiles[-1]), counts
+    )
+    call.launch(merge_path.compact_spec(sides, tiles, offsets, room), flat(steps), [], writes)
 
 
 def _or_other(own: Input, length: int, other: Input, other_length: int) -> Input:

@@ -1,7 +1,7 @@
 """Merge Path, and the specs that find and follow it.
 
-The path through two sorted inputs takes one element at each step. It is found at every stretch,
-and then at every tile. Each tile is walked once, which gives a bit for each step: whether it takes
+The path through two sorted inputs takes one element at each step. It is cut into partitions,
+and those into tiles. Each tile is walked once, which gives a bit for each step: whether it takes
 from `b`, and whether the element is kept. From those bits, every step finds its element and place.
 
 In a set operation, equal elements pair up: the path takes one from `a` and then one from `b`.
@@ -28,8 +28,8 @@ from parallgo.ir.primitives import Kept, Merge, Scan
 from parallgo.lowering.expression import Input, Source, element_at
 from parallgo.lowering.spec import KernelSpec, Place, fold_spec, map_spec
 
-# The steps in a tile and in a stretch, as powers of two. A tile has one 64-bit word of decisions.
-LOG_TILE, LOG_STRETCH = 6, 12
+# The steps in a tile and in a partition, as powers of two. A tile has one 64-bit word of decisions.
+LOG_TILE, LOG_PARTITION = 6, 12
 _ZERO = const(0, INT64)
 
 
@@ -101,19 +101,19 @@ def _point(sides: Sides, steps: Node, start: _Point, stop: _Point, pairs: bool) 
     return _Point(i + of_a, j + of_b, of_a.eq(of_b + 1) & (of_b < in_b))
 
 
-def stretching(sides: Sides, stretch: Source, pairs: bool) -> KernelSpec:
+def partition_spec(sides: Sides, partition: Source, pairs: bool) -> KernelSpec:
     end = _Point(*(side.length.integer() for side in sides))
-    steps = least(INDEX * stretch.integer(), end.i + end.j)
+    steps = least(INDEX * partition.integer(), end.i + end.j)
     point = _point(sides, steps, _Point(_ZERO, _ZERO), end, pairs)
     return map_spec(tuple(map(strong, point)))
 
 
-def merging(
-    sides: Sides, stretches: tuple[Source, ...], room: Source, kept: Kept | None
+def merge_spec(
+    sides: Sides, partitions: tuple[Source, ...], room: Source, kept: Kept | None
 ) -> KernelSpec:
     """The whole merge as one primitive, for a backend that has it."""
     element, (in_a, in_b) = sides[0].at(INDEX), (side.length.integer() for side in sides)
-    point = _Point(*members(element_at(stretches, INDEX)))
+    point = _Point(*members(element_at(partitions, INDEX)))
     i = least(point.i, in_a)
     j = least(point.i - i + point.j + point.is_paired.cast(INT64), in_b)
     left, right = as_params(element), as_params(element, len(members(element)))
@@ -122,11 +122,11 @@ def merging(
     return KernelSpec(merge, left)
 
 
-def walking(sides: Sides, stretches: tuple[Source, ...], kept: Kept | None) -> KernelSpec:
+def decisions_spec(sides: Sides, partitions: tuple[Source, ...], kept: Kept | None) -> KernelSpec:
     """For each tile: its first index in `a`, the steps that take from `b`, and those that keep."""
     (a, in_a), (b, in_b) = (side.reader() for side in sides)
-    stretch = INDEX >> LOG_STRETCH - LOG_TILE
-    start, stop = (_Point(*members(element_at(stretches, stretch + k))) for k in (0, 1))
+    partition = INDEX >> LOG_PARTITION - LOG_TILE
+    start, stop = (_Point(*members(element_at(partitions, partition + k))) for k in (0, 1))
     start = _Point(start.i - start.is_paired.cast(INT64), start.j)
     stop = _Point(stop.i, stop.j + stop.is_paired.cast(INT64))
     first = _point(sides, INDEX << LOG_TILE, start, stop, kept is not None)
@@ -172,11 +172,11 @@ def element_taken(sides: Sides, tiles: tuple[Source, ...]) -> Element:
     return _either(takes_b, b(INDEX - i), a(i))
 
 
-def taking(sides: Sides, tiles: tuple[Source, ...]) -> KernelSpec:
+def gather_spec(sides: Sides, tiles: tuple[Source, ...]) -> KernelSpec:
     return map_spec(sides[0].value_of(element_taken(sides, tiles)))
 
 
-def counting(keeps: Source, room: Source) -> KernelSpec:
+def offsets_spec(keeps: Source, room: Source) -> KernelSpec:
     """A scan that gives how many elements are kept before each tile, and in all."""
     own = bit_count(keeps.node()).cast(INT64)
     scan = fold_spec(Scan, own, Node.__add__)
@@ -185,9 +185,11 @@ def counting(keeps: Source, room: Source) -> KernelSpec:
     return replace(scan, results=results, places=(None, Place(INDEX, IS_LAST)))
 
 
-def keeping(sides: Sides, tiles: tuple[Source, ...], offsets: Source, room: Source) -> KernelSpec:
+def compact_spec(
+    sides: Sides, tiles: tuple[Source, ...], offsets: Source, room: Source
+) -> KernelSpec:
     keeps, offset = members(element_at((tiles[-1], offsets), INDEX >> LOG_TILE))
     is_kept, earlier = own_bit(keeps)
     place = Place(offset + earlier, is_kept & (offset + earlier < room.integer()), is_packed=True)
-    spec = taking(sides, tiles)
+    spec = gather_spec(sides, tiles)
     return replace(spec, places=(place,) * len(trees.leaves(spec.results)))

@@ -12,9 +12,9 @@ from parallgo.algorithms.fold import (
     Reduction,
     dask_rule,
     describe,
-    fold,
     fold_lines,
     mapped_input,
+    reduction_of,
 )
 from parallgo.base.dtypes import DType
 from parallgo.device.registry import BackendName
@@ -23,7 +23,7 @@ from parallgo.frontend.capture import Signature, capture
 from parallgo.ir.kernel import flat
 from parallgo.ir.primitives import Reduce
 from parallgo.lowering.expression import Input, Mapped, Source
-from parallgo.planning.algorithm import Folded, Streaming, algorithm
+from parallgo.planning.algorithm import AsReduction, Streaming, algorithm
 from parallgo.planning.call import Call
 
 _EMPTY = "an empty input cannot be reduced by this operator without init"
@@ -86,23 +86,25 @@ def inner_product(
 
 def plan_reduce(
     call: Call,
-    folded: Reduction,
+    reduction: Reduction,
     x: Input,
     init: Input | None = None,
     axis: Any = None,
     if_empty: str = _EMPTY,
 ) -> int:
     """Declares the totals and launches the reduce. Gives the length of a line."""
-    lines = fold_lines(call, folded, x, init, axis)
+    lines = fold_lines(call, reduction, x, init, axis)
     extent, shape = lines.extent, lines.reduced_shape
-    if not extent.length and not folded.reduces_empty:
+    if not extent.length and not reduction.reduces_empty:
         raise ValueError(if_empty)
-    totals = call.results.declare(shape, folded.spec.dtypes, lines.reduced_order, scalar=not shape)
+    totals = call.results.declare(
+        shape, reduction.spec.dtypes, lines.reduced_order, scalar=not shape
+    )
     starts, writes = lines.of_lines(call.views(init)), lines.of_lines(totals)
     if extent.length:
-        call.launch(folded.spec, extent, lines.of_elements(call.views(x)) + starts, writes)
-    elif folded.nothing:
-        call.launch(folded.nothing, flat(extent.lines), starts, writes)
+        call.launch(reduction.spec, extent, lines.of_elements(call.views(x)) + starts, writes)
+    elif reduction.empty_result:
+        call.launch(reduction.empty_result, flat(extent.lines), starts, writes)
     return extent.length
 
 
@@ -116,13 +118,13 @@ def _reduce(
     dtype: DType | None,
     axis: Any,
 ) -> None:
-    plan_reduce(call, fold(Reduce, x, init, captured, op, dtype), x, init, axis)
+    plan_reduce(call, reduction_of(Reduce, x, init, captured, op, dtype), x, init, axis)
 
 
 def _sum_of_products(a: Input, b: Input, *, dtype: DType | None) -> Reduction:
-    return fold(Reduce, Mapped(_MULTIPLY, (a, b)), dtype=dtype, factors=(a, b))
+    return reduction_of(Reduce, Mapped(_MULTIPLY, (a, b)), dtype=dtype, factors=(a, b))
 
 
-@algorithm(Streaming.ALWAYS, dask=Folded(_sum_of_products), paired=("a", "b"))
+@algorithm(Streaming.ALWAYS, dask=AsReduction(_sum_of_products), paired=("a", "b"))
 def _inner_product(call: Call, a: Input, b: Input, *, dtype: DType | None) -> None:
     plan_reduce(call, _sum_of_products(a, b, dtype=dtype), (a, b))

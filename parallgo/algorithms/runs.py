@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 from parallgo.algorithms import ordering
 from parallgo.algorithms.arguments import Result, ResultPair, length_of, one_type
 from parallgo.algorithms.associativity import within_runs
-from parallgo.algorithms.fold import Operator, Reduction, describe, fold
+from parallgo.algorithms.fold import Operator, Reduction, describe, reduction_of
 from parallgo.algorithms.select import counter, filled, packed, starts_run
 from parallgo.base import trees
 from parallgo.base.dtypes import INT64, UINT32, DType
@@ -105,10 +105,10 @@ def fold_of_runs(
     """The plain scan, of which `_segmented` makes a segmented one."""
     if any(source.ndim for source in expression.sources(init)):
         raise ValueError("init must be one element, which is applied to each run")
-    folded = fold(Scan, values, init, captured, op, dtype)
-    if exclusive and not folded.nothing:
+    reduction = reduction_of(Scan, values, init, captured, op, dtype)
+    if exclusive and not reduction.empty_result:
         raise ValueError("an exclusive scan with your own function needs init to start with")
-    return folded
+    return reduction
 
 
 def _length(call: Call, keys: Input, values: Input) -> int:
@@ -128,25 +128,25 @@ def _reduce_by_key(
     op: Signature,
     dtype: DType | None,
 ) -> None:
-    length, folded = _length(call, keys, values), fold_of_runs(values, init, captured, op, dtype)
-    folded.spot_check(call, values, Once(within_runs, keys, length))
-    _reduce_runs(call, keys, folded, length, call.broadcast((keys, values, init), (length,)))
+    length, reduction = _length(call, keys, values), fold_of_runs(values, init, captured, op, dtype)
+    reduction.spot_check(call, values, Once(within_runs, keys, length))
+    _reduce_runs(call, keys, reduction, length, call.broadcast((keys, values, init), (length,)))
 
 
 @algorithm()
 def _run_lengths(call: Call, x: Input, one: Source) -> None:
     length = length_of(call, x=x)
-    _reduce_runs(call, x, fold(Scan, one), length, call.views(x))
+    _reduce_runs(call, x, reduction_of(Scan, one), length, call.views(x))
     for lengths in call.outs.views[-1:]:
         require_range(lengths, length, "a count")
 
 
 def _reduce_runs(
-    call: Call, keys: Input, folded: Reduction, length: int, reads: list[View]
+    call: Call, keys: Input, reduction: Reduction, length: int, reads: list[View]
 ) -> None:
-    spec = _reducing(keys, folded.spec, counter(length))
-    call.outs.allow_counts(folded.spec, first=len(trees.leaves(keys)))
-    writes = call.results.declare_prefix(length, (expression.types_of(keys), folded.spec.dtypes))
+    spec = _reducing(keys, reduction.spec, counter(length))
+    call.outs.allow_counts(reduction.spec, first=len(trees.leaves(keys)))
+    writes = call.results.declare_prefix(length, (expression.types_of(keys), reduction.spec.dtypes))
     call.launch(spec, flat(length), reads, writes)
 
 
@@ -162,9 +162,9 @@ def _scan_by_key(
     exclusive: bool,
 ) -> None:
     length = _length(call, keys, values)
-    folded = fold_of_runs(values, init, captured, op, dtype, exclusive)
-    folded.spot_check(call, values, Once(within_runs, keys, length))
-    scan_runs(call, equal_runs(keys), folded, exclusive, length, (keys, values), init)
+    reduction = fold_of_runs(values, init, captured, op, dtype, exclusive)
+    reduction.spot_check(call, values, Once(within_runs, keys, length))
+    scan_runs(call, equal_runs(keys), reduction, exclusive, length, (keys, values), init)
 
 
 class Runs(NamedTuple):
@@ -186,16 +186,19 @@ def equal_runs(keys: Input) -> Runs:
 def scan_runs(
     call: Call,
     runs: Runs,
-    folded: Reduction,
+    reduction: Reduction,
     exclusive: bool,
     length: int,
     inputs: Input,
     init: Input | None,
 ) -> None:
-    call.outs.allow_counts(folded.spec)
-    writes = call.results.declare((length,), folded.spec.dtypes)
-    reads, first = call.broadcast((inputs, init), (length,)), folded.nothing if exclusive else None
-    spec = _scanning(runs, folded.spec, first)
+    call.outs.allow_counts(reduction.spec)
+    writes = call.results.declare((length,), reduction.spec.dtypes)
+    reads, first = (
+        call.broadcast((inputs, init), (length,)),
+        reduction.empty_result if exclusive else None,
+    )
+    spec = _scanning(runs, reduction.spec, first)
     if not first:
         call.launch(spec, flat(length), reads, writes)
     elif length:

@@ -10,9 +10,9 @@ from parallgo.algorithms.fold import (
     Operator,
     dask_rule,
     describe,
-    fold,
     fold_lines,
     mapped_input,
+    reduction_of,
 )
 from parallgo.algorithms.lines import Lines
 from parallgo.base.dtypes import DType
@@ -102,11 +102,11 @@ def _scan(
 ) -> None:
     if isinstance(axis, tuple):
         raise TypeError("a scan runs along one axis; give axis as an integer")
-    folded = fold(Scan, x, init, captured, op, dtype)
-    lines = fold_lines(call, folded, x, init, axis, reverse)
-    if exclusive and not folded.nothing:
+    reduction = reduction_of(Scan, x, init, captured, op, dtype)
+    lines = fold_lines(call, reduction, x, init, axis, reverse)
+    if exclusive and not reduction.empty_result:
         raise ValueError("an exclusive scan with your own function needs init to start with")
-    reads, types = lines.of_elements(call.views(x)), folded.spec.dtypes
+    reads, types = lines.of_elements(call.views(x)), reduction.spec.dtypes
     if axis is None:
         lines = Lines((lines.extent.length,), [], [0], [])
     results = call.results.declare(lines.shape, types, lines.layout or lines.order)
@@ -117,12 +117,12 @@ def _scan(
         # Flipping the other axes too changes no line, and keeps a dense array contiguous.
         sides = [[view.flipped() for view in side] for side in sides]
     reads, starts, writes = sides
-    if exclusive and folded.nothing:
-        _shifted(call, folded.spec, lines, reads + starts, writes)
+    if exclusive and reduction.empty_result:
+        _shifted(call, reduction.spec, lines, reads + starts, writes)
         starts, writes = (_cut(side, len(lines.rows), 0, 1) for side in (starts, writes))
-        call.launch(folded.nothing, flat(lines.extent.lines), starts, writes)
+        call.launch(reduction.empty_result, flat(lines.extent.lines), starts, writes)
     else:
-        call.launch(folded.spec, lines.extent, reads + starts, writes)
+        call.launch(reduction.spec, lines.extent, reads + starts, writes)
 
 
 def _cut(views: list[View], axis: int, start: int, stop: int) -> list[View]:

@@ -19,7 +19,7 @@ from parallgo.ir.graph import Node
 from parallgo.ir.primitives import Reduce
 from parallgo.lowering.expression import Input, Source, element_of, weak_element_of
 from parallgo.lowering.spec import KernelSpec, fold_spec
-from parallgo.planning.algorithm import Folded, Streaming, algorithm
+from parallgo.planning.algorithm import AsReduction, Streaming, algorithm
 from parallgo.planning.call import Call
 
 
@@ -151,7 +151,7 @@ def _counting_if(x: Input, *captured: Source, pred: Signature) -> Reduction:
     return Reduction(counting(tested(pred, x, captured)))
 
 
-@algorithm(Streaming.ALWAYS, dask=Folded(_counting_if))
+@algorithm(Streaming.ALWAYS, dask=AsReduction(_counting_if))
 def _count_if(call: Call, x: Input, *captured: Source, pred: Signature) -> None:
     spec = _counting_if(x, *captured, pred=pred).spec
     call.results.returned = call.reduced(spec, *_elements(call, x))

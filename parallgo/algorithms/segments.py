@@ -87,9 +87,9 @@ def _segmented_scan(
     dtype: DType | None,
     exclusive: bool,
 ) -> None:
-    length, folded = length_of(call, x=x), fold_of_runs(x, init, captured, op, dtype, exclusive)
+    length, reduction = length_of(call, x=x), fold_of_runs(x, init, captured, op, dtype, exclusive)
     count, findings = _count(call, offsets), call.builder.readback(UINT32)
-    folded.spot_check(call, x, Once(within_segments, offsets, length))
+    reduction.spot_check(call, x, Once(within_segments, offsets, length))
     # The last offset may mark the place past the end.
     marks = call.temporary((length + 1,), BOOL)
     call.launch(map_spec(strong(FALSE)), flat(length), [], call.views(marks))
@@ -101,7 +101,7 @@ def _segmented_scan(
     call.launch(marking, flat(count), call.views(offsets), [*call.views(marks), findings])
     call.builder.run(_refuse_faults, call.builder.wait(findings), True)
     marked = Runs(marks.node(), marks.node)
-    runs.scan_runs(call, marked, folded, exclusive, length, (x, marks), init)
+    runs.scan_runs(call, marked, reduction, exclusive, length, (x, marks), init)
 
 
 @algorithm()
@@ -114,26 +114,26 @@ def _segmented_reduce(
     op: Signature,
     dtype: DType | None,
 ) -> None:
-    length, folded = length_of(call, x=x), fold_of_runs(x, init, captured, op, dtype)
-    builder, segments, findings = (
-        call.builder,
-        _count(call, offsets) - 1,
-        call.builder.readback(UINT32),
-    )
-    folded.spot_check(call, x, Once(within_segments, offsets, length))
+    length, reduction = length_of(call, x=x), fold_of_runs(x, init, captured, op, dtype)
+    builder, segments = call.builder, _count(call, offsets) - 1
+    findings = builder.readback(UINT32)
+    reduction.spot_check(call, x, Once(within_segments, offsets, length))
     checking = fold_spec(Reduce, _findings(offsets, call.number(length))[0], Node.__or__)
     call.launch(checking, flat(segments + 1), call.views(offsets), [findings])
     # Where blocks are likely, their totals start while the offsets are being checked.
-    is_eager = length > segments * blocks.BLOCK > 0 and not has_effects(folded.spec.fold.combine)
+    is_eager = length > segments * blocks.BLOCK > 0 and not has_effects(reduction.spec.fold.combine)
     if is_eager:
-        levels = blocks.plan_levels(call, folded.spec.fold, x, offsets)
-    builder.run(_refuse_faults, found := builder.wait(findings), folded.reduces_empty)
+        levels = blocks.plan_levels(call, reduction.spec.fold, x, offsets)
+    builder.run(_refuse_faults, found := builder.wait(findings), reduction.reduces_empty)
     if not is_eager:
         with builder.branch(Apply(lambda found: int(found) >> len(_FAULTS), found)):
-            levels = blocks.plan_levels(call, folded.spec.fold, x, offsets)
-    call.outs.allow_counts(folded.spec)
-    writes = call.results.declare((segments,), folded.spec.dtypes)
-    if spec := blocks.folding_segments(folded, x, offsets, levels) if length else folded.nothing:
+            levels = blocks.plan_levels(call, reduction.spec.fold, x, offsets)
+    call.outs.allow_counts(reduction.spec)
+    writes = call.results.declare((segments,), reduction.spec.dtypes)
+    spec = reduction.empty_result
+    if length:
+        spec = blocks.folding_segments(reduction, x, offsets, levels)
+    if spec:
         call.launch(spec, flat(segments), call.broadcast(init, (segments,)), writes)
 
 

@@ -27,7 +27,7 @@ REUSE_SECONDS = 0.005
 UNTIL_FIRST_TRIAL, UNTIL_LATER_TRIALS = 1, 50
 
 # The seconds that calls have lost for want of a GPU's setup, less those spent on setups since.
-_lost = [0.0]
+_forgone_seconds = [0.0]
 
 
 class DeviceChoice:
@@ -51,8 +51,8 @@ class DeviceChoice:
             self._reuses -= 1
             return self._on_cpu(values, addresses)
         gpu, gain, setup = self._prospect()
-        if gain > 0 and _lost[0] + gain >= setup and (gpu := self._prepared(values)):
-            _lost[0] = max(_lost[0] - setup, 0)
+        if gain > 0 and _forgone_seconds[0] + gain >= setup and (gpu := self._prepared(values)):
+            _forgone_seconds[0] = max(_forgone_seconds[0] - setup, 0)
         if gpu and gpu in self._plans and gpu not in self._refused and self._takes(gpu):
             try:
                 return self._run(gpu, list(values), list(addresses))
@@ -66,7 +66,7 @@ class DeviceChoice:
             self._on_cpu, self._reuses = self._plans[self._cpu], int(REUSE_SECONDS / times[-1])
             self._since_trial += self._reuses * times[-1]
         if gpu not in self._plans:
-            _lost[0] += max(gain, 0) * (1 + self._reuses)
+            _forgone_seconds[0] += max(gain, 0) * (1 + self._reuses)
         return result
 
     def _takes(self, gpu: Device) -> bool:
@@ -91,7 +91,7 @@ class DeviceChoice:
             return self._cpu, f"{gpu.id} was left out: {self._refused[gpu]}"
         if gain <= 0:
             return self._cpu, f"{gpu.id} would be no quicker, with the transfers"
-        if _lost[0] + gain < setup:
+        if _forgone_seconds[0] + gain < setup:
             saving = f"{gpu.id} would save {duration(gain)} a call"
             return self._cpu, f"{saving}, which has not yet added up to its setup"
         return gpu, f"it saves {duration(gain)} a call"

@@ -54,16 +54,18 @@ class Work:
     def __init__(self, tasks: Sequence[Task], is_search: bool, identity: int) -> None:
         self._identity = identity
         self._premise = " for an early hit" if is_search and len(tasks) > 1 else ""
-        sure, cpu = tasks[:1] if is_search else tasks, rates.guess("cpu")
-        self._bytes, self._operations = _bytes(sure), _operations(sure, costs.USUAL_ITERATIONS)
-        most = _operations(tasks, CAUTIOUS_ITERATIONS)
-        self.loops = most > _operations(tasks, costs.USUAL_ITERATIONS)
-        self.is_small = max(_bytes(tasks) / cpu.bytes, most / cpu.operations) < SMALL_CALL
+        sure, cpu = 1 if is_search else len(tasks), rates.guess("cpu")
+        moved = [sum(costs.bytes_moved(task)) for task in tasks]
+        usual = [_operations(task, costs.USUAL_ITERATIONS) for task in tasks]
+        most = sum(_operations(task, CAUTIOUS_ITERATIONS) for task in tasks)
+        # An array crosses the bus once, however many launches use it.
+        self._bytes, self._operations = max(moved[:sure], default=0), sum(usual[:sure])
+        self.loops = most > sum(usual)
+        self.is_small = max(max(moved, default=0) / cpu.bytes, most / cpu.operations) < SMALL_CALL
         # A transfer reads the same memory, so no GPU can gain on such work.
-        moved = sum(sum(costs.bytes_moved(task)) for task in tasks)
-        self.only_moves = most / cpu.operations <= moved / cpu.bytes
+        self.only_moves = most / cpu.operations <= sum(moved) / cpu.bytes
         # The results of the platform's own functions differ between devices.
-        self.is_portable = not any(n.op is Op.LIBM for task in tasks for n in task.spec.nodes)
+        self.is_portable = not any(Op.LIBM in task.spec.ops for task in tasks)
 
     @property
     def may_gain(self) -> bool:
@@ -94,15 +96,7 @@ class Work:
         return Estimate(device, timed or self.seconds(speed), sum(due.values()), remarks)
 
 
-def _bytes(tasks: Sequence[Task]) -> int:
-    """An array crosses the bus once, however many launches use it."""
-    return max((sum(costs.bytes_moved(task)) for task in tasks), default=0)
-
-
-def _operations(tasks: Sequence[Task], iterations: int) -> int:
-    def each(task: Task) -> int:
-        is_sort = isinstance(task.spec.primitive, Sort)
-        sorting = _SORTING * task.spec.load[0].dtype.itemsize if is_sort else 0
-        return task.extent.size * (costs.operations(task.spec, iterations) + sorting)
-
-    return sum(map(each, tasks))
+def _operations(task: Task, iterations: int) -> int:
+    is_sort = isinstance(task.spec.primitive, Sort)
+    sorting = _SORTING * task.spec.load[0].dtype.itemsize if is_sort else 0
+    return task.extent.size * (costs.operations(task.spec, iterations) + sorting)

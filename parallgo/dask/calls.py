@@ -14,7 +14,7 @@ from parallgo.dask.operands import Operands, block_indices
 from parallgo.device import registry
 from parallgo.device.registry import BackendName
 from parallgo.lowering.linking import Values
-from parallgo.planning.algorithm import Algorithm, Folded
+from parallgo.planning.algorithm import Algorithm, AsReduction
 from parallgo.planning.results import Counted
 
 
@@ -35,7 +35,7 @@ def graph_of(
     operands.line_up()
     code = pickled((algorithm, options, operands.form))
     job = replace(job, code=code, inputs=operands.declared())
-    if isinstance(rule, Folded):
+    if isinstance(rule, AsReduction):
         recipe = Recipe(algorithm, options, math.prod(operands.shape) <= 2**32)
         spec = recipe.reduction(call.operands).spec
         return FoldGraph(label, job, operands, recipe, spec).result()

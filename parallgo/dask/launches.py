@@ -23,7 +23,7 @@ from parallgo.ir.kernel import flat
 from parallgo.lowering import partials
 from parallgo.lowering.expression import Input, Source, element_of
 from parallgo.lowering.spec import KernelSpec, map_spec
-from parallgo.planning.algorithm import Algorithm, Folded, Streaming, algorithm
+from parallgo.planning.algorithm import Algorithm, AsReduction, Streaming, algorithm
 from parallgo.planning.call import Call
 from parallgo.planning.plan import Once
 
@@ -37,8 +37,8 @@ class Recipe(NamedTuple):
     is_short: bool
 
     @property
-    def rule(self) -> Folded:
-        assert isinstance(self.algorithm.dask, Folded)
+    def rule(self) -> AsReduction:
+        assert isinstance(self.algorithm.dask, AsReduction)
         return self.algorithm.dask
 
     def reduction(self, operands: Sequence[Input]) -> Reduction:
@@ -109,7 +109,7 @@ def scan_subtree(call: Call, *operands: Any, recipe: Recipe, axis: int, depth: i
 
 
 @algorithm(Streaming.ALWAYS)
-def scan_led_subtree(call: Call, *operands: Any, recipe: Recipe, axis: int) -> None:
+def scan_with_carry_in(call: Call, *operands: Any, recipe: Recipe, axis: int) -> None:
     """The same for several lines in the tree order, whose kernels take a carry for only one.
 
     The subtree is scanned as the right half of one twice as long, along `axis` and the one before.

@@ -136,7 +136,7 @@ def _scan_subtree(job: FoldJob, values: Values, totals: list[Arrays], outs: Arra
     """`totals` precede the subtree, nearest first."""
     (axis,), recipe = job.axes, job.recipe
     if job.order is Order.TREE and totals and totals[0][0].size > 1:
-        _scan_led_subtree(job, values, totals[0], outs)
+        _scan_with_carry_in(job, values, totals[0], outs)
         return
     if job.order is Order.PREFIX_SUM and totals:
         depth = max(1 << (len(totals) - 1).bit_length(), LEAST_TOTALS)
@@ -147,14 +147,14 @@ def _scan_subtree(job: FoldJob, values: Values, totals: list[Arrays], outs: Arra
     job.run(launches.scan_subtree, (recipe, axis, len(totals)), values, table, out=outs)
 
 
-def _scan_led_subtree(job: FoldJob, values: Values, lead: Arrays, outs: Arrays) -> None:
+def _scan_with_carry_in(job: FoldJob, values: Values, lead: Arrays, outs: Arrays) -> None:
     (axis,) = job.axes
     values = job.changed(
         values, lambda block, _: along(block, axis - 1, None) if block.ndim >= -axis else block
     )
     lead = _part(_part(lead, axis, None), axis, None)
     is_real = np.array([False, True]).reshape(2, *[1] * -axis)
-    doubled = job.run(launches.scan_led_subtree, (job.recipe, axis), values, lead, is_real)
+    doubled = job.run(launches.scan_with_carry_in, (job.recipe, axis), values, lead, is_real)
     copy(_part(doubled, axis - 1, 1), out=outs, backend=job.backend)
 
 

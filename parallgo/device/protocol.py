@@ -144,7 +144,7 @@ class Runtime(ABC):
     @abstractmethod
     def compile(self, kernel: Kernel) -> Program: ...
 
-    def merge_stretch(self, members: Sequence[DType], pairs: bool) -> int:
+    def merge_partition(self, members: Sequence[DType], pairs: bool) -> int:
         """The steps between the cuts of a merge kernel; or 0, if merges are to be built of maps."""
         return 0
 

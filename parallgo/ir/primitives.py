@@ -34,7 +34,7 @@ class Primitive:
     def roots(self) -> Nodes:
         return tuple(node for part in self.parts.values() if type(part) is tuple for node in part)
 
-    def mapped(self, change: Callable[[Nodes], Nodes]) -> Self:
+    def rewritten(self, change: Callable[[Nodes], Nodes]) -> Self:
         """With each of its graphs changed."""
         parts = self.parts.items()
         return replace(self, **{k: change(v) if type(v) is tuple else v for k, v in parts})
@@ -98,7 +98,7 @@ class Kept(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Merge(Primitive):
-    """Merge Path, for a runtime with a `merge_stretch`. Each index is one stretch of the path.
+    """Merge Path, for a runtime with a `merge_partition`. Each index is one partition of the path.
 
     `load` reads the first input and `other` the second. The store is given each result.
     """
@@ -106,7 +106,7 @@ class Merge(Primitive):
     other: Nodes
     # Whether the left element precedes the right.
     precedes: tuple[Node]
-    # How many elements of each input precede a stretch. No cut parts a pair.
+    # How many elements of each input precede a partition. None splits a matched pair.
     cut: tuple[Node, Node]
     # The length of the longest result.
     room: tuple[Node]

@@ -59,7 +59,7 @@ def inputs_of(nodes: Sequence[Node]) -> set[int]:
 class Linked(NamedTuple):
     program: Program
     # Each address, as a position and a byte offset from it.
-    places: list[tuple[int, int]]
+    pointers: list[tuple[int, int]]
     scalars: list[int | Reader]
 
 
@@ -77,10 +77,10 @@ def link(runtime: Runtime, task: Task) -> Linked:
         tuple(lower.access(view, geometry) for view in task.reads),
         tuple((lower.table_access if p else lower.access)(v, geometry) for v, p in placed),
     )
-    places = [(task.flag, 0)] if spec.failures and task.flag is not None else []
+    pointers = [(task.flag, 0)] if spec.failures and task.flag is not None else []
     # A lookup that fails reads offset 0 instead, so an empty table borrows a word.
-    spare = places[0][0] if places else task.writes[0].position
-    places += [
+    spare = pointers[0][0] if pointers else task.writes[0].position
+    pointers += [
         (view.position, view.offset + part * dtype.itemsize) if view.size else (spare, 0)
         for view in (*task.tables, *task.reads, *task.writes)
         if not view.is_range
@@ -88,14 +88,14 @@ def link(runtime: Runtime, task: Task) -> Linked:
     ]
     literals = (node.literal for node in kernel.scalars)
     scalars = [geometry[each] if isinstance(each, int) else each for each in literals]
-    return Linked(exclusively((runtime, kernel), compiled, runtime, kernel), places, scalars)
+    return Linked(exclusively((runtime, kernel), compiled, runtime, kernel), pointers, scalars)
 
 
 def launch(runtime: Runtime, task: Task, values: Values, addresses: Sequence[int]) -> None:
     """Runs a task that no plan has linked, such as one chunk of a stream."""
-    start, (_, places, scalars) = _bound(runtime, task)
+    start, (_, pointers, scalars) = _bound(runtime, task)
     numbers = [each(values) if callable(each) else each for each in scalars]
-    start(*[addresses[at] + offset for at, offset in places], *numbers)
+    start(*[addresses[at] + offset for at, offset in pointers], *numbers)
 
 
 @lru_cache(maxsize=1024)

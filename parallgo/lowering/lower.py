@@ -159,5 +159,5 @@ def lowered(spec: KernelSpec, tables: Accesses, reads: Accesses, writes: Accesse
         w._replace(value=final[w.value], offset=final.get(w.offset), when=final.get(w.when))
         for w in stores
     )
-    primitive = spec.primitive.mapped(partial(substitute, swap=placed))
+    primitive = spec.primitive.rewritten(partial(substitute, swap=placed))
     return Kernel(adjacency.guarded(primitive, known[Op.COLUMNS, None]), tuple(slots), written)

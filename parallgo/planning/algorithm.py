@@ -25,7 +25,7 @@ class Blockwise(NamedTuple):
     selects: bool = False
 
 
-class Folded(NamedTuple):
+class AsReduction(NamedTuple):
     """A Dask rule: it is one reduce or scan, along the option `axis` or else over all elements."""
 
     # Takes the planner's arguments but `call`, and gives their `Reduction`.
@@ -43,7 +43,7 @@ class Algorithm:
 
     planner: Callable[..., None]
     streams: Streaming = Streaming.NEVER
-    dask: Blockwise | Folded | None = None
+    dask: Blockwise | AsReduction | None = None
     # The operands that it pairs element by element, so that their pandas labels must agree.
     paired: tuple[str, ...] = ()
     # The operands for which a tuple of numbers is one element, and not an array.

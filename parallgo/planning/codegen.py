@@ -16,6 +16,7 @@ from parallgo.transfer import staging
 
 # A plan that is ready to run. It takes the call's operands and their addresses, and extends both.
 PlanFunction: TypeAlias = Callable[[Values, Addresses], Any]
+_Buffer: TypeAlias = p.Allocate | p.Upload | p.AllocateOnHost | p.Duplicate
 
 
 def function_lines(trace: Trace, plan: p.Plan) -> list[str]:
@@ -26,8 +27,7 @@ def function_lines(trace: Trace, plan: p.Plan) -> list[str]:
         lines.append(f"addresses += {expression(trace, (0,) * len(plan.temporaries))}")
     lines += [*_lines(trace, plan, plan.steps), f"return {expression(trace, plan.result)}"]
     if not plan.can_stream:
-        steps = p.all_steps(plan.steps)
-        buffers = [step.nbytes for step in steps if isinstance(step, p.Allocate | p.Upload)]
+        buffers = [each for each in p.all_steps(plan.steps) if isinstance(each, _Buffer)]
         launches = [(each.linked.program, each.task.extent) for each in plan.launches()]
         note = expression(trace, p.Apply(_need, buffers, launches))
         handler = f" raise MemoryError(str(error) + {note}) from None"
@@ -86,17 +86,17 @@ def _lines(trace: Trace, plan: p.Plan, steps: Sequence[p.Step]) -> Iterator[str]
             case p.Duplicate(view, home, target):
                 copy = p.Apply(staging.duplicate, view, target, home, p.Address(view.position))
                 yield f"new, addresses[{view.position}] = {code(copy)}; values.append(new)"
-            case p.Overlap(read, write, low, high, harmless, remedy):
+            case p.Overlap(read, write, low, high, in_place_gap, copy_input):
                 yield f"gap = addresses[{write.position}] - addresses[{read.position}]"
-                is_near = f"{code(low)} < gap < {code(high)} and gap != {code(harmless)}"
+                is_near = f"{code(low)} < gap < {code(high)} and gap != {code(in_place_gap)}"
                 interleave = f"{code(overlap.interleave)}({code(read)}, {code(write)}, gap)"
                 yield f"if {is_near} and not {interleave}:"
-                yield from _indented(_lines(trace, plan, [remedy]))
+                yield from _indented(_lines(trace, plan, [copy_input]))
             case p.LaunchKernel(stream=p.Once() as stream):
                 yield f"{code(stream)}(values, addresses)"
-            case p.LaunchKernel(task, (program, places, scalars)):
+            case p.LaunchKernel(task, (program, pointers, scalars)):
                 arguments = [
-                    f"addresses[{at}]" + (f" + {code(k)}" if k else "") for at, k in places
+                    f"addresses[{at}]" + (f" + {code(k)}" if k else "") for at, k in pointers
                 ]
                 arguments += [f"{code(n)}(values)" if callable(n) else code(n) for n in scalars]
                 yield f"{code(p.Once(program.bind, task.extent))}({', '.join(arguments)})"
@@ -113,11 +113,19 @@ def _indented(lines: Iterator[str] | list[str]) -> list[str]:
     return [f" {line}" for line in lines]
 
 
-def _need(buffers: list[int], launches: list[tuple[Program, Extent]]) -> str:
+def _need(buffers: list[_Buffer], launches: list[tuple[Program, Extent]]) -> str:
     """For a MemoryError: the bytes of the plan's buffers, and of its hungriest launch."""
     scratch = 0
     for program, extent in launches:
         with needs() as sizes:
             program.bind(extent)
         scratch = max(scratch, sum(sizes))
-    return f". This call cannot stream, and needs {sum(map(size_class, buffers)) + scratch} bytes"
+    return f". This call cannot stream, and needs {sum(map(_pooled, buffers)) + scratch} bytes"
+
+
+def _pooled(buffer: _Buffer) -> int:
+    if isinstance(buffer, p.Allocate | p.Upload):
+        return size_class(buffer.nbytes)
+    low, high = buffer.view.span()
+    is_pooled = isinstance(buffer, p.Duplicate) or high - low >= host_memory.SMALLEST_POOLED_RESULT
+    return size_class(high - low) if is_pooled else 0

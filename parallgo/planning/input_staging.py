@@ -45,7 +45,7 @@ class InputStaging:
             if (home := array._layout.runtime) is not self._runtime and view.size:
                 self._builder.preparations.append(Duplicate(view, home, self._runtime))
                 self.private.add(at)
-        elif not (view.is_range or self._is_read_in_place(array)):
+        elif not (view.is_range or self._is_read_in_place(view, array)):
             if self.is_too_large(view.stored * array.itemsize):
                 self.streamed[at] = array.dtype
             else:
@@ -59,14 +59,15 @@ class InputStaging:
         strides = staging.uploaded_strides(view.shape, view.strides, view.dtype)
         self.views[at] = View(at, view.dtype, view.shape, strides)
 
-    def is_usable_in_place(self, array: Any) -> bool:
+    def is_usable_in_place(self, view: View, array: Any) -> bool:
         """For a host array, whether kernels can read and write it where it lies."""
-        return array.flags.aligned and self._has_whole_words(array)
+        return array.flags.aligned and self._has_whole_words(view, array)
 
-    def _is_read_in_place(self, array: Any) -> bool:
+    def _is_read_in_place(self, view: View, array: Any) -> bool:
         # The loops of a call that can stream need no alignment, which Dask's blocks often lack.
-        return (self.can_stream or array.flags.aligned) and self._has_whole_words(array)
+        return (self.can_stream or array.flags.aligned) and self._has_whole_words(view, array)
 
-    def _has_whole_words(self, array: Any) -> bool:
+    def _has_whole_words(self, view: View, array: Any) -> bool:
+        # The view's strides are symbolic. No guard would record a test of the array's own.
         is_native = self._runtime.is_host and array.dtype.isnative
-        return is_native and dtypes.are_whole_words(array.dtype, *array.strides)
+        return is_native and dtypes.are_whole_words(view.dtype, *view.strides)

@@ -54,7 +54,7 @@ class Outs:
         """Whether kernels can write it where it lies."""
         if type(array := self._values[out.position]) is Array:
             return array._layout.runtime is self._runtime
-        return self._inputs.is_usable_in_place(array)
+        return self._inputs.is_usable_in_place(out, array)
 
     def is_streamed(self, out: View) -> bool:
         is_staged = type(self._values[out.position]) is np.ndarray and not self.is_direct(out)

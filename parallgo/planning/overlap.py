@@ -9,12 +9,14 @@ from parallgo.device.layout import View, share_memory
 from parallgo.planning.plan import Duplicate, Overlap
 
 
-def guard(read: View, write: View, in_step: bool, remedy: Duplicate) -> Overlap:
-    """They are `in_step` if the launch reads each element before it writes the same index."""
+def guard(read: View, write: View, same_index: bool, copy_input: Duplicate) -> Overlap:
+    """`same_index` says that the launch reads each element before it writes that index."""
     (read_low, read_high), (write_low, write_high) = read.span(), write.span()
-    alike = in_step and read.runs() == write.runs() and _width(read) == _width(write)
-    harmless = read.offset - write.offset if alike else None
-    return Overlap(read, write, read_low - write_high, read_high - write_low, harmless, remedy)
+    alike = same_index and read.runs() == write.runs() and _width(read) == _width(write)
+    in_place_gap = read.offset - write.offset if alike else None
+    return Overlap(
+        read, write, read_low - write_high, read_high - write_low, in_place_gap, copy_input
+    )
 
 
 def interleave(read: View, write: View, gap: int) -> bool:

@@ -81,8 +81,8 @@ class Overlap(NamedTuple):
     low: int
     high: int
     # The one distance at which each element is read just before its own place is written.
-    harmless: int | None
-    remedy: Duplicate
+    in_place_gap: int | None
+    copy_input: Duplicate
 
 
 class LaunchKernel(NamedTuple):
@@ -100,7 +100,7 @@ class WaitFor(NamedTuple):
 
 
 class Assign(NamedTuple):
-    """Work on the host. It may raise."""
+    """`target = source`, evaluated on the host. It may raise."""
 
     target: Value | Address
     source: object

@@ -50,10 +50,10 @@ class Schedule:
         else:
             self._builder.body.append(LaunchKernel(task, link(self._runtime, task)))
         places = spec.places or [None] * len(writes)
-        in_step = isinstance(spec.primitive, Map | Scan)
+        same_index = isinstance(spec.primitive, Map | Scan)
         # A sort reads all of its input before it writes.
         guarded = () if isinstance(spec.primitive, Sort) else zip(writes, places, strict=True)
-        pairs = [(r, w, in_step and not place) for r, (w, place) in product(reads, guarded)]
+        pairs = [(r, w, same_index and not place) for r, (w, place) in product(reads, guarded)]
         self._guard(task, task.tables, pairs)
 
     def runs_in_chunks(self, task: Task) -> bool:
@@ -150,12 +150,14 @@ class Schedule:
         pairs += product(task.reads, self._written, [False])
         self._written += task.writes
         pairs += product(tables, self._written, [False])
-        for read, write, in_step in pairs:
+        for read, write, same_index in pairs:
             at = read.position
             if not (read.is_range or at in inputs.private or builder.is_temporary(write)):
                 is_streamed = at in inputs.streamed
                 home = registry.for_host_inputs(registry.HOST) if is_streamed else self._runtime
-                step = overlap.guard(read, write, in_step, Duplicate(inputs.views[at], home, home))
+                step = overlap.guard(
+                    read, write, same_index, Duplicate(inputs.views[at], home, home)
+                )
                 if step not in builder.overlaps:
                     builder.overlaps.append(step)
 

@@ -60,7 +60,7 @@ def shifted(spec: KernelSpec) -> KernelSpec:
 
 
 @lru_cache(maxsize=1024)
-def totalling(spec: KernelSpec) -> KernelSpec:
+def chunk_total(spec: KernelSpec) -> KernelSpec:
     """Reduces a chunk, joins its siblings, and stores one row of each table."""
     count, rest = len(spec.load), _BEFORE ^ _JOINED
     row = _after(spec, tables(spec)[:count], _JOINED, spec.fold.params())

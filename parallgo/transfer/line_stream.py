@@ -23,7 +23,7 @@ LEVELS_AT_ONCE = 8
 # A chunk has at least this many elements of each column, so that the totals take little room.
 LEAST_DEPTH = 64
 # A launch of this many first chunks takes about a second.
-PATIENCE = 256
+MOST_CHUNKS_PER_SLAB = 256
 
 
 class _Chunk(NamedTuple):
@@ -49,7 +49,9 @@ def takes_columns(spec: KernelSpec, extent: Extent, capacity: int, first_chunk: 
 
 def _is_one_slab(extent: Extent, capacity: int, first_chunk: int | None) -> bool:
     """A scan down columns is slow in chunks, so it is cut only if it is too large or too long."""
-    return extent.length * extent.columns <= min(capacity, PATIENCE * (first_chunk or capacity))
+    return extent.length * extent.columns <= min(
+        capacity, MOST_CHUNKS_PER_SLAB * (first_chunk or capacity)
+    )
 
 
 class LineStream(Stream):
@@ -153,7 +155,7 @@ class LineStream(Stream):
         if chunk.level is not None:
             totals = [dense(s.position, s.dtype, columns, chunk.level * columns) for s in kept]
             loaded = [view for view in reads if view.position not in self._of_lines]
-            start(line_specs.totalling(spec), loaded, totals)
+            start(line_specs.chunk_total(spec), loaded, totals)
         if chunk.is_whole or (has_carry(spec) and not chunk.position.before):
             start(spec, reads, writes)
         elif isinstance(spec.primitive, Scan):

@@ -36,7 +36,7 @@ class _Count:
         return ()
 
 
-class _Survivors:
+class _Selected:
     """Receives the elements that a chunk keeps. A new result is grown if it lacks the room."""
 
     address: int | None = None
@@ -64,7 +64,7 @@ class SelectionStream(Stream):
         *outs, counts = (values[view.position] for view in self.task.writes)
         count = _Count(counts[-1], self.halo, self.task.extent.length)
         inputs = self.transfers(self.task.reads, addresses, False)
-        outputs = [Transfer(_Survivors(out, count), True) for out in outs]
+        outputs = [Transfer(_Selected(out, count), True) for out in outs]
         transfers, length = [*inputs, Transfer(count, True), *outputs], self.task.extent.length
         with exclusive_if_short(self.runtime):
             most = (pipeline := Pipeline(self.runtime, transfers, length)).capacity
