@@ -81,13 +81,20 @@ class Native(Library):
     def scratch(self, shim: Any) -> Any:
         """The first argument of each of the shim's calls."""
 
+    @abstractmethod
+    def address(self, buffer: Any) -> Any: ...
+
+    def view(self, buffer: Any) -> Any:
+        """A pointer that keeps its buffer alive."""
+        pointer: Any = c_void_p(self.address(buffer))
+        pointer.buffer = buffer
+        return pointer
+
     def family_call(
         self, name: str, lengths: tuple[int, int], inputs: list[Any], outs: list[Any]
     ) -> Kernel:
         """One of the other algorithms, in the form of shims/family.h."""
         scratch, nbytes = self.family_scratch()
-        # The call holds only addresses, so keep the arrays alive.
-        self._held = (scratch, inputs, outs)
         kind = ctypes.CFUNCTYPE(c_int, c_void_p, c_size_t, c_int, c_int, *[c_void_p] * 4)
         a, b = ([*map(self.view, arrays), None][:2] for arrays in (inputs, outs))
         function = kind((f"family_{name}", self.family_shim(self.driver)))
@@ -119,8 +126,8 @@ class Tbb(Native):
     def scratch(self, shim: Any) -> Any:
         return np.empty(0)
 
-    def view(self, buffer: Any) -> Any:
-        return c_void_p(buffer.ctypes.data)
+    def address(self, buffer: Any) -> Any:
+        return buffer.ctypes.data
 
 
 class Cub(Native):
@@ -143,8 +150,8 @@ class Cub(Native):
         self.wait = shim.finish
         return self.driver.empty(shim.scratch_bytes(self.size), np.uint8)
 
-    def view(self, buffer: Any) -> Any:
-        return c_void_p(buffer.data.ptr)
+    def address(self, buffer: Any) -> Any:
+        return buffer.data.ptr
 
 
 class Thrust(Cub):
@@ -164,5 +171,5 @@ class BoostCompute(Native):
     def scratch(self, shim: Any) -> Any:
         return self.driver.queue
 
-    def view(self, buffer: Any) -> Any:
-        return c_void_p(getattr(buffer, "data", buffer).int_ptr)
+    def address(self, buffer: Any) -> Any:
+        return getattr(buffer, "data", buffer).int_ptr
