@@ -12,6 +12,7 @@ from parallgo.memory import host_memory
 from parallgo_cpu import entry, native, thread_pool
 from parallgo_cpu.memory import I1, I8, I32, I64, Value, numbered
 from parallgo_cpu.routine import BINCOUNT_HEADER, PACK, routine
+from parallgo_cpu.strided_copies import module_for
 from parallgo_cpu.vectors import polls
 
 CHUNKS_PER_THREAD = 4
@@ -60,7 +61,7 @@ class CpuBincount:
 
 def _generate(kernel: Kernel) -> str:
     """`run_chunk` counts chunks of the input, and `finish` adds up their counts."""
-    module = ir.Module()
+    module = module_for(kernel)
     with routine(module, kernel, "run_chunk", 2) as r:
         builder, (first, count) = r.builder, r.args
         *_, chunks, length, bins, copies, scratch = r.header.values()

@@ -20,9 +20,18 @@ from llvmlite import ir
 
 from parallgo.ir.kernel import Indexing, Kernel
 from parallgo.ir.primitives import Map, Order, Reduce, Scan
-from parallgo_cpu import native, trees
-from parallgo_cpu.memory import CACHE_LINE, I32, I64, Elements, Lanes, Value, memory_type
+from parallgo_cpu import native, shortcuts, trees
+from parallgo_cpu.memory import (
+    CACHE_LINE,
+    I32,
+    I64,
+    Elements,
+    Lanes,
+    Value,
+    memory_type,
+)
 from parallgo_cpu.routine import PACK, Routine, routine
+from parallgo_cpu.strided_copies import module_for
 from parallgo_cpu.trees import Stack
 
 # Adds a kernel's functions to a module.
@@ -45,20 +54,20 @@ TILE_BYTES = 1 << 17
 
 
 def is_heavy(kernel: Kernel) -> bool:
-    gathers = any(slot.indexing is Indexing.COMPUTED for slot in kernel.slots)
-    return len(kernel.nodes) > LIGHT_NODES or gathers
+    gathers = any(slot.indexing is Indexing.COMPUTED and not slot.strides for slot in kernel.slots)
+    return kernel.operations > LIGHT_NODES or gathers
 
 
 def block_width(kernel: Kernel) -> int:
     lanes = BLOCK_BYTES[type(kernel.primitive)] >> (kernel.element_size - 1).bit_length()
     is_scan = isinstance(kernel.primitive, Scan)
-    is_latency_bound = is_scan and len(kernel.nodes) <= LATENCY_BOUND_NODES
+    is_latency_bound = is_scan and kernel.operations <= LATENCY_BOUND_NODES
     is_narrow = is_heavy(kernel) and not (is_latency_bound and kernel.element_size <= 16)
     return PACK if is_narrow else max(min(lanes, 64 if is_heavy(kernel) else 128), PACK)
 
 
 def generate(kernel: Kernel, loops: Loops) -> str:
-    module = ir.Module()
+    module = module_for(kernel)
     loops(module, kernel)
     with routine(module, kernel, "run_all", 0) as r:
         r.call("run_chunk", I64(0), r.header["units"])
@@ -110,17 +119,6 @@ def each_row(module: Any, kernel: Kernel) -> Iterator[tuple[Routine, Value, Valu
             yield r, row, r.builder.mul(row, r.header["length"])
 
 
-def short_rows(module: Any, kernel: Kernel) -> None:
-    """For rows that fit in a pack."""
-    with each_row(module, kernel) as (r, row, start):
-        length = r.header["length"]
-        x = r.load(start, PACK, length)
-        if isinstance(kernel.primitive, Reduce):
-            r.store(row, trees.partial_total(r, x, length))
-        else:
-            r.store(start, trees.scan_alone(r, x), None, length)
-
-
 def long_rows(module: Any, kernel: Kernel) -> None:
     _total(module, kernel)
     with routine(module, kernel, "merge", 2) as r:
@@ -132,9 +130,15 @@ def long_rows(module: Any, kernel: Kernel) -> None:
 def _total(module: Any, kernel: Kernel) -> None:
     with routine(module, kernel, "total", 3) as r:
         start, count, result = r.args
+        if kernel.fold.key:
+            start, count = shortcuts.stretch_with_least_key(r, start, count)
         position, stop, stack = r.variable(start), r.builder.add(start, count), Stack(r)
         width = block_width(kernel)
-        if kernel.fold.order is Order.FREE and isinstance(kernel.primitive, Reduce):
+        if shortcuts.is_count(kernel):
+            shortcuts.count_hits(r, position, stop, stack)
+        elif kernel.fold.key:
+            pass
+        elif kernel.fold.order is Order.FREE and isinstance(kernel.primitive, Reduce):
             tile = TILE_BYTES >> (element_bytes(kernel) - 1).bit_length()
             with r.blocks(position, stop, tile) as index:
                 stack.push(_unordered_total(r, index, tile, width), I64(0))

@@ -95,12 +95,13 @@ class Memory:
         offset = self.builder.mul(last, I64(spec.indexing * spec.dtype.itemsize))
         return self.builder.add(self.addresses[slot], offset)
 
-    def read_contiguous(self, slot: int, lanes: Lanes) -> Value:
-        builder, pointer = self.builder, self._vector_pointer(slot, lanes)
+    def read_contiguous(self, slot: int, lanes: Lanes, address: Value = None) -> Value:
+        """From the slot's own array, or else from `address`."""
+        builder, pointer = self.builder, self._vector_pointer(slot, lanes, address)
         if lanes.count_present is None:
             return self._oriented(builder.load(pointer, align=1), slot)
         vector, results = pointer.type.pointee, []
-        with builder.if_else(self._is_whole(lanes)) as (whole, partial):
+        with builder.if_else(self.is_whole(lanes)) as (whole, partial):
             with whole:
                 read = builder.load(pointer, align=1)
                 results.append((self._oriented(read, slot), builder.block))
@@ -121,7 +122,7 @@ class Memory:
         if lanes.count_present is None:
             self._write_whole(value, pointer, nontemporal)
             return
-        with self.builder.if_else(self._is_whole(lanes)) as (whole, partial):
+        with self.builder.if_else(self.is_whole(lanes)) as (whole, partial):
             with whole:
                 self._write_whole(value, pointer, nontemporal)
             with partial:
@@ -133,8 +134,11 @@ class Memory:
         """Prefetches these elements' inputs into that level of cache. They need not exist."""
         for slot in self.kernel.contiguous_reads:
             lowest = self.element_address(slot, index, width)
-            for line in range(0, width * self.kernel.slots[slot].dtype.itemsize, CACHE_LINE):
-                self.prefetch_line(self.pointer(self.plus(lowest, line), I8), level)
+            self.prefetch_from(lowest, width * self.kernel.slots[slot].dtype.itemsize, level)
+
+    def prefetch_from(self, address: Value, nbytes: int, level: int) -> None:
+        for line in range(0, nbytes, CACHE_LINE):
+            self.prefetch_line(self.pointer(self.plus(address, line), I8), level)
 
     def prefetch_line(self, place: Value, level: int) -> None:
         self.intrinsic("llvm.prefetch.p0", ir.VoidType(), place, I32(0), I32(4 - level), I32(1))
@@ -169,17 +173,17 @@ class Memory:
     def present(self, lanes: Lanes) -> Value:
         return self.below(numbered(I32, lanes.width), lanes.count_present)
 
-    def _is_whole(self, lanes: Lanes) -> Value:
+    def is_whole(self, lanes: Lanes) -> Value:
         return self.builder.icmp_signed("==", lanes.count_present, I64(lanes.width))
 
     def _oriented(self, vector: Value, slot: int) -> Value:
-        if self.kernel.slots[slot].indexing is Indexing.FORWARD:
+        if self.kernel.slots[slot].indexing is not Indexing.BACKWARD:
             return vector
         return self.shuffle(vector, reversed(range(vector.type.count)))
 
-    def _vector_pointer(self, slot: int, lanes: Lanes) -> Value:
-        vector = ir.VectorType(self.slot_type(slot), lanes.width)
-        return self.pointer(self.element_address(slot, lanes.index, lanes.width), vector)
+    def _vector_pointer(self, slot: int, lanes: Lanes, address: Value = None) -> Value:
+        address = address or self.element_address(slot, lanes.index, lanes.width)
+        return self.pointer(address, ir.VectorType(self.slot_type(slot), lanes.width))
 
     def _opaque(self) -> None:
         self.builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)

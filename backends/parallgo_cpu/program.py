@@ -10,7 +10,7 @@ from parallgo.device.protocol import INPUT_PER_NODE, Launch
 from parallgo.ir.kernel import Extent, Kernel
 from parallgo.ir.primitives import Map, Reduce, Scan
 from parallgo.memory import host_memory
-from parallgo_cpu import driver, entry, kernels, native, thread_pool
+from parallgo_cpu import driver, entry, kernels, native, short_rows, thread_pool
 from parallgo_cpu.columns import down_columns, node_bytes, panel_packs
 from parallgo_cpu.routine import HEADER, PACK
 from parallgo_cpu.vectors import polls
@@ -52,7 +52,7 @@ class CpuProgram:
         # These three are in bytes for each index.
         self._written = 0 if isinstance(primitive, Reduce) else kernel.bytes_per_index(True)
         self._moved = kernel.bytes_per_index(False) + self._written
-        self._work = self._moved + BYTES_PER_NODE * len(kernel.nodes)
+        self._work = self._moved + BYTES_PER_NODE * kernel.operations
         # A scan's threads synchronize twice, and read everything twice.
         self._least_threaded_work = BYTES_PER_THREAD * (4 if isinstance(primitive, Scan) else 2)
 
@@ -100,7 +100,7 @@ class CpuProgram:
         if columns > 1:
             return down_columns
         # A single row always takes the loops that suit any length, so that only those are compiled.
-        return kernels.short_rows if length <= PACK and rows > 1 else kernels.long_rows
+        return (rows > 1 and short_rows.loops_for(self.kernel, length)) or kernels.long_rows
 
     def _load(self, loops: kernels.Loops) -> native.Code:
         # This defines the function that a kernel calls to poll.
@@ -164,5 +164,7 @@ def _chunking(kernel: Kernel, extent: Extent, threads: int) -> _Chunking:
     if isinstance(kernel.primitive, Map):
         return _Chunking(extent.length, grain)
     if extent.length <= grain or rows >= ROWS_PER_THREAD * threads:
-        return _Chunking(rows, max(grain // extent.length, 1), False, node_size)
+        # Whole packs of rows keep each chunk's results as aligned as the first's.
+        count = max(grain // extent.length, 1)
+        return _Chunking(rows, count & -PACK or count, False, node_size)
     return _Chunking(rows, grain, True, node_size)

@@ -45,24 +45,41 @@ def _blend(r: Routine, x: Elements, y: Elements, from_y: Iterable[bool]) -> Elem
 
 def block_total(r: Routine, x: Elements) -> Elements:
     """The balanced tree over the lanes."""
+    if r.kernel.fold.order is not Order.FREE:
+        return block_totals(r, x, 1)
+    while (half := _width(x) // 2) > 0:
+        x = r.combine(_lanes(r, x, range(half)), _lanes(r, x, range(half, 2 * half)))
+    return x
+
+
+def block_totals(r: Routine, x: Elements, rows: int, count: Value = None) -> Elements:
+    """The balanced tree over each of `rows` equal parts of the lanes, or over its first `count`."""
     # Which subtree each lane holds. Shuffles within 16 bytes are the cheap ones, so pairs are
     # taken from the same 16 bytes of neighbouring registers, and the lanes drift out of order.
-    held = list(range(_width(x)))
+    held, length, span = list(range(_width(x))), _width(x) // rows, 1
     half = max(16 // max(member.itemsize for member in r.kernel.members), 2)
-    while len(held) > 1:
-        if r.kernel.fold.order is Order.FREE:
-            held = held[: len(held) // 2]
-            left, right = held, [lane + len(held) for lane in held]
-        else:
-            lane_of = {subtree: lane for lane, subtree in enumerate(held)}
-            left = sorted(
-                (lane for lane, subtree in enumerate(held) if subtree % 2 == 0),
-                key=lambda lane: (lane // (4 * half), lane // half % 2, lane),
-            )
-            right = [lane_of[held[lane] + 1] for lane in left]
-            held = [held[lane] // 2 for lane in left]
-        x = r.combine(_lanes(r, x, left), _lanes(r, x, right))
-    return x
+    while span < length:
+        lane_of = {subtree: lane for lane, subtree in enumerate(held)}
+        left = sorted(
+            (lane for lane, subtree in enumerate(held) if subtree % 2 == 0),
+            key=lambda lane: (lane // (4 * half), lane // half % 2, lane),
+        )
+        right = [lane_of[held[lane] + 1] for lane in left]
+        lefts = _lanes(r, x, left)
+        x = r.combine(lefts, _lanes(r, x, right))
+        if count is not None:
+            starts = ir.VectorType(I32, len(right))([held[lane] * span % length for lane in right])
+            x = chosen(r, r.below(starts, count), x, lefts)
+        held, span = [held[lane] // 2 for lane in left], 2 * span
+    return x if held == sorted(held) else _lanes(r, x, map(held.index, range(rows)))
+
+
+def concatenated(r: Routine, parts: list[Elements]) -> Elements:
+    """The lanes of a power of two of equal parts, in order."""
+    while len(parts) > 1:
+        pairs = zip(parts[::2], parts[1::2], strict=True)
+        parts = [_lanes(r, a, range(2 * _width(a)), b) for a, b in pairs]
+    return parts[0]
 
 
 def partial_total(r: Routine, x: Elements, count: Value) -> Elements:

@@ -10,7 +10,7 @@ from parallgo.ir.graph import AT_AN_END, Body, Node, toposort
 from parallgo.ir.kernel import Kernel
 from parallgo.ir.ops import Op
 from parallgo_cpu.memory import I1, I8, I64, Elements, Lanes, Value, Variable, numbered
-from parallgo_cpu.operations import Operations
+from parallgo_cpu.strided import Strided
 
 
 def may_never_end(body: Body) -> bool:
@@ -22,7 +22,7 @@ def polls(kernel: Kernel) -> bool:
     return any(node.op is Op.LOOP and may_never_end(node.literal) for node in kernel.nodes)
 
 
-class Vectors(Operations, ABC):
+class Vectors(Strided, ABC):
     """Emits a kernel's graphs into one function, which has loaded its addresses and scalars."""
 
     def load(
@@ -43,7 +43,9 @@ class Vectors(Operations, ABC):
         is_inner: bool = False,
     ) -> None:
         """Where `nontemporal` holds, whole vectors bypass the cache. They must be aligned."""
-        lanes, nodes = Lanes(x[0].type.count, index, count, is_inner), self.kernel.store
+        lanes, slots = Lanes(x[0].type.count, index, count, is_inner), self.kernel.slots
+        unneeded = {write.offset for write in self.kernel.writes if slots[write.slot].strides}
+        nodes = [node for node in self.kernel.store if node not in unneeded]
         computed = dict(zip(nodes, self.evaluate(nodes, lanes, x), strict=True))
         for write in self.kernel.writes:
             value = computed[write.value]
@@ -51,6 +53,8 @@ class Vectors(Operations, ABC):
                 value = self.builder.zext(value, ir.VectorType(I8, lanes.width))
             if write.offset is None:
                 self.write_contiguous(write.slot, lanes, value, nontemporal)
+            elif slots[write.slot].strides:
+                self.write_strided(write.slot, lanes, value)
             elif write.when is None:
                 offsets = self.padded(computed[write.offset], lanes)
                 self.scatter(write.slot, offsets, self.padded(value, lanes), None)
@@ -68,8 +72,12 @@ class Vectors(Operations, ABC):
         variables: dict[Node, Value] | None = None,
     ) -> Elements:
         known, width = dict(variables or {}), lanes.width
-        for node in toposort(results):
-            args = [known[arg] for arg in node.args]
+        order = toposort(results, self.kernel.is_strided_read)
+        # These may branch and call, so they come before any vector is in a register.
+        strided = filter(self.kernel.is_strided_read, order)
+        sources = {node: self.strided_source(node.literal, lanes) for node in strided}
+        for node in order:
+            args = [] if node in sources else [known[arg] for arg in node.args]
             match node.op:
                 case Op.VARIABLE:
                     pass
@@ -82,8 +90,8 @@ class Vectors(Operations, ABC):
                 case Op.INDEX:
                     steps = self.padded(numbered(I64, width), lanes)
                     known[node] = self.builder.add(self.splat(lanes.index, width), steps)
-                case Op.ELEMENT:
-                    stored = self.read_contiguous(node.literal, lanes)
+                case op if op is Op.ELEMENT or node in sources:
+                    stored = self.read_contiguous(node.literal, lanes, sources.get(node))
                     known[node] = self.from_memory(stored, node.dtype)
                 case Op.EQ if lanes.are_inner and node.literal is AT_AN_END:
                     known[node] = ir.VectorType(I1, width)(None)

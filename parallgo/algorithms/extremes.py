@@ -10,7 +10,7 @@ from parallgo.algorithms import ordering
 from parallgo.algorithms.arguments import Count, TotalPair, exact
 from parallgo.algorithms.fold import Reduction
 from parallgo.algorithms.reduce import plan_reduce
-from parallgo.base import trees
+from parallgo.base import dtypes, trees
 from parallgo.base.dtypes import FLOAT32, FLOAT64, INT64, UINT32
 from parallgo.device.registry import BackendName
 from parallgo.dispatch.run import run
@@ -83,17 +83,20 @@ def _locating(
         left, right = params([INT64] * 2)
         combine: Nodes = (least(left, right),)
         index = left.cast(UINT32).cast(INT64)
+        key: Nodes = ((left >> 32).cast(INT32),)
+        if element.dtype.kind != "f" and element.dtype.itemsize < 4:
+            key = (key[0].cast(dtypes.unsigned(element.dtype)),)
     else:
         load = (*members(element), at)
         a, b = (as_params(element, first) for first in (0, len(load)))
         lefts, rights = (params((node.dtype for node in load), first) for first in (0, len(load)))
         wins, is_earlier = partial(ordering.beats, better), rights[-1] < lefts[-1]
-        combine, index = (
-            graph.either(wins(b, a) | ~wins(a, b) & is_earlier, rights, lefts),
-            lefts[-1],
-        )
+        combine = graph.either(wins(b, a) | ~wins(a, b) & is_earlier, rights, lefts)
+        index, key = lefts[-1], ()
+        if type(a) is Strong and a.dtype.kind in "iuf":
+            key = (_signed_key(a, better),)
     index = index if indices else (index / graph.COLUMNS).apply(Op.REM, graph.LENGTH)
-    return Reduction(KernelSpec(Reduce(load, combine), strong(index)))
+    return Reduction(KernelSpec(Reduce(load, combine, key=key), strong(index)))
 
 
 @algorithm(Streaming.ALWAYS, dask=AsReduction(_locating, is_indexed=True))
@@ -107,13 +110,15 @@ def _position(call: Call, x: Input, *, better: np.ufunc, axis: Any) -> None:
 
 
 def _signed_key(element: Strong, better: np.ufunc) -> Node:
-    """An int32 that is least for the element that is wanted."""
+    """An int32, or for a wider element an int64, that is least for the element that is wanted."""
+    signed, real = (INT32, FLOAT32) if element.dtype.itemsize <= 4 else (INT64, FLOAT64)
+    lowest = np.iinfo(signed).min
     if element.dtype.kind != "f":
         (key,) = ordering.radix_keys(element, reverse=better is np.greater)
-        return (key.cast(UINT32) ^ 1 << 31).bitcast(INT32)
+        return key.cast(dtypes.unsigned(signed)).bitcast(signed) ^ lowest
     # Either sum turns -0.0 into 0.0.
-    x = cast(element, FLOAT32).node
-    return select(x.ne(x), -(2**31), _in_order(x + 0 if better is np.less else x.like(0) - x))
+    x = cast(element, real).node
+    return select(x.ne(x), lowest, _in_order(x + 0 if better is np.less else x.like(0) - x))
 
 
 def _in_order(x: Node) -> Node:

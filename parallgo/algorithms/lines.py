@@ -7,7 +7,9 @@ from typing import Any
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from parallgo.device.layout import Shape, View, memory_order
+from parallgo.ir.graph import INDEX
 from parallgo.ir.kernel import Extent
+from parallgo.ir.primitives import Order, Reduce
 from parallgo.lowering.expression import Input
 from parallgo.lowering.spec import KernelSpec
 from parallgo.planning.call import Call
@@ -61,21 +63,33 @@ class Lines:
 
 
 def lines_for(call: Call, spec: KernelSpec, x: Input, axis: Any) -> Lines:
-    lines = _lines_of(call.shape(x), axis, call.views(x))
+    lines = lines_of(call.shape(x), axis, call.views(x), is_unordered(spec))
     if call.schedule.takes_columns(spec, lines.extent, lines.of_elements(call.views(x))):
         return lines
     return replace(lines, rows=lines.rows + lines.columns, columns=[], layout=lines.order)
 
 
-def _lines_of(shape: Shape, axis: Any, reads: list[View]) -> Lines:
+def is_unordered(spec: KernelSpec) -> bool:
+    """Whether it is a reduce that gives the same for its elements in any order."""
+    is_free = isinstance(spec.primitive, Reduce) and spec.fold.order is Order.FREE
+    return is_free and INDEX not in spec.nodes
+
+
+def lines_of(shape: Shape, axis: Any, reads: list[View], is_unordered: bool = False) -> Lines:
     """Follows the memory of `reads` where it may, so that no order needs a transposed copy."""
-    everything = list(range(len(shape)))
-    if axis is None:
-        return Lines(shape, [], everything, [])
-    along = sorted(normalize_axis_tuple(axis, len(shape)))
-    guides = [view.broadcast(shape) for view in reads]
-    strides = min(guides, key=View.repeats_elements).strides if guides else ()
+    everything = range(len(shape))
+    along = sorted(everything if axis is None else normalize_axis_tuple(axis, len(shape)))
+    if len(shape) < 2 or (axis is None and not is_unordered):
+        return Lines(shape, [k for k in everything if k not in along], along, [])
+    strides = leading_strides(shape, reads)
+    order = memory_order(strides)
     finest = min((abs(strides[k]) for k in along if strides[k]), default=math.inf)
-    kept = [k for k in memory_order(strides) if k not in along]
-    columns = [k for k in kept if 0 < abs(strides[k]) < finest]
-    return Lines(shape, [k for k in kept if k not in columns], along, columns)
+    columns = [k for k in order if k not in along and 0 < abs(strides[k]) < finest]
+    if is_unordered and all(strides):
+        along = [k for k in order if k in along]
+    return Lines(shape, [k for k in order if k not in along + columns], along, columns)
+
+
+def leading_strides(shape: Shape, reads: list[View]) -> Shape:
+    """Those of the first view that is not broadcast, if there is one."""
+    return min((view.broadcast(shape) for view in reads), key=View.repeats_elements).strides

@@ -16,6 +16,7 @@ from parallgo.algorithms.fold import (
     mapped_input,
     reduction_of,
 )
+from parallgo.algorithms.transposed import reduce_blocks
 from parallgo.base.dtypes import DType
 from parallgo.device.registry import BackendName
 from parallgo.dispatch.run import run
@@ -102,7 +103,8 @@ def plan_reduce(
     )
     starts, writes = lines.of_lines(call.views(init)), lines.of_lines(totals)
     if extent.length:
-        call.launch(reduction.spec, extent, lines.of_elements(call.views(x)) + starts, writes)
+        spec, x, lines = reduce_blocks(call, reduction.spec, x, lines)
+        call.launch(spec, lines.extent, lines.of_elements(call.views(x)) + starts, writes)
     elif reduction.empty_result:
         call.launch(reduction.empty_result, flat(extent.lines), starts, writes)
     return extent.length

@@ -10,6 +10,7 @@ from parallgo.algorithms import ordering
 from parallgo.algorithms.arguments import Count, Test, predicate, tested
 from parallgo.algorithms.early_exit import iteration_limit, search
 from parallgo.algorithms.fold import Reduction
+from parallgo.algorithms.lines import lines_for
 from parallgo.base.dtypes import INT64
 from parallgo.device.layout import View, windows
 from parallgo.device.registry import BackendName
@@ -154,7 +155,8 @@ def _counting_if(x: Input, *captured: Source, pred: Signature) -> Reduction:
 @algorithm(Streaming.ALWAYS, dask=AsReduction(_counting_if))
 def _count_if(call: Call, x: Input, *captured: Source, pred: Signature) -> None:
     spec = _counting_if(x, *captured, pred=pred).spec
-    call.results.returned = call.reduced(spec, *_elements(call, x))
+    lines = lines_for(call, spec, x, None)
+    call.results.returned = call.reduced(spec, lines.extent.size, lines.of_elements(call.views(x)))
 
 
 def counting(condition: Node) -> KernelSpec:

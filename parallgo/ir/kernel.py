@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from parallgo.base.dtypes import DType
+from parallgo.base.dtypes import INT64, UINT64, DType
 from parallgo.base.locks import cached_property
-from parallgo.ir.graph import Node, walk
+from parallgo.ir.graph import INDEX, Node, Nodes, const, toposort, walk
 from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Fold, Primitive
 
@@ -51,12 +51,50 @@ def struct_size(members: Iterable[DType]) -> int:
     return np.dtype([("", member) for member in members], align=True).itemsize
 
 
+class InnerAxis(NamedTuple):
+    """An axis of a strided array, with the numbers that divide by its length.
+
+    That is after Granlund and Montgomery: below 2**63, `index // length` is
+    `mulhi(2 * index, multiplier) >> shift`.
+    """
+
+    multiplier: Node
+    shift: Node
+    length: Node
+    stride: Node
+
+
+class Strides(NamedTuple):
+    """The scalars that say how an array lies in memory, in elements. Innermost axes come first."""
+
+    # How far into the array's C order the launch starts, if it has several axes.
+    skipped: Node
+    inner: tuple[InnerAxis, ...]
+    outermost: Node
+
+    @property
+    def numbers(self) -> Nodes:
+        return self.skipped, *(number for axis in self.inner for number in axis), self.outermost
+
+    def offset(self) -> Node:
+        """That of the element at the launch's index."""
+        index, offset = INDEX + self.skipped if self.inner else INDEX, const(0, INT64)
+        for axis in self.inner:
+            scaled = (index.cast(UINT64) << 1).apply(Op.MULHI, axis.multiplier)
+            outer = (scaled >> axis.shift).cast(INT64)
+            offset += (index - outer * axis.length) * axis.stride
+            index = outer
+        return offset + index * self.outermost
+
+
 class Slot(NamedTuple):
     """An array argument. A launch passes the address of its element for index 0."""
 
     dtype: DType
     indexing: Indexing
     written: bool = False
+    # If every offset in it is `strides.offset()`. A backend may then find those in a quicker way.
+    strides: Strides | None = None
 
 
 class Write(NamedTuple):
@@ -91,7 +129,7 @@ class Kernel:
         def numbered(part: object) -> Hashable:
             if isinstance(part, tuple):
                 return tuple(map(numbered, part))
-            return numbers.get(part, part)
+            return numbers.get(part) if isinstance(part, Node) else part
 
         def literal(node: Node) -> Hashable:
             if node.op is Op.LOOP:
@@ -101,8 +139,8 @@ class Kernel:
             return None if node.op in (Op.SCALAR, Op.CHECK) else node.literal
 
         graph = [(n.op, n.dtype, literal(n), *map(numbers.get, n.args)) for n in self.nodes]
-        parts = (*self.primitive.parts.values(), self.writes)
-        return type(self.primitive).__name__, self.slots, numbered(parts), *graph
+        parts = (*self.primitive.parts.values(), self.slots, self.writes)
+        return type(self.primitive).__name__, numbered(parts), *graph
 
     @property
     def load(self) -> tuple[Node, ...]:
@@ -126,6 +164,16 @@ class Kernel:
     @cached_property
     def nodes(self) -> list[Node]:
         return walk((*self.primitive.roots, *self.store))
+
+    def is_strided_read(self, node: Node) -> bool:
+        return node.op is Op.GATHER and self.slots[node.literal].strides is not None
+
+    @cached_property
+    def operations(self) -> int:
+        """How many nodes it has, besides those that find the offsets in strided arrays."""
+        offsets = [node.args[0] for node in self.nodes if self.is_strided_read(node)]
+        offsets += [w.offset for w in self.writes if w.offset and self.slots[w.slot].strides]
+        return len(self.nodes) - len(toposort(offsets))
 
     @cached_property
     def scalars(self) -> list[Node]:

@@ -5,7 +5,7 @@ is given elements as its params. Indices count through the launch's `Extent` in 
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from enum import Enum
 from typing import Any, NamedTuple, Self
 
@@ -28,7 +28,7 @@ class Primitive:
     @property
     def parts(self) -> dict[str, Any]:
         """Its fields by name. Those that are plain tuples are graphs."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @property
     def roots(self) -> Nodes:
@@ -58,6 +58,9 @@ class Fold(Primitive):
 
     combine: Nodes
     order: Order = Order.FREE
+    # For an operator that picks the first element with the least key: that integer, from `params`.
+    # A backend may then search the keys alone.
+    key: Nodes = field(default=(), kw_only=True)
 
     def combined(self, left: Iterable[Node], right: Iterable[Node]) -> Nodes:
         return graph.substitute(self.combine, graph.renumbered([*left, *right]))

@@ -14,8 +14,8 @@ from parallgo.base import dtypes, trees
 from parallgo.base.dtypes import INT64, UINT64, DType
 from parallgo.device.layout import View
 from parallgo.frontend import values
-from parallgo.ir.graph import INDEX, Node, const, substitute
-from parallgo.ir.kernel import Indexing, Kernel, Slot, Write
+from parallgo.ir.graph import Node, const, substitute
+from parallgo.ir.kernel import Indexing, InnerAxis, Kernel, Slot, Strides, Write
 from parallgo.ir.ops import Op
 from parallgo.lowering import adjacency
 from parallgo.lowering.spec import KernelSpec
@@ -51,8 +51,7 @@ def access(view: View, geometry: list[int]) -> Access:
     if inner:
         geometry.append(view.skipped)
     for length, stride in inner:
-        # Division by an invariant integer, after Granlund and Montgomery: below 2**63,
-        # index // length is mulhi(2 * index, multiplier) >> shift.
+        # The fields of an `InnerAxis`.
         shift = (length - 1).bit_length()
         geometry += (-(-(1 << 63 + shift) // length), shift, length, stride)
     rank = len(runs) if inner or outermost else 0
@@ -74,14 +73,18 @@ def _geometry(numbering: Iterator[int], dtype: DType = INT64) -> Node:
     return Node(Op.SCALAR, dtype, literal=next(numbering))
 
 
-def _offset(rank: int, numbering: Iterator[int]) -> Node:
-    index, offset = INDEX + _geometry(numbering) if rank > 1 else INDEX, const(0, INT64)
-    for _ in range(rank - 1):
-        scaled = (index.cast(UINT64) << 1).apply(Op.MULHI, _geometry(numbering, UINT64))
-        outer = (scaled >> _geometry(numbering, UINT64)).cast(INT64)
-        offset += (index - outer * _geometry(numbering)) * _geometry(numbering)
-        index = outer
-    return offset + index * _geometry(numbering) if rank else offset
+def _strides(rank: int, numbering: Iterator[int]) -> Strides | None:
+    """None for an array that is contiguous, or is one element."""
+    skipped = _geometry(numbering) if rank > 1 else const(0, INT64)
+    inner = tuple(
+        InnerAxis(*(_geometry(numbering, dtype) for dtype in (UINT64, UINT64, INT64, INT64)))
+        for _ in range(rank - 1)
+    )
+    return Strides(skipped, inner, _geometry(numbering)) if rank else None
+
+
+def _offset(strides: Strides | None) -> Node:
+    return strides.offset() if strides else const(0, INT64)
 
 
 def _of_range(position: int, steps: Node) -> Node:
@@ -117,14 +120,15 @@ def lowered(spec: KernelSpec, tables: Accesses, reads: Accesses, writes: Accesse
             slots.append(Slot(dtype, Indexing.COMPUTED))
     for read in reads:
         if read.is_range:
-            steps = _geometry(numbering) + _offset(read.rank, numbering)
+            steps = _geometry(numbering) + _offset(_strides(read.rank, numbering))
             known[Op.INPUT, (read.position, 0)] = _of_range(read.position, steps)
             continue
-        at = (_offset(read.rank, numbering),) if read.indexing is Indexing.COMPUTED else ()
+        strides = _strides(read.rank, numbering)
+        at = (_offset(strides),) if read.indexing is Indexing.COMPUTED else ()
         for part, dtype in enumerate(dtypes.storage(read.dtype)):
             node = Node(Op.GATHER if at else Op.ELEMENT, dtype, at, len(slots))
             known[Op.INPUT, (read.position, part)] = node
-            slots.append(Slot(dtype, read.indexing))
+            slots.append(Slot(dtype, read.indexing, False, strides))
 
     def placed(node: Node) -> Node:
         if node.op is Op.LOOKUP and node.literal not in table_slots:
@@ -138,18 +142,18 @@ def lowered(spec: KernelSpec, tables: Accesses, reads: Accesses, writes: Accesse
     places = spec.places or (None,) * len(results)
     stores: list[Write] = []
     for result, write, place in zip(results, writes, places, strict=False):
-        offset = when = None
+        offset = when = strides = None
         if place and write.rank:
             _, stride = _geometry(numbering), _geometry(numbering)
             offset, when = place.at if write.is_adjacent else place.at * stride, place.when
         elif place:
             offset, when = const(0, INT64), place.when
         elif write.indexing is Indexing.COMPUTED:
-            offset = _offset(write.rank, numbering)
+            offset = _offset(strides := _strides(write.rank, numbering))
         for value in values.to_storage(values.cast(result, write.dtype)):
             is_packed = bool(place and place.is_packed and write.is_adjacent)
             stores.append(Write(len(slots), value, offset, when, is_packed))
-            slots.append(Slot(value.dtype, write.indexing, written=True))
+            slots.append(Slot(value.dtype, write.indexing, True, strides))
     # Any write that is left is a set operation's count, which its kernel writes itself.
     slots += [Slot(each.dtype, Indexing.COMPUTED, written=True) for each in writes[len(results) :]]
     # In one pass, so that the stores share their common nodes.

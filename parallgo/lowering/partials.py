@@ -31,7 +31,7 @@ def subtrees(start: int, stop: int) -> Iterator[tuple[int, int]]:
 def totalling(fold: Fold, stored: Sequence[Node] | None = None) -> KernelSpec:
     """A reduce that stores each member of the aggregate as it is, or else `stored` of those."""
     results = from_nodes(fold.params() if stored is None else stored)
-    return KernelSpec(Reduce(fold.load, fold.combine, fold.order), results)
+    return KernelSpec(Reduce(fold.load, fold.combine, fold.order, key=fold.key), results)
 
 
 def lowest_bit(mask: Node) -> Node:

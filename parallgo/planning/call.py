@@ -129,6 +129,10 @@ class Call:
         self.launch(spec, flat(length), reads, [total])
         return self.builder.wait(total)
 
+    def has_room_for(self, nbytes: int) -> bool:
+        """Whether it can well afford a temporary that it could do without."""
+        return not self._inputs.streamed and nbytes <= self._inputs.room // 4
+
     @property
     def could_stream(self) -> bool:
         """Whether it uploads every array whole, and so writes none until its end, but need not."""

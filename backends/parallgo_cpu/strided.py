@@ -1,0 +1,128 @@
+"""Reads and writes of strided and broadcast arrays.
+
+The offset is computed once for a vector, in scalar registers. If its lanes are adjacent in memory,
+it moves as a dense array's does. Otherwise it passes through a buffer on the stack, which one of
+the functions in `strided_copies` fills or drains.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from llvmlite import ir
+
+from parallgo.ir.kernel import Slot
+from parallgo_cpu.memory import CACHE_LINE, I8, I64, Lanes, Value
+from parallgo_cpu.operations import Operations
+
+_I128 = ir.IntType(128)
+_ENDLESS = I64(1 << 62)
+
+
+class Cursor(NamedTuple):
+    """Where an index lies along one axis: `left` elements remain, its own included."""
+
+    left: Value
+    length: Value
+    stride: Value
+
+
+class _Placement(NamedTuple):
+    address: Value
+    cursor: Cursor
+    # Whether the lanes lie within one run of the innermost axis; and side by side too.
+    are_in_one_run: Value
+    are_adjacent: Value
+
+
+def copier_name(slot: Slot) -> str:
+    assert slot.strides
+    return f"{'drain' if slot.written else 'fill'}_{slot.dtype.itemsize}_{len(slot.strides.inner)}"
+
+
+class Strided(Operations):
+    def locate(self, index: Value, numbers: Sequence[Value]) -> tuple[Value, list[Cursor]]:
+        """`Strides.offset` of one index, from their `numbers`; and each axis, innermost first."""
+        builder, (skipped, *inner, outermost) = self.builder, numbers
+        index, offset, cursors = builder.add(index, skipped), I64(0), []
+        for multiplier, shift, length, stride in zip(*[iter(inner)] * 4, strict=True):
+            factors = (builder.zext(n, _I128) for n in (builder.shl(index, I64(1)), multiplier))
+            outer = builder.trunc(builder.lshr(builder.mul(*factors), _I128(64)), I64)
+            outer = builder.lshr(outer, shift)
+            within = builder.sub(index, builder.mul(outer, length))
+            offset = builder.add(offset, builder.mul(within, stride))
+            cursors.append(Cursor(builder.sub(length, within), length, stride))
+            index = outer
+        offset = builder.add(offset, builder.mul(index, outermost))
+        return offset, [*cursors, Cursor(_ENDLESS, _ENDLESS, outermost)]
+
+    def strided_source(self, slot: int, lanes: Lanes) -> Value:
+        """An address at which the lanes' elements lie side by side."""
+        builder, at = self.builder, self._placement(slot, lanes)
+        if lanes.width == 1:
+            return at.address
+        buffer, kind = self._buffer(slot, lanes), self.slot_type(slot)
+        is_broadcast = builder.icmp_signed("==", at.cursor.stride, I64(0))
+        with (
+            builder.if_then(builder.not_(at.are_adjacent)),
+            builder.if_else(builder.and_(at.are_in_one_run, is_broadcast)) as (repeated, copied),
+        ):
+            with repeated:
+                same = self.splat(
+                    builder.load(self.pointer(at.address, kind), align=1), lanes.width
+                )
+                builder.store(same, self.pointer(buffer, same.type), 1)
+            with copied:
+                self._copy(slot, lanes, buffer)
+        return builder.select(at.are_adjacent, at.address, buffer)
+
+    def write_strided(self, slot: int, lanes: Lanes, value: Value) -> None:
+        builder, at = self.builder, self._placement(slot, lanes)
+        if lanes.width == 1:
+            builder.store(value, self.pointer(at.address, value.type), 1)
+            return
+        is_direct = at.are_adjacent
+        if lanes.count_present is not None:
+            is_direct = builder.and_(is_direct, self.is_whole(lanes))
+        buffer = self._buffer(slot, lanes)
+        target = builder.select(is_direct, at.address, buffer)
+        builder.store(value, self.pointer(target, value.type), 1)
+        with builder.if_then(builder.not_(is_direct)):
+            self._copy(slot, lanes, buffer)
+
+    def prefetch(self, index: Value, width: int, level: int) -> None:
+        """Those of strided inputs too, if their lanes are adjacent."""
+        super().prefetch(index, width, level)
+        for slot, spec in enumerate(self.kernel.slots):
+            if spec.strides and spec.strides.inner and not spec.written:
+                at = self._placement(slot, Lanes(1, index))
+                with self.builder.if_then(at.are_adjacent):
+                    self.prefetch_from(at.address, width * spec.dtype.itemsize, level)
+
+    def _placement(self, slot: int, lanes: Lanes) -> _Placement:
+        builder = self.builder
+        offset, (cursor, *_) = self.locate(lanes.index, self._numbers(slot))
+        distance = builder.mul(offset, I64(self.kernel.slots[slot].dtype.itemsize))
+        in_one_run = builder.icmp_signed(">=", cursor.left, _count(lanes))
+        are_adjacent = builder.and_(in_one_run, builder.icmp_signed("==", cursor.stride, I64(1)))
+        address = builder.add(self.addresses[slot], distance)
+        return _Placement(address, cursor, in_one_run, are_adjacent)
+
+    def _numbers(self, slot: int) -> list[Value]:
+        strides = self.kernel.slots[slot].strides
+        assert strides
+        return [self.scalars.get(node, I64(0)) for node in strides.numbers]
+
+    def _buffer(self, slot: int, lanes: Lanes) -> Value:
+        """With room past the lanes, since it is filled by whole vectors."""
+        buffer = self.reserve(I8, lanes.width * self.kernel.slots[slot].dtype.itemsize + CACHE_LINE)
+        buffer.align = CACHE_LINE
+        return self.builder.ptrtoint(buffer, I64)
+
+    def _copy(self, slot: int, lanes: Lanes, buffer: Value) -> None:
+        copier = self.builder.module.globals[copier_name(self.kernel.slots[slot])]
+        arguments = (self.addresses[slot], buffer, lanes.index, _count(lanes), *self._numbers(slot))
+        self.builder.call(copier, [I64(0), *arguments])
+
+
+def _count(lanes: Lanes) -> Value:
+    return I64(lanes.width) if lanes.count_present is None else lanes.count_present

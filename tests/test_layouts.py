@@ -1,0 +1,88 @@
+"""Views, short rows and transposed arrays give the bits of a dense copy, by their own loops."""
+
+import numpy as np
+import pytest
+
+import parallgo as pg
+import reference
+from reference import assert_same_bits, random_array
+
+
+def random_view(rng, shape, dtype, broadcasts=True):
+    """With random steps, gaps and order of the axes in memory."""
+    steps = rng.choice([1, 1, 1, 2, 3, -1], len(shape))
+    order = rng.permutation(len(shape)) if rng.random() < 0.3 else np.arange(len(shape))
+    own = [1 if broadcasts and rng.random() < 0.25 else n for n in shape]
+    room = [n * abs(step) + rng.integers(3) for n, step in zip(own, steps, strict=True)]
+    whole = random_array(rng, int(np.prod(room)), dtype).reshape([room[k] for k in order])
+    view = whole.transpose(np.argsort(order))[*(slice(None, None, step) for step in steps)]
+    view = view[*map(slice, own)]
+    return np.broadcast_to(view, shape) if broadcasts else view
+
+
+def random_shape(rng):
+    return (int(rng.integers(2, 40)), int(rng.choice([2, 3, 7, 8, 9, 31, 64, 100, 257, 900])))
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4", "c16"])
+def test_any_views_are_read_and_written(dtype, quick_backend, rng):
+    for _ in range(60):
+        shape = random_shape(rng)
+        a, b = random_view(rng, shape, dtype), random_view(rng, shape, dtype)
+        out = random_view(rng, shape, dtype, broadcasts=False)
+        expected = (whole := out.base).copy()
+        offset = out.ctypes.data - whole.ctypes.data
+        np.ndarray(shape, dtype, expected, offset, out.strides)[...] = a - b
+        pg.transform(np.subtract, a, b, out=out)
+        assert_same_bits(whole, expected)
+
+
+def test_sums_of_views_keep_the_order(quick_backend, rng):
+    for _ in range(40):
+        x = random_view(rng, (int(rng.integers(2, 9)), *random_shape(rng)), "f4")
+        assert_same_bits(pg.reduce(x), reference.prefix_sum(x.ravel())[-1])
+        lines = x.transpose(1, 0, 2).reshape(x.shape[1], -1)
+        expected = [reference.prefix_sum(line)[-1] for line in lines]
+        assert_same_bits(pg.reduce(x, axis=(0, 2)), np.array(expected))
+
+
+@pytest.mark.parametrize("length", [256, 200, 204, 202, 201])
+def test_a_transposed_array_keeps_the_order(length, backend, rng):
+    m = random_array(rng, length * 333, "f4").reshape(length, 333)
+    for x in (m.T, m.T[::-1], m.reshape(length, 9, 37).T):
+        assert_same_bits(pg.reduce(x, init=1), 1 + reference.prefix_sum(x.ravel())[-1])
+    assert_same_bits(pg.reduce(pg.to_device(m.T), "max"), m.max())
+    assert pg.count_if(m.T, lambda v: v > 0) == np.count_nonzero(m > 0)
+    assert pg.argmin(m.T) == m.T.argmin()
+
+
+def test_a_transposed_array_needs_no_room(rng):
+    m = random_array(rng, 10**6, "f4").reshape(1000, 1000)
+    pool = pg.pool("cpu")
+    limit, pool.limit = pool.limit, 1 << 17
+    try:
+        assert_same_bits(pg.reduce(m.T, backend="cpu"), reference.prefix_sum(m.T.ravel())[-1])
+    finally:
+        pool.limit = limit
+
+
+def test_rows_of_every_short_length(quick_backend, rng):
+    for length in (*range(1, 36), 100, 128, 255, 256, 257):
+        x = random_array(rng, length * int(rng.integers(2, 700)), "f4").reshape(-1, length)
+        expected = np.array([reference.prefix_sum(row) for row in x[-20:]])
+        assert_same_bits(pg.scan(x, axis=1)[-20:], expected)
+        assert_same_bits(pg.reduce(x, axis=1), pg.scan(x, axis=1)[:, -1])
+        assert_same_bits(pg.argmax(x, axis=1), x.argmax(1))
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u2", "u4", "f4", "i8", "u8", "f8"])
+def test_the_first_extreme_is_found_wherever_it_lies(dtype, rng):
+    for length in map(int, 2 ** rng.uniform(6, 19, 25)):
+        x = rng.integers(0, 2, length).astype(dtype)
+        spots = rng.choice([0, length - 1, *rng.integers(0, length, 4)], rng.integers(4))
+        x[spots] = rng.choice(random_array(rng, 2, dtype), len(spots))
+        if x.dtype.kind == "f":
+            x[rng.integers(0, length, 2)] = rng.choice([np.nan, -0.0, np.inf, -np.inf, 0.5], 2)
+        assert pg.argmin(x, backend="cpu") == x.argmin()
+        assert pg.argmax(x, backend="cpu") == x.argmax()
+        assert pg.count_if(x, lambda v: v > 0, backend="cpu") == np.count_nonzero(x > 0)
