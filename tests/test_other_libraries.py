@@ -189,6 +189,24 @@ def test_backward_raises_after_a_saved_tensor_is_written(device, write):
     assert unsaved.tolist() == x.tolist()
 
 
+def test_tensors_are_read_anew_at_each_call(device, rng):
+    torch = pytest.importorskip("torch")
+    for dtype in ("f4", "c8", "i2", "?"):
+        m = (rng.random((6, 6)) * 2).astype("i2").astype(dtype)
+        tensor = torch.tensor(m, device=device)
+        for index in (np.s_[:], np.s_[1:], np.s_[:, 1::2], np.s_[2, 3], np.s_[:0], np.s_[None, 1]):
+            assert_same_bits(pg.to_host(pg.copy(tensor[index])), m[index])
+        assert_same_bits(pg.copy(tensor[0].expand(6, 6)), np.broadcast_to(m[0], (6, 6)))
+        assert_same_bits(pg.copy(tensor.t_()), m.T)
+    x = torch.ones(3, device=device)
+    assert pg.reduce(x) == 3
+    assert pg.reduce(x.set_(torch.full((3,), 2.0, device=device))) == 6
+    with pytest.raises((TypeError, BufferError), match=r"layout"):
+        pg.reduce(x.to_sparse())
+    with pytest.raises((RuntimeError, BufferError), match="detach"):
+        pg.reduce(x.requires_grad_())
+
+
 def test_pytorch_tensors_on_the_host():
     torch = pytest.importorskip("torch")
     x = torch.arange(6.0).reshape(2, 3).T

@@ -1,6 +1,5 @@
 """The cuda backend: CuPy for memory and streams, NVRTC for the shared GPU kernels."""
 
-import sys
 from functools import cache
 from typing import Any, cast
 
@@ -10,7 +9,7 @@ from parallgo.base.errors import BackendUnavailableError
 from parallgo.device import dlpack, ownership, registry, tensors
 from parallgo.device.array import foreign_layout
 from parallgo.device.protocol import Device, Layout, Runtime, layout_of
-from parallgo_cuda.capture import LEGACY_STREAM, refuse_capture
+from parallgo_cuda.capture import LEGACY_STREAM, pytorch_stream, refuse_capture
 from parallgo_cuda.runtime import CudaRuntime
 from parallgo_cuda.streams import PER_THREAD
 
@@ -126,9 +125,10 @@ def adopt(foreign: Any) -> tuple[Layout, int, Any]:
 
 
 def hand_back(foreign: Any) -> None:
+    stream: int | None
     if tensors.is_tensor(foreign):
         number = foreign.device.index
-        stream = sys.modules["torch"].cuda.current_stream(number).cuda_stream
+        stream = pytorch_stream(number)
     else:
         number = adopt(foreign)[0].runtime.dlpack_device[1]
         stream = getattr(foreign, "__cuda_array_interface__", {}).get("stream")

@@ -11,12 +11,18 @@ from cupy.cuda.runtime import streamIsCapturing
 LEGACY_STREAM = 1
 
 
+def pytorch_stream(device: int) -> int:
+    """The handle of PyTorch's current stream."""
+    # PyTorch's own kernels use this private call too. The public one takes microseconds.
+    handle: int = modules["torch"]._C._cuda_getCurrentRawStream(device)
+    return handle
+
+
 def refuse_capture(handle: int, device: int) -> None:
     """Raises if this stream is being captured, or PyTorch's current one on the device is."""
     is_capturing = handle > LEGACY_STREAM and streamIsCapturing(handle)
     if "torch" in modules and getattr(modules.get("torch.cuda"), "_initialized", False):
-        # PyTorch's own kernels use this private call too. The public one takes microseconds.
-        handle = modules["torch"]._C._cuda_getCurrentRawStream(device)
+        handle = pytorch_stream(device)
         is_capturing = is_capturing or (handle > LEGACY_STREAM and streamIsCapturing(handle))
     if is_capturing:
         raise RuntimeError(

@@ -16,6 +16,7 @@ from parallgo.ir.kernel import Kernel
 from parallgo.memory.host_memory import HostReadback
 from parallgo.memory.pooling import Allocation
 from parallgo_cuda import compiler
+from parallgo_cuda.capture import pytorch_stream
 from parallgo_cuda.copy_queue import StreamCopyQueue
 from parallgo_cuda.module import CudaModule
 from parallgo_cuda.readback import PolledReadback
@@ -88,8 +89,20 @@ class CudaRuntime(CompilingRuntime):
     def synchronize(self) -> None:
         self._streams.wait()
 
+    def follow_pytorch(self) -> int:
+        handle = pytorch_stream(self._number)
+        if handle != get_current_stream(self._number).ptr:
+            with self._streams as stream:
+                event = cupy.cuda.Event(disable_timing=True)
+                cuda.eventRecord(event.ptr, handle)
+                stream.wait_event(event)
+        return handle
+
     def lead(self, handle: int) -> None:
-        """Orders later work on another library's stream after the work so far."""
+        current = get_current_stream(self._number)
+        if current is self._streams.unchanged and handle == current.ptr:
+            # The latest work is on that very stream.
+            return
         with self._streams as stream:
             if handle != stream.ptr:
                 event = event_after(stream)

@@ -1,5 +1,6 @@
 """The columns and tables of pandas, Polars and Arrow, as NumPy arrays with the same meaning."""
 
+import sys
 from datetime import datetime
 from typing import Any
 
@@ -18,6 +19,13 @@ def library(kind: type) -> str | None:
     if hasattr(kind, "isna"):
         return "pandas"
     return next((name for name in ownership.packages(kind) if name in ("polars", "pyarrow")), None)
+
+
+def is_plain_series(value: Any) -> bool:
+    """Whether it is pandas' own Series of NumPy's numbers, which needs none of the checks here."""
+    if type(value) is not getattr(sys.modules.get("pandas"), "Series", None):
+        return False
+    return isinstance(dtype := value.dtype, np.dtype) and dtype.kind in "biufc"
 
 
 def as_array(value: Any) -> NDArray[Any]:

@@ -87,6 +87,8 @@ def adopted(value: Any) -> Any:
         return _list_array(_nested(value))
     if isinstance(value, times.PYTHON_TIMES):
         return times.scalar(value)
+    if columns.is_plain_series(value):
+        return value.to_numpy()
     # A wrapper may pass on the protocols of the device array inside it.
     refuse_own_arithmetic(value)
     if backend := ownership.owner_of(value):

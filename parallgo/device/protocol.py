@@ -197,6 +197,14 @@ class Runtime(ABC):
         """For a guest: makes later work on a native array wait for the call that just used it."""
         raise NotImplementedError
 
+    def follow_pytorch(self) -> int:
+        """Orders later work after that on PyTorch's current stream, and gives the stream."""
+        raise NotImplementedError
+
+    def lead(self, handle: int) -> None:
+        """Orders later work on another library's stream after the work so far."""
+        raise NotImplementedError
+
 
 class Backend(Protocol):
     def devices(self) -> list[Device]:

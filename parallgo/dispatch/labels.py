@@ -34,6 +34,19 @@ def are_labelled(kind: type) -> bool:
     return is_pandas or ("xarray" in packages and hasattr(kind, "get_axis_num"))
 
 
+def require_consistency(
+    algorithm: Algorithm,
+    options: tuple[Any, ...],
+    operands: Sequence[Any],
+    converted: list[tuple[Any, Any]],
+) -> None:
+    """Makes the checks that these operands need, each as it was given and as it was adopted."""
+    if any(are_labelled(type(given)) for given, _ in converted):
+        require_agreement(algorithm, options, operands)
+    if algorithm.compares and any(_is_datetime(adopted) for _, adopted in converted):
+        require_same_zoning(*operands)
+
+
 def require_agreement(
     algorithm: Algorithm, options: tuple[Any, ...], operands: Sequence[Any]
 ) -> None:
@@ -65,6 +78,10 @@ def require_same_zoning(*operands: Any) -> None:
             "some of the times have a zone and some have none; give them all one, as with "
             "tz_localize, or pass those that are in UTC as NumPy's datetime64"
         )
+
+
+def _is_datetime(adopted: Any) -> bool:
+    return isinstance(adopted, np.ndarray | np.generic) and adopted.dtype.kind == "M"
 
 
 def _compare_init(starts: list[_Axes], arrays: list[Any], axis: Any) -> None:

@@ -1,33 +1,25 @@
 """The one way through for every call: describe the operands, find their plan, and run it."""
 
-from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-import numpy as np
 from numpy import ndarray
 
 from parallgo.auto.explanation import Explained, Question
-from parallgo.base import float_mode, system
+from parallgo.base import float_mode
 from parallgo.base.float_mode import ABOVE, BELOW, TINY
 from parallgo.base.system import BACKEND_VARIABLE, DATA_POINTERS, environment
-from parallgo.device import inputs, ownership, registry, tensors
+from parallgo.device import inputs, registry
 from parallgo.device.array import Array
-from parallgo.device.protocol import Layout
 from parallgo.device.registry import BackendName, chosen
 from parallgo.dispatch import labels
+from parallgo.dispatch.adoption import LOCATORS, PLAIN, Adoption
 from parallgo.dispatch.cache import PLANS, remember
 from parallgo.dispatch.request import Request
 from parallgo.planning.algorithm import Algorithm
 from parallgo.planning.codegen import PlanFunction
 from parallgo.planning.operands import NUMBERS, Composite
 from parallgo.planning.results import Counted
-
-_ARRAYS = {Array, ndarray}
-_PLAIN = NUMBERS | _ARRAYS
-# For each array type of a backend's own library, that backend's `locate`.
-_locators: dict[type, Callable[[Any], tuple[Layout, int]]] = {}
-system.after_fork(_locators.clear)
 
 
 def run(
@@ -66,8 +58,8 @@ def run(
             key.append((value.function, value.count))
             addresses.append(0)
             operands += value.operands
-        elif kind in _locators:
-            layout, address = _locators[kind](value)
+        elif kind in LOCATORS:
+            layout, address = LOCATORS[kind](value)
             key += (kind, layout)
             addresses.append(address)
         elif not are_adopted:
@@ -116,57 +108,24 @@ def _adopt_and_run(
     backend: BackendName | Question,
 ) -> Any:
     """`run`, for tuples and for the arrays that it cannot read as they are."""
-    foreign: list[tuple[bool, Any, Any]] = []
-    elements = algorithm.element_positions
+    adoption, elements = Adoption(), algorithm.element_positions
+    values = operands[:]
     try:
-        values = [_adopted(v, not k, k in elements, foreign) for k, v in enumerate(operands)]
+        for k, given in enumerate(operands):
+            if given is not None and (not k or type(given) not in PLAIN):
+                values[k] = adoption.adopt(given, not k, k in elements)
     except inputs.DaskInputError:
         # Handled below, so that a later error is not chained to this one.
         values = []
     if not values:
         labels.require_agreement(algorithm, options, operands)
         return on_dask("calls").graph_of(algorithm, options, operands, backend)
-    if len(foreign) > 1 and any(labels.are_labelled(type(given)) for _, given, _ in foreign):
-        labels.require_agreement(algorithm, options, operands)
-    if len(foreign) > 1 and algorithm.compares and any(_is_datetime(new) for *_, new in foreign):
-        labels.require_same_zoning(*operands)
+    if len(adoption.converted) > 1:
+        labels.require_consistency(algorithm, options, operands, adoption.converted)
     try:
         result = run(algorithm, options, values, backend, True)
     finally:
-        for is_out, given, adopted in foreign:
-            if is_out and values and tensors.is_tensor(given):
-                tensors.mark_written(given)
-            if owner := type(adopted) is Array and ownership.owner_of(given):
-                owner.hand_back(given)
+        adoption.end(may_have_written=bool(values))
     if (out := operands[0]) is None:
         return result
     return result._replace(arrays=out) if type(result) is Counted else out
-
-
-def _is_datetime(adopted: Any) -> bool:
-    return isinstance(adopted, ndarray | np.generic) and adopted.dtype.kind == "M"
-
-
-def _adopted(
-    given: Any, is_out: bool, is_element: bool, foreign: list[tuple[bool, Any, Any]]
-) -> Any:
-    """The operand as `run` can read it. What had to be converted is noted in `foreign`."""
-    if type(given) in (_ARRAYS if is_out else _PLAIN):
-        return given
-    if type(given) is Composite:
-        parts = [_adopted(each, is_out, False, foreign) for each in given.operands]
-        return Composite(given.function, given.count, parts)
-    if isinstance(given, tuple) and (is_element or inputs.is_zipped(given)):
-        if not given:
-            raise ValueError("an empty tuple cannot be out or init")
-        members = [_adopted(each, is_out, is_element, foreign) for each in given]
-        return Composite(None, len(given), members)
-    if isinstance(given, list) and given and labels.are_labelled(type(given[0])):
-        labels.require_equal_rows(given)
-    if name := ownership.native_backend(given):
-        _locators[type(given)] = registry.load(name).locate
-        return given
-    adopted = inputs.adopted_output(given) if is_out else inputs.adopted(given)
-    if adopted is not given:
-        foreign.append((is_out, given, adopted))
-    return adopted
