@@ -11,6 +11,8 @@ import parallgo as pg
 from parallgo.cli.options import number
 from parallgo.device.registry import parse
 from parallgo_bench import grid
+from parallgo_bench.everyday import comparison as everyday
+from parallgo_bench.everyday.calls import CALLS
 from parallgo_bench.grid import DTYPES, OURS, PEERS, QUICK, SIZES, THOROUGH, Case, Result
 from parallgo_bench.report import markdown, pages, terminal
 from parallgo_bench.suite import RunConfig, new_run, run_suite
@@ -19,6 +21,7 @@ from parallgo_bench.suite import RunConfig, new_run, run_suite
 _LIBRARIES = {
     "family": grid.FAMILY_LIBRARIES,
     "functions": (OURS, "NumPy", "CuPy", "PyOpenCL"),
+    "everyday": (OURS, "NumPy", "CuPy", "PyTorch", "oneTBB", "Thrust"),
     "dask": (OURS,),
 }
 
@@ -45,7 +48,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--peers", nargs="+", choices=PEERS, default=[], metavar="NAME", help="of %(choices)s")
     add("--dtypes", nargs="+", choices=DTYPES, metavar="TYPE", help="of %(choices)s")
     size = number(int, SIZES[0], f"a whole number from {SIZES[0]} up")
-    add("--largest", type=size, metavar="N", help="elements (default: 1e7, or 1e8 with --full)")
+    add_size = parser.add_mutually_exclusive_group().add_argument
+    text = "elements (default: 1e7, or 1e8 with --full, or 2^24 with --everyday)"
+    add_size("--largest", type=size, metavar="N", help=text)
+    add_size("--sizes", nargs="+", type=size, metavar="N", help="only these numbers of elements")
+    text = "with --everyday, only the calls whose names hold one of these"
+    add("--calls", nargs="+", default=[], metavar="TEXT", help=text)
     waits = f"default: {QUICK.patience:g}, or {THOROUGH.patience:g} with --full"
     seconds = number(float, 1e-6, "a positive number")
     add("--patience", type=seconds, metavar="SECONDS", help=f"skip slower calls ({waits})")
@@ -62,6 +70,11 @@ def bench(arguments: Sequence[str]) -> int:
     options = parser.parse_args(arguments)
     if options.subject == "dask" and options.devices:
         parser.error("--dask runs on the cpu, and takes no --devices")
+    if options.calls and options.subject != "everyday":
+        parser.error("--calls chooses among the calls of --everyday")
+    for text in options.calls:
+        if not any(text in name for name in CALLS):
+            parser.error(f"no everyday call has {text!r} in its name")
     files = [path.resolve() for path in (options.html, options.json, options.markdown) if path]
     if len(set(files)) < len(files):
         parser.error("two of --html, --json and --markdown name the same file")
@@ -69,6 +82,17 @@ def bench(arguments: Sequence[str]) -> int:
         return _measure_and_report(options, shlex.join(["parallgo", "bench", *arguments]))
     except (pg.BackendUnavailableError, OSError) as error:
         parser.exit(1, f"parallgo: {error}\n")
+
+
+def _sizes(options: argparse.Namespace) -> list[int]:
+    if options.sizes:
+        return sorted(set(options.sizes))
+    if options.subject == "everyday":
+        usual, largest = list(grid.EVERYDAY_SIZES), grid.EVERYDAY_SIZES[-1]
+    else:
+        usual, largest = list(SIZES), SIZES[-1 if options.full else -2]
+    largest = options.largest or largest
+    return [size for size in usual if size < largest] + [largest]
 
 
 def _measure_and_report(options: argparse.Namespace, command: str) -> int:
@@ -81,10 +105,11 @@ def _measure_and_report(options: argparse.Namespace, command: str) -> int:
         or pg.devices(),
         libraries=[OURS, *options.peers] if options.peers else libraries,
         dtypes=options.dtypes or (DTYPES if options.full else DTYPES[:1]),
-        largest=options.largest or SIZES[-1 if options.full else -2],
+        sizes=_sizes(options),
         effort=replace(effort, patience=options.patience or effort.patience),
         tracks_all=options.full,
         subject=options.subject,
+        calls=options.calls,
     )
     for path in filter(None, (options.json, options.html, options.markdown)):
         # Fail on an unwritable path before the long run.
@@ -116,6 +141,9 @@ def _left_out(config: RunConfig, peers: Sequence[str], every_backend: bool) -> I
             pg.empty(0, backend=backend)
         except pg.BackendUnavailableError as error:
             yield skipped(backend, "all", str(error))
-    present = {name for device in config.devices for name in grid.LIBRARIES[device.backend]}
+    devices = config.devices
+    if config.subject == "everyday":
+        devices = [*map(everyday.peers_device, devices)]
+    present = {name for device in devices for name in grid.LIBRARIES[device.backend]}
     for name in set(peers) - present:
         yield skipped("", name, "it runs on none of these devices")

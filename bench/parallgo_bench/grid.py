@@ -9,6 +9,7 @@ SUBJECTS = {
     "core": "Sum, scan and saxpy",
     "family": "The other algorithms",
     "functions": "Functions and axes",
+    "everyday": "Everyday calls",
     "host": "Host data",
     "dask": "Dask",
 }
@@ -27,8 +28,12 @@ GRAPH_MEASURES = {"tasks": "", "dependencies": "", "building": "seconds", "runni
 ALLOCATING, FUNCTIONS, AXES = "calls that allocate", "functions", "axes"
 FIRST_FUNCTION = "first call of a function"
 BUILT_IN, A_SUM, A_COPY, NO_AXIS = "the built-in", "a sum", "a copy", "no axis"
+# The measures of the everyday calls, and parallgo's own call on dense inputs.
+EVERYDAY, SMALL_CALLS, DENSE = "everyday calls", "small calls", "the dense call"
+# Arrays of float32 that fit a processor's cache, and arrays that fit few.
+EVERYDAY_SIZES = (4 * 10**6, 2**24)
 # What parallgo is compared with, other than another library.
-BASELINES = (BARE, UNLIMITED, BUILT_IN, A_SUM, A_COPY, NO_AXIS)
+BASELINES = (BARE, UNLIMITED, BUILT_IN, A_SUM, A_COPY, NO_AXIS, DENSE)
 # The other measures.
 FIRST_CALL, LIMIT, ALLOCATION, MEMORY = "first call", "limit", "allocation", "peak memory"
 THREADS, IMPORT, COMPUTE = "threads", "import", "compute-bound"

@@ -14,6 +14,7 @@ import parallgo as pg
 from parallgo_bench import cluster, costs, grid, host_data, limits, mapped, numerics, processes
 from parallgo_bench.comparison import compare
 from parallgo_bench.drivers import CpuDriver
+from parallgo_bench.everyday import comparison as everyday
 from parallgo_bench.family import comparison as family
 from parallgo_bench.fixture import Fixture, attempt, library_names
 from parallgo_bench.functions import comparison as functions
@@ -28,12 +29,15 @@ class RunConfig(NamedTuple):
     # Empty means all.
     libraries: Sequence[str]
     dtypes: Sequence[str]
-    largest: int
+    # Ascending.
+    sizes: Sequence[int]
     effort: Effort
     # Whether to add the measures of --full, such as allocation and accuracy.
     tracks_all: bool
     # One of SUBJECTS.
     subject: str
+    # Parts of the names of the everyday calls to time. Empty means all.
+    calls: Sequence[str]
 
 
 @dataclass
@@ -74,8 +78,9 @@ class _SuiteJob(NamedTuple):
         return 1 + self.size // ELEMENTS_PER_STEP
 
 
-def _core_jobs(config: RunConfig, device: pg.Device, sizes: list[int]) -> Iterator[_SuiteJob]:
-    largest, first_type = config.largest, config.dtypes[0]
+def _core_jobs(config: RunConfig, device: pg.Device) -> Iterator[_SuiteJob]:
+    sizes = config.sizes
+    largest, first_type = sizes[-1], config.dtypes[0]
     blocks = [nbytes for nbytes in grid.LIMIT_SIZES if nbytes <= 40 * largest]
     for dtype, size in product(config.dtypes, sizes):
         # The other modes add only transfers, which take as long for each byte of any type.
@@ -101,7 +106,8 @@ def _core_jobs(config: RunConfig, device: pg.Device, sizes: list[int]) -> Iterat
             yield _SuiteJob(f"{count} threads", processes.measure_threads, scaling, largest // 8)
 
 
-def _host_jobs(config: RunConfig, device: pg.Device, sizes: list[int]) -> Iterator[_SuiteJob]:
+def _host_jobs(config: RunConfig, device: pg.Device) -> Iterator[_SuiteJob]:
+    sizes = config.sizes
     for size in sizes:
         arguments = (config.dtypes[0], size, [grid.END_TO_END])
         yield _SuiteJob(f"end to end x {size:,}", compare, arguments, size)
@@ -114,19 +120,27 @@ def _host_jobs(config: RunConfig, device: pg.Device, sizes: list[int]) -> Iterat
     yield _SuiteJob("a memory map", mapped.measure_mapped, (10 * sizes[-1],), sizes[-1])
 
 
-def _family_jobs(config: RunConfig, device: pg.Device, sizes: list[int]) -> Iterator[_SuiteJob]:
-    for size, work in product(sizes, grid.OTHER_ALGORITHMS):
+def _family_jobs(config: RunConfig, device: pg.Device) -> Iterator[_SuiteJob]:
+    for size, work in product(config.sizes, grid.OTHER_ALGORITHMS):
         yield _SuiteJob(f"{work} x {size:,}", family.compare, (size, [work]), size)
 
 
-def _function_jobs(config: RunConfig, device: pg.Device, sizes: list[int]) -> Iterator[_SuiteJob]:
+def _function_jobs(config: RunConfig, device: pg.Device) -> Iterator[_SuiteJob]:
+    sizes = config.sizes
     yield _SuiteJob("calls that allocate", functions.measure_allocating)
     yield _SuiteJob("functions", functions.measure_functions, (sizes[-1],), sizes[-1])
     yield _SuiteJob("axes", functions.measure_axes, (sizes[-1],), 2 * sizes[-1])
     yield _SuiteJob("first calls", functions.measure_first_calls, (), NUMERICS_SIZE)
 
 
-def _dask_jobs(config: RunConfig, device: pg.Device, sizes: list[int]) -> Iterator[_SuiteJob]:
+def _everyday_jobs(config: RunConfig, device: pg.Device) -> Iterator[_SuiteJob]:
+    for group, size, names in everyday.batches(config.sizes, config.calls):
+        arguments = (size, names, config.libraries)
+        yield _SuiteJob(f"{group} x {size:,}", everyday.compare, arguments, size * len(names))
+
+
+def _dask_jobs(config: RunConfig, device: pg.Device) -> Iterator[_SuiteJob]:
+    sizes = config.sizes
     yield _SuiteJob("on a cluster", cluster.measure_cluster, (sizes[-1],), sizes[-1])
     for count in grid.BLOCK_COUNTS[: None if config.tracks_all else 1]:
         yield _SuiteJob(f"{count:,} blocks", cluster.measure_graph, (count,), 10**4 * count)
@@ -136,6 +150,7 @@ _SUBJECT_JOBS = {
     "core": _core_jobs,
     "family": _family_jobs,
     "functions": _function_jobs,
+    "everyday": _everyday_jobs,
     "host": _host_jobs,
     "dask": _dask_jobs,
 }
@@ -147,9 +162,8 @@ def _thread_counts(most: int) -> list[int]:
 
 def run_suite(config: RunConfig, run: BenchmarkRun) -> None:
     """Adds to `run` as it goes, so an interrupted one keeps what it has."""
-    sizes = [size for size in grid.SIZES if size < config.largest] + [config.largest]
     jobs_of = _SUBJECT_JOBS[config.subject]
-    jobs = {device: list(jobs_of(config, device, sizes)) for device in config.devices}
+    jobs = {device: list(jobs_of(config, device)) for device in config.devices}
     steps = sum(job.steps for each in jobs.values() for job in each)
     layout = "{percentage:3.0f}% |{bar:30}| {elapsed} {desc}"
     with tqdm(total=steps, bar_format=layout, leave=False) as progress:

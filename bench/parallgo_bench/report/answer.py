@@ -1,13 +1,13 @@
 """A report's summary: which device to use, and parallgo's time against the best peer's."""
 
 import statistics
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from operator import attrgetter
-from typing import NamedTuple
 
 from parallgo_bench import grid
 from parallgo_bench.grid import ALGORITHMS, END_TO_END, OURS, RESIDENT, Result
-from parallgo_bench.report import cells
+from parallgo_bench.report import cells, everyday
+from parallgo_bench.report.best import Best, best_of
 from parallgo_bench.report.plots import BANDWIDTH, BEST_PEER, Figure, Row, figure
 from parallgo_bench.report.tables import ReportTable, chosen, grouped, winners_by_size
 from parallgo_bench.suite import BenchmarkRun
@@ -21,33 +21,6 @@ _COMPARED = (
     *(END_TO_END, grid.OVERLAPPED, grid.FAMILY, grid.CLUSTER),
     *(grid.ALLOCATING, grid.FUNCTIONS, grid.AXES),
 )
-
-
-class Best(NamedTuple):
-    """The fastest result of parallgo's, and of any other library's."""
-
-    ours: Result
-    peer: Result | None
-
-    @property
-    def ratio(self) -> float:
-        assert self.ours.value and self.peer and self.peer.value
-        return self.ours.value / self.peer.value
-
-    def versus(self) -> str:
-        assert self.peer
-        return f"{self.ratio:.2f} {self.peer.case.library}"
-
-
-def _best(results: Iterable[Result], *fields: str) -> dict[tuple[object, ...], Best]:
-    """For each group of results with the same fields, if parallgo was timed in it."""
-    found = {}
-    ranked = (r for r in results if r.value and r.case.library not in grid.BASELINES)
-    for key, group in grouped(ranked, *fields).items():
-        group.sort(key=attrgetter("value"))
-        if ours := next((r for r in group if r.case.library == OURS), None):
-            found[key] = Best(ours, next((r for r in group if r.case.library != OURS), None))
-    return found
 
 
 def _first_type(run: BenchmarkRun, mode: str, **fields: str) -> list[Result]:
@@ -70,13 +43,16 @@ def fastest(run: BenchmarkRun) -> dict[int, list[Best | None]]:
     """By size, for each of sum, scan and saxpy, on resident data and over all devices."""
     results = _first_type(run, RESIDENT)
     ours = [r for work in ALGORITHMS for r in _recommended(chosen(results, RESIDENT, work=work))]
-    best = _best(ours + [r for r in results if r.case.library != OURS], "size", "work")
+    best = best_of(ours + [r for r in results if r.case.library != OURS], "size", "work")
     sizes = sorted({result.case.size for result in results})
     return {size: [best.get((size, work)) for work in ALGORITHMS] for size in sizes}
 
 
 def tables(run: BenchmarkRun) -> list[ReportTable]:
-    found = [_devices(run)] if fastest(run) else _summaries(run)
+    if run.subject == "everyday":
+        found = everyday.tables(run)
+    else:
+        found = [_devices(run)] if fastest(run) else _summaries(run)
     return [table for table in found if table.rows]
 
 
@@ -103,7 +79,7 @@ def _on_host(results: list[Result]) -> str:
 
 def _summaries(run: BenchmarkRun) -> list[ReportTable]:
     """Mean ratios and the largest losses, for subjects with too many cases to list."""
-    cases = _best(chosen(run.results, *_COMPARED), "device", "measure", "size", "work", "dtype")
+    cases = best_of(chosen(run.results, *_COMPARED), "device", "measure", "size", "work", "dtype")
     compared = [best for best in cases.values() if best.peer]
     ratios = {best.ours.case: best.ratio for best in compared}
     sizes = sorted({case.size for case in ratios})

@@ -1,4 +1,4 @@
-"""A report's answer, in 100 columns and one screen."""
+"""A report's answer, in 100 columns. All but the everyday calls fit one screen."""
 
 import textwrap
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from tabulate import tabulate
 
 from parallgo_bench.grid import ALGORITHMS
 from parallgo_bench.report import answer, cells
+from parallgo_bench.report.best import Best
 from parallgo_bench.report.tables import ReportTable
 from parallgo_bench.suite import BenchmarkRun
 
@@ -18,6 +19,9 @@ FIRST, EACH, BAR, CASE = 7, 29, 20, 55
 def as_text(run: BenchmarkRun) -> str:
     widest = EACH if answer.fastest(run) else CASE
     parts = [_table(table, widest) for table in answer.tables(run)]
+    if run.subject == "everyday":
+        # The summary goes last, where it stays in sight.
+        parts = parts[1:] + parts[:1]
     parts += ["\n".join(_bars(run)), "\n".join(map(_shortened, _remarks(run)))]
     return "\n\n".join(filter(None, parts))
 
@@ -33,7 +37,7 @@ def _table(table: ReportTable, widest: int) -> str:
 
 
 def _bars(run: BenchmarkRun) -> Iterator[str]:
-    def cell(best: answer.Best | None) -> str:
+    def cell(best: Best | None) -> str:
         if not best:
             return ""
         bar = "█" * round(BAR * (best.ours.gb_per_second or 0) / top) or "▏"
