@@ -37,6 +37,27 @@ def test_elements_on_and_beside_the_edges(backend, rng, dtype):
         check(np.r_[x, edge_values(dtype)], bins, range=ends, backend=backend)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_equal_bins_of_any_range_and_count(quick_backend, rng, dtype):
+    """Up to the narrowest bins that the type can tell apart, with ends of each kind."""
+    for kind in [float, np.float32, np.float64] * 12:
+        low, bins = rng.normal() * 10.0 ** rng.integers(-25, 25), int(2 ** rng.uniform(0, 17))
+        ends = kind(low), kind(low + abs(low) * bins * 10 ** rng.uniform(-6.5, 0))
+        edges = np.histogram_bin_edges(np.empty(0, dtype), bins, ends)
+        x = np.r_[edges, np.nextafter(edges, -np.inf), np.nextafter(edges, np.inf)].astype(dtype)
+        counts, found = pg.histogram(x, bins, range=ends)
+        assert_same_bits(found, edges)
+        assert_same_bits(counts, np.histogram(x, edges)[0])
+
+
+@pytest.mark.slow_on_pocl
+def test_a_million_bins(backend, rng):
+    x = rng.random(2_100_000, "f4")
+    check(x, 10**6, range=(0, 1), backend=backend)
+    edges = pg.to_device(np.linspace(0, 1, 10**6, dtype="f4"), backend)
+    assert_same_bits(pg.histogram(x, edges)[0], np.histogram(x, pg.to_host(edges))[0])
+
+
 @pytest.mark.parametrize("dtype", [*REAL_TYPES[1:], np.dtype("f2")], ids=str)
 def test_every_type(quick_backend, rng, dtype):
     x = random_array(rng, 3000, dtype)
@@ -60,6 +81,8 @@ def test_other_kinds_of_input(quick_backend, rng):
     assert pg.histogram([True, False, True], 2)[0].tolist() == [1, 2]
     days = np.array(["2026-01-31", "2026-02-01", "NaT", "2026-03-01", "2027-01-01"], "M8[D]")
     assert pg.histogram(days, days[0] + [0, 1, 29])[0].tolist() == [1, 2]
+    far = np.array(["0001", "2026-02", "9999"], "M8[D]")
+    assert pg.histogram(days.astype("M8[ns]"), far)[0].tolist() == [1, 3]
 
 
 def test_results_stay_where_the_input_is(backend, rng):
@@ -81,9 +104,10 @@ def test_edges_on_a_device_place_the_call():
         pg.histogram([1], edges, backend="cpu")
 
 
-def test_integer_edges_need_no_float64(monkeypatch):
+def test_integer_edges_and_float32_need_no_float64(monkeypatch, rng):
     monkeypatch.setattr(registry.for_new_arrays(available("opencl")), "has_float64", False)
     check(2**40 + np.arange(99), 2**40 + np.array([0, 1, 50]), backend="opencl")
+    check(rng.random(999, "f4"), 7, range=(0.1, 0.9), backend="opencl")
 
 
 def test_a_range_of_any_numbers():

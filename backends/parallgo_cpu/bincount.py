@@ -10,8 +10,8 @@ from parallgo.device.protocol import Launch
 from parallgo.ir.kernel import Extent, Kernel
 from parallgo.memory import host_memory
 from parallgo_cpu import entry, native, thread_pool
-from parallgo_cpu.memory import I1, I8, I32, I64, Value, numbered
-from parallgo_cpu.routine import BINCOUNT_HEADER, PACK, routine
+from parallgo_cpu.memory import I1, I8, I32, I64, Lanes, Value, numbered
+from parallgo_cpu.routine import BINCOUNT_HEADER, PACK, Routine, routine
 from parallgo_cpu.strided_copies import module_for
 from parallgo_cpu.vectors import polls
 
@@ -20,8 +20,13 @@ LEAST_CHUNK = 1 << 14
 # Neighbouring elements count in different copies of the bins, since increments of one word stall.
 COPIES = 8
 MOST_COPIED_BINS = 1 << 9
-# Each count must be cleared and added up, so there are at least this many elements for each.
+# Each count must be cleared and added up. That is worth it for another thread if each count has
+# an element, and for another copy or a smaller chunk if each has this many.
 ELEMENTS_PER_COUNT = 16
+# A chunk's counts are uint32.
+LONGEST_CHUNK = 2**32 - 1
+# The bins that a thread adds up at a time.
+SLICE = 1 << 13
 
 
 class CpuBincount:
@@ -43,24 +48,26 @@ class CpuBincount:
         rows = length // (ELEMENTS_PER_COUNT * row) or 1
         copies = COPIES if row <= MOST_COPIED_BINS and rows >= COPIES else 1
         most = CHUNKS_PER_THREAD * thread_pool.THREADS
-        chunks = min(most, rows // copies, -(-length // LEAST_CHUNK))
-        header, pack = (0, code["finish"], chunks, length, bins, copies), self._record.pack
-        allocate = host_memory.allocator(8 * chunks * copies * row)
+        chunks = max(rows // copies, min(length // row, thread_pool.THREADS))
+        chunks = max(min(chunks, most, -(-length // LEAST_CHUNK)), -(-length // LONGEST_CHUNK))
+        header, pack = (0, 0, chunks, length, bins, copies), self._record.pack
+        # The last pack of bins is read whole.
+        allocate = host_memory.allocator(4 * (chunks * copies * row + PACK))
         run_chunk, poll = code["run_chunk"], trampoline.poll if self._polls else 0
+        add_up, slices = code["add_up"], -(-bins // SLICE)
 
         def launch(*arguments: Any) -> None:
             allocation = allocate()
             record = pack(*header, allocation.address, *arguments)
             pool.parallel_for(run_chunk, record, chunks, poll)
-            if trampoline.run(record):
-                trampoline.raise_error()
+            pool.parallel_for(add_up, record, slices)
 
         code.keep_for(launch)
         return launch
 
 
 def _generate(kernel: Kernel) -> str:
-    """`run_chunk` counts chunks of the input, and `finish` adds up their counts."""
+    """`run_chunk` counts chunks of the input, and `add_up` totals slices of their counts."""
     module = module_for(kernel)
     with routine(module, kernel, "run_chunk", 2) as r:
         builder, (first, count) = r.builder, r.args
@@ -75,19 +82,27 @@ def _generate(kernel: Kernel) -> str:
             return builder.add(rows, builder.trunc(r.next_keys(index, count), rows.type))
 
         with r.each(first, builder.add(first, count)) as chunk:
-            counts = r.pointer(scratch, I64, builder.mul(chunk, words))
-            clearing = (builder.bitcast(counts, I8.as_pointer()), I8(0), builder.shl(words, I64(3)))
+            counts = r.pointer(scratch, I32, builder.mul(chunk, words))
+            clearing = (builder.bitcast(counts, I8.as_pointer()), I8(0), builder.shl(words, I64(2)))
             r.intrinsic("llvm.memset.p0.i64", ir.VoidType(), *clearing, I1(0))
             start = builder.udiv(builder.mul(length, chunk), chunks)
             stop = builder.udiv(builder.mul(length, r.plus(chunk, 1)), chunks)
             for _, place in r.one_by_one(start, stop, places):
-                r.increment(builder.gep(counts, [place]))
-    with routine(module, kernel, "finish", 0) as r:
-        builder, (*_, chunks, _, bins, copies, scratch) = r.builder, r.header.values()
-        with r.each(I64(0), bins) as bin_:
-            total = r.variable(I64(0))
-            with r.each(I64(0), builder.mul(chunks, copies)) as row:
-                place = builder.add(builder.mul(row, r.plus(bins, 1)), bin_)
-                total.set(builder.add(total.value, builder.load(r.pointer(scratch, I64, place))))
-            r.store(bin_, [r.splat(total.value, 1)])
+                counter = builder.gep(counts, [place])
+                builder.store(builder.add(builder.load(counter), I32(1)), counter)
+    with routine(module, kernel, "add_up", 2) as r:
+        _add_up(r, *r.args)
     return str(module)
+
+
+def _add_up(r: Routine, first: Value, slices: Value) -> None:
+    builder, (*_, chunks, _, bins, copies, scratch) = r.builder, r.header.values()
+    start, stop = (builder.mul(k, I64(SLICE)) for k in (first, builder.add(first, slices)))
+    narrow, wide = ir.VectorType(I32, PACK), ir.VectorType(I64, PACK)
+    with r.packs(r.variable(start), r.least(stop, bins)) as (bin_, present):
+        totals = r.variable(wide(None))
+        with r.each(I64(0), builder.mul(chunks, copies)) as row:
+            place = r.pointer(scratch, I32, builder.add(builder.mul(row, r.plus(bins, 1)), bin_))
+            counts = builder.load(builder.bitcast(place, narrow.as_pointer()), align=1)
+            totals.set(builder.add(totals.value, builder.zext(counts, wide)))
+        r.store(bin_, [r.padded(totals.value, Lanes(PACK, bin_, present))], None, present)

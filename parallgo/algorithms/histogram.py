@@ -1,46 +1,72 @@
-"""`histogram`. NumPy lays out the edges, and a bincount counts the elements between them."""
+"""`histogram`. A bincount counts the elements between the edges.
+
+Arithmetic estimates each element's bin, and the edges are searched only where the estimate's error
+leaves a doubt. The edges of equal bins are computed where they are needed, so none is uploaded.
+"""
 
 import math
-from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from parallgo.algorithms import ordering
 from parallgo.algorithms.arguments import ResultPair
+from parallgo.algorithms.bins import (
+    MOST_BINS,
+    check_edges,
+    checked_range,
+    equal_bins,
+    finite_ends,
+    laid_out,
+    origin_and_scale,
+)
 from parallgo.algorithms.bounds import bisect
 from parallgo.algorithms.extremes import minmax
 from parallgo.algorithms.transfer import to_host
 from parallgo.auto.explanation import Question
 from parallgo.base import dtypes, float_mode
-from parallgo.base.dtypes import FLOAT32, FLOAT64, INT64, DType
+from parallgo.base.dtypes import FLOAT64, INT64, DType
 from parallgo.device import inputs, ownership
 from parallgo.device.array import Array
+from parallgo.device.layout import View
 from parallgo.device.registry import BackendName
 from parallgo.dispatch import labels
 from parallgo.dispatch.run import on_dask, run
+from parallgo.frontend import times
+from parallgo.frontend.arithmetic import bits
 from parallgo.frontend.elements import as_params
-from parallgo.frontend.values import cast, strong
+from parallgo.frontend.values import Number, Strong, cast, stored, strong
 from parallgo.ir.graph import INDEX, Node, greatest, least, select
 from parallgo.ir.kernel import Extent, flat
-from parallgo.ir.primitives import Bincount
+from parallgo.ir.ops import Op
+from parallgo.ir.primitives import Bincount, Reduce
 from parallgo.lowering.expression import Source
 from parallgo.lowering.linking import Task
-from parallgo.lowering.spec import KernelSpec, copy_spec
+from parallgo.lowering.spec import KernelSpec, copy_spec, fold_spec, map_spec
 from parallgo.planning.algorithm import Streaming, algorithm
 from parallgo.planning.call import Call
 from parallgo.planning.outs import require_range
+from parallgo.planning.plan import Address, Apply, Value
 
-MOST_BINS, MOST_REMEMBERED_BINS = 2**30, 2**10
 _BIN = np.dtype(np.int32)
 
 
-@dataclass(frozen=True, eq=False)
-class _EqualBins:
-    # The edges, the two ends and the estimator.
-    operands: list[Any]
+class _Estimator(NamedTuple):
+    """A number's bin is `(number - origin) * scale`, once the number is cast to `dtype`."""
+
+    dtype: DType
+    origin: Source
+    scale: Source
+
+    def __call__(self, number: Number) -> Node:
+        own = stored(number)
+        if dtypes.is_time(self.dtype) and own.dtype != self.dtype:
+            value, _ = times.saturated(own.node, own.dtype, self.dtype)
+        else:
+            value = cast(number, self.dtype).node
+        return (value.cast(self.origin.dtype) - self.origin.node()) * self.scale.node()
 
 
 def histogram(
@@ -70,107 +96,106 @@ def histogram(
     if inputs.is_zipped(bins):
         raise TypeError("bins must be an integer, or one array of edges; it is a tuple of arrays")
     if type(bins) is int or not np.ndim(bins):
-        equal = _equal_bins(x, dtype, bins, range, backend)
-        # A given range is likely to come again, so it gets a plan that keeps its edges.
-        if range is not None and bins <= MOST_REMEMBERED_BINS:
-            return run(_histogram, (equal,), [out, operand], backend)
-        return run(_histogram, (None,), [out, operand, *equal.operands], backend)
-    labels.require_same_zoning(given, bins)
-    edges = _checked_edges(to_host(bins), dtype)
-    # Edges that are on a device make the call run there, as any input does.
-    table = bins if ownership.owner_of(bins) or type(bins) is Array else edges
-    numbers = [*edges[[0, -1]], *_estimator(edges, dtype)]
-    return run(_histogram, (None,), [out, operand, table, *numbers], backend)
+        dtype = np.dtype(np.uint8) if dtype.kind == "b" else dtype
+        bins = _checked_count(bins, dtype)
+        ends = _range_of(x, dtype, backend) if range is None else checked_range(range)
+        if equal := equal_bins(dtype, bins, *ends, math.copysign(1, ends[1])):
+            operands = [out, operand, *ends, *equal.numbers]
+            return run(_equal_histogram, (bins, equal.dtype), operands, backend)
+        table = edges = laid_out(dtype, bins, *ends)
+        outer = edges[::bins]
+        ends = ends if ends[0] < ends[1] else tuple(outer)
+    else:
+        labels.require_same_zoning(given, bins)
+        check_edges(edges := _as_array(bins), dtype)
+        # Edges that are on a device make the call run there, as any input does.
+        table = bins if ownership.owner_of(bins) else edges
+        ends = tuple(outer := to_host(edges[:: len(edges) - 1]))
+    line = origin_and_scale(outer, len(edges) - 1, dtype)
+    return run(_histogram, (), [out, operand, table, *ends, *line], backend)
 
 
-def _checked_edges(edges: NDArray[Any], dtype: DType) -> NDArray[Any]:
-    if edges.ndim != 1 or not 2 <= len(edges) <= MOST_BINS:
-        raise ValueError(f"bins has shape {edges.shape}, but needs a row of 2 to {MOST_BINS} edges")
-    if edges.dtype.kind not in (dtype.kind if dtypes.is_time(dtype) else "biuf"):
-        raise TypeError(f"bins is {edges.dtype}, which cannot be the edges for x's {dtype}")
-    if not (edges[:-1] <= edges[1:]).all():
-        raise ValueError("the edges in bins must not decrease, or be NaN")
-    return edges
+def _as_array(edges: Any) -> Any:
+    adopted = inputs.adopted(edges)
+    return adopted if type(adopted) is Array else np.asarray(adopted)
 
 
-def _equal_bins(x: Any, dtype: DType, bins: Any, ends: Any, backend: BackendName) -> _EqualBins:
+def _checked_count(bins: Any, dtype: DType) -> int:
     if not hasattr(bins, "__index__") or dtypes.is_time(dtype):
         wanted = "the edges, for times" if dtypes.is_time(dtype) else "an integer, or the edges"
         raise TypeError(f"bins must be {wanted}; it is {bins!r}")
     if not 0 < bins < MOST_BINS:
         raise ValueError(f"bins must be positive, and below {MOST_BINS}; it is {bins}")
-    dtype = np.dtype(np.uint8) if dtype.kind == "b" else dtype
-    if ends is not None:
-        ends = _checked_range(ends)
-    elif isinstance(backend, Question) or not (x.size if hasattr(x, "size") else len(x)):
-        ends = 0, 1
-    else:
-        ends = finite_ends(*map(dtype.type, minmax(x, backend=backend)))
-    lay_out = _laid_out if bins <= MOST_REMEMBERED_BINS else _laid_out.__wrapped__
-    return lay_out(dtype, int(bins), *ends, math.copysign(1, ends[1]))
+    return int(bins)
 
 
-def finite_ends(least: Any, greatest: Any) -> tuple[Any, Any]:
-    if not np.isfinite((least, greatest)).all():
-        raise ValueError("x holds NaN or infinity, and so has no finite range; give range")
-    return least, greatest
-
-
-@lru_cache(maxsize=64, typed=True)
-def _laid_out(dtype: DType, bins: int, first: Any, last: Any, _sign_of_a_zero: float) -> _EqualBins:
-    """Cached, since NumPy takes as long to lay out edges as a GPU does to count 10^8 elements."""
-    ends = first, last
-    try:
-        with np.errstate(all="raise", under="ignore"):
-            edges = np.histogram_bin_edges(np.empty(0, dtype), bins, ends)
-    except (FloatingPointError, ValueError):
-        edges = None
-    # NumPy 2.1 lets edges coincide.
-    if edges is None or (edges[:-1] >= edges[1:]).any():
-        raise ValueError(
-            f"the range from {first} to {last} is too wide, or too narrow, for {bins} bins of "
-            f"{dtype} data"
-        )
-    outer = ends if first < last else edges[[0, -1]]
-    return _EqualBins([edges, *outer, *_estimator(edges, dtype)])
-
-
-def _checked_range(ends: Any) -> tuple[Any, Any]:
-    try:
-        first, last = ends
-        is_valid = math.isfinite(first) and math.isfinite(last) and first <= last
-    except (OverflowError, TypeError, ValueError):
-        is_valid = False
-    if not is_valid:
-        raise ValueError(f"range must be two finite numbers, the lower first; it is {ends!r}")
-    return _plain(first), _plain(last)
-
-
-def _plain(number: Any) -> Any:
-    """Converts to a number that NumPy has a type for."""
-    if hasattr(number, "dtype"):
-        return to_host(number)[()]
-    return number if isinstance(number, int) and -(2**63) <= number < 2**63 else float(number)
-
-
-def _estimator(edges: NDArray[Any], dtype: DType) -> NDArray[Any]:
-    """An element's bin is `(x - origin) * scale`, to within the `error` that holds at the edges."""
-    compared = edges.astype(np.result_type(edges.dtype, dtype))
-    floats, bins = FLOAT64 if compared.dtype == FLOAT64 else FLOAT32, len(edges) - 1
-    with np.errstate(all="ignore"):
-        shifted = compared.astype(floats) - (origin := compared[0].astype(floats))
-        scale = floats.type(bins) / shifted[-1]
-        error = abs(shifted * scale - np.arange(bins + 1.0)).max() + 4 * bins * np.finfo(floats).eps
-        return np.array([origin, scale, error], floats)
+def _range_of(x: Any, dtype: DType, backend: BackendName) -> tuple[Any, Any]:
+    if isinstance(backend, Question) or not (x.size if hasattr(x, "size") else len(x)):
+        return 0, 1
+    return finite_ends(*map(dtype.type, minmax(x, backend=backend)))
 
 
 @algorithm(Streaming.ALWAYS)
-def _histogram(call: Call, x: Source, *given: Source, fixed: _EqualBins | None) -> None:
-    edges, *numbers = [*map(call.constant, fixed.operands)] if fixed else given
-    (view,), bins = call.views(x), call.shape(edges)[0] - 1
+def _equal_histogram(
+    call: Call, x: Source, first: Source, last: Source, *numbers: Source, bins: int, dtype: DType
+) -> None:
+    """`numbers` are those of `EqualBins`."""
+    start, step, stop, origin, scale, error = numbers
+    counts, edges = call.results.declare_each((bins, bins + 1), (INT64, dtype))
+    count, indices = call.number(bins).node(), call.indices(bins + 1)
+
+    def computed(index: Node) -> Strong:
+        edge = index.cast(_BIN).cast(step.dtype) * step.node() + start.node()
+        return strong(select(index.eq(count), stop.node(), edge).cast(dtype))
+
+    edge_at: Callable[[Node], Strong] = computed
+    if step.dtype == FLOAT64 and not getattr(call.runtime, "has_float64", True):
+        table = call.temporary((bins + 1,), dtype)
+        on_host = Apply(laid_out, dtype, bins, Value(first.position), Value(last.position))
+        call.builder.run(call.runtime.upload, Address(table.position), on_host)
+        edge_at = table.at
+    estimate = _Estimator(dtype, origin, scale)(x.element())
+    _count(call, x, _binning(x, first, last, estimate, error.node(), count, edge_at), counts)
+    call.launch(map_spec(edge_at(indices.node())), flat(bins + 1), call.views(indices), [edges])
+
+
+@algorithm(Streaming.ALWAYS)
+def _histogram(
+    call: Call, x: Source, edges: Source, first: Source, last: Source, origin: Source, scale: Source
+) -> None:
+    bins = call.shape(edges)[0] - 1
     counts, copy = call.results.declare_each((bins, bins + 1), (INT64, edges.dtype))
+    estimator = _Estimator(np.result_type(x.type, edges.type), origin, scale)
+    error, count = _measured_error(call, edges, estimator), edges.table.length() - 1
+    spec = _binning(x, first, last, estimator(x.element()), error, count, edges.at)
+    _count(call, x, spec, counts)
+    call.launch(copy_spec(edges), flat(bins + 1), call.views(edges), [copy])
+
+
+def _measured_error(call: Call, edges: Source, estimator: _Estimator) -> Node:
+    """The estimate's largest error at an edge. The same reduce checks the order of the edges."""
+    (length,) = call.shape(edges)
+    indices, floats = call.indices(length), estimator.origin.dtype
+    index = indices.node()
+    edge, before = edges.at(index), edges.at(greatest(index - 1, 0))
+    # The bits of a magnitude have its order, with NaN last, and are never all ones.
+    error = bits((estimator(edge) - index.cast(floats)).apply(Op.ABS))
+    error = select(ordering.holds(np.less_equal, before, edge), error, ~error.like(0))
+    largest = call.reduced(fold_spec(Reduce, error, greatest), length, call.views(indices))
+    call.builder.run(_require_order, largest, np.iinfo(error.dtype).max)
+    rounding = edges.table.length().cast(floats) * (2 * float(np.finfo(floats).eps))
+    return Source(largest.position, error.dtype).node().bitcast(floats) + rounding
+
+
+def _require_order(largest_error: int, all_ones: int) -> None:
+    if largest_error == all_ones:
+        raise ValueError("the edges in bins must not decrease, or be NaN")
+
+
+def _count(call: Call, x: Source, spec: KernelSpec, counts: View) -> None:
+    (view,), bins = call.views(x), counts.size
     require_range(counts, view.size, "a count")
-    spec, extent = _binning(x, edges, *numbers), Extent(1, view.size, 1, bins)
+    extent = Extent(1, view.size, 1, bins)
     if not view.size:
         call.launch(copy_spec(call.number(0)), flat(bins), [], [counts])
     elif call.schedule.runs_in_chunks(Task(spec, extent, (view,), (counts,))):
@@ -181,25 +206,26 @@ def _histogram(call: Call, x: Source, *given: Source, fixed: _EqualBins | None) 
         call.launch(copy_spec(so_far), flat(bins), call.views(so_far), [counts])
     else:
         call.launch(spec, extent, [view], [counts])
-    call.launch(copy_spec(edges), flat(bins + 1), call.views(edges), [copy])
 
 
 def _binning(
-    x: Source, edges: Source, first: Source, last: Source, *estimator: Source
+    x: Source,
+    first: Source,
+    last: Source,
+    estimate: Node,
+    error: Node,
+    bins: Node,
+    edge_at: Callable[[Node], Strong],
 ) -> KernelSpec:
-    """The edges are looked up only where the estimate's error leaves a doubt."""
-    element, dtype = x.element(), np.result_type(x.type, edges.type)
-    origin, scale, error = (number.node() for number in estimator)
-    value, bins = cast(element, dtype), edges.table.length() - 1
+    element, highest = x.element(), (bins - 1).cast(_BIN)
     is_inside = ordering.holds(np.greater_equal, element, first.element())
     is_inside &= ordering.holds(np.less_equal, element, last.element())
-    estimate, highest = (value.node.cast(origin.dtype) - origin) * scale, (bins - 1).cast(_BIN)
     # Infinite edges make the estimate NaN, for which these bounds take in every bin.
     low = least(greatest(estimate - error, 0), MOST_BINS).cast(_BIN)
     high = greatest(least(estimate + error, MOST_BINS), 0).cast(_BIN)
 
     def is_past(index: Node) -> Node:
-        return ordering.holds(np.less_equal, edges.at(index.cast(INT64) + 1), element)
+        return ordering.holds(np.less_equal, edge_at(index.cast(INT64) + 1), element)
 
     found = bisect(least(low, highest), select(is_inside, least(high, highest), 0), is_past)
     chosen = select(is_inside, found, highest + 1).cast(INT64)

@@ -10,8 +10,9 @@ import dask.array as da
 import numpy as np
 from dask.task_spec import List, TaskRef
 
+from parallgo.algorithms.bins import MOST_BINS, finite_ends
 from parallgo.algorithms.extremes import minmax
-from parallgo.algorithms.histogram import MOST_BINS, finite_ends, histogram
+from parallgo.algorithms.histogram import histogram
 from parallgo.algorithms.reduce import reduce
 from parallgo.algorithms.transfer import to_host
 from parallgo.base import dtypes
