@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import parallgo as pg
+from parallgo_bench.everyday import heap
 from parallgo_bench.everyday.calls import CALLS, GROUPS, Line
 from parallgo_bench.everyday.inputs import Inputs
 from parallgo_bench.fixture import Fixture, attempt, wrong
@@ -52,7 +54,8 @@ def compare(
     device = peers_device(fixture.device)
     peers = fixture if device == fixture.device else Fixture(device, fixture.effort, libraries)
     batch = _Batch(fixture, peers, size)
-    with pg.use(fixture.device):
+    has_large_host_results = device.kind == "cpu" and size >= 10**6
+    with pg.use(fixture.device), heap.mapped() if has_large_host_results else nullcontext():
         results = [result for name in names for result in batch.compare(name)]
     fixture.versions |= peers.versions
     return results
