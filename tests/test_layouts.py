@@ -86,3 +86,42 @@ def test_the_first_extreme_is_found_wherever_it_lies(dtype, rng):
         assert pg.argmin(x, backend="cpu") == x.argmin()
         assert pg.argmax(x, backend="cpu") == x.argmax()
         assert pg.count_if(x, lambda v: v > 0, backend="cpu") == np.count_nonzero(x > 0)
+
+
+def nearly_counting(rng, length, most):
+    """Indices that count up or stay, with some jumps; the negative ones count from the end."""
+    steps = np.full(length, rng.choice([0, 1, 1, 1, 2]))
+    indices = (rng.integers(-most, most) + steps.cumsum() + most) % (2 * most) - most
+    strays = rng.integers(0, length, rng.integers(3))
+    indices[strays] = rng.integers(-most, most, len(strays))
+    return indices
+
+
+@pytest.mark.parametrize("dtype", ["i4", "i8"])
+def test_lookups_that_mostly_walk_along_an_array(dtype, rng):
+    m, v = random_array(rng, 50 * 400, "f4").reshape(50, 400), random_array(rng, 50, "f4")
+
+    def f(i, j):
+        return m[i, j] - m[i // 2, j if j != 7 else 0] * v[i]
+
+    for _ in range(60):
+        i, j = (nearly_counting(rng, int(rng.integers(1, n * 2)), n).astype(dtype) for n in m.shape)
+        expected = m[i[:, None], j] - m[i[:, None] // 2, np.where(j != 7, j, 0)] * v[i[:, None]]
+        assert_same_bits(pg.transform(f, i[:, None], j, backend="cpu"), expected)
+        j[rng.integers(len(j))] = rng.choice([400, -401])
+        with pytest.raises(IndexError):
+            pg.transform(f, i[:, None], j, backend="cpu")
+
+
+def test_lookups_at_the_indices_of_a_range(rng):
+    def f(k):
+        i, j = divmod(k, width)
+        return m[i, j] - m[i - 1, j - 1]
+
+    for _ in range(30):
+        m = random_array(rng, 30 * (width := int(rng.integers(1, 300))), "i4").reshape(30, width)
+        indices = range(int(rng.integers(-20 * width, 0)), m.size, int(rng.choice([1, 1, 1, 2])))
+        i, j = np.divmod(np.array(indices), width)
+        assert_same_bits(pg.transform(f, indices, backend="cpu"), m[i, j] - m[i - 1, j - 1])
+        with pytest.raises(IndexError):
+            pg.transform(f, range(m.size + 1), backend="cpu")

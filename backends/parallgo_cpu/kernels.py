@@ -38,7 +38,9 @@ from parallgo_cpu.trees import Stack
 Loops: TypeAlias = Callable[[Any, Kernel], None]
 
 # The bytes of elements in one block, about what the vector registers hold.
-BLOCK_BYTES = {Map: 256, Reduce: 512, Scan: 512}
+# AMD's cores read memory a sixth faster in narrower blocks.
+IS_AMD = native.CPU.startswith("znver")
+BLOCK_BYTES = {Map: 256, Reduce: 256 if IS_AMD else 512, Scan: 512}
 # A graph with more nodes than this is bound by arithmetic, and a wide block only slows compiling.
 LIGHT_NODES = 24
 # A scan with at most this many mostly waits for its own shuffles, which a wide block overlaps.
@@ -47,7 +49,7 @@ LATENCY_BOUND_NODES = 80
 BLOCKS_AHEAD = 8
 # The pages that a reduce reads at once, and how many blocks ahead it prefetches in each. Intel's
 # cores read a quarter faster from several, since each has its own prefetcher; AMD's a third slower.
-PAGES_AT_ONCE, PAGE_BLOCKS_AHEAD = (1, 8) if native.CPU.startswith("znver") else (8, 2)
+PAGES_AT_ONCE, PAGE_BLOCKS_AHEAD = (1, 8) if IS_AMD else (8, 2)
 # A reduce totals a tile of many blocks before it touches the stack.
 BLOCKS_PER_TILE = 256
 TILE_BYTES = 1 << 17
@@ -74,7 +76,7 @@ def generate(kernel: Kernel, loops: Loops) -> str:
     return str(module)
 
 
-def elementwise(module: Any, kernel: Kernel) -> None:
+def in_packs(module: Any, kernel: Kernel) -> None:
     with routine(module, kernel, "in_packs", 2) as r:
         start, stop = r.args
         with (
@@ -82,6 +84,10 @@ def elementwise(module: Any, kernel: Kernel) -> None:
             r.packs(r.variable(start), stop) as (at, count),
         ):
             r.store(at, r.load(at, PACK, count), nontemporal, count)
+
+
+def elementwise(module: Any, kernel: Kernel) -> None:
+    in_packs(module, kernel)
     with routine(module, kernel, "run_chunk", 2) as r:
         start, count = r.args
         stop, width = r.builder.add(start, count), block_width(kernel)

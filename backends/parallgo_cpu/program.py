@@ -10,7 +10,7 @@ from parallgo.device.protocol import INPUT_PER_NODE, Launch
 from parallgo.ir.kernel import Extent, Kernel
 from parallgo.ir.primitives import Map, Reduce, Scan
 from parallgo.memory import host_memory
-from parallgo_cpu import driver, entry, kernels, native, short_rows, thread_pool
+from parallgo_cpu import driver, entry, kernels, lookups, native, short_rows, thread_pool
 from parallgo_cpu.columns import down_columns, node_bytes, panel_packs
 from parallgo_cpu.routine import HEADER, PACK
 from parallgo_cpu.vectors import polls
@@ -49,6 +49,8 @@ class CpuProgram:
         self._map_loops: kernels.Loops | None = None
         if isinstance(primitive, Map):
             self._map_loops = kernels.one_at_a_time if primitive.diverges else kernels.elementwise
+            if lookups.indexing_of(kernel):
+                self._map_loops = lookups.along_lookups
         # These three are in bytes for each index.
         self._written = 0 if isinstance(primitive, Reduce) else kernel.bytes_per_index(True)
         self._moved = kernel.bytes_per_index(False) + self._written

@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 from llvmlite import ir
 
+from parallgo.ir.graph import toposort
 from parallgo.ir.kernel import Slot
-from parallgo_cpu.memory import CACHE_LINE, I8, I64, Lanes, Value
+from parallgo.ir.ops import Op
+from parallgo_cpu.memory import CACHE_LINE, I1, I8, I64, Lanes, Value
 from parallgo_cpu.operations import Operations
 
 _I128 = ir.IntType(128)
@@ -60,17 +62,14 @@ class Strided(Operations):
         builder, at = self.builder, self._placement(slot, lanes)
         if lanes.width == 1:
             return at.address
-        buffer, kind = self._buffer(slot, lanes), self.slot_type(slot)
-        is_broadcast = builder.icmp_signed("==", at.cursor.stride, I64(0))
+        buffer = self.buffer(slot, lanes.width)
+        is_broadcast = self.is_broadcast(slot)
         with (
             builder.if_then(builder.not_(at.are_adjacent)),
             builder.if_else(builder.and_(at.are_in_one_run, is_broadcast)) as (repeated, copied),
         ):
             with repeated:
-                same = self.splat(
-                    builder.load(self.pointer(at.address, kind), align=1), lanes.width
-                )
-                builder.store(same, self.pointer(buffer, same.type), 1)
+                self.fill_with_one(slot, buffer, at.address, lanes.width)
             with copied:
                 self._copy(slot, lanes, buffer)
         return builder.select(at.are_adjacent, at.address, buffer)
@@ -83,7 +82,7 @@ class Strided(Operations):
         is_direct = at.are_adjacent
         if lanes.count_present is not None:
             is_direct = builder.and_(is_direct, self.is_whole(lanes))
-        buffer = self._buffer(slot, lanes)
+        buffer = self.buffer(slot, lanes.width)
         target = builder.select(is_direct, at.address, buffer)
         builder.store(value, self.pointer(target, value.type), 1)
         with builder.if_then(builder.not_(is_direct)):
@@ -92,11 +91,34 @@ class Strided(Operations):
     def prefetch(self, index: Value, width: int, level: int) -> None:
         """Those of strided inputs too, if their lanes are adjacent."""
         super().prefetch(index, width, level)
-        for slot, spec in enumerate(self.kernel.slots):
-            if spec.strides and spec.strides.inner and not spec.written:
-                at = self._placement(slot, Lanes(1, index))
-                with self.builder.if_then(at.are_adjacent):
-                    self.prefetch_from(at.address, width * spec.dtype.itemsize, level)
+        for slot in self._strided_inputs():
+            at, size = (
+                self._placement(slot, Lanes(1, index)),
+                self.kernel.slots[slot].dtype.itemsize,
+            )
+            with self.builder.if_then(at.are_adjacent):
+                self.prefetch_from(at.address, width * size, level)
+
+    def is_broadcast(self, slot: int) -> Value:
+        """Whether the array repeats one element along its innermost axis."""
+        if not (strides := self.kernel.slots[slot].strides) or not strides.inner:
+            return I1(0)
+        return self.builder.icmp_signed("==", self.scalars[strides.inner[0].stride], I64(0))
+
+    def fill_with_one(self, slot: int, buffer: Value, address: Value, width: int) -> None:
+        one = self.builder.load(self.pointer(address, self.slot_type(slot)), align=1)
+        repeated = self.splat(one, width)
+        self.builder.store(repeated, self.pointer(buffer, repeated.type), 1)
+
+    def left_in_runs(self, index: Value) -> list[Value]:
+        """For each strided input, how many elements its innermost axis has from this index on."""
+        return [self._placement(k, Lanes(1, index)).cursor.left for k in self._strided_inputs()]
+
+    def _strided_inputs(self) -> list[int]:
+        """The slots that the load reads, and that have several axes."""
+        kernel = self.kernel
+        slots = {node.literal for node in toposort(kernel.load) if kernel.is_strided_read(node)}
+        return [k for k in sorted(slots) if (strides := kernel.slots[k].strides) and strides.inner]
 
     def _placement(self, slot: int, lanes: Lanes) -> _Placement:
         builder = self.builder
@@ -110,11 +132,11 @@ class Strided(Operations):
     def _numbers(self, slot: int) -> list[Value]:
         strides = self.kernel.slots[slot].strides
         assert strides
-        return [self.scalars.get(node, I64(0)) for node in strides.numbers]
+        return [I64(0) if node.op is Op.CONST else self.scalars[node] for node in strides.numbers]
 
-    def _buffer(self, slot: int, lanes: Lanes) -> Value:
+    def buffer(self, slot: int, width: int) -> Value:
         """With room past the lanes, since it is filled by whole vectors."""
-        buffer = self.reserve(I8, lanes.width * self.kernel.slots[slot].dtype.itemsize + CACHE_LINE)
+        buffer = self.reserve(I8, width * self.kernel.slots[slot].dtype.itemsize + CACHE_LINE)
         buffer.align = CACHE_LINE
         return self.builder.ptrtoint(buffer, I64)
 

@@ -70,17 +70,18 @@ class Vectors(Strided, ABC):
         lanes: Lanes,
         params: Elements,
         variables: dict[Node, Value] | None = None,
+        given: dict[Node, Value] | None = None,
     ) -> Elements:
-        known, width = dict(variables or {}), lanes.width
-        order = toposort(results, self.kernel.is_strided_read)
+        """A loop's body has `variables`. The nodes that are `given` are not computed."""
+        known, width = (variables or {}) | (given or {}), lanes.width
+        needed = toposort(results, lambda node: node in known or self.kernel.is_strided_read(node))
+        order = [node for node in needed if node not in known]
         # These may branch and call, so they come before any vector is in a register.
         strided = filter(self.kernel.is_strided_read, order)
         sources = {node: self.strided_source(node.literal, lanes) for node in strided}
         for node in order:
             args = [] if node in sources else [known[arg] for arg in node.args]
             match node.op:
-                case Op.VARIABLE:
-                    pass
                 case Op.LOOP:
                     known[node] = self._loop(node.literal, args, width)
                 case Op.RESULT:
