@@ -47,6 +47,16 @@ def test_every_type_is_moved_and_compared(quick_backend, rng, dtype):
     assert_same_bits(pg.lower_bound(ordered, x), np.searchsorted(ordered, x, "left"))
 
 
+def test_any_density_of_members_of_every_size(quick_backend, rng):
+    length = 300_007
+    x = tuple(random_array(rng, length, dtype) for dtype in ("?", "u1", "i2", "f4", "i8"))
+    for density in (0.0001, 0.02, 0.5, 0.99, np.linspace(-1, 2, length)):
+        mask, out = rng.random(length) < density, tuple(np.ones_like(member) for member in x)
+        pg.copy_if(x, bool, stencil=mask, out=out)
+        for member, result in zip(x, out, strict=True):
+            assert_same_bits(result, np.r_[member[mask], np.ones_like(member[~mask])])
+
+
 def test_tuples_ranges_and_stencils(backend, rng):
     x = random_array(rng, 20_000, "f8")[::-2]
     at, kept = pg.copy_if((range(len(x)), x), lambda pair: pair[1] > 0, backend=backend)
@@ -186,11 +196,11 @@ def test_bad_input_leaves_out_alone(call, error, message):
     assert out.tolist() == [8, 9]
 
 
-def test_a_cpu_without_avx512():
+def test_a_cpu_without_avx():
     program = """
         import numpy as np
-        from parallgo_cpu import indexed
-        indexed.HAS_AVX512 = False
+        from parallgo_cpu import compress, indexed
+        indexed.HAS_AVX512 = compress.HAS_AVX2 = False
         x = np.random.default_rng(0).integers(0, 9, 70_001, "i4")
         a, b = np.sort(x[:30_000]), np.sort(x[30_000:])
         print(np.array_equal(pg.copy_if(x, bool), x[x != 0]), np.array_equal(pg.set_union(a, b), b))

@@ -6,7 +6,7 @@ from contextlib import ExitStack, nullcontext
 from llvmlite import ir
 
 from parallgo_cpu import native
-from parallgo_cpu.memory import I8, I32, I64, Memory, Value, numbered, suffix
+from parallgo_cpu.memory import I1, I8, I32, I64, Memory, Value, numbered, suffix
 
 # LLVM's portable ways to permute and compress lanes are slower than moving them one by one.
 HAS_AVX512 = "+avx512f" in native.FEATURES.split(",")
@@ -107,6 +107,10 @@ class Indexed(Memory):
                 arguments = (packed, self._place(slot, offset, kind), I32(1), filled)
                 self.intrinsic(f"llvm.masked.store.{suffix(kind)}.p0", ir.VoidType(), *arguments)
                 offset = builder.add(offset, total)
+
+    def copy_bytes(self, target: Value, source: Value, nbytes: Value) -> None:
+        ends = (self.builder.bitcast(end, I8.as_pointer()) for end in (target, source))
+        self.intrinsic("llvm.memcpy.p0.p0.i64", ir.VoidType(), *ends, nbytes, I1(0))
 
     def all(self, lanes: Value) -> Value:
         return self.builder.not_(self.any(self.builder.not_(lanes)))

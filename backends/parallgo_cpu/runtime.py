@@ -15,6 +15,7 @@ from parallgo.memory.host_memory import HostReadback, address_of
 from parallgo.memory.pooling import Allocation
 from parallgo_cpu.bincount import CpuBincount
 from parallgo_cpu.program import CpuProgram
+from parallgo_cpu.selection import CpuSelection, is_selection
 from parallgo_cpu.sorting.program import CpuSort
 
 _PROGRAMS: dict[type, Callable[[Kernel], Program]] = {Sort: CpuSort, Bincount: CpuBincount}
@@ -49,7 +50,8 @@ class CpuRuntime(Runtime):
         self._readbacks: list[HostReadback] = []
 
     def compile(self, kernel: Kernel) -> Program:
-        return _PROGRAMS.get(type(kernel.primitive), CpuProgram)(kernel)
+        usual = CpuSelection if is_selection(kernel) else CpuProgram
+        return _PROGRAMS.get(type(kernel.primitive), usual)(kernel)
 
     def allocate_pinned(self, nbytes: int) -> Allocation:
         # Nothing is transferred to the host's own cores, so there is nothing to lock pages for.

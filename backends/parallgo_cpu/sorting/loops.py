@@ -106,10 +106,10 @@ def _scatter(r: Routine, start: Value, stop: Value, digit: Value, other: Value) 
     last = builder.load(_word(r, digit, LAST))
     starts, nbytes = r.reserve(I64, 1 << LSD_BITS), builder.shl(values, I64(3))
     if len(r.kernel.columns) > 1:
-        _copy_bytes(r, starts, counts, nbytes)
+        r.copy_bytes(starts, counts, nbytes)
     for number, (source, target) in enumerate(columns):
         if number:
-            _copy_bytes(r, counts, starts, nbytes)
+            r.copy_bytes(counts, starts, nbytes)
         for index, counted in _digits(r, start, stop, digit):
             # The counts are from an earlier reading, which another thread may have made untrue.
             place = r.least(counted, last)
@@ -123,12 +123,7 @@ def _copy(r: Routine, start: Value, stop: Value, other: Value) -> None:
     builder, buffers = r.builder, (_columns(r, other), _columns(r, r.record))
     for dtype, target, source in zip(r.kernel.columns, *buffers, strict=True):
         nbytes = builder.mul(builder.sub(stop, start), I64(dtype.itemsize))
-        _copy_bytes(r, builder.gep(target, [start]), builder.gep(source, [start]), nbytes)
-
-
-def _copy_bytes(r: Routine, target: Value, source: Value, nbytes: Value) -> None:
-    ends = (r.builder.bitcast(end, I8.as_pointer()) for end in (target, source))
-    r.intrinsic("llvm.memcpy.p0.p0.i64", ir.VoidType(), *ends, nbytes, I1(0))
+        r.copy_bytes(builder.gep(target, [start]), builder.gep(source, [start]), nbytes)
 
 
 def _insert(r: Routine, start: Value, stop: Value) -> None:
