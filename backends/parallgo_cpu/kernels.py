@@ -140,15 +140,14 @@ def _total(module: Any, kernel: Kernel) -> None:
             start, count = shortcuts.stretch_with_least_key(r, start, count)
         position, stop, stack = r.variable(start), r.builder.add(start, count), Stack(r)
         width = block_width(kernel)
+        has_tiles = isinstance(kernel.primitive, Reduce) and not kernel.fold.key
         if shortcuts.is_count(kernel):
             shortcuts.count_hits(r, position, stop, stack)
-        elif kernel.fold.key:
-            pass
-        elif kernel.fold.order is Order.FREE and isinstance(kernel.primitive, Reduce):
+        elif has_tiles and kernel.fold.order is Order.FREE:
             tile = TILE_BYTES >> (element_bytes(kernel) - 1).bit_length()
             with r.blocks(position, stop, tile) as index:
                 stack.push(_unordered_total(r, index, tile, width), I64(0))
-        elif isinstance(kernel.primitive, Reduce) and not is_heavy(kernel):
+        elif has_tiles and not is_heavy(kernel):
             tile = width * BLOCKS_PER_TILE
             with r.builder.if_else(r.nonzero(r.header["in_dram"])) as branches:
                 for branch, in_dram in zip(branches, (True, False), strict=True):

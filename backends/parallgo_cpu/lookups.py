@@ -105,7 +105,8 @@ class _Stretch:
         distance = r.builder.mul(self._at(offset, index), I64(lookup.dtype.itemsize))
         address, buffer = r.builder.add(r.addresses[slot], distance), r.buffer(slot, _WIDTH)
         with r.builder.if_then(is_constant := self._is_constant(offset)):
-            r.fill_with_one(slot, buffer, address, _WIDTH)
+            same = r.repeated(r.pointer(address, r.slot_type(slot)), _WIDTH)
+            r.builder.store(same, r.pointer(buffer, same.type), 1)
         return r.builder.select(is_constant, buffer, address)
 
     def _at(self, node: Node, index: Value) -> Value:

@@ -107,13 +107,17 @@ class Memory:
                 results.append((self._oriented(read, slot), builder.block))
             with partial:
                 mask = self._oriented(self.present(lanes), slot)
-                name = f"llvm.masked.load.{suffix(vector)}.p0"
-                read = self.intrinsic(name, vector, pointer, I32(1), mask, vector(None))
+                read = self.masked_load(pointer, mask)
                 results.append((self.padded(self._oriented(read, slot), lanes), builder.block))
         result = builder.phi(vector)
         for incoming in results:
             result.add_incoming(*incoming)
         return result
+
+    def masked_load(self, pointer: Value, mask: Value) -> Value:
+        vector = pointer.type.pointee
+        name = f"llvm.masked.load.{suffix(vector)}.p0"
+        return self.intrinsic(name, vector, pointer, I32(1), mask, vector(None))
 
     def write_contiguous(
         self, slot: int, lanes: Lanes, value: Value, nontemporal: Value | None

@@ -1,7 +1,7 @@
 """One generated function: its arguments, variables and loops."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 from llvmlite import ir
@@ -69,6 +69,17 @@ class Routine(Vectors):
         before = self.builder.block
         with self.builder.if_then(condition):
             before.terminator.set_weights([1, ITERATIONS_PER_POLL])
+            yield
+
+    @contextmanager
+    def unless(self, cases: Iterable[tuple[Value, Callable[[], None]]]) -> Iterator[None]:
+        """An `if` or `elif` for each pair of a condition and its body. The block is the `else`."""
+        with ExitStack() as otherwise:
+            for condition, emit in cases:
+                yes, no = otherwise.enter_context(self.builder.if_else(condition))
+                with yes:
+                    emit()
+                otherwise.enter_context(no)
             yield
 
     def call(self, name: str, *args: Value) -> None:

@@ -62,14 +62,23 @@ class Strided(Operations):
         builder, at = self.builder, self._placement(slot, lanes)
         if lanes.width == 1:
             return at.address
-        buffer = self.buffer(slot, lanes.width)
-        is_broadcast = self.is_broadcast(slot)
+        buffer, width = self.buffer(slot, lanes.width), lanes.width
+        first = self.pointer(at.address, self.slot_type(slot))
+        # The commonest other stride is handled in line: that of a broadcast, or of complex parts.
+        if has_rows := self._has_rows(slot):
+            is_common = builder.and_(at.are_in_one_run, self.is_broadcast(slot))
+        else:
+            is_common = builder.icmp_signed("==", at.cursor.stride, I64(2))
+            is_common = builder.and_(
+                is_common, builder.icmp_signed("==", _count(lanes), I64(width))
+            )
         with (
             builder.if_then(builder.not_(at.are_adjacent)),
-            builder.if_else(builder.and_(at.are_in_one_run, is_broadcast)) as (repeated, copied),
+            builder.if_else(is_common) as (common, copied),
         ):
-            with repeated:
-                self.fill_with_one(slot, buffer, at.address, lanes.width)
+            with common:
+                read = (self.repeated if has_rows else self.every_other)(first, width)
+                builder.store(read, self.pointer(buffer, read.type), 1)
             with copied:
                 self._copy(slot, lanes, buffer)
         return builder.select(at.are_adjacent, at.address, buffer)
@@ -89,15 +98,13 @@ class Strided(Operations):
             self._copy(slot, lanes, buffer)
 
     def prefetch(self, index: Value, width: int, level: int) -> None:
-        """Those of strided inputs too, if their lanes are adjacent."""
+        """Strided inputs too, if they step by one, or have one axis that steps by two."""
         super().prefetch(index, width, level)
         for slot in self._strided_inputs():
-            at, size = (
-                self._placement(slot, Lanes(1, index)),
-                self.kernel.slots[slot].dtype.itemsize,
-            )
-            with self.builder.if_then(at.are_adjacent):
-                self.prefetch_from(at.address, width * size, level)
+            at, step = self._placement(slot, Lanes(1, index)), 1 if self._has_rows(slot) else 2
+            nbytes = step * width * self.kernel.slots[slot].dtype.itemsize
+            with self.builder.if_then(self.builder.icmp_signed("==", at.cursor.stride, I64(step))):
+                self.prefetch_from(at.address, nbytes, level)
 
     def is_broadcast(self, slot: int) -> Value:
         """Whether the array repeats one element along its innermost axis."""
@@ -105,20 +112,27 @@ class Strided(Operations):
             return I1(0)
         return self.builder.icmp_signed("==", self.scalars[strides.inner[0].stride], I64(0))
 
-    def fill_with_one(self, slot: int, buffer: Value, address: Value, width: int) -> None:
-        one = self.builder.load(self.pointer(address, self.slot_type(slot)), align=1)
-        repeated = self.splat(one, width)
-        self.builder.store(repeated, self.pointer(buffer, repeated.type), 1)
+    def repeated(self, first: Value, width: int) -> Value:
+        return self.splat(self.builder.load(first, align=1), width)
+
+    def every_other(self, first: Value, width: int) -> Value:
+        """The second load starts a lane early, so that it ends with the last element."""
+        builder, kind = self.builder, ir.VectorType(first.type.pointee, width).as_pointer()
+        starts = (builder.bitcast(builder.gep(first, [I64(k)]), kind) for k in (0, width - 1))
+        low, high = (builder.load(start, align=1) for start in starts)
+        return self.shuffle(low, (k + k // width for k in range(0, 2 * width, 2)), high)
 
     def left_in_runs(self, index: Value) -> list[Value]:
         """For each strided input, how many elements its innermost axis has from this index on."""
         return [self._placement(k, Lanes(1, index)).cursor.left for k in self._strided_inputs()]
 
     def _strided_inputs(self) -> list[int]:
-        """The slots that the load reads, and that have several axes."""
-        kernel = self.kernel
-        slots = {node.literal for node in toposort(kernel.load) if kernel.is_strided_read(node)}
-        return [k for k in sorted(slots) if (strides := kernel.slots[k].strides) and strides.inner]
+        reads = filter(self.kernel.is_strided_read, toposort(self.kernel.load))
+        return sorted({node.literal for node in reads})
+
+    def _has_rows(self, slot: int) -> bool:
+        strides = self.kernel.slots[slot].strides
+        return bool(strides and strides.inner)
 
     def _placement(self, slot: int, lanes: Lanes) -> _Placement:
         builder = self.builder

@@ -1,13 +1,14 @@
 """The functions that copy a strided array's elements to a dense buffer, or back from one."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
 
 from parallgo.ir.kernel import Kernel, Slot
-from parallgo_cpu.memory import I32, I64, Value
+from parallgo_cpu.memory import I32, I64, Lanes, Value, Variable
 from parallgo_cpu.routine import Routine, routine
 from parallgo_cpu.strided import Cursor, copier_name
 
@@ -34,83 +35,103 @@ def _copy_runs(r: Routine, slot: Slot) -> None:
         offset, cursors = r.locate(builder.add(index, done.value), numbers)
         inner, outer, *_ = *cursors, Cursor(I64(1), I64(1), I64(0))
         skipped = builder.mul(builder.sub(inner.length, inner.left), inner.stride)
+        # Each run's first offset and length, where its axis starts, and how many runs follow.
         run = r.variable(offset, inner.left, builder.sub(offset, skipped), outer.left)
-        has_more = builder.icmp_signed
-        with r.loop(
-            lambda: builder.and_(has_more("<", done.value, count), r.nonzero(run.values[3]))
-        ):
+        with r.loop(partial(_has_more, r, done, count, run)):
             first, length, run_start, runs_left = run.values
             length = r.least(length, builder.sub(count, done.value))
             strided, dense = r.pointer(address, kind, first), r.pointer(buffer, kind, done.value)
-            _copy_run(r, slot.written, strided, dense, inner.stride, length)
+            (_Run.drain if slot.written else _Run.fill)(
+                _Run(r, strided, dense, inner.stride, length)
+            )
             done.set(builder.add(done.value, length))
             following = builder.add(run_start, outer.stride)
             run.set(following, inner.length, following, r.plus(runs_left, -1))
 
 
-def _copy_run(
-    r: Routine, is_written: bool, strided: Value, dense: Value, stride: Value, length: Value
-) -> None:
-    builder, kind = r.builder, dense.type.pointee
-    vector = ir.VectorType(kind, 8 * _VECTOR_BYTES // kind.width)
+def _has_more(r: Routine, done: Variable, count: Value, run: Variable) -> Value:
+    return r.builder.and_(r.builder.icmp_signed("<", done.value, count), r.nonzero(run.values[-1]))
 
-    def whole(pointer: Value, at: Value) -> Value:
-        return builder.bitcast(builder.gep(pointer, [at]), vector.as_pointer())
 
-    def element(at: Value) -> Value:
-        return builder.gep(strided, [builder.mul(at, stride)])
+class _Run:
+    """`length` elements, which lie `stride` apart at one pointer, and side by side at another."""
 
-    def adjacent(at: Value) -> Value:
-        return builder.load(whole(strided, at), align=1)
+    def __init__(
+        self, r: Routine, strided: Value, dense: Value, stride: Value, length: Value
+    ) -> None:
+        self._r, self._strided, self._dense = r, strided, dense
+        self._stride, self._length = stride, length
+        self._width = 8 * _VECTOR_BYTES // dense.type.pointee.width
+        self._vector = ir.VectorType(dense.type.pointee, self._width)
+        self._is_long = r.builder.icmp_signed(">=", length, I64(self._width))
 
-    def alternate(at: Value) -> Value:
-        # The second load starts a lane early, so that it ends with the last element.
-        start, width = builder.shl(at, I64(1)), vector.count
-        picks = (k + k // width for k in range(0, 2 * width, 2))
-        return r.shuffle(adjacent(start), picks, adjacent(r.plus(start, width - 1)))
+    def fill(self) -> None:
+        r, steps_by = self._r, self._steps_by
 
-    def lane_by_lane(at: Value) -> Value:
-        lanes = vector(ir.Undefined)
-        for k in range(vector.count):
-            lanes = builder.insert_element(
-                lanes, builder.load(element(r.plus(at, k)), align=1), I32(k)
+        def long_and(condition: Value) -> Value:
+            return r.builder.and_(self._is_long, condition)
+
+        def by_vectors(read: Callable[[Value], Value]) -> Callable[[], None]:
+            return partial(self._by_vectors, read, self._dense)
+
+        cases = [
+            (steps_by(0), self._repeat),
+            (long_and(steps_by(1)), by_vectors(partial(self._read, self._strided))),
+            (long_and(steps_by(2)), by_vectors(lambda k: r.every_other(self._at(k), self._width))),
+            (self._is_long, by_vectors(self._lane_by_lane)),
+        ]
+        # AVX2 has no masked load of narrower elements.
+        if self._vector.element.width >= 32:
+            cases.append((steps_by(1), self._masked))
+        with r.unless(cases), r.each(I64(0), self._length) as k:
+            r.builder.store(
+                r.builder.load(self._at(k), align=1), r.builder.gep(self._dense, [k]), 1
             )
+
+    def drain(self) -> None:
+        r, is_adjacent = self._r, self._r.builder.and_(self._is_long, self._steps_by(1))
+        by_vectors = partial(self._by_vectors, partial(self._read, self._dense), self._strided)
+        with r.unless([(is_adjacent, by_vectors)]), r.each(I64(0), self._length) as k:
+            r.builder.store(
+                r.builder.load(r.builder.gep(self._dense, [k]), align=1), self._at(k), 1
+            )
+
+    def _steps_by(self, number: int) -> Value:
+        return self._r.builder.icmp_signed("==", self._stride, I64(number))
+
+    def _at(self, k: Value) -> Value:
+        return self._r.builder.gep(self._strided, [self._r.builder.mul(k, self._stride)])
+
+    def _whole(self, first: Value, k: Value) -> Value:
+        return self._r.builder.bitcast(self._r.builder.gep(first, [k]), self._vector.as_pointer())
+
+    def _read(self, first: Value, k: Value) -> Value:
+        return self._r.builder.load(self._whole(first, k), align=1)
+
+    def _lane_by_lane(self, k: Value) -> Value:
+        r, lanes = self._r, self._vector(ir.Undefined)
+        for lane in range(self._width):
+            element = r.builder.load(self._at(r.plus(k, lane)), align=1)
+            lanes = r.builder.insert_element(lanes, element, I32(lane))
         return lanes
 
-    def by_vectors(read: Callable[[Value], Value], target: Value = dense) -> None:
-        # The last vector overlaps the one before it.
-        position, last = r.variable(I64(0)), r.plus(length, -vector.count)
-        with r.while_below(position, length):
-            at = r.least(position.value, last)
-            builder.store(read(at), whole(target, at), 1)
-            position.set(r.plus(position.value, vector.count))
+    def _by_vectors(self, read: Callable[[Value], Value], target: Value) -> None:
+        """The last vector overlaps the one before it."""
+        r, last = self._r, self._r.plus(self._length, -self._width)
+        with self._vectors() as position:
+            k = r.least(position, last)
+            r.builder.store(read(k), self._whole(target, k), 1)
 
-    def repeated() -> None:
-        same = r.splat(builder.load(strided, align=1), vector.count)
-        with r.blocks(r.variable(I64(0)), r.plus(length, vector.count - 1), vector.count) as at:
-            builder.store(same, whole(dense, at), 1)
+    def _repeat(self) -> None:
+        same = self._r.repeated(self._strided, self._width)
+        with self._vectors() as k:
+            self._r.builder.store(same, self._whole(self._dense, k), 1)
 
-    def has_stride(number: int) -> Value:
-        return builder.icmp_signed("==", stride, I64(number))
+    def _masked(self) -> None:
+        present = self._r.present(Lanes(self._width, None, self._length))
+        read = self._r.masked_load(self._whole(self._strided, I64(0)), present)
+        self._r.builder.store(read, self._whole(self._dense, I64(0)), 1)
 
-    def cases() -> Iterator[tuple[Value, Callable[[], None]]]:
-        is_long = builder.icmp_signed(">=", length, I64(vector.count))
-        if is_written:
-            drain = lambda: by_vectors(lambda at: builder.load(whole(dense, at), align=1), strided)  # noqa: E731
-            yield builder.and_(is_long, has_stride(1)), drain
-            return
-        yield has_stride(0), repeated
-        yield builder.and_(is_long, has_stride(1)), lambda: by_vectors(adjacent)
-        yield builder.and_(is_long, has_stride(2)), lambda: by_vectors(alternate)
-        yield is_long, lambda: by_vectors(lane_by_lane)
-
-    with ExitStack() as otherwise:
-        for condition, copy in cases():
-            yes, no = otherwise.enter_context(builder.if_else(condition))
-            with yes:
-                copy()
-            otherwise.enter_context(no)
-        with r.each(I64(0), length) as at:
-            places = element(at), builder.gep(dense, [at])
-            source, target = places[::-1] if is_written else places
-            builder.store(builder.load(source, align=1), target, 1)
+    def _vectors(self) -> AbstractContextManager[Value]:
+        r = self._r
+        return r.blocks(r.variable(I64(0)), r.plus(self._length, self._width - 1), self._width)
