@@ -144,7 +144,7 @@ def test_threads_sort_at_once(backend, rng):
 
 
 def test_scatter(backend, rng):
-    for count, length in ((0, 3), (1, 1), (500, 70_001), (200_001, 1000)):
+    for count, length in ((0, 3), (1, 1), (500, 70_001), (200_001, 1000), (99_999, 50_000)):
         values, indices = random_array(rng, count, "f4"), rng.integers(-length, length, count)
         old = random_array(rng, length, "f4")
         expected = old.copy()
@@ -155,10 +155,24 @@ def test_scatter(backend, rng):
             assert_same_bits(out, expected)
 
 
+def test_scatter_at_indices_that_ascend_or_nearly(backend, rng):
+    ascending = np.flatnonzero(rng.random(150_000) < 0.5)
+    values = random_array(rng, len(ascending), "f4")
+    from_the_end = np.r_[ascending[:40_000] - 150_000, ascending[: len(ascending) - 40_000]]
+    for indices in (ascending, np.r_[ascending[:-1], ascending[-2]], from_the_end):
+        expected, out = np.zeros((2, 150_000), "f4")
+        for index, value in zip(indices.tolist(), values, strict=True):
+            expected[index] = value
+        assert_same_bits(pg.scatter(values, indices, out, backend=backend), expected)
+
+
 def test_scatter_of_other_kinds():
     pair = np.zeros(6, ">i4")[::2], np.zeros(3, "c16")
     pg.scatter((range(1, 3), [1j, 2j]), np.uint8([2, 0]), pair)
     assert [a.tolist() for a in pair] == [[2, 0, 1], [2j, 0, 1j]]
+    assert pg.scatter([True, False], [2, 0], np.ones(3, bool)).tolist() == [False, True, True]
+    seconds = pg.scatter(np.array([1], "m8[m]"), [1], np.zeros(2, "m8[s]"))
+    assert seconds.astype(int).tolist() == [0, 60]
     own = np.array([2, 0, 1])
     assert pg.scatter(own, own, own).tolist() == [0, 1, 2]
     assert pg.scatter([], [], own).tolist() == [0, 1, 2]
@@ -169,6 +183,8 @@ def test_a_bad_index_scatters_nothing(backend):
     for bad in (3, -4, 2**32):
         with pytest.raises(IndexError, match="indices has an index outside the 3 elements of out"):
             pg.scatter(np.float32([1, 2]), [0, bad], out)
+        with pytest.raises(IndexError):
+            pg.scatter(np.float32([1, 2]), [bad, 0], out)
     assert pg.to_host(out).tolist() == [9, 9, 9]
 
 

@@ -10,15 +10,21 @@ from numpy.typing import NDArray
 from parallgo.device.protocol import Copy, Device, Layout, Loan, Program, Runtime, Wait
 from parallgo.ir.kernel import Kernel
 from parallgo.ir.primitives import Bincount, Sort
+from parallgo.ir.scatter import Scatter
 from parallgo.memory import host_memory
 from parallgo.memory.host_memory import HostReadback, address_of
 from parallgo.memory.pooling import Allocation
 from parallgo_cpu.bincount import CpuBincount
 from parallgo_cpu.program import CpuProgram
+from parallgo_cpu.scatter import CpuScatter
 from parallgo_cpu.selection import CpuSelection, is_selection
 from parallgo_cpu.sorting.program import CpuSort
 
-_PROGRAMS: dict[type, Callable[[Kernel], Program]] = {Sort: CpuSort, Bincount: CpuBincount}
+_PROGRAMS: dict[type, Callable[[Kernel], Program]] = {
+    Sort: CpuSort,
+    Bincount: CpuBincount,
+    Scatter: CpuScatter,
+}
 
 
 class _HostCopyQueue:
