@@ -46,6 +46,17 @@ def test_racing_processes_fill_it_and_a_later_one_builds_nothing(backend, folder
     assert {path: path.stat().st_mtime_ns for path in folder.iterdir()} == stored
 
 
+def test_the_drivers_compile_without_numbas_numpy_and_leave_numba_as_it_was(folder):
+    program = """
+        import sys, numba
+        x = np.arange(10**6)[::-1]
+        print(pg.reduce(x) == x.sum(), pg.sort(x)[1], "numba.np.arraymath" in sys.modules)
+        print(numba.njit(lambda a: min(a.sum(), 2.5))(np.ones(3)))
+    """
+    printed = output_of(program, PARALLGO_BACKEND="cpu", NUMBA_NUM_THREADS=2)
+    assert printed.split() == ["True", "1", "False", "2.5"]
+
+
 def test_the_least_recently_used_files_make_room(folder, monkeypatch):
     monkeypatch.setattr(kernel_cache, "MOST_BYTES", 64_000)
     kernel_cache.store(("favourite",), b"kept")

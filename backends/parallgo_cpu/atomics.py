@@ -1,92 +1,64 @@
-"""Numba intrinsics for atomics, raw memory and calls. Every address and value is an int64."""
+"""The drivers' intrinsics for atomics, raw memory and calls. Each address and value is an int64."""
 
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import extending, types
 from numba.core import cgutils
 
-_WORD = ir.IntType(64)
-intrinsic: Callable[[Any], Callable[..., int]] = extending.intrinsic
+from parallgo_cpu.driver_compiler import WORD, intrinsic
 
 
-def _operation(count: int, emit: Callable[..., Any]) -> tuple[Any, Callable[..., Any]]:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return emit(builder, builder.inttoptr(args[0], _WORD.as_pointer()), *args[1:])
-
-    return types.int64(*[types.int64] * count), generate
+def _word(builder: Any, address: Any) -> Any:
+    return builder.inttoptr(address, WORD.as_pointer())
 
 
 @intrinsic
-def load(context: Any, address: Any) -> Any:
-    return _operation(1, lambda builder, word: builder.load_atomic(word, "seq_cst", 8))
+def load(builder: Any, address: Any) -> Any:
+    return builder.load_atomic(_word(builder, address), "seq_cst", 8)
 
 
 @intrinsic
-def store(context: Any, address: Any, value: Any) -> Any:
+def store(builder: Any, address: Any, value: Any) -> None:
     """Ordered after earlier writes, but unlike `exchange` not before later reads."""
-
-    def emit(builder: Any, word: Any, stored: Any) -> Any:
-        builder.store_atomic(stored, word, "release", 8)
-        return stored
-
-    return _operation(2, emit)
+    builder.store_atomic(value, _word(builder, address), "release", 8)
 
 
 @intrinsic
-def read(context: Any, address: Any) -> Any:
+def read(builder: Any, address: Any) -> Any:
     """Unordered, for words that no other thread is writing. On Arm, `load` waits for `store`."""
-    return _operation(1, lambda builder, word: builder.load(word))
+    return builder.load(_word(builder, address))
 
 
 @intrinsic
-def write(context: Any, address: Any, value: Any) -> Any:
+def write(builder: Any, address: Any, value: Any) -> None:
     """Unordered, for words that are this thread's alone."""
-
-    def emit(builder: Any, word: Any, stored: Any) -> Any:
-        builder.store(stored, word)
-        return stored
-
-    return _operation(2, emit)
+    builder.store(value, _word(builder, address))
 
 
 @intrinsic
-def exchange(context: Any, address: Any, value: Any) -> Any:
-    return _operation(2, lambda builder, *args: builder.atomic_rmw("xchg", *args, "seq_cst"))
+def exchange(builder: Any, address: Any, value: Any) -> Any:
+    return builder.atomic_rmw("xchg", _word(builder, address), value, "seq_cst")
 
 
 @intrinsic
-def fetch_add(context: Any, address: Any, value: Any) -> Any:
-    return _operation(2, lambda builder, *args: builder.atomic_rmw("add", *args, "seq_cst"))
+def fetch_add(builder: Any, address: Any, value: Any) -> Any:
+    return builder.atomic_rmw("add", _word(builder, address), value, "seq_cst")
 
 
 @intrinsic
-def call(context: Any, function: Any, args: Any) -> Any:
+def call(builder: Any, function: Any, arguments: Any) -> None:
     """Calls the C function at an address with a tuple of integers, and drops its result."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        words = [builder.extract_value(values[1], k) for k in range(len(args))]
-        kind = ir.FunctionType(ir.VoidType(), [_WORD] * len(args))
-        builder.call(builder.inttoptr(values[0], kind.as_pointer()), words)
-        return context.get_dummy_value()
-
-    return types.void(types.int64, args), generate
-
-
-@extending.intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
-def reserve(context: Any, words: Any) -> Any:
-    """The address of a constant number of words on the calling function's stack."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.ptrtoint(cgutils.alloca_once(builder, _WORD, words.literal_value), _WORD)
-
-    return types.int64(words), generate
+    words = cgutils.unpack_tuple(builder, arguments)
+    kind = ir.FunctionType(ir.VoidType(), [WORD] * len(words))
+    builder.call(builder.inttoptr(function, kind.as_pointer()), words)
 
 
 @intrinsic
-def bit_length(context: Any, word: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.sub(_WORD(64), builder.ctlz(values[0], cgutils.false_bit))
+def reserve(builder: Any, words: Any) -> Any:
+    """The address of a constant number of words on the calling function's stack."""
+    return builder.ptrtoint(cgutils.alloca_once(builder, WORD, words.constant), WORD)
 
-    return types.int64(types.int64), generate
+
+@intrinsic
+def bit_length(builder: Any, word: Any) -> Any:
+    return builder.sub(WORD(64), builder.ctlz(word, cgutils.false_bit))

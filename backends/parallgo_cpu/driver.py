@@ -10,12 +10,8 @@ a single share, so that a chunk only waits for earlier ones, which are already r
 Structures are int64 words in memory. The constants below are their offsets in bytes.
 """
 
-from collections.abc import Callable
-from typing import TypeVar
-
-from numba.extending import register_jitable
-
 from parallgo_cpu.atomics import call, exchange, fetch_add, load, store
+from parallgo_cpu.driver_compiler import jitted
 
 # A job's words, which never change. It has TICKETS chunks, and CHUNKS of them in each row.
 POOL, MODE, THREADS, TICKETS, CHUNKS, LENGTH, GRAIN, NODE_SIZE = range(0, 64, 8)
@@ -35,9 +31,6 @@ ASLEEP, LOCK, WORKING, TICKET, STOP = 0, 8, 16, 128, 136
 SPINS_PER_YIELD = 1024
 # About 200 microseconds: a worker stays awake between the calls of a loop.
 IDLE_SPINS = 256 * SPINS_PER_YIELD
-
-_Function = TypeVar("_Function")
-jitted: Callable[[_Function], _Function] = register_jitable(error_model="numpy", _nrt=False)
 
 
 def run_job(job: int, record: int, scratch: int) -> None:

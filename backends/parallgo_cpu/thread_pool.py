@@ -11,18 +11,18 @@ import struct
 import threading
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import loky
 import numba
 import numpy as np
-from numba.core.compiler_lock import global_compiler_lock
 
 from parallgo.base.locks import PAUSES, exclusively, once
 from parallgo.base.shielding import on_first_call, shielded
 from parallgo.base.system import machine_code
 from parallgo.device.protocol import HAS_ONE_CORE
 from parallgo.memory.host_memory import address_of
-from parallgo_cpu import atomics, driver, entry, native
+from parallgo_cpu import atomics, driver, driver_compiler, entry, native
 
 # Numba's own default knows the affinity, but not a container's quota.
 THREADS: int = numba.config.NUMBA_NUM_THREADS
@@ -36,44 +36,42 @@ JOB = struct.Struct("13q")
 # Whether a job is to stay on its caller's thread.
 works_alone: Callable[[], bool] = (lambda: False) if IS_SET_BY_USER else HAS_ONE_CORE.get
 
-_drivers: dict[Callable[..., None], native.Code] = {}
+_Driver: TypeAlias = Callable[..., None]
+_loaded: dict[tuple[_Driver, ...], native.Code] = {}
 
 
-def compiled(function: Callable[..., None]) -> int:
-    """The address of a driver function's machine code. Call it only inside `shielded`."""
-    return once(_drivers, function, lambda: _load(function))["entry"]
+def compiled(function: _Driver, together: tuple[_Driver, ...] = ()) -> int:
+    """The address of a driver function's machine code. Call it only inside `shielded`.
+
+    Functions that are compiled `together`, this one among them, share their helpers.
+    """
+    functions = together or (function,)
+    return once(_loaded, functions, lambda: _load(functions))[function.__name__]
 
 
-def entered(function: Callable[..., None]) -> Callable[..., int]:
+def entered(function: _Driver, together: tuple[_Driver, ...] = ()) -> Callable[..., int]:
     """A driver function, compiled and callable through the trampoline."""
-    return entry.trampoline().function(compiled(function), function.__code__.co_argcount)
+    address = compiled(function, together)
+    return entry.trampoline().function(address, function.__code__.co_argcount)
 
 
-def _load(function: Callable[..., None]) -> native.Code:
+def _load(functions: tuple[_Driver, ...]) -> native.Code:
     """Through the kernel cache, which unlike Numba's own may be unwritable or damaged."""
-    signature = numba.void(*[numba.int64] * function.__code__.co_argcount)
-
-    def make_ir() -> str:
-        # NUMBA_DISABLE_JIT is for debugging the application. The drivers cannot run as Python.
-        with global_compiler_lock:
-            was_disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, 0
-            try:
-                built = numba.cfunc(signature, error_model="numpy")(function)
-            finally:
-                numba.config.DISABLE_JIT = was_disabled
-        return str(built.inspect_llvm().replace(built.native_name, "entry"))
-
-    sources = [Path(inspect.getfile(each)).read_bytes() for each in (function, atomics)]
-    return native.load((function.__name__, sources, numba.__version__), make_ir, ["entry"])
+    names = [function.__name__ for function in functions]
+    parts: list[Any] = [functions[0], atomics, driver_compiler]
+    key = (names, [Path(inspect.getfile(each)).read_bytes() for each in parts], numba.__version__)
+    return native.load(key, lambda: driver_compiler.generate(functions), names)
 
 
 class ThreadPool:
     """`workers` is empty until `start`, and again after a fork."""
 
     def __init__(self) -> None:
-        self.run_job = entered(driver.run_job)
-        self._run_worker = entered(driver.run_worker)
-        self._stop_workers = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(compiled(driver.stop_workers))
+        together = (driver.run_job, driver.run_worker, driver.stop_workers)
+        self.run_job = entered(driver.run_job, together)
+        self._run_worker = entered(driver.run_worker, together)
+        stop_workers = compiled(driver.stop_workers, together)
+        self._stop_workers = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(stop_workers)
         self._process, self._is_paused = os.getpid(), False
         self.workers: list[threading.Thread] = []
         words = np.zeros((driver.WORKERS + driver.WORKER_SIZE * (THREADS + 1)) // 8, np.int64)

@@ -11,7 +11,7 @@ The result is then wrong, but every index stays inside its range.
 """
 
 from parallgo_cpu.atomics import bit_length, call, read, reserve, write
-from parallgo_cpu.driver import jitted
+from parallgo_cpu.driver_compiler import jitted
 
 NAMES = ("bounds", "key", "descent", "count", "scatter", "copy", "insert")
 # The words of `loops`: the addresses of those generated loops and of `sort_range`, and how many
