@@ -56,6 +56,16 @@ def test_a_transposed_array_keeps_the_order(length, backend, rng):
     assert pg.argmin(m.T) == m.T.argmin()
 
 
+@pytest.mark.parametrize("dtype", ["f4", "c16"])
+def test_a_transposed_matrix_of_any_shape_keeps_the_order(dtype, quick_backend, rng):
+    for rows in (33, 47, 513, 1002, 1004, 1015, 8200):
+        m = random_array(rng, rows * (2**18 // rows + int(rng.integers(1, 40))), dtype)
+        x = m.reshape(rows, -1).T[:: rng.choice([1, -1])]
+        assert_same_bits(pg.reduce(x, init=1), 1 + reference.prefix_sum(x.ravel())[-1])
+    x = rng.integers(0, 2**30, (601, 603)).T
+    assert pg.reduce(x, lambda a, b: b) == x[-1, -1] and pg.reduce(x, lambda a, b: a + b) == x.sum()
+
+
 def test_a_transposed_array_needs_no_room(rng):
     m = random_array(rng, 10**6, "f4").reshape(1000, 1000)
     pool = pg.pool("cpu")

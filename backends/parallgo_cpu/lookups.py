@@ -1,14 +1,16 @@
 """A map whose lookups walk along their arrays, as in a stencil written with `m[i, j]`.
 
-Finding and checking an offset for each lane costs far more than the read. But over a stretch in
-which each index is constant or counts up by one, every integer on the way to an offset is linear.
-Those are then computed and checked only at the stretch's two ends, and each lookup is a plain load.
-Wherever that guess fails, the ordinary loop runs.
+Finding and checking an offset for each lane costs far more than the read. But while each index is
+constant or counts up by one, every integer on the way to an offset is linear, until some comparison
+flips or some quotient changes. Over such a stretch the offsets are computed and checked once, and
+each lookup is a plain load. The ordinary loop takes what is left between the stretches.
 """
 
 from collections.abc import Iterator
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from parallgo.base.dtypes import BOOL
 from parallgo.ir.graph import Node, toposort
@@ -19,10 +21,10 @@ from parallgo_cpu.memory import I1, I32, I64, Lanes, Value, Variable, numbered
 from parallgo_cpu.routine import PACK, Routine, routine
 
 # A larger graph is bound by its arithmetic, and is not worth compiling twice.
-_MOST_OPERATIONS = 600
-# Each failed guess lengthens the stretch that the ordinary loop takes, up to this.
+_MOST_OPERATIONS = 1000
+# Each time that no stretch is found lengthens what the ordinary loop takes, up to this.
 _LONGEST_BACKOFF = 1 << 15
-_WIDTH = 2 * PACK
+_NO_LIMIT = I64(-1)
 
 
 class _Indexing(NamedTuple):
@@ -30,6 +32,11 @@ class _Indexing(NamedTuple):
     # The integers and bools that their offsets depend on, in order; and the inputs among those.
     nodes: list[Node]
     inputs: list[Node]
+
+    @property
+    def width(self) -> int:
+        """The lanes of a block. Those of many lookups would not fit in the registers."""
+        return 2 * PACK if len(self.lookups) <= 8 else PACK
 
 
 @lru_cache(maxsize=1024)
@@ -56,117 +63,130 @@ def indexing_of(kernel: Kernel) -> _Indexing | None:
 
 
 class _Stretch:
-    """The indexing's values at the first and the last of `count` elements."""
+    """The indexing from `start` on, as its first two elements show it."""
 
-    def __init__(self, r: Routine, indexing: _Indexing, start: Value, count: Value) -> None:
+    def __init__(self, r: Routine, indexing: _Indexing, start: Value) -> None:
         self._r, self._indexing, self._start = r, indexing, start
-        self._steps = r.plus(count, -1)
-        self._first, self._last = (
-            {
-                node: r.builder.extract_element(value, I32(0))
-                for node, value in zip(indexing.nodes, values, strict=True)
-            }
-            for index in (start, r.builder.add(start, self._steps))
-            for values in [r.evaluate(indexing.nodes, Lanes(1, index), [])]
+        builder, nodes, self._width = r.builder, indexing.nodes, indexing.width
+        firsts, seconds = (
+            [builder.extract_element(x, I32(0)) for x in r.evaluate(nodes, Lanes(1, index), [])]
+            for index in (start, r.plus(start, 1))
         )
+        self._first = dict(zip(nodes, firsts, strict=True))
+        self._step = dict(zip(nodes, map(builder.sub, seconds, firsts), strict=True))
 
-    def is_linear(self) -> Value:
-        """Whether the bools are constant and the integers linear, if the inputs are."""
-        ends = (*self._indexing.inputs, *(node.args[0] for node in self._indexing.lookups))
-        computed = (node for node in self._indexing.nodes if node not in self._indexing.inputs)
-        conditions = [each for node in computed for each in self._conditions(node)]
-        return reduce(self._r.builder.and_, [*conditions, *map(self._is_steady, ends)])
+    def length(self, most: Value) -> Value:
+        """How long the bools stay constant and the integers linear, if the inputs do."""
+        lookups, nodes, inputs = self._indexing
+        limits = [limit for node in nodes if node not in inputs for limit in self._limits(node)]
+        limits += map(self._counts_for, (*inputs, *(node.args[0] for node in lookups)))
+        return reduce(partial(self._r.intrinsic, "llvm.umin.i64", I64), limits, most)
 
     def has_linear_inputs(self, index: Value) -> Value:
         """For the block at this index."""
         r, builder, holds = self._r, self._r.builder, self._r.variable(I1(1))
         for node in self._indexing.inputs:
             with builder.if_then(builder.not_(r.is_broadcast(node.literal))):
-                (loaded,) = r.evaluate([node], Lanes(_WIDTH, index), [])
-                counting = numbered(loaded.type.element, _WIDTH)
-                steps = builder.select(self._is_constant(node), loaded.type(None), counting)
-                wanted = builder.add(r.splat(self._at(node, index), _WIDTH), steps)
-                are_equal = r.all(builder.icmp_signed("==", loaded, wanted))
+                (loaded,) = r.evaluate([node], Lanes(self._width, index), [])
+                are_equal = r.all(builder.icmp_signed("==", loaded, self._lanes(node, index)))
                 holds.set(builder.and_(holds.value, are_equal))
         return holds.value
 
     def known(self, index: Value) -> dict[Node, Value]:
-        """The lookups and the bools, for the block at this index."""
+        """The lookups, the bools and what takes a division, for the block at this index."""
         r, bools = self._r, (node for node in self._indexing.nodes if node.dtype == BOOL)
-        known = {node: r.splat(self._first[node], _WIDTH) for node in bools}
+        known = {node: r.splat(self._first[node], self._width) for node in bools}
+        divided = (node for node in self._indexing.nodes if node.op in (Op.DIV, Op.REM))
+        known |= {node: self._lanes(node, index) for node in divided}
         addresses = {node: self._source(node, index) for node in self._indexing.lookups}
         for node, address in addresses.items():
-            stored = r.read_contiguous(node.literal, Lanes(_WIDTH), address)
+            stored = r.read_contiguous(node.literal, Lanes(self._width), address)
             known[node] = r.from_memory(stored, node.dtype)
         return known
 
     def _source(self, lookup: Node, index: Value) -> Value:
         r, slot, (offset,) = self._r, lookup.literal, lookup.args
         distance = r.builder.mul(self._at(offset, index), I64(lookup.dtype.itemsize))
-        address, buffer = r.builder.add(r.addresses[slot], distance), r.buffer(slot, _WIDTH)
+        address, buffer = r.builder.add(r.addresses[slot], distance), r.buffer(slot, self._width)
         with r.builder.if_then(is_constant := self._is_constant(offset)):
-            same = r.repeated(r.pointer(address, r.slot_type(slot)), _WIDTH)
+            same = r.repeated(r.pointer(address, r.slot_type(slot)), self._width)
             r.builder.store(same, r.pointer(buffer, same.type), 1)
         return r.builder.select(is_constant, buffer, address)
+
+    def _lanes(self, node: Node, index: Value) -> Value:
+        """A block of a node that is constant or counts up."""
+        r, counting = self._r, numbered(self._first[node].type, self._width)
+        steps = r.builder.select(self._is_constant(node), counting.type(None), counting)
+        return r.builder.add(r.splat(self._at(node, index), self._width), steps)
 
     def _at(self, node: Node, index: Value) -> Value:
         builder, first = self._r.builder, self._first[node]
         steps = builder.select(self._is_constant(node), I64(0), builder.sub(index, self._start))
         return builder.add(first, builder.trunc(steps, first.type))
 
-    def _conditions(self, node: Node) -> Iterator[Value]:
-        """What makes the node linear, given that its arguments are."""
+    def _limits(self, node: Node) -> Iterator[Value]:
+        """For how many elements the node is linear, given that its arguments are."""
         builder, integers = self._r.builder, [arg for arg in node.args if arg.dtype != BOOL]
         if not integers or node.op in (Op.ADD, Op.SUB, Op.NEG, Op.BITCAST, Op.SELECT):
             return
         if node.op is Op.MUL:
-            yield builder.or_(*map(self._is_constant, node.args))
+            yield _only_if(builder, builder.or_(*map(self._is_constant, integers)))
         elif node.op in (Op.CAST, Op.LT, Op.LE, Op.EQ, Op.NE):
-            yield from map(self._is_steady, integers)
-            if node.dtype == BOOL:
-                yield self._is_constant(node)
-            if node.op in (Op.EQ, Op.NE):
-                # Otherwise they could be equal in the middle alone.
-                orders = (
-                    _compare(builder, "<", node.args[0], *(end[arg] for arg in node.args))
-                    for end in (self._first, self._last)
-                )
-                yield builder.icmp_unsigned("==", *orders)
-        elif node.op in (Op.DIV, Op.SHR):
-            yield from (
-                self._is_steady(node.args[0]),
-                *map(self._is_constant, (node.args[1], node)),
-            )
-        elif node.op is Op.REM:
-            dividend, divisor = node.args
-            yield from (self._is_steady(dividend), self._is_constant(divisor))
-            yield _compare(builder, ">=", node, self._first[dividend], self._first[node].type(0))
-            yield builder.icmp_unsigned("==", self._rise(node), self._rise(dividend))
+            yield from map(self._counts_for, integers)
+            if node.op is not Op.CAST:
+                # From a tie, `a < b` stays false as `a` grows, and `a <= b` true as `b` does.
+                a, b = integers
+                yield self._until_it_meets(a, b, ">" if node.op is Op.LT else ">=")
+                yield self._until_it_meets(b, a, ">" if node.op is Op.LE else ">=")
+        elif node.op in (Op.DIV, Op.REM, Op.SHR):
+            yield self._counts_for(node.args[0])
+            yield _only_if(builder, self._is_constant(node.args[1]))
+            yield self._until_the_next_quotient(node)
         else:
-            yield from map(self._is_constant, integers)
+            yield from (_only_if(builder, self._is_constant(arg)) for arg in integers)
 
-    def _rise(self, node: Node) -> Value:
-        """Modulo the type's size. The count of steps is odd, so this determines a linear step."""
-        return self._r.builder.sub(self._last[node], self._first[node])
+    def _counts_for(self, node: Node) -> Value:
+        """For how many elements a linear node is constant, or counts up by one without wrapping."""
+        builder, step = self._r.builder, self._step[node]
+        room = builder.sub(step.type(int(np.iinfo(node.dtype).max)), self._first[node])
+        counts = builder.icmp_unsigned("==", step, step.type(1))
+        return self._unless_constant(node, builder.select(counts, room, step.type(0)))
+
+    def _until_it_meets(self, node: Node, other: Node, is_ahead: str) -> Value:
+        builder, pair = self._r.builder, (self._first[other], self._first[node])
+        compare = builder.icmp_signed if node.dtype.kind == "i" else builder.icmp_unsigned
+        approaches = builder.and_(self._is_constant(other), compare(is_ahead, *pair))
+        return builder.select(
+            approaches, self._unless_constant(node, builder.sub(*pair)), _NO_LIMIT
+        )
+
+    def _until_the_next_quotient(self, node: Node) -> Value:
+        builder, (dividend, divisor) = self._r.builder, (self._first[arg] for arg in node.args)
+        zero, one = dividend.type(0), dividend.type(1)
+        if node.op is Op.SHR:
+            divisor = builder.shl(one, divisor)
+            remainder = builder.and_(dividend, builder.sub(divisor, one))
+        else:
+            remainder = builder.urem(dividend, divisor)
+        are_positive = builder.icmp_signed(">=", builder.or_(dividend, divisor), zero)
+        left = builder.select(are_positive, builder.sub(divisor, remainder), zero)
+        return self._unless_constant(node.args[0], left)
+
+    def _unless_constant(self, node: Node, limit: Value) -> Value:
+        builder = self._r.builder
+        return builder.select(self._is_constant(node), _NO_LIMIT, builder.zext(limit, I64))
 
     def _is_constant(self, node: Node) -> Value:
-        return self._r.builder.icmp_unsigned("==", self._first[node], self._last[node])
-
-    def _is_steady(self, node: Node) -> Value:
-        """Whether a linear node is constant or counts up by one, and does not wrap."""
-        builder, rise = self._r.builder, self._rise(node)
-        counts = builder.icmp_unsigned("==", rise, builder.trunc(self._steps, rise.type))
-        grows = _compare(builder, "<", node, self._first[node], self._last[node])
-        return builder.or_(self._is_constant(node), builder.and_(counts, grows))
+        return self._r.builder.icmp_unsigned("==", self._step[node], self._step[node].type(0))
 
 
-def _compare(builder: Any, relation: str, like: Node, a: Value, b: Value) -> Value:
-    return (builder.icmp_signed if like.dtype.kind == "i" else builder.icmp_unsigned)(
-        relation, a, b
-    )
+def _only_if(builder: Any, condition: Value) -> Value:
+    return builder.select(condition, _NO_LIMIT, I64(0))
 
 
 def along_lookups(module: Any, kernel: Kernel) -> None:
+    indexing = indexing_of(kernel)
+    assert indexing
     kernels.in_packs(module, kernel)
     with routine(module, kernel, "run_chunk", 2) as r:
         builder, (first, count) = r.builder, r.args
@@ -174,37 +194,36 @@ def along_lookups(module: Any, kernel: Kernel) -> None:
         with r.while_below(position, stop):
             start = position.value
             # A stretch lies within one row of each strided array.
-            left = reduce(r.least, r.left_in_runs(start), builder.sub(stop, start))
-            _longest_stretch(r, position, left)
-            with builder.if_else(builder.icmp_signed("==", position.value, start)) as (no, yes):
-                with yes:
-                    backoff.set(I64(0))
-                with no:
-                    taken = builder.add(r.least(left, I64(_WIDTH)), backoff.value)
-                    position.set(r.least(builder.add(start, taken), stop))
-                    r.call("in_packs", start, position.value)
-                    longer = builder.mul(r.plus(backoff.value, _WIDTH), I64(8))
-                    backoff.set(r.least(longer, I64(_LONGEST_BACKOFF)))
+            length = r.variable(reduce(r.least, r.left_in_runs(start), builder.sub(stop, start)))
+            with builder.if_then(builder.icmp_signed(">=", length.value, I64(indexing.width))):
+                _run_stretch(r, indexing, position, length)
+            rest = builder.sub(builder.add(start, length.value), position.value)
+            has_failed = builder.icmp_signed("==", position.value, start)
+            longer = r.least(
+                r.plus(builder.mul(backoff.value, I64(8)), PACK), I64(_LONGEST_BACKOFF)
+            )
+            backoff.set(builder.select(has_failed, longer, I64(0)))
+            end = builder.add(
+                position.value, builder.add(r.least(rest, I64(indexing.width)), backoff.value)
+            )
+            r.call("in_packs", position.value, end := r.least(end, stop))
+            position.set(end)
 
 
-def _longest_stretch(r: Routine, position: Variable, most: Value) -> None:
-    """Halves the count until a stretch is linear, and then runs it."""
-    builder, indexing, start = r.builder, indexing_of(r.kernel), position.value
-    assert indexing
-    count = r.variable(builder.and_(r.least(most, I64(1 << 30)), I64(-_WIDTH)))
-    with r.loop(lambda: r.nonzero(count.value)):
-        stretch, stop = _Stretch(r, indexing, start, count.value), builder.add(start, count.value)
-        count.set(builder.and_(builder.lshr(count.value, I64(1)), I64(-_WIDTH)))
-        with builder.if_then(stretch.is_linear()):
-            count.set(I64(0))
-            end = r.variable(stop)
-            with (
-                r.loop(lambda: builder.icmp_signed("<", position.value, end.value)),
-                builder.if_else(stretch.has_linear_inputs(index := position.value)) as (yes, no),
-            ):
-                with yes:
-                    lanes = Lanes(_WIDTH, index)
-                    r.store(index, r.evaluate(r.kernel.load, lanes, [], given=stretch.known(index)))
-                    position.set(r.plus(index, _WIDTH))
-                with no:
-                    end.set(index)
+def _run_stretch(r: Routine, indexing: _Indexing, position: Variable, length: Variable) -> None:
+    """Cuts `length` to that of the stretch, and runs its whole blocks while the inputs allow."""
+    builder, stretch = r.builder, _Stretch(r, indexing, position.value)
+    length.set(stretch.length(length.value))
+    stop = r.variable(builder.add(position.value, length.value))
+    with (
+        r.loop(
+            lambda: builder.icmp_signed("<=", r.plus(position.value, indexing.width), stop.value)
+        ),
+        builder.if_else(stretch.has_linear_inputs(index := position.value)) as (yes, no),
+    ):
+        with yes:
+            given = stretch.known(index)
+            r.store(index, r.evaluate(r.kernel.load, Lanes(indexing.width, index), [], given=given))
+            position.set(r.plus(index, indexing.width))
+        with no:
+            stop.set(index)

@@ -1,24 +1,40 @@
 """A reduce in the fixed order, of an array whose memory lies in another order.
 
-Neighbours in the tree of `m.T` lie a row of `m` apart. But if a power of two divides the last axis,
-each block of that many neighbours is a whole subtree. One launch totals those blocks down the
-columns of `m`, which reads its memory in order. Only their few totals are then read out of order.
+Neighbours in the tree of `m.T` lie a row of `m` apart. So a first launch totals aligned blocks of
+neighbours, which are whole subtrees. It runs across the rows of `m`, and so reads memory in order.
+The reduce is then left with those totals.
+
+If a large power of two divides the rows of `m.T`, the blocks start at the same places in each.
+Otherwise they are staggered. In rows of 7, blocks of 4 start at each letter:
+
+    A . . . B . .
+    . C . . . D .
+    . . E . . . F
+    . . . G . . .
 """
 
 from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 
 from parallgo.algorithms.lines import Lines, leading_strides, lines_of
 from parallgo.base import trees
-from parallgo.device.layout import View
-from parallgo.frontend.elements import members
-from parallgo.ir.graph import INDEX
+from parallgo.device.layout import View, windows
+from parallgo.frontend.elements import from_nodes, members
+from parallgo.ir.effects import has_effects
+from parallgo.ir.graph import INDEX, Node, Nodes, either, select, toposort
+from parallgo.ir.kernel import flat
+from parallgo.ir.ops import Op
+from parallgo.ir.primitives import Fold, Map
 from parallgo.lowering import partials
-from parallgo.lowering.expression import Input, element_of
-from parallgo.lowering.spec import KernelSpec
+from parallgo.lowering.expression import Input, element_of, moved_to, sources
+from parallgo.lowering.spec import KernelSpec, Place
 from parallgo.planning.call import Call
 
 # With less, a second launch costs more than it saves.
 LEAST_SIZE, LEAST_BLOCK = 1 << 15, 4
+# Staggered blocks take a large kernel, which holds the load once for each element that it may read.
+LEAST_STAGGERED_SIZE, STAGGERED_BLOCK, MOST_NODES = 1 << 18, 16, 12
 
 
 def reduce_blocks(
@@ -28,26 +44,35 @@ def reduce_blocks(
     if len(lines.along) < 2 or lines.columns or lines.extent.size < LEAST_SIZE:
         return spec, x, lines
     strides, (*others, last) = leading_strides(lines.shape, call.views(x)), lines.along
-    is_transposed = any(0 < abs(strides[k]) < abs(strides[last]) for k in others)
-    if not is_transposed or INDEX in spec.nodes:
+    if INDEX in spec.nodes or not any(0 < abs(strides[k]) < abs(strides[last]) for k in others):
         return spec, x, lines
-    block, totalling = lines.shape[last] & -lines.shape[last], partials.totalling(spec.fold)
-    nbytes = lines.extent.size // block * sum(node.dtype.itemsize for node in spec.load)
-    if block < LEAST_BLOCK or not call.has_room_for(nbytes):
+    block, totals = lines.shape[last] & -lines.shape[last], None
+    if block < STAGGERED_BLOCK and _can_stagger(call, spec.fold, x, lines):
+        totals = _staggered_totals(call, spec.fold, x, *lines.shape)
+        lines = Lines(call.shape(totals), [], [0], [])
+    elif block >= LEAST_BLOCK and _has_room(call, spec.fold, lines.extent.size // block):
+        totals = _totals_down_columns(call, spec.fold, x, lines, block)
+    if totals is None:
         return spec, x, lines
-
-    reads = [_in_blocks(view, last, block) for view in call.broadcast(x, lines.shape)]
-    blocks = lines_of(reads[0].shape, -1, reads)
-    shape, order = blocks.reduced_shape, blocks.reduced_order
-    if not call.schedule.takes_columns(totalling, blocks.extent, blocks.of_elements(reads)):
-        return spec, x, lines
-    totals = trees.mapped(
-        lambda dtype: call.readable(call.builder.array(shape, dtype, order)), totalling.dtypes
-    )
-    writes = blocks.of_lines(call.views(totals))
-    call.launch(totalling, blocks.extent, blocks.of_elements(reads), writes)
     rest = replace(spec, primitive=replace(spec.fold, load=members(element_of(totals))))
-    return rest, totals, replace(lines, shape=shape)
+    return rest, totals, replace(lines, shape=call.shape(totals))
+
+
+def _has_room(call: Call, fold: Fold, totals: int) -> bool:
+    return call.has_room_for(totals * sum(node.dtype.itemsize for node in fold.load))
+
+
+def _totals_down_columns(
+    call: Call, fold: Fold, x: Input, lines: Lines, block: int
+) -> Input | None:
+    reads = [_in_blocks(view, lines.along[-1], block) for view in call.broadcast(x, lines.shape)]
+    blocks, spec = lines_of(reads[0].shape, -1, reads), partials.totalling(fold)
+    if not call.schedule.takes_columns(spec, blocks.extent, reads := blocks.of_elements(reads)):
+        return None
+    new = partial(call.builder.array, blocks.reduced_shape, axes=blocks.reduced_order)
+    totals = trees.mapped(lambda dtype: call.readable(new(dtype)), spec.dtypes)
+    call.launch(spec, blocks.extent, reads, blocks.of_lines(call.views(totals)))
+    return totals
 
 
 def _in_blocks(view: View, axis: int, block: int) -> View:
@@ -55,3 +80,56 @@ def _in_blocks(view: View, axis: int, block: int) -> View:
     shape, strides = list(view.shape), list(view.strides)
     shape[axis], strides[axis] = shape[axis] // block, strides[axis] * block
     return view._replace(shape=(*shape, block), strides=(*strides, view.strides[axis]))
+
+
+def _can_stagger(call: Call, fold: Fold, x: Input, lines: Lines) -> bool:
+    """Only a cheap reduce of whole matrices. It combines some pairs in vain, so none may fail."""
+    return (
+        len(toposort(fold.roots)) <= MOST_NODES
+        and not has_effects(fold.roots)
+        and len(lines.shape) == 2
+        and all(view.shape == lines.shape for view in call.views(x))
+        and min(lines.shape) >= 2 * STAGGERED_BLOCK
+        and lines.extent.size >= LEAST_STAGGERED_SIZE
+        and _has_room(call, fold, lines.extent.size // STAGGERED_BLOCK)
+    )
+
+
+def _staggered_totals(call: Call, fold: Fold, x: Input, rows: int, length: int) -> Input:
+    """Each element of the launch is one block of one row, and its neighbours are in other rows.
+
+    All rows read the same columns: as many as hold the block wherever it starts. Each level of the
+    tree then pairs them from the first or from the second, by one bit of that start.
+    """
+    block, matrices = STAGGERED_BLOCK, [source for source in sources(x) if source.ndim]
+    height, width = (call.number(n).integer() for n in (rows, length))
+    number, row = INDEX / height, INDEX.apply(Op.REM, height)
+    start = -(row * width) & block - 1
+
+    def loaded(column: Node) -> Nodes:
+        """Past the end of a row comes the next; or for the last row, its own start."""
+        wraps = column >= width
+        following = select(wraps, row + 1, 0)
+        is_next = wraps & (following < height)
+        at = select(is_next, following, row), select(wraps, column - width, column)
+        return moved_to(at, fold.load, matrices)
+
+    level, span = [loaded(number * block + k) for k in range(2 * block - 1)], 1
+    while span < block:
+        is_late = (start & span).ne(0)
+        moved = [either(is_late, second, first) for first, second in pairwise(level)]
+        level, span = [*map(fold.combined, moved[::2], moved[1::2])], 2 * span
+    column = number * block + start
+    at = (row * width + column) >> block.bit_length() - 1
+    spec = Map((*level[0], at, column < width))
+    *total, at, when = spec.params()
+    whole, rest = rows * length // block, rows * length % block
+    totals = call.temporaries((whole + (1 if rest else 0),), tuple(node.dtype for node in total))
+    writing = KernelSpec(spec, from_nodes(total), (Place(at, when),) * len(total))
+    call.launch(writing, flat(-(-length // block) * rows), [], call.views(totals))
+    # The last block may be shorter, so its total is written again.
+    reads = windows(call.views(x), whole * block, rows * length)
+    call.launch(
+        partials.totalling(fold), flat(rest), reads, windows(call.views(totals), whole, whole + 1)
+    )
+    return totals

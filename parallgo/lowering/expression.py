@@ -131,14 +131,15 @@ def as_captured(captured: Sequence[Source]) -> list[Number | Table]:
     return [s.element() if s.ndim is None else s.table if s.ndim else s.at() for s in captured]
 
 
-def moved_to(index: Node, nodes: Iterable[Node], inputs: Iterable[Source]) -> Nodes:
-    """The same graph, which reads these inputs of one dimension at `index`."""
+def moved_to(index: Node | Nodes, nodes: Iterable[Node], inputs: Iterable[Source]) -> Nodes:
+    """The same graph, which reads these inputs at `index`: a node for each dimension, or one."""
+    indices = (index,) if isinstance(index, Node) else index
     positions = {source.position for source in inputs}
 
     def looked_up(node: Node) -> Node:
         if node.op is not Op.INPUT or node.literal[0] not in positions:
             return node
-        offset = Table(node.literal[0], node.dtype, 1).offset((index,))
+        offset = Table(node.literal[0], node.dtype, len(indices)).offset(indices)
         return Node(Op.LOOKUP, node.dtype, (offset,), node.literal)
 
     return substitute(nodes, looked_up)
