@@ -17,22 +17,12 @@ import parallgo as pg
 Floats: TypeAlias = NDArray[Any]
 
 SAMPLES_PER_KIND = 40_000
-PORTABLE = ["exp", "exp2", "expm1", "sinh", "cosh", "tanh", "log", "log2", "log10", "log1p"]
-PORTABLE += ["sin", "cos", "tan", "hypot"]
 BINARY = ["atan2", "hypot", "pow"]
-NOT_IN_NUMPY = ["erf", "erfc", "tgamma", "lgamma"]
-PLATFORM = [
-    "asin",
-    "acos",
-    "atan",
-    "asinh",
-    "acosh",
-    "atanh",
-    "cbrt",
-    "atan2",
-    "pow",
-    *NOT_IN_NUMPY,
-]
+# With their names in C.
+NOT_IN_NUMPY = {"erf": "erf", "erfc": "erfc", "gamma": "tgamma", "lgamma": "lgamma"}
+NAMES = ["exp", "exp2", "expm1", "sinh", "cosh", "tanh", "log", "log2", "log10", "log1p"]
+NAMES += ["sin", "cos", "tan", "asin", "acos", "atan", "asinh", "acosh", "atanh", "cbrt"]
+NAMES += [*BINARY, *NOT_IN_NUMPY]
 
 
 class LongDouble(ctypes.c_longdouble):
@@ -60,7 +50,7 @@ def samples(rng: np.random.Generator, dtype: np.dtype[Any]) -> Floats:
 def exact(name: str, x: Floats, y: Floats) -> Floats:
     """The C library's result in long double."""
     if name in NOT_IN_NUMPY:
-        function = getattr(ctypes.CDLL(ctypes.util.find_library("m")), name + "l")
+        function = getattr(ctypes.CDLL(ctypes.util.find_library("m")), NOT_IN_NUMPY[name] + "l")
         function.argtypes, function.restype = [ctypes.c_longdouble], LongDouble
         return np.frombuffer(b"".join(map(function, x.tolist())), np.longdouble)
     args = (x, y) if name in BINARY else (x,)
@@ -71,7 +61,7 @@ def computed(names: list[str], x: Floats, y: Floats, backend: str) -> dict[str, 
     """The functions share one kernel, since compiling takes longer than running."""
 
     def of_two(name: str) -> Any:
-        function = getattr(math, name.replace("tgamma", "gamma"))
+        function = getattr(math, name)
         return function if name in BINARY else lambda a, _: function(a)
 
     each = tuple(map(of_two, names))
@@ -99,15 +89,14 @@ def main(backends: list[str]) -> None:
         sys.exit("The reference needs a long double wider than float64; this platform has none.")
     rng = np.random.default_rng(0)
     header = ["function"]
-    rows = {name: [f"`{name}`"] for name in PORTABLE + PLATFORM}
+    rows = {name: [f"`{name}`"] for name in NAMES}
     for dtype in map(np.dtype, ("float32", "float64")):
         x, y = samples(rng, dtype), samples(rng, dtype)
         header += [f"{dtype} {backend}" for backend in backends]
-        for names in (PORTABLE, PLATFORM):
-            results = [computed(names, x, y, backend) for backend in backends]
-            for name in names:
-                expected = exact(name, x, y)
-                rows[name] += [f"{worst_error(found[name], expected):.2f}" for found in results]
+        results = [computed(NAMES, x, y, backend) for backend in backends]
+        for name in NAMES:
+            expected = exact(name, x, y)
+            rows[name] += [f"{worst_error(found[name], expected):.2f}" for found in results]
     for row in (header, ["---"] + ["---:"] * (len(header) - 1), *rows.values()):
         print("|", " | ".join(row), "|")
 

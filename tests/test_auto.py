@@ -125,7 +125,6 @@ def test_what_stays_on_the_cpu(machine, x):
     for call, reason in (
         ((pg.transform, chain, x[:100]), "this small"),
         ((pg.saxpy, 2.0, *[np.resize(x, 10**7)] * 2), "no quicker"),
-        ((pg.transform, lambda v: chain(math.erf(v)), x), "last bits"),
     ):
         plan = pg.explain(*call)
         assert plan.device == machine.cpu and reason in plan.reason

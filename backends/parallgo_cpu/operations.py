@@ -27,7 +27,7 @@ _INSTRUCTIONS = {
     Op.SHR: (None, "ashr", "lshr"),
 }
 _RELATIONS = {Op.LT: "<", Op.LE: "<=", Op.EQ: "==", Op.NE: "!="}
-_INTRINSICS = {Op.ABS: "fabs", Op.SQRT: "sqrt", Op.FLOOR: "floor"}
+_INTRINSICS = {Op.ABS: "fabs", Op.SQRT: "sqrt", Op.FLOOR: "floor", Op.FMA: "fma"}
 
 
 class Operations(Indexed):
@@ -69,16 +69,6 @@ class Operations(Indexed):
                 product = builder.mul(*(builder.zext(arg, wide) for arg in args))
                 shift = self.splat(wide.element(64), width)
                 return builder.trunc(builder.lshr(product, shift), vector)
-            case Op.LIBM:
-                name = node.literal + ("f" if node.dtype.itemsize == 4 else "")
-                result = vector(ir.Undefined)
-                for lane in map(I32, range(width)):
-                    numbers = [builder.extract_element(arg, lane) for arg in args]
-                    number = self.intrinsic(name, vector.element, *numbers)
-                    # Left to itself LLVM rewrites some calls, and differently at each site.
-                    set.add(number.attributes, "nobuiltin")  # llvmlite's own `add` refuses it.
-                    result = builder.insert_element(result, number, lane)
-                return result
             case op if op in _INTRINSICS:
                 return self.intrinsic(f"llvm.{_INTRINSICS[op]}.{suffix(vector)}", vector, *args)
             case op if op in _RELATIONS:

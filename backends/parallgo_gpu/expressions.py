@@ -14,7 +14,7 @@ INFIX = {
     **{Op.DIV: "/", Op.REM: "%", Op.AND: "&", Op.OR: "|", Op.XOR: "^", Op.SHR: ">>"},
     **{Op.LT: "<", Op.LE: "<=", Op.EQ: "==", Op.NE: "!="},
 }
-FUNCTIONS = {Op.ABS: "fabs", Op.SQRT: "sqrt", Op.FLOOR: "floor", Op.REM: "fmod"}
+FUNCTIONS = {Op.ABS: "fabs", Op.SQRT: "sqrt", Op.FLOOR: "floor", Op.REM: "fmod", Op.FMA: "fma"}
 # NVIDIA's assembler assumes that `neg.s16`, `abs.s16` and `abs.s32` never wrap. Mixing in a zero
 # that no compiler can see through keeps those instructions from being formed.
 _OPAQUE_ZERO = "(u32)((u64)a->params.rows >> 32 >> 31)"
@@ -75,7 +75,7 @@ class Statements:
 
     def _loop(self, body: Body, args: list[str]) -> list[str]:
         current = self._copies(body.updates, args)
-        self.add(f"while ({self.any_holds(current[0])}) {{")
+        self.add(f"{'if' if body.is_branch else 'while'} ({self.any_holds(current[0])}) {{")
         self._depth += 1
         variables = dict(zip(body.leaves, current + args[len(current) :], strict=True))
         triples = zip(body.updates, self.evaluate(body.updates, variables), current, strict=True)
@@ -124,8 +124,8 @@ class Statements:
                 return f"({kind}){args[0]}"
             case Op.MULHI:
                 return "mulhi({}, {})".format(*args)
-            case op if is_float and (op is Op.LIBM or op in FUNCTIONS):
-                name = FUNCTIONS.get(op, node.literal)
+            case op if is_float and op in FUNCTIONS:
+                name = FUNCTIONS[op]
                 return f"{f'F32({name})' if kind == 'f32' else name}({', '.join(args)})"
         if is_float or node.op not in (*WRAPPING, Op.NEG):
             return f"-{args[0]}" if node.op is Op.NEG else f" {INFIX[node.op]} ".join(args)

@@ -226,7 +226,8 @@ def _own_scale(spec: KernelSpec) -> int:
         return node.op is Op.SCALAR or (node.op is Op.CONST and bool(node.literal))
 
     return any(
-        node.op is Op.LIBM or (node.op in (Op.ADD, Op.SUB) and any(map(is_own_term, node.args)))
+        (node.op in (Op.ADD, Op.SUB) and any(map(is_own_term, node.args)))
+        or (node.op is Op.FMA and is_own_term(node.args[2]))
         for node in walk(spec.fold.combine)
         if node.dtype.kind == "f"
     )

@@ -7,8 +7,8 @@ from parallgo.auto import rates
 from parallgo.auto.rates import Rates
 from parallgo.device import registry
 from parallgo.device.protocol import Device, Runtime
-from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Sort
+from parallgo.ir.weights import USUAL_ITERATIONS
 from parallgo.lowering import costs
 from parallgo.lowering.linking import Task
 from parallgo.transfer.pace import CAUTIOUS_ITERATIONS
@@ -56,7 +56,7 @@ class Work:
         self._premise = " for an early hit" if is_search and len(tasks) > 1 else ""
         sure, cpu = 1 if is_search else len(tasks), rates.guess("cpu")
         moved = [sum(costs.bytes_moved(task)) for task in tasks]
-        usual = [_operations(task, costs.USUAL_ITERATIONS) for task in tasks]
+        usual = [_operations(task, USUAL_ITERATIONS) for task in tasks]
         most = sum(_operations(task, CAUTIOUS_ITERATIONS) for task in tasks)
         # An array crosses the bus once, however many launches use it.
         self._bytes, self._operations = max(moved[:sure], default=0), sum(usual[:sure])
@@ -64,13 +64,11 @@ class Work:
         self.is_small = max(max(moved, default=0) / cpu.bytes, most / cpu.operations) < SMALL_CALL
         # A transfer reads the same memory, so no GPU can gain on such work.
         self.only_moves = most / cpu.operations <= sum(moved) / cpu.bytes
-        # The results of the platform's own functions differ between devices.
-        self.is_portable = not any(Op.LIBM in task.spec.ops for task in tasks)
 
     @property
     def may_gain(self) -> bool:
         """Whether a GPU could be quicker."""
-        return self.is_portable and not (self.is_small or self.only_moves)
+        return not (self.is_small or self.only_moves)
 
     def seconds(self, speed: Rates, excess: float = 1) -> float:
         """If it has `excess` times the operations that were guessed."""

@@ -64,9 +64,7 @@ class Request(NamedTuple):
             return Explanation(device, reason, _source(call))
         work = Work(*self._work_of(call))
         choice = known if isinstance(known, DeviceChoice) else DeviceChoice(work, self.plan, [])
-        if registry.is_auto(self.backend) and not work.is_portable:
-            reason = "it uses a function of the platform's, whose last bits differ elsewhere"
-        elif registry.is_auto(self.backend) and not work.is_small:
+        if registry.is_auto(self.backend) and not work.is_small:
             registry.devices()
             reason = "it mostly moves memory, so a GPU is no quicker with the transfers"
             device, reason = choice.verdict() if work.may_gain else (device, reason)

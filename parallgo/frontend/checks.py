@@ -51,6 +51,8 @@ class Checks:
         self.outcome = Outcome()
         # A token for the innermost loop being traced.
         self.loop = object()
+        # The conditions of the function's own branches, whose costly sides may be skipped.
+        self.tests: set[Node] = set()
         self._numbers: dict[Failure, Node] = {}
         self._on_host: list[Node] = []
 

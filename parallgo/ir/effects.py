@@ -6,11 +6,16 @@ from dataclasses import replace
 from parallgo.ir.graph import FALSE, Node, toposort
 from parallgo.ir.ops import Op
 
-_EFFECTS = (Op.CHECK, Op.LOOP)
+
+def is_effect(node: Node) -> bool:
+    """A branch always ends, so it has only the effects of what is in it."""
+    if node.op is Op.LOOP:
+        return not node.literal.is_branch or has_effects(node.literal.updates)
+    return node.op is Op.CHECK
 
 
 def has_effects(results: Sequence[Node]) -> bool:
-    return any(node.op in _EFFECTS for node in toposort(results))
+    return any(map(is_effect, toposort(results)))
 
 
 def only_where(condition: Node, results: Sequence[Node]) -> tuple[Node, ...]:
@@ -19,7 +24,7 @@ def only_where(condition: Node, results: Sequence[Node]) -> tuple[Node, ...]:
     for node in toposort(results):
         args = [new[arg] for arg in node.args]
         # The checks and loops inside a loop are conditional on that loop already.
-        if node.op in _EFFECTS:
+        if is_effect(node):
             args[0] &= condition
         new[node] = node if tuple(args) == node.args else replace(node, args=tuple(args))
     return tuple(new[result] for result in results)
@@ -39,7 +44,7 @@ def failure_as_value(
         if node.op is Op.CHECK:
             failed, new[node] = failed | args[0], args[1]
             continue
-        if node.op is Op.LOOP:
+        if is_effect(node):
             args[0] &= ~earlier
         new[node] = node if tuple(args) == node.args else replace(node, args=tuple(args))
     return [tuple(new[node] for node in group) for group in groups], failed

@@ -154,8 +154,8 @@ def greatest(a: Node, b: Term) -> Node:
     return select(a > b, a, b)
 
 
-def libm(name: str, *args: Node) -> Node:
-    return Node(Op.LIBM, args[0].dtype, args, name)
+def fma(a: Node, b: Term, c: Term) -> Node:
+    return a.apply(Op.FMA, b, c)
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,6 +164,13 @@ class Body:
 
     leaves: tuple[Node, ...]
     updates: tuple[Node, ...]
+    # Whether it is a branch that few elements take.
+    is_rare: bool = False
+
+    @property
+    def is_branch(self) -> bool:
+        """Whether it runs at most once."""
+        return self.updates[0] is FALSE
 
 
 def variable(dtype: DType) -> Node:
@@ -171,7 +178,10 @@ def variable(dtype: DType) -> Node:
 
 
 def loop(
-    variables: Sequence[Node], initial: Sequence[Node], updates: Sequence[Node]
+    variables: Sequence[Node],
+    initial: Sequence[Node],
+    updates: Sequence[Node],
+    is_rare: bool = False,
 ) -> tuple[Node, ...]:
     """The variables' values once the first of them, a bool, is false.
 
@@ -182,7 +192,7 @@ def loop(
     used = [arg for node in _since(variables, updates) if node in varying for arg in node.args]
     outer = [node for node in (*used, *updates) if node not in varying and node.op is not Op.CONST]
     inputs = {node: variable(node.dtype) for node in outer}
-    body = Body((*variables, *inputs.values()), substitute(updates, known=inputs))
+    body = Body((*variables, *inputs.values()), substitute(updates, known=inputs), is_rare)
     whole = Node(Op.LOOP, BOOL, (*initial, *inputs), body)
     return tuple(Node(Op.RESULT, v.dtype, (whole,), k) for k, v in enumerate(variables))
 
@@ -197,14 +207,29 @@ def repeat(
     return loop([variable(BOOL), *state], [first, *initial], [again, *updates])[1:]
 
 
+def branch(
+    condition: Node,
+    otherwise: Sequence[Node],
+    compute: Callable[..., Sequence[Node]],
+    *inputs: Node,
+    is_rare: bool = False,
+) -> Nodes:
+    """`compute(*inputs) if condition else otherwise`, as a loop of at most one iteration.
+
+    Unlike a select, it skips the work where no lane needs it.
+    """
+    # Unless the inputs change in the loop, compilers lift the work on them out of it.
+    changing = {node: variable(node.dtype) for node in inputs if node.op is not Op.CONST}
+    variables = [variable(node.dtype) for node in (condition, *otherwise)]
+    results = compute(*(changing.get(node, node) for node in inputs))
+    updates = (FALSE, *results, *(node.like(0) for node in changing))
+    initial = (condition, *otherwise, *changing)
+    return loop([*variables, *changing.values()], initial, updates, is_rare)[1 : len(variables)]
+
+
 def rarely(condition: Node, usual: Node, compute: Callable[..., Node], *inputs: Node) -> Node:
-    """`compute(*inputs) if condition else usual`, as a one-iteration loop, which is skipped."""
-
-    def step(_: Node, __: Node, *inputs: Node) -> tuple[Node, ...]:
-        # Unless the inputs change, compilers lift the work on them out of the loop.
-        return FALSE, compute(*inputs), *(node.like(0) for node in inputs)
-
-    return repeat(lambda is_due, *_: is_due, step, condition, usual, *inputs)[1]
+    """A `branch` with one result, which few elements take."""
+    return branch(condition, [usual], lambda *args: [compute(*args)], *inputs, is_rare=True)[0]
 
 
 def dependents(leaves: Sequence[Node], results: Iterable[Node]) -> set[Node]:
@@ -268,7 +293,7 @@ def substitute(
             args = tuple(new[arg] for arg in node.args)
             changed = node if args == node.args else replace(node, args=args)
             if changed.op is Op.LOOP:
-                body = Body(node.literal.leaves, substitute(node.literal.updates, swap))
+                body = replace(node.literal, updates=substitute(node.literal.updates, swap))
                 changed = replace(changed, literal=body)
             new[node] = swap(changed)
     return tuple(new[result] for result in results)

@@ -45,4 +45,4 @@ class Op(Enum):
     CAST = auto()  # never to bool; from a float to an integer, the value must fit
     BITCAST = auto()
     ABS, SQRT, FLOOR = auto(), auto(), auto()  # on floats, exactly rounded
-    LIBM = auto()  # the C library's function named `literal`
+    FMA = auto()  # `args[0] * args[1] + args[2]` on floats, rounded once

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from parallgo.ir.graph import Body, Node, toposort
+from parallgo.ir.graph import Node, toposort
 from parallgo.ir.ops import Op
 
 
@@ -50,7 +50,7 @@ def _rebuilt(results: Sequence[Node], needed: dict[Node, set[int]]) -> tuple[Nod
         if node.op is Op.LOOP and node in needed:
             kept, body = sorted(needed[node]), node.literal
             updates = _rebuilt([body.updates[k] for k in kept if k < len(body.updates)], needed)
-            smaller = Body(tuple(body.leaves[k] for k in kept), updates)
+            smaller = replace(body, leaves=tuple(body.leaves[k] for k in kept), updates=updates)
             new[node] = replace(node, args=tuple(new[node.args[k]] for k in kept), literal=smaller)
         elif node.op is Op.RESULT and node.literal in needed.get(loop := node.args[0], ()):
             number = sorted(needed[loop]).index(node.literal)

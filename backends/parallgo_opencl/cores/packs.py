@@ -58,7 +58,9 @@ class PackStatements(Statements):
             case Op.ABS | Op.SQRT | Op.FLOOR:
                 builtin = f"__builtin_{FUNCTIONS[node.op]}{'f' if kind == 'f32' else ''}"
                 return f"({vector})({', '.join(f'{builtin}({args[0]}.s{k:x})' for k in _EACH)})"
-            case Op.LIBM | Op.MULHI | Op.REM:
+            case Op.FMA:
+                return f"fma_{vector}({', '.join(args)})"
+            case Op.MULHI | Op.REM:
                 return self._by_lane(node, args)
             case op if node.dtype.kind != "f" and op in (*WRAPPING, Op.NEG):
                 args = [f"BITCAST({arg}, u{kind[1:]})" for arg in args]

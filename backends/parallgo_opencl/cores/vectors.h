@@ -24,3 +24,19 @@ VECTOR(f64, double)
 #define LANE ((i32x16)(EACH_LANE(PLUS, 0)))
 
 DEVICE bool any_lane(u8x16 truths) { return as_ulong2(truths).x | as_ulong2(truths).y; }
+
+// The fused multiply-add: by x86's instruction on 32 bytes at a time, or else lane by lane.
+#ifdef __FMA__
+#define FMA_OF(instruction, part) __builtin_ia32_##instruction(a.part, b.part, c.part)
+#define FMA_f32 FMA_OF(vfmaddps256, lo), FMA_OF(vfmaddps256, hi)
+#define FMA_f64 FMA_OF(vfmaddpd256, lo.lo), FMA_OF(vfmaddpd256, lo.hi), \
+    FMA_OF(vfmaddpd256, hi.lo), FMA_OF(vfmaddpd256, hi.hi)
+#else
+#define FMA_OF(lane, builtin) builtin(a[lane], b[lane], c[lane])
+#define FMA_f32 EACH_LANE(FMA_OF, __builtin_fmaf)
+#define FMA_f64 EACH_LANE(FMA_OF, __builtin_fma)
+#endif
+DEVICE f32x16 fma_f32x16(f32x16 a, f32x16 b, f32x16 c) { return (f32x16)(FMA_f32); }
+#ifdef cl_khr_fp64
+DEVICE f64x16 fma_f64x16(f64x16 a, f64x16 b, f64x16 c) { return (f64x16)(FMA_f64); }
+#endif

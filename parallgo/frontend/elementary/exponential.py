@@ -1,12 +1,15 @@
 """Exponentials and hyperbolic functions, from exp(x) = 2**k * exp(r) with |r| <= log(2) / 2."""
 
 from collections.abc import Callable
+from decimal import Decimal
 
 from parallgo.frontend.arithmetic import bits
 from parallgo.frontend.elementary import floats
-from parallgo.frontend.elementary.floats import LN2, bias, fraction_bits
+from parallgo.frontend.elementary.double_word import DoubleWord
+from parallgo.frontend.elementary.fitting import fitted, square
+from parallgo.frontend.elementary.floats import LN2, at_most, bias, fraction_bits, power_of_two
 from parallgo.frontend.elementary.series import Polynomial, coth_term, inverse_factorial
-from parallgo.ir.graph import Node, select
+from parallgo.ir.graph import Node, fma, select
 from parallgo.ir.ops import Op
 
 # Below these the formulas in exp(x) cancel, and a polynomial takes over.
@@ -22,22 +25,22 @@ _TANH = Polynomial(lambda n: (4 ** (n + 2) - 1) * coth_term(n + 2), 0, SMALL_TAN
 
 
 def exp(x: Node) -> Node:
-    return _saturating(_exp, x, _saturation(x) * float(LN2))
+    return _saturating(_exp, x, saturation(x) * float(LN2))
 
 
 def exp2(x: Node) -> Node:
-    return _saturating(_exp2, x, _saturation(x))
+    return _saturating(_exp2, x, saturation(x))
 
 
 def expm1(x: Node) -> Node:
     # Past this, one of exp(x) and 1 is lost beside the other.
     lopsided = (fraction_bits(x) + 4) * float(LN2)
-    inside = _at_most(select(x < -lopsided, -lopsided, x), _saturation(x) * float(LN2))
+    inside = at_most(select(x < -lopsided, -lopsided, x), saturation(x) * float(LN2))
     exponents, head, tail = _reduced(inside)
-    inverse_power = _power_of_two(exponents.like(3 * bias(x)) - exponents, x)
+    inverse_power = power_of_two(exponents.like(3 * bias(x)) - exponents, x)
     # 2**k * (1 - 2**-k + expm1(r)), in the order that cancels before it rounds.
     unscaled = x.like(1) - select(x > lopsided, 0, inverse_power) + head + tail
-    return select(x.eq(0), x, _times_power_of_two(unscaled, exponents))
+    return select(x.eq(0), x, times_power_of_two(unscaled, exponents))
 
 
 def sinh(x: Node) -> Node:
@@ -55,25 +58,39 @@ def cosh(x: Node) -> Node:
 def tanh(x: Node) -> Node:
     size, square = x.apply(Op.ABS), x * x
     near_zero = size + size * (square * _TANH(square))
-    near_one = x.like(1) - x.like(2) / (_exp(_at_most(size + size, fraction_bits(x))) + 1)
+    near_one = x.like(1) - x.like(2) / (_exp(at_most(size + size, fraction_bits(x))) + 1)
     return floats.flip_sign(select(size < SMALL_TANH, near_zero, near_one), bits(x))
+
+
+def precise_exp(x: DoubleWord) -> tuple[Node, DoubleWord]:
+    """exp(x) = 2**k * (1 + rest): the exponents for `times_power_of_two`, and the rest."""
+    k, exponents = floats.nearest_integer(x.rounded() * float(1 / LN2), 2 * bias(x.head))
+    ln2_head, ln2_tail = floats.split(LN2, fraction_bits(k) - bias(k).bit_length())
+    head, tail = fma(k, -ln2_head, x.head), fma(k, -ln2_tail, x.tail)
+    r = head + tail
+    series = fitted(r, _exp_series, -0.347, 0.347, terms=(5, 10), weight=square)
+    return exponents, DoubleWord(head, fma(r * r, series, tail))
+
+
+def _exp_series(r: Decimal) -> Decimal:
+    return (r.exp() - 1 - r) / (r * r)
 
 
 def _half_exponentials(size: Node) -> tuple[Node, Node]:
     """exp(size) / 2, which stays finite a little longer than exp(size), and exp(-size) / 2."""
-    rising = _exp(_at_most(size, _saturation(size) * float(LN2)), doublings=-1)
+    rising = _exp(at_most(size, saturation(size) * float(LN2)), doublings=-1)
     return rising, size.like(0.25) / rising
 
 
 def _exp(x: Node, doublings: int = 0) -> Node:
     exponents, head, tail = _reduced(x, doublings)
-    return _times_power_of_two(head + tail + 1, exponents)
+    return times_power_of_two(head + tail + 1, exponents)
 
 
 def _exp2(x: Node) -> Node:
     k, exponents = floats.nearest_integer(x, 2 * bias(x))
     r = (x - k) * float(LN2)
-    return _times_power_of_two(r + r * r * _EXP(r) + 1, exponents)
+    return times_power_of_two(r + r * r * _EXP(r) + 1, exponents)
 
 
 def _reduced(x: Node, doublings: int = 0) -> tuple[Node, Node, Node]:
@@ -85,27 +102,18 @@ def _reduced(x: Node, doublings: int = 0) -> tuple[Node, Node, Node]:
     return exponents, head, r * r * _EXP(r) - excess
 
 
-def _times_power_of_two(x: Node, exponents: Node) -> Node:
+def times_power_of_two(x: Node, exponents: Node) -> Node:
     """Scales by two factors, as one cannot span the range. `exponents` sums their biased ones."""
     first = exponents >> 1
-    return x * _power_of_two(first, x) * _power_of_two(exponents - first, x)
+    return x * power_of_two(first, x) * power_of_two(exponents - first, x)
 
 
-def _power_of_two(biased_exponent: Node, like: Node) -> Node:
-    return (biased_exponent << fraction_bits(like)).bitcast(like.dtype)
-
-
-def _saturation(x: Node) -> int:
+def saturation(x: Node) -> int:
     """A power of two that overflows, and whose inverse rounds to zero."""
     return bias(x) + fraction_bits(x) + 2
-
-
-def _at_most(x: Node, limit: float) -> Node:
-    """Keeps NaN."""
-    return select(x > limit, limit, x)
 
 
 def _saturating(function: Callable[[Node], Node], x: Node, limit: float) -> Node:
     """Clamps `x`, and selects 0 instead of underflowing, which takes a CPU five times as long."""
     vanishes = x < -limit
-    return select(vanishes, 0, function(select(vanishes, 0, _at_most(x, limit))))
+    return select(vanishes, 0, function(select(vanishes, 0, at_most(x, limit))))

@@ -1,15 +1,15 @@
 """Logarithms, from x = 2**k * (1 + f) with 1 + f between sqrt(1/2) and sqrt(2)."""
 
 import math
+from decimal import Decimal
 from fractions import Fraction
 
-import numpy as np
-
-from parallgo.frontend.arithmetic import bits
 from parallgo.frontend.elementary import floats
+from parallgo.frontend.elementary.double_word import DoubleWord
+from parallgo.frontend.elementary.fitting import fitted
 from parallgo.frontend.elementary.floats import LN2, LN10, bias, fraction_bits
 from parallgo.frontend.elementary.series import Polynomial
-from parallgo.ir.graph import Node, bits_of, select
+from parallgo.ir.graph import Node, fma, select
 
 # With s = f / (2 + f), log(1 + f) = 2 atanh(s) = 2s + s**3 * _ATANH(s**2)
 _ATANH = Polynomial(lambda n: Fraction(2, 2 * n + 3), 0, 0.0295, 3, 7)
@@ -19,11 +19,13 @@ def log(x: Node) -> Node:
     return _with_edges(x, _plus_multiple(LN2, *_reduced(x)))
 
 
-def log1p(x: Node) -> Node:
+def log1p(x: Node, doublings: Node | None = None) -> Node:
+    """log((1 + x) * 2**doublings)"""
     rounded = x + 1
     k, head, tail = _reduced(rounded, may_be_subnormal=False)
     lost = (x - (rounded - 1)) / rounded
-    return select(x.eq(0), x, _with_edges(rounded, _plus_multiple(LN2, k, head, tail + lost)))
+    logarithm = _plus_multiple(LN2, k + doublings if doublings else k, head, tail + lost)
+    return select(x.eq(0), x, _with_edges(rounded, logarithm))
 
 
 def log2(x: Node) -> Node:
@@ -36,18 +38,38 @@ def log10(x: Node) -> Node:
     return _with_edges(x, _plus_multiple(LN2 / LN10, k, *floats.scaled(head, tail, 1 / LN10)))
 
 
+def precise_log(x: Node) -> DoubleWord:
+    """For a positive and finite x, with some 10 more bits than a float has."""
+    k, significand = floats.decomposed(x, math.sqrt(0.5))
+    f = significand - 1
+    half = f * 0.5
+    # With u = f / (1 + f / 2), log(1 + f) = u + u**3 / 12 + u**5 * _log_series(u**2)
+    inverse = x.like(1) / (half + 1)
+    u = f * inverse
+    u_tail = fma(-u, half, f - u) * inverse
+    square = DoubleWord.product(u, u)
+    cube, z = square * u, square.head
+    twelfth, twelfth_tail = floats.split(Fraction(1, 12), fraction_bits(x) + 4)
+    series = fma(z, fitted(z, _log_series, 0, 0.118, terms=(3, 8)), twelfth_tail)
+    head = fma(cube.head, twelfth, u)
+    tail = fma(cube.tail, twelfth, fma(cube.head, twelfth, u - head))
+    # What `u` lacks, times the derivative.
+    tail = fma(u_tail, fma(z, fma(z, 1 / 16, 1 / 4), 1), tail)
+    ln2_head, ln2_tail = floats.split(LN2, fraction_bits(x) - bias(x).bit_length())
+    total = fma(k, ln2_head, head)
+    tail += fma(k, ln2_head, -total) + head
+    return DoubleWord(total, fma(k, ln2_tail, fma(cube.head, series, tail)))
+
+
+def _log_series(square: Decimal) -> Decimal:
+    u = square.sqrt()
+    return (((2 + u) / (2 - u)).ln() - u - u**3 / 12) / u**5
+
+
 def _reduced(x: Node, may_be_subnormal: bool = True) -> tuple[Node, Node, Node]:
     """For a positive and finite x: k, and log(1 + f) as a head and a tail."""
-    places, offset = fraction_bits(x), x.like(bias(x))
-    if may_be_subnormal:
-        subnormal = x < 2.0 ** (1 - bias(x))
-        x = select(subnormal, x * 2.0**places, x)
-        offset = select(subnormal, bias(x) + places, offset)
-    least = bits_of(x.like(math.sqrt(0.5)))
-    # This carries into the exponent where the significand is sqrt(2) or more.
-    moved = bits(x) + (bits_of(x.like(1)) - least)
-    k = (moved >> places).cast(np.dtype(np.int32)).cast(x.dtype) - offset
-    f = ((moved & (1 << places) - 1) + least).bitcast(x.dtype) - 1
+    k, significand = floats.decomposed(x, math.sqrt(0.5), may_be_subnormal)
+    f = significand - 1
     s = f / (f + 2)
     square = s * s
     # 2s = f - s * f, which keeps the rounding of s out of the head.

@@ -1,22 +1,19 @@
 """Argument reduction modulo pi/2: Cody-Waite for ordinary angles, and Payne-Hanek for huge ones."""
 
-from fractions import Fraction
-from functools import cache, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
 from parallgo.base.dtypes import FLOAT32, FLOAT64, UINT64
 from parallgo.frontend.arithmetic import bits
 from parallgo.frontend.elementary import floats
-from parallgo.frontend.elementary.floats import bias, fast_two_sum, fraction_bits, width
-from parallgo.ir.graph import FALSE, Node, const, loop, select, variable
+from parallgo.frontend.elementary.floats import bias, fast_two_sum, fraction_bits, half_pi, width
+from parallgo.ir.graph import Node, branch, const, select
 from parallgo.ir.ops import Op
 
 # Where Payne-Hanek takes over, and the binary places of the Cody-Waite split of pi/2. Below that
 # size the three products, and the first two differences, are exact.
 _CUTS = {FLOAT32: (2.0**13, (11, 24, 36)), FLOAT64: (2.0**22, (30, 53, 84))}
-# The largest float64 reads 2/pi up to about place 1,200.
-_PI_PLACES = 1280
 _WINDOW_WORDS = 3
 
 
@@ -26,15 +23,11 @@ def reduced(x: Node) -> tuple[Node, Node, Node]:
     """|x| = quadrant * pi/2 + head + tail. Only the quadrant's two low bits count."""
     size = x.apply(Op.ABS)
     huge, places = _CUTS[x.dtype]
-    k, quadrant = floats.nearest_integer(size * float(1 / _half_pi()))
-    first, second, third, fourth = floats.split(_half_pi(), *places)
+    k, quadrant = floats.nearest_integer(size * float(1 / half_pi()))
+    first, second, third, fourth = floats.split(half_pi(), *places)
     head, tail = fast_two_sum(size - k * first - k * second, k * -third)
-    # A loop of at most one iteration is a branch. `size` changes in it, so that compilers do not
-    # hoist the work out.
-    initial = (size >= huge, size, quadrant, head, tail - k * fourth)
-    variables = [variable(node.dtype) for node in initial]
-    updates = (FALSE, size.like(0), *_reduced_huge(variables[1]))
-    *_, quadrant, head, tail = loop(variables, initial, updates)
+    usual = (quadrant, head, tail - k * fourth)
+    quadrant, head, tail = branch(size >= huge, usual, _reduced_huge, size, is_rare=True)
     return quadrant, head, tail
 
 
@@ -58,7 +51,7 @@ def _reduced_huge(size: Node) -> tuple[Node, Node, Node]:
     )
     top, next_, last = (n.bitcast(signed).cast(size.dtype) * 2.0**-place for n, place in pieces)
     head, tail = fast_two_sum(top, next_)
-    head, tail = fast_two_sum(*floats.scaled(head, tail + last, _half_pi()))
+    head, tail = fast_two_sum(*floats.scaled(head, tail + last, half_pi()))
     nan_if_infinite = size - size
     return quadrant, head + nan_if_infinite, tail
 
@@ -69,7 +62,7 @@ def _window(size: Node) -> list[Node]:
     exponent = (bits(size) >> fraction_bits(size)) - bias(size)
     starts = (bias(size) + 1) // word
     count = starts + _WINDOW_WORDS
-    digits = int(2 ** (count * word - 2 - fraction_bits(size)) / _half_pi())
+    digits = int(2 ** (count * word - 2 - fraction_bits(size)) / half_pi())
     words = [const((digits >> word * n) % 2**word, exponent.dtype) for n in reversed(range(count))]
     # The IR has no tables, so move the words along by each bit of the exponent in turn.
     while starts := starts // 2:
@@ -88,12 +81,3 @@ def _upper_product(a: Node, b: Node) -> Node:
     if a.dtype == UINT64:
         return a.apply(Op.MULHI, b)
     return (a.cast(UINT64) * b.cast(UINT64) >> 32).cast(a.dtype)
-
-
-@cache
-def _half_pi() -> Fraction:
-    """Euler's series 1 + 1/3 * (1 + 2/5 * (1 + 3/7 * ...)), which gains a bit with each term."""
-    one = total = 1 << _PI_PLACES
-    for n in range(_PI_PLACES, 0, -1):
-        total = one + total * n // (2 * n + 1)
-    return Fraction(total, one)

@@ -55,11 +55,11 @@ def inverse_factorial(n: int) -> Fraction:
 
 
 @cache
-def _bernoulli(n: int) -> Fraction:
-    earlier = (comb(n + 1, k) * _bernoulli(k) for k in range(n) if k == 1 or k % 2 == 0)
+def bernoulli(n: int) -> Fraction:
+    earlier = (comb(n + 1, k) * bernoulli(k) for k in range(n) if k == 1 or k % 2 == 0)
     return Fraction(n == 0) - Fraction(sum(earlier), n + 1)
 
 
 def coth_term(n: int) -> Fraction:
     """The coefficient of x**(2 * n) in x * coth(x)."""
-    return _bernoulli(2 * n) * Fraction(4**n, factorial(2 * n))
+    return bernoulli(2 * n) * Fraction(4**n, factorial(2 * n))

@@ -18,7 +18,7 @@ from parallgo.frontend.numerics.ufunc_table import TRANSCENDENTAL
 from parallgo.frontend.operations import add, is_less, multiply, on_any, on_weak, operate, subtract
 from parallgo.frontend.refusals import require_integer, require_number, require_real
 from parallgo.frontend.values import Number, Strong, cast, strong
-from parallgo.ir.graph import FALSE, Node
+from parallgo.ir.graph import FALSE, Node, fma
 from parallgo.ir.ops import Op
 
 Handler = Callable[..., Any]
@@ -139,7 +139,7 @@ def _sumprod(p: tuple[Any, ...], q: tuple[Any, ...], /) -> Any:
 
 def _fma(x: Any, y: Any, z: Any, /) -> Any:
     on_host = _never_raising(vars(math)["fma"], lambda a, b, c: a * b + c)
-    return _real(on_host, _of_nodes(partial(elementary.apply, "fma")), x, y, z)
+    return _real(on_host, _of_nodes(fma), x, y, z)
 
 
 def _both_parts(function: Handler, ufunc: np.ufunc, second: type, x: Any, /) -> tuple[Any, Any]:
@@ -220,7 +220,7 @@ _BY_NAME: dict[str, Handler] = {
     "hypot": _hypot,
     "erf": _special(math.erf, "erf"),
     "erfc": _special(math.erfc, "erfc"),
-    "gamma": _special(math.gamma, "tgamma", _gamma_fallback),
+    "gamma": _special(math.gamma, "gamma", _gamma_fallback),
     "lgamma": _special(math.lgamma, "lgamma", lambda _: math.inf),
     "remainder": _with_arity(
         2, _never_raising(math.remainder, np.fmod), _of_nodes(floats.nearest_remainder)

@@ -10,7 +10,7 @@ import numpy as np
 
 from parallgo.base import dtypes
 from parallgo.base.errors import OperatorError
-from parallgo.frontend import host, ufuncs, values
+from parallgo.frontend import checks, host, ufuncs, values
 from parallgo.frontend.host import Host, constant
 from parallgo.frontend.library.math_integers import to_integer
 from parallgo.frontend.operations import add, is_less, multiply, on_weak, operate, subtract
@@ -60,7 +60,8 @@ def conjugate(z: Number, /) -> Any:
 def _where(condition: Any, x: Any, y: Any, /) -> Strong:
     test, yes, no = (require_number(arg, "given to np.where") for arg in (condition, x, y))
     dtype = values.common_type(yes, no)
-    return values.pick(truth(test), cast(yes, dtype), cast(no, dtype))
+    checks.current().tests.add(holds := truth(test))
+    return values.pick(holds, cast(yes, dtype), cast(no, dtype))
 
 
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:

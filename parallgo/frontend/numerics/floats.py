@@ -9,6 +9,7 @@ import numpy as np
 from parallgo.base.dtypes import DType
 from parallgo.frontend import elementary
 from parallgo.frontend.arithmetic import absolute, bits, copysign, is_nan, maximum, minimum
+from parallgo.frontend.elementary.floats import two_sum
 from parallgo.ir.graph import FALSE, TRUE, Node, select
 from parallgo.ir.ops import Op
 
@@ -125,13 +126,6 @@ def nearest_remainder(x: Node, y: Node) -> Node:
     return rest * copysign(x.like(1), x)
 
 
-def power(base: Node, exponent: Node) -> Node:
-    if exponent.op is Op.CONST and exponent.literal == 2:
-        return base * base
-    general = elementary.apply("pow", base, exponent)
-    return general if exponent.op is Op.CONST else select(exponent.eq(2), base * base, general)
-
-
 def logaddexp(a: Node, b: Node) -> Node:
     excess = elementary.apply("log1p", elementary.apply("exp", -absolute(a - b)))
     return select(a.eq(b), a + math.log(2), select(a > b, a, b) + excess)
@@ -142,27 +136,20 @@ def logaddexp2(a: Node, b: Node) -> Node:
     return select(a.eq(b), a + 1, select(a > b, a, b) + excess * math.log2(math.e))
 
 
-def _two_sum(a: Node, b: Node) -> tuple[Node, Node]:
-    """Knuth's TwoSum: the rounded sum and its exact error."""
-    total = a + b
-    from_b = total - a
-    return total, (a - (total - from_b)) + (b - from_b)
-
-
 def exact_sum(terms: Sequence[Node]) -> Node:
     """The sum rounded once, unless a partial sum overflows: Shewchuk's algorithm, as in `fsum`."""
     # The pieces add up to the sum exactly, do not overlap, and grow in size; any may be zero.
     pieces: list[Node] = []
     for term in terms:
         for k, piece in enumerate(pieces):
-            term, pieces[k] = _two_sum(term, piece)
+            term, pieces[k] = two_sum(term, piece)
         pieces.append(term)
     total = pieces.pop()
     error = beyond = total.like(0)
     for piece in reversed(pieces):
         exact = error.eq(0)
         beyond = select(exact | beyond.ne(0), beyond, piece)
-        more, lost = _two_sum(total, piece)
+        more, lost = two_sum(total, piece)
         total, error = select(exact, more, total), select(exact, lost, error)
     # Break a false tie if the smaller pieces have the same sign as the error.
     other = total + (error + error)

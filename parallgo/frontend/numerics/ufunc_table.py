@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from parallgo.frontend import arithmetic, elementary
+from parallgo.frontend.elementary.powers import power
 from parallgo.frontend.numerics import complex_functions, complexes, floats, halves, integers
 from parallgo.ir.graph import Node
 from parallgo.ir.ops import Op
@@ -26,7 +27,7 @@ TRANSCENDENTAL: dict[np.ufunc, str] = {
 
 
 def _power(base: Node, exponent: Node) -> Node:
-    return (floats.power if base.dtype.kind == "f" else integers.power)(base, exponent)
+    return (power if base.dtype.kind == "f" else integers.power)(base, exponent)
 
 
 # Ufuncs that are exact on float16 operands, so their results need no rounding.

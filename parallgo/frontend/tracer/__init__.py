@@ -17,6 +17,7 @@ from parallgo.frontend.tracer import limits
 from parallgo.frontend.tracer.frame import Frame
 from parallgo.frontend.tracer.functions import Function, ItemGetter, Partial, plain, rebuild
 from parallgo.frontend.tracer.paths import holds
+from parallgo.ir.branching import with_branches
 from parallgo.ir.graph import TRUE, Node, walk
 from parallgo.ir.pruning import pruned
 
@@ -48,7 +49,7 @@ def trace(
                 raise OperatorError(f"the operator must return {what}, like each of its arguments")
             result = convert(result)
         first, *others = members(result)
-        nodes = pruned([found.attached(first), *others])
+        nodes = pruned(with_branches([found.attached(first), *others], found.tests))
         limits.check_nodes(len(walk(nodes)))
     except (OperatorError, OverflowError) as error:
         raise type(error)(f"{error}{calls.location()}") from None

@@ -21,6 +21,7 @@ from parallgo.frontend.tracer import variables
 from parallgo.frontend.tracer.paths import Path, Variables, holds
 from parallgo.frontend.values import Number
 from parallgo.ir import graph
+from parallgo.ir.branching import with_branches
 from parallgo.ir.graph import FALSE, Node
 
 # One scalar of a loop's state: its variable, its initial value and its update.
@@ -89,7 +90,8 @@ def _closed(
     updates = {update for *_, update in rows}
     kept = [node for node in needed if node in varying and node not in updates]
     rows += [(graph.variable(node.dtype), node.like(0), node) for node in kept]
-    results = graph.loop(*zip(*rows, strict=True))
+    state, firsts, lasts = zip(*rows, strict=True)
+    results = graph.loop(state, firsts, with_branches(lasts, checks.current().tests, state))
     pairs = zip(rows, results, strict=True)
     after = {update: result for (*_, update), result in pairs if update in varying}
     from_outside = {id(value) for value in _leaves(entry.variables)}

@@ -98,6 +98,7 @@ def _pair_joined(first: Path, second: Path, shared: int) -> Path:
     test = own[0][0] if opposite else holds(own)
     yes, no = (second, first) if opposite and not own[0][1] else (first, second)
     names = [name for name in yes.variables if name in no.variables]
-    with checks.on_path(lambda: holds(condition)):
+    with checks.on_path(lambda: holds(condition)) as trace:
+        trace.tests.add(test)
         variables = {name: either(test, yes.variables[name], no.variables[name]) for name in names}
     return Path(condition, variables)
