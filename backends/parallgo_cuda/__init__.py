@@ -1,13 +1,15 @@
 """The cuda backend: CuPy for memory and streams, NVRTC for the shared GPU kernels."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, cast
 
 import cupy
 
+from parallgo.base.dtypes import DType
 from parallgo.base.errors import BackendUnavailableError
 from parallgo.device import dlpack, ownership, registry, tensors
 from parallgo.device.array import foreign_layout
+from parallgo.device.layout import Shape
 from parallgo.device.protocol import Device, Layout, Runtime, layout_of
 from parallgo_cuda.capture import LEGACY_STREAM, pytorch_stream, refuse_capture
 from parallgo_cuda.runtime import CudaRuntime
@@ -78,11 +80,17 @@ def _runtime(number: int) -> CudaRuntime:
 
 def locate(native: Any) -> tuple[Layout, int]:
     try:
-        data, dtype = native.data, native.dtype
-        runtime, address = _runtime(data.device_id), data.ptr
+        data = native.data
+        address = data.ptr
+        layout = _layout(data.device_id, native.dtype, native.shape, native.strides, address % 8)
     except AttributeError:
         raise TypeError(f"a {type(native).__name__} is not a dense CuPy array") from None
-    return foreign_layout(runtime, dtype, native.shape, native.strides, address % 8), address
+    return layout, address
+
+
+@lru_cache(maxsize=1024)
+def _layout(number: int, dtype: DType, shape: Shape, strides: Shape, skew: int) -> Layout:
+    return foreign_layout(_runtime(number), dtype, shape, strides, skew)
 
 
 class _Exporter:

@@ -1,24 +1,18 @@
-"""Launches through the driver itself, since CuPy takes microseconds to convert the arguments."""
+"""Launches through the driver's own call, since CuPy takes microseconds to convert arguments."""
 
 import ctypes
 from ctypes import c_void_p
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import cupy
-from cupy.cuda import get_current_stream
+from cupy.cuda import driver, get_current_stream
 from cupy.cuda.runtime import getDevice
 
-from parallgo.base import system
 from parallgo.device.protocol import Launch
 from parallgo_cuda.capture import refuse_capture
 from parallgo_cuda.streams import Streams
 from parallgo_gpu.source import KernelParams
-
-
-@cache
-def _driver() -> Any:
-    return ctypes.CDLL(system.CUDA_DRIVER_LIBRARY)
 
 
 class CudaModule:
@@ -44,25 +38,24 @@ class CudaModule:
         write = partial(tail.pack_into, by_value, len(header))
         parameters = (c_void_p * 1)(ctypes.addressof(by_value))
         shape = (groups, 1, 1, threads, 1, 1, 0)
-        target = (c_void_p(self._functions[name].ptr), *shape, streams.handle, parameters, None)
-        start = partial(_driver().cuLaunchKernel, *target)
+        start = partial(driver.launchKernel, self._functions[name].ptr, *shape)
 
         def launch(*arguments: Any) -> None:
             with lock:
                 write(*arguments)
                 # A fast path for an unchanged stream and device, at a third of `with streams`.
-                if (stream := get_current_stream()) is streams.unchanged and getDevice() == number:
-                    refuse_capture(stream.ptr, number)
-                    if not start():
+                stream = get_current_stream(number)
+                if stream is streams.unchanged and getDevice() == number:
+                    refuse_capture(handle := stream.ptr, number)
+                    try:
+                        start(handle, ctypes.addressof(parameters), 0)
                         return
-                self._start_slowly(start)
+                    except driver.CUDADriverError:
+                        # A new thread has no context until it has called CUDA's runtime.
+                        pass
+                with streams as stream:
+                    if not driver.ctxGetCurrent():
+                        cupy.cuda.runtime.free(0)
+                    start(stream.ptr, ctypes.addressof(parameters), 0)
 
         return launch
-
-    def _start_slowly(self, start: Launch) -> None:
-        with self._streams:
-            # A new thread has no context until it has made some call of CUDA's runtime.
-            if not cupy.cuda.driver.ctxGetCurrent():
-                cupy.cuda.runtime.free(0)
-            if status := start():
-                raise cupy.cuda.driver.CUDADriverError(status)

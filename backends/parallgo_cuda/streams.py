@@ -1,6 +1,5 @@
 """Keeps a device's work in the order of the calls, on whichever CuPy stream each caller has."""
 
-from ctypes import c_void_p
 from threading import RLock, get_ident
 from typing import Any
 
@@ -27,8 +26,6 @@ class Streams:
         self._latest_identity = id(self._latest)
         # The latest stream, or None if it is the per-thread default, whose object is shared.
         self.unchanged = self._latest
-        # The latest stream's handle. It is updated in place, since launches hold it.
-        self.handle = c_void_p()
         self._callers_devices: list[int] = []
 
     def __enter__(self) -> Any:
@@ -48,7 +45,6 @@ class Streams:
             if identity != self._latest_identity:
                 self._order(self._latest, stream)
             self._latest, self._latest_identity = stream, identity
-            self.handle.value = stream.ptr
             self.unchanged = None if stream.ptr == PER_THREAD else stream
         except BaseException:
             self.__exit__(None, None, None)
