@@ -11,7 +11,7 @@ from reference import assert_same_bits, random_array
 def work_out(backend, lengths=(1, 300, 4097, 70_000)):
     rng = np.random.default_rng(0)
     with pg.use(backend):
-        for shape in [*((n,) for n in lengths), (600, 5)]:
+        for shape in [*((n,) for n in lengths), (600, 5), (3, 70)]:
             x = random_array(rng, shape, "f4")
             assert_same_bits(pg.reduce(x, axis=0), reference.tree(x, np.add)[0])
             assert_same_bits(pg.scan(x, subtract, axis=0), reference.tree_scan(x, subtract))
@@ -23,10 +23,14 @@ def work_out(backend, lengths=(1, 300, 4097, 70_000)):
         assert_same_bits(pg.copy_if(x, bool), x[x != 0])
         assert_same_bits(pg.run_length_encode(x)[1], np.diff(offsets))
         assert_same_bits(pg.segmented_reduce(x, offsets), np.add.reduceat(x, offsets[:-1]))
-        for shape in ((300, 10), (9, 700), (9, 256)):
+        for shape in ((300, 3), (300, 10), (9, 700), (9, 256)):
             x = random_array(rng, shape, "f4")
             assert_same_bits(pg.reduce(x, axis=1), reference.tree(x.T, np.add)[0])
             assert_same_bits(pg.scan(x, axis=1), reference.prefix_sum(x.T).T)
+        x = random_array(rng, (50, 40), "f4")
+        resident = pg.to_device(x, backend)
+        for cut in (np.s_[:, :30], np.s_[:, ::-3]):
+            assert_same_bits(pg.copy(resident[cut]), x[cut])
 
 
 def count_and_sort(backend, lengths):
@@ -34,7 +38,7 @@ def count_and_sort(backend, lengths):
     with pg.use(backend):
         for length in lengths:
             x = random_array(rng, length, "f4")
-            for bins in (7, 4097):
+            for bins in (7, 4097, 12289):
                 expected = np.histogram(x, bins, (-1, 2))[0]
                 assert_same_bits(pg.histogram(x, bins, range=(-1, 2))[0], expected)
             a, b = np.sort(x[::2]), np.sort(x[1::2])

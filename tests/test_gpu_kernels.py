@@ -12,7 +12,9 @@ import numpy as np
 import pytest
 
 import parallgo as pg
+import reference
 from conftest import available, required, spare_a_slow_compiler
+from order_probes import subtract
 from parallgo.device import registry
 from parallgo.ir.graph import INDEX, Node
 from parallgo.ir.kernel import Kernel, flat
@@ -22,7 +24,7 @@ from parallgo.lowering import linking, lower
 from parallgo_gpu import tuning
 from parallgo_gpu.program import PROGRAMS, GpuProgram
 from processes import output_of
-from reference import assert_same_bits
+from reference import assert_same_bits, random_array
 
 IMPORT = f"""
 import sys
@@ -41,7 +43,7 @@ def test_the_portable_kernels_have_no_races(tmp_path, most_threads, lengths, cou
     log = tmp_path / "log"
     checks = ["--data-races", "--uniform-writes", "--check-api"]
     launcher = ["oclgrind", *checks, "--max-wgsize", str(most_threads), "--log", str(log)]
-    program = IMPORT + f"work_out('opencl', {lengths}); count_and_sort('opencl', {[counted]})"
+    program = IMPORT + f"work_out('opencl', {lengths}); count_and_sort('opencl', [21, {counted}])"
     if most_threads > 32:
         program += "; stream('opencl')"
     program += "; print(pg.empty(0, backend='opencl').device)"
@@ -89,7 +91,7 @@ def test_nvrtc_compiles_every_tuning_policy(monkeypatch):
         program = GpuProgram(device, kernel)
         folds = [tuning.single_pass, tuning.staged, tuning.columns, tuning.few_columns]
         if type(kernel.primitive) is Reduce:
-            folds.append(tuning.whole_rows)
+            folds += [tuning.short_rows, tuning.warp_per_row]
         for policy in [tuning.gpu_map] if type(kernel.primitive) is Map else folds:
             binary = compiler.compiled(program.whole_source(policy(kernel)), 75)
             assert binary.startswith(b"\x7fELF")
@@ -105,7 +107,11 @@ def test_nvrtc_compiles_every_tuning_policy(monkeypatch):
     pg.explain(pg.set_union, (x, range(9)), (x.astype("i1"), x[::-1]))
     policies = {
         Scan: [tuning.single_pass],
-        Sort: [tuning.onesweep, lambda kernel: tuning.radix_sort(kernel, 256, True)],
+        Sort: [
+            tuning.enumeration_sort,
+            tuning.onesweep,
+            lambda kernel: tuning.radix_sort(kernel, 256, True),
+        ],
         Bincount: [lambda kernel: tuning.bincount(kernel, 256)],
         Merge: [tuning.merge],
     }
@@ -147,6 +153,70 @@ def test_wide_elements_fit_a_gpus_shared_memory(members, shape):
         assert_same_bits(pg.scan((x,) * members, axis=0)[-1], x.cumsum(0))
         if x.ndim == 1:
             assert pg.reduce_by_key(x, (x,) * members)[1][-1].tolist() == [9000]
+
+
+@pytest.fixture(params=["cuda", "opencl"])
+def nvidia(request):
+    """The default backend, on a GPU that runs the kernels for warps."""
+    if not registry.for_new_arrays(available(request.param)).has_warps:
+        pytest.skip("the device is not NVIDIA's")
+    with pg.use(request.param):
+        yield
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c16", "i1"])
+def test_warps_reduce_rows_of_any_length(nvidia, rng, dtype):
+    """Around each power of two, with the rows aligned or not, and with the last group not full."""
+    lengths = {(1 << bit) + gap for bit in range(16) for gap in (-4, -1, 0, 1, 4)}
+    for length, skipped in itertools.product(sorted(n for n in lengths if n > 0), (0, 1)):
+        x = random_array(rng, (3 + 9000 // length) * length + skipped, dtype)
+        rows, resident = (each[skipped:].reshape(-1, length) for each in (x, pg.to_device(x)))
+        assert_same_bits(pg.reduce(resident, subtract, axis=1), reference.tree(rows.T, subtract)[0])
+        assert_same_bits(pg.argmax(resident, axis=1), rows.argmax(1))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_warps_fold_few_columns(nvidia, rng, dtype):
+    for shape in itertools.product((1, 3), (3, 511, 512, 1025, 70_001), (2, 3, 4, 7)):
+        x = random_array(rng, shape, dtype)
+        lines = np.moveaxis(x, 1, 0)
+        assert_same_bits(pg.reduce(x, subtract, axis=1), reference.tree(lines, subtract)[0])
+        assert_same_bits(pg.argmax(x, axis=1), x.argmax(1))
+        assert_same_bits(pg.scan(x, axis=1), np.moveaxis(reference.prefix_sum(lines), 0, 1))
+
+
+def test_warps_pass_no_padding_to_a_function(nvidia, rng):
+    """Index 0 is out of the table's bounds once 9 is taken from it."""
+    table = np.arange(4)
+    for length in (1, 3, 6, 33, 130, 600, 1100, 5001):
+        x = rng.integers(9, 13, (7, length), "i4")
+        found = pg.transform_reduce(
+            lambda v: table[v - 9] + 9, x, op=lambda a, b: table[max(a, b) - 9] + 9, axis=1
+        )
+        assert_same_bits(found, x.max(1).astype(int))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "u1"])
+def test_warps_read_runs_of_strided_arrays(nvidia, rng, dtype):
+    x = random_array(rng, (7, 50, 128), dtype)
+    resident = pg.to_device(x)
+    for cut in (np.s_[:96], np.s_[1:-2], np.s_[:3], np.s_[::-3]):
+        view, expected = resident[:, 1:, cut], x[:, 1:, cut]
+        flat_view = expected.ravel()
+        assert_same_bits(pg.reduce(view, subtract), reference.tree(flat_view, subtract)[0])
+        assert_same_bits(pg.scan(view, subtract), reference.tree_scan(flat_view, subtract))
+        assert_same_bits(pg.transform(subtract, view, view[:, :, :1]), expected - expected[..., :1])
+        assert_same_bits(pg.argmin(view, axis=2), expected.argmin(2))
+
+
+@pytest.mark.parametrize("dtype", ["f8", "u1"])
+def test_an_enumeration_sort_is_stable_in_place(nvidia, rng, dtype):
+    for length in (1, 7, 8, 9, 1000, 4096, 4097):
+        keys = rng.choice(random_array(rng, 1 + length // 3, dtype), length)
+        both = pg.to_device(keys), pg.to_device(np.arange(length))
+        pg.sort_by_key(*both, out=both)
+        assert_same_bits(both[0], np.sort(keys))
+        assert_same_bits(both[1], np.argsort(keys, kind="stable"))
 
 
 def test_a_cpu_device_passes_no_vector_to_its_library():

@@ -27,8 +27,11 @@ class CountingProgram(BaseProgram):
 
 class GpuBincountProgram(CountingProgram):
     def bind(self, extent: Extent) -> Launch:
-        policy = self.fitted(tuning.bincount, self.threads)
         bins, runtime = extent.bins, self.runtime
+        if runtime.has_warps and tuning.LOCAL_BINS < bins <= tuning.MOST_LOCAL_BINS:
+            policy = self.policy(tuning.wide_bincount)
+        else:
+            policy = self.fitted(tuning.bincount, self.threads)
         part = self.counted_part(extent, max(policy.tile, min(8 * bins, 1 << 15), 1 << 12))
         count = self.launcher(policy, "count", ceiling(extent.length, part), extent, part, bins)
         finish = self.launcher(policy, "finish", ceiling(bins, policy.threads), extent, part, bins)

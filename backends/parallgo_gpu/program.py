@@ -11,7 +11,11 @@ from parallgo_gpu.tuning import TuningPolicy, power_above
 
 # Columns are cut into parts until there are about this many, to fill the device.
 THREADS_WANTED = 1 << 18
-LEAST_PART = 256
+LEAST_PART = 128
+# A warp reduces a whole row of up to this many pieces. With longer rows, too few warps would run.
+MOST_PIECES = 16
+# With more tiles in a row, the idle warps of the last one hardly matter.
+FEW_TILES = 16
 
 
 class GpuProgram(BaseProgram):
@@ -25,19 +29,34 @@ class GpuProgram(BaseProgram):
             return self._merge(extent, primitive)
         if extent.columns > 1:
             return self._down_columns(extent)
-        if has_warps and isinstance(primitive, Reduce) and extent.rows > 1:
-            policy = self.policy(tuning.whole_rows)
-            if extent.length in (32 * policy.width << k for k in range(policy.runs.bit_length())):
-                groups = ceiling(extent.size, policy.tile)
-                return self.single(policy, "reduce", groups, extent, extent.length)
-        has_short_rows = extent.rows > 1 and extent.length <= self.policy(tuning.staged).tile
-        fits = self.kernel.element_size <= tuning.LARGEST_SINGLE_PASS_ELEMENT
-        if has_warps and fits and not has_short_rows:
-            return self._single_pass(extent)
-        return self._staged(self.fitted(tuning.staged), extent)
+        if not has_warps or self.kernel.element_size > tuning.LARGEST_SINGLE_PASS_ELEMENT:
+            return self._staged_rows(extent)
+        if extent.rows == 1:
+            return self._single_pass(self.policy(tuning.single_pass), extent)
+        if isinstance(primitive, Reduce) and (launch := self._rows_by_warps(extent)):
+            return launch
+        if isinstance(primitive, Scan) and extent.length <= self.policy(tuning.staged).tile:
+            return self._staged_rows(extent)
+        has_few_tiles = extent.length <= FEW_TILES * self.policy(tuning.single_pass).tile
+        tune = tuning.long_rows if has_few_tiles else tuning.single_pass
+        return self._single_pass(self.policy(tune), extent)
 
-    def _single_pass(self, extent: Extent) -> Launch:
-        policy, name = self.policy(tuning.single_pass), type(self.kernel.primitive).__name__.lower()
+    def _rows_by_warps(self, extent: Extent) -> Launch | None:
+        """A reduce in which each warp takes whole rows, if they are short enough."""
+        policy = self.policy(tuning.short_rows)
+        stripe, span = 32 * policy.width, max(power_above(extent.length), policy.width)
+        piece = stripe * policy.runs
+        if extent.length <= max(piece // 2, stripe):
+            groups = ceiling(extent.rows * span, policy.tile)
+        elif extent.length <= MOST_PIECES * piece:
+            policy = self.policy(tuning.warp_per_row)
+            groups = ceiling(32 * extent.rows, policy.threads)
+        else:
+            return None
+        return self.single(policy, "reduce", groups, extent, span)
+
+    def _single_pass(self, policy: TuningPolicy, extent: Extent) -> Launch:
+        name = type(self.kernel.primitive).__name__.lower()
         tiles = ceiling(extent.length, policy.tile)
         if tiles == 1:
             return self.single(policy, name, extent.rows, extent, policy.tile)
@@ -55,14 +74,17 @@ class GpuProgram(BaseProgram):
         start = self.launcher(policy, "merge", tiles, extent, 1, words)
         return self.runtime.with_epoch(8 * words, start)
 
+    def _staged_rows(self, extent: Extent) -> Launch:
+        is_tiny = extent.rows > 1 and extent.length <= tuning.TINY_LINE
+        return self._staged(self.fitted(tuning.tiny_rows if is_tiny else tuning.staged), extent)
+
     def _staged(self, policy: TuningPolicy, extent: Extent) -> Launch:
         longest = policy.tile // power_above(extent.columns)
         part = min(max(power_above(extent.length), policy.width), longest)
         parts = ceiling(extent.length, part)
         slabs_per_group = 1 if parts > 1 else policy.tile // part // extent.columns
         groups = ceiling(extent.rows * parts, slabs_per_group)
-        totalling = groups if extent.columns == 1 else ceiling(extent.lines * parts, policy.threads)
-        return self.reduce_then_scan(policy, totalling, groups, extent, part)
+        return self.reduce_then_scan(policy, groups, groups, extent, part)
 
     def _down_columns(self, extent: Extent) -> Launch:
         is_scan = isinstance(self.kernel.primitive, Scan)
@@ -71,7 +93,8 @@ class GpuProgram(BaseProgram):
             least = min(self.part_length(extent, extent.length, 1), extent.length)
             if policy.tile // power_above(extent.columns) >= max(least, policy.width):
                 return self._staged(policy, extent)
-        policy = self.fitted(tuning.columns)
+        is_tiny = extent.length <= tuning.TINY_LINE
+        policy = self.fitted(tuning.tiny_columns if is_tiny else tuning.columns)
         part = self.part_length(extent, ceiling(THREADS_WANTED, extent.lines), LEAST_PART)
         groups = ceiling(extent.lines * ceiling(extent.length, part), policy.threads)
         return self.reduce_then_scan(policy, groups, groups, extent, part)

@@ -1,4 +1,7 @@
-"""LSD radix sort: a pass for each byte of the radix key, to the scratch and back by turns."""
+"""LSD radix sort: a pass for each byte of the radix key, to the scratch and back by turns.
+
+A short input takes an enumeration sort instead, since launching the passes would take far longer.
+"""
 
 from itertools import cycle
 from typing import NamedTuple
@@ -8,6 +11,7 @@ from parallgo.ir.kernel import Extent
 from parallgo_gpu import tuning
 from parallgo_gpu.base_program import ceiling
 from parallgo_gpu.bincount import CountingProgram
+from parallgo_gpu.tuning import TuningPolicy
 
 DIGIT_BITS = 8
 DIGITS = 1 << DIGIT_BITS
@@ -15,6 +19,8 @@ DIGITS = 1 << DIGIT_BITS
 PART_PER_COUNTS = 16
 # Onesweep packs a 2-bit status and a 30-bit count into each word, so n < 2^30.
 COUNT_BITS = 30
+# An enumeration sort's work is quadratic, so each thread of a group reads at most this many keys.
+MOST_KEYS_PER_THREAD = 32
 
 
 class _SortLaunches(NamedTuple):
@@ -34,6 +40,32 @@ class GpuSortProgram(CountingProgram):
         }
 
     def bind(self, extent: Extent) -> Launch:
+        return self._enumeration_sort(extent) or self._radix_sort(extent)
+
+    def _enumeration_sort(self, extent: Extent) -> Launch | None:
+        def suits(policy: TuningPolicy) -> bool:
+            return extent.length <= MOST_KEYS_PER_THREAD * policy.threads
+
+        # Fitting compiles the kernels, so a long input is turned away first.
+        if self.runtime.has_cores or not suits(self.policy(tuning.enumeration_sort)):
+            return None
+        if not suits(policy := self.fitted(tuning.enumeration_sort)):
+            return None
+        scatter = self.single(policy, "scatter", ceiling(extent.length, policy.runs), extent, 1)
+        copy = self.single(policy, "copy", ceiling(extent.length, policy.threads), extent, 1)
+        sizes = [extent.length * column.itemsize for column in self.kernel.columns]
+        allocators = [*map(self.runtime.allocator, sizes)]
+
+        def launch(*addresses: int) -> None:
+            allocations = [allocate() for allocate in allocators]
+            scratch = [allocation.address for allocation in allocations]
+            # Through the scratch, so the targets may overlap the columns.
+            scatter(*addresses[: len(scratch)], *scratch)
+            copy(*scratch, *addresses[len(scratch) :])
+
+        return launch
+
+    def _radix_sort(self, extent: Extent) -> Launch:
         runtime, shifts = self.runtime, range(0, 8 * self.kernel.element_size, DIGIT_BITS)
         first, each_pass, counts_size = self._onesweep(extent) or self._reduce_then_scan(extent)
         sizes = [extent.length * column.itemsize for column in self.kernel.columns]

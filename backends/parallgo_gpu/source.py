@@ -7,7 +7,8 @@ from struct import Struct, calcsize
 from typing import NamedTuple
 
 from parallgo.base.dtypes import INT64, DType
-from parallgo.ir.kernel import Kernel, Write, struct_size
+from parallgo.ir.graph import Nodes, const, params, substitute, walk
+from parallgo.ir.kernel import Kernel, Strides, Write, struct_size
 from parallgo.ir.primitives import Fold, Merge, Scan, Sort
 from parallgo_gpu.expressions import Statements, memory_type
 
@@ -31,6 +32,11 @@ def headers(*names: str, folder: tuple[str, str] = ("parallgo_gpu", "kernels")) 
 
 def generate(kernel: Kernel) -> str:
     return "\n".join((*_types(kernel), *_functions(kernel), ""))
+
+
+def strided_reads(kernel: Kernel) -> list[int]:
+    """The slots of the strided arrays that the load reads."""
+    return sorted({node.literal for node in walk(kernel.load) if kernel.is_strided_read(node)})
 
 
 def struct(name: str, fields: Iterable[str], dtypes: Sequence[DType] = ()) -> str:
@@ -77,22 +83,24 @@ def _types(kernel: Kernel) -> Iterator[str]:
     casts = [f"(GLOBAL {kind} *)POINTER({k})" for k, kind in enumerate(["u8", *types])]
     yield f"#define ARGUMENTS {{params, {', '.join(casts)}}}"
     yield f"#define EACH_POINTER(DO) {' '.join(f'DO({k})' for k in range(1 + len(types)))}"
+    strided = strided_reads(kernel)
+    yield f"#define EACH_STRIDED(DO) {' '.join(f'DO(s{k}, {types[k]})' for k in strided)}"
     for side, slots in (("Input", kernel.contiguous_reads), ("Output", kernel.contiguous_writes)):
-        fields = [f"{types[k]} s{k}" for k in slots]
-        yield struct(f"{side}s", fields, [kernel.slots[k].dtype for k in slots])
+        held = slots + strided if side == "Input" else slots
+        fields = [f"{types[k]} s{k}" for k in held]
+        yield struct(f"{side}s", fields, [kernel.slots[k].dtype for k in held])
         each = (f"DO(s{k}, {types[k]}, {kernel.slots[k].indexing:d})" for k in slots)
         yield f"#define EACH_{side.upper()}(DO) {' '.join(each)}"
     # A sort's payload is the columns that it moves but does not read as keys.
     columns = range(len(kernel.columns) if isinstance(kernel.primitive, Sort) else 0)
     payload = (f"DO(s{k}, {types[k]}, 1)" for k in columns if k not in kernel.contiguous_reads)
     yield f"#define EACH_PAYLOAD(DO) {' '.join(payload)}"
+    yield "#define TARGET_OF(name) a->TARGET_OF_##name"
     yield from (f"#define TARGET_OF_s{k} s{len(columns) + k}" for k in columns)
 
 
 def _functions(kernel: Kernel) -> Iterator[str]:
-    body = Statements(kernel, [], fetched=True)
-    loaded = body.evaluate(kernel.load)
-    yield function("Element", "element_of(const Args *a, i64 index, Inputs in)", body, loaded)
+    yield from _load_functions(kernel)
     if isinstance(kernel.primitive, Merge):
         yield from _merge_functions(kernel, kernel.primitive)
     elif isinstance(kernel.primitive, Fold):
@@ -104,6 +112,31 @@ def _functions(kernel: Kernel) -> Iterator[str]:
         yield function("Element", "carry(const Args *a)", body, body.evaluate(carry))
     body = Statements(kernel, members(kernel, "x"))
     yield store_function("outputs_of(const Args *a, i64 index, Element x)", body, kernel.writes)
+
+
+def _load_functions(kernel: Kernel) -> Iterator[str]:
+    """Reads of strided arrays are fetched before the load, as contiguous ones are."""
+    # An element's offset; and the innermost axis's stride, length, and elements from that one on.
+    yield struct("Location", ["i64 offset", "i64 stride", "i64 length", "i64 left"])
+    for k, slot in enumerate(kernel.slots):
+        if slot.strides and k in strided_reads(kernel):
+            body = Statements(kernel, [])
+            fields = body.evaluate(_location(slot.strides))
+            yield function("Location", f"locate_s{k}(const Args *a, i64 index)", body, fields)
+    reads = [*filter(kernel.is_strided_read, walk(kernel.load))]
+    body = Statements(kernel, [f"in.s{read.literal}" for read in reads], fetched=True)
+    fetched = dict(zip(reads, params(read.dtype for read in reads), strict=True))
+    loaded = body.evaluate(substitute(kernel.load, known=fetched))
+    yield function("Element", "element_of(const Args *a, i64 index, Inputs in)", body, loaded)
+
+
+def _location(strides: Strides) -> Nodes:
+    if not strides.inner:
+        endless = const(2**61, INT64)
+        return strides.offset(), strides.outermost, endless, endless
+    axis, zero, one = strides.inner[0], const(0, INT64), const(1, INT64)
+    along_axis = Strides(strides.skipped, (axis._replace(stride=one),), zero).offset()
+    return strides.offset(), axis.stride, axis.length, axis.length - along_axis
 
 
 def _merge_functions(kernel: Kernel, merge: Merge) -> Iterator[str]:

@@ -8,7 +8,7 @@ from parallgo.ir.kernel import Kernel
 from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Order, Reduce, Scan
 from parallgo_gpu import cached_loads
-from parallgo_gpu.source import headers
+from parallgo_gpu.source import headers, strided_reads
 
 # Unrolling stops at about this many operations, which keeps a compile well under a second.
 MOST_UNROLLED_OPERATIONS = 768
@@ -21,6 +21,13 @@ THREADS, SEARCHING_THREADS = 256, 64
 REDUCE_TILE = (512, 128, 64)
 NARROW_SCAN_TILE = (256, 256, 128)
 WIDE_SCAN_TILE = (512, 128, 64)
+ROW_THREADS, WARP_PER_ROW_REGISTERS = 128, 96
+# With shorter tiles, their totals would take over 1% as much scratch as the input.
+LEAST_ROW_TILE = 512
+# The loads that a thread keeps in flight down a column.
+COLUMN_RUN = 16
+# A line of at most this length takes a run no longer, since a usual one would be mostly padding.
+TINY_LINE = 4
 # (largest element in bytes, elements that each thread merges)
 MERGE_STEPS = ((4, 31), (8, 15), (16, 7), (32, 3))
 MERGE_THREADS, MERGE_REGISTERS = 256, 64
@@ -28,8 +35,11 @@ MERGE_THREADS, MERGE_REGISTERS = 256, 64
 LARGEST_SINGLE_PASS_ELEMENT = 256
 # Half of the least local memory that OpenCL promises.
 STAGED_BYTES = 1 << 14
+# The bins that a group can keep in local memory: on any device, and on NVIDIA's GPUs.
+LOCAL_BINS, MOST_LOCAL_BINS = 1 << 12, 3 << 12
 
 _SINGLE_PASS = ("vector_access.h", "runs.h", "warp.h", "warp_tile.h")
+_STRIPES = (*_SINGLE_PASS, "warp_stripes.h")
 _COUNTING = ("vector_access.h", "count_bins.h")
 _WARP_SUBGROUPS = ("warp.h", "warp_subgroups.h")
 REDUCE_THEN_SCAN = ("runs.h", "reduce_then_scan.h", "subtree_stack.h")
@@ -83,10 +93,14 @@ def _sizes(kernel: Kernel, slots: Iterable[int]) -> list[int]:
     return [kernel.slots[slot].dtype.itemsize for slot in slots]
 
 
+def _fetched(kernel: Kernel) -> list[int]:
+    return kernel.contiguous_reads + strided_reads(kernel)
+
+
 def _vector_width(kernel: Kernel) -> int:
-    """How many elements one vector access covers in the widest contiguous array."""
+    """How many elements one vector access covers in the widest array."""
     written = [] if isinstance(kernel.primitive, Reduce) else kernel.contiguous_writes
-    widest = max(_sizes(kernel, kernel.contiguous_reads + written), default=4)
+    widest = max(_sizes(kernel, _fetched(kernel) + written), default=4)
     return unrolled(kernel, min(WIDEST_ACCESS // widest, RUN_BYTES // kernel.element_size))
 
 
@@ -105,7 +119,7 @@ def single_pass(kernel: Kernel) -> TuningPolicy:
     if isinstance(kernel.primitive, Reduce):
         own: tuple[str, ...] = ("warp_stripes.h", "warp_reduce.h")
         threads, held, registers = REDUCE_TILE
-        size = sum(_sizes(kernel, kernel.contiguous_reads))
+        size = sum(_sizes(kernel, _fetched(kernel)))
     else:
         own = (*_LOOK_BACK, "warp_scan.h")
         threads, held, registers = NARROW_SCAN_TILE if width >= 4 else WIDE_SCAN_TILE
@@ -117,9 +131,20 @@ def single_pass(kernel: Kernel) -> TuningPolicy:
     return TuningPolicy(headers(*_SINGLE_PASS, *own), threads, width, runs, registers)
 
 
-def whole_rows(kernel: Kernel) -> TuningPolicy:
-    files = headers(*_SINGLE_PASS, "warp_stripes.h", "warp_rows.h")
-    return replace(single_pass(kernel), sources=files)
+def long_rows(kernel: Kernel) -> TuningPolicy:
+    """Small groups, since the last tile of each row leaves some of its warps idle."""
+    policy = single_pass(kernel)
+    threads = max(ROW_THREADS, LEAST_ROW_TILE // (policy.width * policy.runs))
+    return replace(policy, threads=min(policy.threads, threads))
+
+
+def short_rows(kernel: Kernel) -> TuningPolicy:
+    return replace(long_rows(kernel), sources=headers(*_STRIPES, "warp_short_rows.h"))
+
+
+def warp_per_row(kernel: Kernel) -> TuningPolicy:
+    policy = replace(long_rows(kernel), sources=headers(*_STRIPES, "warp_per_row.h"))
+    return replace(policy, registers=policy.registers and WARP_PER_ROW_REGISTERS)
 
 
 def _is_irregular(kernel: Kernel) -> bool:
@@ -140,34 +165,46 @@ def _staged_scan(kernel: Kernel) -> TuningPolicy:
     return TuningPolicy(sources, threads, width, registers=registers)
 
 
-def _reduce_then_scan(
-    kernel: Kernel, sources: tuple[str, ...], is_staged: bool, scale: int = 1
-) -> TuningPolicy:
+def _staged(kernel: Kernel, is_one_column: bool, scale: int) -> TuningPolicy:
     width = unrolled(kernel, scale * RUN_BYTES // max(kernel.element_size, 4))
     # Beside its run, each thread stages one total.
     room = min(scale * STAGED_BYTES // width, (scale + 1) * STAGED_BYTES * 15 // 16 // (width + 1))
-    fitting = power_below(room // kernel.element_size)
-    threads = min(THREADS, fitting) if is_staged else THREADS
-    return TuningPolicy(headers(*REDUCE_THEN_SCAN) + sources, threads, width)
+    threads = min(THREADS, power_below(room // kernel.element_size))
+    sources = (f"#define ONE_COLUMN {is_one_column:d}", *headers(*REDUCE_THEN_SCAN, "staged.h"))
+    return TuningPolicy(sources, threads, width)
 
 
 def staged(kernel: Kernel) -> TuningPolicy:
-    return _reduce_then_scan(kernel, ("#define ONE_COLUMN 1", *headers("staged.h")), is_staged=True)
-
-
-def columns(kernel: Kernel) -> TuningPolicy:
-    return _reduce_then_scan(kernel, headers("column_totals.h", "column_scan.h"), is_staged=False)
+    return _staged(kernel, is_one_column=True, scale=1)
 
 
 def few_columns(kernel: Kernel) -> TuningPolicy:
-    """A scan down few columns, staged in 34 KB of local memory so that its stores coalesce."""
-    sources = ("#define ONE_COLUMN 0", *headers("column_totals.h", "staged.h"))
-    return _reduce_then_scan(kernel, sources, is_staged=True, scale=2)
+    """A scan down few columns, staged in 34 KB of local memory so that its accesses coalesce."""
+    return _staged(kernel, is_one_column=False, scale=2)
 
 
-def bincount(kernel: Kernel, threads: int) -> TuningPolicy:
-    runs = 4 if threads == 1 else 8
-    return TuningPolicy(headers(*_COUNTING, "bincount.h"), threads, _vector_width(kernel), runs)
+def columns(kernel: Kernel) -> TuningPolicy:
+    held = RUN_BYTES if isinstance(kernel.primitive, Scan) else 2 * RUN_BYTES
+    width = unrolled(kernel, min(held // kernel.element_size, COLUMN_RUN))
+    return TuningPolicy(headers(*REDUCE_THEN_SCAN, "columns.h"), THREADS, width)
+
+
+def tiny_rows(kernel: Kernel) -> TuningPolicy:
+    return replace(policy := staged(kernel), width=min(policy.width, TINY_LINE))
+
+
+def tiny_columns(kernel: Kernel) -> TuningPolicy:
+    return replace(policy := columns(kernel), width=min(policy.width, TINY_LINE))
+
+
+def bincount(kernel: Kernel, threads: int, local_bins: int = LOCAL_BINS) -> TuningPolicy:
+    sources = (f"#define MOST_LOCAL_BINS {local_bins}", *headers(*_COUNTING, "bincount.h"))
+    return TuningPolicy(sources, threads, _vector_width(kernel), 4 if threads == 1 else 8)
+
+
+def wide_bincount(kernel: Kernel) -> TuningPolicy:
+    """For NVIDIA's GPUs, which give a group 48 KB. Fewer such groups fit, so they are larger."""
+    return bincount(kernel, 2 * THREADS, MOST_LOCAL_BINS)
 
 
 def _radix_runs(kernel: Kernel) -> int:
@@ -179,6 +216,10 @@ def radix_sort(kernel: Kernel, threads: int, has_warps: bool) -> TuningPolicy:
     subgroups = _WARP_SUBGROUPS if has_warps else ("subgroups.h",)
     files = headers(*_COUNTING, "radix.h", *subgroups, "radix_tile.h", "radix_reduce_then_scan.h")
     return TuningPolicy(files, threads, 1, _radix_runs(kernel))
+
+
+def enumeration_sort(kernel: Kernel) -> TuningPolicy:
+    return TuningPolicy(headers("enumeration_sort.h"), THREADS // 2, 1, runs=8)
 
 
 def onesweep(kernel: Kernel) -> TuningPolicy:

@@ -2,7 +2,6 @@
 // row of 32-bit counts for each batch of 2^LOG_BATCH elements.
 
 #define BINS a->params.extra
-#define MOST_LOCAL_BINS 4096
 
 DEVICE u32 bin_of(const Args *a, Element x) { return x.m0; }
 

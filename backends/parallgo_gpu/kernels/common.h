@@ -45,6 +45,8 @@ DEVICE Inputs fetch(const Args *a, i64 index) {
     Inputs in = {0};
 #define FETCH(name, type, step) in.name = a->name[step * index];
     EACH_INPUT(FETCH)
+#define FETCH_STRIDED(name, type) in.name = a->name[locate_##name(a, index).offset];
+    EACH_STRIDED(FETCH_STRIDED)
     return in;
 }
 

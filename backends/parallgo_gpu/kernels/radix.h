@@ -3,7 +3,6 @@
 #define DIGITS (1 << DIGIT_BITS)
 // A sort has no epoch, and passes the digit's lowest bit in its place.
 #define DIGIT_SHIFT ((int)a->params.epoch)
-#define TARGET_OF(name) a->TARGET_OF_##name
 #define DIGITS_PER_THREAD ((DIGITS - 1) / THREADS + 1)
 #define EACH_OWN_DIGIT(digit) \
     for (int digit = THREAD * DIGITS_PER_THREAD; \

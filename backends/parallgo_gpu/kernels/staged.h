@@ -51,7 +51,6 @@ DEVICE Run load_run(const Args *a, LOCAL Element *staged, LOCAL Element *subtree
     return run;
 }
 
-#if ONE_COLUMN
 KERNEL(totals) {
     UNPACK_ARGS;
     SHARED Element staged[STAGED_ELEMENTS], subtree[THREADS];
@@ -61,9 +60,8 @@ KERNEL(totals) {
     Element total = subtree[THREAD];
     for (int covered = run.number + 1; (covered &= covered - 1);)
         total = combine(a, subtree[THREAD - run.number + covered - 1], total);
-    store_total(a, run.own.row, run.own.part, 0, total);
+    store_total(a, run.own.row, run.own.part, run.own.column, total);
 }
-#endif
 
 #if SCAN
 KERNEL(scan) {

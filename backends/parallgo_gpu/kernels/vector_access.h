@@ -11,14 +11,32 @@ DEVICE bool inputs_aligned(const Args *a, i64 index) { return !(0 EACH_INPUT(MIS
 
 DEVICE bool outputs_aligned(const Args *a, i64 index) { return !(0 EACH_OUTPUT(MISALIGNMENT)); }
 
-DEVICE void fetch_run(const Args *a, i64 index, Inputs *in) {
-#define FETCH_RUN(name, type, step) { \
+#define READ_RUN(name, type, step, lowest) { \
         RUN_OF(type) run; \
-        UNROLLED(c, VECTORS(type)) \
-            run.vectors[c] = READ((GLOBAL Vector_##type *)LOWEST(name, step) + c); \
+        UNROLLED(c, VECTORS(type)) run.vectors[c] = READ((GLOBAL Vector_##type *)(lowest) + c); \
         UNROLLED(k, WIDTH) in[k].name = run.items[PLACE(k, step)]; \
     }
+
+DEVICE void fetch_run(const Args *a, i64 index, Inputs *in) {
+#define FETCH_RUN(name, type, step) READ_RUN(name, type, step, LOWEST(name, step))
     EACH_INPUT(FETCH_RUN)
+    // A run of a strided array needs one offset, or two if it crosses the innermost axis's end.
+#define FETCH_STRIDED_RUN(name, type) { \
+        const Location at = locate_##name(a, index); \
+        GLOBAL type *first = a->name + at.offset; \
+        if (at.left >= WIDTH && at.stride == 1 && (u64)first % sizeof(Vector_##type) == 0) { \
+            READ_RUN(name, type, 1, first) \
+        } else if (at.left + at.length >= WIDTH) { \
+            const int left = min64(at.left, WIDTH); \
+            GLOBAL type *beyond = first; \
+            if (left < WIDTH) \
+                beyond = a->name + locate_##name(a, index + left).offset - left * at.stride; \
+            UNROLLED(k, WIDTH) in[k].name = (k < left ? first : beyond)[k * at.stride]; \
+        } else { \
+            UNROLLED(k, WIDTH) in[k].name = a->name[locate_##name(a, index + k).offset]; \
+        } \
+    }
+    EACH_STRIDED(FETCH_STRIDED_RUN)
 }
 
 DEVICE void store_run(const Args *a, i64 index, const Element *x) {

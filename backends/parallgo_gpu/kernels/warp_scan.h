@@ -11,6 +11,23 @@
 //
 // Totals go up from run to stripe, warp and tile. Each element then takes the subtrees on its left.
 
+// Where this thread's run r starts in the tile.
+DEVICE int run_start(int r) { return WARP * WARP_TILE + (r * 32 + LANE) * WIDTH; }
+
+DEVICE bool warp_is_full(int count) { return (WARP + 1) * WARP_TILE <= count; }
+
+DEVICE void load_tile(const Args *a, Part tile, Element x[RUNS][WIDTH]) {
+    Inputs in[RUNS][WIDTH];
+    if (warp_is_full(tile.count) && inputs_aligned(a, tile.first)) {
+        UNROLLED(r, RUNS) fetch_run(a, tile.first + run_start(r), in[r]);
+    } else {
+        UNROLLED(r, RUNS) UNROLLED(k, WIDTH)
+            in[r][k] = fetch(a, tile.first + clamped(run_start(r) + k, tile.count));
+    }
+    UNROLLED(r, RUNS) UNROLLED(k, WIDTH)
+        x[r][k] = element_of(a, tile.first + clamped(run_start(r) + k, tile.count), in[r][k]);
+}
+
 #if PREFIX_SUM
 
 // Sklansky scan at every level.
@@ -93,7 +110,7 @@ KERNEL(scan) {
     SHARED Element totals[WARPS], subtrees[5 * MOST_LEVELS], staged[THREADS * WIDTH];
     const Part tile = part_at(a, GROUP, 1);
     Element x[RUNS][WIDTH];
-    load_tile(a, tile.first, tile.count, is_vectorised(a, tile.first, tile.count), x);
+    load_tile(a, tile, x);
     prefetch_tile(a, tile.first);
     scan_tile(a, tile, x, totals, subtrees);
     store_tile(a, tile, x, staged);
