@@ -37,6 +37,18 @@ def test_any_views_are_read_and_written(dtype, quick_backend, rng):
         assert_same_bits(whole, expected)
 
 
+@pytest.mark.slow_on_pocl
+def test_views_are_read_on_every_backend(backend, rng):
+    for _ in range(40):
+        whole = random_array(rng, 40 * 2000, "f4").reshape(40, 2000)
+        (rows, length), step = random_shape(rng), int(rng.choice([0, 1, 1, 2, -1]))
+        x = whole[:rows, 5:6] if step == 0 else whole[:rows, ::step][:, :length]
+        x = np.broadcast_to(x, (rows, length))
+        resident = pg.to_device(whole)[:rows, ::step][:, :length] if step else x
+        assert_same_bits(pg.transform(np.negative, resident), -x)
+        assert_same_bits(pg.reduce(resident), reference.prefix_sum(x.ravel())[-1])
+
+
 def test_sums_of_views_keep_the_order(quick_backend, rng):
     for _ in range(40):
         x = random_view(rng, (int(rng.integers(2, 9)), *random_shape(rng)), "f4")
@@ -56,8 +68,9 @@ def test_a_transposed_array_keeps_the_order(length, backend, rng):
     assert pg.argmin(m.T) == m.T.argmin()
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("dtype", ["f4", "c16"])
-def test_a_transposed_matrix_of_any_shape_keeps_the_order(dtype, quick_backend, rng):
+def test_a_transposed_matrix_of_any_shape_keeps_the_order(dtype, backend, rng):
     for rows in (33, 47, 513, 1002, 1004, 1015, 8200):
         m = random_array(rng, rows * (2**18 // rows + int(rng.integers(1, 40))), dtype)
         x = m.reshape(rows, -1).T[:: rng.choice([1, -1])]

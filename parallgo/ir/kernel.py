@@ -63,6 +63,10 @@ class InnerAxis(NamedTuple):
     length: Node
     stride: Node
 
+    def quotient(self, index: Node) -> Node:
+        scaled = (index.cast(UINT64) << 1).apply(Op.MULHI, self.multiplier)
+        return (scaled >> self.shift).cast(INT64)
+
 
 class Strides(NamedTuple):
     """The scalars that say how an array lies in memory, in elements. Innermost axes come first."""
@@ -80,11 +84,17 @@ class Strides(NamedTuple):
         """That of the element at the launch's index."""
         index, offset = INDEX + self.skipped if self.inner else INDEX, const(0, INT64)
         for axis in self.inner:
-            scaled = (index.cast(UINT64) << 1).apply(Op.MULHI, axis.multiplier)
-            outer = (scaled >> axis.shift).cast(INT64)
+            outer = axis.quotient(index)
             offset += (index - outer * axis.length) * axis.stride
             index = outer
         return offset + index * self.outermost
+
+    def left_in_run(self) -> Node:
+        """How many elements the innermost axis has from the launch's index on."""
+        if not self.inner:
+            return const(1 << 62, INT64)
+        index, axis = INDEX + self.skipped, self.inner[0]
+        return (axis.quotient(index) + 1) * axis.length - index
 
 
 class Slot(NamedTuple):

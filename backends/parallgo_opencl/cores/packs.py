@@ -9,6 +9,7 @@ from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Fold, Reduce
 from parallgo_gpu.expressions import FUNCTIONS, INFIX, WRAPPING, Statements, memory_type
 from parallgo_gpu.source import function, members, struct
+from parallgo_opencl.cores.strided import readers
 
 LANES = 16
 _EACH = range(LANES)
@@ -38,6 +39,8 @@ class PackStatements(Statements):
             case Op.ELEMENT | Op.GATHER:
                 if node.op is Op.ELEMENT and self.fetched:
                     read = f"in.s{node.literal}"
+                elif self._kernel.is_strided_read(node):
+                    read = f"read_{node.literal}(a, index)"
                 else:
                     read = self._by_lane(node, args or ["index"])
                 return f"TRUTH({read} != (u8)0)" if node.dtype == BOOL else read
@@ -79,7 +82,7 @@ def _select(condition: str, dtype: DType, yes: str, no: str) -> str:
 
 
 def generate(kernel: Kernel) -> str:
-    return "\n".join((*_types(kernel), *_functions(kernel), ""))
+    return "\n".join((*_types(kernel), *readers(kernel), *_functions(kernel), ""))
 
 
 def _types(kernel: Kernel) -> Iterator[str]:
