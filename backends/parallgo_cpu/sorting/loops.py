@@ -1,11 +1,14 @@
 """A sort's loops. The record of each is a buffer, given as the address of each of its columns.
 
 bounds(buffer, start, stop, result)          the least radix key and the greatest
-key(buffer, index, result)                   one element's radix key
-descent(buffer, start, stop, result)         the first index whose key is below the one before it
+turn(buffer, start, stop, result, descends)  the first index whose key is below the one before it;
+                                             or if the keys are to descend, is not
 count(buffer, start, stop, digit)            adds to the digit's counts
 scatter(buffer, start, stop, digit, other)   moves to the places in the counts, and advances those
-copy(buffer, start, stop, other)
+tag(buffer, start, stop, digit, tags)        writes `(key - low) >> shift << 32 | index - start`
+gather(buffer, start, stop, tags, other)     moves the elements in the order of their tags
+copy(buffer, start, stop, other)             skips the columns that the two share
+swap(buffer, start, stop, mirror)            exchanges each element with that at `mirror - index`
 insert(buffer, start, stop)                  an insertion sort
 
 A digit is `(key - low) >> shift & mask`. Its words are those three numbers, then the last place
@@ -17,9 +20,10 @@ from collections.abc import Callable, Iterator
 from llvmlite import ir
 
 from parallgo.ir.kernel import Kernel
-from parallgo_cpu.memory import I1, I8, I32, I64, Value, memory_type
+from parallgo_cpu.compress import mask_of
+from parallgo_cpu.memory import I1, I8, I32, I64, Value, memory_type, numbered
 from parallgo_cpu.routine import PACK, Routine, routine
-from parallgo_cpu.sorting.driver import COUNTS, LAST, LOW, LSD_BITS, MASK, SHIFT
+from parallgo_cpu.sorting.driver import COUNTS, INDEX_BITS, LAST, LOW, LSD_BITS, MASK, SHIFT
 
 # Mostly in the line that is being written, so that the prefetch costs nothing.
 PLACES_AHEAD = 4
@@ -27,7 +31,8 @@ PLACES_AHEAD = 4
 
 def generate(kernel: Kernel) -> str:
     module = ir.Module()
-    loops: list[Callable[..., None]] = [_bounds, _key, _descent, _count, _scatter, _copy, _insert]
+    loops: list[Callable[..., None]] = [_bounds, _turn, _count, _scatter]
+    loops += [_tag, _gather, _copy, _swap, _insert]
     for write in loops:
         with routine(module, kernel, write.__name__[1:], write.__code__.co_argcount - 1) as r:
             write(r, *r.args)
@@ -62,19 +67,17 @@ def _bounds(r: Routine, start: Value, stop: Value, result: Value) -> None:
         builder.store(builder.zext(end, I64), r.pointer(result, I64, I64(k)))
 
 
-def _key(r: Routine, index: Value, result: Value) -> None:
-    key = r.builder.extract_element(_keys(r, index), I32(0))
-    r.builder.store(r.builder.zext(key, I64), r.pointer(result, I64))
-
-
-def _descent(r: Routine, start: Value, stop: Value, result: Value) -> None:
-    builder = r.builder
+def _turn(r: Routine, start: Value, stop: Value, result: Value, descends: Value) -> None:
+    builder, expected = r.builder, r.splat(r.nonzero(descends), PACK)
+    earlier = r.variable(r.shuffle(_keys(r, r.least(start, r.plus(stop, -1))), [0] * PACK))
     with r.packs(r.variable(r.plus(start, 1)), stop) as (index, count):
-        before, own = (_keys(r, builder.sub(index, I64(k)), PACK, count) for k in (1, 0))
-        descents = builder.icmp_unsigned("<", own, before)
-        with builder.if_then(r.any(descents)):
-            lane = builder.cttz(builder.bitcast(descents, ir.IntType(PACK)), I1(0))
-            builder.store(builder.add(index, builder.zext(lane, I64)), r.pointer(result, I64))
+        own = _keys(r, index, PACK, count)
+        before = r.shuffle(earlier.value, range(PACK - 1, 2 * PACK - 1), own)
+        earlier.set(own)
+        turns = builder.xor(builder.icmp_unsigned("<", own, before), expected)
+        turns = mask_of(r, turns, count)
+        with builder.if_then(r.nonzero(turns)):
+            builder.store(builder.add(index, builder.cttz(turns, I1(0))), r.pointer(result, I64))
             builder.ret_void()
     builder.store(stop, r.pointer(result, I64))
 
@@ -119,11 +122,46 @@ def _scatter(r: Routine, start: Value, stop: Value, digit: Value, other: Value) 
             r.prefetch_line(builder.bitcast(following, I8.as_pointer()), level=1)
 
 
+def _tag(r: Routine, start: Value, stop: Value, digit: Value, tags: Value) -> None:
+    builder, kind, wide = r.builder, memory_type(r.kernel.members[0]), ir.VectorType(I64, PACK)
+    words = (builder.load(_word(r, digit, word)) for word in (LOW, SHIFT))
+    low, shift = (r.splat(builder.trunc(word, kind), PACK) for word in words)
+    with r.blocks(r.variable(start), r.plus(stop, PACK - 1), PACK) as position:
+        # The range is longer than a pack. Its last pack overlaps the one before.
+        index = r.least(position, r.plus(stop, -PACK))
+        prefixes = builder.lshr(builder.sub(_keys(r, index, PACK), low), shift)
+        first = builder.sub(index, start)
+        numbers = builder.add(r.splat(first, PACK), numbered(I64, PACK))
+        pack = builder.or_(
+            builder.shl(builder.zext(prefixes, wide), r.splat(I64(INDEX_BITS), PACK)), numbers
+        )
+        builder.store(pack, builder.bitcast(r.pointer(tags, I64, first), wide.as_pointer()), 1)
+
+
+def _gather(r: Routine, start: Value, stop: Value, tags: Value, other: Value) -> None:
+    builder, count = r.builder, r.builder.sub(stop, start)
+    for columns in zip(_columns(r, r.record), _columns(r, other), strict=True):
+        source, target = (builder.gep(column, [start]) for column in columns)
+        with r.each(I64(0), count) as k:
+            index = builder.zext(builder.trunc(builder.load(r.pointer(tags, I64, k)), I32), I64)
+            builder.store(builder.load(builder.gep(source, [index])), builder.gep(target, [k]))
+
+
+def _swap(r: Routine, start: Value, stop: Value, mirror: Value) -> None:
+    builder = r.builder
+    for column in _columns(r, r.record):
+        with r.each(start, stop) as index:
+            pair = [builder.gep(column, [at]) for at in (index, builder.sub(mirror, index))]
+            for value, place in zip([*map(builder.load, pair)], reversed(pair), strict=True):
+                builder.store(value, place)
+
+
 def _copy(r: Routine, start: Value, stop: Value, other: Value) -> None:
     builder, buffers = r.builder, (_columns(r, other), _columns(r, r.record))
     for dtype, target, source in zip(r.kernel.columns, *buffers, strict=True):
         nbytes = builder.mul(builder.sub(stop, start), I64(dtype.itemsize))
-        r.copy_bytes(builder.gep(target, [start]), builder.gep(source, [start]), nbytes)
+        with builder.if_then(builder.icmp_unsigned("!=", target, source)):
+            r.copy_bytes(builder.gep(target, [start]), builder.gep(source, [start]), nbytes)
 
 
 def _insert(r: Routine, start: Value, stop: Value) -> None:
