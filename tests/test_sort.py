@@ -7,6 +7,7 @@ import pytest
 
 import parallgo as pg
 from conftest import available
+from parallgo.lowering import linking
 from reference import REAL_TYPES, assert_same_bits, random_array
 from test_search import LENGTHS, ODD_TYPES, awkward
 
@@ -30,7 +31,12 @@ def shapes_of_data(rng, length):
     spread = random_array(rng, length, "i8")
     yield from (spread, np.sort(spread), np.sort(spread)[::-1].copy(), np.full(length, 7))
     yield np.arange(length, 0, -1)
+    # In order but for one pair; and descending, but not strictly.
+    yield from (np.r_[np.sort(spread)[1:], 0], np.arange(length, 0, -1) // 2)
     yield rng.integers(-2, 2, length)
+    yield rng.integers(0, 2**21, length)
+    # The bits of floats, whose highest digit is skewed.
+    yield from (rng.normal(size=length).view("i8"), rng.lognormal(0, 9, length).view("i8"))
     yield spread >> rng.integers(0, 64, length)
     # Tight clusters tie in their high digits, and one outlier puts all the rest in one piece.
     for clusters in (3, 300, length // 3):
@@ -38,7 +44,7 @@ def shapes_of_data(rng, length):
     yield np.r_[np.iinfo("i8").min, spread[1:] >> 30]
 
 
-@pytest.mark.parametrize("length", [50, 3000, 100_000, 700_001])
+@pytest.mark.parametrize("length", [33, 50, 3000, 100_000, 700_001])
 def test_every_shape_of_data(backend, rng, length):
     for keys in shapes_of_data(rng, length):
         order, values = np.argsort(keys, kind="stable"), random_array(rng, length, "i2")
@@ -87,6 +93,28 @@ def test_tuples_and_functions_against_sorted(quick_backend, rng):
                 assert list(zip(*result, strict=True)) == sorted(rows, key=key, reverse=reverse)
 
 
+def test_many_keys_compile_as_few_kernels_as_a_few(quick_backend, rng):
+    columns = tuple(rng.choice([0, 0, 0, 0, 1], 3000).astype(t) for t in ("i4", "f8") * 20)
+    pg.sort(columns[:6])
+    order, before = np.lexsort(columns[::-1]), linking.compiled.cache_info().misses
+    for result, column in zip(pg.sort(columns), columns, strict=True):
+        assert_same_bits(result, column[order])
+    assert linking.compiled.cache_info().misses == before
+    assert_same_bits(pg.argsort(columns, reverse=True), np.lexsort([-c for c in columns[::-1]]))
+    assert_same_bits(pg.argsort(columns[:5], key=lambda v: v[::-1]), np.lexsort(columns[:5]))
+
+
+@pytest.mark.slow_on_pocl
+def test_many_keys_of_odd_kinds_into_each_other(backend, rng):
+    a, b, c, d = (rng.integers(0, 3, 999).astype("c16") * 1j for _ in range(4))
+    order, own = np.lexsort((d, c, b, a[::-1])), pg.to_device((a, b, c, d), backend)
+    places = pg.empty(999, "i8", backend=backend)
+    pg.sort((own[0][::-1], *own[1:], range(999)), out=(*own[::-1], places))
+    assert_same_bits(places, order)
+    for result, column in zip(own[::-1], (a[::-1], b, c, d), strict=True):
+        assert_same_bits(result, column[order])
+
+
 def test_key_functions(backend, rng):
     x = random_array(rng, 5000, "f4")
     order = np.argsort(abs(x), kind="stable")
@@ -115,6 +143,9 @@ def test_out_may_overlap_the_inputs(backend, rng, length):
     pg.sort_by_key(own[0][:-7], own[1][:-7], out=(own[1][7:], own[0][7:]))
     assert_same_bits(own[1][7:], keys[order])
     assert_same_bits(own[0][7:], values[order])
+    for step in (1, -1):
+        own = pg.to_device(np.sort(keys)[::step].copy(), backend)
+        assert_same_bits(pg.sort(own[:-7], out=own[7:]), np.sort(np.sort(keys)[::step][:-7]))
     own = pg.to_device(keys, backend)
     assert_same_bits(pg.sort(own[::-1], out=own), np.sort(keys))
     own = pg.to_device(keys, backend)

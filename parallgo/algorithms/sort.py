@@ -10,6 +10,7 @@ import numpy as np
 
 from parallgo.algorithms import ordering
 from parallgo.algorithms.arguments import Result, ResultPair, length_of
+from parallgo.algorithms.select import counter
 from parallgo.base import dtypes
 from parallgo.base.dtypes import INT64, DType
 from parallgo.base.errors import OperatorError
@@ -149,13 +150,41 @@ def _plan(
     reverse: bool,
 ) -> None:
     """Without a `key`, the members of `x` are the first of the arrays."""
-    keys = sources(x)
+    keys, computed = sources(x), []
     if key is not None:
         spec, shape = copy_spec(Mapped(key, (x,), captured)), call.shape(x)
         keys = sources(temporaries := call.temporaries(shape, spec.dtypes))
         call.launch(spec, flat(*shape), call.views(x), call.views(temporaries))
-        arrays = [*map(Sortable, keys, call.views(temporaries)), *arrays]
-    sort_arrays(call, arrays, len(keys), reverse)
+        computed = [*map(Sortable, keys, call.views(temporaries))]
+    # Each key moves every array; or else it is gathered, and moves itself and a permutation.
+    columns = len(computed) + len(arrays)
+    if len(keys) * columns > 3 * len(keys) + columns:
+        _sort_indirectly(call, arrays, keys, reverse)
+    else:
+        sort_arrays(call, computed + arrays, len(keys), reverse)
+
+
+def _sort_indirectly(
+    call: Call, arrays: Sequence[Sortable], keys: Sequence[Source], reverse: bool
+) -> None:
+    """Sorts a permutation by each key, and then gathers the arrays. Equal types share kernels."""
+    (length,) = shape = call.shape(keys[0])
+    order, indices = call.temporary(shape, counter(length)), call.indices(length)
+    call.launch(copy_spec(indices), flat(length), call.views(indices), call.views(order))
+
+    def gather(source: Source, target: View) -> None:
+        call.launch(map_spec(source.at(order.integer())), flat(length), call.views(order), [target])
+
+    gathered = {
+        dtype: call.temporary(shape, dtype) for dtype in dict.fromkeys(k.dtype for k in keys)
+    }
+    for key in reversed(keys):
+        pair = gathered[key.dtype], order
+        gather(key, call.views(pair)[0])
+        sort_arrays(call, [*map(Sortable, pair, call.views(pair))], 1, reverse)
+    for source, target in arrays:
+        if target:
+            gather(source, target)
 
 
 def sort_arrays(call: Call, arrays: Sequence[Sortable], keys: int, reverse: bool = False) -> None:
