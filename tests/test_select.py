@@ -55,6 +55,19 @@ def test_any_density_of_members_of_every_size(quick_backend, rng):
         pg.copy_if(x, bool, stencil=mask, out=out)
         for member, result in zip(x, out, strict=True):
             assert_same_bits(result, np.r_[member[mask], np.ones_like(member[~mask])])
+        (_, *parted), _ = pg.partition((mask, *x[1:3]), lambda row: row[0])
+        for member, result in zip(x[1:3], parted, strict=True):
+            assert_same_bits(result, np.r_[member[mask], member[~mask]])
+
+
+def test_partition_by_a_constant_and_into_a_strided_array(quick_backend, rng):
+    x, out = rng.integers(0, 3, 3000), (np.zeros(3000, int), np.zeros(6000, int)[::2])
+    for pred, count in ((lambda v: True, 3000), (lambda v: False, 0)):
+        result = pg.partition(x, pred)
+        assert (result[0].tolist(), result[1]) == (x.tolist(), count)
+    pg.partition((x, range(3000)), lambda pair: pair[0], out=out)
+    assert_same_bits(out[1], np.argsort(x == 0, kind="stable"))
+    assert_same_bits(out[0], x[out[1]])
 
 
 def test_tuples_ranges_and_stencils(backend, rng):

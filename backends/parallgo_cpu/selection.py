@@ -1,11 +1,11 @@
-"""Stream compaction: the scan of counts behind `copy_if` and `unique`, without its prefixes.
+"""Stream compaction: the scan behind `copy_if`, `unique` and `partition`, without its prefixes.
 
 A block's truths become a bit mask, whose popcount is its total. Empty blocks are skipped. The kept
 elements of the others are compressed into a buffer, and copied from there, so that no store passes
 the chunk's own part of the result.
 
 The functions are those that `kernels` describes. Counts come from an earlier reading, which another
-thread may have made untrue, but no element is ever placed after its own index.
+thread may have made untrue, so places are clamped to the result.
 """
 
 from collections.abc import Iterator
@@ -13,30 +13,37 @@ from typing import Any
 
 from parallgo.base.dtypes import BOOL
 from parallgo.ir.graph import walk
-from parallgo.ir.kernel import Kernel
+from parallgo.ir.kernel import Kernel, Write
 from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Scan
 from parallgo_cpu import kernels, trees
 from parallgo_cpu.compress import Staged, mask_of
-from parallgo_cpu.memory import I64, Lanes, Value, memory_type
+from parallgo_cpu.memory import I32, I64, Lanes, Value, Variable, memory_type
 from parallgo_cpu.program import BYTES_PER_NODE, CpuProgram
 from parallgo_cpu.routine import PACK, Routine, routine
 
 MASK_BITS = 64
 # A larger predicate is evaluated on packs, since wider vectors would only slow compiling.
 MOST_WIDE_NODES = 40
-# The buffer is copied out once it has this many elements.
-BATCH = 512
+# The buffers are copied out after this many elements of the input.
+BATCH = 1024
 ELEMENTS_AHEAD = 1024
 
 
 def is_selection(kernel: Kernel) -> bool:
-    """Whether it counts one bool for each element, packs those for which it holds, and no more."""
+    """Whether it counts one bool for each element, and packs those for which it holds."""
     if not isinstance(kernel.primitive, Scan) or len(kernel.load) != 1:
         return False
-    (load,), moved = kernel.load, kernel.writes[:-1]
+    (load,), (of_kept, _) = kernel.load, _sides(kernel)
     is_count = load.op is Op.CAST and load.args[0].dtype == BOOL
-    return is_count and bool(moved) and all(write.is_packed for write in moved)
+    return is_count and bool(of_kept) and all(write.is_packed for write in of_kept)
+
+
+def _sides(kernel: Kernel) -> tuple[list[Write], list[Write]]:
+    """The writes of the kept elements, and a partition's of the rest. The last is the count's."""
+    moved = kernel.writes[:-1]
+    of_kept = [write for write in moved if write.when is moved[0].when]
+    return of_kept, list(moved[len(of_kept) :])
 
 
 class CpuSelection(CpuProgram):
@@ -53,8 +60,9 @@ class CpuSelection(CpuProgram):
 def _compaction(module: Any, kernel: Kernel) -> None:
     with routine(module, kernel, "total", 3) as r:
         start, count, result = r.args
-        total = r.variable(I64(0))
-        for _, mask in _masks(r, start, count, I64(ELEMENTS_AHEAD)):
+        total, stop = r.variable(I64(0)), r.builder.add(start, count)
+        for block, are_kept in _truths(r, r.variable(start), stop, I64(ELEMENTS_AHEAD)):
+            mask = mask_of(r, are_kept, block.count_present)
             total.set(r.builder.add(total.value, r.builder.ctpop(mask)))
         node = _node(r, result)
         r.builder.store(r.builder.trunc(total.value, node.type.pointee), node)
@@ -71,45 +79,67 @@ def _node(r: Routine, nodes: Value, number: Value = None) -> Value:
     return r.pointer(nodes, memory_type(r.kernel.members[0]), number)
 
 
-def _masks(r: Routine, start: Value, count: Value, ahead: Value) -> Iterator[tuple[Lanes, Value]]:
+def _truths(
+    r: Routine, position: Variable, stop: Value, ahead: Value
+) -> Iterator[tuple[Lanes, Value]]:
     """Loops over the blocks. Data that lies in DRAM is prefetched from `ahead` elements on."""
     nodes = walk(r.kernel.load)
     is_wide = len(nodes) <= MOST_WIDE_NODES and all(node.op is not Op.LOOP for node in nodes)
-    stop, width = r.builder.add(start, count), MASK_BITS if is_wide else PACK
-    for index, lanes, present, is_inner in r.blocks_and_packs(r.variable(start), stop, width):
+    width = MASK_BITS if is_wide else PACK
+    for index, lanes, present, is_inner in r.blocks_and_packs(position, stop, width):
         if present is None:
             r.read_ahead(r.builder.add(index, ahead), r.plus(index, ELEMENTS_AHEAD), lanes)
         block = Lanes(lanes, index, present, is_inner)
         (are_kept,) = r.evaluate(r.kernel.load[0].args, block, [])
-        yield block, mask_of(r, are_kept, present)
+        yield block, are_kept
 
 
 def _compact(
     r: Routine, start: Value, count: Value, nodes: Value, chunk: Value, ahead: Value
 ) -> None:
-    builder, (*moved, counted) = r.builder, r.kernel.writes
-    values, place = [write.value for write in moved], r.variable(I64(0))
+    builder, before, length = r.builder, r.variable(I64(0)), r.header["length"]
     with trees.earlier_subtrees(r, chunk) as last:
-        place.set(builder.add(place.value, builder.zext(builder.load(_node(r, nodes, last)), I64)))
-    staged = Staged(r, [value.dtype for value in values], BATCH + MASK_BITS)
+        subtree = builder.zext(builder.load(_node(r, nodes, last)), I64)
+        before.set(builder.add(before.value, subtree))
+    of_kept, of_rest = _sides(r.kernel)
+    streams = [kept := _Stream(r, of_kept, before.value)]
+    if of_rest and (offset := of_rest[0].offset):
+        so_far = r.splat(builder.trunc(before.value, memory_type(r.kernel.members[0])), 1)
+        (first,) = r.evaluate([offset], Lanes(1, start), [so_far])
+        streams.append(_Stream(r, of_rest, builder.extract_element(first, I32(0))))
+    position, stop = r.variable(start), builder.add(start, count)
+    with r.while_below(position, stop):
+        batch_end = r.least(r.plus(position.value, BATCH), stop)
+        for block, are_kept in _truths(r, position, batch_end, ahead):
+            for stream, chosen in zip(streams, (are_kept, builder.not_(are_kept)), strict=False):
+                stream.append(block, mask_of(r, chosen, block.count_present))
+        for stream in streams:
+            stream.flush()
+    with builder.if_then(builder.icmp_signed("==", stop, length)):
+        builder.store(kept.place.value, r.pointer(r.addresses[r.kernel.writes[-1].slot], I64))
 
-    def flush() -> None:
-        for write, buffer in zip(moved, staged.buffers, strict=True):
-            target = r.pointer(r.addresses[write.slot], buffer.type.pointee, place.value)
-            nbytes = builder.mul(staged.count.value, I64(write.value.dtype.itemsize))
-            r.copy_bytes(target, buffer, nbytes)
-        place.set(builder.add(place.value, staged.count.value))
-        staged.count.set(I64(0))
 
-    for block, mask in _masks(r, start, count, ahead):
-        with builder.if_then(r.nonzero(mask)):
-            with r.blocks(r.variable(I64(0)), I64(block.width), PACK) as lane:
-                pack = block._replace(width=PACK, index=builder.add(block.index, lane))
-                bits = builder.and_(builder.lshr(mask, lane), I64((1 << PACK) - 1))
-                staged.append(r.evaluate(values, pack, []), bits)
-            is_full = builder.icmp_signed(">=", staged.count.value, I64(BATCH))
-            with builder.if_then(is_full, likely=False):
-                flush()
-    flush()
-    with builder.if_then(builder.icmp_signed("==", builder.add(start, count), r.header["length"])):
-        builder.store(place.value, r.pointer(r.addresses[counted.slot], I64))
+class _Stream:
+    """Writes elements side by side, from the offset `first` on."""
+
+    def __init__(self, r: Routine, writes: list[Write], first: Value) -> None:
+        self._r, self._writes, self.place = r, writes, r.variable(first)
+        self._staged = Staged(r, [write.value.dtype for write in writes], BATCH)
+
+    def append(self, block: Lanes, mask: Value) -> None:
+        r, builder, values = self._r, self._r.builder, [write.value for write in self._writes]
+        packs = r.blocks(r.variable(I64(0)), I64(block.width), PACK)
+        with builder.if_then(r.nonzero(mask)), packs as lane:
+            pack = block._replace(width=PACK, index=builder.add(block.index, lane))
+            bits = builder.and_(builder.lshr(mask, lane), I64((1 << PACK) - 1))
+            self._staged.append(r.evaluate(values, pack, []), bits)
+
+    def flush(self) -> None:
+        r, builder, count = self._r, self._r.builder, self._staged.count.value
+        with builder.if_then(r.nonzero(count)):
+            place = r.least(self.place.value, builder.sub(r.header["length"], count))
+            for write, buffer in zip(self._writes, self._staged.buffers, strict=True):
+                target = r.pointer(r.addresses[write.slot], buffer.type.pointee, place)
+                r.copy_bytes(target, buffer, builder.mul(count, I64(write.value.dtype.itemsize)))
+            self.place.set(builder.add(place, count))
+            self._staged.count.set(I64(0))

@@ -115,7 +115,7 @@ def _copy_if(
 @algorithm(Streaming.ON_HOST)
 def _unique(call: Call, x: Input) -> None:
     length, kept = length_of(call, x=x), starts_run(x)
-    spec = _placing(x, kept, counter(length), lambda count: packed(count, kept))
+    spec = _placing(x, kept, counter(length), lambda count: [packed(count, kept)])
     _select(call, spec, x, length, call.views(x), halo=1)
 
 
@@ -142,27 +142,41 @@ def _partition(call: Call, x: Input, *captured: Source, pred: Signature) -> None
         return
     total, count = call.temporary((), INT64), call.builder.readback(INT64, is_cleared=not length)
 
-    def place(count: Node) -> Place:
-        at = select(kept, count - 1, total.at().node + INDEX - count)
-        inside = graph.least(bits(at.cast(dtype)), bits((LENGTH - 1).cast(dtype)))
-        return Place(inside.cast(INT64), TRUE)
+    def inside(at: Node) -> Node:
+        return graph.least(bits(at.cast(dtype)), bits((LENGTH - 1).cast(dtype))).cast(INT64)
 
+    def places(count: Node) -> list[Place]:
+        of_rest = total.at().node + INDEX - count
+        # The cpu compacts each side by itself.
+        if call.runtime.is_host:
+            return [_kept_place(count, kept, dtype), Place(inside(of_rest), ~kept)]
+        return [Place(inside(select(kept, count - 1, of_rest)), TRUE)]
+
+    spec = _placing(x, kept, dtype, places)
     writes = call.results.declare((length,), types_of(x))
     call.launch(counting(kept), flat(length), reads, call.views(total))
-    call.launch(_placing(x, kept, dtype, place), flat(length), reads, [*writes, count])
+    sides = (len(spec.places) - 1) // len(writes)
+    call.launch(spec, flat(length), reads, [*writes * sides, count])
     call.results.returned = Counted(call.results.returned, call.builder.wait(count))
 
 
-def _placing(x: Input, kept: Node, dtype: DType, place: Callable[[Node], Place]) -> KernelSpec:
-    """`place` gets the count of the kept elements so far. The last result is the whole count."""
+def _placing(
+    x: Input, kept: Node, dtype: DType, places: Callable[[Node], list[Place]]
+) -> KernelSpec:
+    """An element is stored at each of the `places` for the count of the kept elements so far.
+
+    The last result is the whole count.
+    """
     left, right = graph.params([dtype] * 2)
-    count, element = left.cast(INT64), element_of(x)
-    places = (*[place(count)] * len(trees.leaves(element)), Place(INDEX, IS_LAST))
-    return KernelSpec(Scan((kept.cast(dtype),), (left + right,)), (element, strong(count)), places)
+    element, sides = element_of(x), places(count := left.cast(INT64))
+    of_members = [place for place in sides for _ in trees.leaves(element)]
+    scan, results = Scan((kept.cast(dtype),), (left + right,)), (element,) * len(sides)
+    return KernelSpec(scan, (*results, strong(count)), (*of_members, Place(INDEX, IS_LAST)))
 
 
 def _keeping(x: Input, kept: Node, dtype: DType) -> KernelSpec:
-    def place(count: Node) -> Place:
-        return packed(graph.greatest(count.cast(dtype), kept.cast(dtype)).cast(INT64), kept)
+    return _placing(x, kept, dtype, lambda count: [_kept_place(count, kept, dtype)])
 
-    return _placing(x, kept, dtype, place)
+
+def _kept_place(count: Node, kept: Node, dtype: DType) -> Place:
+    return packed(graph.greatest(count.cast(dtype), kept.cast(dtype)).cast(INT64), kept)
