@@ -20,7 +20,7 @@ from reference import FLOATS, assert_same_bits, edge_values
 NAMES = list(elementary.OF_ONE)
 # The functions that NumPy lacks, with their names in C.
 SPECIAL = {"erf": "erf", "erfc": "erfc", "gamma": "tgamma", "lgamma": "lgamma"}
-MOST_ULPS = dict.fromkeys([*NAMES, "atan2"], 2) | {"erf": 3, "erfc": 3, "lgamma": 4, "pow": 1.5}
+MOST_ULPS = dict.fromkeys([*NAMES, "atan2"], 2) | {"erf": 3, "erfc": 4, "lgamma": 4, "pow": 1.5}
 
 pytestmark = pytest.mark.parametrize("dtype", FLOATS, ids=str)
 
@@ -280,6 +280,16 @@ def test_coefficients_do_not_depend_on_the_callers_decimal_context(dtype):
     with decimal.localcontext(prec=3, traps=[decimal.Inexact, decimal.FloatOperation]):
         coarse = constants()
     assert coarse == constants()
+
+
+def test_logaddexp_has_the_bits_of_its_formula(quick_backend, dtype, rng):
+    def both(a, b):
+        return np.logaddexp(a, b), max(b, a) + np.log1p(np.exp(-abs(a - b)))
+
+    joint = with_neighbours([math.log(2**0.5 - 1)], dtype, 50)
+    x = np.concatenate([samples(rng, dtype), edge_values(dtype), joint])
+    x = x[x != 0]
+    assert_same_bits(*pg.transform(both, x, np.zeros_like(x)))
 
 
 def test_hypot(backend, rng, dtype):

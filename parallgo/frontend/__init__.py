@@ -8,5 +8,5 @@ The path of a function:
     library/      handles its calls of built-ins, `math` and NumPy
     operations.py and ufuncs.py choose the type of each operation on the numbers of values.py
     numerics/     emits the IR for that type
-    elementary/   emits the IR of exp, log, sin and their like
+    elementary/   emits the IR of the transcendental functions
 """

@@ -1,7 +1,7 @@
 """The IR: a graph of machine operations.
 
-There are no jumps. A branch becomes a select and a loop is one node, so the same graph is emitted
-as scalar C for a GPU thread and as vectors for a CPU core.
+There are no jumps. A branch becomes a select, and a loop is one node, as is a costly branch. So the
+same graph is emitted as scalar C for a GPU thread and as vectors for a CPU core.
 """
 
 from __future__ import annotations

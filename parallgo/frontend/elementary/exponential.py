@@ -32,6 +32,12 @@ def exp2(x: Node) -> Node:
     return _saturating(_exp2, x, saturation(x))
 
 
+def exp_of_minus(size: Node) -> Node:
+    """exp(-size), for a size that is not negative and so cannot overflow."""
+    vanishes = size > saturation(size) * float(LN2)
+    return select(vanishes, 0, _exp(-select(vanishes, 0, size)))
+
+
 def expm1(x: Node) -> Node:
     # Past this, one of exp(x) and 1 is lost beside the other.
     lopsided = (fraction_bits(x) + 4) * float(LN2)
@@ -58,7 +64,9 @@ def cosh(x: Node) -> Node:
 def tanh(x: Node) -> Node:
     size, square = x.apply(Op.ABS), x * x
     near_zero = size + size * (square * _TANH(square))
-    near_one = x.like(1) - x.like(2) / (_exp(at_most(size + size, fraction_bits(x))) + 1)
+    exponents, head, tail = _reduced(at_most(size + size, fraction_bits(x)), doublings=-bias(x))
+    # The exponent is small, so one factor scales it.
+    near_one = x.like(1) - x.like(2) / ((head + tail + 1) * power_of_two(exponents, x) + 1)
     return floats.flip_sign(select(size < SMALL_TANH, near_zero, near_one), bits(x))
 
 

@@ -31,7 +31,7 @@ def atan2(y: Node, x: Node) -> Node:
 def asin(x: Node) -> Node:
     is_large, head, tail = _small_asin(x)
     right = DoubleWord.constant(half_pi(), x)
-    large = fma(head, -2, right.head) + fma(tail, -2, right.tail)
+    large = fma(head, -2, fma(tail, -2, right.tail)) + right.head
     return flip_sign(select(is_large, large, head + tail), bits(x))
 
 

@@ -11,6 +11,7 @@ from parallgo.frontend.elementary.floats import LN2, LN10, bias, fraction_bits
 from parallgo.frontend.elementary.series import Polynomial
 from parallgo.ir.graph import Node, fma, select
 
+_LEAST = math.sqrt(0.5)
 # With s = f / (2 + f), log(1 + f) = 2 atanh(s) = 2s + s**3 * _ATANH(s**2)
 _ATANH = Polynomial(lambda n: Fraction(2, 2 * n + 3), 0, 0.0295, 3, 7)
 
@@ -22,10 +23,20 @@ def log(x: Node) -> Node:
 def log1p(x: Node, doublings: Node | None = None) -> Node:
     """log((1 + x) * 2**doublings)"""
     rounded = x + 1
-    k, head, tail = _reduced(rounded, may_be_subnormal=False)
+    k, significand = floats.decomposed(rounded, _LEAST, may_be_subnormal=False)
+    head, tail = _of_significand(significand)
     lost = (x - (rounded - 1)) / rounded
     logarithm = _plus_multiple(LN2, k + doublings if doublings else k, head, tail + lost)
     return select(x.eq(0), x, _with_edges(rounded, logarithm))
+
+
+def log1p_of_fraction(x: Node) -> Node:
+    """The bits of `log1p` for x from 0 to 1, in fewer operations."""
+    rounded = x + 1
+    is_large = rounded >= 2 * _LEAST
+    head, tail = _of_significand(select(is_large, rounded * 0.5, rounded))
+    lost = (x - (rounded - 1)) / rounded
+    return _plus_multiple(LN2, select(is_large, 1, x.like(0)), head, tail + lost)
 
 
 def log2(x: Node) -> Node:
@@ -40,7 +51,7 @@ def log10(x: Node) -> Node:
 
 def precise_log(x: Node) -> DoubleWord:
     """For a positive and finite x, with some 10 more bits than a float has."""
-    k, significand = floats.decomposed(x, math.sqrt(0.5))
+    k, significand = floats.decomposed(x, _LEAST)
     f = significand - 1
     half = f * 0.5
     # With u = f / (1 + f / 2), log(1 + f) = u + u**3 / 12 + u**5 * _log_series(u**2)
@@ -66,14 +77,18 @@ def _log_series(square: Decimal) -> Decimal:
     return (((2 + u) / (2 - u)).ln() - u - u**3 / 12) / u**5
 
 
-def _reduced(x: Node, may_be_subnormal: bool = True) -> tuple[Node, Node, Node]:
+def _reduced(x: Node) -> tuple[Node, Node, Node]:
     """For a positive and finite x: k, and log(1 + f) as a head and a tail."""
-    k, significand = floats.decomposed(x, math.sqrt(0.5), may_be_subnormal)
+    k, significand = floats.decomposed(x, _LEAST)
+    return k, *_of_significand(significand)
+
+
+def _of_significand(significand: Node) -> tuple[Node, Node]:
     f = significand - 1
     s = f / (f + 2)
     square = s * s
     # 2s = f - s * f, which keeps the rounding of s out of the head.
-    return k, f, s * (square * _ATANH(square) - f)
+    return f, s * (square * _ATANH(square) - f)
 
 
 def _plus_multiple(constant: Fraction, k: Node, head: Node, tail: Node) -> Node:

@@ -7,9 +7,10 @@ from functools import reduce
 import numpy as np
 
 from parallgo.base.dtypes import DType
-from parallgo.frontend import elementary
 from parallgo.frontend.arithmetic import absolute, bits, copysign, is_nan, maximum, minimum
+from parallgo.frontend.elementary.exponential import exp2, exp_of_minus
 from parallgo.frontend.elementary.floats import two_sum
+from parallgo.frontend.elementary.logarithm import log1p_of_fraction
 from parallgo.ir.graph import FALSE, TRUE, Node, select
 from parallgo.ir.ops import Op
 
@@ -127,12 +128,12 @@ def nearest_remainder(x: Node, y: Node) -> Node:
 
 
 def logaddexp(a: Node, b: Node) -> Node:
-    excess = elementary.apply("log1p", elementary.apply("exp", -absolute(a - b)))
+    excess = log1p_of_fraction(exp_of_minus(absolute(a - b)))
     return select(a.eq(b), a + math.log(2), select(a > b, a, b) + excess)
 
 
 def logaddexp2(a: Node, b: Node) -> Node:
-    excess = elementary.apply("log1p", elementary.apply("exp2", -absolute(a - b)))
+    excess = log1p_of_fraction(exp2(-absolute(a - b)))
     return select(a.eq(b), a + 1, select(a > b, a, b) + excess * math.log2(math.e))
 
 
