@@ -18,7 +18,7 @@ from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Scan
 from parallgo_cpu import kernels, trees
 from parallgo_cpu.compress import Staged, mask_of
-from parallgo_cpu.memory import I32, I64, Lanes, Value, Variable, memory_type
+from parallgo_cpu.memory import I1, I32, I64, Lanes, Value, Variable, memory_type
 from parallgo_cpu.program import BYTES_PER_NODE, CpuProgram
 from parallgo_cpu.routine import PACK, Routine, routine
 
@@ -61,8 +61,7 @@ def _compaction(module: Any, kernel: Kernel) -> None:
     with routine(module, kernel, "total", 3) as r:
         start, count, result = r.args
         total, stop = r.variable(I64(0)), r.builder.add(start, count)
-        for block, are_kept in _truths(r, r.variable(start), stop, I64(ELEMENTS_AHEAD)):
-            mask = mask_of(r, are_kept, block.count_present)
+        for _, mask in _masks(r, r.variable(start), stop, I64(ELEMENTS_AHEAD)):
             total.set(r.builder.add(total.value, r.builder.ctpop(mask)))
         node = _node(r, result)
         r.builder.store(r.builder.trunc(total.value, node.type.pointee), node)
@@ -79,7 +78,7 @@ def _node(r: Routine, nodes: Value, number: Value = None) -> Value:
     return r.pointer(nodes, memory_type(r.kernel.members[0]), number)
 
 
-def _truths(
+def _masks(
     r: Routine, position: Variable, stop: Value, ahead: Value
 ) -> Iterator[tuple[Lanes, Value]]:
     """Loops over the blocks. Data that lies in DRAM is prefetched from `ahead` elements on."""
@@ -91,7 +90,7 @@ def _truths(
             r.read_ahead(r.builder.add(index, ahead), r.plus(index, ELEMENTS_AHEAD), lanes)
         block = Lanes(lanes, index, present, is_inner)
         (are_kept,) = r.evaluate(r.kernel.load[0].args, block, [])
-        yield block, are_kept
+        yield block, mask_of(r, are_kept, present)
 
 
 def _compact(
@@ -110,9 +109,10 @@ def _compact(
     position, stop = r.variable(start), builder.add(start, count)
     with r.while_below(position, stop):
         batch_end = r.least(r.plus(position.value, BATCH), stop)
-        for block, are_kept in _truths(r, position, batch_end, ahead):
-            for stream, chosen in zip(streams, (are_kept, builder.not_(are_kept)), strict=False):
-                stream.append(block, mask_of(r, chosen, block.count_present))
+        for block, mask in _masks(r, position, batch_end, ahead):
+            present = mask_of(r, r.splat(I1(1), block.width), block.count_present)
+            for stream, chosen in zip(streams, (mask, builder.xor(mask, present)), strict=False):
+                stream.append(block, chosen)
         for stream in streams:
             stream.flush()
     with builder.if_then(builder.icmp_signed("==", stop, length)):
