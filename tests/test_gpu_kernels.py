@@ -89,9 +89,9 @@ def test_nvrtc_compiles_every_tuning_policy(monkeypatch):
     )
     for kernel in kernels:
         program = GpuProgram(device, kernel)
-        folds = [tuning.single_pass, tuning.staged, tuning.columns, tuning.few_columns]
+        folds = [tuning.single_pass, tuning.staged, tuning.columns, tuning.staged_columns]
         if type(kernel.primitive) is Reduce:
-            folds += [tuning.short_rows, tuning.warp_per_row]
+            folds += [tuning.short_rows, tuning.warp_per_row, tuning.column_teams]
         for policy in [tuning.gpu_map] if type(kernel.primitive) is Map else folds:
             binary = compiler.compiled(program.whole_source(policy(kernel)), 75)
             assert binary.startswith(b"\x7fELF")
@@ -151,6 +151,7 @@ def test_wide_elements_fit_a_gpus_shared_memory(members, shape):
     x = np.ones(shape)
     with pg.use(available("cuda")):
         assert_same_bits(pg.scan((x,) * members, axis=0)[-1], x.cumsum(0))
+        assert_same_bits(pg.reduce((x,) * members, axis=0)[-1], x.sum(0))
         if x.ndim == 1:
             assert pg.reduce_by_key(x, (x,) * members)[1][-1].tolist() == [9000]
 
@@ -177,7 +178,7 @@ def test_warps_reduce_rows_of_any_length(nvidia, rng, dtype):
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_warps_fold_few_columns(nvidia, rng, dtype):
-    for shape in itertools.product((1, 3), (3, 511, 512, 1025, 70_001), (2, 3, 4, 7)):
+    for shape in itertools.product((1, 3), (3, 511, 2048, 4099, 70_001), (2, 3, 7, 16, 31)):
         x = random_array(rng, shape, dtype)
         lines = np.moveaxis(x, 1, 0)
         assert_same_bits(pg.reduce(x, subtract, axis=1), reference.tree(lines, subtract)[0])
@@ -186,10 +187,10 @@ def test_warps_fold_few_columns(nvidia, rng, dtype):
 
 
 def test_warps_pass_no_padding_to_a_function(nvidia, rng):
-    """Index 0 is out of the table's bounds once 9 is taken from it."""
+    """A zero that stood for padding would index the table out of bounds."""
     table = np.arange(4)
-    for length in (1, 3, 6, 33, 130, 600, 1100, 5001):
-        x = rng.integers(9, 13, (7, length), "i4")
+    for shape in [*((7, length) for length in (1, 3, 6, 33, 130, 600, 1100, 5001)), (2, 5001, 3)]:
+        x = rng.integers(9, 13, shape, "i4")
         found = pg.transform_reduce(
             lambda v: table[v - 9] + 9, x, op=lambda a, b: table[max(a, b) - 9] + 9, axis=1
         )

@@ -27,6 +27,8 @@ class GpuProgram(BaseProgram):
             return self.single(policy, "map", groups, extent, policy.tile)
         if isinstance(primitive, Merge):
             return self._merge(extent, primitive)
+        if has_warps and 1 < extent.columns < 32:
+            return self._down_few_columns(extent) or self._down_columns(extent)
         if extent.columns > 1:
             return self._down_columns(extent)
         if not has_warps or self.kernel.element_size > tuning.LARGEST_SINGLE_PASS_ELEMENT:
@@ -86,13 +88,22 @@ class GpuProgram(BaseProgram):
         groups = ceiling(extent.rows * parts, slabs_per_group)
         return self.reduce_then_scan(policy, groups, groups, extent, part)
 
+    def _down_few_columns(self, extent: Extent) -> Launch | None:
+        """A group takes a part of every column, unless so short a part would need much scratch."""
+        least = self.part_length(extent, extent.length, 1)
+        if isinstance(self.kernel.primitive, Scan):
+            policy = self.policy(tuning.staged_columns)
+            part = policy.tile // power_above(extent.columns)
+            fits = part >= max(min(least, extent.length), policy.width)
+            return self._staged(policy, extent) if fits else None
+        policy = self.policy(tuning.column_teams)
+        part = policy.tile // power_above(extent.columns)
+        if self.kernel.element_size > tuning.RUN_BYTES or not least <= part <= extent.length:
+            return None
+        groups = extent.rows * ceiling(extent.length, part)
+        return self.reduce_then_scan(policy, groups, groups, extent, part)
+
     def _down_columns(self, extent: Extent) -> Launch:
-        is_scan = isinstance(self.kernel.primitive, Scan)
-        if self.runtime.has_warps and is_scan and extent.columns < 32:
-            policy = self.policy(tuning.few_columns)
-            least = min(self.part_length(extent, extent.length, 1), extent.length)
-            if policy.tile // power_above(extent.columns) >= max(least, policy.width):
-                return self._staged(policy, extent)
         is_tiny = extent.length <= tuning.TINY_LINE
         policy = self.fitted(tuning.tiny_columns if is_tiny else tuning.columns)
         part = self.part_length(extent, ceiling(THREADS_WANTED, extent.lines), LEAST_PART)

@@ -21,6 +21,7 @@ THREADS, SEARCHING_THREADS = 256, 64
 REDUCE_TILE = (512, 128, 64)
 NARROW_SCAN_TILE = (256, 256, 128)
 WIDE_SCAN_TILE = (512, 128, 64)
+COLUMN_TEAMS_TILE = (256, 128, 64)
 ROW_THREADS, WARP_PER_ROW_REGISTERS = 128, 96
 # With shorter tiles, their totals would take over 1% as much scratch as the input.
 LEAST_ROW_TILE = 512
@@ -178,7 +179,7 @@ def staged(kernel: Kernel) -> TuningPolicy:
     return _staged(kernel, is_one_column=True, scale=1)
 
 
-def few_columns(kernel: Kernel) -> TuningPolicy:
+def staged_columns(kernel: Kernel) -> TuningPolicy:
     """A scan down few columns, staged in 34 KB of local memory so that its accesses coalesce."""
     return _staged(kernel, is_one_column=False, scale=2)
 
@@ -187,6 +188,16 @@ def columns(kernel: Kernel) -> TuningPolicy:
     held = RUN_BYTES if isinstance(kernel.primitive, Scan) else 2 * RUN_BYTES
     width = unrolled(kernel, min(held // kernel.element_size, COLUMN_RUN))
     return TuningPolicy(headers(*REDUCE_THEN_SCAN, "columns.h"), THREADS, width)
+
+
+def column_teams(kernel: Kernel) -> TuningPolicy:
+    """A reduce down few columns. Runs are short, so that a warp's load spans few cache lines."""
+    threads, held, registers = COLUMN_TEAMS_TILE
+    elements = unrolled(kernel, held // max(sum(_sizes(kernel, _fetched(kernel))), 4))
+    width = min(elements, 4)
+    files = headers("runs.h", "warp.h", "reduce_then_scan.h", "warp_few_columns.h")
+    registers = registers if kernel.element_size <= WIDEST_ACCESS else 0
+    return TuningPolicy(files, threads, width, elements // width, registers)
 
 
 def tiny_rows(kernel: Kernel) -> TuningPolicy:

@@ -7,6 +7,7 @@
 #define LANE (THREAD & 31)
 #define WARP (THREAD >> 5)
 #define WARPS (THREADS / 32)
+#define LOG_WARPS (LOG_THREADS - 5)
 #define WORDS ((int)(sizeof(Total) + 3) / 4)
 
 #if REDUCE || SCAN

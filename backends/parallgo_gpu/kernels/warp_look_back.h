@@ -10,7 +10,6 @@
 //   tile 70 = 2 * 32 + 6   level 1, nodes 0..1     ->  subtrees[6] = tiles 0..63
 //           = 0b1000110    level 0, nodes 64..69   ->  subtrees[2] = 64..67, subtrees[1] = 68..69
 
-#define LOG_WARPS (LOG_THREADS - 5)
 #define MOST_LEVELS 7
 
 // The lane at which the subtree for this bit of `position` ends.
