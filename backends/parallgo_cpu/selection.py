@@ -34,12 +34,12 @@ def is_selection(kernel: Kernel) -> bool:
     """Whether it counts one bool for each element, and packs those for which it holds."""
     if not isinstance(kernel.primitive, Scan) or len(kernel.load) != 1:
         return False
-    (load,), (of_kept, _) = kernel.load, _sides(kernel)
+    (load,), (of_kept, _) = kernel.load, _writes_by_side(kernel)
     is_count = load.op is Op.CAST and load.args[0].dtype == BOOL
     return is_count and bool(of_kept) and all(write.is_packed for write in of_kept)
 
 
-def _sides(kernel: Kernel) -> tuple[list[Write], list[Write]]:
+def _writes_by_side(kernel: Kernel) -> tuple[list[Write], list[Write]]:
     """The writes of the kept elements, and a partition's of the rest. The last is the count's."""
     moved = kernel.writes[:-1]
     of_kept = [write for write in moved if write.when is moved[0].when]
@@ -100,26 +100,26 @@ def _compact(
     with trees.earlier_subtrees(r, chunk) as last:
         subtree = builder.zext(builder.load(_node(r, nodes, last)), I64)
         before.set(builder.add(before.value, subtree))
-    of_kept, of_rest = _sides(r.kernel)
-    streams = [kept := _Stream(r, of_kept, before.value)]
+    of_kept, of_rest = _writes_by_side(r.kernel)
+    writers = [kept := _PackedWriter(r, of_kept, before.value)]
     if of_rest and (offset := of_rest[0].offset):
         so_far = r.splat(builder.trunc(before.value, memory_type(r.kernel.members[0])), 1)
         (first,) = r.evaluate([offset], Lanes(1, start), [so_far])
-        streams.append(_Stream(r, of_rest, builder.extract_element(first, I32(0))))
+        writers.append(_PackedWriter(r, of_rest, builder.extract_element(first, I32(0))))
     position, stop = r.variable(start), builder.add(start, count)
     with r.while_below(position, stop):
         batch_end = r.least(r.plus(position.value, BATCH), stop)
         for block, mask in _masks(r, position, batch_end, ahead):
             present = mask_of(r, r.splat(I1(1), block.width), block.count_present)
-            for stream, chosen in zip(streams, (mask, builder.xor(mask, present)), strict=False):
-                stream.append(block, chosen)
-        for stream in streams:
-            stream.flush()
+            for writer, chosen in zip(writers, (mask, builder.xor(mask, present)), strict=False):
+                writer.append(block, chosen)
+        for writer in writers:
+            writer.flush()
     with builder.if_then(builder.icmp_signed("==", stop, length)):
         builder.store(kept.place.value, r.pointer(r.addresses[r.kernel.writes[-1].slot], I64))
 
 
-class _Stream:
+class _PackedWriter:
     """Writes elements side by side, from the offset `first` on."""
 
     def __init__(self, r: Routine, writes: list[Write], first: Value) -> None:
