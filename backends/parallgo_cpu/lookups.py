@@ -27,7 +27,7 @@ _LONGEST_BACKOFF = 1 << 15
 _NO_LIMIT = I64(-1)
 
 
-class _Indexing(NamedTuple):
+class _Offsets(NamedTuple):
     lookups: list[Node]
     # The integers and bools that their offsets depend on, in order; and the inputs among those.
     nodes: list[Node]
@@ -40,7 +40,7 @@ class _Indexing(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def indexing_of(kernel: Kernel) -> _Indexing | None:
+def indexing_of(kernel: Kernel) -> _Offsets | None:
     """None unless some offset comes from a range, or from the indices of several axes."""
     if Op.LOOP in {node.op for node in kernel.nodes} or kernel.operations > _MOST_OPERATIONS:
         return None
@@ -59,13 +59,13 @@ def indexing_of(kernel: Kernel) -> _Indexing | None:
     nodes = toposort((node.args[0] for node in lookups), is_input)
     if not any(node.op is Op.MUL for node in nodes):
         return None
-    return _Indexing(lookups, nodes, [*filter(is_input, nodes)])
+    return _Offsets(lookups, nodes, [*filter(is_input, nodes)])
 
 
-class _Stretch:
+class _LinearStretch:
     """The indexing from `start` on, as its first two elements show it."""
 
-    def __init__(self, r: Routine, indexing: _Indexing, start: Value) -> None:
+    def __init__(self, r: Routine, indexing: _Offsets, start: Value) -> None:
         self._r, self._indexing, self._start = r, indexing, start
         builder, nodes, self._width = r.builder, indexing.nodes, indexing.width
         firsts, seconds = (
@@ -210,9 +210,9 @@ def along_lookups(module: Any, kernel: Kernel) -> None:
             position.set(end)
 
 
-def _run_stretch(r: Routine, indexing: _Indexing, position: Variable, length: Variable) -> None:
+def _run_stretch(r: Routine, indexing: _Offsets, position: Variable, length: Variable) -> None:
     """Cuts `length` to that of the stretch, and runs its whole blocks while the inputs allow."""
-    builder, stretch = r.builder, _Stretch(r, indexing, position.value)
+    builder, stretch = r.builder, _LinearStretch(r, indexing, position.value)
     length.set(stretch.length(length.value))
     stop = r.variable(builder.add(position.value, length.value))
     with (

@@ -44,8 +44,6 @@ class Routine(Vectors):
         super().__init__(builder, kernel, fields[len(header) : words], fields[words:])
         if polls(kernel):
             self._until_poll = self.variable(I64(ITERATIONS_PER_POLL))
-            # A function that was stopped has left its totals unwritten, so no other may start.
-            self._return_if_stopped()
 
     def poll(self) -> None:
         left = self.builder.sub(self._until_poll.value, I64(1))
@@ -55,10 +53,10 @@ class Routine(Vectors):
             callee = module.globals.get(entry.POLL) or ir.Function(module, kind, entry.POLL)
             callee.calling_convention = "preserve_allcc"
             self.builder.call(callee, [self.record])
-            self._return_if_stopped()
+            self.return_if_stopped()
             self._until_poll.set(I64(ITERATIONS_PER_POLL))
 
-    def _return_if_stopped(self) -> None:
+    def return_if_stopped(self) -> None:
         stopped = self.builder.load_atomic(self.pointer(self.record, I64), "monotonic", 8)
         with self._rarely(self.nonzero(stopped)):
             self.builder.ret_void()
@@ -243,5 +241,8 @@ class Routine(Vectors):
 @contextmanager
 def routine(module: Any, kernel: Kernel, name: str, arguments: int) -> Iterator[Routine]:
     made = Routine(module, kernel, name, 1 + arguments)
+    if polls(kernel):
+        # A function that was stopped has left its totals unwritten, so no other may start.
+        made.return_if_stopped()
     yield made
     made.builder.ret_void()

@@ -157,7 +157,7 @@ class Strided(Operations):
     def _copy(self, slot: int, lanes: Lanes, buffer: Value) -> None:
         copier = self.builder.module.globals[copier_name(self.kernel.slots[slot])]
         arguments = (self.addresses[slot], buffer, lanes.index, _count(lanes), *self._numbers(slot))
-        self.builder.call(copier, [I64(0), *arguments])
+        self.builder.call(copier, [self.builder.function.args[0], *arguments])
 
 
 def _count(lanes: Lanes) -> Value:

@@ -9,7 +9,7 @@ from llvmlite import ir
 
 from parallgo.ir.kernel import Kernel, Slot
 from parallgo_cpu.memory import I32, I64, Lanes, Value, Variable
-from parallgo_cpu.routine import Routine, routine
+from parallgo_cpu.routine import Routine
 from parallgo_cpu.strided import Cursor, copier_name
 
 _VECTOR_BYTES = 32
@@ -20,10 +20,12 @@ def module_for(kernel: Kernel) -> Any:
     module = ir.Module()
     for slot in kernel.slots:
         if slot.strides and (name := copier_name(slot)) not in module.globals:
-            with routine(module, kernel, name, 4 + len(slot.strides.numbers)) as r:
-                r.function.linkage = "internal"
-                r.function.attributes.add("noinline")
-                _copy_runs(r, slot)
+            # Unlike a `routine` it never stops early, since its caller goes on to use the buffer.
+            r = Routine(module, kernel, name, 5 + len(slot.strides.numbers))
+            r.function.linkage = "internal"
+            r.function.attributes.add("noinline")
+            _copy_runs(r, slot)
+            r.builder.ret_void()
     return module
 
 

@@ -14,7 +14,6 @@ from contextlib import contextmanager
 from typing import Any
 
 C_LIBRARY = ctypes.CDLL(None)
-CUDA_DRIVER_LIBRARY = "libcuda.so.1"
 MEMORY_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 # `DATA_POINTERS[id(array) >> 3]` is a NumPy array's address: in NumPy's C ABI, the data pointer
