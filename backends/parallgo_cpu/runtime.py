@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from parallgo.device.protocol import Copy, Device, Layout, Loan, Program, Runtime, Wait
 from parallgo.ir.kernel import Kernel
-from parallgo.ir.primitives import Bincount, Sort
-from parallgo.ir.scatter import Scatter
+from parallgo.ir.primitives import Bincount, Scatter, Sort
 from parallgo.memory import host_memory
 from parallgo.memory.host_memory import HostReadback, address_of
 from parallgo.memory.pooling import Allocation

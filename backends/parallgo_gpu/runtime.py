@@ -37,7 +37,6 @@ class Module(Protocol):
 class CompilingRuntime(Runtime):
     # Whether it is NVIDIA's, which has shuffles and lets a running group wait for another.
     has_warps: bool
-    has_float64 = True
     # How far ahead a single-pass scan prefetches.
     prefetch_bytes = 0
     # Whether it is a CPU that runs groups of one work-item, each on a core.

@@ -149,7 +149,7 @@ def _equal_histogram(
         return strong(select(index.eq(count), stop.node(), edge).cast(dtype))
 
     edge_at: Callable[[Node], Strong] = computed
-    if step.dtype == FLOAT64 and not getattr(call.runtime, "has_float64", True):
+    if step.dtype == FLOAT64 and not call.runtime.has_float64:
         table = call.temporary((bins + 1,), dtype)
         on_host = Apply(laid_out, dtype, bins, Value(first.position), Value(last.position))
         call.builder.run(call.runtime.upload, Address(table.position), on_host)

@@ -18,8 +18,7 @@ from parallgo.frontend.tables import from_start
 from parallgo.frontend.values import strong
 from parallgo.ir.graph import TRUE, Node, const, select
 from parallgo.ir.kernel import flat
-from parallgo.ir.primitives import Reduce
-from parallgo.ir.scatter import Scatter
+from parallgo.ir.primitives import Reduce, Scatter
 from parallgo.lowering.expression import Input, Source, element_of, sources, types_of
 from parallgo.lowering.spec import KernelSpec, Place, copy_spec, fold_spec, map_spec
 from parallgo.planning.algorithm import algorithm

@@ -138,6 +138,7 @@ class Runtime(ABC):
     largest_block = 1 << 62
     # Whether it has subnormals and rounds division correctly.
     is_exact = True
+    has_float64 = True
     # Whether it works in a context that another library made.
     is_guest = False
 

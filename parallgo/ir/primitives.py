@@ -91,6 +91,13 @@ class Sort(Primitive):
     """
 
 
+class Scatter(Primitive):
+    """Only for the host's runtime. It stores each element at the place in its first member.
+
+    Of equal places the last wins. The store depends on nothing but the element.
+    """
+
+
 class Kept(NamedTuple):
     """Which elements a set operation keeps: those with no partner, and the first of each pair."""
 

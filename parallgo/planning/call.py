@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -106,21 +105,6 @@ class Call:
         """`range(length)`, as an input. Kernels read only its start and its step."""
         at = self.builder.variable(range(1))
         return self.readable(View(at, INT64, (length,), (1,), is_range=True))
-
-    def constant(self, value: Any) -> Source:
-        """A number, or a small dense array that the plan keeps on the device, outside its pool."""
-        at, runtime = self.builder.variable(value), self.runtime
-        if type(value) is not np.ndarray:
-            return _number(at, value)
-
-        @cache
-        def uploaded() -> tuple[object, int]:
-            handle, address = runtime.new_block(value.nbytes)
-            runtime.upload(address, value)
-            return handle, address
-
-        self.builder.preparations.append(Assign(Address(at), Apply(lambda: uploaded()[1])))
-        return self.readable(View(at, value.dtype, value.shape, value.strides))
 
     def reduced(self, spec: KernelSpec, length: int, reads: list[View]) -> Value:
         """Launches a flat reduce to one number, and waits for it. No elements give 0."""

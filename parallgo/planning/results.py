@@ -24,6 +24,8 @@ from parallgo.transfer import staging
 
 # A streamed selection starts with at most this much room, and grows its result beyond it.
 MOST_RESERVED_BYTES = 1 << 30
+# A selection keeps a block this small, since moving to a smaller one takes as long as selecting.
+MOST_UNTRIMMED_BYTES = 1 << 13
 
 
 class Counted(NamedTuple):
@@ -172,9 +174,9 @@ def _shrunk(array: NDArray[Any], lengths: list[int]) -> NDArray[Any]:
 
 
 def _trimmed(runtime: Runtime, whole: Allocation, dtype: DType, count: int, like: Any) -> Any:
-    """The first elements as a device array, which holds no more memory than they need."""
+    """The first elements as a device array, which holds little more memory than they need."""
     kept, nbytes = whole, count * dtype.itemsize
-    if size_class(nbytes) < whole.block.size:
+    if whole.block.size > MOST_UNTRIMMED_BYTES and size_class(nbytes) < whole.block.size:
         kept = runtime.allocate(nbytes)
         if count:
             runtime.copy(kept.address, whole.address, nbytes)
