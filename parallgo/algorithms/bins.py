@@ -98,7 +98,11 @@ def laid_out(dtype: DType, bins: int, first: Any, last: Any) -> NDArray[Any]:
 
 def origin_and_scale(outer_edges: NDArray[Any], bins: int, dtype: DType) -> tuple[Any, Any]:
     """Of the line from the first edge to the last. Either may be infinite or NaN."""
-    compared = outer_edges.astype(np.result_type(outer_edges.dtype, dtype))
+    try:
+        compared = outer_edges.astype(np.result_type(outer_edges.dtype, dtype))
+    except OverflowError:
+        # Times that the finer unit cannot hold. Every bin is then found by a search.
+        compared = np.full(2, np.nan, FLOAT32)
     with np.errstate(all="ignore"):
         first, last = compared.astype(FLOAT64 if compared.dtype == FLOAT64 else FLOAT32)
         return first, bins / (last - first)
