@@ -1,5 +1,6 @@
 """A call's launches: which of them run in chunks, which can fail, and what they could overwrite."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import product
 
@@ -12,11 +13,19 @@ from parallgo.ir.kernel import Extent, flat
 from parallgo.ir.primitives import Map, Scan, Sort
 from parallgo.lowering.linking import Task, link
 from parallgo.lowering.spec import KernelSpec, with_times_in
-from parallgo.planning import overlap
+from parallgo.planning import overlap, splitting
 from parallgo.planning.builder import Builder
 from parallgo.planning.input_staging import InputStaging
 from parallgo.planning.outs import Outs
-from parallgo.planning.plan import AllocateReadback, Apply, Branch, Duplicate, LaunchKernel, Once
+from parallgo.planning.plan import (
+    AllocateReadback,
+    Apply,
+    Branch,
+    Duplicate,
+    LaunchKernel,
+    Once,
+    Overlap,
+)
 from parallgo.transfer import line_stream, pace, pipeline, stream
 from parallgo.transfer.bincount_stream import BincountStream
 from parallgo.transfer.selection_stream import SelectionStream
@@ -32,6 +41,8 @@ class Schedule:
         self._builder, self._runtime = builder, builder.runtime
         self._inputs, self._outs, self._waits = inputs, outs, waits
         self._written: list[View] = []
+        # By the positions of the input and of the array of `out`.
+        self._guards: dict[tuple[int, int], list[Overlap]] = defaultdict(list)
         self._flag: View | None = None
         self._failures: dict[int, Failure] = {}
         # Pairs of a failure and the message to raise in place of its own, which may have sizes.
@@ -41,8 +52,13 @@ class Schedule:
         self, spec: KernelSpec, extent: Extent, reads: list[View], writes: list[View]
     ) -> None:
         """Runs `spec` over the views, each in its own C order."""
-        if not extent.size:
-            return
+        if extent.size:
+            for part in splitting.split(spec, reads, writes):
+                self._launch(part.spec, extent, part.reads, part.writes)
+
+    def _launch(
+        self, spec: KernelSpec, extent: Extent, reads: list[View], writes: list[View]
+    ) -> None:
         task = self._task(spec, extent, reads, writes)
         task.check()
         if not spec.places and self.runs_in_chunks(task):
@@ -158,7 +174,8 @@ class Schedule:
                 step = overlap.guard(
                     read, write, same_index, Duplicate(inputs.views[at], home, home)
                 )
-                if step not in builder.overlaps:
+                if step not in (alike := self._guards[at, write.position]):
+                    alike.append(step)
                     builder.overlaps.append(step)
 
 
