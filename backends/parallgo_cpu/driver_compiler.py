@@ -49,7 +49,7 @@ def jitted(helper: _Function) -> _Function:
 def generate(functions: Sequence[Callable[..., None]]) -> str:
     """A module in which each of these is a C function of int64, under its own name."""
     with global_compiler_lock:
-        target, library = _target(), _Library()
+        target, library = _target(), _DriverLibrary()
         with target.push_code_library(library):
             for function in functions:
                 kind = ir.FunctionType(ir.VoidType(), [WORD] * function.__code__.co_argcount)
@@ -104,7 +104,7 @@ _define(min, partial(_choose, "<"))
 _define(max, partial(_choose, ">"))
 
 
-class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
+class _DriverLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
     """Gathers all the functions in one module, and makes no machine code."""
 
     def __init__(self) -> None:
@@ -120,7 +120,7 @@ class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
             arguments = (types.int64,) * function.__code__.co_argcount
             contexts = (target.typing_context, target)
             self._results[function] = compiler.compile_extra(
-                *contexts, function, arguments, None, flags, {}, self, _Pipeline
+                *contexts, function, arguments, None, flags, {}, self, _DriverPasses
             )
         return self._results[function]
 
@@ -131,7 +131,7 @@ class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
         """It is this library's own module, so there is nothing to add."""
 
 
-class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
+class _DriverPasses(compiler.CompilerBase):  # type: ignore[misc]
     def define_pipelines(self) -> list[Any]:
         passes = PassManager("driver")
         for each in _PASSES:
