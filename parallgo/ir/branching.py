@@ -21,7 +21,7 @@ LEAST_WEIGHT = 20
 MOST_DEPTH = 8
 
 
-class Side(NamedTuple):
+class BranchSide(NamedTuple):
     """Argument `arg`, 1 or 2, of the selects that one `if` gives. `first` is the oldest of them."""
 
     first: Node
@@ -29,7 +29,7 @@ class Side(NamedTuple):
 
 
 # The sides that a node lies in, from the outermost.
-Scope: TypeAlias = tuple[Side, ...]
+Scope: TypeAlias = tuple[BranchSide, ...]
 
 
 def with_branches(
@@ -47,7 +47,7 @@ def with_branches(
     values: dict[Scope, list[Node]] = defaultdict(list)
 
     def costly_sides(node: Node) -> list[Scope]:
-        sides = (Side(firsts[node], arg) for arg in (1, 2) if node in firsts)
+        sides = (BranchSide(firsts[node], arg) for arg in (1, 2) if node in firsts)
         return [scope for side in sides if (scope := (*scopes[node], side)) in costly]
 
     for select in firsts:
@@ -96,7 +96,7 @@ def _scopes(
         scopes[node] = scope = () if is_pinned else uses[node]
         for k, arg in enumerate(node.args):
             opens = k > 0 and node in firsts and len(scope) < MOST_DEPTH
-            use = (*scope, Side(firsts[node], k)) if opens else scope
+            use = (*scope, BranchSide(firsts[node], k)) if opens else scope
             uses[arg] = _common(uses.get(arg, use), use)
     # A loop's results cannot be parted from it.
     return {node: scopes[node.args[0] if node.op is Op.RESULT else node] for node in scopes}
