@@ -2,16 +2,27 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, nullcontext
+from functools import cache
+from typing import NamedTuple
 
 from llvmlite import ir
 
 from parallgo_cpu import native
-from parallgo_cpu.memory import I1, I8, I32, I64, Memory, Value, numbered, suffix
+from parallgo_cpu.memory import I1, I8, I32, I64, Memory, Value, Variable, numbered, suffix
 
 # LLVM's portable ways to permute and compress lanes are slower than moving them one by one.
 HAS_AVX512 = "+avx512f" in native.FEATURES.split(",")
 _REGISTER_BYTES = 64
 _BYTES_AHEAD = 1 << 14
+# More are made in a loop over the lanes. Unrolled, they would fill one basic block, which LLVM
+# takes quadratic time to schedule.
+MOST_UNROLLED_STORES = 4
+
+
+class Scattered(NamedTuple):
+    slot: int
+    offsets: Value
+    values: Value
 
 
 class Indexed(Memory):
@@ -76,7 +87,45 @@ class Indexed(Memory):
         is_near = builder.icmp_unsigned("<", last, self.splat(I64(width), width))
         yield builder.and_(builder.icmp_unsigned("<=", steps, last), is_near), permuted
 
-    def scatter(self, slot: int, offsets: Value, values: Value, when: Value | None) -> None:
+    def scatter(self, stores: Sequence[Scattered], when: Value | None) -> None:
+        """Makes these stores in the lanes where `when` holds, or else in all."""
+        width = stores[0].values.type.count
+        if len(stores) > MOST_UNROLLED_STORES and width > 1:
+            self._scatter_in_loop(stores, when or ir.VectorType(I1, width)([1] * width))
+            return
+        for store in stores:
+            self._scatter_unrolled(*store, when)
+
+    def _scatter_in_loop(self, stores: Sequence[Scattered], when: Value) -> None:
+        """Each iteration makes all the stores of one lane, which it reads from the stack."""
+        builder, bits = self.builder, ir.IntType(when.type.count)
+
+        @cache
+        def spilled(vector: Value) -> Value:
+            builder.store(vector, place := self.reserve(vector.type))
+            return builder.bitcast(place, vector.type.element.as_pointer())
+
+        with builder.if_then(self.any(when)):
+            sources = [
+                (slot, spilled(offsets), spilled(values)) for slot, offsets, values in stores
+            ]
+            left = Variable(self, [builder.bitcast(when, bits)])
+            iteration, end = builder.append_basic_block(), builder.append_basic_block()
+            builder.branch(iteration)
+            builder.position_at_end(iteration)
+            lane = builder.cttz(left.value, I1(1))
+            read = cache(lambda source: builder.load(builder.gep(source, [lane])))
+            for slot, offsets, values in sources:
+                builder.store(
+                    read(values), self._place(slot, read(offsets), values.type.pointee), 1
+                )
+            left.set(builder.and_(left.value, builder.sub(left.value, bits(1))))
+            builder.cbranch(builder.icmp_unsigned("!=", left.value, bits(0)), iteration, end)
+            builder.position_at_end(end)
+
+    def _scatter_unrolled(
+        self, slot: int, offsets: Value, values: Value, when: Value | None
+    ) -> None:
         """A lane that is not to be written goes to a spare word, since a branch is often wrong."""
         builder, element, width = self.builder, values.type.element, values.type.count
         with builder.if_then(self.any(when)) if when else nullcontext():
@@ -88,13 +137,14 @@ class Indexed(Memory):
                 value = builder.extract_element(values, I32(k))
                 builder.store(value, self.pointer(target, element), 1)
 
+    def can_compress(self, slot: int, width: int) -> bool:
+        count = _REGISTER_BYTES // self.kernel.slots[slot].dtype.itemsize
+        return HAS_AVX512 and count <= min(width, 16)
+
     def compress_store(self, slot: int, offsets: Value, values: Value, when: Value) -> None:
         """`scatter`, where the lanes that are written follow each other from the first offset."""
         builder, width = self.builder, values.type.count
         count = _REGISTER_BYTES // self.kernel.slots[slot].dtype.itemsize
-        if not HAS_AVX512 or count > min(width, 16):
-            self.scatter(slot, offsets, values, when)
-            return
         offset = self._first(offsets)
         with builder.if_then(self.any(when)):
             for start in range(0, width, count):

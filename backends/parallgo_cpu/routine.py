@@ -1,16 +1,27 @@
 """One generated function: its arguments, variables and loops."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 from llvmlite import ir
 
+from parallgo.base.dtypes import INT64, DType
 from parallgo.ir.graph import AT_AN_END
 from parallgo.ir.kernel import Kernel
 from parallgo.ir.primitives import Bincount, Sort
 from parallgo_cpu import entry, memory
-from parallgo_cpu.memory import I1, I32, I64, Elements, Value, Variable, memory_type, register_type
+from parallgo_cpu.memory import (
+    I1,
+    I8,
+    I32,
+    I64,
+    Elements,
+    Value,
+    Variable,
+    memory_type,
+    register_type,
+)
 from parallgo_cpu.vectors import Vectors, polls
 
 # A launch's record is the words of a header, then its addresses and scalars.
@@ -34,12 +45,13 @@ class Routine(Vectors):
         self.function.attributes.add("nounwind")
         self.record, *self.args = self.function.args
         builder = ir.IRBuilder(self.function.append_basic_block())
-        self.element_type = ir.LiteralStructType([register_type(m) for m in kernel.members])
+        unit = max((member.itemsize for member in kernel.members), default=1)
+        self.element_type = ir.ArrayType(ir.IntType(8 * unit), kernel.element_size // unit)
         header = _HEADERS.get(type(kernel.primitive), HEADER)
         words = len(header) + len(kernel.slots)
-        types = [I64] * words + [memory_type(scalar.dtype) for scalar in kernel.scalars]
-        record = builder.inttoptr(self.record, ir.LiteralStructType(types).as_pointer())
-        fields = [builder.load(builder.gep(record, [I32(0), I32(k)])) for k in range(len(types))]
+        types = [INT64] * words + [scalar.dtype for scalar in kernel.scalars]
+        record = builder.inttoptr(self.record, I8.as_pointer())
+        fields = [*map(builder.load, _fields(builder, record, types, memory_type))]
         self.header = dict(zip(header, fields, strict=False))
         super().__init__(builder, kernel, fields[len(header) : words], fields[words:])
         if polls(kernel):
@@ -234,8 +246,24 @@ class Routine(Vectors):
             self.builder.store(self.builder.extract_element(member, I32(0)), field)
 
     def _fields(self, pointer: Value) -> list[Value]:
-        count = len(self.kernel.members)
-        return [self.builder.gep(pointer, [I32(0), I32(k)]) for k in range(count)]
+        first = self.builder.bitcast(pointer, I8.as_pointer())
+        return _fields(self.builder, first, self.kernel.members, register_type)
+
+
+def _fields(
+    builder: Any, first: Value, members: Sequence[DType], kind: Callable[[DType], Any]
+) -> list[Value]:
+    """Pointers to a struct's members, by their offsets in bytes.
+
+    llvmlite would print a struct type in full at each use, which is quadratic in its members.
+    """
+    pointers, offset = [], 0
+    for member in members:
+        offset += -offset % member.itemsize
+        place = builder.gep(first, [I64(offset)])
+        pointers.append(builder.bitcast(place, kind(member).as_pointer()))
+        offset += member.itemsize
+    return pointers
 
 
 @contextmanager

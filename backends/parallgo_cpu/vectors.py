@@ -1,6 +1,7 @@
 """A kernel's graphs as LLVM vector code: their loads, loops and stores."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Sequence
 
 from llvmlite import ir
@@ -9,6 +10,7 @@ from parallgo.base.dtypes import BOOL
 from parallgo.ir.graph import AT_AN_END, Body, Node, toposort
 from parallgo.ir.kernel import Kernel
 from parallgo.ir.ops import Op
+from parallgo_cpu.indexed import Scattered
 from parallgo_cpu.memory import I1, I8, I64, Elements, Lanes, Value, Variable, numbered
 from parallgo_cpu.strided import Strided
 
@@ -47,6 +49,8 @@ class Vectors(Strided, ABC):
         unneeded = {write.offset for write in self.kernel.writes if slots[write.slot].strides}
         nodes = [node for node in self.kernel.store if node not in unneeded]
         computed = dict(zip(nodes, self.evaluate(nodes, lanes, x), strict=True))
+        # By the condition under which they are written.
+        scattered: dict[Node | None, list[Scattered]] = defaultdict(list)
         for write in self.kernel.writes:
             value = computed[write.value]
             if write.value.dtype == BOOL:
@@ -57,12 +61,19 @@ class Vectors(Strided, ABC):
                 self.write_strided(write.slot, lanes, value)
             elif write.when is None:
                 offsets = self.padded(computed[write.offset], lanes)
-                self.scatter(write.slot, offsets, self.padded(value, lanes), None)
+                scattered[None].append(Scattered(write.slot, offsets, self.padded(value, lanes)))
+            elif write.is_packed and self.can_compress(write.slot, lanes.width):
+                when = self._where_present(computed[write.when], lanes)
+                self.compress_store(write.slot, computed[write.offset], value, when)
             else:
-                when = computed[write.when]
-                when = when if count is None else self.builder.and_(when, self.present(lanes))
-                put = self.compress_store if write.is_packed else self.scatter
-                put(write.slot, computed[write.offset], value, when)
+                scattered[write.when].append(Scattered(write.slot, computed[write.offset], value))
+        for condition, stores in scattered.items():
+            when = None if condition is None else self._where_present(computed[condition], lanes)
+            self.scatter(stores, when)
+
+    def _where_present(self, truths: Value, lanes: Lanes) -> Value:
+        is_whole = lanes.count_present is None
+        return truths if is_whole else self.builder.and_(truths, self.present(lanes))
 
     def evaluate(
         self,
