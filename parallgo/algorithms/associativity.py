@@ -173,7 +173,8 @@ def _both_groupings(
     (ab, bc), failed = failure_as_value([combined(a, b), combined(b, c)], failed)
     totals, failed = failure_as_value([combined(ab, c), combined(a, bc)], failed)
     results = tuple(with_members(operation.element, each) for each in (a, b, c, ab, bc, *totals))
-    both = map_spec((strong(failed), results))
+    # The triples are few, and code for one at a time is much quicker to compile.
+    both = map_spec((strong(failed), results), diverges=True)
     call.launch(both, flat(count), [], call.results.declare((count,), both.dtypes))
 
 

@@ -48,7 +48,8 @@ class Primitive:
 class Map(Primitive):
     """Stores each loaded element. The store may also read the inputs at its index."""
 
-    # Whether its loops take very different numbers of iterations for neighbouring elements.
+    # Whether vectors would gain nothing, as where its loops take very different numbers of
+    # iterations for neighbouring elements.
     diverges: bool = False
 
 
