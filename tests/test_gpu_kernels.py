@@ -147,7 +147,8 @@ def test_a_module_is_built_once_and_blocks_no_other():
 @pytest.mark.parametrize(
     ("members", "shape"), [(8, (9000, 2)), (12, (9000, 2)), (31, 9000), (61, 9000)]
 )
-def test_wide_elements_fit_a_gpus_shared_memory(members, shape):
+def test_wide_elements_fit_a_gpus_shared_memory(members, shape, monkeypatch):
+    monkeypatch.setattr("parallgo.planning.splitting.MOST_UNSPLIT_MEMBERS", members + 1)
     x = np.ones(shape)
     with pg.use(available("cuda")):
         assert_same_bits(pg.scan((x,) * members, axis=0)[-1], x.cumsum(0))
