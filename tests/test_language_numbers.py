@@ -19,6 +19,7 @@ from language_checks import (
     same_value,
     within,
 )
+from processes import output_of
 from reference import INTEGERS, assert_same_bits, prefix_sum, random_array, tree
 
 REAL = [np.dtype(bool), *INTEGERS, *ALL_FLOATS]
@@ -156,6 +157,32 @@ def test_rounding_to_float16_beside_every_tie(backend, dtype):
     with np.errstate(over="ignore"):
         expected = x.astype(np.float16)
     assert_same_bits(pg.transform(np.float16, x, backend=backend), expected)
+
+
+def test_a_sort_keeps_the_payloads_of_float16_nans(backend, rng):
+    words = rng.permutation(1 << 16).astype(np.uint16)
+    result = pg.sort(words.view(np.float16), backend=backend)
+    assert_same_bits(result.view(np.uint16), words[words.view(np.float16).argsort(stable=True)])
+
+
+def test_float16_on_a_processor_that_cannot_convert_it():
+    program = """
+    from parallgo_cpu import operations
+
+    operations.HAS_HALF_CONVERSIONS = False
+    words = np.arange(1 << 16, dtype=np.uint16)
+    x, steps = words.view(np.float16), np.array([[0], [0xFFF], [0x1000], [0x1001]], np.uint32)
+    with np.errstate(all="ignore"), pg.use("cpu"):
+        assert "half" not in pg.explain(pg.transform, np.sqrt, x).source
+        assert (pg.transform(lambda v: v, x).view(np.uint16) == words).all()
+        wide = pg.transform(np.float32, x)
+        np.testing.assert_array_equal(wide, x.astype(np.float32))
+        for scale in (1, 0.25, 1.5):
+            near = (wide.view(np.uint32) + steps).view(np.float32) * scale
+            np.testing.assert_array_equal(pg.transform(np.float16, near), near.astype(np.float16))
+    print("same")
+    """
+    assert output_of(program) == "same"
 
 
 @pytest.mark.parametrize("dtype", COMPLEX, ids=str)

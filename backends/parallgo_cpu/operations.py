@@ -6,10 +6,10 @@ from typing import Any
 from llvmlite import ir
 
 from parallgo.base.dtypes import BOOL, DType
-from parallgo.ir.graph import Node, bits_of
+from parallgo.ir.graph import Node, bits_of, toposort, variable
 from parallgo.ir.kernel import FAILURE_SLOT, Kernel
 from parallgo.ir.ops import Op
-from parallgo_cpu import memory
+from parallgo_cpu import halves, memory, native
 from parallgo_cpu.indexed import Indexed
 from parallgo_cpu.memory import I1, I32, I64, Value, suffix
 
@@ -28,6 +28,9 @@ _INSTRUCTIONS = {
 }
 _RELATIONS = {Op.LT: "<", Op.LE: "<=", Op.EQ: "==", Op.NE: "!="}
 _INTRINSICS = {Op.ABS: "fabs", Op.SQRT: "sqrt", Op.FLOOR: "floor", Op.FMA: "fma"}
+_HALF = ir.HalfType()
+# Only x86 may lack them. LLVM would then call a library that need not be there.
+HAS_HALF_CONVERSIONS = "-f16c" not in native.FEATURES.split(",")
 
 
 class Operations(Indexed):
@@ -62,6 +65,14 @@ class Operations(Indexed):
                 return builder.bitcast(args[0], vector)
             case Op.CAST:
                 return self._cast(args[0], node.args[0].dtype, node.dtype, vector)
+            case Op.FROM_HALF | Op.TO_HALF if not HAS_HALF_CONVERSIONS:
+                return self._in_software(node, args[0], width)
+            case Op.FROM_HALF:
+                return builder.fpext(builder.bitcast(args[0], ir.VectorType(_HALF, width)), vector)
+            case Op.TO_HALF:
+                return builder.bitcast(
+                    builder.fptrunc(args[0], ir.VectorType(_HALF, width)), vector
+                )
             case Op.NEG:
                 return builder.fneg(*args) if kind == "f" else builder.sub(vector(None), *args)
             case Op.MULHI:
@@ -78,6 +89,15 @@ class Operations(Indexed):
             case op:
                 method = _INSTRUCTIONS[op][{"f": 0, "i": 1}.get(kind, 2)]
                 return getattr(builder, str(method))(*args)
+
+    def _in_software(self, node: Node, arg: Value, width: int) -> Value:
+        leaf = variable(node.args[0].dtype)
+        result = (halves.from_half if node.op is Op.FROM_HALF else halves.to_half)(leaf)
+        known = {leaf: arg}
+        for step in toposort([result]):
+            if step is not leaf:
+                known[step] = self.operation(step, [known[each] for each in step.args], width)
+        return known[result]
 
     def _cast(self, value: Value, old: DType, new: DType, vector: Any) -> Value:
         builder = self.builder

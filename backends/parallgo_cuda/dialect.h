@@ -38,3 +38,24 @@ typedef double f64;
 #define mulhi __umul64hi
 #define leading_zeros(x) __clzll((u64)(x))
 #define POPCOUNT __popc
+
+// The steps of a correctly rounded division, without its branch for extreme exponents.
+DEVICE f32 moderate_quotient(f32 a, f32 b) {
+    f32 inverse;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(b));
+    inverse = fmaf(inverse, fmaf(-b, inverse, 1), inverse);
+    const f32 quotient = a * inverse;
+    return fmaf(inverse, fmaf(-b, quotient, a), quotient);
+}
+
+DEVICE f32 from_half(u16 word) {
+    f32 number;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(number) : "h"(word));
+    return number;
+}
+
+DEVICE u16 to_half(f32 number) {
+    u16 word;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(word) : "f"(number));
+    return word;
+}

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import count
 
 from parallgo.base.dtypes import BOOL, DType
-from parallgo.ir.graph import AT_AN_END, Body, Node, bits_of, toposort
+from parallgo.ir.graph import AT_AN_END, MODERATE, Body, Node, bits_of, toposort
 from parallgo.ir.kernel import FAILURE_SLOT, Kernel
 from parallgo.ir.ops import Op
 
@@ -122,8 +122,10 @@ class Statements:
                 return _hidden(node, f"({kind}){args[0]}")
             case Op.CAST | Op.BITCAST:
                 return f"({kind}){args[0]}"
-            case Op.MULHI:
-                return "mulhi({}, {})".format(*args)
+            case Op.MULHI | Op.FROM_HALF | Op.TO_HALF:
+                return f"{node.op.name.lower()}({', '.join(args)})"
+            case Op.DIV if node.literal is MODERATE and kind == "f32":
+                return "moderate_quotient({}, {})".format(*args)
             case op if is_float and op in FUNCTIONS:
                 name = FUNCTIONS[op]
                 return f"{f'F32({name})' if kind == 'f32' else name}({', '.join(args)})"

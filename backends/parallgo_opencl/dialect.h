@@ -57,3 +57,12 @@ typedef double f64;
 #define mulhi mul_hi
 #define leading_zeros(x) ((int)clz((u64)(x)))
 #define POPCOUNT popcount
+#define moderate_quotient(a, b) ((a) / (b))
+
+DEVICE f32 from_half(u16 word) { return vload_half(0, (const half *)&word); }
+
+DEVICE u16 to_half(f32 number) {
+    u16 word;
+    vstore_half_rte(number, 0, (half *)&word);
+    return word;
+}

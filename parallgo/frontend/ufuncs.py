@@ -12,7 +12,7 @@ from parallgo.base.dtypes import FLOAT16, INT64, DType
 from parallgo.base.errors import OperatorError
 from parallgo.frontend import arithmetic, checks, host, intervals, times, values
 from parallgo.frontend.arithmetic import compare
-from parallgo.frontend.numerics import complexes, python_integers, ufunc_table
+from parallgo.frontend.numerics import complexes, halves, python_integers, ufunc_table
 from parallgo.frontend.numerics.complexes import Complex
 from parallgo.frontend.times import NOT_A_TIME
 from parallgo.frontend.values import Choice, Host, Number, Strong, cast, strong
@@ -54,7 +54,10 @@ def apply(ufunc: np.ufunc, *args: Number) -> Any:
         result = ufunc_table.COMPLEX[ufunc](*(Complex(*z.parts) for z in operands))
         return Strong(types[-1], tuple(result) if types[-1].kind == "c" else (result,))
     builders = ufunc_table.HALF if types[0] == FLOAT16 else ufunc_table.REAL
-    nodes = builders[ufunc](*(operand.node for operand in operands))
+    given = [operand.node for operand in operands]
+    nodes = builders[ufunc](
+        *(given if ufunc in ufunc_table.EXACT else map(halves.as_operand, given))
+    )
     outputs = zip(types[ufunc.nin :], nodes if ufunc.nout > 1 else [nodes], strict=True)
     results = tuple(
         Strong(dtype, (node,)) if ufunc in ufunc_table.EXACT else values.narrowed(dtype, node)
@@ -144,7 +147,7 @@ def _in_common_type(op: Op, a: Number, b: Number) -> Node:
         x, y = (n if dtypes.is_time(values.dtype_of(n)) else cast(n, first) for n in (a, b))
         assert isinstance(x, Strong) and isinstance(y, Strong)
         return times.compare(op, x.node, x.dtype, y.node, y.dtype)
-    return compare(op, cast(a, first).node, cast(b, second).node)
+    return compare(op, *map(halves.as_operand, (cast(a, first).node, cast(b, second).node)))
 
 
 def _against_any_integer(x: Node, other: Host, relation: Callable[[Node, Node], Node]) -> Node:

@@ -158,6 +158,18 @@ def fma(a: Node, b: Term, c: Term) -> Node:
     return a.apply(Op.FMA, b, c)
 
 
+# The literal of a division for which a backend may leave out the care of extreme exponents.
+MODERATE = "moderate"
+
+
+def moderate_quotient(a: Node, b: Node) -> Node:
+    """`a / b`, for operands that are far from the ends of float32's range, or NaN.
+
+    `b` is from 1/2 to 2**60. `a` is +0 or of a size from 2**-60 to 2**60; if `b` is 1, any size.
+    """
+    return Node(Op.DIV, a.dtype, (a, a.like(b)), MODERATE)
+
+
 @dataclass(frozen=True, eq=False)
 class Body:
     """A loop's `updates`, in terms of `leaves` alone: its variables, then its constant inputs."""

@@ -44,5 +44,7 @@ class Op(Enum):
     SELECT = auto()  # `args[1] if args[0] else args[2]`
     CAST = auto()  # never to bool; from a float to an integer, the value must fit
     BITCAST = auto()
+    # Between the uint16 that holds a float16, and a float32. Any NaN may become any other.
+    FROM_HALF, TO_HALF = auto(), auto()
     ABS, SQRT, FLOOR = auto(), auto(), auto()  # on floats, exactly rounded
     FMA = auto()  # `args[0] * args[1] + args[2]` on floats, rounded once

@@ -61,6 +61,10 @@ class PackStatements(Statements):
             case Op.ABS | Op.SQRT | Op.FLOOR:
                 builtin = f"__builtin_{FUNCTIONS[node.op]}{'f' if kind == 'f32' else ''}"
                 return f"({vector})({', '.join(f'{builtin}({args[0]}.s{k:x})' for k in _EACH)})"
+            case Op.DIV:
+                return "{} / {}".format(*args)
+            case Op.FROM_HALF | Op.TO_HALF:
+                return f"pack_{node.op.name.lower()}({args[0]})"
             case Op.FMA:
                 return f"fma_{vector}({', '.join(args)})"
             case Op.MULHI | Op.REM:

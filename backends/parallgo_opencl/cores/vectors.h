@@ -40,3 +40,15 @@ DEVICE f32x16 fma_f32x16(f32x16 a, f32x16 b, f32x16 c) { return (f32x16)(FMA_f32
 #ifdef cl_khr_fp64
 DEVICE f64x16 fma_f64x16(f64x16 a, f64x16 b, f64x16 c) { return (f64x16)(FMA_f64); }
 #endif
+
+// The conversions of float16, likewise.
+#ifdef __F16C__
+#define FROM_HALVES(words) __builtin_ia32_vcvtph2ps256(__builtin_astype(words, short8))
+#define TO_HALVES(numbers) __builtin_astype(__builtin_ia32_vcvtps2ph256(numbers, 0), ushort8)
+DEVICE f32x16 pack_from_half(u16x16 x) { return (f32x16)(FROM_HALVES(x.lo), FROM_HALVES(x.hi)); }
+DEVICE u16x16 pack_to_half(f32x16 x) { return (u16x16)(TO_HALVES(x.lo), TO_HALVES(x.hi)); }
+#else
+#define CONVERTED(lane, function) function(x[lane])
+DEVICE f32x16 pack_from_half(u16x16 x) { return (f32x16)(EACH_LANE(CONVERTED, from_half)); }
+DEVICE u16x16 pack_to_half(f32x16 x) { return (u16x16)(EACH_LANE(CONVERTED, to_half)); }
+#endif

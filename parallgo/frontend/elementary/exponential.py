@@ -9,7 +9,7 @@ from parallgo.frontend.elementary.double_word import DoubleWord
 from parallgo.frontend.elementary.fitting import fitted, square
 from parallgo.frontend.elementary.floats import LN2, at_most, bias, fraction_bits, power_of_two
 from parallgo.frontend.elementary.series import Polynomial, coth_term, inverse_factorial
-from parallgo.ir.graph import Node, fma, select
+from parallgo.ir.graph import Node, fma, moderate_quotient, select
 from parallgo.ir.ops import Op
 
 # Below these the formulas in exp(x) cancel, and a polynomial takes over.
@@ -66,7 +66,8 @@ def tanh(x: Node) -> Node:
     near_zero = size + size * (square * _TANH(square))
     exponents, head, tail = _reduced(at_most(size + size, fraction_bits(x)), doublings=-bias(x))
     # The exponent is small, so one factor scales it.
-    near_one = x.like(1) - x.like(2) / ((head + tail + 1) * power_of_two(exponents, x) + 1)
+    rising = (head + tail + 1) * power_of_two(exponents, x)
+    near_one = x.like(1) - moderate_quotient(x.like(2), rising + 1)
     return floats.flip_sign(select(size < SMALL_TANH, near_zero, near_one), bits(x))
 
 

@@ -9,7 +9,7 @@ from parallgo.frontend.elementary.double_word import DoubleWord
 from parallgo.frontend.elementary.fitting import fitted
 from parallgo.frontend.elementary.floats import LN2, LN10, bias, fraction_bits
 from parallgo.frontend.elementary.series import Polynomial
-from parallgo.ir.graph import Node, fma, select
+from parallgo.ir.graph import Node, fma, moderate_quotient, select
 
 _LEAST = math.sqrt(0.5)
 # With s = f / (2 + f), log(1 + f) = 2 atanh(s) = 2s + s**3 * _ATANH(s**2)
@@ -35,7 +35,7 @@ def log1p_of_fraction(x: Node) -> Node:
     rounded = x + 1
     is_large = rounded >= 2 * _LEAST
     head, tail = _of_significand(select(is_large, rounded * 0.5, rounded))
-    lost = (x - (rounded - 1)) / rounded
+    lost = moderate_quotient(x - (rounded - 1), rounded)
     return _plus_multiple(LN2, select(is_large, 1, x.like(0)), head, tail + lost)
 
 
@@ -55,7 +55,7 @@ def precise_log(x: Node) -> DoubleWord:
     f = significand - 1
     half = f * 0.5
     # With u = f / (1 + f / 2), log(1 + f) = u + u**3 / 12 + u**5 * _log_series(u**2)
-    inverse = x.like(1) / (half + 1)
+    inverse = moderate_quotient(x.like(1), half + 1)
     u = f * inverse
     u_tail = fma(-u, half, f - u) * inverse
     square = DoubleWord.product(u, u)
@@ -85,7 +85,7 @@ def _reduced(x: Node) -> tuple[Node, Node, Node]:
 
 def _of_significand(significand: Node) -> tuple[Node, Node]:
     f = significand - 1
-    s = f / (f + 2)
+    s = moderate_quotient(f, f + 2)
     square = s * s
     # 2s = f - s * f, which keeps the rounding of s out of the head.
     return f, s * (square * _ATANH(square) - f)

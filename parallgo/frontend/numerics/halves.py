@@ -1,24 +1,27 @@
-"""Emulated float16: uint16 in memory, and a float32 of equal value in a kernel.
+"""float16: uint16 in memory, and a float32 of equal value in a kernel.
 
 A float32 has more than twice the digits, so its +, -, *, / and sqrt round to the correct float16.
 """
 
 import numpy as np
 
-from parallgo.base.dtypes import FLOAT32, UINT16, UINT32
+from parallgo.base.dtypes import FLOAT32, UINT16
 from parallgo.frontend.arithmetic import bits, copysign
-from parallgo.ir.graph import Node, const, select
+from parallgo.ir.graph import Node, select
 from parallgo.ir.ops import Op
 
 _DIGITS = 10
 _DROPPED_DIGITS = 23 - _DIGITS
-_BIAS_GAP = (127 - 15) << _DIGITS
-_SIGN, _INFINITY, _LEAST_NORMAL = 0x8000, 0x7C00, 0x0400
+_SIGN = 0x8000
 _SMALLEST_NORMAL, _OVERFLOW = 2.0**-14, 65520.0
+# The literal of the select that gives an unpacked NaN its own bits.
+_KEEPS_NAN = "keeps NaN"
 
 
 def rounded(x: Node) -> Node:
     """The float16 nearest to a float32 or a float64, as a float32."""
+    if x.dtype == FLOAT32:
+        return Node(Op.FROM_HALF, FLOAT32, (Node(Op.TO_HALF, UINT16, (x,)),))
     size = x.apply(Op.ABS)
     binade = (bits(size) & bits(x.like(np.inf))).bitcast(x.dtype)
     binade = select(size < _SMALLEST_NORMAL, _SMALLEST_NORMAL, binade)
@@ -28,25 +31,23 @@ def rounded(x: Node) -> Node:
 
 
 def unpacked(stored: Node) -> Node:
-    word = stored.cast(UINT32)
-    size = word & _SIGN - 1
-    rebiased = size + select(size >= _INFINITY, 2 * _BIAS_GAP, const(_BIAS_GAP, UINT32))
-    subnormal = size.cast(np.dtype(np.int32)).cast(FLOAT32) * 2.0**-24
-    magnitude = select(size < _LEAST_NORMAL, bits(subnormal), rebiased << _DROPPED_DIGITS)
-    return (magnitude | (word & _SIGN) << 16).bitcast(FLOAT32)
+    """A NaN keeps its payload, which the hardware's conversion may change."""
+    number = Node(Op.FROM_HALF, FLOAT32, (stored,))
+    # Widening as a signed integer takes the sign to the top.
+    word = bits(stored.bitcast(np.dtype(np.int16)).cast(np.dtype(np.int32)))
+    nan = (word << _DROPPED_DIGITS | bits(number.like(np.inf))).bitcast(FLOAT32)
+    return Node(Op.SELECT, FLOAT32, (number.ne(number), nan, number), _KEEPS_NAN)
+
+
+def as_operand(x: Node) -> Node:
+    """Any node, without the care that `unpacked` takes of a NaN. Arithmetic has no use for it."""
+    return x.args[2] if x.literal is _KEEPS_NAN else x
 
 
 def packed(x: Node) -> Node:
     """The bits of a float32 that is a float16 already."""
-    # From its bits, since a GPU's `abs` replaces a NaN by its own.
-    word = bits(x) << 1 >> 1
-    size = x.apply(Op.ABS)
-    normal = (word >> _DROPPED_DIGITS) - _BIAS_GAP
-    # The last digit of 0.5 has the weight of the smallest float16.
-    subnormal = bits(size + 0.5) - bits(x.like(0.5))
-    magnitude = select(size < _OVERFLOW, normal, normal - _BIAS_GAP)
-    magnitude = select(size < _SMALLEST_NORMAL, subnormal, magnitude)
-    return (magnitude | bits(x) >> 16 & _SIGN).cast(UINT16)
+    nan = (bits(x) >> _DROPPED_DIGITS & _SIGN - 1 | bits(x) >> 16 & _SIGN).cast(UINT16)
+    return select(x.ne(x), nan, Node(Op.TO_HALF, UINT16, (x,)))
 
 
 def next_after(x: Node, target: Node) -> Node:
