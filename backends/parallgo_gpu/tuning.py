@@ -3,16 +3,20 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from parallgo.ir.effects import has_effects
 from parallgo.ir.graph import AT_AN_END, walk
 from parallgo.ir.kernel import Kernel
 from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Order, Reduce, Scan
+from parallgo.ir.weights import total_weight
 from parallgo_gpu import cached_loads
 from parallgo_gpu.source import headers, strided_reads
 
 # Unrolling stops at about this many operations, which keeps a compile well under a second.
 MOST_UNROLLED_OPERATIONS = 768
 _FREE = (Op.BITCAST, Op.CONST, Op.ELEMENT, Op.NEG, Op.PARAM, Op.SCALAR)
+# A function with this many operations for each element is no longer bound by memory alone.
+COSTLY_WEIGHT = 20
 WIDEST_ACCESS = 16
 # What one thread holds, in bytes.
 RUN_BYTES = 64
@@ -110,7 +114,11 @@ def gpu_map(kernel: Kernel) -> TuningPolicy:
     if any(node.op is Op.GATHER for body in bodies for node in body):
         # A search is bound by latency, so small groups spread it over all multiprocessors.
         return TuningPolicy(headers("vector_access.h", "map.h"), SEARCHING_THREADS, 1)
-    return TuningPolicy(headers("vector_access.h", "map.h"), THREADS, _vector_width(kernel))
+    width = _vector_width(kernel)
+    # A second run keeps loads in flight while others compute, and halves the work on addresses.
+    computes = total_weight(kernel.load) >= COSTLY_WEIGHT and not has_effects(kernel.load)
+    runs = unrolled(kernel, 2 * width, cost=0.5) // width if computes else 1
+    return TuningPolicy(headers("vector_access.h", "map.h"), THREADS, width, runs)
 
 
 def single_pass(kernel: Kernel) -> TuningPolicy:
@@ -123,6 +131,9 @@ def single_pass(kernel: Kernel) -> TuningPolicy:
         size = sum(_sizes(kernel, _fetched(kernel)))
     else:
         own = (*_LOOK_BACK, "warp_scan.h")
+        if total_weight(kernel.fold.combine) >= 2 * COSTLY_WEIGHT:
+            # Each run costs ten more combines across the warp, so one long run does the least work.
+            width = max(width, unrolled(kernel, RUN_BYTES // max(size, 4), cost=0.125))
         threads, held, registers = NARROW_SCAN_TILE if width >= 4 else WIDE_SCAN_TILE
         # Its stores are staged through shared memory.
         threads = max(min(threads, power_below(2 * STAGED_BYTES // max(size, RUN_BYTES))), 32)

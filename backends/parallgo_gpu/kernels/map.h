@@ -1,28 +1,35 @@
-// Map on a GPU: WIDTH elements a thread.
+// Map on a GPU: RUNS runs of WIDTH elements a thread.
+
+// The place in the tile of a thread's element k.
+DEVICE int place_of(int k, bool vectorised, int count) {
+    if (vectorised) return (k / WIDTH * THREADS + THREAD) * WIDTH + k % WIDTH;
+    // Neighbouring threads take neighbouring elements. Past the end, a thread repeats its own
+    // element, as another's may be overwritten.
+    return k * THREADS + THREAD < count ? k * THREADS + THREAD : THREAD;
+}
 
 KERNEL(map) {
     UNPACK_ARGS;
-    const i64 first = (i64)GROUP * (THREADS * WIDTH);
-    const int count = min64(THREADS * WIDTH, LENGTH - first);
+    const i64 first = (i64)GROUP * TILE;
+    const int count = min64(TILE, LENGTH - first);
     if (THREAD >= count) return;
-
-    // Without vector accesses, neighbouring threads take neighbouring elements.
-    const bool vectorised = CONTIGUOUS_WRITES && count == THREADS * WIDTH &&
+    const bool vectorised = CONTIGUOUS_WRITES && count == TILE &&
                             inputs_aligned(a, first) && outputs_aligned(a, first);
-    int at[WIDTH];
-    UNROLLED(k, WIDTH) {
-        at[k] = vectorised ? THREAD * WIDTH + k : k * THREADS + THREAD;
-        // Past the end, a thread repeats its own element, as another's may be overwritten.
-        if (at[k] >= count) at[k] = THREAD;
+
+    Inputs in[RUNS * WIDTH];
+    if (vectorised) {
+        UNROLLED(r, RUNS) fetch_run(a, first + place_of(r * WIDTH, true, count), in + r * WIDTH);
+    } else {
+        UNROLLED(k, RUNS * WIDTH) in[k] = fetch(a, first + place_of(k, false, count));
     }
 
-    Inputs in[WIDTH];
-    if (vectorised) fetch_run(a, first + at[0], in);
-    else UNROLLED(k, WIDTH) in[k] = fetch(a, first + at[k]);
+    Element x[RUNS * WIDTH];
+    UNROLLED(k, RUNS * WIDTH) x[k] = element_of(a, first + place_of(k, vectorised, count), in[k]);
 
-    Element x[WIDTH];
-    UNROLLED(k, WIDTH) x[k] = element_of(a, first + at[k], in[k]);
-
-    if (vectorised) store_run(a, first + at[0], x);
-    else UNROLLED(k, WIDTH) if (k * THREADS + THREAD < count) store(a, first + at[k], x[k]);
+    if (vectorised) {
+        UNROLLED(r, RUNS) store_run(a, first + place_of(r * WIDTH, true, count), x + r * WIDTH);
+    } else {
+        UNROLLED(k, RUNS * WIDTH)
+            if (k * THREADS + THREAD < count) store(a, first + k * THREADS + THREAD, x[k]);
+    }
 }
