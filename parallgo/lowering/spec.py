@@ -57,10 +57,6 @@ class KernelSpec:
         return walk((*self.primitive.roots, *members(self.results), *placing))
 
     @cached_property
-    def ops(self) -> set[Op]:
-        return {node.op for node in self.nodes}
-
-    @cached_property
     def tables(self) -> list[int]:
         """The positions of the arrays that it reads at indices of its own."""
         return sorted({node.literal[0] for node in self.nodes if node.op in (Op.LOOKUP, Op.EXTENT)})
