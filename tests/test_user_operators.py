@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from threading import get_ident
 
 import dask.array as da
 import numpy as np
@@ -59,10 +60,13 @@ def test_an_operator_is_checked_once(monkeypatch):
     def add(a, b):
         return a + b
 
-    verdicts, judge = [], associativity._judge
-    monkeypatch.setattr(associativity, "_judge", lambda *a: verdicts.append(a) or judge(*a))
+    # The tasks of an earlier test's failed Dask call may still be running on other threads.
+    threads, judge = [], associativity._judge
+    monkeypatch.setattr(
+        associativity, "_judge", lambda *a: threads.append(get_ident()) or judge(*a)
+    )
     pg.reduce(X, add), pg.reduce(X, add), pg.scan(X[:9], add)
-    assert len(verdicts) == 1
+    assert threads.count(get_ident()) == 1
 
 
 def moments(left, right):
