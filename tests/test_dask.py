@@ -289,3 +289,9 @@ def test_the_graph_is_linear_and_shallow(call):
     for key in dask.core.toposort(needs, dependencies=needs):
         depths[key] = 1 + max((depths[each] for each in needs[key]), default=0)
     assert max(depths.values()) <= 12
+
+
+def test_the_first_of_equal_extremes_wins_in_transposed_blocks():
+    m = np.ones((80, 40))
+    m[0, 39] = m[39, 0] = 0
+    assert pg.argmin(da.from_array(m, 40).T).compute() == m.T.argmin()

@@ -229,6 +229,24 @@ def test_powers_with_constant_exponents(backend, dtype, rng):
         assert_accurate({"pow": actual}, x, np.full_like(x, exponent))
 
 
+def test_powers_of_ten_equal_their_literals(backend, dtype):
+    exponents = np.arange(-18, 23, dtype=dtype)
+    expected = np.array([float(f"1e{k:.0f}") for k in exponents], dtype)
+    assert_same_bits(of_two(np.full_like(exponents, 10), exponents, backend)["pow"], expected)
+
+
+def test_a_whole_power_overflows_only_where_it_should(quick_backend, dtype):
+    for n, power in ((3, lambda v: v**3), (13, lambda v: v**13), (48, lambda v: v**48)):
+        root = dtype.type(float(np.finfo(dtype).max) ** (1 / n))
+        x = root + np.spacing(root) * np.arange(-300, 300, dtype=dtype)
+        limit = Fraction(2) ** int(np.finfo(dtype).maxexp) * (
+            1 - Fraction(float(np.finfo(dtype).eps)) / 4
+        )
+        assert np.isinf(pg.transform(power, x)).tolist() == [
+            Fraction(float(v)) ** n >= limit for v in x
+        ]
+
+
 def test_whole_powers_and_logarithms_are_exact(backend, dtype):
     info = np.finfo(dtype)
     n = np.arange(info.minexp - info.nmant, info.maxexp)

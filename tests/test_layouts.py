@@ -1,5 +1,7 @@
 """Views, short rows and transposed arrays give the bits of a dense copy, by their own loops."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 
@@ -79,14 +81,27 @@ def test_a_transposed_matrix_of_any_shape_keeps_the_order(dtype, backend, rng):
     assert pg.reduce(x, lambda a, b: b) == x[-1, -1] and pg.reduce(x, lambda a, b: a + b) == x.sum()
 
 
-def test_a_transposed_array_needs_no_room(rng):
-    m = random_array(rng, 10**6, "f4").reshape(1000, 1000)
-    pool = pg.pool("cpu")
-    limit, pool.limit = pool.limit, 1 << 17
+@pytest.mark.parametrize("rows", [1000, 1024])
+def test_a_transposed_array_needs_no_room(rows, rng):
+    m, pool = random_array(rng, rows * 4100, "f4").reshape(rows, 4100), pg.pool("cpu")
+    expected, limit = reference.prefix_sum(m.T.ravel())[-1], pool.limit
     try:
-        assert_same_bits(pg.reduce(m.T, backend="cpu"), reference.prefix_sum(m.T.ravel())[-1])
+        for pool.limit in (1 << 16, 150_000, 300_000, 1 << 24):
+            assert_same_bits(pg.reduce(m.T, backend="cpu"), expected)
+        # The pool fills after the call was planned.
+        held = []
+        with suppress(MemoryError):
+            while True:
+                held.append(pg.empty(1 << 14, "u1", backend="cpu"))
+        assert_same_bits(pg.reduce(m.T, backend="cpu"), expected)
     finally:
         pool.limit = limit
+
+
+def test_a_short_row_meets_only_its_own_init(quick_backend):
+    table, x = np.arange(10), np.array([[0, 0], [0, 0], [4, 4]])
+    totals = pg.reduce(x, lambda a, b: table[a + b], axis=1, init=np.array([9, 1, 1]))
+    assert totals.tolist() == [9, 1, 9]
 
 
 def test_rows_of_every_short_length(quick_backend, rng):

@@ -219,3 +219,8 @@ def test_a_cpu_without_avx():
         print(np.array_equal(pg.copy_if(x, bool), x[x != 0]), np.array_equal(pg.set_union(a, b), b))
     """
     assert output_of(program) == "True True"
+
+
+def test_scatter_converts_only_the_times_that_stay(quick_backend):
+    out = pg.scatter(np.array([1, 10**15, 2], "M8[s]"), [0, 1, 1], np.zeros(3, "M8[ns]"))
+    assert out.view("i8").tolist() == [10**9, 2 * 10**9, 0]

@@ -61,12 +61,10 @@ def test_an_operator_is_checked_once(monkeypatch):
         return a + b
 
     # The tasks of an earlier test's failed Dask call may still be running on other threads.
-    threads, judge = [], associativity._judge
-    monkeypatch.setattr(
-        associativity, "_judge", lambda *a: threads.append(get_ident()) or judge(*a)
-    )
+    seen, judge = [], associativity._judge
+    monkeypatch.setattr(associativity, "_judge", lambda *a: seen.append(get_ident()) or judge(*a))
     pg.reduce(X, add), pg.reduce(X, add), pg.scan(X[:9], add)
-    assert threads.count(get_ident()) == 1
+    assert seen.count(get_ident()) == 1
 
 
 def moments(left, right):

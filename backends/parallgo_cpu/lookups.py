@@ -27,7 +27,7 @@ _LONGEST_BACKOFF = 1 << 15
 _NO_LIMIT = I64(-1)
 
 
-class _Offsets(NamedTuple):
+class _LinearLookups(NamedTuple):
     lookups: list[Node]
     # The integers and bools that their offsets depend on, in order; and the inputs among those.
     nodes: list[Node]
@@ -40,7 +40,7 @@ class _Offsets(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def indexing_of(kernel: Kernel) -> _Offsets | None:
+def linear_lookups(kernel: Kernel) -> _LinearLookups | None:
     """None unless some offset comes from a range, or from the indices of several axes."""
     if Op.LOOP in {node.op for node in kernel.nodes} or kernel.operations > _MOST_OPERATIONS:
         return None
@@ -59,15 +59,15 @@ def indexing_of(kernel: Kernel) -> _Offsets | None:
     nodes = toposort((node.args[0] for node in lookups), is_input)
     if not any(node.op is Op.MUL for node in nodes):
         return None
-    return _Offsets(lookups, nodes, [*filter(is_input, nodes)])
+    return _LinearLookups(lookups, nodes, [*filter(is_input, nodes)])
 
 
 class _LinearStretch:
-    """The indexing from `start` on, as its first two elements show it."""
+    """The offsets from `start` on, extrapolated from the first two elements."""
 
-    def __init__(self, r: Routine, indexing: _Offsets, start: Value) -> None:
-        self._r, self._indexing, self._start = r, indexing, start
-        builder, nodes, self._width = r.builder, indexing.nodes, indexing.width
+    def __init__(self, r: Routine, linear: _LinearLookups, start: Value) -> None:
+        self._r, self._linear, self._start = r, linear, start
+        builder, nodes, self._width = r.builder, linear.nodes, linear.width
         firsts, seconds = (
             [builder.extract_element(x, I32(0)) for x in r.evaluate(nodes, Lanes(1, index), [])]
             for index in (start, r.plus(start, 1))
@@ -77,15 +77,15 @@ class _LinearStretch:
 
     def length(self, most: Value) -> Value:
         """How long the bools stay constant and the integers linear, if the inputs do."""
-        lookups, nodes, inputs = self._indexing
+        lookups, nodes, inputs = self._linear
         limits = [limit for node in nodes if node not in inputs for limit in self._limits(node)]
-        limits += map(self._counts_for, (*inputs, *(node.args[0] for node in lookups)))
+        limits += map(self._steps_before_wrap, (*inputs, *(node.args[0] for node in lookups)))
         return reduce(partial(self._r.intrinsic, "llvm.umin.i64", I64), limits, most)
 
     def has_linear_inputs(self, index: Value) -> Value:
         """For the block at this index."""
         r, builder, holds = self._r, self._r.builder, self._r.variable(I1(1))
-        for node in self._indexing.inputs:
+        for node in self._linear.inputs:
             with builder.if_then(builder.not_(r.is_broadcast(node.literal))):
                 (loaded,) = r.evaluate([node], Lanes(self._width, index), [])
                 are_equal = r.all(builder.icmp_signed("==", loaded, self._lanes(node, index)))
@@ -94,11 +94,11 @@ class _LinearStretch:
 
     def known(self, index: Value) -> dict[Node, Value]:
         """The lookups, the bools and what takes a division, for the block at this index."""
-        r, bools = self._r, (node for node in self._indexing.nodes if node.dtype == BOOL)
+        r, bools = self._r, (node for node in self._linear.nodes if node.dtype == BOOL)
         known = {node: r.splat(self._first[node], self._width) for node in bools}
-        divided = (node for node in self._indexing.nodes if node.op in (Op.DIV, Op.REM))
+        divided = (node for node in self._linear.nodes if node.op in (Op.DIV, Op.REM))
         known |= {node: self._lanes(node, index) for node in divided}
-        addresses = {node: self._source(node, index) for node in self._indexing.lookups}
+        addresses = {node: self._source(node, index) for node in self._linear.lookups}
         for node, address in addresses.items():
             stored = r.read_contiguous(node.literal, Lanes(self._width), address)
             known[node] = r.from_memory(stored, node.dtype)
@@ -132,35 +132,35 @@ class _LinearStretch:
         if node.op is Op.MUL:
             yield _only_if(builder, builder.or_(*map(self._is_constant, integers)))
         elif node.op in (Op.CAST, Op.LT, Op.LE, Op.EQ, Op.NE):
-            yield from map(self._counts_for, integers)
+            yield from map(self._steps_before_wrap, integers)
             if node.op is not Op.CAST:
-                # From a tie, `a < b` stays false as `a` grows, and `a <= b` true as `b` does.
+                # Equal operands limit the stretch only if the next step changes the result.
                 a, b = integers
-                yield self._until_it_meets(a, b, ">" if node.op is Op.LT else ">=")
-                yield self._until_it_meets(b, a, ">" if node.op is Op.LE else ">=")
+                yield self._steps_before_flip(a, b, ">" if node.op is Op.LT else ">=")
+                yield self._steps_before_flip(b, a, ">" if node.op is Op.LE else ">=")
         elif node.op in (Op.DIV, Op.REM, Op.SHR):
-            yield self._counts_for(node.args[0])
+            yield self._steps_before_wrap(node.args[0])
             yield _only_if(builder, self._is_constant(node.args[1]))
-            yield self._until_the_next_quotient(node)
+            yield self._steps_before_next_quotient(node)
         else:
             yield from (_only_if(builder, self._is_constant(arg)) for arg in integers)
 
-    def _counts_for(self, node: Node) -> Value:
+    def _steps_before_wrap(self, node: Node) -> Value:
         """For how many elements a linear node is constant, or counts up by one without wrapping."""
         builder, step = self._r.builder, self._step[node]
         room = builder.sub(step.type(int(np.iinfo(node.dtype).max)), self._first[node])
         counts = builder.icmp_unsigned("==", step, step.type(1))
         return self._unless_constant(node, builder.select(counts, room, step.type(0)))
 
-    def _until_it_meets(self, node: Node, other: Node, is_ahead: str) -> Value:
+    def _steps_before_flip(self, node: Node, other: Node, relation: str) -> Value:
         builder, pair = self._r.builder, (self._first[other], self._first[node])
         compare = builder.icmp_signed if node.dtype.kind == "i" else builder.icmp_unsigned
-        approaches = builder.and_(self._is_constant(other), compare(is_ahead, *pair))
+        approaches = builder.and_(self._is_constant(other), compare(relation, *pair))
         return builder.select(
             approaches, self._unless_constant(node, builder.sub(*pair)), _NO_LIMIT
         )
 
-    def _until_the_next_quotient(self, node: Node) -> Value:
+    def _steps_before_next_quotient(self, node: Node) -> Value:
         builder, (dividend, divisor) = self._r.builder, (self._first[arg] for arg in node.args)
         zero, one = dividend.type(0), dividend.type(1)
         if node.op is Op.SHR:
@@ -185,8 +185,8 @@ def _only_if(builder: Any, condition: Value) -> Value:
 
 
 def along_lookups(module: Any, kernel: Kernel) -> None:
-    indexing = indexing_of(kernel)
-    assert indexing
+    linear = linear_lookups(kernel)
+    assert linear
     kernels.in_packs(module, kernel)
     with routine(module, kernel, "run_chunk", 2) as r:
         builder, (first, count) = r.builder, r.args
@@ -195,8 +195,8 @@ def along_lookups(module: Any, kernel: Kernel) -> None:
             start = position.value
             # A stretch lies within one row of each strided array.
             length = r.variable(reduce(r.least, r.left_in_runs(start), builder.sub(stop, start)))
-            with builder.if_then(builder.icmp_signed(">=", length.value, I64(indexing.width))):
-                _run_stretch(r, indexing, position, length)
+            with builder.if_then(builder.icmp_signed(">=", length.value, I64(linear.width))):
+                _run_stretch(r, linear, position, length)
             rest = builder.sub(builder.add(start, length.value), position.value)
             has_failed = builder.icmp_signed("==", position.value, start)
             longer = r.least(
@@ -204,26 +204,24 @@ def along_lookups(module: Any, kernel: Kernel) -> None:
             )
             backoff.set(builder.select(has_failed, longer, I64(0)))
             end = builder.add(
-                position.value, builder.add(r.least(rest, I64(indexing.width)), backoff.value)
+                position.value, builder.add(r.least(rest, I64(linear.width)), backoff.value)
             )
             r.call("in_packs", position.value, end := r.least(end, stop))
             position.set(end)
 
 
-def _run_stretch(r: Routine, indexing: _Offsets, position: Variable, length: Variable) -> None:
+def _run_stretch(r: Routine, linear: _LinearLookups, position: Variable, length: Variable) -> None:
     """Cuts `length` to that of the stretch, and runs its whole blocks while the inputs allow."""
-    builder, stretch = r.builder, _LinearStretch(r, indexing, position.value)
+    builder, stretch = r.builder, _LinearStretch(r, linear, position.value)
     length.set(stretch.length(length.value))
     stop = r.variable(builder.add(position.value, length.value))
     with (
-        r.loop(
-            lambda: builder.icmp_signed("<=", r.plus(position.value, indexing.width), stop.value)
-        ),
+        r.loop(lambda: builder.icmp_signed("<=", r.plus(position.value, linear.width), stop.value)),
         builder.if_else(stretch.has_linear_inputs(index := position.value)) as (yes, no),
     ):
         with yes:
             given = stretch.known(index)
-            r.store(index, r.evaluate(r.kernel.load, Lanes(indexing.width, index), [], given=given))
-            position.set(r.plus(index, indexing.width))
+            r.store(index, r.evaluate(r.kernel.load, Lanes(linear.width, index), [], given=given))
+            position.set(r.plus(index, linear.width))
         with no:
             stop.set(index)

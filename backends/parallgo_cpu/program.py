@@ -49,7 +49,7 @@ class CpuProgram:
         self._map_loops: kernels.Loops | None = None
         if isinstance(primitive, Map):
             self._map_loops = kernels.one_at_a_time if primitive.diverges else kernels.elementwise
-            if not primitive.diverges and lookups.indexing_of(kernel):
+            if not primitive.diverges and lookups.linear_lookups(kernel):
                 self._map_loops = lookups.along_lookups
         # These three are in bytes for each index.
         self._written = 0 if isinstance(primitive, Reduce) else kernel.bytes_per_index(True)

@@ -103,7 +103,7 @@ class _Tiles:
             yield builder.add(builder.mul(row, self.length), at), at, lanes
 
     def piece(self, at: Value, width: int, count: Value = None) -> Elements:
-        """Past `count` lanes it holds anything, unless the operator could notice."""
+        """Lanes past `count` are garbage. They repeat lane 0 if the operator can fail or loop."""
         r, x = self._r, self._buffer.read(at, width)
         if has_effects(r.kernel.fold.combine):
             return [r.padded(member, Lanes(width, None, count)) for member in x]
@@ -142,7 +142,9 @@ def _reduce(r: Routine, width: int) -> None:
             with builder.if_then(r.nonzero(rest := builder.sub(length, position.value))):
                 stacks.push(totals(position.value, rest), I64(0))
         total = stacks.pop_total() if width == PACK else totals(I64(0), length)
-        r.store(builder.add(first, row), total, None, r.least(builder.sub(rows, row), I64(group)))
+        count = r.least(builder.sub(rows, row), I64(group))
+        total = [r.padded(m, Lanes(group, None, count)) for m in total]
+        r.store(builder.add(first, row), total, None, count)
 
 
 def _scan(r: Routine, width: int) -> None:

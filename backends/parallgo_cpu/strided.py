@@ -64,19 +64,19 @@ class Strided(Operations):
             return at.address
         buffer, width = self.buffer(slot, lanes.width), lanes.width
         first = self.pointer(at.address, self.slot_type(slot))
-        # The commonest other stride is handled in line: that of a broadcast, or of complex parts.
+        # Stride 0 (a broadcast) and stride 2 (complex parts) skip the copy function.
         if has_rows := self._has_rows(slot):
-            is_common = builder.and_(at.are_in_one_run, self.is_broadcast(slot))
+            is_inline = builder.and_(at.are_in_one_run, self.is_broadcast(slot))
         else:
-            is_common = builder.icmp_signed("==", at.cursor.stride, I64(2))
-            is_common = builder.and_(
-                is_common, builder.icmp_signed("==", _count(lanes), I64(width))
+            is_inline = builder.icmp_signed("==", at.cursor.stride, I64(2))
+            is_inline = builder.and_(
+                is_inline, builder.icmp_signed("==", _count(lanes), I64(width))
             )
         with (
             builder.if_then(builder.not_(at.are_adjacent)),
-            builder.if_else(is_common) as (common, copied),
+            builder.if_else(is_inline) as (inline, copied),
         ):
-            with common:
+            with inline:
                 read = (self.repeated if has_rows else self.every_other)(first, width)
                 builder.store(read, self.pointer(buffer, read.type), 1)
             with copied:

@@ -41,7 +41,7 @@ LARGEST_SINGLE_PASS_ELEMENT = 256
 # Half of the least local memory that OpenCL promises.
 STAGED_BYTES = 1 << 14
 # The bins that a group can keep in local memory: on any device, and on NVIDIA's GPUs.
-LOCAL_BINS, MOST_LOCAL_BINS = 1 << 12, 3 << 12
+LOCAL_BINS, MOST_LOCAL_BINS = 1 << 12, 47 << 8
 
 _SINGLE_PASS = ("vector_access.h", "runs.h", "warp.h", "warp_tile.h")
 _STRIPES = (*_SINGLE_PASS, "warp_stripes.h")

@@ -70,7 +70,7 @@ def equal_bins(dtype: DType, bins: int, first: Any, last: Any, _sign: float) -> 
     step = (stop - start) / computed.type(bins)
 
     def error_in(kind: DType, roundings: int) -> float:
-        """In bins: so many roundings of a distance from `start`, and one of an edge."""
+        """The worst error, in bin widths: `roundings` of a distance, and one of an edge."""
         distance = roundings * bins * float(np.finfo(kind).eps)
         return (distance + float(np.spacing(kind.type(size))) / float(step)) / 2
 

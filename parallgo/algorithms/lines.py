@@ -72,7 +72,7 @@ def lines_for(call: Call, spec: KernelSpec, x: Input, axis: Any) -> Lines:
 def is_unordered(spec: KernelSpec) -> bool:
     """Whether it is a reduce that gives the same for its elements in any order."""
     is_free = isinstance(spec.primitive, Reduce) and spec.fold.order is Order.FREE
-    return is_free and INDEX not in spec.nodes
+    return is_free and not spec.fold.key and INDEX not in spec.nodes
 
 
 def lines_of(shape: Shape, axis: Any, reads: list[View], is_unordered: bool = False) -> Lines:

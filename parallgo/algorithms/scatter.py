@@ -9,7 +9,7 @@ from parallgo.algorithms.moves import signed_index
 from parallgo.algorithms.runs import equal_runs
 from parallgo.algorithms.select import counter
 from parallgo.algorithms.sort import Sortable, sort_arrays
-from parallgo.base.dtypes import INT64
+from parallgo.base.dtypes import INT64, is_time
 from parallgo.device.layout import View, windows
 from parallgo.device.registry import BackendName
 from parallgo.dispatch.run import run
@@ -25,7 +25,7 @@ from parallgo.planning.algorithm import algorithm
 from parallgo.planning.call import Call
 from parallgo.planning.plan import Apply, Value
 
-# Verdicts on the indices. Each has the bits of the one before it. Ascending ones are all different.
+# Verdicts on the indices. OR gives the worse of two. Ascending indices are all different.
 _ASCENDING, _UNORDERED, _OUTSIDE = 0, 1, 3
 
 
@@ -54,22 +54,26 @@ def _scatter(call: Call, values: Input, indices: Source, old: Input) -> None:
             call.launch(copy_spec(source), flat(length), call.views(source), [write])
     if not count:
         return
-    room = call.number(length).integer()
-    verdict = _surveyed(call, indices, room)
+    out_length = call.number(length).integer()
+    verdict = _check_indices(call, indices, out_length)
     with call.builder.branch(Apply(eq, verdict, _OUTSIDE)):
         call.builder.run(_refuse, length)
     # Another thread may write the indices between the check and this second reading.
-    index, is_outside = from_start(signed_index(indices), room)
+    index, is_outside = from_start(signed_index(indices), out_length)
     place = select(is_outside, 0, index)
     with call.builder.branch(Apply(eq, verdict, _ASCENDING)):
         spec = replace(copy_spec(values), places=(Place(place, TRUE),) * len(writes))
         call.launch(spec, flat(count), call.views((indices, values)), writes)
     with call.builder.branch(Apply(eq, verdict, _UNORDERED)):
-        write_all = _write_in_order if call.runtime.is_host else _sort_and_write
+        # A time that is overwritten must not be converted, since that can fail.
+        pairs = zip(sources(values), writes, strict=True)
+        converts_times = any(is_time(out.dtype) and out.dtype != own.dtype for own, out in pairs)
+        in_order = call.runtime.is_host and not converts_times
+        write_all = _write_in_order if in_order else _sort_and_write
         write_all(call, values, indices, place.cast(counter(length)), writes)
 
 
-def _surveyed(call: Call, indices: Source, length: Node) -> Value:
+def _check_indices(call: Call, indices: Source, length: Node) -> Value:
     """The worst verdict on any two neighbours. A single index is its own neighbour."""
     (count,), (following,) = call.shape(indices), sources(call.again(indices))
     pairs = max(count - 1, 1)

@@ -50,7 +50,7 @@ def reduce_blocks(
     if block < STAGGERED_BLOCK and _can_stagger(call, spec.fold, x, lines):
         totals = _staggered_totals(call, spec.fold, x, *lines.shape)
         lines = Lines(call.shape(totals), [], [0], [])
-    elif block >= LEAST_BLOCK and _has_room(call, spec.fold, lines.extent.size // block):
+    elif block >= LEAST_BLOCK and _has_room(call, spec.fold, lines.extent.size, block):
         totals = _totals_down_columns(call, spec.fold, x, lines, block)
     if totals is None:
         return spec, x, lines
@@ -58,8 +58,10 @@ def reduce_blocks(
     return rest, totals, replace(lines, shape=call.shape(totals))
 
 
-def _has_room(call: Call, fold: Fold, totals: int) -> bool:
-    return call.has_room_for(totals * sum(node.dtype.itemsize for node in fold.load))
+def _has_room(call: Call, fold: Fold, size: int, block: int) -> bool:
+    """For the blocks' totals, and a launch's own scratch of under a 64th of its input."""
+    element_size = sum(node.dtype.itemsize for node in fold.load)
+    return call.has_room_for((size // block + size // 64) * element_size)
 
 
 def _totals_down_columns(
@@ -83,7 +85,7 @@ def _in_blocks(view: View, axis: int, block: int) -> View:
 
 
 def _can_stagger(call: Call, fold: Fold, x: Input, lines: Lines) -> bool:
-    """Only a cheap reduce of whole matrices. It combines some pairs in vain, so none may fail."""
+    """Only a cheap reduce of whole matrices. It combines extra pairs, so none may fail or loop."""
     return (
         len(toposort(fold.roots)) <= MOST_NODES
         and not has_effects(fold.roots)
@@ -91,7 +93,7 @@ def _can_stagger(call: Call, fold: Fold, x: Input, lines: Lines) -> bool:
         and all(view.shape == lines.shape for view in call.views(x))
         and min(lines.shape) >= 2 * STAGGERED_BLOCK
         and lines.extent.size >= LEAST_STAGGERED_SIZE
-        and _has_room(call, fold, lines.extent.size // STAGGERED_BLOCK)
+        and _has_room(call, fold, lines.extent.size, STAGGERED_BLOCK)
     )
 
 
@@ -116,8 +118,8 @@ def _staggered_totals(call: Call, fold: Fold, x: Input, rows: int, length: int) 
 
     level, span = [loaded(number * block + k) for k in range(2 * block - 1)], 1
     while span < block:
-        is_late = (start & span).ne(0)
-        moved = [either(is_late, second, first) for first, second in pairwise(level)]
+        is_shifted = (start & span).ne(0)
+        moved = [either(is_shifted, second, first) for first, second in pairwise(level)]
         level, span = [*map(fold.combined, moved[::2], moved[1::2])], 2 * span
     column = number * block + start
     at = (row * width + column) >> block.bit_length() - 1

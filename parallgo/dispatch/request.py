@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import partial, wraps
+from inspect import unwrap
 from typing import Any, NamedTuple
 
 from parallgo.auto import estimates
@@ -96,11 +97,9 @@ class Request(NamedTuple):
             return [f"return {expression(trace, Apply(self._on_current_device, current))}"]
         estimates.note_compiled(call.runtime, identity)
         lines = function_lines(trace, call.plan)
-        if may_choose and call.could_stream:
-            return [
-                *lines,
-                f"return {trace.constant(partial(self._or_streamed, call.runtime))}(plan)",
-            ]
+        if call.has_optional_scratch or (may_choose and call.could_stream):
+            retrying = trace.constant(partial(self._or_planned_anew, call.runtime))
+            return [*lines, f"return {retrying}(plan)"]
         return [*lines, "return plan"]
 
     def _work_of(self, call: Call) -> tuple[list[Any], bool, int]:
@@ -109,13 +108,14 @@ class Request(NamedTuple):
         identity = hash((self.algorithm, self.options, *call.operands))
         return [launch.task for launch in call.plan.launches()], is_search, identity
 
-    def _or_streamed(self, runtime: Runtime, whole: PlanFunction) -> PlanFunction:
-        """The pool may have filled since the call was planned to upload its arrays whole."""
+    def _or_planned_anew(self, runtime: Runtime, first: PlanFunction) -> PlanFunction:
+        """The pool may have filled since the call was planned to use more than it must."""
 
+        @wraps(first)
         def plan(values: Values, addresses: Addresses) -> object:
             with suppress(MemoryError):
-                return whole(values[:], addresses[:])
-            return self.plan(values, runtime)(values, addresses)
+                return first(values[:], addresses[:])
+            return unwrap(self.plan(values, runtime))(values, addresses)
 
         return plan
 

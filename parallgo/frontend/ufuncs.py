@@ -56,7 +56,7 @@ def apply(ufunc: np.ufunc, *args: Number) -> Any:
     builders = ufunc_table.HALF if types[0] == FLOAT16 else ufunc_table.REAL
     given = [operand.node for operand in operands]
     nodes = builders[ufunc](
-        *(given if ufunc in ufunc_table.EXACT else map(halves.as_operand, given))
+        *(given if ufunc in ufunc_table.EXACT else map(halves.without_nan_payload, given))
     )
     outputs = zip(types[ufunc.nin :], nodes if ufunc.nout > 1 else [nodes], strict=True)
     results = tuple(
@@ -147,7 +147,9 @@ def _in_common_type(op: Op, a: Number, b: Number) -> Node:
         x, y = (n if dtypes.is_time(values.dtype_of(n)) else cast(n, first) for n in (a, b))
         assert isinstance(x, Strong) and isinstance(y, Strong)
         return times.compare(op, x.node, x.dtype, y.node, y.dtype)
-    return compare(op, *map(halves.as_operand, (cast(a, first).node, cast(b, second).node)))
+    return compare(
+        op, *map(halves.without_nan_payload, (cast(a, first).node, cast(b, second).node))
+    )
 
 
 def _against_any_integer(x: Node, other: Host, relation: Callable[[Node, Node], Node]) -> Node:

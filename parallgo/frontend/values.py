@@ -327,7 +327,7 @@ def _converted(x: Node, dtype: DType) -> Node:
         return _uploaded(given, dtype).node
     if dtype == FLOAT16:
         return halves.rounded(x if x.dtype.kind == "f" else x.cast(FLOAT32))
-    return arithmetic.convert(halves.as_operand(x), dtype)
+    return arithmetic.convert(halves.without_nan_payload(x), dtype)
 
 
 def truth(number: Number) -> Node:

@@ -1,7 +1,7 @@
 """Turns the costly sides of selects into branches, which are skipped where no lane takes them.
 
-A node lies in a side if only that side needs it. Checks, loops and lookups lie in none, so they
-and all that they need are computed as if there were no branch.
+A node moves into a branch if only that side uses it. Checks, loops, lookups and their inputs never
+move, and are computed as if there were no branch.
 """
 
 from collections import Counter, defaultdict
@@ -39,18 +39,18 @@ def with_branches(
 
     In a loop's body, the nodes that do not depend on its `variables` stay as they are.
     """
-    order, firsts = _grouped(
+    order, group_of = _grouped(
         dependents(variables, results) if variables else toposort(results), tests
     )
-    scopes = _scopes(order, firsts, results)
+    scopes = _scopes(order, group_of, results)
     costly = _costly(scopes)
     values: dict[Scope, list[Node]] = defaultdict(list)
 
     def costly_sides(node: Node) -> list[Scope]:
-        sides = (BranchSide(firsts[node], arg) for arg in (1, 2) if node in firsts)
+        sides = (BranchSide(group_of[node], arg) for arg in (1, 2) if node in group_of)
         return [scope for side in sides if (scope := (*scopes[node], side)) in costly]
 
-    for select in firsts:
+    for select in group_of:
         for scope in costly_sides(select):
             values[scope].append(select.args[scope[-1].arg])
     new: dict[Node, Node] = {}
@@ -72,21 +72,21 @@ def _grouped(nodes: Iterable[Node], tests: Container[Node]) -> tuple[list[Node],
 
     The selects of a group share their condition, and come after the arguments of all of them.
     """
-    firsts: dict[Node, Node] = {}
-    latest: dict[Node, Node] = {}
+    group_of: dict[Node, Node] = {}
+    open_group: dict[Node, Node] = {}
     # The serial of the newest group that each node needs.
     stages: dict[Node, int] = {}
     for node in sorted(nodes, key=lambda node: node.serial):
         stages[node] = max((stages.get(arg, -1) for arg in node.args), default=-1)
         if node.op is Op.SELECT and (test := node.args[0]) in tests:
-            if test not in latest or latest[test].serial <= stages[node]:
-                latest[test] = node
-            firsts[node], stages[node] = latest[test], latest[test].serial
-    return sorted(stages, key=stages.__getitem__), firsts
+            if test not in open_group or open_group[test].serial <= stages[node]:
+                open_group[test] = node
+            group_of[node], stages[node] = open_group[test], open_group[test].serial
+    return sorted(stages, key=stages.__getitem__), group_of
 
 
 def _scopes(
-    order: list[Node], firsts: dict[Node, Node], results: Sequence[Node]
+    order: list[Node], group_of: dict[Node, Node], results: Sequence[Node]
 ) -> dict[Node, Scope]:
     """For each node, the innermost scope that holds all its uses."""
     uses: dict[Node, Scope] = dict.fromkeys(results, ())
@@ -95,10 +95,10 @@ def _scopes(
         is_pinned = not node.args or node.op is Op.LOOKUP or is_effect(node)
         scopes[node] = scope = () if is_pinned else uses[node]
         for k, arg in enumerate(node.args):
-            opens = k > 0 and node in firsts and len(scope) < MOST_DEPTH
-            use = (*scope, BranchSide(firsts[node], k)) if opens else scope
+            opens = k > 0 and node in group_of and len(scope) < MOST_DEPTH
+            use = (*scope, BranchSide(group_of[node], k)) if opens else scope
             uses[arg] = _common(uses.get(arg, use), use)
-    # A loop's results cannot be parted from it.
+    # A RESULT node takes its loop's scope.
     return {node: scopes[node.args[0] if node.op is Op.RESULT else node] for node in scopes}
 
 
@@ -108,7 +108,7 @@ def _common(a: Scope, b: Scope) -> Scope:
 
 
 def _costly(scopes: dict[Node, Scope]) -> set[Scope]:
-    """Those with enough work of their own, and those around them."""
+    """The scopes that are worth skipping, and the scopes that contain them."""
     weights: Counter[Scope] = Counter()
     for node, scope in scopes.items():
         if scope:

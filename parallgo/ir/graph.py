@@ -158,7 +158,7 @@ def fma(a: Node, b: Term, c: Term) -> Node:
     return a.apply(Op.FMA, b, c)
 
 
-# The literal of a division for which a backend may leave out the care of extreme exponents.
+# Marks a division that cannot overflow or underflow, so a backend may skip those cases.
 MODERATE = "moderate"
 
 

@@ -50,6 +50,7 @@ class Call:
         can_stream = streams is Streaming.ALWAYS or (
             streams is Streaming.ON_HOST and not self.resident
         )
+        self.has_optional_scratch = False
         self.builder = builder = Builder(self.runtime, len(values))
         self._inputs = InputStaging(builder, trace, can_stream)
 
@@ -114,8 +115,13 @@ class Call:
         return self.builder.wait(total)
 
     def has_room_for(self, nbytes: int) -> bool:
-        """Whether it can well afford a temporary that it could do without."""
-        return not self._inputs.streamed and nbytes <= self._inputs.room // 4
+        """Whether it can well afford scratch that it could do without.
+
+        If so, it is planned anew when it runs out of memory, and must not have written by then.
+        """
+        has_room = not self._inputs.streamed and nbytes <= self._inputs.room // 4
+        self.has_optional_scratch |= has_room
+        return has_room
 
     @property
     def could_stream(self) -> bool:

@@ -23,8 +23,8 @@ from parallgo.transfer.pace import CAUTIOUS_ITERATIONS
 MOST_UNSPLIT_MEMBERS = 16
 # Besides those that every part needs, such as the flags of a segmented scan.
 MEMBERS_PER_PART = 8
-# What the parts have in common is computed by each. This bounds their work, against the whole's.
-MOST_WORK = 2
+# Each part repeats the shared work. A launch is split only if the total at most doubles.
+MOST_WORK_RATIO = 2
 
 
 class Part(NamedTuple):
@@ -47,14 +47,14 @@ def split(spec: KernelSpec, reads: list[View], writes: list[View]) -> list[Part]
         own_reads = [view for view in reads if view.position in used]
         parts.append(Part(part, own_reads, [writes[k] for k in group]))
     work = sum(costs.operations(part.spec, CAUTIOUS_ITERATIONS) for part in parts)
-    return parts if work <= MOST_WORK * costs.operations(spec, CAUTIOUS_ITERATIONS) else whole
+    return parts if work <= MOST_WORK_RATIO * costs.operations(spec, CAUTIOUS_ITERATIONS) else whole
 
 
 def _may_split(spec: KernelSpec, reads: list[View], writes: list[View]) -> bool:
     primitive = spec.primitive
     if len(spec.load) <= MOST_UNSPLIT_MEMBERS or type(primitive) not in (Map, Reduce, Scan):
         return False
-    # Overlaps between operands are guarded, but not a temporary that is updated in place.
+    # A later part could read what an earlier one overwrote. Only an input would be copied first.
     read = {view.position for view in reads}.union(spec.tables)
     is_in_place = any(view.position in read for view in writes)
     has_key = isinstance(primitive, Fold) and bool(primitive.key)

@@ -15,27 +15,29 @@ from parallgo.ir.ops import Op
 _ERF_ENDS = (4.0, 6.0)
 _ERFC_ENDS = (10.1, 27.3)
 # Where erf changes from one polynomial to the other.
-_JOINT = 1.125
-# erfc's polynomial is in x / (x + _KNEE), which brings its long tail into a short interval.
-_KNEE = 3
+_ERF_SWITCH = 1.125
+# erfc's polynomial is in x / (x + _TAIL_SCALE), which brings its long tail into a short interval.
+_TAIL_SCALE = 3
 
 
 def erf(x: Node) -> Node:
     size, end = x.apply(Op.ABS), by_type(x, *_ERF_ENDS)
-    near_zero = fma(fitted(x * x, _erf_series, 0, _JOINT**2, terms=(7, 13)), size, size)
+    near_zero = fma(fitted(x * x, _erf_series, 0, _ERF_SWITCH**2, terms=(7, 13)), size, size)
     # The fourth root of erfc falls gently enough for a polynomial, which spares an exponential.
-    beyond = at_most(size, end) - _JOINT
-    root = fitted(beyond, _erfc_root, 0, end - _JOINT, terms=(8, 20), weight=_erfc_root_weight)
+    beyond = at_most(size, end) - _ERF_SWITCH
+    root = fitted(beyond, _erfc_root, 0, end - _ERF_SWITCH, terms=(8, 20), weight=_erfc_root_weight)
     square = root * root
-    return flip_sign(select(size < _JOINT, near_zero, fma(-square, square, 1)), bits(x))
+    return flip_sign(select(size < _ERF_SWITCH, near_zero, fma(-square, square, 1)), bits(x))
 
 
 def erfc(x: Node) -> Node:
     """exp(-x**2) * (1 + excess) / (1 + 2x), in which the excess stays below 0.3."""
     end = by_type(x, *_ERFC_ENDS)
     size = at_most(x.apply(Op.ABS), end)
-    t = size / (size + _KNEE)
-    excess = t * fitted(t - 0.5, _erfc_series, -0.5, end / (end + _KNEE) - 0.5, terms=(10, 23))
+    t = size / (size + _TAIL_SCALE)
+    excess = t * fitted(
+        t - 0.5, _erfc_series, -0.5, end / (end + _TAIL_SCALE) - 0.5, terms=(10, 23)
+    )
     exponents, rest = precise_exp(DoubleWord.product(-size, size))
     growth = rest.rounded()
     scaled = (fma(growth, excess, excess) + growth + 1) / fma(size, 2, 1)
@@ -51,7 +53,7 @@ def _erf_series(square: Decimal) -> Decimal:
 
 @cache
 def _erfc_root(beyond: Decimal) -> Decimal:
-    x = Decimal(_JOINT) + beyond
+    x = Decimal(_ERF_SWITCH) + beyond
     return (_scaled_erfc(x) / (x * x).exp()).sqrt().sqrt()
 
 
@@ -62,7 +64,7 @@ def _erfc_root_weight(beyond: Decimal) -> Decimal:
 
 def _erfc_series(offset: Decimal) -> Decimal:
     t = offset + Decimal("0.5")
-    x = _KNEE * t / (1 - t)
+    x = _TAIL_SCALE * t / (1 - t)
     return (_scaled_erfc(x) * (1 + 2 * x) - 1) / t
 
 

@@ -35,18 +35,26 @@ def _whole_power(x: Node, exponent: int) -> Node:
     """Squares and multiplies in double words, so that only the result is rounded."""
     if exponent <= 2:
         return (x.like(1), x, x * x)[exponent]
-    product = DoubleWord.product(x, x)
-    for place, digit in enumerate(f"{exponent:b}"[1:]):
-        product = product * product if place else product
-        product = product * x if digit == "1" else product
+    # The steps after the first square: "s" squares again, and "x" multiplies by x.
+    steps = "".join("sx" if digit == "1" else "s" for digit in f"{exponent:b}"[1:])[1:]
+    product, is_large = DoubleWord.product(x, x), x.apply(Op.ABS) > 1
+    for number, step in enumerate(steps, 1):
+        factor = product if step == "s" else x
+        if number == len(steps):
+            # The head alone may overflow where the sum does not, so a large product is halved.
+            half = select(is_large, 0.5, x.like(1))
+            product = DoubleWord(product.head * half, product.tail * half)
+        product = product * factor
     size = product.head.apply(Op.ABS)
-    return select((size > 0) & (size < math.inf), product.rounded(), product.head)
+    rounded = select((size > 0) & (size < math.inf), product.rounded(), product.head)
+    return select(is_large, rounded * 2, rounded)
 
 
 def _any_power(x: Node, y: Node) -> Node:
     product = precise_log(x.apply(Op.ABS)) * y
     exponents, rest = precise_exp(product)
-    size = times_power_of_two(rest.rounded() + 1, exponents)
+    head, lost = floats.fast_two_sum(x.like(1), rest.head)
+    size = times_power_of_two(head + (lost + rest.tail), exponents)
     is_usual = (x > 0) & (x < math.inf) & (product.head.apply(Op.ABS) < _largest_logarithm(x))
     return rarely(~is_usual, size, _with_edges, x, y, size, product.head)
 

@@ -39,8 +39,8 @@ def unpacked(stored: Node) -> Node:
     return Node(Op.SELECT, FLOAT32, (number.ne(number), nan, number), _KEEPS_NAN)
 
 
-def as_operand(x: Node) -> Node:
-    """Any node, without the care that `unpacked` takes of a NaN. Arithmetic has no use for it."""
+def without_nan_payload(x: Node) -> Node:
+    """Skips `unpacked`'s restoring of a NaN's bits, which arithmetic does not need."""
     return x.args[2] if x.literal is _KEEPS_NAN else x
 
 

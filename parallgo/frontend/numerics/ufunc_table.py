@@ -19,7 +19,7 @@ _ALSO_COMPLEX = (
     "exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh "
     "arcsin arccos arctan arcsinh arccosh arctanh"
 )
-# Each ufunc's name in C, which is also its name in `math`.
+# Each ufunc's name in `math`.
 TRANSCENDENTAL: dict[np.ufunc, str] = {
     getattr(np, name): name.replace("arc", "a")
     for name in f"{_ALSO_COMPLEX} arctan2 cbrt hypot".split()
