@@ -38,18 +38,17 @@ from parallgo_cpu.trees import Stack
 Loops: TypeAlias = Callable[[Any, Kernel], None]
 
 # The bytes of elements in one block, about what the vector registers hold.
-# AMD's cores read memory a sixth faster in narrower blocks.
-IS_AMD = native.CPU.startswith("znver")
-BLOCK_BYTES = {Map: 256, Reduce: 256 if IS_AMD else 512, Scan: 512}
+BLOCK_BYTES = {Map: 256, Reduce: 512, Scan: 512}
 # A graph with more nodes than this is bound by arithmetic, and a wide block only slows compiling.
 LIGHT_NODES = 24
 # A scan with at most this many mostly waits for its own shuffles, which a wide block overlaps.
 LATENCY_BOUND_NODES = 80
 # Blocks are prefetched, since the stack's mispredicted branches would stall the loads behind them.
 BLOCKS_AHEAD = 8
+IS_AMD = native.CPU.startswith("znver")
 # The pages that a reduce reads at once, and how many blocks ahead it prefetches in each. Intel's
 # cores read a quarter faster from several, since each has its own prefetcher; AMD's a third slower.
-PAGES_AT_ONCE, PAGE_BLOCKS_AHEAD = (1, 8) if IS_AMD else (8, 2)
+PAGES_AT_ONCE, PAGE_BLOCKS_AHEAD = (1, 16) if IS_AMD else (8, 2)
 # A reduce totals a tile of many blocks before it touches the stack.
 BLOCKS_PER_TILE = 256
 TILE_BYTES = 1 << 17
@@ -147,6 +146,10 @@ def _total(module: Any, kernel: Kernel) -> None:
             tile = TILE_BYTES >> (element_bytes(kernel) - 1).bit_length()
             with r.blocks(position, stop, tile) as index:
                 stack.push(_unordered_total(r, index, tile, width), I64(0))
+        elif has_tiles and not is_heavy(kernel) and IS_AMD:
+            # These cores read a sixth faster in blocks of half the width, from a cache or not.
+            with r.blocks(position, stop, tile := width // 2 * BLOCKS_PER_TILE) as index:
+                stack.push(_tile_total(r, index, tile, True), r.blocks_between(start, index, tile))
         elif has_tiles and not is_heavy(kernel):
             tile = width * BLOCKS_PER_TILE
             with r.builder.if_else(r.nonzero(r.header["in_dram"])) as branches:
