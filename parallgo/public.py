@@ -7,6 +7,7 @@ from parallgo.algorithms.creation import arange, empty, empty_pinned, full, zero
 from parallgo.algorithms.explain import explain
 from parallgo.algorithms.extremes import argmax, argmin, minmax
 from parallgo.algorithms.histogram import histogram
+from parallgo.algorithms.lazy import lazy
 from parallgo.algorithms.merge import (
     merge,
     set_difference,
@@ -38,4 +39,5 @@ from parallgo.base.errors import BackendUnavailableError, OperatorError
 from parallgo.device.array import Array
 from parallgo.device.protocol import Device
 from parallgo.device.registry import backends, devices, pool, synchronize, use
+from parallgo.planning.lazy import Lazy
 from parallgo.transfer.pace import progress

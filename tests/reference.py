@@ -116,3 +116,15 @@ def assert_same_bits(actual, expected):
     if expected.dtype.kind == "f":
         numbers = ~np.isnan(expected)
         np.testing.assert_array_equal(np.signbit(actual[numbers]), np.signbit(expected[numbers]))
+
+
+def assert_same_results(actual, expected):
+    """`assert_same_bits` through tuples, of arrays on any device."""
+    if isinstance(expected, tuple):
+        assert isinstance(actual, tuple)
+        for pair in zip(actual, expected, strict=True):
+            assert_same_results(*pair)
+    elif expected is None:
+        assert actual is None
+    else:
+        assert_same_bits(actual, expected)

@@ -295,3 +295,21 @@ def test_the_first_of_equal_extremes_wins_in_transposed_blocks():
     m = np.ones((80, 40))
     m[0, 39] = m[39, 0] = 0
     assert pg.argmin(da.from_array(m, 40).T).compute() == m.T.argmin()
+
+
+def test_lazy_inputs_finish_keepdims_and_rows(cut, rng):
+    x, m = random_array(rng, 300, "f4"), random_array(rng, (300, 5), "f4")
+    Pair = collections.namedtuple("Pair", "total most")
+    calls = [
+        lambda x, m: pg.scan(Pair(x, x), ("sum", "max"), finish=lambda t: t.total - t.most),
+        lambda x, m: pg.scan((x, x), ("sum", "prod"), exclusive=True),
+        lambda x, m: pg.reduce(pg.lazy(lambda a, b: a * b, m, x[:, None])[5:], finish=abs),
+        lambda x, m: pg.reduce(pg.lazy(lambda v: Pair(v, v), m), axis=0, keepdims=True),
+        lambda x, m: pg.argmin(pg.lazy(abs, pg.lazy(np.sin, m)), keepdims=True),
+        lambda x, m: pg.histogram(pg.lazy(abs, x), 4),
+        lambda x, m: pg.copy_if(m, lambda v: v > 0, stencil=pg.lazy(np.sin, x)),
+        lambda x, m: pg.remove_if((x, pg.lazy(abs, m)), lambda v: v > 0, stencil=x),
+    ]
+    for call in calls:
+        check(call(cut(x), cut(m)), call(x, m))
+    assert np.isnan(pg.lazy(abs, unsized(cut(x))).shape).all()

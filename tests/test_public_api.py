@@ -17,7 +17,7 @@ TESTS = Path(__file__).parent
 CALLS = {
     line.partition("(")[0]: line for line in (TESTS / "public_calls.txt").read_text().splitlines()
 }
-CLASSES = ["Array", "BackendUnavailableError", "Device", "OperatorError"]
+CLASSES = ["Array", "BackendUnavailableError", "Device", "Lazy", "OperatorError"]
 
 
 def spelled(name, function):

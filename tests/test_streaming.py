@@ -360,3 +360,20 @@ def test_no_bar_is_shown_unasked_or_for_a_short_call(capsys, monkeypatch):
     monkeypatch.setattr(pace, "BAR_DELAY", 0)
     pg.reduce(x)
     assert capsys.readouterr().err == ""
+
+
+@pytest.mark.slow_on_pocl
+def test_lazy_inputs_finish_and_rows(backend, rng):
+    x, rows = random_array(rng, 300_001, "f4"), random_array(rng, (300_001, 3), "f4")
+    calls = [
+        lambda x, _: pg.scan(pg.lazy(lambda v, i: (v, i), x, range(len(x))), ("sum", "max")),
+        lambda x, _: pg.reduce(pg.lazy(operator.mul, x, x[:1]), finish=lambda t: t / 3),
+        lambda x, _: pg.unique(pg.lazy(lambda a, b: a > b, x, x[:1])),
+        lambda x, _: pg.histogram(pg.lazy(operator.sub, x, x[::-1]), 9, range=(-1, 1)),
+        lambda x, rows: pg.copy_if((rows, x), lambda v: v > 0, stencil=x),
+        lambda x, rows: pg.copy_if(rows, lambda v: v > 0, stencil=x, out=room_for(rows)) + 0,
+    ]
+    expected = [call(x, rows) for call in calls]
+    with limited(backend, LIMITS[1]):
+        for call, bits in zip(calls, expected, strict=True):
+            reference.assert_same_results(call(swapped(x), swapped(rows)), bits)

@@ -1,9 +1,10 @@
 """Checks that many calls make of their arguments, and the forms in which plans take those."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain, repeat, starmap
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,12 +12,13 @@ from numpy.typing import DTypeLike
 from parallgo.base import dtypes, trees
 from parallgo.base.dtypes import DType
 from parallgo.base.errors import OperatorError
+from parallgo.device.layout import Shape
 from parallgo.frontend import values
-from parallgo.frontend.capture import Signature, capture
+from parallgo.frontend.capture import Signature, capture, direct
 from parallgo.frontend.elements import Element, WeakElement, members
 from parallgo.frontend.values import Number, Strong
 from parallgo.ir.graph import Node
-from parallgo.lowering.expression import Input, Mapped, Source, applied, types_of
+from parallgo.lowering.expression import Input, Mapped, Source, applied, input_leaves, types_of
 from parallgo.planning.call import Call
 from parallgo.planning.operands import Composite
 from parallgo.planning.outs import storable
@@ -33,7 +35,11 @@ TotalPair: TypeAlias = Any
 ResultAndCount: TypeAlias = Any
 
 
-class Cast(NamedTuple):
+IDENTITY = direct(lambda x: x)
+
+
+@dataclass(frozen=True)
+class Cast:
     """Types a function's result: as `dtype`, or else as the integer arrays among `outs`.
 
     A Python integer must fit the type that it is given, so it goes to that directly.
@@ -54,13 +60,15 @@ class Cast(NamedTuple):
         return values.stored(number)
 
 
-def mapped(f: Callable[..., Any], inputs: tuple[Any, ...]) -> Composite:
+def mapped(
+    f: Callable[..., Any], inputs: tuple[Any, ...], kind: type[list[Any]] = list
+) -> Composite:
     """The operand whose elements are `f` of the elements of `inputs`."""
     if not callable(f):
         raise TypeError(f"f must be a function, not {type(f).__name__}; it comes before the inputs")
     if not inputs:
         raise TypeError("f needs at least one input")
-    operands = [*inputs]
+    operands = kind(inputs)
     return Composite(capture(f, operands), len(inputs), operands)
 
 
@@ -115,26 +123,35 @@ def _falsity(result: WeakElement) -> Strong:
 
 def length_of(call: Call, **inputs: Input) -> int:
     """The one length of these inputs, each of whose members must have one dimension."""
-    lengths: list[tuple[int, str]] = []
+    lengths: list[tuple[str, int]] = []
     for argument, x in inputs.items():
-        leaves: list[Source | Mapped] = trees.leaves(x)
-        for number, member in enumerate(leaves):
-            name = f"member {number} of {argument}" if type(x) is tuple else argument
-            if member is None:
-                raise TypeError(f"{name} must be an array, not None")
-            if len(shape := call.shape(member)) != 1:
+        for name, shape in shapes_of(call, argument, x):
+            if len(shape) != 1:
                 raise ValueError(f"{name} must have one dimension, not {len(shape)}")
-            lengths.append((shape[0], name))
-    if any(length != lengths[0][0] for length, _ in lengths[1:]):
-        names = {int(length): name for length, name in lengths}
+            lengths.append((name, shape[0]))
+    return one_length(lengths)
+
+
+def shapes_of(call: Call, argument: str, x: Input) -> Iterator[tuple[str, Shape]]:
+    """Each member's name, for a message, and its shape."""
+    for number, member in enumerate(input_leaves(x)):
+        name = f"member {number} of {argument}" if isinstance(x, tuple) else argument
+        if member is None:
+            raise TypeError(f"{name} must be an array, not None")
+        yield name, call.shape(member)
+
+
+def one_length(lengths: Sequence[tuple[str, int]]) -> int:
+    if any(length != lengths[0][1] for _, length in lengths[1:]):
+        names = {int(length): name for name, length in lengths}
         found = " and ".join(f"{length} in {name}" for length, name in names.items())
         raise ValueError(f"the lengths must be equal, but there are {found}")
-    return lengths[0][0]
+    return lengths[0][1]
 
 
 def require_integers(call: Call, name: str, x: Input) -> None:
     # An empty list is float64.
-    if isinstance(dtype := types_of(x), tuple) or (dtype.kind not in "iu" and call.shape(x)[0]):
-        given = "tuples" if type(x) is tuple else str(dtype)
+    if isinstance(dtype := types_of(x), tuple) or (dtype.kind not in "iu" and all(call.shape(x))):
+        given = "tuples" if isinstance(dtype, tuple) else str(dtype)
         advice = "; copy_if(x, bool, stencil=mask) selects by a mask" if given == "bool" else ""
         raise TypeError(f"{name} must be integers, not {given}{advice}")

@@ -6,12 +6,14 @@ It catches common mistakes and proves nothing, so a triple that leaves any doubt
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from parallgo.algorithms.transfer import to_host
+from parallgo.algorithms.transform import copy
 from parallgo.base import trees
 from parallgo.base.errors import OperatorError
 from parallgo.device import inputs
@@ -25,10 +27,11 @@ from parallgo.ir.effects import failure_as_value
 from parallgo.ir.graph import INDEX, Node, walk
 from parallgo.ir.kernel import flat
 from parallgo.ir.ops import Op
-from parallgo.lowering.expression import Input, Source, moved_to, sources
+from parallgo.lowering.expression import Input, Mapped, Source, moved_to
 from parallgo.lowering.spec import KernelSpec, map_spec
 from parallgo.planning.algorithm import algorithm
 from parallgo.planning.call import Call
+from parallgo.planning.operands import Composite
 from parallgo.planning.plan import Apply, Once, Value
 
 TRIPLES = 16
@@ -106,28 +109,56 @@ def along(shape: Shape, axes: list[int], reverse: bool = False) -> Sampling:
     return sampling
 
 
-def within_runs(keys: Input, length: int) -> Sampling:
+def within_runs(keys: Input, length: int, device: Device) -> Sampling:
     """Neighbours with equal keys, since an operator is never given the values of two runs."""
 
     def sampling(values: Sequence[Any], width: int) -> Neighbours:
         rows = along((length,), [0])(values, width)
-        for source in sources(keys):
-            own = _sampled(values[source.position], (length,), rows).reshape(-1, width)
-            rows = rows[(own == own[:, :1]).all(axis=1)]
-        return rows
+        read = partial(_sampled, shape=(length,), neighbours=rows)
+        is_inside = np.ones(len(rows), bool)
+        for own in trees.leaves(_computed(keys, values, read, device)) if len(rows) else ():
+            is_inside &= (own.reshape(-1, width) == own[::width, None]).all(axis=1)
+        return np.asarray(rows[is_inside])
 
     return sampling
 
 
-def within_segments(offsets: Source, length: int) -> Sampling:
+def within_segments(offsets: Input, length: int, device: Device) -> Sampling:
     def sampling(values: Sequence[Any], width: int) -> Neighbours:
-        edges = to_host(values[offsets.position]).astype(np.int64)
+        edges = _computed(offsets, values, lambda array: array, device).astype(np.int64)
         rows = along((length,), [0])(values, width)
         first, *_, last = np.searchsorted(edges, rows, side="right").T
         is_valid = edges[0] >= 0 and edges[-1] <= length and (np.diff(edges) >= 0).all()
         return np.asarray(rows[is_valid & (first == last) & (first > 0) & (last < len(edges))])
 
     return sampling
+
+
+def in_columns(of_rows: Sampling, count: int) -> Sampling:
+    """Takes each of those neighbours from one of `count` columns."""
+
+    def sampling(values: Sequence[Any], width: int) -> Neighbours:
+        rows = of_rows(values, width)[: TRIPLES if count else 0]
+        return rows * count + np.resize(spread(count), (len(rows), 1))
+
+    return sampling
+
+
+def _computed(x: Input, values: Sequence[Any], read: Callable[[Any], Any], device: Device) -> Any:
+    """An input on the host, with `read` of each of its arrays in place of that array."""
+
+    def operand(own: Source | Mapped) -> Any:
+        if isinstance(own, Source):
+            return values[own.position] if own.ndim is None else read(values[own.position])
+        parts = [trees.mapped(operand, each) for each in own.inputs]
+        return Composite(
+            own.function, len(parts), parts + [values[s.position] for s in own.captured]
+        )
+
+    def on_host(own: Source | Mapped) -> Any:
+        return to_host(operand(own) if type(own) is Source else copy(operand(own), backend=device))
+
+    return trees.mapped(on_host, x)
 
 
 def spread(count: int) -> NDArray[np.int64]:

@@ -10,16 +10,16 @@ from dataclasses import replace
 from functools import partial
 
 from parallgo.algorithms.bounds import bisect
-from parallgo.algorithms.fold import Reduction
-from parallgo.base.dtypes import INT64, UINT32
-from parallgo.device.layout import windows
+from parallgo.algorithms.rows import per_row
+from parallgo.algorithms.run_totals import Part
+from parallgo.base.dtypes import BOOL, INT64, UINT32
 from parallgo.frontend.arithmetic import bits
 from parallgo.frontend.elements import members, with_members
 from parallgo.frontend.values import strong
 from parallgo.ir.effects import has_effects, only_where
-from parallgo.ir.graph import FALSE, INDEX, Node, const, either, repeat, select
+from parallgo.ir.graph import FALSE, INDEX, Node, Nodes, const, either, repeat, select
 from parallgo.ir.kernel import Extent, flat
-from parallgo.ir.primitives import Fold, Order
+from parallgo.ir.primitives import Fold
 from parallgo.lowering import partials
 from parallgo.lowering.expression import Input, Source, element_at, element_of, moved_to, sources
 from parallgo.lowering.spec import KernelSpec, map_spec
@@ -39,19 +39,20 @@ Combine = Callable[[Aggregate, Aggregate], Aggregate]
 Extend = Callable[[int, Node, Node, Aggregate], Aggregate]
 
 
-def plan_levels(call: Call, fold: Fold, x: Input, offsets: Source) -> list[Input]:
-    """The totals of the blocks of `x`, then the totals of their blocks, and so on."""
-    levels, below, (count,) = list[Input](), x, call.shape(x)
+def plan_levels(call: Call, part: Part, offsets: Source) -> list[Input]:
+    """The totals of the blocks of the values, then the totals of their blocks, and so on."""
+    levels, (below, count, row), fold = list[Input](), part.rows, part.reduction.spec.fold
     for level in range(1, LEVELS + 1):
         count, spec = count >> LOG_BLOCK, partials.totalling(fold)
-        if count and has_effects(fold.combine):
+        reads = [view.sliced(0, 0, count * BLOCK) for view in call.views(below)]
+        if count and has_effects(fold.roots):
             is_whole = call.temporary((count,), UINT32)
             finding = _finding_whole(offsets, call.number(BLOCK**level))
             call.launch(finding, flat(count), [], call.views(is_whole))
-            spec = _totalling_whole(fold, is_whole)
-        totals = call.temporaries((max(count, 1),), spec.dtypes)
-        reads = windows(call.views(below), 0, count * BLOCK)
-        call.launch(spec, Extent(count, BLOCK, 1), reads, call.views(totals))
+            spec = _totalling_whole(fold, is_whole.node())
+            reads += per_row(call.views(is_whole), (BLOCK, *row))
+        totals = call.temporaries((max(count, 1), *row), spec.dtypes)
+        call.launch(spec, Extent(count, BLOCK, part.rows.width), reads, call.views(totals))
         levels.append(below := totals)
         fold = replace(fold, load=members(element_of(totals)))
     return levels
@@ -66,24 +67,38 @@ def _finding_whole(offsets: Source, size: Source) -> KernelSpec:
     return map_spec(strong(is_whole.cast(UINT32)))
 
 
-def _totalling_whole(fold: Fold, is_whole: Source) -> KernelSpec:
-    """Keeps an operator that can fail or loop from the blocks that lie in no one segment."""
-    flagged = replace(fold, load=(*fold.load, is_whole.node(INDEX >> LOG_BLOCK)))
+def _totalling_whole(fold: Fold, is_whole: Node) -> KernelSpec:
+    """Keeps a function that can fail or loop from the blocks that lie in no one segment."""
+    guarded = replace(fold, load=only_where(is_whole.ne(0), fold.load))
+    if not has_effects(fold.combine):
+        return partials.totalling(guarded)
+    flagged = replace(fold, load=(*guarded.load, is_whole))
     (*left, is_left), (*right, is_right) = flagged.params(), flagged.params(len(flagged.load))
     both = is_left & is_right
     combine = (*only_where(both.ne(0), fold.combined(left, right)), both)
     return partials.totalling(replace(flagged, combine=combine), fold.params())
 
 
-def folding_segments(
-    reduction: Reduction, x: Input, offsets: Source, levels: list[Input]
-) -> KernelSpec:
-    plain = reduction.spec
+def segment_ends(offsets: Source, segment: Node, length: Node) -> tuple[Node, Node]:
+    # The offsets have been checked, but another thread may have changed them since.
+    stop = _at_most(offsets.integer(segment + 1), length)
+    return _at_most(offsets.integer(segment), stop), stop
 
-    def term(level: int, index: Node) -> tuple[Node, ...]:
+
+def folding_segments(
+    part: Part, levels: list[Input], start: Node, stop: Node, columns: Nodes
+) -> KernelSpec:
+    """A map that totals the segment from `start` to `stop`, in the column at these indices."""
+    reduction, plain = part.reduction, part.reduction.spec
+
+    def term(level: int, index: Node) -> Nodes:
         if level:
-            return members(element_at(levels[level - 1], index))
-        return moved_to(index, plain.load, sources(x))
+            return members(element_at(levels[level - 1], (index, *columns)))
+        return moved_to((index, *columns), plain.load, sources(part.rows.x))
+
+    def added(left: Aggregate, right: Aggregate) -> Nodes:
+        """The members that other operators combine are left out."""
+        return _merged(reduction.are_summed, plain.fold.combined(left, right), left)
 
     def in_turn(
         level: int,
@@ -107,8 +122,8 @@ def folding_segments(
         def step(index: Node, *total: Node) -> tuple[Node, ...]:
             terms = [term(0, select(has_group(index), index + k, 0)) for k in range(GROUP)]
             while len(terms) > 1:
-                terms = [*map(plain.fold.combined, terms[::2], terms[1::2])]
-            return index + GROUP, *combine(total, terms[0])
+                terms = [*map(added, terms[::2], terms[1::2])]
+            return index + GROUP, *only_where(has_group(index), combine(total, terms[0]), index)
 
         if level == 0:
             start, *total = repeat(has_group, step, start, *total)
@@ -136,22 +151,22 @@ def folding_segments(
             end = select(is_due, stop, middle)
             return _corrected(extended(partial(in_groups, _compensated_sum), 0, middle, end, sums))
 
-        short = in_groups(plain.fold.combined, 0, start, middle, total)
+        short = in_groups(added, 0, start, middle, total)
         return _once_if(middle < stop, rest, short)
 
-    # The offsets have been checked, but another thread may have changed them since.
-    stop = _at_most(offsets.integer(INDEX + 1), sources(x)[0].table.length())
-    start = _at_most(offsets.integer(INDEX), stop)
-    total: Aggregate = term(0, select(start < stop, start, 0))
-    if plain.fold.order is Order.PREFIX_SUM:
-        total = summed(start + 1, stop, total)
-    else:
-        total = extended(in_turn, 0, start + 1, stop, total)
+    first = term(0, select(start < stop, start, 0))
+    sums = summed(start + 1, stop, first) if any(reduction.are_summed) else first
+    others = first if all(reduction.are_summed) else extended(in_turn, 0, start + 1, stop, first)
+    total = _merged(reduction.are_summed, sums, others)
     results = only_where(start < stop, members(plain.results_for(total)))
     if reduction.empty_result:
-        if_empty = members(reduction.empty_result.results_for(reduction.empty_result.load))
+        if_empty = only_where(start >= stop, members(reduction.of_nothing()))
         results = either(start < stop, results, if_empty)
     return map_spec(with_members(plain.results, results), diverges=True)
+
+
+def _merged(are_summed: Sequence[bool], sums: Aggregate, others: Aggregate) -> Nodes:
+    return tuple(a if is_sum else b for is_sum, a, b in zip(are_summed, sums, others, strict=True))
 
 
 def _at_most(index: Node, limit: Node) -> Node:
@@ -174,7 +189,7 @@ def _compensated_sum(total: Aggregate, term: Aggregate) -> Aggregate:
     """`total` has each member's sum, and then the sums of their rounding errors, by TwoSum."""
     sums, errors = [], []
     for a, b, error in zip(total, term, total[len(term) :], strict=False):
-        sums.append(s := a + b)
+        sums.append(s := a if a.dtype == BOOL else a + b)
         if s.dtype.kind == "f":
             from_b = s - a
             error += (a - (s - from_b)) + (b - from_b)

@@ -6,14 +6,16 @@ from typing import Any
 
 from parallgo.algorithms import lists, ordering
 from parallgo.algorithms.arguments import Result, length_of
+from parallgo.algorithms.lazy import unzipped
 from parallgo.base.dtypes import INT64
 from parallgo.device.inputs import is_zipped
 from parallgo.device.registry import BackendName
 from parallgo.dispatch.run import run
 from parallgo.frontend.values import strong
+from parallgo.ir.effects import only_where
 from parallgo.ir.graph import Node, const, least, repeat, select
 from parallgo.ir.kernel import flat
-from parallgo.lowering.expression import Input, element_at, sources, weak_element_of
+from parallgo.lowering.expression import Input, element_at, weak_element_of
 from parallgo.lowering.spec import map_spec
 from parallgo.planning.algorithm import Streaming, algorithm
 from parallgo.planning.call import Call
@@ -54,7 +56,7 @@ def bisect(low: Node, high: Node, holds: Callable[[Node], Node], is_near: bool =
     def probed(low: Node, high: Node, step: Node) -> tuple[Node, ...]:
         step = least(step, high - low >> 1) if is_near else high - low >> 1
         middle = select(low < high, low + step, 0)
-        is_left = holds(middle)
+        (is_left,) = only_where(low < high, [holds(middle)], since=middle)
         return select(is_left, middle + 1, low), select(is_left, high, middle), step + step + 1
 
     return repeat(lambda low, high, _: low < high, probed, low, high, low.like(0))[0]
@@ -63,6 +65,7 @@ def bisect(low: Node, high: Node, holds: Callable[[Node], Node], is_near: bool =
 def _run(is_upper: bool, sorted_: Any, values: Any, out: Any, backend: BackendName) -> Any:
     if not (isinstance(sorted_, lists.TYPES) or isinstance(values, lists.TYPES)):
         return run(_bound, (is_upper,), [out, sorted_, values], backend)
+    sorted_, values = unzipped(sorted_), unzipped(values)
     search = _bound_of_tuples if is_zipped(sorted_) else _bound
     return run(search, (is_upper,), [out, *lists.typed(sorted_, values)], backend)
 
@@ -81,7 +84,7 @@ def _bound(call: Call, sorted_: Input, values: Input, *, is_upper: bool) -> None
 
     # An empty input is compared with nothing, so its type does not matter.
     if length and writes[0].size:
-        index = bisect(index, sources(sorted_)[0].table.length(), is_left)
+        index = bisect(index, call.number(length).integer(), is_left)
     call.launch(map_spec(strong(index)), flat(writes[0].size), call.views(values), writes)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from parallgo.auto.explanation import Explained, Explanation, Question
 
 # The modules whose calls only make or move arrays.
-_NOT_ALGORITHMS = ("creation", "explain", "transfer")
+_NOT_ALGORITHMS = ("creation", "explain", "lazy", "transfer")
 
 
 def explain(algorithm: Callable[..., Any], /, *args: Any, **keywords: Any) -> Explanation:

@@ -32,7 +32,12 @@ _EMPTY = "x is empty, so it has no least or greatest element"
 
 
 def argmin(
-    x: Any, *, axis: int | None = None, out: Any = None, backend: BackendName = None
+    x: Any,
+    *,
+    axis: int | None = None,
+    keepdims: bool = False,
+    out: Any = None,
+    backend: BackendName = None,
 ) -> Count:
     """The index of the first NaN, or else of the first least element. The zeros are equal.
 
@@ -40,11 +45,16 @@ def argmin(
         >>> pg.argmin([3, 1, 4, 1])
         np.int64(1)
     """
-    return run(_position, (np.less, exact(axis)), [out, x], backend)
+    return run(_position, (np.less, exact(axis), keepdims), [out, x], backend)
 
 
 def argmax(
-    x: Any, *, axis: int | None = None, out: Any = None, backend: BackendName = None
+    x: Any,
+    *,
+    axis: int | None = None,
+    keepdims: bool = False,
+    out: Any = None,
+    backend: BackendName = None,
 ) -> Count:
     """The index of the first NaN, or else of the first greatest element. The zeros are equal.
 
@@ -52,13 +62,14 @@ def argmax(
         >>> pg.argmax([3, 1, 4, 1])
         np.int64(2)
     """
-    return run(_position, (np.greater, exact(axis)), [out, x], backend)
+    return run(_position, (np.greater, exact(axis), keepdims), [out, x], backend)
 
 
 def minmax(
     x: Any,
     *,
     axis: int | tuple[int, ...] | None = None,
+    keepdims: bool = False,
     out: Any = None,
     backend: BackendName = None,
 ) -> TotalPair:
@@ -68,7 +79,7 @@ def minmax(
         >>> pg.minmax([3, 1, 4])
         (np.int64(1), np.int64(4))
     """
-    return run(_minmax, (exact(axis),), [out, x], backend)
+    return run(_minmax, (exact(axis), keepdims), [out, x], backend)
 
 
 def _locating(
@@ -100,11 +111,11 @@ def _locating(
 
 
 @algorithm(Streaming.ALWAYS, dask=AsReduction(_locating, is_indexed=True))
-def _position(call: Call, x: Input, *, better: np.ufunc, axis: Any) -> None:
+def _position(call: Call, x: Input, *, better: np.ufunc, axis: Any, keepdims: bool) -> None:
     if isinstance(axis, tuple):
         raise TypeError("an index is found along one axis; give axis as an integer")
     folded = _locating(x, better=better, is_short=math.prod(call.shape(x)) <= 2**32)
-    length = plan_reduce(call, folded, x, axis=axis, if_empty=_EMPTY)
+    length = plan_reduce(call, folded, x, axis=axis, keepdims=keepdims, if_empty=_EMPTY)
     for out in call.outs.views:
         require_range(out, length - 1, "an index")
 
@@ -141,8 +152,8 @@ def _both_ends(x: Input, **_: Any) -> Reduction:
 
 
 @algorithm(Streaming.ALWAYS, dask=AsReduction(_both_ends))
-def _minmax(call: Call, x: Input, *, axis: Any) -> None:
-    plan_reduce(call, _both_ends(x), x, axis=axis, if_empty=_EMPTY)
+def _minmax(call: Call, x: Input, *, axis: Any, keepdims: bool) -> None:
+    plan_reduce(call, _both_ends(x), x, axis=axis, keepdims=keepdims, if_empty=_EMPTY)
 
 
 def _float_ends(x: Node) -> KernelSpec:

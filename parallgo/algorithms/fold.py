@@ -1,8 +1,9 @@
 """What reduce and scan share: the operator, the one type that it works in, and `init`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,26 +11,34 @@ import numpy as np
 from parallgo.algorithms.arguments import Cast, mapped
 from parallgo.algorithms.associativity import Operation, along, spot_check
 from parallgo.algorithms.lines import Lines, lines_for
+from parallgo.algorithms.operators import PerMember, require_matching, require_one_each
 from parallgo.algorithms.ordering import beats
 from parallgo.base import dtypes, trees
 from parallgo.base.dtypes import BOOL, DType
 from parallgo.base.trees import Tree
 from parallgo.device.layout import broadcasts_to
 from parallgo.frontend import builtin, ufuncs, values
-from parallgo.frontend.capture import Signature, capture
-from parallgo.frontend.elements import Element, WeakElement, as_params, members, stored
+from parallgo.frontend.capture import Signature
+from parallgo.frontend.elements import (
+    Element,
+    WeakElement,
+    as_params,
+    members,
+    stored,
+    with_members,
+)
 from parallgo.frontend.tracer import trace
 from parallgo.frontend.values import Number, Strong, cast
+from parallgo.ir.graph import Node, params, renumbered, substitute, walk
 from parallgo.ir.primitives import Fold, Order
 from parallgo.lowering import expression
 from parallgo.lowering.expression import Convert, Input, Mapped, Source, weak_element_of
+from parallgo.lowering.linking import inputs_of
 from parallgo.lowering.spec import KernelSpec, map_spec
 from parallgo.planning.algorithm import AsReduction
 from parallgo.planning.call import Call
 from parallgo.planning.operands import Composite
 from parallgo.planning.plan import Once
-
-Operator: TypeAlias = str | Callable[[Any, Any], Any]
 
 # Combines two elements, and converts the result to NumPy's types.
 _Combine: TypeAlias = Callable[[Element, Element, Convert], Element]
@@ -44,24 +53,19 @@ class Reduction:
     empty_result: KernelSpec | None = None
     # Whether NumPy would give that for an empty input.
     reduces_empty: bool = False
-    # For a user's operator.
-    operation: Operation | None = None
+    # The user's operators among those of the members.
+    operations: tuple[Operation, ...] = ()
+    # For each member of its load, whether the built-in sum combines it, where that rounds.
+    are_summed: tuple[bool, ...] = ()
 
     def spot_check(self, call: Call, x: Input, sampling: Once) -> None:
-        if self.operation:
-            spot_check(call, self.operation, x, sampling)
+        for operation in self.operations:
+            spot_check(call, operation, x, sampling)
 
-
-def describe(op: Operator, operands: list[Any]) -> Signature:
-    """A built-in operator's ufunc; else the function's signature, as `capture` gives it."""
-    try:
-        ufunc = builtin.BUILT_IN.get(op)
-    except TypeError:
-        ufunc = None
-    if ufunc is None:
-        builtin.check_custom(op)
-        return capture(op, operands)
-    return ufunc
+    def of_nothing(self) -> Element:
+        """The results of `empty_result`, which it must have."""
+        assert self.empty_result
+        return self.empty_result.results_for(self.empty_result.load)
 
 
 def mapped_input(f: Callable[..., Any], inputs: tuple[Any, ...]) -> Composite:
@@ -94,14 +98,70 @@ def reduction_of(
     captured: tuple[Source, ...] = (),
     op: Signature = np.add,
     dtype: DType | None = None,
+    finish: Mapped | None = None,
     factors: tuple[Input, ...] = (),
 ) -> Reduction:
     """If `x` is a product, its `factors` are multiplied in the type in which it is summed."""
     element = expression.applied(x, Cast(dtype)) if type(x) is Mapped else expression.element_of(x)
     start = None if init is None else weak_element_of(init)
-    if start is not None and trees.form(start) != trees.form(element):
-        what = f"a tuple of {len(element)}" if type(element) is tuple else "one number"
-        raise ValueError(f"init must be {what}, to match the elements")
+    if start is not None:
+        require_matching(start, element)
+        # Plain tuples take the names of `init`.
+        element = trees.mapped(lambda own, _: own, element, start)
+    pair = tuple(map(weak_element_of, factors))
+    reduction = _of_elements(primitive, element, start, captured, op, dtype, pair)
+    return _finished(reduction, finish) if finish else reduction
+
+
+def _finished(reduction: Reduction, finish: Mapped) -> Reduction:
+    spec, captured = reduction.spec, expression.as_captured(finish.captured)
+    results: Element = trace(finish.function, captured, [as_params(spec.results)])
+
+    def applied(total: Element) -> Element:
+        return with_members(results, substitute(members(results), renumbered(members(total))))
+
+    empty_result = reduction.empty_result and map_spec(applied(reduction.of_nothing()))
+    spec = replace(spec, results=applied(spec.results))
+    return replace(reduction, spec=spec, empty_result=empty_result)
+
+
+def _side_by_side(parts: Sequence[Reduction], model: tuple[Any, ...]) -> Reduction:
+    """One reduction of tuples, from one for each member."""
+    load = tuple(node for part in parts for node in part.spec.load)
+    lefts, rights = (iter(params([n.dtype for n in load], first)) for first in (0, len(load)))
+    combine, results = list[Node](), []
+    for part in parts:
+        left, right = (list(islice(side, len(part.spec.load))) for side in (lefts, rights))
+        combine += part.spec.fold.combined(left, right)
+        results.append(part.spec.results_for(left))
+    order = max((part.spec.fold.order for part in parts), key=list(Order).index)
+    fold = replace(parts[0].spec.fold, load=load, combine=tuple(combine), order=order)
+    has_empty = all(part.empty_result for part in parts)
+    return Reduction(
+        KernelSpec(fold, trees.like(model, results)),
+        map_spec(trees.like(model, map(Reduction.of_nothing, parts))) if has_empty else None,
+        all(part.reduces_empty for part in parts),
+        tuple(operation for part in parts for operation in part.operations),
+        tuple(is_summed for part in parts for is_summed in part.are_summed),
+    )
+
+
+def _of_elements(
+    primitive: Callable[..., Fold],
+    element: Any,
+    start: Any,
+    captured: tuple[Source, ...],
+    op: Signature,
+    dtype: DType | None,
+    factors: tuple[WeakElement, ...] = (),
+) -> Reduction:
+    if type(op) is PerMember:
+        require_one_each(op.operators, element)
+        parts = [
+            _of_elements(primitive, element[k], start and start[k], own, each, dtype)
+            for k, (each, own) in enumerate(op.split(captured))
+        ]
+        return _side_by_side(parts, element)
     ufunc, apply = _applying(op, element, captured)
     if dtype is not None:
         types = trees.mapped(lambda _: dtypes.checked(dtype), element)
@@ -121,15 +181,16 @@ def reduction_of(
 
     element = entered(element)
     if factors:
-        a, b = (entered(weak_element_of(factor)) for factor in factors)
+        a, b = map(entered, factors)
         element = _built_in(np.multiply, a, b)
     left, right = as_params(element), as_params(element, len(members(element)))
     total = left if start is None else combine(entered(start), left)
-    is_one_element = all(source.ndim is None for source in expression.sources(init))
-    first = members(entered(start)) if start is not None and is_one_element else ()
+    first = () if start is None else members(entered(start))
+    # The spot check can use `init` only if that is one element for all lines.
+    first = () if inputs_of(walk(first)) else first
     if start is not None:
         start = trees.mapped(cast, start, types)
-    is_whole = type(op) is builtin.Lexicographic and type(element) is tuple
+    is_whole = type(op) is builtin.Lexicographic and isinstance(element, tuple)
     order = builtin.order(ufunc, trees.leaves(types)) if ufunc and not is_whole else Order.TREE
     fold = primitive(members(element), members(combine(left, right)), order)
     spec = KernelSpec(fold, trees.mapped(cast, total, types))
@@ -137,22 +198,26 @@ def reduction_of(
     if start is None and ufunc:
         start = trees.mapped(lambda t: cast(values.constant(builtin.identity(ufunc, t)), t), types)
     key = (op, types, tuple(source.type for source in captured))
-    operation = None if ufunc else Operation(spec, element, key, first)
-    return Reduction(spec, None if start is None else map_spec(start), reduces_empty, operation)
+    operations = () if ufunc else (Operation(spec, element, key, first),)
+    empty_result = None if start is None else map_spec(start)
+    are_summed = (order is Order.PREFIX_SUM,) * len(fold.load)
+    return Reduction(spec, empty_result, reduces_empty, operations, are_summed)
 
 
 def dask_rule(kind: Callable[..., Fold]) -> AsReduction:
-    """For a planner that takes `init`, `x` and `*captured`, with the options `op` and `dtype`."""
-    return AsReduction(
-        lambda init, x, *captured, op, dtype, **_: reduction_of(kind, x, init, captured, op, dtype)
-    )
+    """For a planner of `init`, `x`, `finish` and `*captured`, with the options `op` and `dtype`."""
+
+    def reduction(init: Any, x: Any, finish: Any, *captured: Any, **options: Any) -> Reduction:
+        return reduction_of(kind, x, init, captured, options["op"], options["dtype"], finish)
+
+    return AsReduction(reduction)
 
 
 def _applying(
     op: Signature, element: Element, captured: Sequence[Source]
 ) -> tuple[np.ufunc | None, _Combine]:
     """The ufunc of a built-in operator, and what combines two elements."""
-    if type(op) is builtin.Lexicographic and type(element) is tuple:
+    if type(op) is builtin.Lexicographic and isinstance(element, tuple):
         return op.ufunc, partial(_better, op.better)
     ufunc = op.ufunc if type(op) is builtin.Lexicographic else op
     if isinstance(ufunc, np.ufunc):

@@ -25,8 +25,9 @@ from parallgo.algorithms.bins import (
 from parallgo.algorithms.bounds import bisect
 from parallgo.algorithms.extremes import minmax
 from parallgo.algorithms.transfer import to_host
+from parallgo.algorithms.transform import copy
 from parallgo.auto.explanation import Question
-from parallgo.base import dtypes, float_mode
+from parallgo.base import dtypes, float_mode, trees
 from parallgo.base.dtypes import FLOAT64, INT64, DType
 from parallgo.device import inputs, ownership
 from parallgo.device.array import Array
@@ -42,11 +43,12 @@ from parallgo.ir.graph import INDEX, Node, greatest, least, select
 from parallgo.ir.kernel import Extent, flat
 from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Bincount, Reduce
-from parallgo.lowering.expression import Source
+from parallgo.lowering.expression import Mapped, Source, element_of
 from parallgo.lowering.linking import Task
 from parallgo.lowering.spec import KernelSpec, copy_spec, fold_spec, map_spec
 from parallgo.planning.algorithm import Streaming, algorithm
 from parallgo.planning.call import Call
+from parallgo.planning.lazy import Lazy
 from parallgo.planning.outs import require_range
 from parallgo.planning.plan import Address, Apply, Value
 
@@ -81,12 +83,15 @@ def histogram(
     if float_mode.is_unusual():
         with float_mode.default():
             return histogram(x, bins, range=range, out=out, backend=backend)
-    if x is None or inputs.is_zipped(x):
+    bins = copy(bins) if type(bins) is Lazy else bins
+    if type(x) is Lazy and (x._description.is_on_dask or not x.ndim):
+        x = copy(x)
+    if x is None or inputs.is_zipped(x) or (type(x) is Lazy and isinstance(x.dtype, tuple)):
         raise TypeError(f"x must be one array, not {'None' if x is None else 'a tuple of them'}")
-    if inputs.is_lazy(x) or inputs.holds_lazy(bins) or inputs.holds_lazy(range):
+    if inputs.is_dask(x) or inputs.holds_dask(bins) or inputs.holds_dask(range):
         return on_dask("histogram").histogram_graph(x, bins, range, out, backend)
     given = x
-    if not ownership.native_backend(x):
+    if not (type(x) is Lazy or ownership.native_backend(x)):
         x = inputs.adopted(x)
         x = np.asarray(x) if np.isscalar(x) else x
     # Another library's device array is passed as it is, so that the call hands it back.
@@ -115,6 +120,10 @@ def histogram(
     return run(_histogram, (), [out, operand, table, *ends, *line], backend)
 
 
+def _number(x: Source | Mapped) -> Strong:
+    return trees.leaves(element_of(x))[0]
+
+
 def _as_array(edges: Any) -> Any:
     adopted = inputs.adopted(edges)
     return adopted if type(adopted) is Array else np.asarray(adopted)
@@ -137,11 +146,17 @@ def _range_of(x: Any, dtype: DType, backend: BackendName) -> tuple[Any, Any]:
 
 @algorithm(Streaming.ALWAYS)
 def _equal_histogram(
-    call: Call, x: Source, first: Source, last: Source, *numbers: Source, bins: int, dtype: DType
+    call: Call,
+    x: Source | Mapped,
+    first: Source,
+    last: Source,
+    *numbers: Source,
+    bins: int,
+    dtype: DType,
 ) -> None:
     """`numbers` are those of `EqualBins`."""
     start, step, stop, origin, scale, error = numbers
-    counts, edges = call.results.declare_each((bins, bins + 1), (INT64, dtype))
+    counts, edges = call.results.declare_each([(bins,), (bins + 1,)], (INT64, dtype))
     count, indices = call.number(bins).node(), call.indices(bins + 1)
 
     def computed(index: Node) -> Strong:
@@ -154,22 +169,28 @@ def _equal_histogram(
         on_host = Apply(laid_out, dtype, bins, Value(first.position), Value(last.position))
         call.builder.run(call.runtime.upload, Address(table.position), on_host)
         edge_at = table.at
-    estimate = _Estimator(dtype, origin, scale)(x.element())
+    estimate = _Estimator(dtype, origin, scale)(_number(x))
     _count(call, x, _binning(x, first, last, estimate, error.node(), count, edge_at), counts)
     call.launch(map_spec(edge_at(indices.node())), flat(bins + 1), call.views(indices), [edges])
 
 
 @algorithm(Streaming.ALWAYS)
 def _histogram(
-    call: Call, x: Source, edges: Source, first: Source, last: Source, origin: Source, scale: Source
+    call: Call,
+    x: Source | Mapped,
+    edges: Source,
+    first: Source,
+    last: Source,
+    origin: Source,
+    scale: Source,
 ) -> None:
     bins = call.shape(edges)[0] - 1
-    counts, copy = call.results.declare_each((bins, bins + 1), (INT64, edges.dtype))
-    estimator = _Estimator(np.result_type(x.type, edges.type), origin, scale)
+    counts, copied = call.results.declare_each([(bins,), (bins + 1,)], (INT64, edges.dtype))
+    estimator = _Estimator(np.result_type(_number(x).dtype, edges.type), origin, scale)
     error, count = _measured_error(call, edges, estimator), edges.table.length() - 1
-    spec = _binning(x, first, last, estimator(x.element()), error, count, edges.at)
+    spec = _binning(x, first, last, estimator(_number(x)), error, count, edges.at)
     _count(call, x, spec, counts)
-    call.launch(copy_spec(edges), flat(bins + 1), call.views(edges), [copy])
+    call.launch(copy_spec(edges), flat(bins + 1), call.views(edges), [copied])
 
 
 def _measured_error(call: Call, edges: Source, estimator: _Estimator) -> Node:
@@ -192,24 +213,24 @@ def _require_order(largest_error: int, all_ones: int) -> None:
         raise ValueError("the edges in bins must not decrease, or be NaN")
 
 
-def _count(call: Call, x: Source, spec: KernelSpec, counts: View) -> None:
-    (view,), bins = call.views(x), counts.size
-    require_range(counts, view.size, "a count")
-    extent = Extent(1, view.size, 1, bins)
-    if not view.size:
+def _count(call: Call, x: Source | Mapped, spec: KernelSpec, counts: View) -> None:
+    reads, bins = call.views(x), counts.size
+    require_range(counts, size := reads[0].size, "a count")
+    extent = Extent(1, size, 1, bins)
+    if not size:
         call.launch(copy_spec(call.number(0)), flat(bins), [], [counts])
-    elif call.schedule.runs_in_chunks(Task(spec, extent, (view,), (counts,))):
+    elif call.schedule.runs_in_chunks(Task(spec, extent, tuple(reads), (counts,))):
         so_far = call.temporary((bins,), INT64)
         call.launch(copy_spec(call.number(0)), flat(bins), [], call.views(so_far))
         added = spec.results_for([spec.primitive.params()[0] + so_far.node(INDEX)])
-        call.launch(replace(spec, results=added), extent, [view], call.views(so_far))
+        call.launch(replace(spec, results=added), extent, reads, call.views(so_far))
         call.launch(copy_spec(so_far), flat(bins), call.views(so_far), [counts])
     else:
-        call.launch(spec, extent, [view], [counts])
+        call.launch(spec, extent, reads, [counts])
 
 
 def _binning(
-    x: Source,
+    x: Source | Mapped,
     first: Source,
     last: Source,
     estimate: Node,
@@ -217,7 +238,7 @@ def _binning(
     bins: Node,
     edge_at: Callable[[Node], Strong],
 ) -> KernelSpec:
-    element, highest = x.element(), (bins - 1).cast(_BIN)
+    element, highest = _number(x), (bins - 1).cast(_BIN)
     is_inside = ordering.holds(np.greater_equal, element, first.element())
     is_inside &= ordering.holds(np.less_equal, element, last.element())
     # Infinite edges make the estimate NaN, for which these bounds take in every bin.

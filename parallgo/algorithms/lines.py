@@ -40,6 +40,11 @@ class Lines:
         return tuple(n for axis, n in enumerate(self.shape) if axis not in self.along)
 
     @property
+    def kept_shape(self) -> Shape:
+        """The reduced shape, with `keepdims`."""
+        return tuple(1 if axis in self.along else n for axis, n in enumerate(self.shape))
+
+    @property
     def reduced_order(self) -> list[int]:
         """The order of the lines, as axes of the reduced shape."""
         kept = self.rows + self.columns

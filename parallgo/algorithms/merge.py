@@ -10,6 +10,7 @@ from typing import Any
 
 from parallgo.algorithms import lists, merge_path, promotion
 from parallgo.algorithms.arguments import Result, length_of
+from parallgo.algorithms.lazy import unzipped
 from parallgo.algorithms.merge_path import Sides
 from parallgo.algorithms.select import filled
 from parallgo.base import dtypes, trees
@@ -18,13 +19,13 @@ from parallgo.base.trees import Tree
 from parallgo.device.layout import View
 from parallgo.device.registry import BackendName
 from parallgo.dispatch.run import run
-from parallgo.frontend import values
 from parallgo.frontend.elements import members
+from parallgo.ir.effects import has_effects
 from parallgo.ir.failures import Failure
 from parallgo.ir.graph import INDEX, Node, const, greatest, select
 from parallgo.ir.kernel import flat
 from parallgo.ir.primitives import Kept, Reduce
-from parallgo.lowering.expression import Input, Source, sources, types_of
+from parallgo.lowering.expression import Input, Source, element_of, types_of
 from parallgo.lowering.spec import KernelSpec, fold_spec
 from parallgo.planning.algorithm import algorithm
 from parallgo.planning.call import Call
@@ -87,6 +88,7 @@ def set_symmetric_difference(
 
 
 def _run(kept: Kept | None, a: Any, b: Any, out: Any, backend: BackendName) -> Any:
+    a, b = unzipped(a), unzipped(b)
     if isinstance(a, lists.TYPES) or isinstance(b, lists.TYPES):
         a, b = lists.typed(a, b)
     return run(_merge, (kept,), [out, a, b], backend)
@@ -95,7 +97,10 @@ def _run(kept: Kept | None, a: Any, b: Any, out: Any, backend: BackendName) -> A
 @algorithm()
 def _merge(call: Call, a: Input, b: Input, *, kept: Kept | None) -> None:
     steps = sum(lengths := (length_of(call, a=a), length_of(call, b=b)))
-    if any(lengths) or tuple in (type(a), type(b)):
+    if has_effects(members(element_of((a, b)))):
+        # The searches read elements that no result needs, and some of them many times.
+        a, b = call.stored(a), call.stored(b)
+    if any(lengths) or isinstance(a, tuple) or isinstance(b, tuple):
         # An empty side is read too, and so borrows the other's elements and takes their type.
         a, b = _or_other(a, lengths[0], b, lengths[1]), _or_other(b, lengths[1], a, lengths[0])
     types = _common_types(a, b)
@@ -145,21 +150,20 @@ def _merge(call: Call, a: Input, b: Input, *, kept: Kept | None) -> None:
 
 def _or_other(own: Input, length: int, other: Input, other_length: int) -> Input:
     """The input to read for one side: its own, or if that is empty the other's."""
-    if type(own) is tuple and trees.form(own) != trees.form(other):
+    if isinstance(own, tuple) and trees.form(own) != trees.form(other):
         return own
-    return own if length or not (other_length or type(other) is tuple) else other
+    return own if length or not (other_length or isinstance(other, tuple)) else other
 
 
 def _common_types(a: Input, b: Input) -> Tree[DType]:
-    def common(left: Source, right: Source) -> DType:
-        kinds = {source.dtype.kind for source in (left, right)}
-        if len(kinds) > 1 and kinds & {"m", "M"}:
-            raise TypeError(f"a is {left.dtype} and b is {right.dtype}, which cannot be compared")
-        return promotion.common_type(left.dtype, right.dtype)
+    def common(left: DType, right: DType) -> DType:
+        if left.kind != right.kind and {left.kind, right.kind} & {"m", "M"}:
+            raise TypeError(f"a is {left} and b is {right}, which cannot be compared")
+        return promotion.common_type(left, right)
 
     if trees.form(a) != trees.form(b):
         raise ValueError("a and b must be tuples of one form, or neither")
-    return trees.mapped(common, a, b)
+    return trees.mapped(common, types_of(a), types_of(b))
 
 
 def _needs_key(kept: Kept | None, a: DType, b: DType, common: DType) -> bool:
@@ -172,12 +176,12 @@ def _needs_key(kept: Kept | None, a: DType, b: DType, common: DType) -> bool:
 
 
 def _check_conversion(call: Call, side: merge_path.Side) -> None:
-    each_member = sources(side.x), trees.leaves(side.types), trees.leaves(side.are_keys)
-    for source, common, is_key in zip(*each_member, strict=True):
-        if promotion.may_change(source.dtype, common) and not is_key:
-            (view,), failure = call.views(source), promotion.change(source.dtype, common)
-            key = promotion.key(values.stored(source.element()), common)
-            _refuse(call, promotion.is_changed(key).cast(UINT32), view.size, [view], [failure])
+    each_member: Any = map(trees.leaves, (side.x, element_of(side.x), side.types, side.are_keys))
+    for x, number, common, is_key in zip(*each_member, strict=True):
+        if promotion.may_change(number.dtype, common) and not is_key:
+            is_changed = promotion.is_changed(promotion.key(number, common)).cast(UINT32)
+            failure = promotion.change(number.dtype, common)
+            _refuse(call, is_changed, call.shape(x)[0], call.views(x), [failure])
 
 
 def _refuse(
@@ -199,7 +203,7 @@ def _finding_kept_changes(sides: Sides, tiles: tuple[Source, ...]) -> tuple[Node
     members_types = (types_of(sides[0].x), types_of(sides[1].x), sides[0].types)
     number, failures = const(0, UINT32), list[Failure]()
     for key, a, b, common in zip(keys, *map(trees.leaves, members_types), strict=True):
-        if type(key) is tuple:
+        if isinstance(key, tuple):
             failures.append(promotion.change(a if promotion.may_change(a, common) else b, common))
             number = select(promotion.is_changed(key), len(failures), number)
     is_kept, _ = merge_path.own_bit(tiles[-1].node(INDEX >> merge_path.LOG_TILE))

@@ -2,12 +2,13 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from parallgo.algorithms.arguments import Out, Result, length_of, require_integers
+from parallgo.algorithms.rows import gathering, is_flat, row_shapes, rows_of, with_writes
 from parallgo.base import dtypes, trees
 from parallgo.base.dtypes import INT64, UINT64, DType
 from parallgo.base.trees import Tree
@@ -16,9 +17,10 @@ from parallgo.device.registry import BackendName
 from parallgo.dispatch.run import run
 from parallgo.frontend import arithmetic, library, values
 from parallgo.frontend.capture import Signature, capture, direct
-from parallgo.frontend.elements import Element, WeakElement
-from parallgo.frontend.tables import OUT_OF_RANGE
+from parallgo.frontend.elements import Element, WeakElement, members, with_members
+from parallgo.frontend.tables import from_start
 from parallgo.frontend.values import Host, Number, Strong, cast, strong
+from parallgo.ir.effects import only_where
 from parallgo.ir.failures import Failure, checked
 from parallgo.ir.graph import Node, select
 from parallgo.ir.kernel import flat
@@ -31,6 +33,7 @@ from parallgo.planning.call import Call
 from parallgo.planning.outs import storable
 from parallgo.planning.plan import Apply
 
+_OUTSIDE = Failure(IndexError, "indices has an index outside x")
 _SUBTRACT = direct(lambda *pair: trees.mapped(lambda *p: library.call(operator.sub, p, {}), *pair))
 
 
@@ -44,7 +47,7 @@ def fill(x: Out, value: Any, *, backend: BackendName = None) -> Out:
         >>> pg.fill(np.empty(3, int), 7)
         array([7, 7, 7])
     """
-    filling = _fill_tuple if type(x) is tuple else _fill
+    filling = _fill_tuple if isinstance(x, tuple) else _fill
     try:
         run(filling, (type(value) in (list, range),), [x, value], backend)
     except (TypeError, ValueError) as error:
@@ -58,9 +61,13 @@ def fill(x: Out, value: Any, *, backend: BackendName = None) -> Out:
 def gather(x: Any, indices: Any, *, out: Any = None, backend: BackendName = None) -> Result:
     """`x[indices]`. A negative index counts from the end; one out of range is an `IndexError`.
 
+    `indices` may have any shape, and `x` may have rows.
+
     Examples:
         >>> pg.gather([10, 20, 30], [2, 0, -1])
         array([30, 10, 30])
+        >>> pg.gather([[1, 2], [3, 4]], [1])
+        array([[3, 4]])
     """
     return run(_gather, (), [out, x, indices], backend)
 
@@ -90,14 +97,14 @@ def adjacent_difference(
 def _fill(call: Call, value: Input, *, is_list: bool) -> None:
     if not (outs := call.outs.views):
         raise TypeError("x must be an array, not None")
-    if call.outs.form != trees.form(value):
+    if call.outs.form != trees.form(types_of(value)):
         raise ValueError("value must have one member for each array of x")
     shape, axes = outs[0].shape, memory_order(outs[0].strides)
     if any(out.shape != shape for out in outs):
         raise ValueError("the arrays of x must have one shape")
     if not broadcasts_to(call.shape(value), shape):
         raise ValueError(f"value has shape {call.shape(value)}, which does not fit x's {shape}")
-    spec = _filling(value, trees.rebuilt(value, [out.dtype for out in outs]), is_list)
+    spec = _filling(value, trees.rebuilt(call.outs.form, [out.dtype for out in outs]), is_list)
     reads = call.broadcast(value, shape)
     writes = call.results.declare(shape, spec.dtypes, axes)
     reads, writes = ([view.transposed(axes) for view in side] for side in (reads, writes))
@@ -108,7 +115,10 @@ _fill_tuple = replace(_fill, elements=("value",))
 
 
 def _filling(value: Input, types: Tree[DType], is_list: bool) -> KernelSpec:
-    def converted(source: Source, number: Number, dtype: DType) -> Strong:
+    def converted(source: Any, number: Any, dtype: Any) -> Any:
+        if isinstance(source, Mapped):
+            # Its results are converted as an array's elements are.
+            return trees.mapped(lambda n, t: converted(Source(0, n.dtype, 1), n, t), number, dtype)
         given = values.dtype_of(number)
         loses_a_part = given.kind == "c" and dtype.kind not in "cb"
         if (
@@ -145,20 +155,30 @@ def _fitted(x: Node, dtype: DType) -> Node:
 
 
 @algorithm(Streaming.ALWAYS)
-def _gather(call: Call, x: Tree[Source], indices: Source) -> None:
-    available, count = length_of(call, x=x), length_of(call, indices=indices)
+def _gather(call: Call, x: Input, indices: Input) -> None:
+    parts, shape = rows_of(call, "x", x), call.shape(indices)
     require_integers(call, "indices", indices)
-    outside = Apply("indices has an index outside the {} elements of x".format, available)
-    call.schedule.messages.append((OUT_OF_RANGE, outside))
-    index = signed_index(indices)
-    spec = map_spec(trees.mapped(lambda source: source.table.at([index]), x))
-    call.launch(spec, flat(count), call.views(indices), call.results.declare((count,), spec.dtypes))
+    length, unit = parts[0].length, "elements" if is_flat(parts) else "rows"
+    outside = Apply("indices has an index outside the {} {} of x".format, length, unit)
+    call.schedule.messages.append((_OUTSIDE, outside))
+    if shape or not is_flat(parts):
+        writes = call.results.declare_each([shape + row for row in row_shapes(parts)], types_of(x))
+    else:
+        writes = call.results.declare((), types_of(x), scalar=call.is_on_host)
+    index, is_outside = from_start(signed_index(indices), call.number(length).integer())
+    for part, own in with_writes(parts, writes):
+        inside = select(is_outside, 0, index)
+        element, reads = gathering(call, part, inside, call.views(indices), shape)
+        first, *others = only_where(~is_outside, members(element))
+        spec = map_spec(with_members(element, (checked(first, is_outside, _OUTSIDE), *others)))
+        call.launch(spec, flat(own[0].size), reads, own)
 
 
-def signed_index(indices: Source) -> Node:
+def signed_index(indices: Input) -> Node:
     """A uint64 that int64 cannot hold stays out of range."""
-    index = indices.integer()
-    return select(index < 0, np.iinfo(INT64).max, index) if indices.type == UINT64 else index
+    index = expression.integer_of(indices)
+    is_unsigned = UINT64 in trees.leaves(types_of(indices))
+    return select(index < 0, np.iinfo(INT64).max, index) if is_unsigned else index
 
 
 @algorithm(Streaming.ALWAYS)
@@ -175,7 +195,8 @@ def _difference(call: Call, x: Input, *captured: Source, op: Signature) -> None:
         call.launch(first, flat(1), windows(call.views(x), 0, 1), windows(writes, 0, 1))
 
 
-class _Holding(NamedTuple):
+@dataclass(frozen=True)
+class _Holding:
     """Gives a function's result a type that also holds an element of these types."""
 
     types: Tree[DType]

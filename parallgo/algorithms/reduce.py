@@ -8,14 +8,13 @@ from numpy.typing import DTypeLike
 
 from parallgo.algorithms.arguments import Total, exact, one_type
 from parallgo.algorithms.fold import (
-    Operator,
     Reduction,
     dask_rule,
-    describe,
     fold_lines,
     mapped_input,
     reduction_of,
 )
+from parallgo.algorithms.operators import Finish, Operator, describe, finishing
 from parallgo.algorithms.transposed import reduce_blocks
 from parallgo.base.dtypes import DType
 from parallgo.device.registry import BackendName
@@ -37,20 +36,27 @@ def reduce(
     *,
     init: Any = None,
     axis: int | tuple[int, ...] | None = None,
+    keepdims: bool = False,
     dtype: DTypeLike | None = None,
+    finish: Finish = None,
     out: Any = None,
     backend: BackendName = None,
 ) -> Total:
     """Combines the elements of `x` with the associative `op`, and `init` with their total.
+
+    For tuples, `op` may be a tuple with an operator for each member. `finish` maps each total.
 
     Examples:
         >>> pg.reduce([3, 1, 4])
         np.int64(8)
         >>> pg.reduce([[3, 1, 4], [1, 5, 9]], "max", axis=1)
         array([4, 9])
+        >>> pg.reduce(([3, 1, 4], [3, 1, 4]), ("max", "min"), finish=lambda t: t[0] - t[1])
+        np.int64(3)
     """
-    operands = [out, init, x]
-    return run(_reduce, (describe(op, operands), one_type(dtype), exact(axis)), operands, backend)
+    operands = [out, init, x, finish if finish is None else finishing(finish)]
+    options = (describe(op, operands), one_type(dtype), exact(axis), keepdims)
+    return run(_reduce, options, operands, backend)
 
 
 def transform_reduce(
@@ -59,7 +65,9 @@ def transform_reduce(
     op: Operator = "sum",
     init: Any = None,
     axis: int | tuple[int, ...] | None = None,
+    keepdims: bool = False,
     dtype: DTypeLike | None = None,
+    finish: Finish = None,
     out: Any = None,
     backend: BackendName = None,
 ) -> Total:
@@ -69,8 +77,9 @@ def transform_reduce(
         >>> pg.transform_reduce(lambda v: v * v, [3, 1, 4])
         np.int64(26)
     """
-    x = mapped_input(f, inputs)
-    return reduce(x, op, init=init, axis=axis, dtype=dtype, out=out, backend=backend)
+    operands = [out, init, mapped_input(f, inputs), finishing(finish)]
+    options = (describe(op, operands), one_type(dtype), exact(axis), keepdims)
+    return run(_reduce, options, operands, backend)
 
 
 def inner_product(
@@ -91,6 +100,7 @@ def plan_reduce(
     x: Input,
     init: Input | None = None,
     axis: Any = None,
+    keepdims: bool = False,
     if_empty: str = _EMPTY,
 ) -> int:
     """Declares the totals and launches the reduce. Gives the length of a line."""
@@ -98,9 +108,10 @@ def plan_reduce(
     extent, shape = lines.extent, lines.reduced_shape
     if not extent.length and not reduction.reduces_empty:
         raise ValueError(if_empty)
-    totals = call.results.declare(
-        shape, reduction.spec.dtypes, lines.reduced_order, scalar=not shape
-    )
+    shape, order = (lines.kept_shape, lines.order) if keepdims else (shape, lines.reduced_order)
+    totals = call.results.declare(shape, reduction.spec.dtypes, order, scalar=not shape)
+    if keepdims:
+        totals = [view.transposed(sorted(lines.rows + lines.columns)) for view in totals]
     starts, writes = lines.of_lines(call.views(init)), lines.of_lines(totals)
     if extent.length:
         spec, x, lines = reduce_blocks(call, reduction.spec, x, lines)
@@ -115,12 +126,15 @@ def _reduce(
     call: Call,
     init: Input | None,
     x: Input,
+    finish: Mapped | None,
     *captured: Source,
     op: Signature,
     dtype: DType | None,
     axis: Any,
+    keepdims: bool,
 ) -> None:
-    plan_reduce(call, reduction_of(Reduce, x, init, captured, op, dtype), x, init, axis)
+    reduction = reduction_of(Reduce, x, init, captured, op, dtype, finish)
+    plan_reduce(call, reduction, x, init, axis, keepdims)
 
 
 def _sum_of_products(a: Input, b: Input, *, dtype: DType | None) -> Reduction:

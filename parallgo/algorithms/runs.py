@@ -6,6 +6,7 @@ that starts a run ignores all that is on its left.
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +15,14 @@ from numpy.typing import DTypeLike
 from parallgo.algorithms import ordering
 from parallgo.algorithms.arguments import Result, ResultPair, length_of, one_type
 from parallgo.algorithms.associativity import within_runs
-from parallgo.algorithms.fold import Operator, Reduction, describe, reduction_of
+from parallgo.algorithms.fold import Reduction, reduction_of
+from parallgo.algorithms.operators import Finish, Operator, describe, finishing
+from parallgo.algorithms.rows import FLAT, Position, columns, per_row, row_position
+from parallgo.algorithms.run_totals import Totals, totals_of
 from parallgo.algorithms.select import counter, filled, packed, starts_run
 from parallgo.base import trees
 from parallgo.base.dtypes import INT64, UINT32, DType
-from parallgo.device.layout import View, windows
+from parallgo.device.layout import View
 from parallgo.device.registry import BackendName
 from parallgo.dispatch.run import run
 from parallgo.frontend.capture import Signature
@@ -29,13 +33,11 @@ from parallgo.ir.graph import INDEX, IS_LAST, Node, either, params, select
 from parallgo.ir.kernel import flat
 from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Order, Scan
-from parallgo.lowering import expression
-from parallgo.lowering.expression import Input, Mapped, Source, element_at, element_of
-from parallgo.lowering.spec import KernelSpec, Place
+from parallgo.lowering.expression import Input, Mapped, Source, element_at, element_of, types_of
+from parallgo.lowering.spec import KernelSpec, Place, copy_spec, fold_spec
 from parallgo.planning.algorithm import algorithm
 from parallgo.planning.call import Call
 from parallgo.planning.outs import require_range
-from parallgo.planning.plan import Once
 
 
 def reduce_by_key(
@@ -45,10 +47,13 @@ def reduce_by_key(
     *,
     init: Any = None,
     dtype: DTypeLike | None = None,
+    finish: Finish = None,
     out: Any = None,
     backend: BackendName = None,
 ) -> ResultPair:
     """The first key of each run of equal neighbours, and the total of the run's values.
+
+    `values` may have rows, whose columns are totalled apart.
 
     Examples:
         >>> pg.reduce_by_key([7, 7, 2, 7], [1, 2, 3, 4])
@@ -57,7 +62,7 @@ def reduce_by_key(
         >>> sums / counts
         array([1.25, 4.  ])
     """
-    operands = [out, init, keys, values]
+    operands = [out, init, keys, values, finishing(finish)]
     options = (describe(op, operands), one_type(dtype))
     return filled(run(_reduce_by_key, options, operands, backend), out)
 
@@ -70,6 +75,7 @@ def scan_by_key(
     exclusive: bool = False,
     init: Any = None,
     dtype: DTypeLike | None = None,
+    finish: Finish = None,
     out: Any = None,
     backend: BackendName = None,
 ) -> Result:
@@ -79,7 +85,7 @@ def scan_by_key(
         >>> pg.scan_by_key([7, 7, 2, 7], [1, 2, 3, 4])
         array([1, 3, 3, 4])
     """
-    operands = [out, init, keys, values]
+    operands = [out, init, keys, values, finishing(finish)]
     options = (describe(op, operands), one_type(dtype), bool(exclusive))
     return run(_scan_by_key, options, operands, backend)
 
@@ -94,49 +100,32 @@ def run_length_encode(x: Any, *, out: Any = None, backend: BackendName = None) -
     return filled(run(_run_lengths, (), [out, x, np.int64(1)], backend), out)
 
 
-def fold_of_runs(
-    values: Input,
-    init: Input | None,
-    captured: tuple[Source, ...],
-    op: Signature,
-    dtype: DType | None,
-    exclusive: bool = False,
-) -> Reduction:
-    """The plain scan, of which `_segmented` makes a segmented one."""
-    if any(source.ndim for source in expression.sources(init)):
-        raise ValueError("init must be one element, which is applied to each run")
-    reduction = reduction_of(Scan, values, init, captured, op, dtype)
-    if exclusive and not reduction.empty_result:
-        raise ValueError("an exclusive scan with your own function needs init to start with")
-    return reduction
-
-
-def _length(call: Call, keys: Input, values: Input) -> int:
-    """A number in a tuple of values is the same for each key."""
-    leaves: list[Source | Mapped] = trees.leaves(values)
-    arrays = tuple(each for each in leaves if each is None or call.views(each))
-    return length_of(call, keys=keys, values=arrays if type(values) is tuple else values)
-
-
 @algorithm(paired=("keys", "values"), compares=False)
 def _reduce_by_key(
     call: Call,
     init: Input | None,
     keys: Input,
     values: Input,
+    finish: Mapped | None,
     *captured: Source,
     op: Signature,
     dtype: DType | None,
 ) -> None:
-    length, reduction = _length(call, keys, values), fold_of_runs(values, init, captured, op, dtype)
-    reduction.spot_check(call, values, Once(within_runs, keys, length))
-    _reduce_runs(call, keys, reduction, length, call.broadcast((keys, values, init), (length,)))
+    length = length_of(call, keys=keys)
+    totals = totals_of(call, "values", values, init, finish, captured, op, dtype, keys=length)
+    totals.prepare(call, within_runs, keys, first=len(trees.leaves(types_of(keys))))
+    if any(totals.row_shapes):
+        _reduce_rows(call, keys, totals)
+    else:
+        reads = call.broadcast((keys, values, init), (length,))
+        _reduce_runs(call, keys, totals.parts[0].reduction, length, reads)
 
 
 @algorithm()
 def _run_lengths(call: Call, x: Input, one: Source) -> None:
-    length = length_of(call, x=x)
-    _reduce_runs(call, x, reduction_of(Scan, one), length, call.views(x))
+    length, reduction = length_of(call, x=x), reduction_of(Scan, one)
+    call.outs.allow_counts(reduction.spec, first=len(trees.leaves(types_of(x))))
+    _reduce_runs(call, x, reduction, length, call.views(x))
     for lengths in call.outs.views[-1:]:
         require_range(lengths, length, "a count")
 
@@ -145,9 +134,31 @@ def _reduce_runs(
     call: Call, keys: Input, reduction: Reduction, length: int, reads: list[View]
 ) -> None:
     spec = _reducing(keys, reduction.spec, counter(length))
-    call.outs.allow_counts(reduction.spec, first=len(trees.leaves(keys)))
-    writes = call.results.declare_prefix(length, (expression.types_of(keys), reduction.spec.dtypes))
+    writes = call.results.declare_prefix(length, (types_of(keys), reduction.spec.dtypes))
     call.launch(spec, flat(length), reads, writes)
+
+
+def _reduce_rows(call: Call, keys: Input, totals: Totals) -> None:
+    """Numbers the runs first, which gives the results' length, and then scans down the columns."""
+    length, key_count = totals.length, len(trees.leaves(types_of(keys)))
+    numbers = call.temporary((length,), counter(length))
+    found = call.builder.readback(INT64, is_cleared=not length)
+    counting = fold_spec(Scan, starts_run(keys).cast(numbers.dtype), Node.__add__)
+    both = replace(counting, results=(counting.results,) * 2, places=(None, Place(INDEX, IS_LAST)))
+    call.launch(both, flat(length), call.views(keys), [*call.views(numbers), found])
+    rows, types = [()] * key_count + totals.row_shapes, (types_of(keys), totals.types)
+    writes = call.results.declare_counted(call.builder.wait(found), length, rows, types)
+    at = numbers.integer() - 1
+    firsts = replace(copy_spec(keys), places=(Place(at, starts_run(numbers)),) * key_count)
+    call.launch(firsts, flat(length), call.views((keys, numbers)), writes[:key_count])
+    for (part, init, reduction), own in totals.with_writes(writes[key_count:]):
+        (within, reads), (row, more) = columns(call, (length,), part.row), row_position(call, part)
+        runs = equal_runs(numbers, row)
+        spec = _segmented(reduction.spec, runs.starts)
+        places = (Place(at, runs.ends(), columns=within),) * len(own)
+        spec = replace(spec, results=_where(runs.ends(), spec.results), places=places)
+        reads += more + per_row(call.views(numbers), part.row)
+        call.launch(spec, part.extent, reads + call.broadcast((part.x, init), part.shape), own)
 
 
 @algorithm(paired=("keys", "values"), compares=False)
@@ -156,55 +167,57 @@ def _scan_by_key(
     init: Input | None,
     keys: Input,
     values: Input,
+    finish: Mapped | None,
     *captured: Source,
     op: Signature,
     dtype: DType | None,
     exclusive: bool,
 ) -> None:
-    length = _length(call, keys, values)
-    reduction = fold_of_runs(values, init, captured, op, dtype, exclusive)
-    reduction.spot_check(call, values, Once(within_runs, keys, length))
-    scan_runs(call, equal_runs(keys), reduction, exclusive, length, (keys, values), init)
+    length, folding = length_of(call, keys=keys), (init, finish, captured, op, dtype, exclusive)
+    totals = totals_of(call, "values", values, *folding, keys=length)
+    totals.prepare(call, within_runs, keys)
+    scan_runs(call, totals, exclusive, keys, partial(equal_runs, keys))
 
 
 class Runs(NamedTuple):
-    # Whether a run starts at the launch's index.
+    at: Position
+    # Whether a run starts there.
     starts: Node
     # Whether one starts at the index that follows, which is passed in.
     next_starts: Callable[[Node], Node]
 
     def ends(self) -> Node:
-        return IS_LAST | self.next_starts(select(IS_LAST, INDEX, INDEX + 1))
+        index, _, is_last = self.at
+        return is_last | self.next_starts(select(is_last, index, index + 1))
 
 
-def equal_runs(keys: Input) -> Runs:
-    return Runs(
-        starts_run(keys), lambda at: ~ordering.same_key(element_of(keys), element_at(keys, at))
-    )
+def equal_runs(keys: Input, at: Position = FLAT) -> Runs:
+    def next_starts(index: Node) -> Node:
+        return ~ordering.same_key(element_of(keys), element_at(keys, index))
+
+    return Runs(at, starts_run(keys, at), next_starts)
 
 
 def scan_runs(
-    call: Call,
-    runs: Runs,
-    reduction: Reduction,
-    exclusive: bool,
-    length: int,
-    inputs: Input,
-    init: Input | None,
+    call: Call, totals: Totals, exclusive: bool, keys: Input, runs_at: Callable[[Position], Runs]
 ) -> None:
-    call.outs.allow_counts(reduction.spec)
-    writes = call.results.declare((length,), reduction.spec.dtypes)
-    reads, first = (
-        call.broadcast((inputs, init), (length,)),
-        reduction.empty_result if exclusive else None,
-    )
-    spec = _scanning(runs, reduction.spec, first)
-    if not first:
-        call.launch(spec, flat(length), reads, writes)
-    elif length:
-        # Each total is written one place on, and so the first place is left.
-        call.launch(spec, flat(length - 1), reads, windows(writes, 1, length))
-        call.launch(first, flat(1), call.broadcast(init, (1,)), windows(writes, 0, 1))
+    """The runs are found from the `keys`."""
+    length = totals.length
+    results = call.results.declare_each([(length, *row) for row in totals.row_shapes], totals.types)
+    for (part, init, reduction), writes in totals.with_writes(results):
+        (row, reads), extent = row_position(call, part), part.extent
+        reads += per_row(call.views(keys), part.row) + call.broadcast((part.x, init), part.shape)
+        spec = _scanning(runs_at(row), reduction, exclusive)
+        if not exclusive:
+            call.launch(spec, extent, reads, writes)
+        elif length and reduction.empty_result:
+            # Each total is written one place on, and so the first place is left.
+            later, first = (
+                [view.sliced(0, *ends) for view in writes] for ends in ((1, length), (0, 1))
+            )
+            call.launch(spec, extent._replace(length=length - 1), reads, later)
+            starts = call.broadcast(init, (part.width,))
+            call.launch(reduction.empty_result, flat(part.width), starts, first)
 
 
 def _segmented(
@@ -229,10 +242,11 @@ def _where(condition: Node, results: Element) -> Element:
     return with_members(results, only_where(condition, members(results)))
 
 
-def _scanning(runs: Runs, plain: KernelSpec, nothing: KernelSpec | None) -> KernelSpec:
-    if nothing is None:
+def _scanning(runs: Runs, reduction: Reduction, exclusive: bool) -> KernelSpec:
+    plain = reduction.spec
+    if not exclusive:
         return _segmented(plain, runs.starts)
-    restarts, first = runs.next_starts(INDEX + 1), nothing.results_for(nothing.load)
+    restarts, first = runs.next_starts(runs.at.row + 1), reduction.of_nothing()
     # A run's last element is in none of its results, and so is never combined.
     spec = _segmented(plain, runs.starts | restarts)
     results = either(restarts, members(first), members(_where(~restarts, plain.results)))
@@ -244,7 +258,7 @@ def _reducing(keys: Input, plain: KernelSpec, dtype: DType) -> KernelSpec:
     starts, is_end = runs.starts, runs.ends()
     count = Node(Op.PARAM, dtype, literal=len(plain.load)).cast(INT64)
 
-    firsts = [packed(count, starts)] * len(trees.leaves(keys))
+    firsts = [packed(count, starts)] * len(trees.leaves(types_of(keys)))
     totals = [Place(count - 1, is_end, is_packed=True)] * len(trees.leaves(plain.results))
     places = (*firsts, *totals, Place(INDEX, IS_LAST))
     results = ((element_of(keys), _where(is_end, plain.results)), strong(count))

@@ -1,28 +1,42 @@
 """`scan` and `transform_scan`: every prefix of the elements combined."""
 
 from collections.abc import Callable
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
-from parallgo.algorithms.arguments import Result, exact, one_type
+from parallgo.algorithms.arguments import Result, exact, mapped, one_type
 from parallgo.algorithms.fold import (
-    Operator,
     dask_rule,
-    describe,
     fold_lines,
     mapped_input,
     reduction_of,
 )
+from parallgo.algorithms.lazy import described
 from parallgo.algorithms.lines import Lines
+from parallgo.algorithms.operators import (
+    Finish,
+    Operator,
+    describe,
+    finishing,
+    require_matching,
+    require_one_each,
+)
+from parallgo.algorithms.transform import copy, transform
+from parallgo.base import trees
 from parallgo.base.dtypes import DType
 from parallgo.device.layout import View
 from parallgo.device.registry import BackendName
 from parallgo.dispatch.run import run
+from parallgo.frontend import builtin
 from parallgo.frontend.capture import Signature
+from parallgo.ir.effects import has_effects
 from parallgo.ir.kernel import flat
 from parallgo.ir.primitives import Scan
-from parallgo.lowering.expression import Input, Source
+from parallgo.lowering.expression import Input, Mapped, Source
 from parallgo.lowering.spec import KernelSpec
 from parallgo.planning.algorithm import Streaming, algorithm
 from parallgo.planning.call import Call
@@ -37,6 +51,7 @@ def scan(
     init: Any = None,
     axis: int | None = None,
     dtype: DTypeLike | None = None,
+    finish: Finish = None,
     out: Any = None,
     backend: BackendName = None,
 ) -> Result:
@@ -51,8 +66,12 @@ def scan(
         >>> pg.scan([3, 1, 4], exclusive=True)
         array([0, 3, 4])
     """
-    operands = [out, init, x]
+    operands = [out, init, x, finish if finish is None else finishing(finish)]
     options = (describe(op, operands), one_type(dtype), exact(axis), exclusive, reverse)
+    if type(op) is not str and _has_two_orders(op):
+        each = partial(scan, exclusive=exclusive, reverse=reverse, axis=axis, dtype=dtype)
+        totals = _scanned_apart(partial(each, backend=backend), x, op, init)
+        return (partial(transform, finish) if finish else copy)(totals, out=out, backend=backend)
     return run(_scan, options, operands, backend)
 
 
@@ -65,6 +84,7 @@ def transform_scan(
     init: Any = None,
     axis: int | None = None,
     dtype: DTypeLike | None = None,
+    finish: Finish = None,
     out: Any = None,
     backend: BackendName = None,
 ) -> Result:
@@ -83,9 +103,30 @@ def transform_scan(
         init=init,
         axis=axis,
         dtype=dtype,
+        finish=finish,
         out=out,
         backend=backend,
     )
+
+
+def _has_two_orders(op: Any) -> bool:
+    """Whether it is a tuple with a sum, and an operator whose scan has the tree order."""
+    if not isinstance(op, tuple):
+        return False
+    ufuncs = [describe(each, []) for each in trees.leaves(op)]
+    return np.add in ufuncs and not all(each in (np.add, *builtin.EXACT) for each in ufuncs)
+
+
+def _scanned_apart(scan_one: Callable[..., Any], x: Any, op: Any, init: Any) -> tuple[Any, ...]:
+    """Each member's own scan, which has the bits that it would have alone."""
+    require_one_each(op, types := described(x).types)
+    if init is not None:
+        require_matching(init, types)
+    scans = (
+        scan_one(mapped(itemgetter(k), (x,)), each, init=init and init[k])
+        for k, each in enumerate(op)
+    )
+    return tuple.__new__(trees.kind(types, init), scans)
 
 
 @algorithm(Streaming.ALWAYS, dask=dask_rule(Scan))
@@ -93,6 +134,7 @@ def _scan(
     call: Call,
     init: Input | None,
     x: Input,
+    finish: Mapped | None,
     *captured: Source,
     op: Signature,
     dtype: DType | None,
@@ -102,7 +144,7 @@ def _scan(
 ) -> None:
     if isinstance(axis, tuple):
         raise TypeError("a scan runs along one axis; give axis as an integer")
-    reduction = reduction_of(Scan, x, init, captured, op, dtype)
+    reduction = reduction_of(Scan, x, init, captured, op, dtype, finish)
     lines = fold_lines(call, reduction, x, init, axis, reverse)
     if exclusive and not reduction.empty_result:
         raise ValueError("an exclusive scan with your own function needs init to start with")
@@ -135,7 +177,8 @@ def _shifted(
     """An exclusive scan: writes each prefix one place on, and leaves out the last."""
     extent, along = lines.extent, len(lines.rows)
     # A last element's bad lookup must not fail the call in some rows and not in others.
-    if extent.rows > 1 and not spec.failures and all(len(view.runs()) == 1 for view in writes):
+    may_spill = not has_effects(spec.nodes)
+    if extent.rows > 1 and may_spill and all(len(view.runs()) == 1 for view in writes):
         # Whole rows keep the accesses contiguous. Each spills into the first place of the next,
         # which is written afterwards, so only the last rows must be cut short.
         axis, count = next((k, n) for k, n in enumerate(writes[0].shape) if n > 1)

@@ -6,11 +6,13 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from parallgo.algorithms import blocks, runs
+from parallgo.algorithms import blocks
 from parallgo.algorithms.arguments import Result, length_of, one_type, require_integers
 from parallgo.algorithms.associativity import within_segments
-from parallgo.algorithms.fold import Operator, describe
-from parallgo.algorithms.runs import Runs, fold_of_runs
+from parallgo.algorithms.operators import Finish, Operator, describe, finishing
+from parallgo.algorithms.rows import columns, row_position
+from parallgo.algorithms.run_totals import Totals, totals_of
+from parallgo.algorithms.runs import Runs, scan_runs
 from parallgo.base.dtypes import BOOL, UINT32, DType
 from parallgo.device.registry import BackendName
 from parallgo.dispatch.run import run
@@ -20,11 +22,11 @@ from parallgo.ir.effects import has_effects
 from parallgo.ir.graph import FALSE, INDEX, IS_LAST, TRUE, Node, select
 from parallgo.ir.kernel import flat
 from parallgo.ir.primitives import Reduce, Scan
-from parallgo.lowering.expression import Input, Source
+from parallgo.lowering.expression import Input, Mapped, Source, sources
 from parallgo.lowering.spec import Place, fold_spec, map_spec
 from parallgo.planning.algorithm import algorithm
 from parallgo.planning.call import Call
-from parallgo.planning.plan import Apply, Once
+from parallgo.planning.plan import Apply
 
 _FAULTS = (
     "offsets must not be negative, or pass the end of x",
@@ -40,16 +42,17 @@ def segmented_reduce(
     *,
     init: Any = None,
     dtype: DTypeLike | None = None,
+    finish: Finish = None,
     out: Any = None,
     backend: BackendName = None,
 ) -> Result:
-    """The total of each `x[offsets[k] : offsets[k + 1]]`.
+    """The total of each `x[offsets[k] : offsets[k + 1]]`, or of each of its columns.
 
     Examples:
         >>> pg.segmented_reduce([1, 2, 3, 4], [0, 3, 3, 4])
         array([6, 0, 4])
     """
-    operands = [out, init, x, offsets]
+    operands = [out, init, x, offsets, finishing(finish)]
     options = (describe(op, operands), one_type(dtype))
     return run(_segmented_reduce, options, operands, backend)
 
@@ -62,6 +65,7 @@ def segmented_scan(
     exclusive: bool = False,
     init: Any = None,
     dtype: DTypeLike | None = None,
+    finish: Finish = None,
     out: Any = None,
     backend: BackendName = None,
 ) -> Result:
@@ -71,7 +75,7 @@ def segmented_scan(
         >>> pg.segmented_scan([1, 2, 3, 4], [0, 3, 3, 4])
         array([1, 3, 6, 4])
     """
-    operands = [out, init, x, offsets]
+    operands = [out, init, x, offsets, finishing(finish)]
     options = (describe(op, operands), one_type(dtype), bool(exclusive))
     return run(_segmented_scan, options, operands, backend)
 
@@ -81,27 +85,26 @@ def _segmented_scan(
     call: Call,
     init: Input | None,
     x: Input,
-    offsets: Source,
+    offsets: Input,
+    finish: Mapped | None,
     *captured: Source,
     op: Signature,
     dtype: DType | None,
     exclusive: bool,
 ) -> None:
-    length, reduction = length_of(call, x=x), fold_of_runs(x, init, captured, op, dtype, exclusive)
-    count, findings = _count(call, offsets), call.builder.readback(UINT32)
-    reduction.spot_check(call, x, Once(within_segments, offsets, length))
+    totals = totals_of(call, "x", x, init, finish, captured, op, dtype, exclusive)
+    length, (count, edges) = totals.length, _edges(call, totals, offsets)
     # The last offset may mark the place past the end.
-    marks = call.temporary((length + 1,), BOOL)
+    marks, findings = call.temporary((length + 1,), BOOL), call.builder.readback(UINT32)
     call.launch(map_spec(strong(FALSE)), flat(length), [], call.views(marks))
     # A scan, so that one pass both marks the offsets and checks them.
-    word, is_marked = _findings(offsets, call.number(length))
+    word, is_marked = _findings(edges, call.number(length))
     scan = fold_spec(Scan, word, Node.__or__)
-    places = (Place(offsets.integer(), is_marked), Place(INDEX, IS_LAST))
+    places = (Place(edges.integer(), is_marked), Place(INDEX, IS_LAST))
     marking = replace(scan, results=(strong(TRUE), scan.results), places=places)
-    call.launch(marking, flat(count), call.views(offsets), [*call.views(marks), findings])
+    call.launch(marking, flat(count), call.views(edges), [*call.views(marks), findings])
     call.builder.run(_refuse_faults, call.builder.wait(findings), True)
-    marked = Runs(marks.node(), marks.node)
-    runs.scan_runs(call, marked, reduction, exclusive, length, (x, marks), init)
+    scan_runs(call, totals, exclusive, marks, lambda at: Runs(at, marks.node(), marks.node))
 
 
 @algorithm()
@@ -109,39 +112,52 @@ def _segmented_reduce(
     call: Call,
     init: Input | None,
     x: Input,
-    offsets: Source,
+    offsets: Input,
+    finish: Mapped | None,
     *captured: Source,
     op: Signature,
     dtype: DType | None,
 ) -> None:
-    length, reduction = length_of(call, x=x), fold_of_runs(x, init, captured, op, dtype)
-    builder, segments = call.builder, _count(call, offsets) - 1
-    findings = builder.readback(UINT32)
-    reduction.spot_check(call, x, Once(within_segments, offsets, length))
-    checking = fold_spec(Reduce, _findings(offsets, call.number(length))[0], Node.__or__)
-    call.launch(checking, flat(segments + 1), call.views(offsets), [findings])
+    totals = totals_of(call, "x", x, init, finish, captured, op, dtype)
+    length, (count, edges), parts = totals.length, _edges(call, totals, offsets), totals.parts
+    builder, segments, findings = call.builder, count - 1, call.builder.readback(UINT32)
+    checking = fold_spec(Reduce, _findings(edges, call.number(length))[0], Node.__or__)
+    call.launch(checking, flat(count), call.views(edges), [findings])
     # Where blocks are likely, their totals start while the offsets are being checked.
-    is_eager = length > segments * blocks.BLOCK > 0 and not has_effects(reduction.spec.fold.combine)
+    is_eager = length > segments * blocks.BLOCK > 0
+    is_eager = is_eager and not any(has_effects(part.reduction.spec.fold.roots) for part in parts)
     if is_eager:
-        levels = blocks.plan_levels(call, reduction.spec.fold, x, offsets)
-    builder.run(_refuse_faults, found := builder.wait(findings), reduction.reduces_empty)
+        levels = [blocks.plan_levels(call, part, edges) for part in parts]
+    allows_empty = all(part.reduction.reduces_empty for part in parts)
+    builder.run(_refuse_faults, found := builder.wait(findings), allows_empty)
     if not is_eager:
         with builder.branch(Apply(lambda found: int(found) >> len(_FAULTS), found)):
-            levels = blocks.plan_levels(call, reduction.spec.fold, x, offsets)
-    call.outs.allow_counts(reduction.spec)
-    writes = call.results.declare((segments,), reduction.spec.dtypes)
-    spec = reduction.empty_result
-    if length:
-        spec = blocks.folding_segments(reduction, x, offsets, levels)
-    if spec:
-        call.launch(spec, flat(segments), call.broadcast(init, (segments,)), writes)
+            levels = [blocks.plan_levels(call, part, edges) for part in parts]
+    results = call.results.declare_each(
+        [(segments, *row) for row in totals.row_shapes], totals.types
+    )
+    for (part, writes), own_levels in zip(totals.with_writes(results), levels, strict=True):
+        stored = part.rows._replace(length=segments)
+        spec, reads = part.reduction.empty_result, call.broadcast(part.init, stored.shape)
+        if length:
+            within, views = columns(call, (segments,), stored.row)
+            (segment, *_), more = row_position(call, stored)
+            ends = blocks.segment_ends(edges, segment, call.number(length).integer())
+            spec, reads = (
+                blocks.folding_segments(part, own_levels, *ends, within),
+                reads + views + more,
+            )
+        if spec:
+            call.launch(spec, flat(segments * stored.width), reads, writes)
 
 
-def _count(call: Call, offsets: Source) -> int:
+def _edges(call: Call, totals: Totals, offsets: Input) -> tuple[int, Source]:
+    """How many offsets there are, and their array. Also has the operators checked."""
     if not (count := length_of(call, offsets=offsets)):
         raise ValueError("offsets is empty, but needs one more entry than there are segments")
     require_integers(call, "offsets", offsets)
-    return count
+    totals.prepare(call, within_segments, offsets)
+    return count, sources(call.stored(offsets))[0]
 
 
 def _refuse_faults(findings: int, allows_empty: bool) -> None:

@@ -5,10 +5,30 @@ every place is kept inside the result, whatever the two have read.
 """
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from parallgo.algorithms import ordering
-from parallgo.algorithms.arguments import Result, ResultAndCount, Test, length_of, predicate, tested
+from parallgo.algorithms.arguments import (
+    Result,
+    ResultAndCount,
+    Test,
+    length_of,
+    predicate,
+    shapes_of,
+    tested,
+)
+from parallgo.algorithms.rows import (
+    FLAT,
+    Position,
+    Rows,
+    gathering,
+    is_flat,
+    per_row,
+    row_shapes,
+    rows_of,
+    with_writes,
+)
 from parallgo.algorithms.search import counting
 from parallgo.base import trees
 from parallgo.base.dtypes import INT64, UINT32, DType
@@ -17,13 +37,15 @@ from parallgo.device.registry import BackendName
 from parallgo.dispatch.run import run
 from parallgo.frontend.arithmetic import bits
 from parallgo.frontend.capture import Signature
+from parallgo.frontend.elements import members, with_members
 from parallgo.frontend.values import strong
 from parallgo.ir import graph
-from parallgo.ir.graph import INDEX, IS_FIRST, IS_LAST, LENGTH, TRUE, Node, select
+from parallgo.ir.effects import only_where
+from parallgo.ir.graph import INDEX, IS_LAST, LENGTH, TRUE, Node, select
 from parallgo.ir.kernel import flat
 from parallgo.ir.primitives import Scan
 from parallgo.lowering.expression import Input, Source, element_at, element_of, types_of
-from parallgo.lowering.spec import KernelSpec, Place
+from parallgo.lowering.spec import KernelSpec, Place, map_spec
 from parallgo.planning.algorithm import Blockwise, Streaming, algorithm
 from parallgo.planning.call import Call
 from parallgo.planning.outs import require_shape
@@ -34,6 +56,8 @@ def copy_if(
     x: Any, pred: Test, *, stencil: Any = None, out: Any = None, backend: BackendName = None
 ) -> Result:
     """The elements for which `pred` holds, in order. With `stencil`, `pred` sees its elements.
+
+    With a stencil, `x` may have rows.
 
     Examples:
         >>> pg.copy_if([3, 1, 4], lambda v: v > 2)
@@ -98,18 +122,54 @@ def packed(count: Node, kept: Node) -> Place:
     return Place(count - kept.cast(INT64), kept, is_packed=True)
 
 
-def starts_run(keys: Input) -> Node:
-    before = element_at(keys, select(IS_FIRST, INDEX, INDEX - 1))
-    return IS_FIRST | ~ordering.same_key(before, element_of(keys))
+def starts_run(keys: Input, at: Position = FLAT) -> Node:
+    before = element_at(keys, select(at.is_first, at.row, at.row - 1))
+    return at.is_first | ~ordering.same_key(before, element_of(keys))
 
 
 @algorithm(Streaming.ON_HOST, dask=Blockwise(selects=True), paired=("x", "stencil"))
 def _copy_if(
     call: Call, x: Input, stencil: Input | None, *captured: Source, pred: Signature, wanted: bool
 ) -> None:
-    length = length_of(call, x=x) if stencil is None else length_of(call, x=x, stencil=stencil)
-    spec = _keeping(x, tested(pred, stencil or x, captured, wanted), counter(length))
-    _select(call, spec, x, length, call.views((x, stencil)))
+    if stencil is None:
+        if any(len(shape) > 1 for _, shape in shapes_of(call, "x", x)):
+            raise ValueError(
+                "x must have one dimension; to select rows, give a stencil with an element for each"
+            )
+        parts = [Rows(x, length_of(call, x=x), ())]
+    else:
+        parts = rows_of(call, "x", x, stencil=length_of(call, stencil=stencil))
+    length, kept = parts[0].length, tested(pred, stencil or x, captured, wanted)
+    if is_flat(parts):
+        _select(call, _keeping(x, kept, counter(length)), x, length, call.views((x, stencil)))
+    elif stencil:
+        _select_rows(call, x, parts, stencil, kept)
+
+
+def _select_rows(call: Call, x: Input, parts: list[Rows], stencil: Input, kept: Node) -> None:
+    """Selects the rows' numbers, and gathers those rows. A stream selects element by element."""
+    length, types = parts[0].length, types_of(x)
+    widths = [part.width for part in parts]
+    if all(widths) and call.schedule.has_streamed(types, length * max(widths)):
+        sizes = [(part.row, len(trees.leaves(types_of(part.x)))) for part in parts]
+        streams = call.results.declare_selection(length, types, sizes)
+        for part, width, writes in zip(parts, widths, streams, strict=True):
+            spec = _keeping(part.x, kept, counter(length * width))
+            reads = call.views(part.x) + per_row(call.views(stencil), part.row)
+            call.schedule.select([spec], length * width, reads, writes)
+        return
+    call.upload_whole((x, stencil))
+    indices, numbers = call.indices(length), call.temporary((length,), counter(length))
+    found = call.builder.readback(INT64, is_cleared=not length)
+    spec = _keeping(indices, kept, numbers.dtype)
+    call.launch(spec, flat(length), call.views((indices, stencil)), [*call.views(numbers), found])
+    count = call.builder.wait(found)
+    writes = call.results.declare_counted(count, length, row_shapes(parts), types)
+    # If another thread changes the stencil, some numbers may not have been written.
+    index = graph.least(bits(numbers.integer()), bits(call.number(length - 1).integer()))
+    for part, own in with_writes(parts, writes):
+        element, reads = gathering(call, part, index.cast(INT64), call.views(numbers), (length,))
+        call.schedule.launch_rows(map_spec(element), count, part.width, reads, own)
 
 
 @algorithm(Streaming.ON_HOST)
@@ -123,7 +183,7 @@ def _select(
     call: Call, spec: KernelSpec, x: Input, length: int, reads: list[View], halo: int = 0
 ) -> None:
     if call.schedule.selects_in_chunks(spec, length, reads):
-        writes = call.results.declare_selection(length, types_of(x))
+        (writes,) = call.results.declare_selection(length, types_of(x))
         call.schedule.select([spec], length, reads, writes, halo)
     else:
         call.launch(spec, flat(length), reads, call.results.declare_prefix(length, types_of(x)))
@@ -137,7 +197,7 @@ def _partition(call: Call, x: Input, *captured: Source, pred: Signature) -> None
         for out in call.outs.views:
             require_shape(out, (length,))
         passes = [first, _keeping(x, tested(pred, x, captured, False), dtype)]
-        writes = call.results.declare_selection(length, types_of(x))
+        (writes,) = call.results.declare_selection(length, types_of(x))
         call.schedule.select(passes, length, reads, writes)
         return
     total, count = call.temporary((), INT64), call.builder.readback(INT64, is_cleared=not length)
@@ -169,6 +229,10 @@ def _placing(
     """
     left, right = graph.params([dtype] * 2)
     element, sides = element_of(x), places(count := left.cast(INT64))
+    # An element that is dropped is not read, and so cannot fail.
+    element = with_members(
+        element, only_where(reduce(Node.__or__, (p.when for p in sides)), members(element))
+    )
     of_members = [place for place in sides for _ in trees.leaves(element)]
     scan, results = Scan((kept.cast(dtype),), (left + right,)), (element,) * len(sides)
     return KernelSpec(scan, (*results, strong(count)), (*of_members, Place(INDEX, IS_LAST)))

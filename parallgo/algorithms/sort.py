@@ -10,6 +10,7 @@ import numpy as np
 
 from parallgo.algorithms import ordering
 from parallgo.algorithms.arguments import Result, ResultPair, length_of
+from parallgo.algorithms.rows import Rows, gathering, is_flat, row_shapes, rows_of, with_writes
 from parallgo.algorithms.select import counter
 from parallgo.base import dtypes
 from parallgo.base.dtypes import INT64, DType
@@ -88,7 +89,7 @@ def sort_by_key(
     out: Any = None,
     backend: BackendName = None,
 ) -> ResultPair:
-    """The sorted `keys`, and `values` in the same order.
+    """The sorted `keys`, and `values` in the same order. Those may have rows.
 
     Examples:
         >>> pg.sort_by_key([2026, 1999, 2026], [7, 8, 9])
@@ -117,28 +118,41 @@ def _is_comparison(key: Any) -> bool:
 
 @algorithm()
 def _sort(call: Call, x: Input, *captured: Source, key: Signature, reverse: bool) -> None:
-    _plan(call, _declared(call, length_of(call, x=x), x), x, captured, key, reverse)
+    targets = call.results.declare((length_of(call, x=x),), types_of(x))
+    x = call.stored(x)
+    _plan(call, [*map(Sortable, sources(x), targets)], x, captured, key, reverse)
 
 
 @algorithm(paired=("keys", "values"), compares=False)
 def _sort_by_key(
     call: Call, keys: Input, values: Input, *captured: Source, key: Signature, reverse: bool
 ) -> None:
-    length = length_of(call, keys=keys, values=values)
-    _plan(call, _declared(call, length, (keys, values)), keys, captured, key, reverse)
+    length = length_of(call, keys=keys)
+    parts = [Rows(keys, length, ()), *rows_of(call, "values", values, keys=length)]
+    shapes = [(length, *row) for row in row_shapes(parts)]
+    pairs = [*with_writes(parts, call.results.declare_each(shapes, types_of((keys, values))))]
+    stored = [(call.stored(part.x), targets) for part, targets in pairs if not part.row]
+    arrays = [each for x, targets in stored for each in map(Sortable, sources(x), targets)]
+    if is_flat(parts):
+        _plan(call, arrays, stored[0][0], captured, key, reverse)
+        return
+    # Rows stay where they are while their numbers are sorted, and are then gathered.
+    order = call.temporary((length,), INT64)
+    numbers = Sortable(call.indices(length), *call.views(order))
+    _plan(call, [*arrays, numbers], stored[0][0], captured, key, reverse)
+    for part, targets in (pair for pair in pairs if pair[0].row):
+        element, reads = gathering(call, part, order.integer(), call.views(order), (length,))
+        call.launch(map_spec(element), flat(targets[0].size), reads, targets)
 
 
 @algorithm()
 def _argsort(call: Call, x: Input, *captured: Source, key: Signature, reverse: bool) -> None:
     length = length_of(call, x=x)
-    arrays = [Sortable(source, None) for source in sources(x) if key is None]
     (indices,) = call.results.declare((length,), INT64)
     require_range(indices, length - 1, "an index")
+    x = x if key else call.stored(x)
+    arrays = [Sortable(source, None) for source in sources(x) if key is None]
     _plan(call, [*arrays, Sortable(call.indices(length), indices)], x, captured, key, reverse)
-
-
-def _declared(call: Call, length: int, moved: Input) -> list[Sortable]:
-    return [*map(Sortable, sources(moved), call.results.declare((length,), types_of(moved)))]
 
 
 def _plan(
@@ -152,9 +166,7 @@ def _plan(
     """Without a `key`, the members of `x` are the first of the arrays."""
     keys, computed = sources(x), []
     if key is not None:
-        spec, shape = copy_spec(Mapped(key, (x,), captured)), call.shape(x)
-        keys = sources(temporaries := call.temporaries(shape, spec.dtypes))
-        call.launch(spec, flat(*shape), call.views(x), call.views(temporaries))
+        keys = sources(temporaries := call.stored(Mapped(key, (x,), captured)))
         computed = [*map(Sortable, keys, call.views(temporaries))]
     # Each key moves every array; or else it is gathered, and moves itself and a permutation.
     columns = len(computed) + len(arrays)

@@ -1,17 +1,19 @@
 """`to_device` and `to_host`. A pickled array names `to_device` here, so it must never move."""
 
+from functools import partial
 from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from parallgo.algorithms.transform import copy
-from parallgo.base import dtypes, float_mode
+from parallgo.base import dtypes, float_mode, trees
 from parallgo.device import inputs, placement, registry
 from parallgo.device.array import CALLS, Array, new_array, usable_runtime
 from parallgo.device.layout import View
 from parallgo.device.registry import BackendName
 from parallgo.memory import host_memory
+from parallgo.planning.lazy import Lazy
 from parallgo.transfer import staging
 
 
@@ -30,7 +32,12 @@ def to_device(x: Any, backend: BackendName = None) -> Any:
         with float_mode.default():
             return to_device(x, backend)
     if inputs.is_zipped(x):
-        return tuple(to_device(member, backend) for member in x)
+        return trees.like(x, [to_device(member, backend) for member in x])
+    if type(x) is Lazy:
+        if not x._description.is_on_host or x._description.is_on_dask:
+            return to_device(copy(x), backend)
+        new = partial(new_array, registry.for_new_arrays(backend), x.shape)
+        return copy(x, out=trees.mapped(new, x.dtype))
     value = inputs.adopted(x)
     if type(value) is Array:
         if placement.allows(backend, usable_runtime(value._layout)):
@@ -62,7 +69,9 @@ def to_host(a: Any) -> Any:
         with float_mode.default():
             return to_host(a)
     if inputs.is_zipped(a):
-        return tuple(map(to_host, a))
+        return trees.like(a, map(to_host, a))
+    if type(a) is Lazy:
+        return trees.mapped(to_host, copy(a))
     value = inputs.adopted(a)
     if type(value) is not Array:
         return np.asarray(value)

@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from parallgo.algorithms.arguments import Cast, Result, mapped, one_type
+from parallgo.algorithms.arguments import IDENTITY, Cast, Result, mapped, one_type
 from parallgo.base.dtypes import DType
 from parallgo.device.layout import broadcasts_to, memory_order
 from parallgo.device.registry import BackendName
@@ -42,12 +42,12 @@ def transform(
 
 
 def _multiply_add(a: Any, x: Any, y: Any) -> Any:
-    if tuple in (type(a), type(x), type(y)):
+    if any(isinstance(each, tuple) for each in (a, x, y)):
         raise TypeError("saxpy takes arrays and numbers, not tuples of arrays")
     return library.call(operator.add, (library.call(operator.mul, (a, x), {}), y), {})
 
 
-_MULTIPLY_ADD, _IDENTITY = direct(_multiply_add), direct(lambda x: x)
+_MULTIPLY_ADD = direct(_multiply_add)
 
 
 def saxpy(a: Any, x: Any, y: Any, *, out: Any = None, backend: BackendName = None) -> Result:
@@ -79,7 +79,7 @@ def _saxpy(call: Call, a: Input, x: Input, y: Input) -> None:
 def _transform(call: Call, x: Input, *, dtype: DType | None) -> None:
     outs, shape = call.outs.views, call.shape(x)
     cast = Cast(dtype, tuple(out.dtype if out.dtype.kind in "iu" else None for out in outs))
-    spec = map_spec(applied(x if isinstance(x, Mapped) else Mapped(_IDENTITY, (x,)), cast))
+    spec = map_spec(applied(x if isinstance(x, Mapped) else Mapped(IDENTITY, (x,)), cast))
     reads = call.broadcast(x, shape)
     # Any order gives the same result, so follow the memory, as NumPy does.
     guides = [view for view in reads if not view.repeats_elements()]

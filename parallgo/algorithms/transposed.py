@@ -103,7 +103,7 @@ def _staggered_totals(call: Call, fold: Fold, x: Input, rows: int, length: int) 
     All rows read the same columns: as many as hold the block wherever it starts. Each level of the
     tree then pairs them from the first or from the second, by one bit of that start.
     """
-    block, matrices = STAGGERED_BLOCK, [source for source in sources(x) if source.ndim]
+    block, matrices = STAGGERED_BLOCK, sources(x)
     height, width = (call.number(n).integer() for n in (rows, length))
     number, row = INDEX / height, INDEX.apply(Op.REM, height)
     start = -(row * width) & block - 1

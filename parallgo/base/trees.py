@@ -1,4 +1,7 @@
-"""Nested tuples: the form of inputs, elements and results that have several members."""
+"""Nested tuples: the form of inputs, elements and results that have several members.
+
+Any of them may be a user's named tuple, whose class is kept. So a leaf is never a tuple.
+"""
 
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias, TypeVar
@@ -8,23 +11,44 @@ Tree: TypeAlias = _Leaf | tuple["Tree[_Leaf]", ...]
 
 
 def leaves(tree: Tree[_Leaf]) -> list[_Leaf]:
-    if type(tree) is tuple:
+    if isinstance(tree, tuple):
         return [leaf for branch in tree for leaf in leaves(branch)]
-    return [tree]  # type: ignore[list-item]
+    return [tree]
 
 
 def mapped(function: Callable[..., _Leaf], tree: object, *others: Any) -> Tree[_Leaf]:
     """`function` of the matching leaves of trees that nest alike."""
-    if type(tree) is tuple:
-        return tuple(mapped(function, *branches) for branches in zip(tree, *others, strict=True))
+    if isinstance(tree, tuple):
+        branches = [mapped(function, *each) for each in zip(tree, *others, strict=True)]
+        return tuple.__new__(kind(tree, *others), branches)
     return function(tree, *others)
 
 
 def form(tree: object) -> Tree[None]:
     """The tree with None for each leaf, which is equal for trees that nest alike."""
-    return tuple([form(branch) for branch in tree]) if type(tree) is tuple else None
+    return tuple([form(branch) for branch in tree]) if isinstance(tree, tuple) else None
 
 
-def rebuilt(like: object, new_leaves: Iterable[_Leaf]) -> Tree[_Leaf]:
+def rebuilt(model: object, new_leaves: Iterable[_Leaf]) -> Tree[_Leaf]:
     supply = iter(new_leaves)
-    return tuple([rebuilt(each, supply) for each in like]) if type(like) is tuple else next(supply)
+    if isinstance(model, tuple):
+        return like(model, [rebuilt(each, supply) for each in model])
+    return next(supply)
+
+
+def like(model: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:
+    """A tuple of these items, with the names of `model`."""
+    return tuple.__new__(kind(model), items)
+
+
+def kind(*tuples: object) -> type[tuple[Any, ...]]:
+    """The class of the named tuples among these, if they have just one; else `tuple`."""
+    named = {type(each) for each in tuples if hasattr(each, "_fields")}
+    return named.pop() if len(named) == 1 else tuple  # type: ignore[return-value]
+
+
+def clash(a: object, b: object) -> bool:
+    """Whether two trees have different classes of named tuple in one place."""
+    if not (isinstance(a, tuple) and isinstance(b, tuple)):
+        return False
+    return len({kind(a), kind(b), tuple}) > 2 or any(map(clash, a, b))

@@ -50,19 +50,30 @@ class Graph:
         graph = HighLevelGraph.from_collections(name, self._tasks, self._arrays)
         return da.Array(graph, name, chunks, meta=_meta(like, chunks, types))
 
-    def members(self, each: Sequence[tuple[Chunks, DType]], like: Any) -> list[da.Array]:
-        """Where the tasks give tuples: an array of these chunks and type for each member."""
-        tuples = self.result(*each[0], like)
+    def members(
+        self, each: Sequence[tuple[Chunks, DType]], like: Any, rank: int | None = None
+    ) -> list[da.Array]:
+        """Where the tasks give tuples: an array of these chunks and type for each member.
+
+        Given a `rank`, the tasks are indexed by only so many axes, and the others are not cut.
+        """
+        tuples = self.result(each[0][0][:rank], each[0][1], like)
         return [
-            tuples.map_blocks(parallgo_member, k, chunks=cut, meta=_meta(like, cut, dtype))
+            tuples.map_blocks(
+                parallgo_member,
+                k,
+                chunks=cut,
+                new_axis=range(tuples.ndim, len(cut)) or None,
+                meta=_meta(like, cut, dtype),
+            )
             for k, (cut, dtype) in enumerate(each)
         ]
 
 
 def _identity(operand: Any) -> Hashable:
     # Dask keeps a name when it learns the chunks; and equal numbers can differ in type or sign.
-    is_lazy = isinstance(operand, da.Array)
-    return repr((operand.name, operand.chunks)) if is_lazy else pickle.dumps(operand)
+    is_dask = isinstance(operand, da.Array)
+    return repr((operand.name, operand.chunks)) if is_dask else pickle.dumps(operand)
 
 
 def _meta(like: Any, chunks: Chunks, dtype: DType) -> Any:

@@ -27,7 +27,7 @@ from parallgo.lowering.linking import Values
 
 def histogram_graph(x: Any, bins: Any, ends: Any, out: Any, backend: BackendName) -> Arrays:
     job, ends = new_job(out, backend), tuple(ends) if isinstance(ends, Iterator) else ends
-    if inputs.holds_lazy(bins) or inputs.is_lazy(ends) or not inputs.is_lazy(x):
+    if inputs.holds_dask(bins) or inputs.is_dask(ends) or not inputs.is_dask(x):
         raise TypeError(
             "bins cannot be a Dask collection, and the ends of range only if x is; call .compute()"
         )
@@ -44,7 +44,7 @@ def histogram_graph(x: Any, bins: Any, ends: Any, out: Any, backend: BackendName
     def merged(stage: str, merge: Callable[..., Any], parts: Sequence[TaskRef]) -> List:
         return List(*gathered(parts, lambda some: graph.step(stage, merge, List(*some))))
 
-    given = List(*(TaskRef((end.name,)) if inputs.is_lazy(end) else end for end in ends))
+    given = List(*(TaskRef((end.name,)) if inputs.is_dask(end) else end for end in ends))
     if not (ends or has_edges):
         parts = [graph.step("ends", _ends, block) for block in blocks]
         given = graph.step("ends", _outer_ends, merged("ends", _outer_ends, parts))
@@ -57,9 +57,9 @@ def histogram_graph(x: Any, bins: Any, ends: Any, out: Any, backend: BackendName
 
 def _dry_run(dtype: Any, bins: Any, ends: Any) -> Arrays:
     """Checks the arguments on no elements, which gives results of the right types."""
-    if has_lazy_end := inputs.holds_lazy(ends):
+    if has_dask_end := inputs.holds_dask(ends):
         ends = tuple(_kind_of(end)(k) for k, end in enumerate(ends))
-    if (ends is None or has_lazy_end) and isinstance(bins, int | np.integer):
+    if (ends is None or has_dask_end) and isinstance(bins, int | np.integer):
         # The true range may hold more bins than this one.
         bins = 1 if 0 < bins < MOST_BINS else bins
     return histogram(np.empty(0, dtypes.checked(dtype)), bins, range=ends, backend=registry.HOST)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import cloudpickle
 import numpy as np
 
-from parallgo.base import dtypes
+from parallgo.base import dtypes, trees
 from parallgo.base.dtypes import DType
 from parallgo.base.trees import Tree
 from parallgo.dask.launches import Recipe
@@ -77,9 +77,13 @@ class Job:
         own = nested(unpickled(self.code)[2], iter(values))
         return run(algorithm, options, [_operand(out), *own, *map(_operand, more)], self.backend)
 
+    def typed(self, values: Values) -> Values:
+        """Checks the types of a task's blocks against what Dask declared."""
+        return self.changed(values, _of_declared_type)
+
     def checked(self, values: Values) -> tuple[Values, Shape]:
-        """Checks a task's blocks against what Dask declared. Gives its values and their shape."""
-        values = self.changed(values, _of_declared_type)
+        """Checks their lengths too. Gives the task's values and their shape."""
+        values = self.typed(values)
         shapes = [values[each.position].shape for each in self.inputs]
         lengths = {
             (axis, shape[axis])
@@ -137,8 +141,8 @@ def nested(forms: Sequence[Form], values: Iterator[Any]) -> Values:
 
 
 def _operand(arrays: Arrays) -> Any:
-    if type(arrays) is tuple:
-        return Composite(None, len(arrays), [*map(_operand, arrays)])
+    if isinstance(arrays, tuple):
+        return Composite(trees.kind(arrays), len(arrays), [*map(_operand, arrays)])
     return arrays
 
 

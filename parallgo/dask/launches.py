@@ -96,8 +96,8 @@ def finish(call: Call, *operands: Input, recipe: Recipe) -> None:
 
 @algorithm(Streaming.ALWAYS)
 def scan_subtree(call: Call, *operands: Any, recipe: Recipe, axis: int, depth: int) -> None:
-    """A scan of one subtree, after a table with `depth` rows of the totals before it."""
-    *own, table = operands
+    """A scan of one subtree, after a table with `depth` rows: the totals before it, by `mask`."""
+    *own, table, mask = operands
     spec, (init, x) = recipe.reduction(own).spec, recipe.split(own)
     lines, each_line, line = lines_for(call, spec, x, axis), call.views(init), const(0, INT64)
     if depth and (count := lines.extent.lines) > 1:
@@ -105,7 +105,7 @@ def scan_subtree(call: Call, *operands: Any, recipe: Recipe, axis: int, depth: i
         each_line.append(view._replace(shape=shape, strides=dense_strides(shape, BOOL)))
         line = numbers.integer()
     earlier = [_row(table, line, const(k, INT64)) for k in range(depth)]
-    _scan(call, partials.continued(spec, earlier), lines, call.views(x), each_line)
+    _scan(call, partials.continued(spec, earlier, mask.integer()), lines, call.views(x), each_line)
 
 
 @algorithm(Streaming.ALWAYS)

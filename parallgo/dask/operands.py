@@ -10,7 +10,7 @@ import numpy as np
 from dask.task_spec import List, TaskRef
 
 from parallgo.algorithms.transfer import to_host
-from parallgo.base import dtypes
+from parallgo.base import dtypes, trees
 from parallgo.dask.job import Declared, Form, nested
 from parallgo.device import registry
 from parallgo.device.array import Array
@@ -19,6 +19,7 @@ from parallgo.dispatch.request import Request
 from parallgo.lowering.linking import Values
 from parallgo.planning.algorithm import Algorithm
 from parallgo.planning.call import Call
+from parallgo.planning.lazy import Lazy
 from parallgo.planning.operands import Composite, flattened
 
 Index: TypeAlias = tuple[int, ...]
@@ -43,17 +44,19 @@ class Operands:
         roles = [self._starts if name == "init" else self._inputs for name in names]
         self.form = self._add_all(given, roles)
         self.chunks: Chunks = ()
+        self._count = len(names)
 
     def _add_all(self, given: Sequence[Any], roles: list[list[int]]) -> tuple[Form, ...]:
         return tuple(map(self._add, given, chain(roles, repeat(self._captured))))
 
     def _add(self, given: Any, role: list[int]) -> Form:
+        given = given._operand if type(given) is Lazy else given
         if type(given) is Composite:
             return given.function, given.count, self._add_all(given.operands, [role] * given.count)
         if isinstance(given, tuple) and (role is self._starts or is_zipped(given)):
             if not given:
                 raise ValueError("an empty tuple cannot be out or init")
-            return None, len(given), self._add_all(given, [role] * len(given))
+            return trees.kind(given), len(given), self._add_all(given, [role] * len(given))
         if hasattr(value := _adopted(given), "__len__"):
             role.append(len(self.values))
         self.values.append(value)
@@ -89,14 +92,41 @@ class Operands:
                 read([*values, *call.plan.temporaries])
         return call
 
-    def line_up(self) -> None:
-        """Cuts all the inputs as the finest Dask array is along each axis."""
+    def finest_chunks(self) -> Chunks:
         arrays = [self.values[at] for at in self._inputs]
         rank = max((len(_shape(array)) for array in arrays), default=0)
-        self.chunks = tuple(_finest(arrays, axis) for axis in range(-rank, 0))
+        return tuple(_finest(arrays, axis) for axis in range(-rank, 0))
+
+    def line_up(self) -> None:
+        """Cuts all the inputs as the finest Dask array is along each axis."""
+        self.chunks = self.finest_chunks()
         if 0 in self.shape and not any(map(math.isnan, self.shape)):
             self.chunks = tuple((length,) for length in self.shape)
         self._cut(self._inputs, self.chunks)
+        self._keep_captured_whole()
+
+    def members(self, call: Call) -> list[tuple[int, list[int]]]:
+        """For each member of an input of the `call`: its rank, and the positions of its arrays."""
+        numbers = iter(range(len(self.values)))
+        flat = flattened([None, *nested(self.form, numbers)])
+        leaves = filter(None, trees.leaves(tuple(call.operands[: self._count])))
+        return [
+            (len(call.shape(x)), [flat[view.position] for view in call.views(x)]) for x in leaves
+        ]
+
+    def line_up_rows(self, members: list[tuple[int, list[int]]]) -> None:
+        """Cuts those members alike along their first axes, and leaves their rows whole."""
+        firsts = [_finest([self.values[at] for at in own], -rank) for rank, own in members]
+        if len({len(sizes) for sizes in firsts}) > 1:
+            require_known(*firsts, why="the inputs have different numbers of blocks")
+        self.chunks = (max(firsts, key=len),)
+        for rank, own in members:
+            rows = [(sum(_finest([self.values[at] for at in own], k)),) for k in range(1 - rank, 0)]
+            require_known(*rows, why="rows are selected whole")
+            self._cut(own, (*self.chunks, *rows))
+        self._keep_captured_whole()
+
+    def _keep_captured_whole(self) -> None:
         for at in self._captured:
             self.values[at] = da.from_array(self.values[at], chunks=-1)
 
@@ -131,9 +161,10 @@ class Operands:
             self.chunks = (*self.chunks[:axis], longer, *self.chunks[axis + 1 :])
             self._cut(self._inputs, self.chunks)
 
-    def declared(self) -> tuple[Declared, ...]:
+    def declared(self, by_rows: bool = False) -> tuple[Declared, ...]:
         def spanned(shape: tuple[int, ...]) -> Index:
-            return tuple(k for k in range(-len(shape), 0) if shape[k] != 1 or self.shape[k] == 1)
+            axes = () if by_rows else range(-len(shape), 0)
+            return tuple(k for k in axes if shape[k] != 1 or self.shape[k] == 1)
 
         arrays = ((at, self.values[at]) for at in self._inputs)
         return tuple(Declared(at, dtypes.checked(a.dtype), spanned(a.shape)) for at, a in arrays)

@@ -138,13 +138,12 @@ def _scan_subtree(job: FoldJob, values: Values, totals: list[Arrays], outs: Arra
     if job.order is Order.TREE and totals and totals[0][0].size > 1:
         _scan_with_carry_in(job, values, totals[0], outs)
         return
+    mask = (1 << len(totals)) - 1
     if job.order is Order.PREFIX_SUM and totals:
         depth = max(1 << (len(totals) - 1).bit_length(), LEAST_TOTALS)
-        # Adding -0.0 changes no number, not even 0.0.
-        neutral = trees.mapped(lambda total: np.full_like(total, -0.0), totals[0])
-        totals = totals + [neutral] * (depth - len(totals))
+        totals = totals + totals[:1] * (depth - len(totals))
     table = aggregates.table_of(totals) if totals else None
-    job.run(launches.scan_subtree, (recipe, axis, len(totals)), values, table, out=outs)
+    job.run(launches.scan_subtree, (recipe, axis, len(totals)), values, table, mask, out=outs)
 
 
 def _scan_with_carry_in(job: FoldJob, values: Values, lead: Arrays, outs: Arrays) -> None:

@@ -14,7 +14,7 @@ from parallgo.device import columns, ownership, tensors, times
 from parallgo.device.array import Array
 
 _PYTHON_NUMBERS: tuple[type, ...] = (bool, int, float, complex)
-_CONTAINERS = (list, tuple, deque, UserList)
+CONTAINERS = (list, tuple, deque, UserList)
 _BUFFERS = (bytes, bytearray, memoryview, array.array)
 _SEQUENCES = (list, range, *_BUFFERS)
 _PROTOCOLS = ("__array__", "__array_interface__", "__cuda_array_interface__", "__dlpack__")
@@ -29,12 +29,12 @@ class DaskInputError(TypeError):
     """A Dask collection was passed where a computed array is needed."""
 
 
-def is_lazy(value: Any) -> bool:
+def is_dask(value: Any) -> bool:
     return hasattr(value, "__dask_graph__") and value.__dask_graph__() is not None
 
 
-def holds_lazy(value: Any) -> bool:
-    return any(map(is_lazy, value)) if isinstance(value, _CONTAINERS) else is_lazy(value)
+def holds_dask(value: Any) -> bool:
+    return any(map(is_dask, value)) if isinstance(value, CONTAINERS) else is_dask(value)
 
 
 def is_zipped(value: Any) -> bool:
@@ -55,7 +55,7 @@ def is_array_or_time(value: Any) -> bool:
     Lists, tuples, dicts and Dask collections do not count.
     """
     if _is_array_or_time_type(type(value)):
-        return not is_lazy(value)
+        return not is_dask(value)
     # Avoid `hasattr`: a dict that exposes its keys as attributes has them all, or raises.
     has_attributes = type(value).__dictoffset__ != 0 and not isinstance(value, type)
     return has_attributes and not vars(value).keys().isdisjoint(_PROTOCOLS)
@@ -83,7 +83,7 @@ def adopted(value: Any) -> Any:
         if value and (value[0] not in _INT64_VALUES or value[-1] not in _INT64_VALUES):
             raise OverflowError(f"{value} does not fit in int64")
         return value
-    if isinstance(value, _CONTAINERS):
+    if isinstance(value, CONTAINERS):
         return _list_array(_nested(value))
     if isinstance(value, times.PYTHON_TIMES):
         return times.scalar(value)
@@ -104,7 +104,7 @@ def adopted_output(value: Any) -> Any:
         tensors.require_writable(value)
     if isinstance(value, np.ndarray) or hasattr(value, "__dlpack__") or ownership.owner_of(value):
         return adopted(value)
-    if is_lazy(value):
+    if is_dask(value):
         raise TypeError("out cannot be a Dask array, which is never written in place")
     raise TypeError(f"out must be an array, not {type(value).__name__}")
 
@@ -113,7 +113,7 @@ def refuse_own_arithmetic(value: Any) -> None:
     """Refuses masked arrays and arrays with units, whose meaning would be lost."""
     if isinstance(value, np.ma.MaskedArray):
         raise TypeError("masked arrays are not supported; use .filled(value) or .compressed()")
-    if _has_own_arithmetic(type(value)) and not is_lazy(value):
+    if _has_own_arithmetic(type(value)) and not is_dask(value):
         raise TypeError(
             f"a {type(value).__name__} has ufuncs of its own, as for units, and its meaning would "
             f"be lost; pass its bare numbers, such as .magnitude, .value or np.asarray(x)"
@@ -139,7 +139,7 @@ def _host_array(value: Any) -> NDArray[Any]:
             f"a {type(value).__name__} of columns is not an array; pass one column, or a tuple of "
             f"them, as in tuple(columns.values())"
         )
-    if is_lazy(value):
+    if is_dask(value):
         raise DaskInputError(
             "this Dask collection is not computed silently; call .compute(). Calls such as reduce "
             "also take a Dask array as it is: a Series has .to_dask_array(), and a DataArray .data"
@@ -187,7 +187,7 @@ def _nested(items: Any) -> Any:
 
 
 def _row(item: Any) -> Any:
-    if isinstance(item, _CONTAINERS):
+    if isinstance(item, CONTAINERS):
         return _nested(item)
     # Among other items, bytes are a string, and a time is no number.
     if type(item) is np.ndarray or isinstance(item, (Number, bytes, *times.TIMES)):

@@ -5,11 +5,12 @@ from typing import Any
 
 from numpy import ndarray
 
-from parallgo.base import system
+from parallgo.base import system, trees
 from parallgo.device import inputs, ownership, registry, tensors
 from parallgo.device.array import Array
 from parallgo.device.protocol import Layout, Runtime
 from parallgo.dispatch import labels
+from parallgo.planning.lazy import Lazy
 from parallgo.planning.operands import NUMBERS, Composite
 
 _ARRAYS = {Array, ndarray}
@@ -44,14 +45,16 @@ class Adoption:
             return view
         if kind in (_ARRAYS if is_out else PLAIN) or kind in LOCATORS:
             return given
+        if kind is Lazy:
+            return self.adopt(given._operand, is_out, False)
         if kind is Composite:
-            parts = [self.adopt(each, is_out, False) for each in given.operands]
+            parts = [self.adopt(each, False, False) for each in given.operands]
             return Composite(given.function, given.count, parts)
         if isinstance(given, tuple) and (is_element or inputs.is_zipped(given)):
             if not given:
                 raise ValueError("an empty tuple cannot be out or init")
             members = [self.adopt(each, is_out, is_element) for each in given]
-            return Composite(None, len(given), members)
+            return Composite(trees.kind(given), len(given), members)
         if name := ownership.native_backend(given):
             LOCATORS[kind] = registry.load(name).locate
             return given

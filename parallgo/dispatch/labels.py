@@ -12,6 +12,7 @@ import numpy as np
 from parallgo.base import trees
 from parallgo.device import columns, inputs, ownership
 from parallgo.planning.algorithm import Algorithm
+from parallgo.planning.lazy import Lazy
 from parallgo.planning.operands import Composite, flattened
 
 
@@ -98,7 +99,8 @@ def _compare_init(starts: list[_Axes], arrays: list[Any], axis: Any) -> None:
 def _members(*operands: Any) -> list[Any]:
     """The arrays in these inputs, through tuples and mapped functions."""
     found = []
-    for each in operands:
+    for given in operands:
+        each: Any = given._operand if type(given) is Lazy else given
         if type(each) is Composite:
             found += _members(*each.operands[: each.count])
         else:

@@ -18,6 +18,7 @@ from parallgo.dispatch.cache import PLANS, remember
 from parallgo.dispatch.request import Request
 from parallgo.planning.algorithm import Algorithm
 from parallgo.planning.codegen import PlanFunction
+from parallgo.planning.lazy import Lazy
 from parallgo.planning.operands import NUMBERS, Composite
 from parallgo.planning.results import Counted
 
@@ -54,7 +55,9 @@ def run(
         elif kind is ndarray:
             key += (value.dtype, value.shape, value.strides, value.flags.num)
             addresses.append(DATA_POINTERS[id(value) >> 3])
-        elif kind is Composite:
+        elif kind is Composite or kind is Lazy:
+            if kind is Lazy:
+                operands[len(addresses)] = value = value._operand
             key.append((value.function, value.count))
             addresses.append(0)
             operands += value.operands

@@ -23,7 +23,7 @@ _NAMES: dict[str, np.ufunc] = {
 LOGICAL = (np.logical_or, np.logical_and, np.logical_xor)
 _LEAST = (np.minimum, np.fmin)
 _GREATEST = (np.maximum, np.fmax)
-_EXACT = (*LOGICAL, *_LEAST, *_GREATEST, np.bitwise_and, np.bitwise_or, np.bitwise_xor)
+EXACT = (*LOGICAL, *_LEAST, *_GREATEST, np.bitwise_and, np.bitwise_or, np.bitwise_xor)
 _ROUNDING = (np.add, np.multiply, np.hypot, np.logaddexp, np.logaddexp2, np.gcd, np.lcm)
 
 
@@ -36,7 +36,7 @@ class Lexicographic(NamedTuple):
 
 BUILT_IN: dict[Any, np.ufunc | Lexicographic] = {
     **_NAMES,
-    **{ufunc: ufunc for ufunc in (*_EXACT, *_ROUNDING)},
+    **{ufunc: ufunc for ufunc in (*EXACT, *_ROUNDING)},
     **dict.fromkeys((operator.add, operator.iadd, sum, np.sum), np.add),
     **dict.fromkeys((operator.mul, operator.imul, math.prod, np.prod), np.multiply),
     min: Lexicographic(np.minimum, np.less),
@@ -60,7 +60,7 @@ def check_custom(op: Any) -> None:
     if isinstance(op, np.ufunc):
         raise OperatorError(f"np.{op.__name__} is not an associative function of two values")
     if not callable(op):
-        hint = "; give an axis as axis=" if isinstance(op, int) else ""
+        hint = "; give an axis as axis=" if isinstance(op, int | tuple) else ""
         raise TypeError(
             f"op must be a name or a function of two values, not {type(op).__name__}{hint}"
         )
@@ -83,7 +83,7 @@ def order(ufunc: np.ufunc, types: list[DType]) -> Order:
     if ufunc in _LEAST + _GREATEST and any(dtype.kind == "c" for dtype in types):
         # The first number with a NaN part wins, and its other part shows which that was.
         return Order.TREE
-    if ufunc in _EXACT or (integral and ufunc in (np.add, np.multiply)):
+    if ufunc in EXACT or (integral and ufunc in (np.add, np.multiply)):
         return Order.FREE
     return Order.PREFIX_SUM if ufunc is np.add else Order.TREE
 

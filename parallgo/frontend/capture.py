@@ -17,6 +17,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from parallgo.base import trees
 from parallgo.base.errors import OperatorError
 from parallgo.device import inputs
 from parallgo.device.array import Array
@@ -62,6 +63,10 @@ _REFUSED: dict[type, str] = {
 # Keyed by id(code). Holding the code keeps that id from being reused.
 _outlines: dict[int, tuple[Outline, CodeType]] = {}
 _MOST_OUTLINES = 4096
+
+
+class LastingOperands(list[Any]):
+    """Operands that outlive the call, so that even an array of no dimensions must stay one."""
 
 
 def capture(value: Any, operands: list[Any]) -> Signature:
@@ -149,6 +154,9 @@ def _describe(
     if ITSELF in attributes:
         itself = _whole(value, operands, seen, depth)
         names += [name for name in _fields(value) if name not in attributes]
+        # A named tuple has its own fields, unless their attributes are read in turn.
+        own = getattr(value, "_fields", ()) if isinstance(value, tuple) else ()
+        names = [name for name in names if name not in own or attributes[name] != _WHOLE]
     if not names:
         return itself
     members = []
@@ -177,7 +185,9 @@ def _is_array_or_time(value: Any, attributes: Attributes) -> bool:
 
 def _array(value: Any, shape: tuple[int, ...], operands: list[Any]) -> Signature:
     if not shape:
-        operands.append(value[()] if type(value) is np.ndarray else value)
+        # A number is quicker to pass than an array.
+        is_read = type(value) is np.ndarray and type(operands) is not LastingOperands
+        operands.append(value[()] if is_read else value)
         return OPERAND
     # With its lengths as host numbers, `1 / len(table)` needs no double on the device.
     operands += (value, *shape)
@@ -201,7 +211,7 @@ def _fields(value: Any) -> Any:
         return vars(value)
     if hasattr(type(value), "__dataclass_fields__"):
         return [field.name for field in dataclasses.fields(value)]
-    return getattr(value, "_fields", ()) if isinstance(value, tuple) else ()
+    return ()
 
 
 def _whole(value: Any, operands: list[Any], seen: dict[Any, int], depth: int) -> Signature:
@@ -216,7 +226,7 @@ def _whole(value: Any, operands: list[Any], seen: dict[Any, int], depth: int) ->
     if isinstance(value, tuple | bytes):
         if len(value) > LONGEST_TUPLE:
             return _unusable(f"a tuple of over {LONGEST_TUPLE} is not supported; use a NumPy array")
-        return ("tuple", _each(value, operands, seen, depth))
+        return ("tuple", trees.kind(value), _each(value, operands, seen, depth))
     if kind is partial:
         parts = (value.func, *value.args, *value.keywords.values())
         return ("partial", tuple(value.keywords), _each(parts, operands, seen, depth))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from parallgo.base import trees
 from parallgo.base.errors import OperatorError
 from parallgo.frontend.values import Number, Strong, dtype_of
 
@@ -50,8 +51,8 @@ def described(value: Any) -> str:
         return f"a number ({dtype_of(value) if isinstance(value, Strong) else value.kind.__name__})"
     if value is None:
         return "None"
-    if type(value) is tuple:
-        return f"a tuple of {len(value)}"
+    if isinstance(value, tuple):
+        return f"a {trees.kind(value).__name__} of {len(value)}"
     kind = type(value)
     other = "a function" if callable(value) else f"a value of type {kind.__name__}"
     return getattr(kind, "noun", other)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from parallgo.ir.graph import FALSE, Node, toposort
+from parallgo.ir.graph import FALSE, Node, Nodes, toposort
 from parallgo.ir.ops import Op
 
 
@@ -18,13 +18,16 @@ def has_effects(results: Sequence[Node]) -> bool:
     return any(map(is_effect, toposort(results)))
 
 
-def only_where(condition: Node, results: Sequence[Node]) -> tuple[Node, ...]:
-    """The same graph, whose checks and loops take effect only where `condition` holds."""
+def only_where(condition: Node, results: Sequence[Node], since: Node = FALSE) -> Nodes:
+    """The same graph, whose checks and loops take effect only where `condition` holds.
+
+    Those that are older than the node `since` stay as they are.
+    """
     new: dict[Node, Node] = {}
     for node in toposort(results):
         args = [new[arg] for arg in node.args]
         # The checks and loops inside a loop are conditional on that loop already.
-        if is_effect(node):
+        if node.serial > since.serial and is_effect(node):
             args[0] &= condition
         new[node] = node if tuple(args) == node.args else replace(node, args=tuple(args))
     return tuple(new[result] for result in results)

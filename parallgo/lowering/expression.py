@@ -17,11 +17,13 @@ import numpy as np
 
 from parallgo.base import dtypes, trees
 from parallgo.base.dtypes import INT64, DType
+from parallgo.base.errors import OperatorError
 from parallgo.base.trees import Tree
 from parallgo.frontend import values
 from parallgo.frontend.capture import Signature
 from parallgo.frontend.elements import Element, WeakElement, members, stored, with_members
 from parallgo.frontend.host import Host
+from parallgo.frontend.stages import composed
 from parallgo.frontend.tables import Table
 from parallgo.frontend.tracer import trace
 from parallgo.frontend.values import Number, Strong
@@ -84,6 +86,10 @@ Input: TypeAlias = Tree[Source | Mapped]
 Convert: TypeAlias = Callable[[WeakElement], Element]
 
 
+def input_leaves(x: Input) -> list[Source | Mapped]:
+    return trees.leaves(x)
+
+
 def sources(x: Tree[Source | Mapped | None]) -> list[Source]:
     """Those that are read element by element, which leaves out what functions capture."""
     found: list[Source] = []
@@ -94,8 +100,7 @@ def sources(x: Tree[Source | Mapped | None]) -> list[Source]:
 
 def weak_element_of(x: Input) -> WeakElement:
     """Like `element_of`, but a Python number stays one, and so takes the type of what it meets."""
-    if None in trees.leaves(x):
-        raise TypeError("None was given where an array or a number is needed")
+    _require_given(trees.leaves(x))
     return trees.mapped(lambda each: applied(each) if type(each) is Mapped else each.element(), x)
 
 
@@ -103,31 +108,57 @@ def element_of(x: Input) -> Element:
     return stored(weak_element_of(x))
 
 
-def element_at(x: Input, index: Node) -> Element:
-    """For an input of one dimension, and an index that is known to be in range."""
+def element_at(x: Input, index: Node | Nodes) -> Element:
+    """At an index that is known to be in range: a node for each dimension, or one."""
+    element = element_of(x)
+    return with_members(element, moved_to(index, members(element), sources(x)))
 
-    def read(leaf: Source | Mapped) -> Any:
-        if isinstance(leaf, Source):
-            return leaf.at(index)
-        return with_members(applied(leaf), moved_to(index, members(applied(leaf)), sources(leaf)))
 
-    return trees.mapped(read, x)
+def integer_of(x: Input) -> Node:
+    """The element, which is no tuple, as int64."""
+    number: Any = weak_element_of(x)
+    return values.cast(number, INT64).node
 
 
 def types_of(x: Input) -> Tree[DType]:
     return trees.mapped(values.dtype_of, weak_element_of(x))
 
 
-@lru_cache(maxsize=1024)
 def applied(x: Mapped, convert: Convert = stored, **options: Any) -> Element:
-    """The function's result. Tracing is the slow part of planning, so it is done once."""
-    arguments = [*map(weak_element_of, x.inputs)]
-    result: Element = trace(x.function, as_captured(x.captured), arguments, convert, **options)
+    """The function's result. Mapped inputs are traced with it, so that their checks come first."""
+    function, inputs, captured = composed(_in_order(x))
+    _require_given(inputs)
+    return _traced(function, inputs, captured, convert, **options)
+
+
+def _in_order(x: Mapped) -> list[Mapped]:
+    inner = (each for each in trees.leaves(x.inputs) if type(each) is Mapped)
+    return [*(step for each in inner for step in _in_order(each)), x]
+
+
+@lru_cache(maxsize=1024)
+def _traced(
+    function: Signature,
+    inputs: tuple[Source, ...],
+    captured: tuple[Source, ...],
+    convert: Convert,
+    **options: Any,
+) -> Element:
+    """Tracing is the slow part of planning, so it is done once."""
+    arguments = [source.element() for source in inputs]
+    result: Element = trace(function, as_captured(captured), arguments, convert, **options)
     return result
+
+
+def _require_given(inputs: Sequence[object]) -> None:
+    if None in inputs:
+        raise TypeError("None was given where an array or a number is needed")
 
 
 def as_captured(captured: Sequence[Source]) -> list[Number | Table]:
     """The values that a function captures. It indexes the arrays among them itself."""
+    if not all(type(each) is Source for each in captured):
+        raise OperatorError("a function cannot capture a Lazy; pass it as an input, or copy it")
     return [s.element() if s.ndim is None else s.table if s.ndim else s.at() for s in captured]
 
 

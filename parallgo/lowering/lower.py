@@ -6,7 +6,7 @@ that are read or written at a computed offset.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache, partial, reduce
 from itertools import count, product
 from typing import Any, NamedTuple, TypeAlias
 
@@ -18,7 +18,7 @@ from parallgo.ir.graph import Node, const, substitute
 from parallgo.ir.kernel import Indexing, InnerAxis, Kernel, Slot, Strides, Write
 from parallgo.ir.ops import Op
 from parallgo.lowering import adjacency
-from parallgo.lowering.spec import KernelSpec
+from parallgo.lowering.spec import KernelSpec, Place
 
 
 class Access(NamedTuple):
@@ -87,6 +87,14 @@ def _offset(strides: Strides | None) -> Node:
     return strides.offset() if strides else const(0, INT64)
 
 
+def _offset_of(place: Place, write: Access, numbering: Iterator[int]) -> Node:
+    terms = []
+    for axis, index in enumerate((place.at, *place.columns), 1):
+        _, stride = _geometry(numbering), _geometry(numbering)
+        terms.append(index if write.is_adjacent and axis == write.rank else index * stride)
+    return reduce(Node.__add__, terms)
+
+
 def _of_range(position: int, steps: Node) -> Node:
     """The element of a range that lies `steps` steps from its start."""
 
@@ -144,8 +152,7 @@ def lowered(spec: KernelSpec, tables: Accesses, reads: Accesses, writes: Accesse
     for result, write, place in zip(results, writes, places, strict=False):
         offset = when = strides = None
         if place and write.rank:
-            _, stride = _geometry(numbering), _geometry(numbering)
-            offset, when = place.at if write.is_adjacent else place.at * stride, place.when
+            offset, when = _offset_of(place, write, numbering), place.when
         elif place:
             offset, when = const(0, INT64), place.when
         elif write.indexing is Indexing.COMPUTED:

@@ -26,6 +26,8 @@ class Place(NamedTuple):
     when: Node
     # Whether `at` counts the earlier elements for which `when` holds, as in a selection.
     is_packed: bool = False
+    # The indices along the array's other axes. They depend on no param.
+    columns: Nodes = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +55,12 @@ class KernelSpec:
 
     @cached_property
     def nodes(self) -> list[Node]:
-        placing = (node for place in self.places if place for node in (place.at, place.when))
+        placing = (
+            node
+            for place in self.places
+            if place
+            for node in (place.at, place.when, *place.columns)
+        )
         return walk((*self.primitive.roots, *members(self.results), *placing))
 
     @cached_property

@@ -34,6 +34,10 @@ class AsReduction(NamedTuple):
     is_indexed: bool = False
 
 
+class Described:
+    """A Dask rule: it reads nothing, and gives the `Description` of its input."""
+
+
 @dataclass(frozen=True, eq=False)
 class Algorithm:
     """The planner is `planner(call, operand, ..., *captured, option, ...)`, and asks for launches.
@@ -43,7 +47,7 @@ class Algorithm:
 
     planner: Callable[..., None]
     streams: Streaming = Streaming.NEVER
-    dask: Blockwise | AsReduction | None = None
+    dask: Blockwise | AsReduction | Described | None = None
     # The operands that it pairs element by element, so that their pandas labels must agree.
     paired: tuple[str, ...] = ()
     # The operands for which a tuple of numbers is one element, and not an array.

@@ -1,5 +1,6 @@
 """A call being planned: what a planner sees of its operands, and how it asks for work."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -16,7 +17,7 @@ from parallgo.device.protocol import Layout, Runtime
 from parallgo.ir.kernel import flat
 from parallgo.lowering.expression import Input, Mapped, Source, sources
 from parallgo.lowering.linking import Values
-from parallgo.lowering.spec import KernelSpec
+from parallgo.lowering.spec import KernelSpec, copy_spec
 from parallgo.planning import operands
 from parallgo.planning.algorithm import Algorithm, Streaming
 from parallgo.planning.builder import Builder
@@ -57,7 +58,7 @@ class Call:
         sizes, self._children = iter(trace.sizes), operands.children(values)
         arrays = [(at, v) for at, v in enumerate(values) if type(v) in (np.ndarray, Array, range)]
         views = {at: operands.view_of(at, array, sizes) for at, array in arrays}
-        self.outs = Outs(self.runtime, self._inputs, values, self._positions(0), views)
+        self.outs = Outs(self.runtime, self._inputs, values, self._positions(0, values), views)
         self.operands = [self._input(at, values, views) for at in self._children[None][1:]]
         like = natives[0] if 0 < len(natives) == len(self.resident) else None
         self.results = Results(builder, self._inputs, self.outs, self.is_on_host, like)
@@ -66,7 +67,7 @@ class Call:
         self.launch = self.schedule.launch
 
         algorithm.planner(self, *self.operands, **algorithm.named(options))
-        self.schedule.finish()
+        self.schedule.raise_failures(builder.ending)
         result = self._handing_back([(at, values[at]._layout.runtime) for at in natives])
         steps = builder.preparations + builder.overlaps + builder.body + builder.ending
         self.plan = Plan(self.runtime, builder.temporaries, steps, result, can_stream)
@@ -81,9 +82,37 @@ class Call:
     def broadcast(self, x: Tree[Source | Mapped | None], shape: Shape) -> list[View]:
         return [view.broadcast(shape) for view in self.views(x)]
 
+    def spread(self, x: Input, shape: Shape) -> None:
+        """Broadcasts its arrays for all later launches, so that `element_at` can read it."""
+        for view in self.views(x):
+            if view.shape != shape:
+                self._inputs.views[view.position] = view.broadcast(shape)
+
     def again(self, x: Input) -> Input:
         """The same input at new positions, so that one launch can read two windows of it."""
         return trees.mapped(self._alias, x)
+
+    def stored(self, x: Input) -> Tree[Source]:
+        """The same input with each function's results in temporaries, to be read many times."""
+
+        def of_leaf(leaf: Source | Mapped) -> Any:
+            if isinstance(leaf, Source):
+                return leaf
+            shape, spec = self.shape(leaf), copy_spec(leaf)
+            arrays = self.temporaries(shape, spec.dtypes)
+            self.launch(spec, flat(math.prod(shape)), self.views(leaf), self.views(arrays))
+            return arrays
+
+        arrays = trees.mapped(of_leaf, x)
+        # What a function that failed has stored must not be taken for indices or offsets.
+        self.schedule.raise_failures(self.builder.body)
+        return arrays
+
+    def upload_whole(self, x: Input) -> None:
+        """Keeps its host arrays from being streamed."""
+        for view in self.views(x):
+            if view.position in self._inputs.streamed:
+                self._inputs.upload_whole(view.position)
 
     def temporary(self, shape: Shape, dtype: DType) -> Source:
         """A new array, which launches write and then read as an input."""
@@ -129,8 +158,12 @@ class Call:
         is_whole = not (self.runtime.is_host or self._inputs.streamed)
         return self._inputs.can_stream and self.is_on_host and is_whole
 
-    def _positions(self, at: int) -> Tree[int]:
-        return tuple(map(self._positions, self._children[at])) if at in self._children else at
+    def _positions(self, at: int, values: Values) -> Tree[int]:
+        if at not in self._children:
+            return at
+        if not isinstance(values[at].function, type):
+            raise TypeError("out cannot be a Lazy, which has no memory to write")
+        return tuple(self._positions(k, values) for k in self._children[at])
 
     def _input(self, at: int, values: Values, views: dict[int, View]) -> Any:
         if at in views:
@@ -140,7 +173,11 @@ class Call:
             return None if values[at] is None else _number(at, values[at])
         function, count = values[at].function, values[at].count
         parts = tuple(self._input(k, values, views) for k in self._children[at])
-        return parts if function is None else Mapped(function, parts[:count], parts[count:])
+        if isinstance(function, type):
+            return tuple.__new__(function, parts)
+        mapped = Mapped(function, parts[:count], parts[count:])
+        self.spread(mapped, self.shape(mapped))
+        return mapped
 
     def _alias(self, x: Source | Mapped) -> Source | Mapped:
         if isinstance(x, Mapped):

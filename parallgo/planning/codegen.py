@@ -50,7 +50,9 @@ def expression(trace: Trace, thing: object) -> str:
         return trace.define(code) if isinstance(thing, p.Once) else code
     if type(thing) is tuple:
         return f"({listed})"
-    return f"[{listed}]" if type(thing) is list else f"{trace.constant(type(thing))}({listed})"
+    return (
+        f"[{listed}]" if type(thing) is list else f"{trace.constant(type(thing))}._make(({listed}))"
+    )
 
 
 def _varies(thing: object) -> bool:
@@ -99,7 +101,9 @@ def _lines(trace: Trace, plan: p.Plan, steps: Sequence[p.Step]) -> Iterator[str]
                     f"addresses[{at}]" + (f" + {code(k)}" if k else "") for at, k in pointers
                 ]
                 arguments += [f"{code(n)}(values)" if callable(n) else code(n) for n in scalars]
-                yield f"{code(p.Once(program.bind, task.extent))}({', '.join(arguments)})"
+                bound: p.Apply = p.Once(program.bind, task.extent)
+                bound = p.Apply(program.bind, step.extent) if step.extent else bound
+                yield f"{code(bound)}({', '.join(arguments)})"
             case p.WaitFor(at, dtype):
                 yield f"values[{at}] = values[{at}].collect({code(dtype)})"
             case p.Assign(target, source):

@@ -20,8 +20,8 @@ NUMBERS = {type(None), bool, int, float, complex, *(np.dtype(c).type for c in "?
 class Composite:
     """An operand made of others. In the flat list it keeps its place, and appends them.
 
-    With no `function` it is a tuple. With one it is that function mapped over the first `count`
-    operands, and the rest are the values that the function captures.
+    If `function` is a class of tuple, it is such a tuple. Otherwise it is that function mapped over
+    the first `count` operands, and the rest are the values that the function captures.
     """
 
     __slots__ = ("count", "function", "operands")

@@ -37,7 +37,7 @@ class Outs:
     def allow_counts(self, spec: KernelSpec, first: int = 0) -> None:
         """Lets unsigned arrays take a fold's sums of bools. `first` results precede the fold's."""
         results = enumerate(trees.leaves(spec.results), first)
-        self._counts = [k for k, result in results if _is_count(spec.fold, result.parts[0])]
+        self._counts += [k for k, result in results if _is_count(spec.fold, result.parts[0])]
 
     def require_types(self, types: Tree[DType]) -> None:
         if self.form != (form := trees.form(types)):
@@ -72,11 +72,12 @@ def require_shape(out: View, shape: Shape) -> None:
         raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}")
 
 
-def prefix_of(out: View, longest: int) -> View:
-    if len(out.shape) != 1 or out.size < longest:
+def prefix_of(out: View, longest: int, row: Shape = ()) -> View:
+    if not out.shape or out.shape[1:] != row or out.shape[0] < longest:
+        form, unit = (f"rows of shape {row}", "rows") if row else ("one dimension", "elements")
         raise ValueError(
-            f"out has shape {out.shape}, but needs one dimension, with room for the longest "
-            f"possible result: {longest} elements"
+            f"out has shape {out.shape}, but needs {form}, with room for the longest possible "
+            f"result: {longest} {unit}"
         )
     return out.sliced(0, 0, longest)
 

@@ -90,6 +90,8 @@ class LaunchKernel(NamedTuple):
     linked: Linked
     # For a task that runs in chunks: its `Stream`. `linked` is then a sample of their kernels.
     stream: Once | None = None
+    # If only a first part of the task runs, whose length depends on the data: its extent.
+    extent: Apply | None = None
 
 
 class WaitFor(NamedTuple):

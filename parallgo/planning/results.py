@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ from parallgo.base.dtypes import INT64, DType
 from parallgo.base.trees import Tree
 from parallgo.device.array import Array
 from parallgo.device.layout import Shape, View, dense_strides
-from parallgo.device.protocol import Runtime, layout_of
+from parallgo.device.protocol import Layout, Runtime, layout_of
 from parallgo.memory import host_memory
 from parallgo.memory.pooling import Allocation, size_class
 from parallgo.planning import overlap
@@ -66,12 +68,22 @@ class Results:
         ]
         return self._returning(planned)
 
-    def declare_each(self, lengths: Sequence[int], types: tuple[DType, ...]) -> list[View]:
-        """For a tuple of results of one dimension, each with its own length."""
-        outs = zip(self._checked_outs(types), lengths, strict=False)
-        planned = [self._into(out, (n,), [0]) for out, n in outs]
-        each = zip(lengths, types, strict=True)
-        return self._returning(planned or [self._new((n,), [0], dtype) for n, dtype in each])
+    def declare_each(self, shapes: Sequence[Shape], types: Tree[DType]) -> list[View]:
+        """For results that each have their own shape."""
+        axes = [list(range(len(shape))) for shape in shapes]
+        planned = [*map(self._into, self._checked_outs(types), shapes, axes)]
+        return self._returning(planned or [*map(self._new, shapes, axes, trees.leaves(types))])
+
+    def declare_counted(
+        self, count: Value, longest: int, rows: Sequence[Shape], types: Tree[DType]
+    ) -> list[View]:
+        """For results of `count` rows, which has been waited for. The views have the `longest`."""
+        outs = zip(self._checked_outs(types), rows, strict=False)
+        planned = [self._into_prefix(prefix_of(out, longest, row), count) for out, row in outs]
+        new = partial(self._new_counted, count, longest)
+        views = self._returning(planned or [*map(new, rows, trees.leaves(types))])
+        self.returned = Counted(self.returned, count)
+        return views
 
     def declare_prefix(self, longest: int, types: Tree[DType]) -> list[View]:
         """For results whose length depends on the data. The last view takes that length."""
@@ -84,22 +96,39 @@ class Results:
         self.returned = Counted(self.returned, count)
         return [*views, length]
 
-    def declare_selection(self, longest: int, types: Tree[DType]) -> list[View]:
-        """The same, for a `SelectionStream`. The last view is its list of lengths."""
-        lengths, planned = self._prepared(Apply(list, (0,))), list[tuple[View, object]]()
-        for out in self._checked_outs(types):
+    def declare_selection(
+        self, longest: int, types: Tree[DType], parts: Sequence[tuple[Shape, int]] = ()
+    ) -> list[list[View]]:
+        """The same, for each `SelectionStream`, whose last view is its list of lengths.
+
+        With rows there is a stream for each of the `parts`: a row's shape, and a number of arrays.
+        """
+        outs, each_type = iter(self._checked_outs(types)), iter(trees.leaves(types))
+        planned, streams = list[tuple[View, object]](), []
+        for row, count in parts or [((), len(trees.leaves(types)))]:
+            lengths = self._prepared(Apply(list, (0,)))
+            for dtype in islice(each_type, count):
+                planned.append(self._selected(next(outs, None), longest, row, dtype, lengths))
+            own = [view for view, _ in planned[-count:]]
+            streams.append([*own, View(lengths.position, INT64, (), ())])
+        self._returning(planned)
+        self.returned = Counted(self.returned, Apply(_first_count, lengths, math.prod(row)))
+        return streams
+
+    def _selected(
+        self, out: View | None, longest: int, row: Shape, dtype: DType, lengths: Value
+    ) -> tuple[View, object]:
+        if out:
             self._outs.stream(out)
-            planned.append((prefix_of(out, longest), Value(out.position)))
-        for dtype in () if planned else trees.leaves(types):
-            # Outside the pool, since its pages take no memory until they are written.
-            room = min(longest, MOST_RESERVED_BYTES // dtype.itemsize)
-            new = self._prepared(Apply(np.empty, room, dtype))
-            self._inputs.streamed[new.position] = dtype
-            view = View(new.position, dtype, (longest,), (dtype.itemsize,))
-            planned.append((view, Apply(_shrunk, new, lengths)))
-        views = self._returning(planned)
-        self.returned = Counted(self.returned, Apply(lambda each: np.int64(each[1]), lengths))
-        return [*views, View(lengths.position, INT64, (), ())]
+            return prefix_of(out, longest, row), Value(out.position)
+        # Outside the pool, since its pages take no memory until they are written.
+        size = longest * math.prod(row)
+        new = self._prepared(
+            Apply(np.empty, min(size, MOST_RESERVED_BYTES // dtype.itemsize), dtype)
+        )
+        self._inputs.streamed[new.position] = dtype
+        view = View(new.position, dtype, (size,), (dtype.itemsize,))
+        return view, Apply(_shrunk, new, lengths, row)
 
     def _checked_outs(self, types: Tree[DType]) -> list[View]:
         self.types, outs = types, self._outs.views
@@ -137,7 +166,8 @@ class Results:
         if self._outs.is_direct(out):
             return out, Value(out.position)
         view = self._builder.array(out.shape, out.dtype)
-        arguments = (self._runtime, Value(out.position), Address(view.position), [0], count)
+        axes = list(range(len(out.shape)))
+        arguments = (self._runtime, Value(out.position), Address(view.position), axes, count)
         return view, Apply(staging.deliver, *arguments)
 
     def _new(self, shape: Shape, axes: list[int], dtype: DType) -> tuple[View, object]:
@@ -167,9 +197,35 @@ class Results:
             return view, Apply(staging.deliver, runtime, array, Address(view.position), [0])
         return view, Apply(_trimmed, runtime, Value(view.position), dtype, length, self._like)
 
+    def _new_counted(
+        self, count: Value, longest: int, row: Shape, dtype: DType
+    ) -> tuple[View, object]:
+        builder, runtime, shape = self._builder, self._runtime, (Apply(int, count), *row)
+        view = View(
+            builder.variable(), dtype, (longest, *row), dense_strides((longest, *row), dtype)
+        )
+        new, address = Value(view.position), Address(view.position)
+        array = Apply(host_memory.empty, shape, dtype)
+        if self._is_on_host and runtime.is_host:
+            builder.body += [
+                Assign(new, array),
+                Assign(address, Apply(host_memory.address_of, new)),
+            ]
+            return view, new
+        allocation = Apply(runtime.allocate, Apply(math.prod, (*shape, dtype.itemsize)))
+        builder.body += [Assign(new, allocation), Assign(address, Apply(getattr, new, "address"))]
+        if self._is_on_host:
+            return view, Apply(staging.deliver, runtime, array, address, list(range(len(shape))))
+        layout = Apply(layout_of, runtime, dtype, shape, view.strides)
+        return view, Apply(_on_device, layout, new, self._like)
 
-def _shrunk(array: NDArray[Any], lengths: list[int]) -> NDArray[Any]:
-    array.resize(lengths[-1], refcheck=False)
+
+def _first_count(lengths: list[int], width: int) -> np.int64:
+    return np.int64(lengths[1] // width)
+
+
+def _shrunk(array: NDArray[Any], lengths: list[int], row: Shape) -> NDArray[Any]:
+    array.resize((lengths[-1] // math.prod(row), *row), refcheck=False)
     return array
 
 
@@ -180,7 +236,10 @@ def _trimmed(runtime: Runtime, whole: Allocation, dtype: DType, count: int, like
         kept = runtime.allocate(nbytes)
         if count:
             runtime.copy(kept.address, whole.address, nbytes)
-    layout = layout_of(runtime, dtype, (count,), (dtype.itemsize,))
+    return _on_device(layout_of(runtime, dtype, (count,), (dtype.itemsize,)), kept, like)
+
+
+def _on_device(layout: Layout, allocation: Allocation, like: Any) -> Any:
     if like is None:
-        return Array(layout, kept.address, kept)
-    return runtime.native_result(layout)(kept, like)
+        return Array(layout, allocation.address, allocation)
+    return layout.runtime.native_result(layout)(allocation, like)

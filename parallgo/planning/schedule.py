@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from itertools import product
 
 from parallgo.base import trees
-from parallgo.base.dtypes import INT64
+from parallgo.base.dtypes import INT64, DType
+from parallgo.base.trees import Tree
 from parallgo.device import registry
 from parallgo.device.layout import View
 from parallgo.ir.failures import Failure
@@ -25,6 +26,8 @@ from parallgo.planning.plan import (
     LaunchKernel,
     Once,
     Overlap,
+    Step,
+    Value,
 )
 from parallgo.transfer import line_stream, pace, pipeline, stream
 from parallgo.transfer.bincount_stream import BincountStream
@@ -56,15 +59,30 @@ class Schedule:
             for part in splitting.split(spec, reads, writes):
                 self._launch(part.spec, extent, part.reads, part.writes)
 
+    def launch_rows(
+        self, spec: KernelSpec, count: Value, width: int, reads: list[View], writes: list[View]
+    ) -> None:
+        """Runs a map over the first `count` rows of the views, none of which is streamed."""
+        if size := writes[0].size:
+            with self._builder.branch(count):
+                for part in splitting.split(spec, reads, writes):
+                    first = Apply(_first_rows, count, width)
+                    self._launch(part.spec, flat(size), part.reads, part.writes, first)
+
     def _launch(
-        self, spec: KernelSpec, extent: Extent, reads: list[View], writes: list[View]
+        self,
+        spec: KernelSpec,
+        extent: Extent,
+        reads: list[View],
+        writes: list[View],
+        part: Apply | None = None,
     ) -> None:
         task = self._task(spec, extent, reads, writes)
         task.check()
-        if not spec.places and self.runs_in_chunks(task):
+        if not (spec.places or part) and self.runs_in_chunks(task):
             self._stream(BincountStream if extent.bins else line_stream.LineStream, task)
         else:
-            self._builder.body.append(LaunchKernel(task, link(self._runtime, task)))
+            self._builder.body.append(LaunchKernel(task, link(self._runtime, task), None, part))
         places = spec.places or [None] * len(writes)
         same_index = isinstance(spec.primitive, Map | Scan)
         # A sort reads all of its input before it writes.
@@ -86,6 +104,12 @@ class Schedule:
             is_large = self._inputs.is_too_large(nbytes)
         is_large = is_large or self.runs_in_chunks(Task(spec, flat(length), tuple(reads), ()))
         return length > 0 and (is_large or self._outs.has_streamed())
+
+    def has_streamed(self, types: Tree[DType], size: int) -> bool:
+        """Whether any array goes in chunks, or new results of this size would have to."""
+        nbytes = size * max(dtype.itemsize for dtype in trees.leaves(types))
+        is_large = not self._runtime.is_host and self._inputs.is_too_large(nbytes)
+        return is_large or bool(self._inputs.streamed) or self._outs.has_streamed()
 
     def select(
         self,
@@ -127,12 +151,12 @@ class Schedule:
         first = self._first_chunk(Task(spec, extent, tuple(reads), ()))
         return line_stream.takes_columns(spec, extent, capacity, first)
 
-    def finish(self) -> None:
-        """If a launch can fail, the call waits for the failure flag, and raises what it reports."""
+    def raise_failures(self, steps: list[Step]) -> None:
+        """If a launch so far can fail, ends `steps` by waiting for its flag, and raising."""
         if self._flag:
-            builder, code = self._builder, self._builder.wait(self._flag, self._builder.ending)
-            raising = builder.assign(Apply(_raise, code, self._failures, self.messages))
-            builder.ending.append(Branch(code, [raising]))
+            code, self._flag = self._builder.wait(self._flag, steps), None
+            raising = self._builder.assign(Apply(_raise, code, self._failures, self.messages))
+            steps.append(Branch(code, [raising]))
 
     def _task(
         self, spec: KernelSpec, extent: Extent, reads: list[View], writes: list[View]
@@ -177,6 +201,10 @@ class Schedule:
                 if step not in (alike := self._guards[at, write.position]):
                     alike.append(step)
                     builder.overlaps.append(step)
+
+
+def _first_rows(count: int, width: int) -> Extent:
+    return flat(int(count) * width)
 
 
 def _raise(code: int, failures: dict[int, Failure], messages: list[tuple[Failure, str]]) -> None:

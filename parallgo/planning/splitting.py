@@ -109,7 +109,7 @@ def _narrowed(spec: KernelSpec, group: list[int], kept: list[int]) -> KernelSpec
         if place is None:
             return None
         at, when = renumbered((place.at, place.when))
-        return Place(at, when, place.is_packed)
+        return place._replace(at=at, when=when)
 
     primitive = spec.primitive.rewritten(lambda graph: graph and tuple(graph[k] for k in kept))
     if isinstance(primitive, Fold):

@@ -46,7 +46,7 @@ class _Selected:
         self.dtype = dtypes.checked(target.dtype)
 
     def paired(self, start: int, run: NDArray[Any]) -> Iterable[Pair]:
-        if self._count.total > len(self._target):
+        if self._count.total > self._target.size:
             self._target.resize(self._count.total * 5 // 4, refcheck=False)
         return elements_of(self._target).paired(self._count.start, run[self._count.kept])
 

@@ -13,7 +13,7 @@ from parallgo.base import dtypes
 from parallgo.base.errors import OperatorError
 from parallgo.frontend import host, refusals, values
 from parallgo.frontend.intervals import Interval
-from parallgo.frontend.library import checked_call, numpy_functions
+from parallgo.frontend.library import checked_call, named_tuples, numpy_functions
 from parallgo.frontend.library.sequences import CapturedArray
 from parallgo.frontend.numerics import floats, integers
 from parallgo.frontend.operations import on_any, on_weak
@@ -50,6 +50,10 @@ def literal(value: Any) -> Any:
 def attribute(owner: Any, name: str) -> Any:
     if isinstance(owner, Namespace) and name in owner.members:
         return usable(owner.members[name])
+    if named_tuples.is_class(type(whole := owner.itself if type(owner) is Namespace else owner)):
+        return named_tuples.attribute(whole, name)
+    if isinstance(owner, tuple):
+        raise OperatorError(f"a plain tuple has no attribute {name}; index it, or pass a named one")
     if isinstance(owner, ModuleType | np.finfo | np.iinfo | np.dtype) and hasattr(owner, name):
         return usable(literal(getattr(owner, name)))
     if isinstance(owner, CapturedArray) and name in ("shape", "ndim", "size", "dtype"):

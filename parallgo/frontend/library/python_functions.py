@@ -29,7 +29,7 @@ _MOST_DIGITS = 22
 
 
 def truth(value: Any) -> Node:
-    if value is None or type(value) is tuple:
+    if value is None or isinstance(value, tuple):
         return TRUE if value else FALSE
     if described(value) == "a function":
         return TRUE
@@ -38,15 +38,15 @@ def truth(value: Any) -> Node:
 
 def apply_operator(function: Any, *args: Any) -> Any:
     """A key of `operations.UFUNCS`, on numbers or tuples."""
-    tuples = [arg for arg in args if type(arg) is tuple]
+    tuples = [arg for arg in args if isinstance(arg, tuple)]
     if len(tuples) == len(args) == 2 and function is operator.add:
-        return sequences.bounded(tuples[0] + tuples[1])
+        return sequences.bounded((*tuples[0], *tuples[1]))
     if len(tuples) == len(args) == 2 and function in _RELATIONS:
         return values.weak_bool(_in_order(function, *tuples))
     if function is operator.mul and len(tuples) == 1:
         count = args[1] if args[0] is tuples[0] else args[0]
         if is_constant(count) and count.kind is int and count.value <= values.MOST_OPTIONS:
-            return sequences.bounded(tuples[0] * count.value)
+            return sequences.bounded(tuple(tuples[0]) * count.value)
     if function in _RELATIONS[-2:] and all(isinstance(a, type | np.dtype) for a in args):
         return constant(function(*args))
     return operate(function, *(require_number(a, f"given to {function.__name__}") for a in args))
@@ -137,7 +137,7 @@ def _divmod(a: Any, b: Any, /) -> Any:
 def _ord(character: Any, /) -> Number:
     if isinstance(character, Text) and len(character.text) == 1:
         return constant(ord(character.text))
-    if type(character) is tuple and len(character) == 1:
+    if isinstance(character, tuple) and len(character) == 1:
         return require_number(character[0], "given to ord")
     raise OperatorError("ord needs one character that is written or captured")
 
@@ -187,7 +187,7 @@ def _type(x: Any, /) -> Any:
     if not isinstance(x, Number | tuple):
         raise OperatorError(f"type cannot be asked of {described(x)}; only of numbers and tuples")
     if isinstance(x, tuple):
-        return tuple
+        return type(x)
     where, python = values.python_value(x)
     number = python if python and where is TRUE else x
     return number.dtype.type if isinstance(number, Strong) else number.kind

@@ -101,7 +101,7 @@ def bounded(items: tuple[Any, ...]) -> tuple[Any, ...]:
         count += sum(map(len, level))
         if count > LARGEST_TUPLE:
             break
-        if not (level := [item for each in level for item in each if type(item) is tuple]):
+        if not (level := [item for each in level for item in each if isinstance(item, tuple)]):
             return items
     raise OperatorError(
         f"a tuple of over {LARGEST_TUPLE} items, or nested over {DEEPEST_TUPLE} deep, "
@@ -134,7 +134,7 @@ def index_node(index: Weak) -> Node:
 def as_sequence(value: Any, use: str) -> LazySequence:
     if isinstance(value, Generator):
         value = value.folded(COLLECTING)
-    if type(value) is tuple:
+    if isinstance(value, tuple):
         return LazySequence(constant(len(value)), partial(_member, value), from_tuple=True)
     if isinstance(value, CapturedArray):
         return LazySequence(value.shape[0], lambda at: _element(value, (at,)))
@@ -146,8 +146,8 @@ def as_sequence(value: Any, use: str) -> LazySequence:
 
 
 def as_tuple(value: Any, use: str) -> tuple[Any, ...]:
-    if type(value) is tuple:
-        return value
+    if isinstance(value, tuple):
+        return tuple(value)
     sequence = as_sequence(value, use)
     if not is_constant(sequence.length):
         raise OperatorError(
@@ -181,7 +181,7 @@ def indexed(owner: Any, index: Any, /) -> Any:
     if type(index) is slice:
         return _sliced(owner, index)
     if isinstance(owner, CapturedArray):
-        return _element(owner, index if type(index) is tuple else (index,))
+        return _element(owner, index if isinstance(index, tuple) else (index,))
     sequence, at = as_sequence(owner, "indexed"), python_integer(index, "an index")
     if is_constant(at) and is_constant(length := sequence.length):
         if -length.value <= at.value < length.value:
@@ -239,7 +239,7 @@ def _sliced(owner: Any, cut: slice) -> Any:
     ends = (cut.start, cut.stop, cut.step)
     given = [python_integer(end, "part of a slice") for end in ends if end is not None]
     known = [number for number in (sequence.length, *given) if isinstance(number, Host)]
-    if len(known) <= len(given) or (type(owner) is tuple and not all(map(is_constant, known))):
+    if len(known) <= len(given) or (isinstance(owner, tuple) and not all(map(is_constant, known))):
         raise OperatorError("a slice with computed ends is not supported; loop over a range")
 
     if cut.step is not None:
@@ -253,7 +253,7 @@ def _sliced(owner: Any, cut: slice) -> Any:
     def of_places(read: Callable[[range], int], interval: Interval | None = None) -> Host:
         return host.derived(int, lambda *numbers: read(places(*numbers)), *known, interval=interval)
 
-    if type(owner) is tuple:
+    if isinstance(owner, tuple):
         return tuple(owner[k] for k in places(*(number.value for number in known)))
     length = of_places(len, Interval(0, values.interval_of(sequence.length).high))
     start, step = map(of_places, map(operator.attrgetter, ("start", "step")))

@@ -8,14 +8,15 @@ from typing import Any
 
 from parallgo.base import trees
 from parallgo.base.errors import OperatorError
-from parallgo.frontend import checks, library, values
+from parallgo.frontend import checks, library
 from parallgo.frontend.capture import Signature
-from parallgo.frontend.elements import members, with_members
+from parallgo.frontend.elements import members, stored, with_members
+from parallgo.frontend.library import named_tuples
 from parallgo.frontend.library.sequences import Generator, bounded
-from parallgo.frontend.refusals import require_number, usable
+from parallgo.frontend.refusals import described, require_number, usable
 from parallgo.frontend.tracer import limits
 from parallgo.frontend.tracer.frame import Frame
-from parallgo.frontend.tracer.functions import Function, ItemGetter, Partial, plain, rebuild
+from parallgo.frontend.tracer.functions import Function, ItemGetter, Partial, Stages, plain, rebuild
 from parallgo.frontend.tracer.paths import holds
 from parallgo.ir.branching import with_branches
 from parallgo.ir.graph import TRUE, Node, walk
@@ -30,7 +31,7 @@ def trace(
     signature: Signature,
     captured: Sequence[Any],
     args: Sequence[Any],
-    convert: Callable[[Any], Any] = lambda result: trees.mapped(values.stored, result),
+    convert: Callable[[Any], Any] = stored,
     is_operator: bool = False,
     iteration_limit: checks.IterationLimit | None = None,
 ) -> Any:
@@ -41,11 +42,12 @@ def trace(
     calls = _Calls(limits.Budget(iteration_limit))
     try:
         with checks.recording(checks.Checks(calls.reached, calls.location)) as found:
-            result = plain(calls.invoke(rebuild(signature, iter(captured), []), args, {}))
-            if not [require_number(member, "returned") for member in trees.leaves(result)]:
-                raise OperatorError("an empty tuple cannot be returned; return a number")
-            if is_operator and trees.form(result) != trees.form(args[0]):
-                what = f"a tuple of {len(args[0])}" if type(args[0]) is tuple else "one number"
+            function, args = calls.last_stage(rebuild(signature, iter(captured), []), args)
+            result = calls.result_of(function, args)
+            if is_operator and (
+                trees.form(result) != trees.form(args[0]) or trees.clash(result, args[0])
+            ):
+                what = described(args[0]) if isinstance(args[0], tuple) else "one number"
                 raise OperatorError(f"the operator must return {what}, like each of its arguments")
             result = convert(result)
         first, *others = members(result)
@@ -77,6 +79,31 @@ class _Calls:
         del locations[_INNER_CALLS_SHOWN:-1]
         return f" (in {'; called from '.join(locations)})" if locations else ""
 
+    def last_stage(self, function: Any, args: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
+        """Traces all but the last of any stages. Gives the function that is left, and its args."""
+        if type(function) is not Stages:
+            return function, args
+        results: list[Any] = []
+
+        def taken(numbers: tuple[int, ...]) -> list[Any]:
+            return [args[~k] if k < 0 else results[k] for k in numbers]
+
+        for each, numbers in function.stages[:-1]:
+            if isinstance(each, type):
+                results.append(tuple.__new__(each, taken(numbers)))
+            else:
+                # As it would be read back from an array, with no trace of Python's numbers.
+                result = stored(self.result_of(*self.last_stage(each, taken(numbers))))
+                results.append(with_members(result, members(result)))
+        last, numbers = function.stages[-1]
+        return self.last_stage(last, taken(numbers))
+
+    def result_of(self, function: Any, args: Sequence[Any]) -> Any:
+        result = plain(self.invoke(function, args, {}))
+        if not [require_number(member, "returned") for member in trees.leaves(result)]:
+            raise OperatorError("an empty tuple cannot be returned; return a number")
+        return result
+
     def invoke(self, function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
         function = usable(plain(function))
         if isinstance(function, Function):
@@ -88,7 +115,10 @@ class _Calls:
             return self.invoke(function.function, (*function.args, *args), keywords)
         if function is partial and args:
             return Partial(args[0], tuple(args[1:]), keywords)
+        if named_tuples.is_class(function):
+            return named_tuples.made(function, args, keywords)
         args = [plain(arg, deep=function not in _PASSING_ON) for arg in args]
+        named_tuples.refuse_own_operator(function, args)
         if function is operator.itemgetter and args:
             return ItemGetter(tuple(args))
         if isinstance(function, ItemGetter):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from types import CellType, FunctionType
 from typing import Any
 
+from parallgo.base import trees
 from parallgo.base.errors import OperatorError
 from parallgo.frontend.capture import OPERAND, SMALL_INTEGERS
 from parallgo.frontend.host import Host
@@ -41,7 +42,7 @@ class Function(_Callable):
             count = len(args) + len(keywords)
             noun = "argument" if count == 1 else "arguments"
             advice = "give it one parameter for each"
-            if tuple in map(type, args):
+            if any(isinstance(arg, tuple) for arg in args):
                 advice += ", and index the one that is a tuple"
             raise OperatorError(
                 f"{code.co_name}({', '.join(signature.parameters)}) cannot be called with {count} "
@@ -69,11 +70,18 @@ class ItemGetter(_Callable):
     indices: tuple[Any, ...]
 
 
+@dataclass(frozen=True)
+class Stages:
+    """`frontend.stages`, with each function rebuilt."""
+
+    stages: list[tuple[Any, tuple[int, ...]]]
+
+
 def plain(value: Any, deep: bool = True) -> Any:
     """Unwraps a `Namespace` to the value itself, and if `deep`, the items of a tuple too."""
     if isinstance(value, Namespace) and value.itself is not None:
         value = value.itself
-    return tuple(map(plain, value)) if deep and type(value) is tuple else value
+    return trees.like(value, map(plain, value)) if deep and isinstance(value, tuple) else value
 
 
 def rebuild(signature: Any, operands: Iterator[Any], seen: list[Any]) -> Any:
@@ -123,10 +131,18 @@ def rebuild(signature: Any, operands: Iterator[Any], seen: list[Any]) -> Any:
         case ("array", ndim, is_small):
             table, lengths = next(operands), SMALL_INTEGERS if is_small else Interval(0, 2**62)
             return sequences.CapturedArray(table, tuple(number(lengths) for _ in range(ndim)))
-        case ("tuple", items):
-            return each(items)
+        case ("tuple", kind, items):
+            return tuple.__new__(kind, each(items))
+        case ("stages", stages):
+            return Stages(
+                [(_of_stage(stage.function, operands), stage.arguments) for stage in stages]
+            )
         case ("range", bounds):
             return iterables.counting(*each(bounds))
         case ("itemgetter", indices):
             return ItemGetter(literal(indices))
     return signature[1]
+
+
+def _of_stage(function: Any, operands: Iterator[Any]) -> Any:
+    return function if isinstance(function, type) else rebuild(function, operands, [])

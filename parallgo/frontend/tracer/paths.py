@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial, reduce
 from typing import Any, TypeAlias
 
+from parallgo.base import trees
 from parallgo.base.errors import OperatorError
 from parallgo.frontend import branches, checks
 from parallgo.frontend.host import constant
@@ -55,13 +56,18 @@ def mismatch(first: Any, second: Any) -> Unusable:
     )
 
 
+def are_alike_tuples(a: Any, b: Any) -> bool:
+    are_tuples = isinstance(a, tuple) and isinstance(b, tuple)
+    return are_tuples and len(a) == len(b) and not trees.clash(a, b)
+
+
 def either(test: Node, yes: Any, no: Any) -> Any:
     if yes is no or no is UNSET:
         return yes
     if yes is UNSET:
         return no
-    if type(yes) is type(no) is tuple and len(yes) == len(no):
-        return tuple(map(partial(either, test), yes, no))
+    if are_alike_tuples(yes, no):
+        return tuple.__new__(trees.kind(yes, no), map(partial(either, test), yes, no))
     if not isinstance(yes, Number) or not isinstance(no, Number):
         return mismatch(yes, no)
     try:

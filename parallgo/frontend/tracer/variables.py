@@ -6,17 +6,18 @@ guess was loose, and widened in a few steps while it is too tight.
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
+from operator import is_
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from parallgo.base import dtypes
+from parallgo.base import dtypes, trees
 from parallgo.base.dtypes import BOOL, INT64
 from parallgo.frontend import branches, checks, intervals, values
 from parallgo.frontend.integer import ESTIMATED
 from parallgo.frontend.intervals import Interval
 from parallgo.frontend.refusals import UNSET, Unusable
-from parallgo.frontend.tracer.paths import mismatch
+from parallgo.frontend.tracer.paths import are_alike_tuples, mismatch
 from parallgo.frontend.values import Computed, Integer, Number, PythonValue, Strong, Weak, cast
 from parallgo.ir.graph import FALSE, TRUE, Node, variable
 from parallgo.ir.ops import Op
@@ -27,8 +28,8 @@ _EITHER_WAY = variable(BOOL)
 
 
 def first(value: Any) -> Any:
-    if type(value) is tuple:
-        return tuple(map(first, value))
+    if isinstance(value, tuple):
+        return trees.like(value, map(first, value))
     return _like(value, intervals.first_guess) if isinstance(value, Number) else value
 
 
@@ -42,11 +43,12 @@ class Widening:
             return old
         if old is UNSET:
             return first(new)
-        if type(old) is type(new) is tuple and len(old) == len(new):
-            starts = initial if type(initial) is tuple else [UNSET] * len(old)
+        if are_alike_tuples(old, new):
+            starts = initial if isinstance(initial, tuple) else [UNSET] * len(old)
             triples = enumerate(zip(old, starts, new, strict=True))
-            members = tuple(self.next((place, k), *triple) for k, triple in triples)
-            return old if all(a is b for a, b in zip(old, members, strict=True)) else members
+            members = [self.next((place, k), *triple) for k, triple in triples]
+            is_same = type(old) is (kind := trees.kind(old, new)) and all(map(is_, old, members))
+            return old if is_same else tuple.__new__(kind, members)
         if not isinstance(old, Number) or not isinstance(new, Number):
             return mismatch(old, new)
         with checks.separately():
@@ -114,7 +116,7 @@ def _form(number: Number | None) -> Hashable:
 
 def flattened(value: Any, state: Any) -> list[Node]:
     """A node of `value` for each of the variables in `state`, whose form holds it."""
-    if type(state) is tuple:
+    if isinstance(state, tuple):
         pairs = zip([UNSET] * len(state) if value is UNSET else value, state, strict=True)
         return [node for pair in pairs for node in flattened(*pair)]
     if not isinstance(state, Number):

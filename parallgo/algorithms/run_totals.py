@@ -1,0 +1,102 @@
+"""The values of a call by key or by offsets: their rows, and the fold for each shape of row."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from parallgo.algorithms.associativity import Sampling, in_columns
+from parallgo.algorithms.fold import Reduction, reduction_of
+from parallgo.algorithms.operators import PerMember, require_matching, require_one_each
+from parallgo.algorithms.rows import Rows, rows_of
+from parallgo.base import trees
+from parallgo.base.dtypes import DType
+from parallgo.base.trees import Tree
+from parallgo.device.layout import Shape, View
+from parallgo.frontend.capture import Signature
+from parallgo.ir.primitives import Scan
+from parallgo.lowering.expression import Input, Mapped, Source, sources, types_of
+from parallgo.planning.call import Call
+from parallgo.planning.plan import Once
+
+
+class Part(NamedTuple):
+    """Members whose rows have one shape. `reduction` is their plain scan."""
+
+    rows: Rows
+    init: Input | None
+    reduction: Reduction
+
+
+class Totals(NamedTuple):
+    parts: list[Part]
+    types: Tree[DType]
+
+    @property
+    def length(self) -> int:
+        return self.parts[0].rows.length
+
+    @property
+    def row_shapes(self) -> list[Shape]:
+        """One for each array of the results."""
+        return [p.rows.row for p in self.parts for _ in trees.leaves(p.reduction.spec.dtypes)]
+
+    def with_writes(self, writes: Sequence[View]) -> Iterator[tuple[Part, list[View]]]:
+        supply = iter(writes)
+        for part in self.parts:
+            yield part, [next(supply) for _ in trees.leaves(part.reduction.spec.dtypes)]
+
+    def prepare(
+        self, call: Call, within: Callable[..., Sampling], bounds: Input, first: int = 0
+    ) -> None:
+        """Has each operator checked `within` the runs. `first` results precede the totals."""
+        for rows, _, reduction in self.parts:
+            runs = Once(within, bounds, rows.length, call.runtime.device)
+            reduction.spot_check(call, rows.x, Once(in_columns, runs, rows.width))
+            call.outs.allow_counts(reduction.spec, first)
+            first += len(trees.leaves(reduction.spec.dtypes))
+
+
+def totals_of(
+    call: Call,
+    name: str,
+    values: Input,
+    init: Input | None,
+    finish: Mapped | None,
+    captured: tuple[Source, ...],
+    op: Signature,
+    dtype: DType | None,
+    exclusive: bool = False,
+    **others: int,
+) -> Totals:
+    """`name` is the argument that gives the values. Their length is that of any `others`."""
+    if any(source.ndim for source in sources(init)):
+        raise ValueError("init must be one element, which is applied to each run")
+    takes_numbers, parts = isinstance(values, tuple), list[Part]()
+    length = rows_of(call, name, values, takes_numbers, **others)[0].length
+
+    def added(x: Any, init: Any, captured: tuple[Source, ...], op: Signature) -> Tree[DType]:
+        rows, *more = rows_of(call, name, x, True, length=length)
+        if not more:
+            reduction = reduction_of(Scan, x, init, captured, op, dtype, finish)
+            if exclusive and not reduction.empty_result:
+                raise ValueError(
+                    "an exclusive scan with your own function needs init to start with"
+                )
+            call.spread(x, rows.shape)
+            parts.append(Part(rows, init, reduction))
+            return reduction.spec.dtypes
+        if finish or not isinstance(op, np.ufunc | PerMember):
+            shapes = " and ".join(dict.fromkeys(str(each.shape) for each in (rows, *more)))
+            raise ValueError(
+                f"{name} has members of the shapes {shapes}, but {'finish' if finish else 'op'} "
+                f"takes one element of each; give them one shape, as with np.broadcast_to"
+            )
+        each = op.split(captured) if isinstance(op, PerMember) else [(op, ())] * len(x)
+        require_one_each(each, x)
+        if init is not None:
+            require_matching(types_of(init), types_of(x))
+        types = [added(x[k], init and init[k], own, one) for k, (one, own) in enumerate(each)]
+        return trees.like(x, types)
+
+    return Totals(parts, added(values, init, captured, op))
