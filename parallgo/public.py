@@ -2,8 +2,18 @@
 
 # ruff: noqa: F401
 
+import parallgo.algorithms.array_methods as _array_methods
 from parallgo.algorithms.bounds import lower_bound, upper_bound
-from parallgo.algorithms.creation import arange, empty, empty_pinned, full, zeros
+from parallgo.algorithms.creation import (
+    arange,
+    empty,
+    empty_like,
+    empty_pinned,
+    full,
+    full_like,
+    zeros,
+    zeros_like,
+)
 from parallgo.algorithms.explain import explain
 from parallgo.algorithms.extremes import argmax, argmin, minmax
 from parallgo.algorithms.histogram import histogram

@@ -192,7 +192,7 @@ MISTAKES = {
     "says that it is": lambda: pg.copy(lazy().map_blocks(np.sqrt, dtype=int)).compute(),
     "must have one dimension": lambda: pg.sort(np.eye(2)),
     "do not broadcast": lambda: pg.saxpy(2, X, X[:2]),
-    "unsupported operand": lambda: pg.to_device(X) + 1,
+    "on a pg.Array": lambda: np.subtract.reduce(pg.to_device(X)),
     "cannot cast": lambda: pg.saxpy(0.5, X, X, out=X.copy()),
     "longest possible": lambda: pg.unique(X, out=X[:2].copy()),
 }

@@ -48,7 +48,7 @@ def test_an_exclusive_scan_of_rows_onto_later_rows(backend, rng):
 def test_a_total_into_its_own_input(backend, rng):
     x = random_array(rng, N, "f4")
     resident = pg.to_device(x, backend)
-    first = resident[0]
+    first = resident[0, ...]
     assert pg.reduce(resident, out=first) is first
     assert_same_bits(first, reference.tree(x, np.add)[0])
 

@@ -69,7 +69,7 @@ def test_blocks_are_reused_in_order_with_work_in_flight(backend, pool):
     x = pg.to_device(np.ones(2**22, "f4"), backend)
     totals = pg.empty(20, "f4", backend=backend)
     for k in range(20):
-        pg.reduce(pg.saxpy(float(k), x, x), out=totals[k])
+        pg.reduce(pg.saxpy(float(k), x, x), out=totals[k, ...])
     pool.release()
     assert_same_bits(totals, np.arange(1, 21, dtype="f4") * 2**22)
 

@@ -77,7 +77,8 @@ def test_the_errors_keep_their_bases():
 def test_an_array_and_its_device_keep_their_attributes():
     array = pg.empty(3, backend="cpu")
     properties = {"shape", "dtype", "size", "ndim", "nbytes", "backend", "device"}
-    assert attributes(array) == properties | {"reshape(*shape)"}
+    methods = {"reshape(*shape)", "transpose(*axes)", "astype(dtype, *, copy=True)"}
+    assert attributes(array) == properties | methods | {"T", "copy()", "item()", "tolist()"}
     protocols = "len getitem float int array dlpack dlpack_device cuda_array_interface"
     assert {f"__{name}__" for name in protocols.split()} <= vars(pg.Array).keys()
     assert attributes(array.device) == {"id", "backend", "name", "kind"}

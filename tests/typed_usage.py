@@ -73,6 +73,16 @@ def scalars_serve_as_numbers(x: Floats, d: pg.Array) -> float:
     return total if low < high and pg.reduce(x, "any") else 0.0
 
 
+def an_array_has_operators(x: Floats, d: pg.Array) -> None:
+    assert_type(-d + 2 * d**2 / x, pg.Array)
+    assert_type(d[(d > 0) & (d != 1)].T.astype(int), pg.Array)
+    assert_type(pg.zeros_like(d == d), pg.Array)
+    d += 1
+    d[1:] = 0
+    np.sqrt(d)
+    np.sum(d)
+
+
 def the_unknown_is_any(x: Floats, d: pg.Array, other: Foreign) -> None:
     assert_type(pg.scan(other), Any)
     assert_type(pg.reduce(other), Any)

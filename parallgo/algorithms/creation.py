@@ -11,11 +11,14 @@ from numpy.typing import DTypeLike, NDArray
 from parallgo.algorithms.moves import fill
 from parallgo.algorithms.transform import copy, transform
 from parallgo.base import dtypes, float_mode
-from parallgo.device import inputs, registry
-from parallgo.device.array import Array, new_array
+from parallgo.base.dtypes import DType
+from parallgo.device import inputs, placement, registry
+from parallgo.device.array import Array, new_array, usable_runtime
 from parallgo.device.layout import Shape
+from parallgo.device.protocol import Runtime
 from parallgo.device.registry import BackendName
 from parallgo.memory import host_memory
+from parallgo.planning.lazy import Lazy
 from parallgo.planning.outs import storable
 
 
@@ -25,8 +28,8 @@ def empty(
     """A device array whose elements are not set.
 
     Examples:
-        >>> pg.empty((2, 3), np.float32, backend="cpu")
-        parallgo.Array(shape=(2, 3), dtype=float32, device='cpu:0')
+        >>> pg.empty((2, 3), np.float32).nbytes
+        24
     """
     return new_array(registry.for_new_arrays(backend), _checked(shape), dtypes.checked(dtype))
 
@@ -40,9 +43,7 @@ def zeros(
         >>> pg.to_host(pg.zeros(3, int))
         array([0, 0, 0])
     """
-    result = empty(shape, dtype, backend=backend)
-    copy(np.zeros((), result.dtype)[()], out=result)
-    return result
+    return _zeroed(empty(shape, dtype, backend=backend))
 
 
 def full(
@@ -58,9 +59,66 @@ def full(
         >>> pg.to_host(pg.full(3, 7))
         array([7, 7, 7])
     """
+    return _full(registry.for_new_arrays(backend), _checked(shape), fill_value, dtype)
+
+
+def empty_like(x: Any, dtype: DTypeLike | None = None, *, backend: BackendName = None) -> Array:
+    """`empty`, with the shape and type of `x`, and on its device if it is on one.
+
+    Examples:
+        >>> pg.empty_like([[3, 1, 4], [1, 5, 9]]).shape
+        (2, 3)
+    """
+    return new_array(*_like(x, dtype, backend))
+
+
+def zeros_like(x: Any, dtype: DTypeLike | None = None, *, backend: BackendName = None) -> Array:
+    """`zeros`, with the shape and type of `x`, and on its device if it is on one.
+
+    Examples:
+        >>> pg.to_host(pg.zeros_like([3, 1, 4]))
+        array([0, 0, 0])
+    """
+    return _zeroed(empty_like(x, dtype, backend=backend))
+
+
+def full_like(
+    x: Any, fill_value: Any, dtype: DTypeLike | None = None, *, backend: BackendName = None
+) -> Array:
+    """`full`, with the shape and type of `x`, and on its device if it is on one.
+
+    Examples:
+        >>> pg.to_host(pg.full_like([3, 1, 4], 2.5))
+        array([2, 2, 2])
+    """
+    runtime, shape, dtype = _like(x, dtype, backend)
+    return _full(runtime, shape, fill_value, dtype)
+
+
+def _like(x: Any, dtype: DTypeLike | None, backend: BackendName) -> tuple[Runtime, Shape, DType]:
+    if inputs.is_zipped(x) or (type(x) is Lazy and isinstance(x.dtype, tuple)):
+        raise TypeError("x must be one array, not a tuple of them")
+    home = x = x if type(x) is Lazy or inputs.is_dask(x) else inputs.adopted(x)
+    if type(x) is Lazy and not (x._description.is_on_host or x._description.is_on_dask):
+        # Storing none of its elements shows its device.
+        home = inputs.adopted(copy(x[:0] if x.ndim else x))
+    if type(home) is Array and placement.allows(backend, home._layout.runtime):
+        runtime = usable_runtime(home._layout)
+    else:
+        runtime = registry.for_new_arrays(backend)
+    x = x if hasattr(x, "dtype") else np.asarray(x)
+    return runtime, _checked(x.shape), dtypes.checked(x.dtype if dtype is None else dtype)
+
+
+def _zeroed(array: Array) -> Array:
+    copy(np.zeros((), array.dtype)[()], out=array)
+    return array
+
+
+def _full(runtime: Runtime, shape: Shape, fill_value: Any, dtype: DTypeLike | None) -> Array:
     if float_mode.is_unusual():
         with float_mode.default():
-            return full(shape, fill_value, dtype, backend=backend)
+            return _full(runtime, shape, fill_value, dtype)
     given = inputs.adopted(fill_value)
     own = np.asarray(given).dtype
     wanted = dtypes.checked(own if dtype is None else dtype)
@@ -70,8 +128,8 @@ def full(
     # A list's integers are Python's, which must fit.
     given = fill_value if type(fill_value) in (list, range) and own.kind in "iu" else given
     value = np.asarray(given, None if is_checked else dtype)
-    np.broadcast_to(value, _checked(shape))
-    result = empty(shape, wanted if is_checked else value.dtype, backend=backend)
+    np.broadcast_to(value, shape)
+    result = new_array(runtime, shape, wanted if is_checked else dtypes.checked(value.dtype))
     fill(result, value if value.ndim else value[()])
     return result
 

@@ -26,7 +26,7 @@ def to_device(x: Any, backend: BackendName = None) -> Any:
 
     Examples:
         >>> pg.to_device([3, 1, 4], "cpu")
-        parallgo.Array(shape=(3,), dtype=int64, device='cpu:0')
+        parallgo.Array([3, 1, 4], dtype=int64, device='cpu:0')
     """
     if float_mode.is_unusual():
         with float_mode.default():

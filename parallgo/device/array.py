@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from numbers import Number
-from typing import Any
+from importlib import import_module
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike, NDArray
 
 from parallgo.base import dtypes
@@ -23,19 +23,83 @@ from parallgo.memory.pooling import Allocator
 # Any address will do for a NumPy array that is sliced and reshaped but never read.
 _NOWHERE = 1 << 40
 
-# The calls that its methods make. They lie in a higher layer, so `algorithms.transfer` fills this.
-CALLS: dict[str, Callable[..., Any]] = {}
+_Unary: TypeAlias = Callable[["Array"], "Array"]
+_Binary: TypeAlias = Callable[["Array", Any], "Array"]
 
 
-class Array:
+class _CallTable(dict[str, Callable[..., Any]]):
+    def __missing__(self, name: str) -> Callable[..., Any]:
+        # Unpickling makes an array before the public names are loaded. Listing them loads them.
+        dir(import_module("parallgo"))
+        return dict(self)[name]
+
+
+# The calls that its methods make. They lie in a higher layer, so `algorithms` fills this.
+CALLS = _CallTable()
+
+
+# For plain operands these skip NumPy's dispatch, which would take as long as a small call.
+def _unary(ufunc: np.ufunc) -> _Unary:
+    def method(self: Array) -> Any:
+        return CALLS["apply"](ufunc, [None, self])
+
+    return method
+
+
+def _binary(ufunc: np.ufunc) -> _Binary:
+    def method(self: Array, other: Any) -> Any:
+        if type(other) in PLAIN_OPERANDS:
+            return CALLS["apply"](ufunc, [None, self, other])
+        return ufunc(self, other) if CALLS["takes_ufuncs"](other) else NotImplemented
+
+    return method
+
+
+def _reflected(ufunc: np.ufunc) -> _Binary:
+    def method(self: Array, other: Any) -> Any:
+        if type(other) in PLAIN_OPERANDS:
+            return CALLS["apply"](ufunc, [None, other, self])
+        return ufunc(other, self) if CALLS["takes_ufuncs"](other) else NotImplemented
+
+    return method
+
+
+def _in_place(ufunc: np.ufunc) -> _Binary:
+    def method(self: Array, other: Any) -> Any:
+        if not (self._layout.writable or self.shape):
+            # An element is replaced, as a number is.
+            result = ufunc(self, other)
+            return result._as_element() if type(result) is Array else result
+        if type(other) in PLAIN_OPERANDS:
+            return CALLS["apply"](ufunc, [self, self, other])
+        return ufunc(self, other, out=(self,))
+
+    return method
+
+
+def _arithmetic(ufunc: np.ufunc) -> tuple[_Binary, _Binary, _Binary]:
+    return _binary(ufunc), _reflected(ufunc), _in_place(ufunc)
+
+
+_POWER, _POWER_IN_PLACE = _binary(np.power), _in_place(np.power)
+# NumPy's `**` takes these ufuncs for these exponents, on arrays of these kinds.
+_SIMPLE_POWERS: dict[tuple[type, float], tuple[np.ufunc, str]] = {
+    (int, 2): (np.square, "biufc"),
+    (int, -1): (np.reciprocal, "fc"),
+    (float, 0.5): (np.sqrt, "fc"),
+}
+
+
+class Array(NDArrayOperatorsMixin):
     """An array on a device. `to_device`, the creation calls and the algorithms make them.
 
-    It has `shape`, `dtype`, `size`, `ndim`, `nbytes`, `backend`, `device` and `len`, and basic
-    slicing gives views. It has no operators: compute with `transform`.
+    It has `shape`, `dtype`, `size`, `ndim`, `nbytes`, `backend`, `device` and `len`. NumPy's
+    operators, element-wise ufuncs and indexing run on its device.
 
     Examples:
-        >>> np.asarray(pg.to_device([3, 1, 4])[1:])
-        array([1, 4])
+        >>> a = pg.to_device([3, 1, 4], "cpu")
+        >>> a[a > 1] * 10
+        parallgo.Array([30, 40], dtype=int64, device='cpu:0')
     """
 
     __slots__ = ("__weakref__", "_address", "_layout", "_owner")
@@ -73,16 +137,71 @@ class Array:
     def backend(self) -> str:
         return self.device.backend
 
+    @property
+    def T(self) -> Array:
+        return self.transpose()
+
+    __add__, __radd__, __iadd__ = _arithmetic(np.add)
+    __sub__, __rsub__, __isub__ = _arithmetic(np.subtract)
+    __mul__, __rmul__, __imul__ = _arithmetic(np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic(np.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _arithmetic(np.remainder)
+    __lshift__, __rlshift__, __ilshift__ = _arithmetic(np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = _arithmetic(np.right_shift)
+    __and__, __rand__, __iand__ = _arithmetic(np.bitwise_and)
+    __or__, __ror__, __ior__ = _arithmetic(np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _arithmetic(np.bitwise_xor)
+    __lt__, __le__ = _binary(np.less), _binary(np.less_equal)
+    __gt__, __ge__ = _binary(np.greater), _binary(np.greater_equal)
+    __eq__, __ne__ = _binary(np.equal), _binary(np.not_equal)
+    __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
+    __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
+    __rpow__ = _reflected(np.power)
+
+    def __pow__(self, other: Any) -> Array:
+        ufunc = _simple_power(self.dtype, other)
+        result: Array = CALLS["apply"](ufunc, [None, self]) if ufunc else _POWER(self, other)
+        return result
+
+    def __ipow__(self, other: Any) -> Array:
+        if self._layout.writable and (ufunc := _simple_power(self.dtype, other)):
+            CALLS["apply"](ufunc, [self, self])
+            return self
+        return _POWER_IN_PLACE(self, other)
+
+    def __matmul__(self, other: Any) -> Any:
+        if not CALLS["takes_ufuncs"](other):
+            return NotImplemented
+        return self.__imatmul__(other)
+
+    __rmatmul__ = __matmul__
+
+    def __imatmul__(self, other: Any) -> NoReturn:
+        raise TypeError(
+            "a pg.Array has no matrix product; use inner_product for vectors, or np.matmul, which "
+            "computes on the host"
+        )
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
+        return CALLS["dispatch"](ufunc, method, inputs, options)
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("an array of no dimensions has no len()")
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Array]:
-        # pandas takes whatever lacks this method for one value.
         return map(self.__getitem__, range(len(self)))
 
+    def __contains__(self, value: Any) -> bool:
+        return bool(np.any(self == value))
+
     def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ValueError(
+                f"the truth value of {self.size} elements is ambiguous; use np.any or np.all"
+            )
         return bool(np.asarray(self))
 
     def __float__(self) -> float:
@@ -91,21 +210,20 @@ class Array:
     def __int__(self) -> int:
         return int(np.asarray(self))
 
-    def __eq__(self, other: object) -> bool:
-        if isinstance(other, Array | Number):
-            raise TypeError("an Array has no operators; use transform, or np.asarray first")
-        return NotImplemented
-
-    __hash__ = object.__hash__
-
     def __repr__(self) -> str:
-        return f"parallgo.Array(shape={self.shape}, dtype={self.dtype}, device={self.device.id!r})"
+        return str(CALLS["repr"](self))
+
+    def __str__(self) -> str:
+        return str(CALLS["str"](self))
+
+    def __format__(self, spec: str) -> str:
+        return super().__format__(spec) if self.shape else format(np.asarray(self), spec)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CALLS["to_device"], (CALLS["to_host"](self), self.device.id)
 
     def __getitem__(self, index: Any) -> Array:
-        """A view, by NumPy's basic slicing."""
+        """A view, by basic slicing. One element, or what an index array selects, is a copy."""
         own = self._layout
         if type(index) is slice and len(own.shape) == 1:
             # A fast path, since every selection into `out` ends with such a slice.
@@ -113,9 +231,62 @@ class Array:
             if kept and kept.step == 1:
                 layout = layout_of(own.runtime, own.dtype, (len(kept),), own.strides, own.writable)
                 return Array(layout, self._address + kept.start * stride, self._owner)
-        items = [_basic(item) for item in (index if isinstance(index, tuple) else (index,))]
-        # The ellipsis makes NumPy give a view where it would read an element.
-        return self._like(self._phantom()[(*items, *([] if ... in items else [...]))])
+        items = index if isinstance(index, tuple) else (index,)
+        result: Array
+        if all(map(is_basic, items)):
+            result = self._view(items)
+            if result.shape or ... in items:
+                return result
+            result = result.copy()
+        else:
+            result = CALLS["select"](self, items)
+        return result._as_element()
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        items = index if isinstance(index, tuple) else (index,)
+        if not all(map(is_basic, items)):
+            raise TypeError(
+                "a pg.Array is assigned only through integers, slices, None and ...; for an index "
+                "array use scatter(values, indices, out=a), and for a mask use "
+                "transform(lambda m, v: value if m else v, mask, a, out=a)"
+            )
+        CALLS["assign"](self._view(items), value)
+
+    def transpose(self, *axes: int | Sequence[int] | None) -> Array:
+        """A view with the axes in this order, or reversed.
+
+        Examples:
+            >>> pg.empty((2, 3, 4)).transpose(1, 0, 2).shape
+            (3, 2, 4)
+        """
+        order: Any = axes
+        return self._like(self._phantom().transpose(*order))
+
+    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Array:
+        """A copy in this type. With `copy=False`, the array itself if it has that type.
+
+        Examples:
+            >>> print(pg.to_device([3, 1, 4]).astype(float))
+            [3. 1. 4.]
+        """
+        wanted = dtypes.checked(dtype)
+        result: Array = CALLS["astype"](self, wanted) if copy or wanted != self.dtype else self
+        return result
+
+    def copy(self) -> Array:
+        """A copy on the same device, contiguous in C order."""
+        result: Array = CALLS["copied"](self)
+        return result
+
+    def item(self) -> Any:
+        """The only element, as a Python number."""
+        if self.size != 1:
+            raise ValueError(f"item needs one element, not {self.size}; write a[i].item()")
+        return np.asarray(self).item()
+
+    def tolist(self) -> Any:
+        """The elements as nested lists of Python numbers, in one download."""
+        return np.asarray(self).tolist()
 
     def reshape(self, *shape: int | Sequence[int]) -> Array:
         """A view in the new shape, or a copy where the strides allow none.
@@ -168,6 +339,17 @@ class Array:
     def _phantom(self) -> NDArray[Any]:
         return host_memory.view(None, _NOWHERE, self.shape, self.dtype, self._layout.strides)
 
+    def _view(self, items: tuple[Any, ...]) -> Array:
+        # The ellipsis makes NumPy give a view where it would read an element.
+        return self._like(self._phantom()[items if ... in items else (*items, ...)])
+
+    def _as_element(self) -> Array:
+        """This new array, made read-only if it has no dimensions."""
+        own = self._layout
+        if own.shape:
+            return self
+        return Array(layout_of(own.runtime, own.dtype, (), (), False), self._address, self._owner)
+
     def _like(self, phantom: NDArray[Any]) -> Array:
         own = self._layout
         layout = layout_of(own.runtime, own.dtype, phantom.shape, phantom.strides, own.writable)
@@ -175,12 +357,21 @@ class Array:
         return Array(layout, self._address + offset, self._owner)
 
 
-def _basic(item: Any) -> Any:
+PLAIN_OPERANDS = {Array, bool, int, float, complex, *(np.dtype(c).type for c in "?bBhHiIlLqQefdFD")}
+
+
+def _simple_power(dtype: DType, exponent: Any) -> np.ufunc | None:
+    if type(exponent) not in (int, float):
+        return None
+    ufunc, kinds = _SIMPLE_POWERS.get((type(exponent), exponent), (None, ""))
+    return ufunc if dtype.kind in kinds else None
+
+
+def is_basic(item: Any) -> bool:
+    """Whether this part of an index is one of NumPy's basic slicing."""
     if item is None or item is ... or isinstance(item, slice):
-        return item
-    if isinstance(item, int | np.integer) and not isinstance(item, bool):
-        return operator.index(item)
-    raise IndexError(f"an Array takes integers, slices, None and ..., not {type(item).__name__}")
+        return True
+    return isinstance(item, int | np.integer) and not isinstance(item, bool)
 
 
 def usable_runtime(layout: Layout) -> Runtime:
