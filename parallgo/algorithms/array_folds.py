@@ -27,7 +27,7 @@ def ufunc_reduce(
         initial = ufunc.identity
     if not x.ndim and axis in (0, -1):
         axis = None
-    if np.ndim(initial):
+    if initial is not None and np.ndim(initial):
         raise ValueError("initial must be one number")
     if isinstance(initial, float | np.floating):
         # An integer type refuses NaN and infinity here, where a kernel's cast would saturate.

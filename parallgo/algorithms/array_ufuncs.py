@@ -46,9 +46,10 @@ def dispatch(ufunc: np.ufunc, method: str, given: tuple[Any, ...], options: dict
         options = {key: _on_host(value) for key, value in options.items()}
         options |= {"out": outs} if outs else {}
         return getattr(ufunc, method)(*map(_on_host, given), **options)
-    if any(map(inputs.is_dask, arrays)):
+    others = [array for array in arrays if type(array) not in PLAIN_OPERANDS]
+    if any(map(inputs.is_dask, others)):
         raise TypeError(f"{name} cannot mix a pg.Array with a Dask collection; {ON_HOST}")
-    if not all(map(_is_operand, arrays)):
+    if not all(map(_is_operand, others)):
         return NotImplemented
     for key in options.keys() - _KEYWORDS[method]:
         value = options.pop(key)
