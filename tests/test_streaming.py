@@ -365,8 +365,12 @@ def test_no_bar_is_shown_unasked_or_for_a_short_call(capsys, monkeypatch):
 @pytest.mark.slow_on_pocl
 def test_lazy_inputs_finish_and_rows(backend, rng):
     x, rows = random_array(rng, 300_001, "f4"), random_array(rng, (300_001, 3), "f4")
+
+    def pairs(x):
+        return pg.lazy(lambda v, i: (v, np.float32(i % 999)), x, range(len(x)))
+
     calls = [
-        lambda x, _: pg.scan(pg.lazy(lambda v, i: (v, i), x, range(len(x))), ("sum", "max")),
+        lambda x, _: pg.scan(pairs(x), ("sum", "max"), finish=max, out=room_for(x)) + 0,
         lambda x, _: pg.reduce(pg.lazy(operator.mul, x, x[:1]), finish=lambda t: t / 3),
         lambda x, _: pg.unique(pg.lazy(lambda a, b: a > b, x, x[:1])),
         lambda x, _: pg.histogram(pg.lazy(operator.sub, x, x[::-1]), 9, range=(-1, 1)),

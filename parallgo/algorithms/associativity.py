@@ -147,18 +147,18 @@ def in_columns(of_rows: Sampling, count: int) -> Sampling:
 def _computed(x: Input, values: Sequence[Any], read: Callable[[Any], Any], device: Device) -> Any:
     """An input on the host, with `read` of each of its arrays in place of that array."""
 
-    def operand(own: Source | Mapped) -> Any:
-        if isinstance(own, Source):
-            return values[own.position] if own.ndim is None else read(values[own.position])
-        parts = [trees.mapped(operand, each) for each in own.inputs]
-        return Composite(
-            own.function, len(parts), parts + [values[s.position] for s in own.captured]
-        )
-
     def on_host(own: Source | Mapped) -> Any:
-        return to_host(operand(own) if type(own) is Source else copy(operand(own), backend=device))
+        operand = _operand(values, read, own)
+        return to_host(operand if type(own) is Source else copy(operand, backend=device))
 
     return trees.mapped(on_host, x)
+
+
+def _operand(values: Sequence[Any], read: Callable[[Any], Any], x: Source | Mapped) -> Any:
+    if isinstance(x, Source):
+        return values[x.position] if x.ndim is None else read(values[x.position])
+    parts = [trees.mapped(partial(_operand, values, read), each) for each in x.inputs]
+    return Composite(x.function, len(parts), parts + [values[s.position] for s in x.captured])
 
 
 def spread(count: int) -> NDArray[np.int64]:

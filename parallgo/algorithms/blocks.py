@@ -11,7 +11,7 @@ from functools import partial
 
 from parallgo.algorithms.bounds import bisect
 from parallgo.algorithms.rows import per_row
-from parallgo.algorithms.run_totals import Part
+from parallgo.algorithms.run_totals import FoldedRows
 from parallgo.base.dtypes import BOOL, INT64, UINT32
 from parallgo.frontend.arithmetic import bits
 from parallgo.frontend.elements import members, with_members
@@ -39,7 +39,7 @@ Combine = Callable[[Aggregate, Aggregate], Aggregate]
 Extend = Callable[[int, Node, Node, Aggregate], Aggregate]
 
 
-def plan_levels(call: Call, part: Part, offsets: Source) -> list[Input]:
+def plan_levels(call: Call, part: FoldedRows, offsets: Source) -> list[Input]:
     """The totals of the blocks of the values, then the totals of their blocks, and so on."""
     levels, (below, count, row), fold = list[Input](), part.rows, part.reduction.spec.fold
     for level in range(1, LEVELS + 1):
@@ -86,7 +86,7 @@ def segment_ends(offsets: Source, segment: Node, length: Node) -> tuple[Node, No
 
 
 def folding_segments(
-    part: Part, levels: list[Input], start: Node, stop: Node, columns: Nodes
+    part: FoldedRows, levels: list[Input], start: Node, stop: Node, columns: Nodes
 ) -> KernelSpec:
     """A map that totals the segment from `start` to `stop`, in the column at these indices."""
     reduction, plain = part.reduction, part.reduction.spec

@@ -82,7 +82,7 @@ def columns(call: Call, leading: Shape, row: Shape) -> tuple[Nodes, list[View]]:
     return tuple(each.node() for each in indices), [v.broadcast(leading + row) for v in views]
 
 
-class Position(NamedTuple):
+class CurrentRow(NamedTuple):
     """Which row a launch is at."""
 
     row: Node
@@ -90,16 +90,16 @@ class Position(NamedTuple):
     is_last: Node
 
 
-FLAT = Position(INDEX, IS_FIRST, IS_LAST)
+FLAT = CurrentRow(INDEX, IS_FIRST, IS_LAST)
 
 
-def row_position(call: Call, part: Rows) -> tuple[Position, list[View]]:
+def current_row(call: Call, part: Rows) -> tuple[CurrentRow, list[View]]:
     """In a launch over these rows: the position, and the views to read for it."""
     if not part.row:
         return FLAT, []
     indices, last = call.indices(part.length), call.number(part.length - 1).integer()
     index = indices.node()
-    return Position(index, index.eq(0), index.eq(last)), per_row(call.views(indices), part.row)
+    return CurrentRow(index, index.eq(0), index.eq(last)), per_row(call.views(indices), part.row)
 
 
 def gathering(

@@ -20,7 +20,7 @@ from parallgo.planning.call import Call
 from parallgo.planning.plan import Once
 
 
-class Part(NamedTuple):
+class FoldedRows(NamedTuple):
     """Members whose rows have one shape. `reduction` is their plain scan."""
 
     rows: Rows
@@ -29,7 +29,7 @@ class Part(NamedTuple):
 
 
 class Totals(NamedTuple):
-    parts: list[Part]
+    parts: list[FoldedRows]
     types: Tree[DType]
 
     @property
@@ -41,7 +41,7 @@ class Totals(NamedTuple):
         """One for each array of the results."""
         return [p.rows.row for p in self.parts for _ in trees.leaves(p.reduction.spec.dtypes)]
 
-    def with_writes(self, writes: Sequence[View]) -> Iterator[tuple[Part, list[View]]]:
+    def with_writes(self, writes: Sequence[View]) -> Iterator[tuple[FoldedRows, list[View]]]:
         supply = iter(writes)
         for part in self.parts:
             yield part, [next(supply) for _ in trees.leaves(part.reduction.spec.dtypes)]
@@ -72,31 +72,43 @@ def totals_of(
     """`name` is the argument that gives the values. Their length is that of any `others`."""
     if any(source.ndim for source in sources(init)):
         raise ValueError("init must be one element, which is applied to each run")
-    takes_numbers, parts = isinstance(values, tuple), list[Part]()
-    length = rows_of(call, name, values, takes_numbers, **others)[0].length
+    length = rows_of(call, name, values, isinstance(values, tuple), **others)[0].length
+    totals = _totals(call, name, length, finish, dtype, values, init, captured, op)
+    if exclusive and not all(part.reduction.empty_result for part in totals.parts):
+        raise ValueError("an exclusive scan with your own function needs init to start with")
+    return totals
 
-    def added(x: Any, init: Any, captured: tuple[Source, ...], op: Signature) -> Tree[DType]:
-        rows, *more = rows_of(call, name, x, True, length=length)
-        if not more:
-            reduction = reduction_of(Scan, x, init, captured, op, dtype, finish)
-            if exclusive and not reduction.empty_result:
-                raise ValueError(
-                    "an exclusive scan with your own function needs init to start with"
-                )
-            call.spread(x, rows.shape)
-            parts.append(Part(rows, init, reduction))
-            return reduction.spec.dtypes
-        if finish or not isinstance(op, np.ufunc | PerMember):
-            shapes = " and ".join(dict.fromkeys(str(each.shape) for each in (rows, *more)))
-            raise ValueError(
-                f"{name} has members of the shapes {shapes}, but {'finish' if finish else 'op'} "
-                f"takes one element of each; give them one shape, as with np.broadcast_to"
-            )
-        each = op.split(captured) if isinstance(op, PerMember) else [(op, ())] * len(x)
-        require_one_each(each, x)
-        if init is not None:
-            require_matching(types_of(init), types_of(x))
-        types = [added(x[k], init and init[k], own, one) for k, (one, own) in enumerate(each)]
-        return trees.like(x, types)
 
-    return Totals(parts, added(values, init, captured, op))
+def _totals(
+    call: Call,
+    name: str,
+    length: int,
+    finish: Mapped | None,
+    dtype: DType | None,
+    x: Any,
+    init: Any,
+    captured: tuple[Source, ...],
+    op: Signature,
+) -> Totals:
+    """Members whose rows differ are folded apart, if the operator takes each by itself."""
+    rows, *more = rows_of(call, name, x, True, length=length)
+    if not more:
+        call.spread(x, rows.shape)
+        reduction = reduction_of(Scan, x, init, captured, op, dtype, finish)
+        return Totals([FoldedRows(rows, init, reduction)], reduction.spec.dtypes)
+    if finish or not isinstance(op, np.ufunc | PerMember):
+        shapes = " and ".join(dict.fromkeys(str(each.shape) for each in (rows, *more)))
+        raise ValueError(
+            f"{name} has members of the shapes {shapes}, but {'finish' if finish else 'op'} takes "
+            f"one element of each; give them one shape, as with np.broadcast_to"
+        )
+    operators = op.split(captured) if isinstance(op, PerMember) else [(op, ())] * len(x)
+    require_one_each(operators, x)
+    if init is not None:
+        require_matching(types_of(init), types_of(x))
+    each = [
+        _totals(call, name, length, None, dtype, x[k], init and init[k], own, one)
+        for k, (one, own) in enumerate(operators)
+    ]
+    parts = [part for totals in each for part in totals.parts]
+    return Totals(parts, trees.like(x, [totals.types for totals in each]))

@@ -17,7 +17,7 @@ from parallgo.algorithms.arguments import Result, ResultPair, length_of, one_typ
 from parallgo.algorithms.associativity import within_runs
 from parallgo.algorithms.fold import Reduction, reduction_of
 from parallgo.algorithms.operators import Finish, Operator, describe, finishing
-from parallgo.algorithms.rows import FLAT, Position, columns, per_row, row_position
+from parallgo.algorithms.rows import FLAT, CurrentRow, columns, per_row, current_row
 from parallgo.algorithms.run_totals import Totals, totals_of
 from parallgo.algorithms.select import counter, filled, packed, starts_run
 from parallgo.base import trees
@@ -152,7 +152,7 @@ def _reduce_rows(call: Call, keys: Input, totals: Totals) -> None:
     firsts = replace(copy_spec(keys), places=(Place(at, starts_run(numbers)),) * key_count)
     call.launch(firsts, flat(length), call.views((keys, numbers)), writes[:key_count])
     for (part, init, reduction), own in totals.with_writes(writes[key_count:]):
-        (within, reads), (row, more) = columns(call, (length,), part.row), row_position(call, part)
+        (within, reads), (row, more) = columns(call, (length,), part.row), current_row(call, part)
         runs = equal_runs(numbers, row)
         spec = _segmented(reduction.spec, runs.starts)
         places = (Place(at, runs.ends(), columns=within),) * len(own)
@@ -180,7 +180,7 @@ def _scan_by_key(
 
 
 class Runs(NamedTuple):
-    at: Position
+    at: CurrentRow
     # Whether a run starts there.
     starts: Node
     # Whether one starts at the index that follows, which is passed in.
@@ -191,7 +191,7 @@ class Runs(NamedTuple):
         return is_last | self.next_starts(select(is_last, index, index + 1))
 
 
-def equal_runs(keys: Input, at: Position = FLAT) -> Runs:
+def equal_runs(keys: Input, at: CurrentRow = FLAT) -> Runs:
     def next_starts(index: Node) -> Node:
         return ~ordering.same_key(element_of(keys), element_at(keys, index))
 
@@ -199,13 +199,13 @@ def equal_runs(keys: Input, at: Position = FLAT) -> Runs:
 
 
 def scan_runs(
-    call: Call, totals: Totals, exclusive: bool, keys: Input, runs_at: Callable[[Position], Runs]
+    call: Call, totals: Totals, exclusive: bool, keys: Input, runs_at: Callable[[CurrentRow], Runs]
 ) -> None:
     """The runs are found from the `keys`."""
     length = totals.length
     results = call.results.declare_each([(length, *row) for row in totals.row_shapes], totals.types)
     for (part, init, reduction), writes in totals.with_writes(results):
-        (row, reads), extent = row_position(call, part), part.extent
+        (row, reads), extent = current_row(call, part), part.extent
         reads += per_row(call.views(keys), part.row) + call.broadcast((part.x, init), part.shape)
         spec = _scanning(runs_at(row), reduction, exclusive)
         if not exclusive:

@@ -11,7 +11,7 @@ from parallgo.algorithms.rows import (
     columns,
     is_flat,
     per_row,
-    row_position,
+    current_row,
     row_shapes,
     rows_of,
     with_writes,
@@ -163,7 +163,7 @@ def _sort_and_write(
     sorted_views = call.views((places, ordered))
     sort_arrays(call, [*map(Sortable, sources((places, moved)), sorted_views)], 1)
     for part, own in with_writes(parts, writes):
-        (within, reads), (row, more) = columns(call, shape, part.row), row_position(call, part)
+        (within, reads), (row, more) = columns(call, shape, part.row), current_row(call, part)
         element = element_of(ordered)
         if not is_moved:
             element = element_at(part.x, (integer_of(ordered), *within))

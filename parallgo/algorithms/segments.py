@@ -10,7 +10,7 @@ from parallgo.algorithms import blocks
 from parallgo.algorithms.arguments import Result, length_of, one_type, require_integers
 from parallgo.algorithms.associativity import within_segments
 from parallgo.algorithms.operators import Finish, Operator, describe, finishing
-from parallgo.algorithms.rows import columns, row_position
+from parallgo.algorithms.rows import columns, current_row
 from parallgo.algorithms.run_totals import Totals, totals_of
 from parallgo.algorithms.runs import Runs, scan_runs
 from parallgo.base.dtypes import BOOL, UINT32, DType
@@ -141,7 +141,7 @@ def _segmented_reduce(
         spec, reads = part.reduction.empty_result, call.broadcast(part.init, stored.shape)
         if length:
             within, views = columns(call, (segments,), stored.row)
-            (segment, *_), more = row_position(call, stored)
+            (segment, *_), more = current_row(call, stored)
             ends = blocks.segment_ends(edges, segment, call.number(length).integer())
             spec, reads = (
                 blocks.folding_segments(part, own_levels, *ends, within),

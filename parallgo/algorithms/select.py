@@ -20,7 +20,7 @@ from parallgo.algorithms.arguments import (
 )
 from parallgo.algorithms.rows import (
     FLAT,
-    Position,
+    CurrentRow,
     Rows,
     gathering,
     is_flat,
@@ -122,7 +122,7 @@ def packed(count: Node, kept: Node) -> Place:
     return Place(count - kept.cast(INT64), kept, is_packed=True)
 
 
-def starts_run(keys: Input, at: Position = FLAT) -> Node:
+def starts_run(keys: Input, at: CurrentRow = FLAT) -> Node:
     before = element_at(keys, select(at.is_first, at.row, at.row - 1))
     return at.is_first | ~ordering.same_key(before, element_of(keys))
 

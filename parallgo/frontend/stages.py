@@ -32,25 +32,30 @@ def composed(
 
     Each application comes after those that it reads. An array that occurs twice is one input.
     """
-    stages, inputs, captured = list[Stage](), list[Any](), list[Any]()
-    numbers: dict[int, int] = {}
-
-    def added(function: Signature, arguments: tuple[Any, ...]) -> int:
-        stages.append(Stage(function, tuple(map(number, arguments))))
-        return len(stages) - 1
-
-    def number(argument: Any) -> int:
-        if isinstance(argument, tuple):
-            return added(trees.kind(argument), argument)
-        if id(argument) in numbers:
-            return numbers[id(argument)]
-        inputs.append(argument)
-        # Numbers are often one object only by chance, which must not change the signature.
-        if hasattr(argument, "__len__"):
-            numbers[id(argument)] = -len(inputs)
-        return -len(inputs)
-
+    composition = _Composition()
     for each in applications:
-        numbers[id(each)] = added(each.function, each.inputs)
-        captured += each.captured
-    return ("stages", tuple(stages)), tuple(inputs), tuple(captured)
+        composition.numbers[id(each)] = composition.add(each.function, each.inputs)
+    captured = tuple(value for each in applications for value in each.captured)
+    return ("stages", tuple(composition.stages)), tuple(composition.inputs), captured
+
+
+class _Composition:
+    def __init__(self) -> None:
+        self.stages, self.inputs = list[Stage](), list[Any]()
+        # By id: the number of each application and each array.
+        self.numbers: dict[int, int] = {}
+
+    def add(self, function: Signature, arguments: tuple[Any, ...]) -> int:
+        self.stages.append(Stage(function, tuple(map(self._number, arguments))))
+        return len(self.stages) - 1
+
+    def _number(self, argument: Any) -> int:
+        if isinstance(argument, tuple):
+            return self.add(trees.kind(argument), argument)
+        if id(argument) in self.numbers:
+            return self.numbers[id(argument)]
+        self.inputs.append(argument)
+        # Two numbers are often one object by chance, which must not change the signature.
+        if hasattr(argument, "__len__"):
+            self.numbers[id(argument)] = -len(self.inputs)
+        return -len(self.inputs)
