@@ -16,13 +16,14 @@ TOLERANCE = 1e-8
 def product(matrix: Any, x: Any) -> Any:
     """`matrix @ x`, from the three arrays of a CSR matrix."""
     values, columns, offsets = matrix
-    terms = pg.transform(lambda value, column: value * x[column], values, columns)
+    terms = pg.lazy(lambda value, column: value * x[column], values, columns)
     return pg.segmented_reduce(terms, offsets)
 
 
 def with_parallgo(a: Any, b: Any) -> Any:
     matrix = pg.to_device((a.data, a.indices, a.indptr))
-    x, residual, direction = pg.zeros(len(b)), pg.to_device(b), pg.to_device(b)
+    residual, direction = pg.to_device(b), pg.to_device(b)
+    x = pg.zeros_like(residual)
     error = first_error = pg.inner_product(residual, residual)
     while error > TOLERANCE**2 * first_error:
         image = product(matrix, direction)

@@ -9,13 +9,9 @@ from compare import compare, size
 import parallgo as pg
 
 
-def merged(a: Any, b: Any) -> Any:
-    return a[0] + b[0], a[1] + b[1], max(a[2], b[2])
-
-
 def with_parallgo(log: Any) -> Any:
     users, amounts = pg.sort_by_key(log["user"], log["amount"])
-    users, totals = pg.reduce_by_key(users, (1, amounts, amounts), merged)
+    users, totals = pg.reduce_by_key(users, (1, amounts, amounts), ("sum", "sum", "max"))
     return users, *totals
 
 

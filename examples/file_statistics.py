@@ -13,9 +13,11 @@ BINS, CHUNK = 100, 2**20
 
 
 def with_parallgo(x: Any) -> Any:
-    mean = pg.reduce(x, dtype="float64") / len(x)
-    deviation = math.sqrt(pg.transform_reduce(lambda v: (v - mean) ** 2, x) / len(x))
-    counts, edges = pg.histogram(x, BINS)
+    members = pg.lazy(lambda v: (np.float64(v), v, v), x)
+    total, least, greatest = pg.reduce(members, ("sum", "min", "max"))
+    mean = total / len(x)
+    deviation = math.sqrt(pg.reduce(pg.lazy(lambda v: (v - mean) ** 2, x)) / len(x))
+    counts, edges = pg.histogram(x, BINS, range=(least, greatest))
     return mean, deviation, edges[[0, -1]], counts
 
 

@@ -1,7 +1,7 @@
 """Indicators on a price series with gaps: forward fill, two moving averages, and the drawdown."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,20 +12,26 @@ import parallgo as pg
 WINDOW, ALPHA = 50, 0.1
 
 
-def compose(first: Any, then: Any) -> Any:
-    """Each pair (k, c) is the map s -> k * s + c."""
-    return first[0] * then[0], first[1] * then[0] + then[1]
+class Affine(NamedTuple):
+    """The map s -> slope * s + offset."""
+
+    slope: float
+    offset: float
+
+
+def compose(first: Affine, then: Affine) -> Affine:
+    return Affine(first.slope * then.slope, first.offset * then.slope + then.offset)
 
 
 def with_parallgo(quotes: Any) -> Any:
     prices = pg.scan(quotes, lambda last, new: last if math.isnan(new) else new)
     sums = pg.scan(prices)
     simple = pg.transform(lambda new, old: (new - old) / WINDOW, sums[WINDOW:], sums[:-WINDOW])
-    start = (0.0, prices[0])
-    _, weighted = pg.transform_scan(
-        lambda p: (1 - ALPHA, ALPHA * p), prices, op=compose, init=start
+    steps = pg.lazy(lambda price: Affine(1 - ALPHA, ALPHA * price), prices)
+    weighted = pg.scan(steps, compose, init=Affine(0.0, prices[0]), finish=lambda a: a.offset)
+    drawdown = pg.scan(
+        (prices, prices), (lambda _, new: new, "max"), finish=lambda t: 1 - t[0] / t[1]
     )
-    drawdown = pg.transform(lambda price, peak: 1 - price / peak, prices, pg.scan(prices, "max"))
     return prices, simple, weighted, drawdown
 
 

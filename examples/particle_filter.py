@@ -13,16 +13,16 @@ STEPS = 20
 
 def resampled(particles: Any, seen: float, offset: float) -> Any:
     """Resamples in proportion to likelihood, at evenly spaced points from `offset`."""
-    weights = pg.transform_scan(lambda p: math.exp(-0.5 * (p - seen) ** 2), particles)
+    weights = pg.scan(pg.lazy(lambda p: math.exp(-0.5 * (p - seen) ** 2), particles))
     spacing = float(weights[-1]) / len(particles)
-    targets = pg.transform(lambda k: (k + offset) * spacing, range(len(particles)))
+    targets = pg.lazy(lambda k: (k + offset) * spacing, range(len(particles)))
     return pg.gather(particles, pg.lower_bound(weights, targets))
 
 
 def with_parallgo(moves: Any, sightings: Any, offsets: Any) -> Any:
     particles, track = pg.zeros(moves.shape[1]), []
     for move, seen, offset in zip(moves, sightings, offsets, strict=True):
-        particles = resampled(pg.transform(np.add, particles, move), seen, offset)
+        particles = resampled(particles + move, seen, offset)
         track.append(pg.reduce(particles) / len(particles))
     return (track,)
 

@@ -40,7 +40,7 @@ def test_the_lines_of_numpy_and_pytorch_agree():
         for peer, view in views.items()
     }
     for name, call in CALLS.items():
-        if "NumPy" in call.peers:
+        if call.peers.keys() >= inputs.keys():
             results = (inputs[peer].bound(call.peers[peer])() for peer in inputs)
             members = ([*map(np.asarray, r if type(r) is tuple else [r])] for r in results)
             assert comparison.agree(*members), name

@@ -187,7 +187,7 @@ def test_fill_of_other_kinds():
         (lambda out: pg.copy_if([1], bool, stencil=[1, 2]), ValueError, "2 in stencil"),
         (lambda out: pg.gather([1], [0.0, 0.0], out=out), TypeError, "indices must be integers"),
         (lambda out: pg.gather([1], [True, True], out=out), TypeError, "indices must be integers"),
-        (lambda out: pg.gather([1], [[0]]), ValueError, "indices must have one dimension"),
+        (lambda out: pg.gather([1], [[0, 0]], out=out), ValueError, "out has shape"),
         (lambda out: pg.lower_bound([[1]], [1, 2], out=out), ValueError, "sorted must have one"),
         (lambda out: pg.upper_bound([1], [[1]]), ValueError, "values must have one"),
         (lambda out: pg.adjacent_difference([1, 2], "sum", out=out), TypeError, "op must be"),

@@ -17,7 +17,6 @@ from parallgo.algorithms.transform import copy
 from parallgo.base import trees
 from parallgo.base.errors import OperatorError
 from parallgo.device import inputs
-from parallgo.device.array import Array
 from parallgo.device.layout import Shape
 from parallgo.device.protocol import Device
 from parallgo.dispatch.run import run
@@ -183,7 +182,7 @@ def _sampled(value: Any, shape: Shape, neighbours: Neighbours) -> NDArray[Any]:
     ]
     if type(array) is range:
         return np.array([array[index] for (index,) in rows], np.int64)
-    elements = [to_host(array[row]) if type(array) is Array else array[row] for row in rows]
+    elements = [np.asarray(array[*row, ...]) for row in rows]
     return np.array(elements, array.dtype)
 
 

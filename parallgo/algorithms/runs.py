@@ -17,7 +17,7 @@ from parallgo.algorithms.arguments import Result, ResultPair, length_of, one_typ
 from parallgo.algorithms.associativity import within_runs
 from parallgo.algorithms.fold import Reduction, reduction_of
 from parallgo.algorithms.operators import Finish, Operator, describe, finishing
-from parallgo.algorithms.rows import FLAT, CurrentRow, columns, per_row, current_row
+from parallgo.algorithms.rows import FLAT, CurrentRow, columns, current_row, per_row
 from parallgo.algorithms.run_totals import Totals, totals_of
 from parallgo.algorithms.select import counter, filled, packed, starts_run
 from parallgo.base import trees

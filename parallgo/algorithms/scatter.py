@@ -9,9 +9,9 @@ from parallgo.algorithms.moves import signed_index
 from parallgo.algorithms.rows import (
     Rows,
     columns,
+    current_row,
     is_flat,
     per_row,
-    current_row,
     row_shapes,
     rows_of,
     with_writes,

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from parallgo.device import inputs, ownership, tensors
+from parallgo.device.array import is_basic
 from parallgo.device.layout import Shape
 
 # An integer or a slice for each axis, with None for each new one.
@@ -31,10 +32,8 @@ def sliced_together(arrays: Sequence[Any], shape: Shape, index: Any) -> tuple[Sh
 
 
 def _basic(item: Any) -> Any:
-    if item is None or item is ... or isinstance(item, slice):
-        return item
-    if isinstance(item, int | np.integer) and not isinstance(item, bool):
-        return operator.index(item)
+    if is_basic(item):
+        return operator.index(item) if isinstance(item, np.integer) else item
     raise IndexError(
         f"a Lazy takes integers, slices, None and ..., not {type(item).__name__}; use gather for "
         f"an array of indices, and copy_if for a mask"

@@ -103,7 +103,9 @@ def _writable(out: object, view: View | None) -> View:
     if view is None or not isinstance(out, Array | np.ndarray):
         raise TypeError(f"out must be an array, not {type(out).__name__}")
     if not (out._layout.writable if isinstance(out, Array) else out.flags.writeable):
-        raise ValueError("out is read-only")
+        is_element = isinstance(out, Array) and not out.shape
+        advice = "; one element is a copy, and a[i, ...] is the view" if is_element else ""
+        raise ValueError(f"out is read-only{advice}")
     if view.size and view.overlaps_itself():
         raise ValueError("out is a broadcast view or a window, whose elements share memory")
     return view

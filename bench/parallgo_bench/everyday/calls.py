@@ -5,45 +5,16 @@ in rows of 1,000. `xp` is NumPy or CuPy, and `special` is SciPy's or CuPy's spec
 """
 
 import math
-from collections.abc import Callable
 from operator import add, mul
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 import parallgo as pg
+from parallgo_bench.everyday import composition
 from parallgo_bench.everyday.inputs import MANY_BINS, SIDE
-from parallgo_bench.grid import DRIVER, OURS
-
-Line: TypeAlias = Callable[..., Any]
-
-
-class Everyday:
-    """One job, as a user of each library would write it.
-
-    Args:
-        xp: The line for NumPy and CuPy, and for PyTorch unless `torch` is given.
-        others: Lines for other peers, or None for a peer that has no such call.
-        dense: The same work by parallgo on dense, one-dimensional inputs.
-        given: Whose arrays parallgo is given: its own, PyTorch's, or the driver's, which are
-            NumPy's, CuPy's or PyOpenCL's.
-        sizes: The sizes of a small call, which does not run at the sweep's.
-    """
-
-    def __init__(
-        self,
-        ours: Line,
-        xp: Line,
-        torch: Line | None = None,
-        *,
-        others: dict[str, Line | None] | None = None,
-        dense: Line | None = None,
-        given: str = OURS,
-        sizes: tuple[int, ...] = (),
-    ) -> None:
-        self.ours, self.dense, self.given, self.sizes = ours, dense, given, sizes
-        peers = {"NumPy": xp, "CuPy": xp, "PyTorch": torch or xp} | (others or {})
-        self.peers = {name: line for name, line in peers.items() if line}
+from parallgo_bench.everyday.lines import Everyday
+from parallgo_bench.grid import DRIVER
 
 
 def _average(a: Any, b: Any, c: Any, d: Any) -> Any:
@@ -152,11 +123,9 @@ _LAYOUTS = {
         lambda table, i, j: table[i, j],
         dense=lambda cells, i, j: pg.transform(lambda r, c: cells[r * SIDE + c], i, j),
     ),
-    # A `pg.Array` cannot be transposed.
     "m.T * 2": Everyday(
         lambda transposed: pg.transform(lambda v: v * 2, transposed),
         lambda transposed: transposed * 2,
-        given=DRIVER,
     ),
     "m.T, copied to C order": Everyday(
         lambda transposed, wide_out: pg.copy(transposed, out=wide_out),
@@ -322,6 +291,7 @@ _SMALL = {
         lambda doubles: doubles.sort().values,
         sizes=(10**3, 10**4, 10**5),
     ),
+    "a + b": Everyday(lambda x, y: x + y, lambda x, y: x + y, sizes=(10**3,)),
     "copy_if": _keep_positive(sizes=(10**3,)),
     "sum of a tensor": Everyday(
         _sum,
@@ -357,6 +327,7 @@ GROUPS = {
     "scans": _SCANS,
     "indexing": _INDEXING,
     "sorts and counts": _SORTS,
+    **composition.GROUPS,
     "small calls": _SMALL,
 }
 CALLS = {name: call for group in GROUPS.values() for name, call in group.items()}

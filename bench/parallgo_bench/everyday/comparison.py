@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 import parallgo as pg
 from parallgo_bench.everyday import heap
-from parallgo_bench.everyday.calls import CALLS, GROUPS, Line
+from parallgo_bench.everyday.calls import CALLS, GROUPS
 from parallgo_bench.everyday.inputs import Inputs
+from parallgo_bench.everyday.lines import Line
 from parallgo_bench.fixture import Fixture, attempt, wrong
 from parallgo_bench.grid import DENSE, DRIVER, EVERYDAY, OURS, SMALL_CALLS, Case, Result
 from parallgo_bench.timing import Call, waiting
@@ -22,8 +23,8 @@ SAMPLE = 1 << 16
 # Relative to a result's largest magnitude, and more for float16. The libraries' sums round apart.
 TOLERANCE = 1e-3
 MODULES = {
-    "NumPy": {"xp": "numpy", "special": "scipy.special"},
-    "CuPy": {"xp": "cupy", "special": "cupyx.scipy.special"},
+    "NumPy": {"xp": "numpy", "special": "scipy.special", "sparse": "scipy.sparse"},
+    "CuPy": {"xp": "cupy", "special": "cupyx.scipy.special", "sparse": "cupyx.scipy.sparse"},
     "PyTorch": {"xp": "torch", "special": "torch.special"},
 }
 

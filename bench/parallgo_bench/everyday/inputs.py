@@ -10,11 +10,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+import parallgo as pg
 from parallgo_bench.grid import Missing
 
 # The length of a row of `m`, and the side of the square `table`.
 WIDTH, SIDE = 1000, 256
 MANY_BINS = 10**6
+# The columns of a sparse matrix.
+UNKNOWNS = 10**5
+
+
+def _offsets(lengths: NDArray[Any], size: int) -> NDArray[np.int32]:
+    """Of rows of these lengths, as many as have `size` elements."""
+    ends = np.cumsum(lengths)
+    return np.asarray(np.r_[0, ends[ends < size], size], np.int32)
+
 
 # Each takes a seeded generator and the size.
 _ARRAYS: dict[str, Callable[[np.random.Generator, int], NDArray[Any]]] = {
@@ -36,6 +46,13 @@ _ARRAYS: dict[str, Callable[[np.random.Generator, int], NDArray[Any]]] = {
     "i": lambda rng, n: rng.integers(0, SIDE, n),
     "j": lambda rng, n: rng.integers(0, SIDE, n),
     "cells": lambda rng, n: rng.standard_normal(SIDE**2, np.float32),
+    "runs": lambda rng, n: np.arange(n, dtype=np.int32) // 10,
+    "vector": lambda rng, n: rng.standard_normal(UNKNOWNS, np.float32),
+    "columns": lambda rng, n: rng.integers(0, UNKNOWNS, n, np.int32),
+    "offsets_5": lambda rng, n: _offsets(np.full(n // 5, 5), n),
+    "offsets_100": lambda rng, n: _offsets(np.full(n // 100, 100), n),
+    "offsets_power_law": lambda rng, n: _offsets(np.minimum(rng.zipf(2, n // 2), n // 100 + 1), n),
+    **{f"order_{k}": partial(lambda k, rng, n: rng.permutation(n // k), k) for k in (3, 16, 128)},
     "edges": lambda rng, n: np.linspace(-4, 4, 1000, dtype=np.float32),
 }
 
@@ -46,6 +63,10 @@ def _stacked(x: Any, *shape: int) -> Any:
     if not count:
         raise Missing(f"it needs {math.prod(shape):,} elements")
     return x[: count * math.prod(shape)].reshape(count, *shape)
+
+
+def _csr(sparse: Any, data: Any, columns: Any, offsets: Any) -> Any:
+    return sparse.csr_matrix((data, columns, offsets), shape=(len(offsets) - 1, UNKNOWNS))
 
 
 # Each is taken from a library's own arrays, before the timing.
@@ -60,8 +81,18 @@ _VIEWS: dict[str, Callable[..., Any]] = {
     "rows_3": lambda x: _stacked(x, 3),
     "rows_16": lambda x: _stacked(x, 16),
     "rows_100": lambda x: _stacked(x, 100),
+    "rows_128": lambda x: _stacked(x, 128),
+    "rows_1024": lambda x: _stacked(x, 1024),
     "rows_50000": lambda x: _stacked(x, 50_000),
     "nchw": lambda x: _stacked(x, 64, 28, 28),
+    "coordinates": lambda rows_3: tuple(rows_3.T),
+    "thirds": lambda rows_3: tuple(rows_3.reshape(3, -1)),
+    "doubled": lambda x: pg.lazy(lambda v: 2 * v, x),
+    "csr_5": lambda sparse, x, columns, offsets_5: _csr(sparse, x, columns, offsets_5),
+    "csr_100": lambda sparse, x, columns, offsets_100: _csr(sparse, x, columns, offsets_100),
+    "csr_power_law": lambda sparse, x, columns, offsets_power_law: _csr(
+        sparse, x, columns, offsets_power_law
+    ),
     "xyz": lambda y: y[:3],
     "table": lambda cells: cells.reshape(SIDE, SIDE),
     "neighbours": lambda m: (m[:-2, 1:-1], m[2:, 1:-1], m[1:-1, :-2], m[1:-1, 2:]),
