@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from parallgo.base.shielding import shielded_once
 from parallgo.device.protocol import INPUT_PER_NODE, Launch
 from parallgo.ir.kernel import Extent, Kernel
-from parallgo.ir.primitives import Map, Reduce, Scan
+from parallgo.ir.primitives import Map, Reduce, RowMove, Scan
 from parallgo.memory import host_memory
-from parallgo_cpu import driver, entry, kernels, lookups, native, short_rows, thread_pool
+from parallgo_cpu import driver, entry, kernels, lookups, native, row_moves, short_rows, thread_pool
 from parallgo_cpu.columns import down_columns, node_bytes, panel_packs
 from parallgo_cpu.routine import HEADER, PACK
 from parallgo_cpu.vectors import polls
@@ -49,7 +49,9 @@ class CpuProgram:
         self._map_loops: kernels.Loops | None = None
         if isinstance(primitive, Map):
             self._map_loops = kernels.one_at_a_time if primitive.diverges else kernels.elementwise
-            if not primitive.diverges and lookups.linear_lookups(kernel):
+            if isinstance(primitive, RowMove):
+                self._map_loops = row_moves.by_rows
+            elif not primitive.diverges and lookups.linear_lookups(kernel):
                 self._map_loops = lookups.along_lookups
         # These three are in bytes for each index.
         self._written = 0 if isinstance(primitive, Reduce) else kernel.bytes_per_index(True)

@@ -6,7 +6,7 @@ the functions in `strided_copies` fills or drains.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 
@@ -17,6 +17,7 @@ from parallgo_cpu.memory import CACHE_LINE, I1, I8, I64, Lanes, Value
 from parallgo_cpu.operations import Operations
 
 _I128 = ir.IntType(128)
+_REGISTER_BYTES = 32
 _ENDLESS = I64(1 << 62)
 
 
@@ -58,17 +59,20 @@ class Strided(Operations):
         return offset, [*cursors, Cursor(_ENDLESS, _ENDLESS, outermost)]
 
     def strided_source(self, slot: int, lanes: Lanes) -> Value:
-        """An address at which the lanes' elements lie side by side."""
-        builder, at = self.builder, self._placement(slot, lanes)
+        """An address at which the lanes' elements lie side by side; or None, to read a `column`."""
+        builder, at, step = self.builder, self._placement(slot, lanes), self.kernel.slots[slot].step
         if lanes.width == 1:
             return at.address
+        if step and lanes.count_present is None and lanes.width > step:
+            return None
         buffer, width = self.buffer(slot, lanes.width), lanes.width
         first = self.pointer(at.address, self.slot_type(slot))
         # Stride 0 (a broadcast) and stride 2 (complex parts) skip the copy function.
         if has_rows := self._has_rows(slot):
             is_inline = builder.and_(at.are_in_one_run, self.is_broadcast(slot))
         else:
-            is_inline = builder.icmp_signed("==", at.cursor.stride, I64(2))
+            step = step if step and width > step else 2
+            is_inline = builder.icmp_signed("==", at.cursor.stride, I64(step))
             is_inline = builder.and_(
                 is_inline, builder.icmp_signed("==", _count(lanes), I64(width))
             )
@@ -77,7 +81,7 @@ class Strided(Operations):
             builder.if_else(is_inline) as (inline, copied),
         ):
             with inline:
-                read = (self.repeated if has_rows else self.every_other)(first, width)
+                read = self.repeated(first, width) if has_rows else self.every(step, first, width)
                 builder.store(read, self.pointer(buffer, read.type), 1)
             with copied:
                 self._copy(slot, lanes, buffer)
@@ -98,10 +102,11 @@ class Strided(Operations):
             self._copy(slot, lanes, buffer)
 
     def prefetch(self, index: Value, width: int, level: int) -> None:
-        """Strided inputs too, if they step by one, or have one axis that steps by two."""
+        """Strided inputs too, if they step by one, by two on their one axis, or by a known step."""
         super().prefetch(index, width, level)
         for slot in self._strided_inputs():
-            at, step = self._placement(slot, Lanes(1, index)), 1 if self._has_rows(slot) else 2
+            at = self._placement(slot, Lanes(1, index))
+            step = self.kernel.slots[slot].step or (1 if self._has_rows(slot) else 2)
             nbytes = step * width * self.kernel.slots[slot].dtype.itemsize
             with self.builder.if_then(self.builder.icmp_signed("==", at.cursor.stride, I64(step))):
                 self.prefetch_from(at.address, nbytes, level)
@@ -115,12 +120,26 @@ class Strided(Operations):
     def repeated(self, first: Value, width: int) -> Value:
         return self.splat(self.builder.load(first, align=1), width)
 
-    def every_other(self, first: Value, width: int) -> Value:
-        """The second load starts a lane early, so that it ends with the last element."""
-        builder, kind = self.builder, ir.VectorType(first.type.pointee, width).as_pointer()
-        starts = (builder.bitcast(builder.gep(first, [I64(k)]), kind) for k in (0, width - 1))
-        low, high = (builder.load(start, align=1) for start in starts)
-        return self.shuffle(low, (k + k // width for k in range(0, 2 * width, 2)), high)
+    def column(self, slot: int, lanes: Lanes) -> Value:
+        """Whole lanes of an array with a known step."""
+        step, kind = self.kernel.slots[slot].step, self.slot_type(slot)
+        first = self.pointer(self.addresses[slot], kind, self.builder.mul(lanes.index, I64(step)))
+        return self.every(step, first, lanes.width)
+
+    def every(self, step: Any, first: Value, width: int) -> Value:
+        """Elements `step` apart, from whole vectors. The last one ends with the last element."""
+        builder, element = self.builder, first.type.pointee
+        if width * _size(element) > _REGISTER_BYTES and width >= 2 * step:
+            half, later = width // 2, builder.gep(first, [I64(width // 2 * step)])
+            low, high = self.every(step, first, half), self.every(step, later, half)
+            return self.shuffle(low, range(width), high)
+        kind, result = ir.VectorType(element, width), None
+        for start in (*range(0, (step - 1) * width, width), (step - 1) * (width - 1)):
+            place = builder.bitcast(builder.gep(first, [I64(start)]), kind.as_pointer())
+            read, wanted = builder.load(place, align=1), range(-start, width * step - start, step)
+            picks = (width + at if 0 <= at < width else k for k, at in enumerate(wanted))
+            result = self.shuffle(read if result is None else result, picks, read)
+        return result
 
     def left_in_runs(self, index: Value) -> list[Value]:
         """For each strided input, how many elements its innermost axis has from this index on."""
@@ -158,6 +177,10 @@ class Strided(Operations):
         copier = self.builder.module.globals[copier_name(self.kernel.slots[slot])]
         arguments = (self.addresses[slot], buffer, lanes.index, _count(lanes), *self._numbers(slot))
         self.builder.call(copier, [self.builder.function.args[0], *arguments])
+
+
+def _size(kind: Any) -> int:
+    return {ir.FloatType: 4, ir.DoubleType: 8}.get(type(kind)) or int(kind.width) // 8
 
 
 def _count(lanes: Lanes) -> Value:

@@ -79,7 +79,7 @@ class _Run:
         cases = [
             (steps_by(0), self._repeat),
             (long_and(steps_by(1)), by_vectors(partial(self._read, self._strided))),
-            (long_and(steps_by(2)), by_vectors(lambda k: r.every_other(self._at(k), self._width))),
+            (long_and(steps_by(2)), by_vectors(lambda k: r.every(2, self._at(k), self._width))),
             (self._is_long, by_vectors(self._lane_by_lane)),
         ]
         # AVX2 has no masked load of narrower elements.

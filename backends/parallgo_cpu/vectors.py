@@ -102,6 +102,8 @@ class Vectors(Strided, ABC):
                 case Op.INDEX:
                     steps = self.padded(numbered(I64, width), lanes)
                     known[node] = self.builder.add(self.splat(lanes.index, width), steps)
+                case Op.GATHER if node in sources and sources[node] is None:
+                    known[node] = self.from_memory(self.column(node.literal, lanes), node.dtype)
                 case op if op is Op.ELEMENT or node in sources:
                     stored = self.read_contiguous(node.literal, lanes, sources.get(node))
                     known[node] = self.from_memory(stored, node.dtype)

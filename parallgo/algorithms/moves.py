@@ -17,7 +17,7 @@ from parallgo.device.registry import BackendName
 from parallgo.dispatch.run import run
 from parallgo.frontend import arithmetic, library, values
 from parallgo.frontend.capture import Signature, capture, direct
-from parallgo.frontend.elements import Element, WeakElement, members, with_members
+from parallgo.frontend.elements import Element, WeakElement
 from parallgo.frontend.tables import from_start
 from parallgo.frontend.values import Host, Number, Strong, cast, strong
 from parallgo.ir.effects import only_where
@@ -168,10 +168,10 @@ def _gather(call: Call, x: Input, indices: Input) -> None:
     index, is_outside = from_start(signed_index(indices), call.number(length).integer())
     for part, own in with_writes(parts, writes):
         inside = select(is_outside, 0, index)
-        element, reads = gathering(call, part, inside, call.views(indices), shape)
-        first, *others = only_where(~is_outside, members(element))
-        spec = map_spec(with_members(element, (checked(first, is_outside, _OUTSIDE), *others)))
-        call.launch(spec, flat(own[0].size), reads, own)
+        spec, reads = gathering(call, part, inside, call.views(indices), own)
+        first, *others = only_where(~is_outside, spec.load)
+        checking = replace(spec.primitive, load=(checked(first, is_outside, _OUTSIDE), *others))
+        call.launch(replace(spec, primitive=checking), flat(own[0].size), reads, own)
 
 
 def signed_index(indices: Input) -> Node:

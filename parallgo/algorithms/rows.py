@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from parallgo.algorithms.arguments import one_length, shapes_of
-from parallgo.base import trees
+from parallgo.base import dtypes, trees
+from parallgo.base.dtypes import INT64
 from parallgo.device.layout import Shape, View
-from parallgo.frontend.elements import Element
-from parallgo.ir.graph import INDEX, IS_FIRST, IS_LAST, Node, Nodes
+from parallgo.ir.graph import INDEX, IS_FIRST, IS_LAST, Node, Nodes, const
 from parallgo.ir.kernel import Extent
-from parallgo.lowering.expression import Input, element_at, input_leaves, types_of
+from parallgo.ir.primitives import RowMove
+from parallgo.lowering.expression import Input, Source, element_at, input_leaves, sources, types_of
+from parallgo.lowering.spec import KernelSpec, map_spec
 from parallgo.planning.call import Call
 
 
@@ -103,11 +106,29 @@ def current_row(call: Call, part: Rows) -> tuple[CurrentRow, list[View]]:
 
 
 def gathering(
-    call: Call, part: Rows, index: Node, reads: list[View], leading: Shape
-) -> tuple[Element, list[View]]:
-    """The elements of the rows at `index`, which is in range; and the views for their launch.
+    call: Call, part: Rows, index: Node, reads: list[View], writes: list[View]
+) -> tuple[KernelSpec, list[View]]:
+    """A map that writes the rows at `index`, which is in range; and the views that it reads.
 
-    `index` is made of the `reads`, which have the shape `leading`.
+    `index` is made of the `reads`, which have an element for each row that is written.
     """
+    leading = writes[0].shape[: len(writes[0].shape) - len(part.row)]
     within, views = columns(call, leading, part.row)
-    return element_at(part.x, (index, *within)), per_row(reads, part.row) + views
+    # An empty table has one word to read, for an index that fails.
+    at = (index, *within) if part.length else (const(0, INT64),)
+    spec = map_spec(element_at(part.x, at))
+    if part.row and part.length and call.runtime.is_host and _are_copied(call, part.x, writes):
+        lookups = tuple(s.table.words(s.table.offset(at))[0] for s in sources(part.x))
+        left = call.number(part.row[-1]).integer() - within[-1]
+        spec = replace(spec, primitive=RowMove(spec.load, sources=lookups, left=(left,)))
+    return spec, per_row(reads, part.row) + views
+
+
+def _are_copied(call: Call, x: Input, writes: list[View]) -> bool:
+    """Whether each row is a run of words in memory, which stay as they are."""
+    return all(type(leaf) is Source for leaf in input_leaves(x)) and all(
+        view.dtype == write.dtype
+        and view.strides[-1] == dtypes.storage(view.dtype)[0].itemsize == view.dtype.itemsize
+        and write.is_dense()
+        for view, write in zip(call.views(x), writes, strict=True)
+    )

@@ -45,7 +45,7 @@ from parallgo.ir.graph import INDEX, IS_LAST, LENGTH, TRUE, Node, select
 from parallgo.ir.kernel import flat
 from parallgo.ir.primitives import Scan
 from parallgo.lowering.expression import Input, Source, element_at, element_of, types_of
-from parallgo.lowering.spec import KernelSpec, Place, map_spec
+from parallgo.lowering.spec import KernelSpec, Place
 from parallgo.planning.algorithm import Blockwise, Streaming, algorithm
 from parallgo.planning.call import Call
 from parallgo.planning.outs import require_shape
@@ -168,8 +168,8 @@ def _select_rows(call: Call, x: Input, parts: list[Rows], stencil: Input, kept: 
     # If another thread changes the stencil, some numbers may not have been written.
     index = graph.least(bits(numbers.integer()), bits(call.number(length - 1).integer()))
     for part, own in with_writes(parts, writes):
-        element, reads = gathering(call, part, index.cast(INT64), call.views(numbers), (length,))
-        call.schedule.launch_rows(map_spec(element), count, part.width, reads, own)
+        spec, reads = gathering(call, part, index.cast(INT64), call.views(numbers), own)
+        call.schedule.launch_rows(spec, count, part.width, reads, own)
 
 
 @algorithm(Streaming.ON_HOST)

@@ -141,8 +141,8 @@ def _sort_by_key(
     numbers = Sortable(call.indices(length), *call.views(order))
     _plan(call, [*arrays, numbers], stored[0][0], captured, key, reverse)
     for part, targets in (pair for pair in pairs if pair[0].row):
-        element, reads = gathering(call, part, order.integer(), call.views(order), (length,))
-        call.launch(map_spec(element), flat(targets[0].size), reads, targets)
+        spec, reads = gathering(call, part, order.integer(), call.views(order), targets)
+        call.launch(spec, flat(targets[0].size), reads, targets)
 
 
 @algorithm()

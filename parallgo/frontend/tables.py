@@ -31,12 +31,6 @@ class Table:
     dtype: DType
     ndim: int
 
-    def at(self, indices: Sequence[Node]) -> Strong:
-        """The element at int64 `indices`. One that is out of range is an error."""
-        element, outside = self.clamped([Index(node) for node in indices])
-        first, *others = element.parts
-        return Strong(element.dtype, (failures.checked(first, outside, OUT_OF_RANGE), *others))
-
     def clamped(self, indices: Sequence[Index]) -> tuple[Strong, Node]:
         """The element (the first, if `indices` are out of range), and whether they are."""
         inner, outside = [], FALSE
@@ -58,10 +52,13 @@ class Table:
         terms = [*map(Node.__mul__, indices, strides)] or [const(0, INT64)]
         return reduce(Node.__add__, terms)
 
-    def _read(self, offset: Node) -> Strong:
+    def words(self, offset: Node) -> list[Node]:
+        """The machine numbers of the element at this offset, as they lie in memory."""
         parts = enumerate(dtypes.storage(self.dtype))
-        nodes = [Node(Op.LOOKUP, dtype, (offset,), (self.position, part)) for part, dtype in parts]
-        return from_storage(self.dtype, nodes)
+        return [Node(Op.LOOKUP, dtype, (offset,), (self.position, part)) for part, dtype in parts]
+
+    def _read(self, offset: Node) -> Strong:
+        return from_storage(self.dtype, self.words(offset))
 
 
 def from_start(index: Node, length: Node, may_be_negative: bool = True) -> tuple[Node, Node]:

@@ -105,6 +105,8 @@ class Slot(NamedTuple):
     written: bool = False
     # If every offset in it is `strides.offset()`. A backend may then find those in a quicker way.
     strides: Strides | None = None
+    # If it is known to step by so many elements, as each column of a narrow array does.
+    step: int | None = None
 
 
 class Write(NamedTuple):

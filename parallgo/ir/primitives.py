@@ -53,6 +53,16 @@ class Map(Primitive):
     diverges: bool = False
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RowMove(Map):
+    """Only for the host's runtime. A map that copies rows unchanged, into contiguous arrays."""
+
+    # For each array that it stores, the lookup that gives the element.
+    sources: Nodes
+    # How many elements, from this one on, lie side by side in those and share the load's checks.
+    left: tuple[Node]
+
+
 @dataclass(frozen=True, eq=False)
 class Fold(Primitive):
     """A reduce or a scan. The params of `combine` are the left element's and then the right's."""

@@ -74,7 +74,7 @@ def link(runtime: Runtime, task: Task) -> Linked:
     kernel = lower.lowered(
         spec,
         tuple(lower.table_access(view, geometry) for view in task.tables),
-        tuple(lower.access(view, geometry) for view in task.reads),
+        lower.read_accesses(task.reads, geometry),
         tuple((lower.table_access if p else lower.access)(v, geometry) for v, p in placed),
     )
     pointers = [(task.flag, 0)] if spec.failures and task.flag is not None else []

@@ -31,10 +31,13 @@ class Access(NamedTuple):
     is_range: bool
     # For a table, whether its last axis steps by one, which spares each index a multiplication.
     is_adjacent: bool = False
+    # For one of several columns of a narrow array, that array's width.
+    step: int | None = None
 
 
 Accesses: TypeAlias = tuple[Access, ...]
 
+MOST_COLUMNS = 8
 _OF_EXTENT = (Op.COLUMNS, Op.LENGTH)
 
 
@@ -58,6 +61,21 @@ def access(view: View, geometry: list[int]) -> Access:
     if rank:
         geometry.append(outermost)
     return Access(view.position, view.dtype, Indexing.COMPUTED, rank, view.is_range)
+
+
+def read_accesses(views: Sequence[View], geometry: list[int]) -> Accesses:
+    """Like `access`. The columns of a narrow array, read as a tuple, get code for their width."""
+    steps = [_narrow_step(view) for view in views]
+    shared = (step if steps.count(step) > 1 else None for step in steps)
+    return tuple(access(v, geometry)._replace(step=s) for v, s in zip(views, shared, strict=True))
+
+
+def _narrow_step(view: View) -> int | None:
+    (_, stride), *outer = view.runs()
+    size = view.dtype.itemsize
+    if outer or view.is_range or len(dtypes.storage(view.dtype)) > 1 or stride <= size:
+        return None
+    return next((step for step in range(2, MOST_COLUMNS + 1) if stride == step * size), None)
 
 
 def table_access(view: View, geometry: list[int]) -> Access:
@@ -136,7 +154,7 @@ def lowered(spec: KernelSpec, tables: Accesses, reads: Accesses, writes: Accesse
         for part, dtype in enumerate(dtypes.storage(read.dtype)):
             node = Node(Op.GATHER if at else Op.ELEMENT, dtype, at, len(slots))
             known[Op.INPUT, (read.position, part)] = node
-            slots.append(Slot(dtype, read.indexing, False, strides))
+            slots.append(Slot(dtype, read.indexing, False, strides, read.step))
 
     def placed(node: Node) -> Node:
         if node.op is Op.LOOKUP and node.literal not in table_slots:
