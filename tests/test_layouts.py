@@ -163,3 +163,12 @@ def test_lookups_at_the_indices_of_a_range(rng):
         assert_same_bits(pg.transform(f, indices, backend="cpu"), m[i, j] - m[i - 1, j - 1])
         with pytest.raises(IndexError):
             pg.transform(f, range(m.size + 1), backend="cpu")
+
+
+@pytest.mark.parametrize(("dtype", "width"), [("f4", 3), ("f8", 7), ("?", 8), ("f2", 2), ("c8", 5)])
+def test_the_columns_of_a_narrow_array_as_a_tuple(quick_backend, rng, dtype, width):
+    m = random_array(rng, (5003, width), dtype)
+    columns = tuple(pg.to_device(m).T)[-2:]
+    for result, expected in zip(pg.copy(columns), m.T[-2:], strict=True):
+        assert_same_bits(result, expected)
+    assert pg.reduce(columns) == tuple(pg.reduce(column.copy()) for column in m.T[-2:])

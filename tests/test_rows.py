@@ -94,6 +94,15 @@ def test_an_operator_and_finish_act_on_each_column(quick_backend, rng, data):
         assert_same_bits(call(x), by_columns(call, x))
 
 
+@pytest.mark.parametrize("dtype", ["u1", "f2", "c8"])
+def test_rows_of_every_length_move_whole(quick_backend, rng, dtype):
+    for width in (*range(1, 10), 15, 16, 17, 33, 64, 65, 40_000):
+        x, indices = random_array(rng, (7, width + 1), dtype)[:, 1:], rng.integers(-7, 7, 99)
+        assert_same_bits(pg.gather(x, indices), x[indices])
+    with pytest.raises(IndexError, match="outside the 0 rows"):
+        pg.gather(x[:0], [0])
+
+
 def test_indices_have_any_shape(quick_backend, rng):
     x = random_array(rng, (9, 2), "c16")
     for indices in (rng.integers(-9, 9, (4, 1, 5)), np.int8(-2), 3, np.zeros((2, 0), int)):

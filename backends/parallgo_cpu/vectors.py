@@ -140,6 +140,8 @@ class Vectors(Strided, ABC):
         if may_never_end(body):
             self.poll()
         variables = dict(zip(body.leaves, current + args[count:], strict=True))
+        if width == 1:
+            variables[body.leaves[0]] = self.splat(I1(1), 1)
         updated = self.evaluate(body.updates, Lanes(width), [], variables)
         pairs = zip(updated, current, strict=True)
         state.set(*(updated if width == 1 else [builder.select(current[0], *p) for p in pairs]))

@@ -35,6 +35,7 @@ class Statements:
         self._scalars = {node: k for k, node in enumerate(kernel.scalars)}
         self._numbering = count()
         self._depth = 1
+        self._reports: list[str] = []
 
     def add(self, line: str) -> None:
         self.lines.append("    " * self._depth + line)
@@ -45,6 +46,7 @@ class Statements:
         """Adds the statements that compute `results`, and gives their names."""
         names = dict(variables or {})
         loops: dict[Node, list[str]] = {}
+        outer, self._reports = self._reports, []
         for node in toposort(results):
             if node.op is Op.LOOP:
                 loops[node] = self._loop(node.literal, [names[arg] for arg in node.args])
@@ -53,6 +55,10 @@ class Statements:
             elif node.op is not Op.VARIABLE:
                 args = [names[arg] for arg in node.args]
                 names[node] = self._declare(node.dtype, self.expression(node, args))
+        # Failures are reported last, since a compiler moves no load ahead of such a store.
+        for line in self._reports:
+            self.add(line)
+        self._reports = outer
         return [names[result] for result in results]
 
     def type_name(self, dtype: DType) -> str:
@@ -108,7 +114,7 @@ class Statements:
             case Op.GATHER:
                 return f"a->s{node.literal}[{args[0]}]"
             case Op.CHECK:
-                self.add(f"if ({args[0]}) *a->s{FAILURE_SLOT} = {args[2]} + {args[3]};")
+                self._reports.append(f"if ({args[0]}) *a->s{FAILURE_SLOT} = {args[2]} + {args[3]};")
                 return args[1]
             case Op.EQ if node.literal is AT_AN_END:
                 return "!a->is_inner && {} == {}".format(*args)

@@ -17,8 +17,22 @@ from parallgo.frontend.arithmetic import bits
 from parallgo.frontend.elements import members, with_members
 from parallgo.frontend.values import strong
 from parallgo.ir.effects import has_effects, only_where
-from parallgo.ir.graph import FALSE, INDEX, Node, Nodes, const, either, repeat, select
+from parallgo.ir.graph import (
+    FALSE,
+    INDEX,
+    Node,
+    Nodes,
+    branch,
+    const,
+    either,
+    repeat,
+    repeat_masked,
+    select,
+    substitute,
+    toposort,
+)
 from parallgo.ir.kernel import Extent, flat
+from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Fold
 from parallgo.lowering import partials
 from parallgo.lowering.expression import Input, Source, element_at, element_of, moved_to, sources
@@ -49,7 +63,7 @@ def plan_levels(call: Call, part: FoldedRows, offsets: Source) -> list[Input]:
             is_whole = call.temporary((count,), UINT32)
             finding = _finding_whole(offsets, call.number(BLOCK**level))
             call.launch(finding, flat(count), [], call.views(is_whole))
-            spec = _totalling_whole(fold, is_whole.node())
+            spec = _totalling_whole(fold, is_whole.node(), skips=call.runtime.is_host)
             reads += per_row(call.views(is_whole), (BLOCK, *row))
         totals = call.temporaries((max(count, 1), *row), spec.dtypes)
         call.launch(spec, Extent(count, BLOCK, part.rows.width), reads, call.views(totals))
@@ -67,9 +81,10 @@ def _finding_whole(offsets: Source, size: Source) -> KernelSpec:
     return map_spec(strong(is_whole.cast(UINT32)))
 
 
-def _totalling_whole(fold: Fold, is_whole: Node) -> KernelSpec:
+def _totalling_whole(fold: Fold, is_whole: Node, skips: bool) -> KernelSpec:
     """Keeps a function that can fail or loop from the blocks that lie in no one segment."""
-    guarded = replace(fold, load=only_where(is_whole.ne(0), fold.load))
+    load = _skipping(is_whole.ne(0), fold.load) if skips else only_where(is_whole.ne(0), fold.load)
+    guarded = replace(fold, load=load)
     if not has_effects(fold.combine):
         return partials.totalling(guarded)
     flagged = replace(fold, load=(*guarded.load, is_whole))
@@ -77,6 +92,16 @@ def _totalling_whole(fold: Fold, is_whole: Node) -> KernelSpec:
     both = is_left & is_right
     combine = (*only_where(both.ne(0), fold.combined(left, right)), both)
     return partials.totalling(replace(flagged, combine=combine), fold.params())
+
+
+def _skipping(is_needed: Node, load: Nodes) -> Nodes:
+    """Zeros where the load is not needed, and no work where no lane needs it."""
+    inputs = [node for node in toposort(load) if node.op is Op.INPUT]
+
+    def compute(is_due: Node, *given: Node) -> Nodes:
+        return only_where(is_due, substitute(load, known=dict(zip(inputs, given, strict=True))))
+
+    return branch(is_needed, [node.like(0) for node in load], compute, is_needed, *inputs)
 
 
 def segment_ends(offsets: Source, segment: Node, length: Node) -> tuple[Node, Node]:
@@ -107,11 +132,11 @@ def folding_segments(
         total: Aggregate,
         combine: Combine = plain.fold.combined,
     ) -> Aggregate:
-        def step(index: Node, *total: Node) -> tuple[Node, ...]:
-            longer = combine(total, term(level, select(index < stop, index, 0)))
-            return index + 1, *only_where(index < stop, longer)
+        def step(is_due: Node, index: Node, *total: Node) -> Nodes:
+            longer = combine(total, term(level, select(is_due, index, 0)))
+            return index + 1, *only_where(is_due, longer)
 
-        return repeat(lambda index, *_: index < stop, step, start, *total)[1:]
+        return repeat_masked(lambda index, *_: index < stop, step, start, *total)[1:]
 
     def in_groups(
         combine: Combine, level: int, start: Node, stop: Node, total: Aggregate
@@ -119,14 +144,14 @@ def folding_segments(
         def has_group(index: Node, *_: Node) -> Node:
             return index + GROUP <= stop
 
-        def step(index: Node, *total: Node) -> tuple[Node, ...]:
-            terms = [term(0, select(has_group(index), index + k, 0)) for k in range(GROUP)]
+        def step(is_due: Node, index: Node, *total: Node) -> Nodes:
+            terms = [term(0, select(is_due, index + k, 0)) for k in range(GROUP)]
             while len(terms) > 1:
                 terms = [*map(added, terms[::2], terms[1::2])]
-            return index + GROUP, *only_where(has_group(index), combine(total, terms[0]), index)
+            return index + GROUP, *only_where(is_due, combine(total, terms[0]))
 
         if level == 0:
-            start, *total = repeat(has_group, step, start, *total)
+            start, *total = repeat_masked(has_group, step, start, *total)
         return in_turn(level, start, stop, total, combine)
 
     def extended(

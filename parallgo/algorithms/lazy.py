@@ -1,6 +1,7 @@
 """`lazy`: a transform that is computed where it is read."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 
@@ -8,18 +9,20 @@ import numpy as np
 
 from parallgo.algorithms.arguments import IDENTITY, mapped
 from parallgo.base import trees
-from parallgo.device import inputs as adoption
+from parallgo.device.inputs import CONTAINERS, adopted, is_zipped
 from parallgo.dispatch import labels
+from parallgo.dispatch.adoption import PLAIN
 from parallgo.dispatch.run import run
-from parallgo.frontend.capture import LastingOperands
+from parallgo.frontend.capture import LastingOperands, Signature
 from parallgo.frontend.stages import composed
 from parallgo.lowering.expression import Input, types_of
 from parallgo.planning.algorithm import Described, Streaming, algorithm
 from parallgo.planning.call import Call
-from parallgo.planning.lazy import Description, Lazy, Step
+from parallgo.planning.lazy import Description, Lazy, LazyStep
 from parallgo.planning.operands import Composite
 
-MOST_FUNCTIONS = MOST_INPUTS = 256
+# The most functions, and the most inputs.
+MOST_PARTS = 256
 
 
 def lazy(f: Callable[..., Any], *inputs: Any) -> Lazy:
@@ -31,18 +34,34 @@ def lazy(f: Callable[..., Any], *inputs: Any) -> Lazy:
         >>> pg.argmin(pg.lazy(lambda v: abs(v - 3.5), [1, 5, 4, 9]))
         np.int64(2)
     """
-    given = mapped(f, inputs, LastingOperands)
-    steps: dict[Step, None] = {}
-    arguments = tuple(_argument(each, steps) for each in inputs)
-    steps[own := Step(given.function, arguments, tuple(given.operands[given.count :]))] = None
-    if len(steps) > MOST_FUNCTIONS:
-        raise ValueError(f"a Lazy has at most {MOST_FUNCTIONS} functions; store a part with copy")
-    # The result is read once more, which gives Python's numbers the types that they are stored as.
-    function, arrays, captured = composed([*steps, Step(IDENTITY, (own,), ())])
-    if len(arrays) > MOST_INPUTS:
-        raise ValueError(f"a Lazy has at most {MOST_INPUTS} inputs in all; store a part with copy")
+    operand = mapped(f, inputs, LastingOperands)
+    captured = tuple(operand.operands[operand.count :])
+    if PLAIN.issuperset(map(type, inputs)):
+        steps: tuple[LazyStep, ...] = (LazyStep(operand.function, inputs, captured),)
+        operand.function = _alone(operand.function, operand.count)
+        return Lazy(operand, steps, described(operand))
+    earlier: dict[LazyStep, None] = {}
+    arguments = tuple(_argument(each, earlier) for each in inputs)
+    steps = (*earlier, LazyStep(operand.function, arguments, captured))
+    function, arrays, captured = _stored(steps)
+    for what, count in (("functions", len(steps)), ("inputs", len(arrays))):
+        if count > MOST_PARTS:
+            raise ValueError(
+                f"a Lazy has at most {MOST_PARTS} {what}; store a part of it with copy"
+            )
     operand = Composite(function, len(arrays), [*arrays, *captured])
-    return Lazy(operand, tuple(steps), described(operand))
+    return Lazy(operand, steps, described(operand))
+
+
+def _stored(steps: tuple[LazyStep, ...]) -> tuple[Signature, tuple[Any, ...], tuple[Any, ...]]:
+    """Reads the last result once more, which gives Python's numbers their stored types."""
+    return composed([*steps, LazyStep(IDENTITY, steps[-1:], ())])
+
+
+@lru_cache(maxsize=1024)
+def _alone(function: Signature, count: int) -> Signature:
+    """The same, for one function of so many plain inputs."""
+    return _stored((LazyStep(function, (None,) * count, ()),))[0]
 
 
 def described(x: Any) -> Description:
@@ -59,16 +78,16 @@ def unzipped(x: Any) -> Any:
     return trees.like(x.dtype, (unzipped(lazy(itemgetter(k), x)) for k in range(len(x.dtype))))
 
 
-def _argument(given: Any, steps: dict[Step, None]) -> Any:
+def _argument(given: Any, steps: dict[LazyStep, None]) -> Any:
     """An input as a step holds it. A list is copied, and the steps of a `Lazy` join `steps`."""
     if type(given) is Lazy:
         steps.update(dict.fromkeys(given._steps))
         return given._steps[-1]
-    if adoption.is_zipped(given):
+    if is_zipped(given):
         return trees.like(given, [_argument(each, steps) for each in given])
-    if isinstance(given, adoption.CONTAINERS):
+    if isinstance(given, CONTAINERS):
         labels.require_equal_rows(given)
-        return np.array(adoption.adopted(given))
+        return np.array(adopted(given))
     return given
 
 

@@ -55,9 +55,12 @@ def run(
         elif kind is ndarray:
             key += (value.dtype, value.shape, value.strides, value.flags.num)
             addresses.append(DATA_POINTERS[id(value) >> 3])
-        elif kind is Composite or kind is Lazy:
-            if kind is Lazy:
-                operands[len(addresses)] = value = value._operand
+        elif (
+            kind is Composite or kind is Lazy or (kind is tuple and addresses and _is_plain(value))
+        ):
+            if kind is not Composite:
+                value = value._operand if kind is Lazy else Composite(tuple, len(value), [*value])
+                operands[len(addresses)] = value
             key.append((value.function, value.count))
             addresses.append(0)
             operands += value.operands
@@ -83,6 +86,15 @@ def run(
             operands.clear()
             raise
     return plan(operands, addresses)
+
+
+def _is_plain(members: tuple[Any, ...]) -> bool:
+    """Whether it is a tuple of arrays, and perhaps numbers, that need no adoption."""
+    if PLAIN.issuperset(map(type, members)):
+        for member in members:
+            if getattr(member, "shape", ()):
+                return True
+    return False
 
 
 def on_dask(module: str) -> Any:

@@ -213,10 +213,19 @@ def repeat(
     goes_on: Callable[..., Node], step: Callable[..., Sequence[Node]], *initial: Node
 ) -> tuple[Node, ...]:
     """`while goes_on(*state): state = step(*state)`. It must end, whatever the state."""
-    state = [variable(node.dtype) for node in initial]
-    updates = step(*state)
-    first, again = goes_on(*initial), goes_on(*updates)
-    return loop([variable(BOOL), *state], [first, *initial], [again, *updates])[1:]
+    return repeat_masked(goes_on, lambda _, *state: step(*state), *initial)
+
+
+def repeat_masked(
+    goes_on: Callable[..., Node], step: Callable[..., Sequence[Node]], *initial: Node
+) -> Nodes:
+    """The same, but `step` is first given whether its lane is still running.
+
+    In scalar code that is always so, and what depends on it costs nothing.
+    """
+    variables = [variable(BOOL), *(variable(node.dtype) for node in initial)]
+    updates = step(*variables)
+    return loop(variables, [goes_on(*initial), *initial], [goes_on(*updates), *updates])[1:]
 
 
 def branch(

@@ -18,8 +18,8 @@ from parallgo.frontend.capture import Signature
 from parallgo.planning.operands import Composite
 
 
-@dataclass(frozen=True, eq=False)
-class Step:
+@dataclass(eq=False, slots=True)
+class LazyStep:
     """One function of a `Lazy`. Its inputs are trees of arrays, numbers and earlier steps."""
 
     function: Signature
@@ -54,7 +54,7 @@ class Lazy:
     __array_ufunc__ = None
     __hash__ = None  # type: ignore[assignment]
 
-    def __init__(self, operand: Composite, steps: tuple[Step, ...], description: Description):
+    def __init__(self, operand: Composite, steps: tuple[LazyStep, ...], description: Description):
         # The same function twice: as a call takes it, and as the steps that another `Lazy` shares.
         self._operand, self._steps, self._description = operand, steps, description
 
@@ -88,7 +88,7 @@ class Lazy:
         function, count, operands = whole.function, whole.count, whole.operands
         shape, inputs = slicing.sliced_together(operands[:count], self.shape, index)
         operand = Composite(function, count, [*inputs, *operands[count:]])
-        step = Step(function, tuple(inputs), tuple(operands[count:]))
+        step = LazyStep(function, tuple(inputs), tuple(operands[count:]))
         return Lazy(operand, (step,), self._description._replace(shape=shape))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
