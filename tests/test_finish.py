@@ -149,7 +149,7 @@ def test_names_pass_through_calls_branches_and_loops():
         "Point cannot be made": lambda: pg.transform(lambda a: Point(a.x), p),
         "its own __add__": lambda: pg.transform(lambda a: a + a, Vector(*p)),
         "must return a Point of 2": lambda: pg.reduce(p, lambda a, b: Swapped(*a)),
-        "on one path": lambda: pg.transform(lambda a: (a if a.x else Swapped(*a)).x, p),
+        "on one path": lambda: pg.transform(lambda a: a if a.x else Swapped(*a), p),
     }
     for message, call in cases.items():
         with pytest.raises(pg.OperatorError, match=message):

@@ -18,6 +18,7 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 
+from parallgo.ir.graph import walk
 from parallgo.ir.kernel import Indexing, Kernel
 from parallgo.ir.primitives import Map, Order, Reduce, RowMove, Scan
 from parallgo_cpu import native, shortcuts, trees
@@ -43,6 +44,8 @@ BLOCK_BYTES = {Map: 256, RowMove: 256, Reduce: 512, Scan: 512}
 LIGHT_NODES = 24
 # A scan with at most this many mostly waits for its own shuffles, which a wide block overlaps.
 LATENCY_BOUND_NODES = 80
+# A reduce with a costly operator takes wide blocks, if it has at most this many.
+MOST_WIDE_NODES = 160
 # Blocks are prefetched, since the stack's mispredicted branches would stall the loads behind them.
 BLOCKS_AHEAD = 8
 IS_AMD = native.CPU.startswith("znver")
@@ -60,6 +63,11 @@ def is_heavy(kernel: Kernel) -> bool:
 
 
 def block_width(kernel: Kernel) -> int:
+    if isinstance(kernel.primitive, Reduce) and kernel.element_size <= 16:
+        is_costly = len(walk(kernel.fold.combine)) > LIGHT_NODES
+        if is_costly and kernel.operations <= MOST_WIDE_NODES:
+            # The last levels of a block's tree fill few lanes, and wait for each other.
+            return 128
     lanes = BLOCK_BYTES[type(kernel.primitive)] >> (kernel.element_size - 1).bit_length()
     is_scan = isinstance(kernel.primitive, Scan)
     is_latency_bound = is_scan and kernel.operations <= LATENCY_BOUND_NODES
