@@ -16,7 +16,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 ROOT = Path(__file__).parent
 HEAD = """# Written by hatch_build.py.
 # mypy: disable-error-code="misc, overload-overlap"
-from typing import Any, TypeAlias, overload
+from typing import Any, Literal, TypeAlias, overload
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import TypeVar
@@ -63,6 +63,8 @@ def overloads(
         "out": "None",
         "init": "_Number | None",
         "range": "Any",
+        "finish": "None",
+        "keepdims": "Literal[False]",
         "f": "Callable[..., _Number]",
     }
     plain |= (

@@ -44,6 +44,7 @@ nav:
   - Guide:
       - calls.md
       - functions.md
+      - composition.md
       - numbers.md
       - devices.md
       - memory.md
@@ -72,6 +73,9 @@ nav:
       - benchmarks.md
       - fairness.md
       - asv.md
+      - Everyday calls:
+          - An H100 and 16 cores: results/h100-everyday.md
+          - Two cores: results/two-cores-everyday.md
       - An H200 and 16 cores:
           - Sum, scan and saxpy: results/h200.md
           - The other algorithms: results/h200-family.md

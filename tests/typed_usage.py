@@ -93,6 +93,9 @@ def the_unknown_is_any(x: Floats, d: pg.Array, other: Foreign) -> None:
     assert_type(pg.saxpy(2.0, 3.0, 4.0), Any)
     assert_type(pg.scan(x, init=d), Any)
     assert_type(pg.reduce(x, axis=0), Any)
+    assert_type(pg.argmin(x, keepdims=True), Any)
+    assert_type(pg.scan(x, finish=lambda t: (t, t)), Any)
+    assert_type(pg.reduce(pg.lazy(halved, x)[1:]), Any)
     assert_type(pg.transform(lambda v: (v, -v), d), Any)
 
 
