@@ -252,3 +252,9 @@ def test_numpy_tests_it_and_adds_it_to_host_arrays(quick_backend):
 def test_an_unpickled_array_has_its_operators():
     stored = pickle.dumps(pg.to_device([3, 1, 4], "cpu"))
     assert output_of(f"import pickle; print(np.sum(pickle.loads({stored}) + 1))") == "11"
+
+
+@pytest.mark.parametrize("function", [np.mean, np.std, np.median])
+def test_numpys_statistics_refuse_an_out_that_they_would_leave_unfinished(function):
+    with pytest.raises(TypeError, match=r"cannot write to a pg\.Array"):
+        function(pg.zeros((4, 3)), axis=0, out=pg.zeros(3))

@@ -1,6 +1,7 @@
 """`finish=`, an operator for each member, `keepdims=`, and named tuples."""
 
 from collections import namedtuple
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -68,6 +69,9 @@ def test_out_matches_what_finish_gives():
     assert pg.scan((1, [2, 5]), finish=lambda t: t[1] / t[0], out=out).tolist() == [2, 3.5]
     with pytest.raises(ValueError, match="out must be a tuple of 2"):
         pg.scan([2, 5], finish=lambda t: (t, t), out=out)
+    for fold in (pg.scan, partial(pg.scan_by_key, [0, 0])):
+        with pytest.raises(OverflowError):
+            fold([1, 2], finish=lambda t: 100 * int(t), out=np.empty(2, "i1"))
 
 
 def test_bad_operators_and_finishes_are_named():
@@ -139,6 +143,22 @@ def test_names_pass_through_calls_branches_and_loops():
     assert pg.transform(first, p).tolist() == [3, 1, 2]
     assert pg.transform(first, Swapped(*p)).tolist() == [7, 8, 9]
 
+    assert pg.transform(lambda v: origin._replace(y=v), [4]).y.tolist() == [4]
+    assert pg.merge(Point([1], [5]), Point([0], [6])).y.tolist() == [6, 5]
+    for call in (
+        lambda: pg.reduce(p, Swapped("sum", "max")),
+        lambda: pg.reduce(p, init=Swapped(0, 0)),
+        lambda: pg.copy(p, out=Swapped(*pg.copy(p))),
+        lambda: pg.fill(pg.copy(p), Swapped(0, 1)),
+    ):
+        with pytest.raises(ValueError, match=r"Point|another named tuple"):
+            call()
+
+    def changing(a):
+        for _ in range(a.x):
+            a = Swapped(*a)
+        return a.x
+
     class Vector(Point):
         def __add__(self, other):
             return Vector(self.x + other.x, self.y + other.y)
@@ -149,6 +169,7 @@ def test_names_pass_through_calls_branches_and_loops():
         "Point cannot be made": lambda: pg.transform(lambda a: Point(a.x), p),
         "its own __add__": lambda: pg.transform(lambda a: a + a, Vector(*p)),
         "must return a Point of 2": lambda: pg.reduce(p, lambda a, b: Swapped(*a)),
+        "only numbers, and tuples of one form": lambda: pg.transform(changing, p),
         "on one path": lambda: pg.transform(lambda a: a if a.x else Swapped(*a), p),
     }
     for message, call in cases.items():

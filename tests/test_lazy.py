@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import parallgo as pg
-from conftest import spare_a_slow_compiler
+from conftest import available, spare_a_slow_compiler
 from order_probes import subtract
 from reference import assert_same_bits, assert_same_results, random_array
 
@@ -107,6 +107,35 @@ def test_slices_are_numpys(quick_backend, rng):
     for bad in (9, (0, 0), [1], 1.0, True):
         with pytest.raises(IndexError):
             counting[bad]
+
+
+@pytest.mark.parametrize("kind", ["bytes", "Series", "tensor", "Dask", "PyOpenCL"])
+def test_slices_of_other_libraries_arrays(kind):
+    x = np.arange(6, dtype="u1")
+    if kind == "PyOpenCL":
+        available("opencl")
+        cl, arrays = map(pytest.importorskip, ("pyopencl", "pyopencl.array"))
+        given = arrays.to_device(cl.CommandQueue(cl.create_some_context(False)), x)
+    elif kind == "Dask":
+        given = pytest.importorskip("dask.array").from_array(x, 4)
+    elif kind == "tensor":
+        given = pytest.importorskip("torch").from_numpy(x)
+    else:
+        given = bytes(x) if kind == "bytes" else pd.Series(x)
+    v = pg.lazy(operator.pos, given)
+    for index in (2, *np.s_[1:, 5:1, 1:5:-1, -9::-1, 9::-1, 4:0:-3], np.s_[2:, None]):
+        sliced = pg.copy(v[index][...])
+        assert_same_bits(sliced.compute() if kind == "Dask" else pg.to_host(sliced), x[index])
+
+
+def test_a_slice_keeps_its_labels_and_stays_a_view():
+    frame = pd.DataFrame({"a": [1, 2, 3], "b": [0.5, 1.5, 2.5]})
+    rows, column = pg.lazy(abs, frame)[1:], pg.lazy(abs, frame["a"])
+    frame.iloc[1, 0] = 99
+    assert np.asarray(rows)[0, 0] == 99
+    assert pg.inner_product(column[1:], pd.Series([0, 1], [1, 2])) == 3
+    with pytest.raises(ValueError, match="labels"):
+        pg.inner_product(column[1:], pd.Series([0, 1]))
 
 
 def test_its_result_has_the_type_that_it_would_be_stored_in():

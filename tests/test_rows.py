@@ -124,6 +124,15 @@ def test_out_may_be_the_rows_themselves(quick_backend, rng, data):
 
 def test_a_number_is_scattered_to_whole_rows():
     assert pg.scatter(7, [2, 0], np.zeros((3, 2), int)).tolist() == [[7, 7], [0, 0], [7, 7]]
+    assert pg.scatter(1, [1], np.zeros(2, bool)).tolist() == [False, True]
+    with pytest.raises(OverflowError):
+        pg.scatter(300, [0], np.zeros(1, "i1"))
+
+
+def test_members_with_different_rows_take_their_own_init():
+    init = pg.lazy(lambda v: (v, -v), 5)
+    rows, flat = pg.segmented_reduce((np.ones((3, 2), int), range(3)), [0, 3], init=init)
+    assert (rows.tolist(), flat.tolist()) == ([[8, 8]], [-2])
 
 
 @pytest.mark.parametrize("name", CALLS)
@@ -153,7 +162,8 @@ def test_bad_rows_are_refused_by_name():
     for message, call in cases.items():
         with pytest.raises(ValueError, match=message):
             call()
-    with pytest.raises(IndexError, match="outside the 4 rows of x"):
-        pg.gather(x, [4])
+    for rows in (x, x[:, :0]):
+        with pytest.raises(IndexError, match="outside the 4 rows of x"):
+            pg.gather(rows, [4])
     with pytest.raises(pg.OperatorError, match="not associative"):
         pg.scan_by_key(np.zeros(20), np.arange(60.0).reshape(20, 3), lambda a, b: a + 5 * b)

@@ -127,7 +127,10 @@ class Strided(Operations):
         return self.every(step, first, lanes.width)
 
     def every(self, step: Any, first: Value, width: int) -> Value:
-        """Elements `step` apart, from whole vectors. The last one ends with the last element."""
+        """Elements `step` apart, from whole vectors. The last one ends with the last element.
+
+        With a step of 3 and 4 lanes, the vectors at 0, 4 and 6 give the elements 0 and 3; 6; and 9.
+        """
         builder, element = self.builder, first.type.pointee
         if width * _size(element) > _REGISTER_BYTES and width >= 2 * step:
             half, later = width // 2, builder.gep(first, [I64(width // 2 * step)])

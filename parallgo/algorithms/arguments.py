@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, repeat, starmap
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from parallgo.base import dtypes, trees
 from parallgo.base.dtypes import DType
 from parallgo.base.errors import OperatorError
-from parallgo.device.layout import Shape
+from parallgo.device.layout import Shape, View
 from parallgo.frontend import values
 from parallgo.frontend.capture import Signature, capture, direct
 from parallgo.frontend.elements import Element, WeakElement, members
@@ -47,6 +47,10 @@ class Cast:
 
     dtype: DType | None
     outs: tuple[DType | None, ...] = ()
+
+    @classmethod
+    def into(cls, outs: Sequence[View], dtype: DType | None = None) -> Self:
+        return cls(dtype, tuple(out.dtype if out.dtype.kind in "iu" else None for out in outs))
 
     def __call__(self, result: WeakElement) -> Element:
         pairs = zip(trees.leaves(result), chain(self.outs, repeat(None)), strict=False)

@@ -39,7 +39,9 @@ def dispatch(ufunc: np.ufunc, method: str, given: tuple[Any, ...], options: dict
     arrays = [*given, *(out for out in outs if out is not None)]
     name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
     # If only the mask `where` is ours, the work is the host's, as in `np.mean(a, where=a > 0)`.
-    if ufunc.signature or method not in _KEYWORDS or Array not in map(type, arrays):
+    # So is a fold of a host array, which `np.mean` would fail to finish in an `out` of ours.
+    deciding = given[:1] if method in _FOLDS else arrays
+    if ufunc.signature or method not in _KEYWORDS or Array not in map(type, deciding):
         if Array in map(type, given[:1] if method == "at" else outs):
             advice = "use scatter" if method == "at" else "assign its result, with a[...] ="
             raise TypeError(f"{name} runs on the host, and cannot write to a pg.Array; {advice}")
@@ -66,8 +68,7 @@ def dispatch(ufunc: np.ufunc, method: str, given: tuple[Any, ...], options: dict
         raise TypeError(
             f"{name} is not supported on a pg.Array, as it is not associative; {ON_HOST}"
         )
-    x = given[0] if type(given[0]) is Array else _shaped(given[0])
-    return _FOLDS[method](ufunc, x, out, **options)
+    return _FOLDS[method](ufunc, given[0], out, **options)
 
 
 def _is_operand(value: Any) -> bool:
@@ -80,10 +81,6 @@ def _operand(value: Any) -> Any:
     if type(value) is np.ndarray and not value.ndim and value.dtype.kind != "O":
         return value[()]
     return list(value) if isinstance(value, tuple) else value
-
-
-def _shaped(value: Any) -> Any:
-    return value if isinstance(getattr(value, "dtype", None), np.dtype) else np.asarray(value)
 
 
 def _on_host(value: Any) -> Any:

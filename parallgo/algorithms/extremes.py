@@ -45,7 +45,7 @@ def argmin(
         >>> pg.argmin([3, 1, 4, 1])
         np.int64(1)
     """
-    return run(_position, (np.less, exact(axis), keepdims), [out, x], backend)
+    return run(_position, (np.less, exact(axis), bool(keepdims)), [out, x], backend)
 
 
 def argmax(
@@ -62,7 +62,7 @@ def argmax(
         >>> pg.argmax([3, 1, 4, 1])
         np.int64(2)
     """
-    return run(_position, (np.greater, exact(axis), keepdims), [out, x], backend)
+    return run(_position, (np.greater, exact(axis), bool(keepdims)), [out, x], backend)
 
 
 def minmax(
@@ -79,7 +79,7 @@ def minmax(
         >>> pg.minmax([3, 1, 4])
         (np.int64(1), np.int64(4))
     """
-    return run(_minmax, (exact(axis), keepdims), [out, x], backend)
+    return run(_minmax, (exact(axis), bool(keepdims)), [out, x], backend)
 
 
 def _locating(

@@ -16,7 +16,7 @@ from parallgo.algorithms.ordering import beats
 from parallgo.base import dtypes, trees
 from parallgo.base.dtypes import BOOL, DType
 from parallgo.base.trees import Tree
-from parallgo.device.layout import broadcasts_to
+from parallgo.device.layout import View, broadcasts_to
 from parallgo.frontend import builtin, ufuncs, values
 from parallgo.frontend.capture import Signature
 from parallgo.frontend.elements import (
@@ -99,9 +99,13 @@ def reduction_of(
     op: Signature = np.add,
     dtype: DType | None = None,
     finish: Mapped | None = None,
+    outs: Sequence[View] = (),
     factors: tuple[Input, ...] = (),
 ) -> Reduction:
-    """If `x` is a product, its `factors` are multiplied in the type in which it is summed."""
+    """The Python integers that `finish` gives must fit the `outs`.
+
+    If `x` is a product, its `factors` are multiplied in the type in which it is summed.
+    """
     element = expression.applied(x, Cast(dtype)) if type(x) is Mapped else expression.element_of(x)
     start = None if init is None else weak_element_of(init)
     if start is not None:
@@ -110,12 +114,12 @@ def reduction_of(
         element = trees.mapped(lambda own, _: own, element, start)
     pair = tuple(map(weak_element_of, factors))
     reduction = _of_elements(primitive, element, start, captured, op, dtype, pair)
-    return _finished(reduction, finish) if finish else reduction
+    return _finished(reduction, finish, Cast.into(outs)) if finish else reduction
 
 
-def _finished(reduction: Reduction, finish: Mapped) -> Reduction:
+def _finished(reduction: Reduction, finish: Mapped, convert: Convert) -> Reduction:
     spec, captured = reduction.spec, expression.as_captured(finish.captured)
-    results: Element = trace(finish.function, captured, [as_params(spec.results)])
+    results: Element = trace(finish.function, captured, [as_params(spec.results)], convert)
 
     def applied(total: Element) -> Element:
         return with_members(results, substitute(members(results), renumbered(members(total))))
@@ -156,7 +160,7 @@ def _of_elements(
     factors: tuple[WeakElement, ...] = (),
 ) -> Reduction:
     if type(op) is PerMember:
-        require_one_each(op.operators, element)
+        require_one_each(op.operators, element, op.kind)
         parts = [
             _of_elements(primitive, element[k], start and start[k], own, each, dtype)
             for k, (each, own) in enumerate(op.split(captured))

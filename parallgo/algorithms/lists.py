@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from parallgo.base import dtypes, float_mode
+from parallgo.base import dtypes, float_mode, trees
 from parallgo.base.dtypes import FLOAT64, INT64, UINT64, DType
 from parallgo.device import inputs
 from parallgo.dispatch import labels
@@ -24,8 +24,8 @@ def typed(a: Any, b: Any) -> tuple[Any, Any]:
     labels.require_same_zoning(a, b)
     if inputs.is_zipped(a) or inputs.is_zipped(b):
         if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
-            a, b = zip(*map(typed, a, b), strict=True)
-            return a, b
+            left, right = zip(*map(typed, a, b), strict=True)
+            return trees.like(a, left), trees.like(b, right)
         return _alone(a), _alone(b)
     if isinstance(a, TYPES) and isinstance(b, TYPES):
         return _both(a, b)
@@ -36,7 +36,7 @@ def typed(a: Any, b: Any) -> tuple[Any, Any]:
 
 def _alone(given: Any) -> Any:
     if inputs.is_zipped(given):
-        return tuple(map(_alone, given))
+        return trees.like(given, map(_alone, given))
     return _array(given, None) if isinstance(given, list) else given
 
 

@@ -1,5 +1,6 @@
 """The calls that are one map: filling, gathering and differences."""
 
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -166,6 +167,13 @@ def _gather(call: Call, x: Input, indices: Input) -> None:
     else:
         writes = call.results.declare((), types_of(x), scalar=call.is_on_host)
     index, is_outside = from_start(signed_index(indices), call.number(length).integer())
+    if not any(part.width for part in parts):
+        # Nothing moves, but the indices must still be in range.
+        spec, unread = (
+            map_spec(strong(checked(index, is_outside, _OUTSIDE))),
+            call.temporary(shape, INT64),
+        )
+        call.launch(spec, flat(math.prod(shape)), call.views(indices), call.views(unread))
     for part, own in with_writes(parts, writes):
         inside = select(is_outside, 0, index)
         spec, reads = gathering(call, part, inside, call.views(indices), own)

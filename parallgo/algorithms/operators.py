@@ -22,6 +22,8 @@ class PerMember(NamedTuple):
     operators: tuple[Signature, ...]
     # How many values each captures.
     counts: tuple[int, ...]
+    # Its class, which may be a named tuple.
+    kind: type
 
     def split(self, captured: Sequence[Source]) -> list[tuple[Signature, tuple[Source, ...]]]:
         """Each operator, with its own captured values."""
@@ -45,10 +47,12 @@ def describe(op: Operator, operands: list[Any]) -> Signature:
         before = len(operands)
         operators.append(describe(each, operands))
         counts.append(len(operands) - before)
-    return PerMember(tuple(operators), tuple(counts))
+    return PerMember(tuple(operators), tuple(counts), trees.kind(op))
 
 
-def require_one_each(operators: Sequence[object], element: Tree[object]) -> None:
+def require_one_each(operators: Sequence[object], element: Tree[object], kind: type) -> None:
+    if len({kind, own := trees.kind(element), tuple}) > 2:
+        raise ValueError(f"op is a {kind.__name__}, but the elements are of {own.__name__}")
     if not isinstance(element, tuple) or len(element) != len(operators):
         what = f"tuples of {len(element)}" if isinstance(element, tuple) else "numbers"
         raise ValueError(

@@ -55,7 +55,7 @@ def reduce(
         np.int64(3)
     """
     operands = [out, init, x, finish if finish is None else finishing(finish)]
-    options = (describe(op, operands), one_type(dtype), exact(axis), keepdims)
+    options = (describe(op, operands), one_type(dtype), exact(axis), bool(keepdims))
     return run(_reduce, options, operands, backend)
 
 
@@ -78,7 +78,7 @@ def transform_reduce(
         np.int64(26)
     """
     operands = [out, init, mapped_input(f, inputs), finishing(finish)]
-    options = (describe(op, operands), one_type(dtype), exact(axis), keepdims)
+    options = (describe(op, operands), one_type(dtype), exact(axis), bool(keepdims))
     return run(_reduce, options, operands, backend)
 
 
@@ -133,7 +133,7 @@ def _reduce(
     axis: Any,
     keepdims: bool,
 ) -> None:
-    reduction = reduction_of(Reduce, x, init, captured, op, dtype, finish)
+    reduction = reduction_of(Reduce, x, init, captured, op, dtype, finish, call.outs.views)
     plan_reduce(call, reduction, x, init, axis, keepdims)
 
 

@@ -57,58 +57,56 @@ class Totals(NamedTuple):
             first += len(trees.leaves(reduction.spec.dtypes))
 
 
+class Folding(NamedTuple):
+    """How a call combines its values, as `reduction_of` takes that."""
+
+    init: Input | None
+    captured: tuple[Source, ...]
+    op: Signature
+    dtype: DType | None
+    finish: Mapped | None
+    outs: Sequence[View]
+
+
 def totals_of(
-    call: Call,
-    name: str,
-    values: Input,
-    init: Input | None,
-    finish: Mapped | None,
-    captured: tuple[Source, ...],
-    op: Signature,
-    dtype: DType | None,
-    exclusive: bool = False,
-    **others: int,
+    call: Call, name: str, values: Input, folding: Folding, exclusive: bool = False, **others: int
 ) -> Totals:
     """`name` is the argument that gives the values. Their length is that of any `others`."""
-    if any(source.ndim for source in sources(init)):
+    if any(source.ndim for source in sources(folding.init)):
         raise ValueError("init must be one element, which is applied to each run")
     length = rows_of(call, name, values, isinstance(values, tuple), **others)[0].length
-    totals = _totals(call, name, length, finish, dtype, values, init, captured, op)
+    totals = _totals(call, name, values, folding, length)
     if exclusive and not all(part.reduction.empty_result for part in totals.parts):
         raise ValueError("an exclusive scan with your own function needs init to start with")
     return totals
 
 
-def _totals(
-    call: Call,
-    name: str,
-    length: int,
-    finish: Mapped | None,
-    dtype: DType | None,
-    x: Any,
-    init: Any,
-    captured: tuple[Source, ...],
-    op: Signature,
-) -> Totals:
+def _totals(call: Call, name: str, x: Input, folding: Folding, length: int) -> Totals:
     """Members whose rows differ are folded apart, if the operator takes each by itself."""
     rows, *more = rows_of(call, name, x, True, length=length)
-    if not more:
+    if not (more and isinstance(x, tuple)):
         call.spread(x, rows.shape)
-        reduction = reduction_of(Scan, x, init, captured, op, dtype, finish)
-        return Totals([FoldedRows(rows, init, reduction)], reduction.spec.dtypes)
-    if finish or not isinstance(op, np.ufunc | PerMember):
+        reduction = reduction_of(Scan, x, *folding)
+        return Totals([FoldedRows(rows, folding.init, reduction)], reduction.spec.dtypes)
+    if folding.finish or not isinstance(folding.op, np.ufunc | PerMember):
         shapes = " and ".join(dict.fromkeys(str(each.shape) for each in (rows, *more)))
         raise ValueError(
-            f"{name} has members of the shapes {shapes}, but {'finish' if finish else 'op'} takes "
-            f"one element of each; give them one shape, as with np.broadcast_to"
+            f"{name} has members of the shapes {shapes}, but op or finish takes one element of "
+            f"each; give them one shape, as with np.broadcast_to"
         )
-    operators = op.split(captured) if isinstance(op, PerMember) else [(op, ())] * len(x)
-    require_one_each(operators, x)
-    if init is not None:
-        require_matching(types_of(init), types_of(x))
-    each = [
-        _totals(call, name, length, None, dtype, x[k], init and init[k], own, one)
-        for k, (one, own) in enumerate(operators)
-    ]
-    parts = [part for totals in each for part in totals.parts]
-    return Totals(parts, trees.like(x, [totals.types for totals in each]))
+    pairs = zip(x, _for_each_member(call, x, folding), strict=True)
+    each = [_totals(call, name, member, own, length) for member, own in pairs]
+    types = tuple.__new__(trees.kind(x, folding.init), [totals.types for totals in each])
+    return Totals([part for totals in each for part in totals.parts], types)
+
+
+def _for_each_member(call: Call, x: tuple[Input, ...], folding: Folding) -> Iterator[Folding]:
+    operators: Any = [(folding.op, ())] * len(x)
+    starts: Any = [None] * len(x)
+    if isinstance(folding.op, PerMember):
+        require_one_each(operators := folding.op.split(folding.captured), x, folding.op.kind)
+    if folding.init is not None:
+        require_matching(types_of(folding.init), types_of(x))
+        starts = call.stored(folding.init)
+    for (op, captured), init in zip(operators, starts, strict=True):
+        yield folding._replace(init=init, captured=captured, op=op)

@@ -18,7 +18,7 @@ from parallgo.algorithms.associativity import within_runs
 from parallgo.algorithms.fold import Reduction, reduction_of
 from parallgo.algorithms.operators import Finish, Operator, describe, finishing
 from parallgo.algorithms.rows import FLAT, CurrentRow, columns, current_row, per_row
-from parallgo.algorithms.run_totals import Totals, totals_of
+from parallgo.algorithms.run_totals import Folding, Totals, totals_of
 from parallgo.algorithms.select import counter, filled, packed, starts_run
 from parallgo.base import trees
 from parallgo.base.dtypes import INT64, UINT32, DType
@@ -111,9 +111,10 @@ def _reduce_by_key(
     op: Signature,
     dtype: DType | None,
 ) -> None:
-    length = length_of(call, keys=keys)
-    totals = totals_of(call, "values", values, init, finish, captured, op, dtype, keys=length)
-    totals.prepare(call, within_runs, keys, first=len(trees.leaves(types_of(keys))))
+    length, key_count = length_of(call, keys=keys), len(trees.leaves(types_of(keys)))
+    folding = Folding(init, captured, op, dtype, finish, call.outs.views[key_count:])
+    totals = totals_of(call, "values", values, folding, keys=length)
+    totals.prepare(call, within_runs, keys, first=key_count)
     if any(totals.row_shapes):
         _reduce_rows(call, keys, totals)
     else:
@@ -173,8 +174,8 @@ def _scan_by_key(
     dtype: DType | None,
     exclusive: bool,
 ) -> None:
-    length, folding = length_of(call, keys=keys), (init, finish, captured, op, dtype, exclusive)
-    totals = totals_of(call, "values", values, *folding, keys=length)
+    folding = Folding(init, captured, op, dtype, finish, call.outs.views)
+    totals = totals_of(call, "values", values, folding, exclusive, keys=length_of(call, keys=keys))
     totals.prepare(call, within_runs, keys)
     scan_runs(call, totals, exclusive, keys, partial(equal_runs, keys))
 

@@ -119,7 +119,7 @@ def _has_two_orders(op: Any) -> bool:
 
 def _scanned_apart(scan_one: Callable[..., Any], x: Any, op: Any, init: Any) -> tuple[Any, ...]:
     """Each member's own scan, which has the bits that it would have alone."""
-    require_one_each(op, types := described(x).types)
+    require_one_each(op, types := described(x).types, trees.kind(op))
     if init is not None:
         require_matching(init, types)
     scans = (
@@ -144,7 +144,7 @@ def _scan(
 ) -> None:
     if isinstance(axis, tuple):
         raise TypeError("a scan runs along one axis; give axis as an integer")
-    reduction = reduction_of(Scan, x, init, captured, op, dtype, finish)
+    reduction = reduction_of(Scan, x, init, captured, op, dtype, finish, call.outs.views)
     lines = fold_lines(call, reduction, x, init, axis, reverse)
     if exclusive and not reduction.empty_result:
         raise ValueError("an exclusive scan with your own function needs init to start with")

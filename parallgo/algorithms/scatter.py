@@ -1,6 +1,7 @@
 """`scatter`. The last of equal indices wins: the cpu writes in order, and other devices sort."""
 
 from dataclasses import replace
+from functools import cache, partial
 from operator import eq
 from typing import Any
 
@@ -20,19 +21,21 @@ from parallgo.algorithms.runs import equal_runs
 from parallgo.algorithms.select import counter
 from parallgo.algorithms.sort import Sortable, sort_arrays
 from parallgo.base import trees
-from parallgo.base.dtypes import INT64, is_time
+from parallgo.base.dtypes import INT64, DType, is_time
 from parallgo.device.layout import View, windows
 from parallgo.device.registry import BackendName
 from parallgo.dispatch.run import run
+from parallgo.frontend.capture import Signature, direct
 from parallgo.frontend.elements import as_params, members
 from parallgo.frontend.tables import from_start
-from parallgo.frontend.values import strong
+from parallgo.frontend.values import cast, strong
 from parallgo.ir.effects import has_effects
 from parallgo.ir.graph import TRUE, Node, const, select
 from parallgo.ir.kernel import flat
 from parallgo.ir.primitives import Reduce, Scatter
 from parallgo.lowering.expression import (
     Input,
+    Mapped,
     Source,
     element_at,
     element_of,
@@ -44,6 +47,7 @@ from parallgo.lowering.expression import (
 from parallgo.lowering.spec import KernelSpec, Place, copy_spec, fold_spec, map_spec
 from parallgo.planning.algorithm import algorithm
 from parallgo.planning.call import Call
+from parallgo.planning.outs import storable
 from parallgo.planning.plan import Apply, Value
 
 # Verdicts on the indices. OR gives the worse of two. Ascending indices are all different.
@@ -67,6 +71,8 @@ def scatter(values: Any, indices: Any, out: Out, *, backend: BackendName = None)
 @algorithm(paired=("values", "indices"))
 def _scatter(call: Call, values: Input, indices: Input, old: Input) -> None:
     count = length_of(call, indices=indices)
+    if trees.form(values) == trees.form(old):
+        values = trees.mapped(_typed, values, old)
     parts = rows_of(call, "values", values, takes_numbers=True, indices=count)
     targets = rows_of(call, "out", old)
     require_integers(call, "indices", indices)
@@ -107,6 +113,24 @@ def _scatter(call: Call, values: Input, indices: Input, old: Input) -> None:
         in_order = call.runtime.is_host and is_flat(parts) and not converts_times
         write_all = _write_in_order if in_order else _sort_and_write
         write_all(call, parts, indices, place.cast(counter(length)), writes)
+
+
+def _typed(value: Source | Mapped, out: Source) -> Source | Mapped:
+    """A Python number takes the type of `out`, which an integer must fit."""
+    if (
+        isinstance(value, Source)
+        and isinstance(value.type, type)
+        and out
+        and not is_time(out.dtype)
+    ):
+        is_held = value.type is int or storable(value.dtype, out.dtype)
+        return Mapped(_casting(out.dtype), (value,)) if is_held else value
+    return value
+
+
+@cache
+def _casting(dtype: DType) -> Signature:
+    return direct(partial(cast, dtype=dtype))
 
 
 def _fitted(call: Call, parts: list[Rows], writes: list[View]) -> list[Rows]:

@@ -11,7 +11,7 @@ from parallgo.algorithms.arguments import Result, length_of, one_type, require_i
 from parallgo.algorithms.associativity import within_segments
 from parallgo.algorithms.operators import Finish, Operator, describe, finishing
 from parallgo.algorithms.rows import columns, current_row
-from parallgo.algorithms.run_totals import Totals, totals_of
+from parallgo.algorithms.run_totals import Folding, Totals, totals_of
 from parallgo.algorithms.runs import Runs, scan_runs
 from parallgo.base.dtypes import BOOL, UINT32, DType
 from parallgo.device.registry import BackendName
@@ -92,7 +92,8 @@ def _segmented_scan(
     dtype: DType | None,
     exclusive: bool,
 ) -> None:
-    totals = totals_of(call, "x", x, init, finish, captured, op, dtype, exclusive)
+    folding = Folding(init, captured, op, dtype, finish, call.outs.views)
+    totals = totals_of(call, "x", x, folding, exclusive)
     length, (count, edges) = totals.length, _edges(call, totals, offsets)
     # The last offset may mark the place past the end.
     marks, findings = call.temporary((length + 1,), BOOL), call.builder.readback(UINT32)
@@ -118,7 +119,7 @@ def _segmented_reduce(
     op: Signature,
     dtype: DType | None,
 ) -> None:
-    totals = totals_of(call, "x", x, init, finish, captured, op, dtype)
+    totals = totals_of(call, "x", x, Folding(init, captured, op, dtype, finish, call.outs.views))
     length, (count, edges), parts = totals.length, _edges(call, totals, offsets), totals.parts
     builder, segments, findings = call.builder, count - 1, call.builder.readback(UINT32)
     checking = fold_spec(Reduce, _findings(edges, call.number(length))[0], Node.__or__)

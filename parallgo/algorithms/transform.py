@@ -78,7 +78,7 @@ def _saxpy(call: Call, a: Input, x: Input, y: Input) -> None:
 @algorithm(Streaming.ALWAYS, dask=Blockwise())
 def _transform(call: Call, x: Input, *, dtype: DType | None) -> None:
     outs, shape = call.outs.views, call.shape(x)
-    cast = Cast(dtype, tuple(out.dtype if out.dtype.kind in "iu" else None for out in outs))
+    cast = Cast.into(outs, dtype)
     spec = map_spec(applied(x if isinstance(x, Mapped) else Mapped(IDENTITY, (x,)), cast))
     reads = call.broadcast(x, shape)
     # Any order gives the same result, so follow the memory, as NumPy does.

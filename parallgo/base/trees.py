@@ -49,6 +49,10 @@ def kind(*tuples: object) -> type[tuple[Any, ...]]:
 
 def clash(a: object, b: object) -> bool:
     """Whether two trees have different classes of named tuple in one place."""
-    if not (isinstance(a, tuple) and isinstance(b, tuple)):
-        return False
-    return len({kind(a), kind(b), tuple}) > 2 or any(map(clash, a, b))
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        return are_named_apart(a, b) or any(map(clash, a, b))
+    return False
+
+
+def are_named_apart(a: object, b: object) -> bool:
+    return len({kind(a), kind(b), tuple}) > 2

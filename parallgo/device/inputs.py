@@ -3,6 +3,7 @@
 import array
 from collections import UserList, deque
 from collections.abc import Mapping, ValuesView
+from dataclasses import dataclass
 from numbers import Integral, Number
 from typing import Any
 
@@ -27,6 +28,19 @@ NO_ONE_TYPE = (
 
 class DaskInputError(TypeError):
     """A Dask collection was passed where a computed array is needed."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sliced:
+    """Another library's array, to be sliced each time that it is adopted."""
+
+    whole: Any
+    # An integer or a slice for each axis, with None for each new one.
+    items: tuple[Any, ...]
+
+
+def unsliced(value: Any) -> Any:
+    return unsliced(value.whole) if type(value) is Sliced else value
 
 
 def is_dask(value: Any) -> bool:
@@ -87,6 +101,8 @@ def adopted(value: Any) -> Any:
         return _list_array(_nested(value))
     if isinstance(value, times.PYTHON_TIMES):
         return times.scalar(value)
+    if type(value) is Sliced:
+        return adopted(value.whole)[(*value.items, ...)]
     if columns.is_plain_series(value):
         return value.to_numpy()
     # A wrapper may pass on the protocols of the device array inside it.

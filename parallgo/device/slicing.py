@@ -7,8 +7,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from parallgo.device import inputs, ownership, tensors
-from parallgo.device.array import is_basic
+from parallgo.device import inputs, ownership
+from parallgo.device.array import Array, is_basic
+from parallgo.device.inputs import Sliced
 from parallgo.device.layout import Shape
 
 # An integer or a slice for each axis, with None for each new one.
@@ -25,10 +26,15 @@ def sliced_together(arrays: Sequence[Any], shape: Shape, index: Any) -> tuple[Sh
     at = given.index(...) if ... in given else len(given)
     missing = len(shape) - sum(item not in (None, ...) for item in given)
     items = [*given[:at], *[slice(None)] * missing, *given[at + 1 :]]
-    has_others = any(type(array) is not range and not np.isscalar(array) for array in arrays)
-    if whole.ndim and not (has_others or shape):
+    shapes = [*map(_shape_of, arrays)]
+    pairs = list(zip(arrays, shapes, strict=True))
+    has_arrays = any(own is not None and type(array) is not range for array, own in pairs)
+    if whole.ndim and not (has_arrays or shape):
         raise IndexError("it reads only numbers, so it cannot be given axes")
-    return whole.shape, [_view(array, shape, items, has_others) for array in arrays]
+    return whole.shape, [
+        array if own is None else _view(array, _own_items(own, shape, items), has_arrays)
+        for array, own in pairs
+    ]
 
 
 def _basic(item: Any) -> Any:
@@ -40,27 +46,46 @@ def _basic(item: Any) -> Any:
     )
 
 
-def _view(array: Any, shape: Shape, items: _Items, has_others: bool) -> Any:
-    """It has all the axes of the result; except for a range, where others have them."""
-    if np.isscalar(array):
-        return array
-    runs_forward = all((item.step or 1) > 0 for item in items if isinstance(item, slice))
-    # A library's own views stay in order with its other work.
-    is_kept = ownership.native_backend(array) or (tensors.is_tensor(array) and runs_forward)
-    array = array if is_kept or inputs.is_dask(array) else inputs.adopted(array)
-    own = (len(array),) if type(array) is range else tuple(array.shape)
+def _shape_of(given: Any) -> Shape | None:
+    """None for a number."""
+    array = given if _slices_itself(given) else inputs.adopted(given)
+    if type(array) is range:
+        return (len(array),)
+    return None if np.isscalar(array) else array.shape
+
+
+def _slices_itself(array: Any) -> bool:
+    is_plain = type(array) in (np.ndarray, Array, range)
+    return is_plain or bool(ownership.native_backend(array)) or inputs.is_dask(array)
+
+
+def _own_items(own: Shape, shape: Shape, items: _Items) -> _Items:
+    """The index for an array that broadcasts to `shape`. It gives all the axes of the result."""
     lengths = zip((None,) * (len(shape) - len(own)) + own, shape, strict=True)
-    index: _Items = []
+    found: _Items = []
     for item in items:
-        length, whole = (None, None) if item is None else next(lengths)
+        length, whole = (None, 1) if item is None else next(lengths)
         if length is None:
-            index += [] if isinstance(item, int) else [None]
+            found += [] if isinstance(item, int) else [None]
+        elif length != whole:
+            found.append(0 if isinstance(item, int) else slice(None))
         else:
-            index.append(item if length == whole else 0 if isinstance(item, int) else slice(None))
+            found.append(_within(item, whole) if isinstance(item, slice) else item)
+    return found
+
+
+def _within(cut: slice, length: int) -> slice:
+    """The same slice with its ends in range. Dask and PyOpenCL get some others wrong."""
+    kept = range(length)[cut]
+    return slice(kept.start, None if kept.stop < 0 else kept.stop, kept.step) if kept else slice(0)
+
+
+def _view(array: Any, items: _Items, has_arrays: bool) -> Any:
     if type(array) is not range:
-        return array[(*index, ...)]
-    (own_item,) = (item for item in index if item is not None)
-    if isinstance(own_item, slice) and index[-1] is not None and (has_others or len(index) == 1):
-        return array[own_item]
-    rest = (item if item is None else slice(None) for item in index if not isinstance(item, int))
-    return np.array(array[own_item], np.int64)[(*rest, ...)]
+        return array[(*items, ...)] if _slices_itself(array) else Sliced(array, (*items,))
+    # A range has one axis, the last. Any others must come from the arrays beside it.
+    (own,) = (item for item in items if item is not None)
+    if isinstance(items[-1], slice) and (has_arrays or len(items) == 1):
+        return array[own]
+    rest = (item if item is None else slice(None) for item in items if not isinstance(item, int))
+    return np.array(array[own], np.int64)[(*rest, ...)]

@@ -80,7 +80,7 @@ class Adoption:
             labels.require_equal_rows(given)
         adopted = inputs.adopted_output(given) if is_out else inputs.adopted(given)
         if adopted is not given:
-            self.converted.append((given, adopted))
+            self.converted.append((inputs.unsliced(given), adopted))
         if is_out and tensors.is_tensor(given):
             self._written.append(given)
         return adopted

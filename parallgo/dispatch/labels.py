@@ -3,7 +3,7 @@
 A time's zone is such a label too: it is dropped, so it must not meet a time that has none.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations, pairwise
 from typing import Any, NamedTuple, TypeAlias
 
@@ -70,7 +70,7 @@ def require_equal_rows(rows: Sequence[Any]) -> None:
 def require_same_zoning(*operands: Any) -> None:
     """One operand may have members of both kinds. NumPy's times go with either, as UTC."""
     kinds = [
-        {*map(columns.has_zone, _members(each))} - {None}
+        {columns.has_zone(inputs.unsliced(member)) for member in _members(each)} - {None}
         for each in flattened([*operands])
         if type(each) is not Composite
     ]
@@ -109,16 +109,26 @@ def _members(*operands: Any) -> list[Any]:
 
 
 def _labelled(arrays: Sequence[Any]) -> list[_Axes]:
-    return [_axes(array) for array in arrays if are_labelled(type(array))]
+    return [_axes(array) for array in arrays if are_labelled(type(inputs.unsliced(array)))]
 
 
 def _axes(array: Any) -> _Axes:
-    if hasattr(type(array), "axes"):
+    if type(array) is inputs.Sliced:
+        axes = list(_sliced_axes(iter(_axes(array.whole).values()), array.items))
+    elif hasattr(type(array), "axes"):
         axes = [_Axis(len(index), None, index) for index in array.axes]
     else:
         indexes = getattr(array, "indexes", {})
         axes = [_Axis(length, name, indexes.get(name)) for name, length in array.sizes.items()]
     return dict(enumerate(axes, -len(axes)))
+
+
+def _sliced_axes(axes: Iterator[_Axis], items: Sequence[Any]) -> Iterator[_Axis]:
+    for item in items:
+        length, name, labels = _Axis(1, None, None) if item is None else next(axes)
+        if item is None or isinstance(item, slice):
+            cut = item or slice(None)
+            yield _Axis(len(range(length)[cut]), name, None if labels is None else labels[cut])
 
 
 def _compare(a: _Axes, b: _Axes) -> None:

@@ -149,6 +149,10 @@ def _describe(
             _require_positions(value)
         shaped = value if hasattr(value, "shape") else inputs.adopted(value)
         return _array(value, shaped.shape, operands)
+    if "_replace" in attributes and isinstance(value, tuple):
+        attributes = {
+            name: more for name, more in attributes.items() if name != "_replace"
+        } | _WHOLE
     names = [name for name in attributes if name != ITSELF]
     itself = None
     if ITSELF in attributes:

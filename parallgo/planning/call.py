@@ -161,9 +161,11 @@ class Call:
     def _positions(self, at: int, values: Values) -> Tree[int]:
         if at not in self._children:
             return at
-        if not isinstance(values[at].function, type):
+        if not values[at].is_tuple:
             raise TypeError("out cannot be a Lazy, which has no memory to write")
-        return tuple(self._positions(k, values) for k in self._children[at])
+        members = (self._positions(k, values) for k in self._children[at])
+        kind: type[tuple[Any, ...]] = values[at].function
+        return tuple.__new__(kind, members)
 
     def _input(self, at: int, values: Values, views: dict[int, View]) -> Any:
         if at in views:
@@ -173,7 +175,7 @@ class Call:
             return None if values[at] is None else _number(at, values[at])
         function, count = values[at].function, values[at].count
         parts = tuple(self._input(k, values, views) for k in self._children[at])
-        if isinstance(function, type):
+        if values[at].is_tuple:
             return tuple.__new__(function, parts)
         mapped = Mapped(function, parts[:count], parts[count:])
         self.spread(mapped, self.shape(mapped))

@@ -29,6 +29,10 @@ class Composite:
     def __init__(self, function: Signature, count: int, operands: Values) -> None:
         self.function, self.count, self.operands = function, count, operands
 
+    @property
+    def is_tuple(self) -> bool:
+        return isinstance(self.function, type)
+
 
 def flattened(operands: Values) -> Values:
     values = list(operands)

@@ -29,7 +29,7 @@ class Outs:
         views: dict[int, View],
     ) -> None:
         self._runtime, self._inputs, self._values = runtime, inputs, values
-        self.form = trees.form(positions)
+        self.form, self._positions = trees.form(positions), positions
         given = [] if values[0] is None else trees.leaves(positions)
         self.views = [_writable(values[at], views.get(at)) for at in given]
         self._counts: list[int] = []
@@ -45,6 +45,8 @@ class Outs:
             if form and any(form):
                 what = f"nested as {form}".replace("None", "array")
             raise ValueError(f"out must be {what}, to match the result")
+        if trees.clash(self._positions, types):
+            raise ValueError("out is another named tuple than what is written to it")
         for number, (out, dtype) in enumerate(zip(self.views, trees.leaves(types), strict=True)):
             given = out.dtype
             if not (storable(dtype, given) or (given.kind == "u" and number in self._counts)):

@@ -196,6 +196,8 @@ def _type(x: Any, /) -> Any:
 def _isinstance(x: Any, kinds: Any, /) -> Host:
     if not all(isinstance(usable(kind), type) for kind in trees.leaves(kinds)):
         raise OperatorError("isinstance needs a type or a tuple of types")
+    if any(hasattr(kind, "_fields") for kind in trees.leaves(kinds)):
+        raise OperatorError("isinstance of a named tuple is not supported; test one of its fields")
     return constant(issubclass(type(None) if x is None else _type(x), kinds))
 
 

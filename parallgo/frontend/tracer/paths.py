@@ -58,7 +58,7 @@ def mismatch(first: Any, second: Any) -> Unusable:
 
 def are_alike_tuples(a: Any, b: Any) -> bool:
     are_tuples = isinstance(a, tuple) and isinstance(b, tuple)
-    return are_tuples and len(a) == len(b) and not trees.clash(a, b)
+    return are_tuples and len(a) == len(b) and not trees.are_named_apart(a, b)
 
 
 def either(test: Node, yes: Any, no: Any) -> Any:
