@@ -40,11 +40,23 @@ def pytest_terminal_summary(terminalreporter):
         terminalreporter.write_line(f"{count} x {reason}")
 
 
+def is_left_out(item, marker):
+    return item.get_closest_marker(marker) and not item.config.option.markexpr
+
+
+def pytest_runtest_setup(item):
+    if is_left_out(item, "slow") and "variants" not in REQUIRED:
+        pytest.skip("a slow test; -m slow runs it")
+
+
+def chosen_backend(request, name):
+    spare_a_slow_compiler(available(name), is_left_out(request.node, "slow_on_pocl"))
+    return name
+
+
 @pytest.fixture(params=["cpu", "opencl", "cuda"])
 def backend(request):
-    name, is_marked = available(request.param), request.node.get_closest_marker("slow_on_pocl")
-    spare_a_slow_compiler(name, is_marked and request.config.option.markexpr != "slow_on_pocl")
-    return name
+    return chosen_backend(request, request.param)
 
 
 @pytest.fixture(params=["cpu", "cuda"])

@@ -194,6 +194,7 @@ track_fault.params, track_fault.timeout = ["raise", "die", "hang", "none"], 5
 """
 
 
+@pytest.mark.slow
 def test_a_round_is_one_process_and_a_fault_loses_no_other_case(asv, tmp_path):
     (tmp_path / "toys").mkdir()
     (tmp_path / "toys" / "__init__.py").touch()

@@ -62,6 +62,7 @@ def tamper(monkeypatch):
 
 @pytest.mark.parametrize(("backend", "name"), [(b, n) for b in LIBRARIES for n in LIBRARIES[b]])
 @pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.slow
 def test_every_library_is_right_in_every_mode(backend, name, dtype):
     spare_a_slow_compiler(available(backend), dtype == "float64")
     fixture = fixture_for(backend, name)

@@ -112,6 +112,7 @@ def nearest_to_quarter_turns(dtype):
     return np.array(found, dtype)
 
 
+@pytest.mark.slow_on_pocl
 def test_error_over_the_whole_range(backend, dtype, rng):
     x = samples(rng, dtype)
     assert_accurate(evaluate(x, backend), x)

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import parallgo as pg
-from conftest import spare_a_slow_compiler
 from order_probes import subtract
 from reference import assert_same_bits, assert_same_results, random_array
 
@@ -27,8 +26,8 @@ FOLDS = {
 
 
 @pytest.mark.parametrize("name", FOLDS)
+@pytest.mark.slow_on_pocl
 def test_each_member_has_the_bits_of_its_own_call_and_is_then_finished(backend, rng, name):
-    spare_a_slow_compiler(backend, name != "scan")
     x, init, scale = random_array(rng, LENGTH, "f4"), (np.float32(2), np.float32(-1), False), 3
 
     def finish(t):

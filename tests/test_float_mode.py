@@ -49,6 +49,7 @@ def mode(bits):
 
 
 @pytest.mark.parametrize("name", MODES)
+@pytest.mark.slow_on_pocl
 def test_results_are_those_of_the_default_mode(backend, name):
     tiny, three, narrow = TINY, 3.0, np.float32(1e-40)
     with mode(MODES[name]), pg.use(backend):

@@ -37,6 +37,7 @@ from gpu_workout import count_and_sort, stream, work_out
     ("most_threads", "lengths", "counted"),
     [(256, (1, 300, 4097, 70_000), 25_000), (24, (700,), 700), (1, (1, 700), 700)],
 )
+@pytest.mark.slow
 def test_the_portable_kernels_have_no_races(tmp_path, most_threads, lengths, counted):
     available("opencl")
     required("oclgrind", shutil.which("oclgrind"), "oclgrind is not installed")
@@ -65,6 +66,7 @@ def test_float64_is_refused_only_where_it_is_needed(monkeypatch):
         pg.transform(lambda v: v - 1.25, x.astype("f8"), backend="opencl")
 
 
+@pytest.mark.slow
 def test_nvrtc_compiles_every_tuning_policy(monkeypatch):
     try:
         from parallgo_cuda import compiler

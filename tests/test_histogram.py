@@ -18,6 +18,7 @@ def check(x, *bins, backend=None, **keywords):
         assert_same_bits(*pair)
 
 
+@pytest.mark.slow_on_pocl
 def test_lengths_and_bins(backend, rng):
     for length in [0, *LENGTHS]:
         x = random_array(rng, length, "f4")

@@ -65,6 +65,7 @@ def test_fma_rounds_once_at_the_ends_of_the_range(backend):
     check(expressions("a, b, c", "math.fma(a, b, c)"), a, b, c, backend=backend)
 
 
+@pytest.mark.slow_on_pocl
 def test_transcendental_functions(backend, rng):
     sources = calls(INEXACT_OF_ONE, "a") + calls("atan2 hypot pow log", "a, b")
     sources += ["math.hypot(a, b, 3)", "math.dist((a, 1), (2, b))", "math.lgamma(abs(a) + 3)"]
@@ -92,6 +93,7 @@ def test_math_computes_in_its_arguments_type(backend):
 
 
 @pytest.mark.parametrize("source", ["on the device", "captured"])
+@pytest.mark.slow_on_pocl
 def test_math_gives_nan_or_infinity_where_python_raises(backend, source):
     def faults(x):
         zero = captured if on_device is None else x
@@ -129,6 +131,7 @@ def test_integer_functions(backend):
 
 
 @pytest.mark.parametrize("dtype", ["u1", "f2", "f4"])
+@pytest.mark.slow_on_pocl
 def test_numpy_functions(backend, rng, dtype):
     sources = ["np.where(a > b, a, 7)", "np.where(a, b, 0.5)", "np.clip(a, 1, 100)"]
     sources += ["np.clip(a, -5, 300)", "np.clip(a, b, None)", "np.clip(a, max=b)", "a.clip(0.5, 2)"]

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import parallgo as pg
-from conftest import available, spare_a_slow_compiler
+from conftest import available
 from order_probes import subtract
 from reference import assert_same_bits, assert_same_results, random_array
 
@@ -53,14 +53,12 @@ CALLS = {
     "set_difference": lambda d: pg.set_difference(d.keys, [3, 3, 8]),
     "histogram": lambda d: (pg.histogram(d.x, 7), pg.histogram(d.x, d.offsets)),
 }
-# PoCL compiles these in the test command.
-QUICK = ("reduce", "gather", "unique")
 
 
 @pytest.mark.parametrize("name", CALLS)
+@pytest.mark.slow_on_pocl
 def test_every_algorithm_gives_the_bits_of_the_stored_array(backend, rng, name):
     """The inputs have a number, a broadcast array, a range, a lookup and a tuple among them."""
-    spare_a_slow_compiler(backend, name not in QUICK)
     x, scale = random_array(rng, LENGTH, "f4"), np.float32([0.3])
     table = rng.integers(-LENGTH, LENGTH, LENGTH)
     ends = np.sort(rng.integers(0, LENGTH // 2, 40))
@@ -166,6 +164,7 @@ def test_deep_and_shared_nesting():
             v = pg.lazy(operator.add, v[1:], v[:-1])
 
 
+@pytest.mark.slow_on_pocl
 def test_only_the_elements_that_are_read_can_raise(backend):
     table = np.arange(2000)
     v = pg.lazy(lambda j: table[j], np.r_[9999, np.arange(1, 1000), np.full(1000, 9999)])
@@ -194,6 +193,7 @@ def test_an_element_that_is_read_raises_its_own_error(quick_backend, name):
         calls[name]()
 
 
+@pytest.mark.slow_on_pocl
 def test_reading_out_gives_the_result_of_a_copy(backend, rng):
     x = random_array(rng, LENGTH, "i4")
     a = pg.to_device(x, backend)

@@ -32,6 +32,7 @@ def sorted_pairs(rng):
     yield from ((low, high), (high, low), (low, low))
 
 
+@pytest.mark.slow_on_pocl
 def test_against_counter(backend, rng):
     for a, b in sorted_pairs(rng):
         assert_same_bits(pg.merge(a, b, backend=backend), np.sort(np.r_[a, b]))

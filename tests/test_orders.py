@@ -130,6 +130,7 @@ def test_an_operator_that_does_not_commute(backend, rng):
     assert_same_bits(pg.reduce(x, forward_fill, backend=backend), x[last_seen[-1]])
 
 
+@pytest.mark.slow_on_pocl
 def test_a_reduction_past_four_billion_elements(backend):
     n = 2**32 + 12345
     assert pg.reduce(range(n), dtype="u8", backend=backend) == n * (n - 1) // 2

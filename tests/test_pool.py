@@ -75,6 +75,7 @@ def test_blocks_are_reused_in_order_with_work_in_flight(backend, pool):
 
 
 @pytest.mark.parametrize("dtype", ["u1", "f4"])
+@pytest.mark.slow_on_pocl
 def test_scratch_is_under_one_percent(backend, pool, dtype):
     x = pg.to_device(np.ones(10**6, dtype), backend)
     out = pg.scan(x)
@@ -178,6 +179,7 @@ def test_the_books_balance_after_an_interrupt_at_any_line():
         assert pool.stats().cached == 0 and pool.stats().in_use in (0, 1024, 5120, 9216)
 
 
+@pytest.mark.slow_on_pocl
 def test_no_call_leaves_its_memory_to_the_garbage_collector(backend, pool):
     x, table = np.ones(10**5), np.ones(10**5)
     before = pool.stats().in_use

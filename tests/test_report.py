@@ -176,6 +176,7 @@ def test_the_command(folder, capsys):
     assert (folder / "parallgo-bench.html").read_text().count("<svg") == 5
 
 
+@pytest.mark.slow
 def test_a_full_run_has_every_measure(folder, monkeypatch):
     monkeypatch.setattr(command, "THOROUGH", Effort(1, 60))
     monkeypatch.setattr(suite, "_thread_counts", lambda _: [1])
@@ -192,6 +193,7 @@ def test_a_full_run_has_every_measure(folder, monkeypatch):
         ("--functions", {grid.ALLOCATING, grid.FUNCTIONS, grid.AXES, grid.FIRST_FUNCTION}),
     ],
 )
+@pytest.mark.slow
 def test_the_other_subjects(folder, monkeypatch, capsys, subject, measures):
     monkeypatch.setattr(command, "QUICK", Effort(1, 60))
     assert main([*SMALL, subject, "--markdown", "page.md"]) == 0
@@ -203,6 +205,7 @@ def test_the_other_subjects(folder, monkeypatch, capsys, subject, measures):
     assert "parallgo bench --largest 1e3" in (folder / "page.md").read_text()
 
 
+@pytest.mark.slow
 def test_a_run_on_a_dask_cluster(folder, monkeypatch, capsys):
     monkeypatch.setattr(command, "QUICK", Effort(1, 1e-6))
     monkeypatch.setattr(suite.cluster, "_cluster", threads_of_this_process)

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import parallgo as pg
-from conftest import spare_a_slow_compiler
 from order_probes import subtract
 from parallgo.lowering import linking
 from reference import assert_same_bits, assert_same_results, random_array
@@ -32,8 +31,6 @@ CALLS = {
     "scan_by_key": lambda x, d: pg.scan_by_key(d.keys, x, exclusive=True),
     "segmented_scan": lambda x, d: pg.segmented_scan(x, d.offsets),
 }
-# PoCL compiles these in the test command.
-QUICK = ("gather", "reduce_by_key")
 
 
 @pytest.fixture
@@ -52,8 +49,8 @@ def by_columns(call, x):
 
 
 @pytest.mark.parametrize("name", CALLS)
+@pytest.mark.slow_on_pocl
 def test_rows_give_the_bits_of_each_column(backend, rng, data, name):
-    spare_a_slow_compiler(backend, name not in QUICK)
     for width in (3, 37):
         x = random_array(rng, (LENGTH, width), "f4")
         with pg.use("cpu"):

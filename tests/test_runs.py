@@ -33,6 +33,7 @@ def sums_within(x, offsets):
     return running - np.repeat(np.r_[0, running][offsets[:-1]], np.diff(offsets))
 
 
+@pytest.mark.slow_on_pocl
 def test_by_key(backend, rng):
     for offsets in cuts(rng):
         keys, x = keys_for(offsets), random_array(rng, offsets[-1], "i4")
@@ -45,6 +46,7 @@ def test_by_key(backend, rng):
         assert_same_bits(pg.run_length_encode(keys, backend=backend)[1], np.diff(offsets))
 
 
+@pytest.mark.slow_on_pocl
 def test_by_offsets(backend, rng):
     for offsets in cuts(rng):
         x = random_array(rng, offsets[-1], "i4")
@@ -68,6 +70,7 @@ def test_float_totals_have_the_documented_order(backend, rng):
         assert_same_bits(totals, expected[offsets[1:] - 1])
 
 
+@pytest.mark.slow_on_pocl
 def test_a_segmented_reduce_has_the_documented_order(backend, rng):
     for offsets in [*cuts(rng), np.array([0, 16, 33, 255, 512, 768, 1025, 2**16 - 1, 2**17])]:
         x, spans = random_array(rng, offsets[-1], "f4"), [*itertools.pairwise(offsets)]

@@ -80,6 +80,7 @@ def test_tuples_ranges_and_stencils(backend, rng):
 
 
 @pytest.mark.parametrize("is_resident", [False, True])
+@pytest.mark.slow_on_pocl
 def test_out_gives_a_view_of_its_filled_part(backend, rng, is_resident):
     x = rng.integers(0, 2, 40_000).astype("i4") * np.arange(40_000, dtype="i4")
     place = (lambda a: pg.to_device(a, backend)) if is_resident else np.array

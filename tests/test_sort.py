@@ -152,6 +152,7 @@ def test_out_may_overlap_the_inputs(backend, rng, length):
     assert_same_bits(pg.argsort(own, out=own), np.argsort(keys, kind="stable"))
 
 
+@pytest.mark.slow_on_pocl
 def test_the_scratch_is_little_more_than_the_arrays(backend, rng):
     keys, values = pg.to_device(tuple(random_array(rng, (2, 10**6), "i4")), backend)
     pool = pg.pool(backend)
@@ -174,6 +175,7 @@ def test_threads_sort_at_once(backend, rng):
     assert_same_bits(results, np.sort(rows))
 
 
+@pytest.mark.slow_on_pocl
 def test_scatter(backend, rng):
     for count, length in ((0, 3), (1, 1), (500, 70_001), (200_001, 1000), (99_999, 50_000)):
         values, indices = random_array(rng, count, "f4"), rng.integers(-length, length, count)

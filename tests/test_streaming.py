@@ -10,7 +10,7 @@ import pytest
 
 import parallgo as pg
 import reference
-from conftest import available
+from conftest import available, chosen_backend
 from order_probes import subtract
 from parallgo.device import registry
 from parallgo.transfer import line_stream, pace
@@ -42,7 +42,7 @@ def backend(request, monkeypatch):
         if not (runtime := registry.for_new_arrays(available(name))).borrows:
             pytest.skip("the OpenCL device has a bus already")
         monkeypatch.setattr(runtime, "borrows", False)
-    return available(name)
+    return chosen_backend(request, name)
 
 
 def swapped(x):
@@ -151,6 +151,7 @@ def test_pinned_arrays_go_straight(backend, rng):
     assert staging.stats().cached < 64 * KIB and staging.stats().peak < before + 64 * KIB
 
 
+@pytest.mark.slow_on_pocl
 def test_selections(backend, rng):
     x = rng.integers(0, 3, 200_001, "i4")
     with limited(backend, LIMITS[0]):
@@ -164,6 +165,7 @@ def test_selections(backend, rng):
             assert_same_bits(pg.unique(own, out=own).astype("i4"), data[starts])
 
 
+@pytest.mark.slow_on_pocl
 def test_histograms(backend, rng):
     x = random_array(rng, 200_001, "f4")
     with limited(backend, LIMITS[0]):
@@ -255,6 +257,7 @@ def test_the_need_of_a_call_includes_its_new_result(length, rng):
         assert_same_bits(pg.sort(x), np.sort(x))
 
 
+@pytest.mark.slow_on_pocl
 def test_an_algorithm_that_cannot_stream_says_what_it_needs(backend, rng):
     x = swapped(random_array(rng, 10**6, "f4"))
     with limited(backend, LIMITS[1]), pytest.raises(MemoryError, match="cannot stream") as error:
@@ -297,6 +300,7 @@ def test_an_operator_sees_only_neighbours_across_pieces(quick_backend):
 
 
 @pytest.mark.parametrize("backend", ["cpu", "opencl", "cuda"], indirect=True)
+@pytest.mark.slow_on_pocl
 def test_a_host_array_past_four_billion_elements(backend):
     pattern = swapped(np.arange(1, 1 << 21, dtype="u2") % 7)
     x = np.broadcast_to(pattern, (2049, len(pattern)))
