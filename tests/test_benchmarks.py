@@ -53,6 +53,8 @@ def test_every_algorithm_has_a_benchmark():
     pages = [(ROOT / f"docs/reference/{page}.md").read_text() for page in ALGORITHM_PAGES]
     public = set(re.findall(r"::: parallgo\.(?:.*\.)?(\w+)", "".join(pages)))
     elsewhere = {"reduce", "scan", "saxpy", "transform", "transform_reduce", "transform_scan"}
+    # The everyday calls time these.
+    elsewhere |= {"lazy", "Lazy"}
     assert public == family.CALLS.keys() | elsewhere
 
 

@@ -7,6 +7,7 @@ import pytest
 
 import parallgo as pg
 import reference
+from parallgo.lowering import linking
 from reference import assert_same_bits, random_array
 
 
@@ -172,3 +173,10 @@ def test_the_columns_of_a_narrow_array_as_a_tuple(quick_backend, rng, dtype, wid
     for result, expected in zip(pg.copy(columns), m.T[-2:], strict=True):
         assert_same_bits(result, expected)
     assert pg.reduce(columns) == tuple(pg.reduce(column.copy()) for column in m.T[-2:])
+
+
+def test_lookups_compile_again_once_an_equal_kernel_has_been_dropped(rng):
+    m, i = random_array(rng, (40, 50), "f4"), np.arange(40)[:, None]
+    for lookup in (lambda r, c: m[r, c], lambda row, column: m[row, column]):
+        linking.compiled.cache_clear()
+        assert_same_bits(pg.transform(lookup, i, range(50), backend="cpu"), m)

@@ -7,7 +7,7 @@ each lookup is a plain load. The ordinary loop takes what is left between the st
 """
 
 from collections.abc import Iterator
-from functools import lru_cache, partial, reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,7 +39,6 @@ class _LinearLookups(NamedTuple):
         return 2 * PACK if len(self.lookups) <= 8 else PACK
 
 
-@lru_cache(maxsize=1024)
 def linear_lookups(kernel: Kernel) -> _LinearLookups | None:
     """None unless some offset comes from a range, or from the indices of several axes."""
     if Op.LOOP in {node.op for node in kernel.nodes} or kernel.operations > _MOST_OPERATIONS:
