@@ -63,7 +63,7 @@ class Strided(Operations):
         builder, at, step = self.builder, self._placement(slot, lanes), self.kernel.slots[slot].step
         if lanes.width == 1:
             return at.address
-        if step and lanes.count_present is None and lanes.width > step:
+        if step and lanes.count_present is None:
             return None
         buffer, width = self.buffer(slot, lanes.width), lanes.width
         first = self.pointer(at.address, self.slot_type(slot))
@@ -71,7 +71,7 @@ class Strided(Operations):
         if has_rows := self._has_rows(slot):
             is_inline = builder.and_(at.are_in_one_run, self.is_broadcast(slot))
         else:
-            step = step if step and width > step else 2
+            step = step or 2
             is_inline = builder.icmp_signed("==", at.cursor.stride, I64(step))
             is_inline = builder.and_(
                 is_inline, builder.icmp_signed("==", _count(lanes), I64(width))
@@ -122,27 +122,35 @@ class Strided(Operations):
 
     def column(self, slot: int, lanes: Lanes) -> Value:
         """Whole lanes of an array with a known step."""
-        step, kind = self.kernel.slots[slot].step, self.slot_type(slot)
+        step, kind = self.kernel.slots[slot].step or 1, self.slot_type(slot)
         first = self.pointer(self.addresses[slot], kind, self.builder.mul(lanes.index, I64(step)))
         return self.every(step, first, lanes.width)
 
-    def every(self, step: Any, first: Value, width: int) -> Value:
-        """Elements `step` apart, from whole vectors. The last one ends with the last element.
+    def every(self, step: int, first: Value, width: int) -> Value:
+        """Elements `step` apart, from whole vectors that overlap by a lane.
 
-        With a step of 3 and 4 lanes, the vectors at 0, 4 and 6 give the elements 0 and 3; 6; and 9.
+        With a step of 3 and 8 lanes, the vectors at 0, 7 and 14 have the elements in the lanes
+        0, 3, 6; 2, 5; and 1, 4, 7. Those differ, so two blends and one permutation will do.
         """
         builder, element = self.builder, first.type.pointee
-        if width * _size(element) > _REGISTER_BYTES and width >= 2 * step:
+        if width * _size(element) > _REGISTER_BYTES:
             half, later = width // 2, builder.gep(first, [I64(width // 2 * step)])
             low, high = self.every(step, first, half), self.every(step, later, half)
             return self.shuffle(low, range(width), high)
-        kind, result = ir.VectorType(element, width), None
-        for start in (*range(0, (step - 1) * width, width), (step - 1) * (width - 1)):
-            place = builder.bitcast(builder.gep(first, [I64(start)]), kind.as_pointer())
-            read, wanted = builder.load(place, align=1), range(-start, width * step - start, step)
-            picks = (width + at if 0 <= at < width else k for k, at in enumerate(wanted))
+        # For each element, its vector and its lane there. The last ends the last vector.
+        places = [*(divmod(k * step, width - 1) for k in range(width - 1)), (step - 1, width - 1)]
+        lanes = [lane for _, lane in places]
+        blended = lanes if len(set(lanes)) == width and step > 2 else list(range(width))
+        kind, result = ir.VectorType(element, width).as_pointer(), None
+        for number in sorted({number for number, _ in places}):
+            start = builder.gep(first, [I64(number * (width - 1))])
+            read = builder.load(builder.bitcast(start, kind), align=1)
+            taken = {
+                at: lane for at, (own, lane) in zip(blended, places, strict=True) if own == number
+            }
+            picks = (width + taken[k] if k in taken else k for k in range(width))
             result = self.shuffle(read if result is None else result, picks, read)
-        return result
+        return self.shuffle(result, blended)
 
     def left_in_runs(self, index: Value) -> list[Value]:
         """For each strided input, how many elements its innermost axis has from this index on."""
