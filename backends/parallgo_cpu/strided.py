@@ -60,18 +60,21 @@ class Strided(Operations):
 
     def strided_source(self, slot: int, lanes: Lanes) -> Value:
         """An address at which the lanes' elements lie side by side; or None, to read a `column`."""
-        builder, at, step = self.builder, self._placement(slot, lanes), self.kernel.slots[slot].step
+        builder, at, known = (
+            self.builder,
+            self._placement(slot, lanes),
+            self.kernel.slots[slot].step,
+        )
         if lanes.width == 1:
             return at.address
-        if step and lanes.count_present is None:
+        if known and lanes.count_present is None:
             return None
-        buffer, width = self.buffer(slot, lanes.width), lanes.width
+        buffer, width, step = self.buffer(slot, lanes.width), lanes.width, known or 2
         first = self.pointer(at.address, self.slot_type(slot))
         # Stride 0 (a broadcast) and stride 2 (complex parts) skip the copy function.
         if has_rows := self._has_rows(slot):
             is_inline = builder.and_(at.are_in_one_run, self.is_broadcast(slot))
         else:
-            step = step or 2
             is_inline = builder.icmp_signed("==", at.cursor.stride, I64(step))
             is_inline = builder.and_(
                 is_inline, builder.icmp_signed("==", _count(lanes), I64(width))
