@@ -1,7 +1,7 @@
 """Fills the table through which `pg.Array` reaches the algorithms."""
 
 from parallgo.algorithms import array_elementwise, array_indexing, array_text, array_ufuncs
-from parallgo.device.array import CALLS
+from parallgo.device.array_calls import CALLS
 
 CALLS.update(
     apply=array_elementwise.apply,

@@ -10,7 +10,8 @@ from parallgo.algorithms.arguments import one_type
 from parallgo.algorithms.array_elementwise import ON_HOST, apply
 from parallgo.algorithms.array_folds import ufunc_accumulate, ufunc_reduce
 from parallgo.device import inputs
-from parallgo.device.array import PLAIN_OPERANDS, Array
+from parallgo.device.array import Array
+from parallgo.device.array_operators import PLAIN_OPERANDS
 from parallgo.frontend.builtin import BUILT_IN
 
 _FOLDS: dict[str, Any] = {"reduce": ufunc_reduce, "accumulate": ufunc_accumulate}

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from parallgo.algorithms.transform import copy
 from parallgo.base import dtypes, float_mode, trees
 from parallgo.device import inputs, placement, registry
-from parallgo.device.array import CALLS, Array, new_array, usable_runtime
+from parallgo.device.array import Array, new_array, usable_runtime
+from parallgo.device.array_calls import CALLS
 from parallgo.device.layout import View
 from parallgo.device.registry import BackendName
 from parallgo.memory import host_memory

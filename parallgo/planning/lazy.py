@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from parallgo.base.dtypes import DType
 from parallgo.base.trees import Tree
 from parallgo.device import slicing
-from parallgo.device.array import CALLS
+from parallgo.device.array_calls import CALLS
 from parallgo.device.layout import Shape
 from parallgo.frontend.capture import Signature
 from parallgo.planning.operands import Composite
