@@ -16,6 +16,7 @@ from parallgo.algorithms.creation import (
 )
 from parallgo.algorithms.explain import explain
 from parallgo.algorithms.extremes import argmax, argmin, minmax
+from parallgo.algorithms.groups import group_reduce
 from parallgo.algorithms.histogram import histogram
 from parallgo.algorithms.lazy import lazy
 from parallgo.algorithms.merge import (
@@ -26,7 +27,9 @@ from parallgo.algorithms.merge import (
     set_union,
 )
 from parallgo.algorithms.moves import adjacent_difference, fill, gather
+from parallgo.algorithms.order_statistics import kth_value, top_k
 from parallgo.algorithms.reduce import inner_product, reduce, transform_reduce
+from parallgo.algorithms.repeat import repeat
 from parallgo.algorithms.runs import reduce_by_key, run_length_encode, scan_by_key
 from parallgo.algorithms.scan import scan, transform_scan
 from parallgo.algorithms.scatter import scatter
@@ -40,11 +43,14 @@ from parallgo.algorithms.search import (
     mismatch,
     none_of,
 )
+from parallgo.algorithms.segmented_sort import segmented_sort
 from parallgo.algorithms.segments import segmented_reduce, segmented_scan
 from parallgo.algorithms.select import copy_if, partition, remove_if, unique
+from parallgo.algorithms.shuffle import shuffle
 from parallgo.algorithms.sort import argsort, sort, sort_by_key
 from parallgo.algorithms.transfer import to_device, to_host
 from parallgo.algorithms.transform import copy, saxpy, transform
+from parallgo.algorithms.windows import window_reduce
 from parallgo.base.errors import BackendUnavailableError, OperatorError
 from parallgo.device.array import Array
 from parallgo.device.protocol import Device

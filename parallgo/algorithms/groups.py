@@ -1,0 +1,8 @@
+"""`group_reduce`."""
+
+from typing import Any
+
+
+def group_reduce(*arguments: Any) -> Any:
+    """Not built yet."""
+    raise NotImplementedError
