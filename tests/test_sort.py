@@ -224,7 +224,7 @@ def test_a_bad_index_scatters_nothing(backend):
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda out: pg.sort([[2, 1]], out=out), ValueError, "x must have one dimension"),
+        (lambda out: pg.sort([[2, 1]], out=out), ValueError, "out has shape"),
         (lambda out: pg.sort([3, 2, 1], out=out), ValueError, "out has shape"),
         (lambda out: pg.sort([2, 1], key="abs", out=out), TypeError, "key must be a function"),
         (lambda out: pg.sort(["b", "a"], out=out), TypeError, "strings"),
