@@ -40,7 +40,9 @@ def test_keys_and_values_along_an_axis(quick_backend, rng, axis):
 def test_tuples_along_an_axis(quick_backend, rng, members):
     x = rng.integers(0, 2, (members, 30, 50), "i4")
     for axis in (0, 1, None):
-        order = np.lexsort(x[::-1].reshape(members, -1)) if axis is None else np.lexsort(x[::-1], axis)
+        order = (
+            np.lexsort(x[::-1].reshape(members, -1)) if axis is None else np.lexsort(x[::-1], axis)
+        )
         assert_same_bits(pg.argsort(tuple(x), axis=axis), order)
         for result, member in zip(pg.sort(tuple(x), axis=axis), x, strict=True):
             assert_same_bits(result, np.take_along_axis(member, order, axis))

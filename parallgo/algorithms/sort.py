@@ -1,15 +1,11 @@
 """The stable sorts along an axis: their arguments and their results."""
 
 import math
-import operator
-from collections.abc import Callable, Iterable
-from functools import cmp_to_key
-from types import FunctionType
-from typing import Any, TypeAlias
-
-import numpy as np
+from collections.abc import Iterable
+from typing import Any
 
 from parallgo.algorithms.arguments import Result, ResultPair, exact, one_length, shapes_of
+from parallgo.algorithms.key_functions import Key, key_signature
 from parallgo.algorithms.rows import Rows, gathering, with_writes
 from parallgo.algorithms.sorting import (
     Segments,
@@ -21,12 +17,11 @@ from parallgo.algorithms.sorting import (
     take_along,
 )
 from parallgo.base.dtypes import INT64, DType
-from parallgo.base.errors import OperatorError
 from parallgo.base.trees import Tree, leaves
 from parallgo.device.layout import Shape, View
 from parallgo.device.registry import BackendName
 from parallgo.dispatch.run import run
-from parallgo.frontend.capture import Signature, capture
+from parallgo.frontend.capture import Signature
 from parallgo.ir.kernel import flat
 from parallgo.lowering.expression import Input, Source, input_leaves, sources, types_of
 from parallgo.planning.algorithm import algorithm
@@ -34,11 +29,6 @@ from parallgo.planning.call import Call
 from parallgo.planning.outs import require_range
 
 __all__ = ["Sortable", "sort_arrays"]
-
-Key: TypeAlias = Callable[[Any], Any] | None
-
-_COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, np.less, np.greater)
-_WRAPPED_COMPARISON = type(cmp_to_key(operator.sub))
 
 
 def sort(
@@ -62,7 +52,7 @@ def sort(
                [3, 4]])
     """
     operands = [out, x]
-    return run(_sort, (*_order(key, reverse, operands), _one_axis(axis)), operands, backend)
+    return run(_sort, _options(key, reverse, axis, operands), operands, backend)
 
 
 def argsort(
@@ -81,7 +71,7 @@ def argsort(
         array([1, 3, 0, 2])
     """
     operands = [out, x]
-    return run(_argsort, (*_order(key, reverse, operands), _one_axis(axis)), operands, backend)
+    return run(_argsort, _options(key, reverse, axis, operands), operands, backend)
 
 
 def sort_by_key(
@@ -101,32 +91,13 @@ def sort_by_key(
         (array([1999, 2026, 2026]), array([8, 7, 9]))
     """
     operands = [out, keys, values]
-    return run(_sort_by_key, (*_order(key, reverse, operands), _one_axis(axis)), operands, backend)
+    return run(_sort_by_key, _options(key, reverse, axis, operands), operands, backend)
 
 
-def _one_axis(axis: Any) -> Any:
-    if type(axis) is int:
-        return axis
+def _options(key: Key, reverse: bool, axis: Any, operands: list[Any]) -> tuple[Any, ...]:
     if isinstance(axis, tuple):
         raise TypeError("axis must be one integer or None, not a tuple")
-    return exact(axis)
-
-
-def _order(key: Key, reverse: bool, operands: list[Any]) -> tuple[Signature, bool]:
-    if not (key is None or callable(key)):
-        raise TypeError(f"key must be a function of one element, not {type(key).__name__}")
-    if key is not None and _is_comparison(key):
-        raise OperatorError(
-            "key is a comparison of two elements, but must be a function of one that gives what "
-            "to sort by, such as lambda v: (v[1], -v[0]); for a descending order, pass reverse=True"
-        )
-    return None if key is None else capture(key, operands), bool(reverse)
-
-
-def _is_comparison(key: Any) -> bool:
-    if type(key) is FunctionType:
-        return key.__code__.co_argcount - len(key.__defaults__ or ()) == 2
-    return type(key) is _WRAPPED_COMPARISON or any(key is each for each in _COMPARISONS)
+    return key_signature(key, operands), bool(reverse), axis if type(axis) is int else exact(axis)
 
 
 @algorithm()
@@ -203,7 +174,7 @@ def _require_equal(named: Iterable[tuple[str, Shape]]) -> None:
 
 
 def _parts(call: Call, keys: Input, values: Input, shape: Shape) -> list[Rows]:
-    """The keys, and then the values: as one part, or as one for each member if their rows differ."""
+    """The keys, and then the values: as one part, or one for each member if their rows differ."""
     shapes, rank = list(shapes_of(call, "values", values)), len(shape)
     _require_equal([("keys", shape), *((name, own[:rank]) for name, own in shapes)])
     rows = [own[rank:] for _, own in shapes]
@@ -220,7 +191,9 @@ def _declare(
     if rows and any(rows):
         views = call.results.declare_each([(*leading, *row) for row in rows], types)
     else:
-        views = call.results.declare(leading, types, None if is_flattened else segments.lines.layout)
+        views = call.results.declare(
+            leading, types, None if is_flattened else segments.lines.layout
+        )
     return [_unflattened(view, shape) for view in views] if is_flattened else views
 
 

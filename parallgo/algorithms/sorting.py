@@ -17,7 +17,7 @@ from parallgo.device.layout import Shape, View, memory_order
 from parallgo.frontend.capture import Signature
 from parallgo.frontend.elements import Element, from_nodes, members
 from parallgo.frontend.values import Strong
-from parallgo.ir.graph import INDEX
+from parallgo.ir.graph import INDEX, Node
 from parallgo.ir.kernel import Extent, flat
 from parallgo.ir.primitives import Sort
 from parallgo.lowering.expression import Input, Mapped, Source, element_at, element_of, sources
@@ -172,7 +172,13 @@ def sort_arrays(
             segments.store(call, buffer.element(), views, [target])
 
 
-def _launch_sort(call, radix_key, columns, buffers, segments):  # type: ignore[no-untyped-def]
+def _launch_sort(
+    call: Call,
+    radix_key: Node,
+    columns: tuple[Source, ...],
+    buffers: tuple[Source, ...],
+    segments: Segments,
+) -> None:
     extent, arranged = flat(segments.extent.size), segments.lines.of_elements
     if segments.extent.rows != 1:
         rows = segments.temporary(call, counter(extent.length))
