@@ -4,18 +4,21 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from parallgo.algorithms import lists, ordering
+from parallgo.algorithms import lists
 from parallgo.algorithms.arguments import Result, length_of
+from parallgo.algorithms.key_functions import Key, key_signature, keys_of
 from parallgo.algorithms.lazy import unzipped
+from parallgo.algorithms.ordering import precedes
 from parallgo.base.dtypes import INT64
 from parallgo.device.inputs import is_zipped
 from parallgo.device.registry import BackendName
 from parallgo.dispatch.run import run
+from parallgo.frontend.capture import Signature
 from parallgo.frontend.values import strong
 from parallgo.ir.effects import only_where
 from parallgo.ir.graph import Node, const, least, repeat, select
 from parallgo.ir.kernel import flat
-from parallgo.lowering.expression import Input, element_at, weak_element_of
+from parallgo.lowering.expression import Input, Source, element_at, weak_element_of
 from parallgo.lowering.spec import map_spec
 from parallgo.planning.algorithm import Streaming, algorithm
 from parallgo.planning.call import Call
@@ -23,19 +26,33 @@ from parallgo.planning.outs import require_range
 
 
 def lower_bound(
-    sorted: Any, values: Any, *, out: Any = None, backend: BackendName = None
+    sorted: Any,
+    values: Any,
+    *,
+    key: Key = None,
+    reverse: bool = False,
+    out: Any = None,
+    backend: BackendName = None,
 ) -> Result:
     """For each value, the first index at which it could be inserted and keep the order.
 
     Examples:
         >>> pg.lower_bound([1, 2, 2, 5], [2, 3])
         array([1, 3])
+        >>> pg.lower_bound([-5, 2, -2, 1], -2, key=abs, reverse=True)
+        np.int64(1)
     """
-    return _run(False, sorted, values, out, backend)
+    return _run(False, sorted, values, key, reverse, out, backend)
 
 
 def upper_bound(
-    sorted: Any, values: Any, *, out: Any = None, backend: BackendName = None
+    sorted: Any,
+    values: Any,
+    *,
+    key: Key = None,
+    reverse: bool = False,
+    out: Any = None,
+    backend: BackendName = None,
 ) -> Result:
     """For each value, the last index at which it could be inserted and keep the order.
 
@@ -43,7 +60,7 @@ def upper_bound(
         >>> pg.upper_bound([1, 2, 2, 5], [2, 3])
         array([3, 3])
     """
-    return _run(True, sorted, values, out, backend)
+    return _run(True, sorted, values, key, reverse, out, backend)
 
 
 def bisect(low: Node, high: Node, holds: Callable[[Node], Node], is_near: bool = False) -> Node:
@@ -62,28 +79,51 @@ def bisect(low: Node, high: Node, holds: Callable[[Node], Node], is_near: bool =
     return repeat(lambda low, high, _: low < high, probed, low, high, low.like(0))[0]
 
 
-def _run(is_upper: bool, sorted_: Any, values: Any, out: Any, backend: BackendName) -> Any:
-    if not (isinstance(sorted_, lists.TYPES) or isinstance(values, lists.TYPES)):
-        return run(_bound, (is_upper,), [out, sorted_, values], backend)
-    sorted_, values = unzipped(sorted_), unzipped(values)
-    search = _bound_of_tuples if is_zipped(sorted_) else _bound
-    return run(search, (is_upper,), [out, *lists.typed(sorted_, values)], backend)
+def _run(
+    is_upper: bool,
+    sorted_: Any,
+    values: Any,
+    key: Key,
+    reverse: bool,
+    out: Any,
+    backend: BackendName,
+) -> Any:
+    search = _bound
+    if key is not None or isinstance(sorted_, lists.TYPES) or isinstance(values, lists.TYPES):
+        sorted_, values = unzipped(sorted_), unzipped(values)
+        search = _bound_of_tuples if is_zipped(sorted_) else _bound
+        sorted_, values = lists.typed(sorted_, values)
+    if key is None:
+        return run(search, (is_upper, None, bool(reverse)), [out, sorted_, values], backend)
+    # A key can round or wrap in its argument's type, and must give equal values equal keys.
+    operands = [out, sorted_, lists.numbers_like(sorted_, values)]
+    return run(search, (is_upper, key_signature(key, operands), bool(reverse)), operands, backend)
 
 
 @algorithm(Streaming.ALWAYS)
-def _bound(call: Call, sorted_: Input, values: Input, *, is_upper: bool) -> None:
+def _bound(
+    call: Call,
+    sorted_: Input,
+    values: Input,
+    *captured: Source,
+    is_upper: bool,
+    key: Signature,
+    reverse: bool,
+) -> None:
     length = length_of(call, sorted=sorted_)
     shape = (length_of(call, values=values),) if call.shape(values) else ()
     writes = call.results.declare(shape, INT64, scalar=not shape)
     require_range(writes[0], length, "an index")
-    index, value = const(0, INT64), weak_element_of(values)
-
-    def is_left(index: Node) -> Node:
-        probe = element_at(sorted_, index)
-        return ~ordering.precedes(value, probe) if is_upper else ordering.precedes(probe, value)
-
+    index = const(0, INT64)
     # An empty input is compared with nothing, so its type does not matter.
     if length and writes[0].size:
+        keys = keys_of(sorted_, key, captured)
+        value = weak_element_of(keys_of(values, key, captured))
+
+        def is_left(index: Node) -> Node:
+            probe = element_at(keys, index)
+            return ~precedes(value, probe, reverse) if is_upper else precedes(probe, value, reverse)
+
         index = bisect(index, call.number(length).integer(), is_left)
     call.launch(map_spec(strong(index)), flat(writes[0].size), call.views(values), writes)
 

@@ -34,6 +34,20 @@ def typed(a: Any, b: Any) -> tuple[Any, Any]:
     return a, _array(b, _type_of(a)) if isinstance(b, TYPES) else b
 
 
+def numbers_like(x: Any, values: Any) -> Any:
+    """`values`, with each Python number in the type of its member of `x`, if that holds it."""
+    if isinstance(x, tuple) and isinstance(values, tuple) and len(x) == len(values):
+        return trees.like(values, map(numbers_like, x, values))
+    if type(values) not in _PYTHON_NUMBERS or isinstance(x, tuple):
+        return values
+    dtype = _type_of(x)
+    if dtype is None or dtype.kind not in "biufc":
+        return values
+    with float_mode.default():
+        array = _converted([values], dtype)
+        return array[0] if array is not None and _has_values(array, [values]) else values
+
+
 def _alone(given: Any) -> Any:
     if inputs.is_zipped(given):
         return trees.like(given, map(_alone, given))

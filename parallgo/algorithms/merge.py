@@ -2,16 +2,20 @@
 
 The inputs are converted to their common type. If that could change a value, a reduce first looks
 for such a value in the result. A set operation that drops values compares exact keys instead.
+
+The path is found from the keys alone, which are computed in each input's own types.
 """
 
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
 from parallgo.algorithms import lists, merge_path, promotion
 from parallgo.algorithms.arguments import Result, length_of
+from parallgo.algorithms.key_functions import Key, key_signature, keys_of
 from parallgo.algorithms.lazy import unzipped
-from parallgo.algorithms.merge_path import Sides
+from parallgo.algorithms.merge_path import Side, Sides, Staged
 from parallgo.algorithms.select import filled
 from parallgo.base import dtypes, trees
 from parallgo.base.dtypes import INT64, UINT32, DType
@@ -19,29 +23,53 @@ from parallgo.base.trees import Tree
 from parallgo.device.layout import View
 from parallgo.device.registry import BackendName
 from parallgo.dispatch.run import run
+from parallgo.frontend.capture import Signature
 from parallgo.frontend.elements import members
+from parallgo.frontend.tracer import trace
 from parallgo.ir.effects import has_effects
 from parallgo.ir.failures import Failure
 from parallgo.ir.graph import INDEX, Node, const, greatest, select
 from parallgo.ir.kernel import flat
 from parallgo.ir.primitives import Kept, Reduce
-from parallgo.lowering.expression import Input, Source, element_of, types_of
+from parallgo.ir.weights import total_weight
+from parallgo.lowering.expression import Input, Source, as_captured, element_of, types_of
 from parallgo.lowering.spec import KernelSpec, fold_spec
 from parallgo.planning.algorithm import algorithm
 from parallgo.planning.call import Call
 
+# The path reads each key several times. One that costs more additions than this is stored first.
+HEAVIEST_RECOMPUTED = 16
 
-def merge(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Result:
+
+def merge(
+    a: Any,
+    b: Any,
+    *,
+    key: Key = None,
+    reverse: bool = False,
+    out: Any = None,
+    backend: BackendName = None,
+) -> Result:
     """The elements of two sorted inputs, sorted. Of equal ones, those of `a` come first.
 
     Examples:
         >>> pg.merge([1, 2, 2, 2], [2, 2, 3])
         array([1, 2, 2, 2, 2, 2, 3])
+        >>> pg.merge(([1, 3], [10, 30]), ([1, 2], [5, 6]), key=lambda v: v[0])
+        (array([1, 1, 2, 3]), array([10,  5,  6, 30]))
     """
-    return _run(None, a, b, out, backend)
+    return _run(None, a, b, key, reverse, out, backend)
 
 
-def set_union(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Result:
+def set_union(
+    a: Any,
+    b: Any,
+    *,
+    key: Key = None,
+    reverse: bool = False,
+    out: Any = None,
+    backend: BackendName = None,
+) -> Result:
     """Each value of two sorted inputs, as many times as in the one that has it more often.
 
     These are all of `a`, and those of `b` that have no partner.
@@ -50,10 +78,18 @@ def set_union(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -
         >>> pg.set_union([1, 2, 2, 2], [2, 2, 3])
         array([1, 2, 2, 2, 3])
     """
-    return filled(_run(Kept(True, True, True), a, b, out, backend), out)
+    return filled(_run(Kept(True, True, True), a, b, key, reverse, out, backend), out)
 
 
-def set_intersection(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Result:
+def set_intersection(
+    a: Any,
+    b: Any,
+    *,
+    key: Key = None,
+    reverse: bool = False,
+    out: Any = None,
+    backend: BackendName = None,
+) -> Result:
     """Each value of two sorted inputs, as many times as in the one that has it less often.
 
     These are the elements of `a` that have a partner.
@@ -62,21 +98,35 @@ def set_intersection(a: Any, b: Any, *, out: Any = None, backend: BackendName = 
         >>> pg.set_intersection([1, 2, 2, 2], [2, 2, 3])
         array([2, 2])
     """
-    return filled(_run(Kept(False, False, True), a, b, out, backend), out)
+    return filled(_run(Kept(False, False, True), a, b, key, reverse, out, backend), out)
 
 
-def set_difference(a: Any, b: Any, *, out: Any = None, backend: BackendName = None) -> Result:
+def set_difference(
+    a: Any,
+    b: Any,
+    *,
+    key: Key = None,
+    reverse: bool = False,
+    out: Any = None,
+    backend: BackendName = None,
+) -> Result:
     """The elements of the sorted `a` that have no equal partner in the sorted `b`.
 
     Examples:
         >>> pg.set_difference([1, 2, 2, 2], [2, 2, 3])
         array([1, 2])
     """
-    return filled(_run(Kept(True, False, False), a, b, out, backend), out)
+    return filled(_run(Kept(True, False, False), a, b, key, reverse, out, backend), out)
 
 
 def set_symmetric_difference(
-    a: Any, b: Any, *, out: Any = None, backend: BackendName = None
+    a: Any,
+    b: Any,
+    *,
+    key: Key = None,
+    reverse: bool = False,
+    out: Any = None,
+    backend: BackendName = None,
 ) -> Result:
     """The elements of two sorted inputs that have no equal partner in the other.
 
@@ -84,18 +134,29 @@ def set_symmetric_difference(
         >>> pg.set_symmetric_difference([1, 2, 2, 2], [2, 2, 3])
         array([1, 2, 3])
     """
-    return filled(_run(Kept(True, True, False), a, b, out, backend), out)
+    return filled(_run(Kept(True, True, False), a, b, key, reverse, out, backend), out)
 
 
-def _run(kept: Kept | None, a: Any, b: Any, out: Any, backend: BackendName) -> Any:
+def _run(
+    kept: Kept | None, a: Any, b: Any, key: Key, reverse: bool, out: Any, backend: BackendName
+) -> Any:
     a, b = unzipped(a), unzipped(b)
     if isinstance(a, lists.TYPES) or isinstance(b, lists.TYPES):
         a, b = lists.typed(a, b)
-    return run(_merge, (kept,), [out, a, b], backend)
+    operands = [out, a, b]
+    return run(_merge, (kept, key_signature(key, operands), bool(reverse)), operands, backend)
 
 
 @algorithm()
-def _merge(call: Call, a: Input, b: Input, *, kept: Kept | None) -> None:
+def _merge(
+    call: Call,
+    a: Input,
+    b: Input,
+    *captured: Source,
+    kept: Kept | None,
+    key: Signature,
+    reverse: bool,
+) -> None:
     steps = sum(lengths := (length_of(call, a=a), length_of(call, b=b)))
     if has_effects(members(element_of((a, b)))):
         # The searches read elements that no result needs, and some of them many times.
@@ -111,33 +172,33 @@ def _merge(call: Call, a: Input, b: Input, *, kept: Kept | None) -> None:
         writes = call.results.declare_prefix(longest, types)
     if not writes[0].size:
         return
-    are_keys = trees.mapped(partial(_needs_key, kept), types_of(a), types_of(b), types)
-    has_keys, inputs = any(trees.leaves(are_keys)), zip((a, b), lengths, strict=True)
-    sides = tuple(merge_path.Side(x, call.number(n), types, are_keys) for x, n in inputs)
-    for side in sides:
-        _check_conversion(call, side)
+    drops = kept is not None and not all(kept)
+    sides = keys = _sides(call, (a, b), lengths, drops, reverse)
+    has_exact, staged = any(trees.leaves(sides[0].are_exact)), Staged(sides)
+    if key is not None:
+        keys, staged = _keyed(call, sides, lengths, key, captured)
 
     def stored(spec: KernelSpec, count: int) -> tuple[Source, ...]:
         results = tuple(call.temporary((count,), dtype) for dtype in trees.leaves(spec.dtypes))
         call.launch(spec, flat(count), [], call.views(results))
         return results
 
-    pairs, machine_types = kept is not None, [n.dtype for n in members(sides[0].at(INDEX))]
-    own_partition = None if has_keys else call.runtime.merge_partition(machine_types, pairs)
+    pairs, machine_types = kept is not None, [n.dtype for n in members(staged.sides[0].at(INDEX))]
+    own_partition = None if has_exact else call.runtime.merge_partition(machine_types, pairs)
     partition = own_partition or 1 << merge_path.LOG_PARTITION
-    partitioning = merge_path.partition_spec(sides, call.number(partition), pairs)
+    partitioning = merge_path.partition_spec(keys, call.number(partition), pairs)
     partitions = stored(partitioning, steps // partition + 2)
     room = call.number(writes[0].size)
     if own_partition:
-        spec = merge_path.merge_spec(sides, partitions, room, kept)
+        spec = merge_path.merge_spec(staged, partitions, room, kept)
         call.launch(spec, flat(-(-steps // partition)), [], writes)
         return
     count = (steps - 1 >> merge_path.LOG_TILE) + 1
-    tiles = stored(merge_path.decisions_spec(sides, partitions, kept), count)
+    tiles = stored(merge_path.decisions_spec(keys, partitions, kept), count)
     if kept is None:
         call.launch(merge_path.gather_spec(sides, tiles), flat(steps), [], writes)
         return
-    if has_keys:
+    if has_exact:
         finding, failures = _finding_kept_changes(sides, tiles)
         _refuse(call, finding, steps, [], failures)
     offsets = call.temporary((count,), INT64)
@@ -146,6 +207,41 @@ def _merge(call: Call, a: Input, b: Input, *, kept: Kept | None) -> None:
         merge_path.offsets_spec(tiles[-1], room), flat(count), call.views(tiles[-1]), counts
     )
     call.launch(merge_path.compact_spec(sides, tiles, offsets, room), flat(steps), [], writes)
+
+
+def _sides(
+    call: Call, inputs: Sequence[Input], lengths: Sequence[int], is_exact: bool, reverse: bool
+) -> Sides:
+    """The inputs in their common type. Where that rounds they are read exactly, or else checked."""
+    types = _common_types(*inputs)
+    are_exact = trees.mapped(
+        lambda *each: is_exact and _has_exact_keys(*each), *map(types_of, inputs), types
+    )
+    pairs = zip(inputs, lengths, strict=True)
+    sides = tuple(Side(x, call.number(n), types, are_exact, reverse) for x, n in pairs)
+    for side in sides:
+        _check_conversion(call, side)
+    return sides
+
+
+def _keyed(
+    call: Call, sides: Sides, lengths: Sequence[int], key: Signature, captured: tuple[Source, ...]
+) -> tuple[Sides, Staged]:
+    """The sides' keys, and what the merge primitive would move."""
+    a, b = (side.x for side in sides)
+    inputs = tuple(keys_of(x, key, captured) for x in (a, b))
+    nodes = members(element_of(inputs))
+    extra_weight = total_weight(nodes) - total_weight(members(element_of((a, b))))
+    is_stored = has_effects(nodes) or extra_weight > 2 * HEAVIEST_RECOMPUTED
+    read = [call.stored(x) if is_stored else x for x in inputs]
+    keys = _sides(call, read, lengths, is_exact=True, reverse=sides[0].reverse)
+    if not is_stored and types_of(a) == types_of(b) and not trees.clash(types_of(a), types_of(b)):
+        return keys, Staged(sides, lambda element: trace(key, as_captured(captured), [element]))
+    zipped = tuple(
+        replace(x, x=(k.x, x.x), types=(k.types, x.types), are_exact=(k.are_exact, x.are_exact))
+        for k, x in zip(keys, sides, strict=True)
+    )
+    return keys, Staged(zipped, itemgetter(0), itemgetter(1))
 
 
 def _or_other(own: Input, length: int, other: Input, other_length: int) -> Input:
@@ -166,22 +262,20 @@ def _common_types(a: Input, b: Input) -> Tree[DType]:
     return trees.mapped(common, types_of(a), types_of(b))
 
 
-def _needs_key(kept: Kept | None, a: DType, b: DType, common: DType) -> bool:
-    """Whether a value that the common type would change may be left out of the result."""
+def _has_exact_keys(a: DType, b: DType, common: DType) -> bool:
+    """Whether the common type could change a value, and `promotion.key` makes up for that."""
     changes = [promotion.may_change(own, common) for own in (a, b)]
     # Times that are out of range on both sides have keys in different units.
-    if kept is None or all(kept) or (all(changes) and dtypes.is_time(common)):
-        return False
-    return any(changes)
+    return any(changes) and not (all(changes) and dtypes.is_time(common))
 
 
 def _check_conversion(call: Call, side: merge_path.Side) -> None:
-    each_member: Any = map(trees.leaves, (side.x, element_of(side.x), side.types, side.are_keys))
-    for x, number, common, is_key in zip(*each_member, strict=True):
-        if promotion.may_change(number.dtype, common) and not is_key:
+    each_member: Any = map(trees.leaves, (element_of(side.x), side.types, side.are_exact))
+    for number, common, is_exact in zip(*each_member, strict=True):
+        if promotion.may_change(number.dtype, common) and not is_exact:
             is_changed = promotion.is_changed(promotion.key(number, common)).cast(UINT32)
             failure = promotion.change(number.dtype, common)
-            _refuse(call, is_changed, call.shape(x)[0], call.views(x), [failure])
+            _refuse(call, is_changed, call.shape(side.x)[0], call.views(side.x), [failure])
 
 
 def _refuse(

@@ -13,9 +13,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from parallgo.algorithms import promotion
+from parallgo.algorithms import ordering, promotion
 from parallgo.algorithms.bounds import bisect
-from parallgo.algorithms.ordering import precedes
 from parallgo.base import trees
 from parallgo.base.dtypes import INT64, UINT64, DType
 from parallgo.base.trees import Tree
@@ -39,24 +38,28 @@ class Side:
     length: Source
     types: Tree[DType]
     # For each member, whether it is read as a `promotion.key`.
-    are_keys: Tree[bool]
+    are_exact: Tree[bool]
+    reverse: bool
+
+    def precedes(self, x: Element, y: Element) -> Node:
+        return ordering.precedes(x, y, self.reverse)
 
     def at(self, index: Node) -> Element:
-        def read(number: Strong, dtype: DType, is_key: bool) -> Any:
-            if is_key:
+        def read(number: Strong, dtype: DType, is_exact: bool) -> Any:
+            if is_exact:
                 return promotion.key(number, dtype)
             if promotion.may_change(number.dtype, dtype):
                 # An earlier launch has checked that no value changes.
                 return promotion.value_of(promotion.key(number, dtype))
             return cast(number, dtype)
 
-        return trees.mapped(read, element_at(self.x, index), self.types, self.are_keys)
+        return trees.mapped(read, element_at(self.x, index), self.types, self.are_exact)
 
     def value_of(self, element: Element) -> Element:
-        def value(is_key: bool, member: Any) -> Any:
-            return promotion.value_of(member) if is_key else member
+        def value(is_exact: bool, member: Any) -> Any:
+            return promotion.value_of(member) if is_exact else member
 
-        return trees.mapped(value, self.are_keys, element)
+        return trees.mapped(value, self.are_exact, element)
 
     def reader(self) -> tuple[Callable[[Node], Element], Node]:
         """A function that reads an element at any index, in range or not; and the length."""
@@ -78,6 +81,7 @@ class _Point(NamedTuple):
 def _point(sides: Sides, steps: Node, start: _Point, stop: _Point, pairs: bool) -> _Point:
     """Where the path is after `steps`. It is searched for between two points that split no pair."""
     (a, _), (b, _) = (side.reader() for side in sides)
+    precedes = sides[0].precedes
     low, high = greatest(start.i, steps - stop.j), least(stop.i, steps - start.j)
     i = bisect(low, high, lambda i: ~precedes(b(steps - 1 - i), a(i)))
     j = steps - i
@@ -108,24 +112,34 @@ def partition_spec(sides: Sides, partition: Source, pairs: bool) -> KernelSpec:
     return map_spec(tuple(map(strong, point)))
 
 
+class Staged(NamedTuple):
+    """What the merge primitive moves, and how to get a key and a result from one such element."""
+
+    sides: Sides
+    key: Callable[[Any], Element] = lambda element: element
+    result: Callable[[Any], Element] = lambda element: element
+
+
 def merge_spec(
-    sides: Sides, partitions: tuple[Source, ...], room: Source, kept: Kept | None
+    staged: Staged, partitions: tuple[Source, ...], room: Source, kept: Kept | None
 ) -> KernelSpec:
     """The whole merge as one primitive, for a backend that has it."""
+    sides = staged.sides
     element, (in_a, in_b) = sides[0].at(INDEX), (side.length.integer() for side in sides)
     point = _Point(*members(element_at(partitions, INDEX)))
     i = least(point.i, in_a)
     j = least(point.i - i + point.j + point.is_paired.cast(INT64), in_b)
     left, right = as_params(element), as_params(element, len(members(element)))
     inputs = members(element), members(sides[1].at(INDEX))
-    merge = Merge(*inputs, (precedes(left, right),), (i, j), (room.integer(),), kept)
-    return KernelSpec(merge, left)
+    precedes = sides[0].precedes(staged.key(left), staged.key(right))
+    merge = Merge(*inputs, (precedes,), (i, j), (room.integer(),), kept)
+    return KernelSpec(merge, staged.result(left))
 
 
 def decisions_spec(sides: Sides, partitions: tuple[Source, ...], kept: Kept | None) -> KernelSpec:
     """For each tile: its first index in `a`, the steps that take from `b`, and those that keep."""
     (a, in_a), (b, in_b) = (side.reader() for side in sides)
-    partition = INDEX >> LOG_PARTITION - LOG_TILE
+    precedes, partition = sides[0].precedes, INDEX >> LOG_PARTITION - LOG_TILE
     start, stop = (_Point(*members(element_at(partitions, partition + k))) for k in (0, 1))
     start = _Point(start.i - start.is_paired.cast(INT64), start.j)
     stop = _Point(stop.i, stop.j + stop.is_paired.cast(INT64))

@@ -1,7 +1,7 @@
 """How elements compare. Tuples are lexicographic, the zeros are equal, and NaT counts as NaN."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -59,30 +59,32 @@ def beats(better: np.ufunc, a: WeakElement, b: WeakElement) -> Node:
     return lexicographic(on_numbers, a, b)
 
 
-def precedes(a: WeakElement, b: WeakElement) -> Node:
-    """The order of sorting, which puts NaN last. It is exact between different types."""
-    return lexicographic(_precedes, a, b)
+def precedes(a: WeakElement, b: WeakElement, reverse: bool = False) -> Node:
+    """The order of sorting, with NaN last in either direction. It is exact between types."""
+    return lexicographic(partial(_precedes, reverse), a, b)
 
 
-def _precedes(x: Number, y: Number) -> Node:
-    if keys := promotion.keys(x, y):
-        return precedes(*keys)
+def _precedes(reverse: bool, x: Number, y: Number) -> Node:
+    if keys := promotion.keys(x, y, reverse):
+        return precedes(*keys, reverse)
     kinds = {dtype_of(x).kind, dtype_of(y).kind}
     if "c" in kinds and kinds.isdisjoint("mM"):
         common = common_type(x, y)
-        return precedes(*(_complex_key(cast(z, common)) for z in (x, y)))
+        left, right = (_complex_key(cast(z, common), reverse) for z in (x, y))
+        return precedes(left, right, reverse)
+    low, high = (y, x) if reverse else (x, y)
     if kinds in ({"m"}, {"M"}) and dtype_of(x) != dtype_of(y):
-        assert isinstance(x, Strong) and isinstance(y, Strong)
-        is_less = times.compare(Op.LT, x.node, x.dtype, y.node, y.dtype)
+        assert isinstance(low, Strong) and isinstance(high, Strong)
+        is_less = times.compare(Op.LT, low.node, low.dtype, high.node, high.dtype)
     else:
-        is_less = holds(np.less, x, y)
+        is_less = holds(np.less, low, high)
     return ~is_nan(x) & (is_nan(y) | is_less)
 
 
-def _complex_key(z: Strong) -> Element:
+def _complex_key(z: Strong, reverse: bool) -> Element:
     """NumPy's order: no NaN part, then the imaginary one, then the real one, and then both."""
-    real, imag = z.parts
-    return tuple(map(strong, (real.ne(real), imag.ne(imag), real, imag)))
+    ranks = (part.eq(part) if reverse else part.ne(part) for part in z.parts)
+    return tuple(map(strong, (*ranks, *z.parts)))
 
 
 def radix_keys(number: Strong, reverse: bool = False) -> list[Node]:

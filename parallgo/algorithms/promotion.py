@@ -67,18 +67,18 @@ def is_changed(key: ExactKey) -> Node:
     return key[1].node.ne(0)
 
 
-def keys(a: Number, b: Number) -> tuple[ExactKey, ExactKey] | None:
+def keys(a: Number, b: Number, reverse: bool) -> tuple[ExactKey, ExactKey] | None:
     """Keys for two numbers, at most one of them Python's. None if NumPy's compare is exact."""
     if all(dtype_of(number).kind in "biumM" for number in (a, b)):
         return None
     if isinstance(a, Host):
-        pair = keys(b, a)
+        pair = keys(b, a, reverse)
         return pair and (pair[1], pair[0])
     assert isinstance(a, Strong)
     if dtypes.is_time(a.dtype) or dtypes.is_time(dtype_of(b)):
         return None
     if isinstance(b, Host):
-        return _beside_python(a, b)
+        return _beside_python(a, b, reverse)
     assert isinstance(b, Strong)
     common = common_type(a.dtype, b.dtype)
     if may_change(a.dtype, common) or may_change(b.dtype, common):
@@ -94,7 +94,7 @@ def _joined(nearest: Strong, rest: Node) -> ExactKey:
     return Strong(nearest.dtype, (real, select(imag.ne(imag), imag, 0))), strong(rest), nearest
 
 
-def _beside_python(a: Strong, b: Host) -> tuple[ExactKey, ExactKey] | None:
+def _beside_python(a: Strong, b: Host, reverse: bool) -> tuple[ExactKey, ExactKey] | None:
     """The host rounds the Python number, so a narrow array needs no doubles on the device."""
     if b.kind is complex:
         common = np.result_type(a.dtype, np.complex64)
@@ -106,18 +106,22 @@ def _beside_python(a: Strong, b: Host) -> tuple[ExactKey, ExactKey] | None:
     if b.kind is bool or (b.kind is float and dtypes.real_part(a.dtype) == FLOAT64):
         return None
     common = np.dtype(np.uint8) if a.dtype.kind == "b" else a.dtype
-    nearest, side = _rounded(b.read, dtypes.real_part(common))
+    nearest, side = _rounded(b.read, dtypes.real_part(common), reverse)
     return key(a, common), _joined(cast(nearest, common), side)
 
 
-def _rounded(read: Reader, dtype: DType) -> tuple[Strong, Node]:
-    """A neighbour of a Python number in a real type, and on which side of that the number is."""
-    neighbour = _float_neighbour(dtype) if dtype.kind == "f" else _integer_neighbour(dtype)
+def _rounded(read: Reader, dtype: DType, reverse: bool = False) -> tuple[Strong, Node]:
+    """A neighbour of a Python number in a real type, and on which side of that the number is.
+
+    NaN lies beyond the last of the integers, which under `reverse` is the least.
+    """
+    neighbour = _float_neighbour(dtype) if dtype.kind == "f" else _integer_neighbour(dtype, reverse)
 
     def side(operands: Sequence[Any]) -> int:
         near = neighbour(value := read(operands))
-        # NaN comes after every integer.
-        return -1 if value < near else 0 if value == near or near != near else 1
+        if value != value:
+            return 0 if near != near else -1 if reverse else 1
+        return -1 if value < near else 0 if value == near else 1
 
     (working,) = dtypes.working(dtype)
     nearest = Node(Op.SCALAR, working, literal=lambda operands: neighbour(read(operands)))
@@ -136,6 +140,8 @@ def _float_neighbour(dtype: DType) -> Callable[[Any], float]:
     return neighbour
 
 
-def _integer_neighbour(dtype: DType) -> Callable[[Any], int]:
+def _integer_neighbour(dtype: DType, reverse: bool) -> Callable[[Any], int]:
     low, high = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+    if reverse:
+        return lambda value: high if value > high else int(value) if value > low else low
     return lambda value: low if value < low else int(value) if value < high else high

@@ -10,15 +10,18 @@ from parallgo.algorithms import ordering
 from parallgo.algorithms.arguments import Count, Test, predicate, tested
 from parallgo.algorithms.early_exit import iteration_limit, search
 from parallgo.algorithms.fold import Reduction
+from parallgo.algorithms.key_functions import Key, key_signature, keys_of
 from parallgo.algorithms.lines import lines_for
 from parallgo.base.dtypes import INT64
 from parallgo.device.layout import View, windows
 from parallgo.device.registry import BackendName
 from parallgo.dispatch.run import run
-from parallgo.frontend.capture import Signature
+from parallgo.frontend.capture import Signature, direct
+from parallgo.frontend.elements import WeakElement, stored
+from parallgo.frontend.values import Strong, strong
 from parallgo.ir.graph import Node
 from parallgo.ir.primitives import Reduce
-from parallgo.lowering.expression import Input, Source, element_of, weak_element_of
+from parallgo.lowering.expression import Input, Source, weak_element_of
 from parallgo.lowering.spec import KernelSpec, fold_spec
 from parallgo.planning.algorithm import AsReduction, Streaming, algorithm
 from parallgo.planning.call import Call
@@ -88,14 +91,21 @@ def equal(a: Any, b: Any, *, backend: BackendName = None) -> bool:
     return run(_mismatch, (True,), [None, a, b], backend) is None
 
 
-def is_sorted(x: Any, *, backend: BackendName = None) -> bool:
-    """Whether the elements never fall in C order, with NaN after every number.
+def is_sorted(
+    x: Any, *, key: Key = None, reverse: bool = False, backend: BackendName = None
+) -> bool:
+    """Whether the elements, taken in C order, are in the order of `sort`, with every NaN last.
 
     Examples:
         >>> pg.is_sorted([1, 3, 3])
         True
+        >>> pg.is_sorted([-3, 2, 1], key=abs, reverse=True)
+        True
     """
-    return run(_first_fall, (), [None, x], backend) is None
+    operands = [None, x]
+    return (
+        run(_first_fall, (key_signature(key, operands), bool(reverse)), operands, backend) is None
+    )
 
 
 def count_if(x: Any, pred: Test, *, backend: BackendName = None) -> Count:
@@ -141,11 +151,23 @@ def _mismatch(call: Call, a: Input, b: Input, *, needs_one_shape: bool) -> None:
 
 
 @algorithm(Streaming.ALWAYS)
-def _first_fall(call: Call, x: Input) -> None:
-    element, (size, views), following = element_of(x), _elements(call, x), call.again(x)
-    falls = ordering.precedes(element_of(following), element)
+def _first_fall(call: Call, x: Input, *captured: Source, key: Signature, reverse: bool) -> None:
+    progress, keys = call.builder.variable(), keys_of(x, key, captured)
+    (size, views), following = _elements(call, x), call.again(keys)
+    # As one predicate, so that a key that fails past the first fall has no effect.
+    falls = tested(
+        _FALLS[reverse], (keys, following), (), iteration_limit=iteration_limit(progress)
+    )
     later = windows(_elements(call, following)[1], 1, size)
-    search(call, call.builder.variable(), falls, size - 1, views + later)
+    search(call, progress, falls, size - 1, views + later)
+
+
+def _falls(reverse: bool, pair: tuple[WeakElement, WeakElement]) -> Strong:
+    earlier, later = map(stored, pair)
+    return strong(ordering.precedes(later, earlier, reverse))
+
+
+_FALLS = {reverse: direct(partial(_falls, reverse)) for reverse in (False, True)}
 
 
 def _counting_if(x: Input, *captured: Source, pred: Signature) -> Reduction:

@@ -18,6 +18,7 @@ from parallgo.algorithms.arguments import (
     shapes_of,
     tested,
 )
+from parallgo.algorithms.key_functions import Key, key_signature, keys_of
 from parallgo.algorithms.rows import (
     FLAT,
     CurrentRow,
@@ -95,14 +96,19 @@ def partition(
     return tuple(run(_partition, (predicate(pred, operands),), operands, backend))
 
 
-def unique(x: Any, *, out: Any = None, backend: BackendName = None) -> Result:
+def unique(x: Any, *, key: Key = None, out: Any = None, backend: BackendName = None) -> Result:
     """The first of each run of equal neighbours. NaNs equal each other, and so do the zeros.
+
+    With `key`, neighbours are equal if their keys are.
 
     Examples:
         >>> pg.unique([7, 7, 2, 7])
         array([7, 2, 7])
+        >>> pg.unique(([7, 7, 2], [0.5, 1.5, 2.5]), key=lambda v: v[0])
+        (array([7, 2]), array([0.5, 2.5]))
     """
-    return filled(run(_unique, (), [out, x], backend), out)
+    operands = [out, x]
+    return filled(run(_unique, (key_signature(key, operands),), operands, backend), out)
 
 
 def filled(result: Counted, out: Any) -> Any:
@@ -173,8 +179,8 @@ def _select_rows(call: Call, x: Input, parts: list[Rows], stencil: Input, kept: 
 
 
 @algorithm(Streaming.ON_HOST)
-def _unique(call: Call, x: Input) -> None:
-    length, kept = length_of(call, x=x), starts_run(x)
+def _unique(call: Call, x: Input, *captured: Source, key: Signature) -> None:
+    length, kept = length_of(call, x=x), starts_run(keys_of(x, key, captured))
     spec = _placing(x, kept, counter(length), lambda count: [packed(count, kept)])
     _select(call, spec, x, length, call.views(x), halo=1)
 
