@@ -3,6 +3,7 @@
 # ruff: noqa: F401
 
 import parallgo.algorithms.array_methods as _array_methods
+import parallgo.random as random
 from parallgo.algorithms.bounds import lower_bound, upper_bound
 from parallgo.algorithms.creation import (
     arange,

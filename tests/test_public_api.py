@@ -18,6 +18,11 @@ CALLS = {
     line.partition("(")[0]: line for line in (TESTS / "public_calls.txt").read_text().splitlines()
 }
 CLASSES = ["Array", "BackendUnavailableError", "Device", "Lazy", "OperatorError"]
+RANDOM = [
+    "bits(seed, i, stream=0)",
+    "normal(seed, i, stream=0, dtype=<class 'numpy.float64'>)",
+    "uniform(seed, i, stream=0, dtype=<class 'numpy.float64'>)",
+]
 
 
 def spelled(name, function):
@@ -42,7 +47,7 @@ def test_all_has_the_calls_and_the_classes():
 
 def test_completion_offers_the_public_names_alone():
     assert dir(pg) == pg.__all__
-    assert all(callable(getattr(pg, name)) for name in dir(pg))
+    assert all(callable(getattr(pg, name)) for name in dir(pg) if name != "random")
 
 
 @pytest.mark.parametrize("name", ["array", "asarray"])
@@ -63,6 +68,7 @@ def test_an_array_pickled_by_the_first_release_opens():
 
 def test_the_calls_keep_their_arguments():
     assert {name: spelled(name, getattr(pg, name)) for name in CALLS} == CALLS
+    assert [spelled(name, getattr(pg.random, name)) for name in dir(pg.random)] == RANDOM
 
 
 def test_every_name_has_a_docstring():

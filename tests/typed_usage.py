@@ -42,6 +42,12 @@ def a_function_may_capture_a_device_array(x: Floats, d: pg.Array) -> None:
     assert_type(pg.transform(halved, x), Host | Any)
 
 
+def random_numbers_are_known(x: Floats) -> None:
+    assert_type(pg.shuffle(x, 7), Host)
+    assert_type(pg.random.bits(7, 0), tuple[Any, Any, Any, Any])
+    pg.transform(lambda i: pg.random.normal(7, i, dtype=np.float32), range(9))
+
+
 def out_is_returned(x: Floats, d: pg.Array, other: Foreign) -> None:
     assert_type(pg.scan(d, out=x), Floats)
     assert_type(pg.reduce(x, axis=0, out=d), pg.Array)

@@ -23,6 +23,7 @@ from parallgo.device import inputs
 from parallgo.device.array import Array
 from parallgo.frontend import refusals
 from parallgo.frontend.intervals import ANY, Interval
+from parallgo.frontend.library.random_functions import HANDLERS as _NOT_TRACED
 from parallgo.frontend.reading.outline import ITSELF, Attributes, Outline, outline_of
 from parallgo.frontend.refusals import Text, Unusable
 
@@ -71,7 +72,7 @@ class LastingOperands(list[Any]):
 
 def capture(value: Any, operands: list[Any]) -> Signature:
     """The signature of `value`. Appends its values to `operands`, in the signature's order."""
-    if type(value) is FunctionType:
+    if type(value) is FunctionType and value not in _NOT_TRACED:
         return _function(value, operands, {value: 0}, 0)
     return _describe(value, _WHOLE, operands, {}, 0)
 
@@ -221,6 +222,8 @@ def _fields(value: Any) -> Any:
 def _whole(value: Any, operands: list[Any], seen: dict[Any, int], depth: int) -> Signature:
     kind = type(value)
     if kind is FunctionType:
+        if value in _NOT_TRACED:
+            return ("object", value)
         if value in seen:
             return ("again", seen[value])
         seen[value] = len(seen)

@@ -12,7 +12,8 @@ LIST = "a list is not supported; use a tuple, or capture a NumPy array"
 DICT = "a dict is not supported; use variables, a tuple, or a captured NumPy array"
 SET = "a set is not supported; use a tuple"
 RANDOM = (
-    "random numbers cannot be drawn in a function; draw an array of them, and pass it as an input"
+    "random numbers cannot come from a generator with state; call pg.random.uniform(seed, i) or "
+    "its kin, or draw an array of them and pass it as an input"
 )
 
 

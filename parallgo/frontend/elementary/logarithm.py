@@ -20,6 +20,12 @@ def log(x: Node) -> Node:
     return _with_edges(x, _plus_multiple(LN2, *_reduced(x)))
 
 
+def log_of_normal(x: Node) -> Node:
+    """The bits of `log` for a positive x that is neither subnormal nor infinite, with no select."""
+    k, significand = floats.decomposed(x, _LEAST, may_be_subnormal=False)
+    return _plus_multiple(LN2, k, *_of_significand(significand))
+
+
 def log1p(x: Node, doublings: Node | None = None) -> Node:
     """log((1 + x) * 2**doublings)"""
     rounded = x + 1

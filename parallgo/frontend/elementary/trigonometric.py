@@ -1,5 +1,8 @@
 """Sine, cosine and tangent, by polynomials on [-pi/4, pi/4]."""
 
+import math
+from fractions import Fraction
+
 from parallgo.frontend.arithmetic import bits
 from parallgo.frontend.elementary.floats import fast_two_sum, flip_sign, width
 from parallgo.frontend.elementary.quadrants import reduced
@@ -14,6 +17,11 @@ _SIN = Polynomial(lambda n: (-1) ** n * inverse_factorial(2 * n + 3), *_SQUARES,
 _COS = Polynomial(lambda n: (-1) ** n * inverse_factorial(2 * n + 4), *_SQUARES, 3, 6)
 # cot(r) = 1 / r - r * _COT(r**2)
 _COT = Polynomial(lambda n: (-1) ** n * coth_term(n + 1), *_SQUARES, 5, 10)
+# sin(t * pi/2) = t * _QUARTER(t**2)
+_QUARTER = Polynomial(
+    lambda n: (-1) ** n * Fraction(math.pi / 2) ** (2 * n + 1) * inverse_factorial(2 * n + 1),
+    *(0, 1, 5, 9),
+)
 
 
 def sin(x: Node) -> Node:
@@ -38,6 +46,11 @@ def tan(x: Node) -> Node:
     tangent = r + (quotient + (tail + tail * square))
     minus_cotangent = r * series + tail * quotient * quotient - quotient
     return flip_sign(select(odd, minus_cotangent, tangent), bits(x))
+
+
+def sin_of_quarter_turn(t: Node) -> Node:
+    """sin(t * pi/2) for t from -1 to 1, to within a few ulps."""
+    return t * _QUARTER(t * t)
 
 
 def _in_quadrant(x: Node) -> tuple[Node, Node, Node]:

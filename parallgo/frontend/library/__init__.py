@@ -17,6 +17,7 @@ from parallgo.frontend.library import (
     math_integers,
     numpy_functions,
     python_functions,
+    random_functions,
     sequences,
 )
 from parallgo.frontend.operations import apply_by_name
@@ -162,6 +163,7 @@ _HANDLERS: dict[Any, Callable[..., Any]] = {
     **math_functions.HANDLERS,
     **math_integers.HANDLERS,
     **numpy_functions.HANDLERS,
+    **random_functions.HANDLERS,
     tuple: lambda items=(), /: sequences.as_tuple(items, "given to tuple"),
     operator.contains: _contains,
     operator.getitem: sequences.indexed,
