@@ -63,6 +63,7 @@ def overloads(
         "out": "None",
         "init": "_Number | None",
         "range": "Any",
+        "seed": "Any",
         "finish": "None",
         "keepdims": "Literal[False]",
         "f": "Callable[..., _Number]",
