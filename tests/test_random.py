@@ -10,7 +10,9 @@ import pytest
 from scipy import stats
 
 import parallgo as pg
+from conftest import available
 from parallgo.base.dtypes import UINT32
+from parallgo.device import registry
 from parallgo.frontend.numerics import random_numbers
 from parallgo.ir.evaluation import evaluator
 from parallgo.ir.graph import params
@@ -18,6 +20,8 @@ from parallgo.lowering import linking
 from parallgo.random import bits, normal, uniform
 from processes import output_of
 from reference import assert_same_bits
+from test_float_mode import MODES, mode
+from test_float_mode import pytestmark as sets_the_mode
 
 FLOATS = [np.float32, np.float64]
 # The lines "philox4x32 10" of Random123's tests/kat_vectors: the counter, the key and the result.
@@ -138,6 +142,25 @@ def test_in_helpers_loops_and_branches(backend):
         return total + accepted(i)
 
     assert_as_in_python(walk, np.arange(60), backend=backend)
+
+
+def test_float32_needs_no_double(monkeypatch):
+    monkeypatch.setattr(registry.for_new_arrays(available("opencl")), "has_float64", False)
+    seed = 2**63 + 1
+
+    def draw(i):
+        return normal(seed + 1, i, dtype=np.float32) + uniform(seed, int(i) * 3, 1, np.float32)
+
+    assert_as_in_python(draw, np.arange(9), backend="opencl")
+    with pytest.raises(TypeError, match="no float64"):
+        pg.transform(lambda i: np.float32(normal(seed, i)), range(9), backend="opencl")
+
+
+@sets_the_mode
+def test_plain_python_ignores_the_floating_point_mode():
+    with mode(MODES["up"]):
+        drawn = normal(1, np.arange(99))
+    assert_same_bits(drawn, normal(1, np.arange(99)))
 
 
 def test_on_dask():

@@ -105,7 +105,7 @@ def test_a_new_seed_or_length_plans_and_compiles_nothing(quick_backend, monkeypa
         pg.shuffle(np.ones(n), 0)
     assert linking.compiled.cache_info().misses == before
     monkeypatch.setattr(Call, "__init__", None)
-    for n, seed in enumerate((1, -1, 2**64 - 1, np.int8(3), np.uint64(9)), 901):
+    for n, seed in enumerate((1, -1, 2**64 - 1, np.int8(3), np.uint64(9), np.array(4)), 901):
         assert_same_bits(pg.shuffle(np.arange(n) * 1.0, seed), permutation(n, seed) * 1.0)
 
 

@@ -63,6 +63,8 @@ def normal(seed: Any, i: Any, stream: Any = 0, dtype: DTypeLike = np.float64) ->
 
 def as_uint64(name: str, value: Any) -> np.uint64:
     """An integer of 64 bits, signed or not, as its two's complement."""
+    if type(value) is np.ndarray and not value.shape:
+        value = value[()]
     if not isinstance(value, int | np.integer | np.bool_) or isinstance(value, np.timedelta64):
         raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
     if int(value) not in _ALLOWED:
@@ -94,16 +96,16 @@ def _plain(distribution: Distribution | None, dtype: DType, *given: Any) -> list
 
 
 def _plain_integers(name: str, value: Any) -> Any:
-    if type(value) is not np.ndarray:
-        if getattr(value, "shape", ()) or isinstance(value, range | list | tuple):
-            raise TypeError(
-                f"{name} must be an integer or a NumPy array, not {type(value).__name__}; "
-                f"for other arrays, draw inside a function given to pg.transform"
-            )
+    if not (getattr(value, "shape", ()) or isinstance(value, range | list | tuple)):
         return as_uint64(name, value)
+    if type(value) is not np.ndarray:
+        raise TypeError(
+            f"{name} must be an integer or a NumPy array, not {type(value).__name__}; "
+            f"for other arrays, draw inside a function given to pg.transform"
+        )
     if value.dtype.kind not in "biu":
         raise TypeError(f"{name} must be integers, not {value.dtype}")
-    return value if value.shape else as_uint64(name, value[()])
+    return value
 
 
 @cache
