@@ -9,7 +9,7 @@ from llvmlite import ir
 from parallgo.base.dtypes import INT64, DType
 from parallgo.ir.graph import AT_AN_END
 from parallgo.ir.kernel import Kernel
-from parallgo.ir.primitives import Bincount, Sort
+from parallgo.ir.primitives import Accumulate, Bincount, Sort
 from parallgo_cpu import entry, memory
 from parallgo_cpu.memory import (
     I1,
@@ -28,7 +28,8 @@ from parallgo_cpu.vectors import Vectors, polls
 _FOR_ENTRY = ("stopped", "function")
 HEADER = (*_FOR_ENTRY, "units", "length", "columns", "node_size", "nontemporal", "in_dram")
 BINCOUNT_HEADER = (*_FOR_ENTRY, "chunks", "length", "bins", "copies", "scratch")
-_HEADERS = {Bincount: BINCOUNT_HEADER, Sort: ()}
+ACCUMULATE_HEADER = (*_FOR_ENTRY, "chunks", "length", "bins", "copies", "rows", "stride", "scratch")
+_HEADERS = {Accumulate: ACCUMULATE_HEADER, Bincount: BINCOUNT_HEADER, Sort: ()}
 # The lanes of a pack: the narrowest vector, which unlike a block may be partly filled.
 PACK = 16
 # How many lanes `one_by_one` computes as vectors before it loops over them.

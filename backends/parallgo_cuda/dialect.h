@@ -28,7 +28,12 @@ typedef double f64;
 #define BARRIER() __syncthreads()
 
 #define ATOMIC_ADD atomicAdd
+#define ATOMIC_MAX atomicMax
 #define ATOMIC_OR atomicOr
+#define ATOMIC_XOR atomicXor
+#define ATOMIC_CAS atomicCAS
+#define WIDE_ATOMIC_ADD atomicAdd
+#define WIDE_ATOMIC_MAX atomicMax
 
 #define F32(name) name##f
 #define f32_from_bits __uint_as_float

@@ -48,6 +48,7 @@ class CompilingRuntime(Runtime):
         self.pool, self._pinned = once(_pools, device, lambda: _new_pools(device, capacity))
         self._readbacks: list[Readback] = []
         self._epoch_lock = Lock()
+        self.has_wide_maximum = self.has_warps
         if self.has_warps:
             # Launches run in order, so they can share one small block and skip the pool.
             self._small_scratch = Block([], SMALL_SCRATCH, *self.new_block(SMALL_SCRATCH))

@@ -47,7 +47,16 @@ typedef double f64;
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 
 #define ATOMIC_ADD atomic_add
+#define ATOMIC_MAX atomic_max
 #define ATOMIC_OR atomic_or
+#define ATOMIC_XOR atomic_xor
+#define ATOMIC_CAS atomic_cmpxchg
+#ifdef cl_khr_int64_extended_atomics
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+#pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable
+#endif
+#define WIDE_ATOMIC_ADD atom_add
+#define WIDE_ATOMIC_MAX atom_max
 
 #define F32(name) name
 #define f32_from_bits as_float

@@ -139,6 +139,8 @@ class Runtime(ABC):
     # Whether it has subnormals and rounds division correctly.
     is_exact = True
     has_float64 = True
+    # Whether it can accumulate the maximum of 64-bit words.
+    has_wide_maximum = True
     # Whether it works in a context that another library made.
     is_guest = False
 

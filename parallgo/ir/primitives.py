@@ -6,7 +6,7 @@ is given elements as its params. Indices count through the launch's `Extent` in 
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
-from enum import Enum
+from enum import Enum, auto
 from typing import Any, NamedTuple, Self
 
 from parallgo.ir import graph
@@ -88,6 +88,23 @@ class Scan(Fold):
 
     # For one line in the tree order: the fold of all that precedes its first element, if any.
     carry: Nodes = ()
+
+
+class Atomic(Enum):
+    """Operations on unsigned words that give the same bits in any order. Zero is their identity."""
+
+    ADD, MAX, OR, XOR = auto(), auto(), auto(), auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Accumulate(Primitive):
+    """Loads a bin, as an int64 that is in range, and then a word for each array that it writes.
+
+    Each word is combined with what its array has in that bin. The arrays are dense, and uint32 or
+    uint64. The latter are only for ADD, and for MAX on a runtime that `has_wide_maximum`.
+    """
+
+    operator: Atomic
 
 
 class Bincount(Primitive):

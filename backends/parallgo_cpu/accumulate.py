@@ -1,0 +1,175 @@
+"""Keyed accumulate, with privatized bins. Each chunk has rows of its own, which are then combined.
+
+With many bins, the first chunk works in the tables themselves, which saves a row.
+"""
+
+import struct
+from typing import Any
+
+from llvmlite import ir
+
+from parallgo.base.shielding import on_first_call
+from parallgo.device.protocol import Launch
+from parallgo.ir.kernel import Extent, Kernel
+from parallgo.ir.primitives import Accumulate, Atomic
+from parallgo.memory import host_memory
+from parallgo_cpu import entry, native, thread_pool
+from parallgo_cpu.memory import I1, I8, I32, I64, Lanes, Value, numbered
+from parallgo_cpu.routine import ACCUMULATE_HEADER, BATCH, PACK, Routine, routine
+from parallgo_cpu.strided_copies import module_for
+from parallgo_cpu.vectors import polls
+
+CHUNKS_PER_THREAD = 4
+LEAST_CHUNK = 1 << 14
+# Neighbouring elements go to different copies of the bins, since updates of one word stall.
+COPIES = 8
+MOST_COPIED_BYTES = 1 << 11
+# Each bin of a row must be cleared and combined. That is worth it for another thread if each has
+# an element, and for another copy or a smaller chunk if each has this many.
+ELEMENTS_PER_BIN = 16
+# The bins that a thread combines at a time.
+SLICE = 1 << 13
+ELEMENTS_AHEAD = 32 * PACK
+
+
+class CpuAccumulate:
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+        words = len(ACCUMULATE_HEADER) + len(kernel.slots)
+        self._record = struct.Struct(f"{words}q{kernel.scalar_format}")
+        self._polls, self._bin_size = polls(kernel), kernel.bytes_per_index(True)
+        self._code = on_first_call(lambda: native.load_source(_generate(kernel)))
+
+    def source(self, extent: Extent) -> str:
+        return _generate(self.kernel)
+
+    def bind(self, extent: Extent) -> Launch:
+        _, length, _, bins = extent
+        trampoline, pool, code = entry.trampoline(), thread_pool.shared(), self._code()
+        affordable = length // (ELEMENTS_PER_BIN * bins)
+        is_few = bins * self.kernel.members[1].itemsize <= MOST_COPIED_BYTES
+        copies = COPIES if is_few and affordable >= COPIES and length >= LEAST_CHUNK else 1
+        chunks = max(affordable // copies, min(length // bins, thread_pool.THREADS), 1)
+        chunks = min(chunks, CHUNKS_PER_THREAD * thread_pool.THREADS, -(-length // LEAST_CHUNK))
+        # Whole packs keep each row in cache lines of its own.
+        rows, stride = chunks * copies if copies > 1 else chunks - 1, bins + -bins % PACK
+        header, pack = (0, 0, chunks, length, bins, copies, rows, stride), self._record.pack
+        allocate = host_memory.allocator(rows * stride * self._bin_size) if rows else None
+        run_chunk, poll = code["run_chunk"], trampoline.poll if self._polls else 0
+        combine_rows, slices = code["combine_rows"], -(-bins // SLICE)
+
+        def launch(*arguments: Any) -> None:
+            allocation = allocate and allocate()
+            record = pack(*header, allocation.address if allocation else 0, *arguments)
+            pool.parallel_for(run_chunk, record, chunks, poll)
+            if rows:
+                pool.parallel_for(combine_rows, record, slices)
+
+        code.keep_for(launch)
+        return launch
+
+
+def _generate(kernel: Kernel) -> str:
+    module = module_for(kernel)
+    with routine(module, kernel, "run_chunk", 2) as r:
+        first, count = r.args
+        with r.each(first, r.builder.add(first, count)) as chunk:
+            _run_chunk(r, chunk)
+    with routine(module, kernel, "combine_rows", 2) as r:
+        _combine_rows(r, *r.args)
+    return str(module)
+
+
+def _combined(r: Routine, left: Value, right: Value) -> Value:
+    builder, primitive = r.builder, r.kernel.primitive
+    assert isinstance(primitive, Accumulate)
+    if primitive.operator is Atomic.MAX:
+        return builder.select(builder.icmp_unsigned(">", left, right), left, right)
+    operations = {Atomic.ADD: builder.add, Atomic.OR: builder.or_, Atomic.XOR: builder.xor}
+    return operations[primitive.operator](left, right)
+
+
+def _private_rows(r: Routine) -> list[Value]:
+    """For each table, a pointer to the first of its rows in the scratch."""
+    words, address, pointers = r.builder.mul(r.header["rows"], r.header["stride"]), 0, []
+    for write in r.kernel.writes:
+        start = r.builder.add(r.header["scratch"], r.builder.mul(words, I64(address)))
+        pointers.append(r.pointer(start, r.slot_type(write.slot)))
+        address += write.value.dtype.itemsize
+    return pointers
+
+
+def _own_rows(r: Routine, chunk: Value) -> list[Value]:
+    """For each table, a pointer to the chunk's cleared rows, or else to the table."""
+    builder, header, pointers = r.builder, r.header, []
+    words = builder.mul(header["copies"], header["stride"])
+    is_shared = builder.icmp_signed("==", header["copies"], I64(1))
+    number = builder.sub(chunk, builder.zext(is_shared, I64))
+    in_tables = builder.icmp_signed("<", number, I64(0))
+    for write, first in zip(r.kernel.writes, _private_rows(r), strict=True):
+        own = builder.gep(first, [builder.mul(number, words)])
+        with builder.if_then(builder.not_(in_tables)):
+            nbytes = builder.mul(words, I64(write.value.dtype.itemsize))
+            clearing = (builder.bitcast(own, I8.as_pointer()), I8(0), nbytes, I1(0))
+            r.intrinsic("llvm.memset.p0.i64", ir.VoidType(), *clearing)
+        table = r.pointer(r.addresses[write.slot], r.slot_type(write.slot))
+        pointers.append(builder.select(in_tables, table, own))
+    return pointers
+
+
+def _run_chunk(r: Routine, chunk: Value) -> None:
+    """A batch is computed as vectors, and then passes through memory to scalar updates."""
+    builder, header, rows = r.builder, r.header, _own_rows(r, chunk)
+    start, stop = (
+        builder.udiv(builder.mul(header["length"], k), header["chunks"])
+        for k in (chunk, r.plus(chunk, 1))
+    )
+    last_copy, stride = (
+        r.splat(builder.trunc(number, I32), PACK)
+        for number in (r.plus(header["copies"], -1), header["stride"])
+    )
+    row_starts = builder.mul(builder.and_(numbered(I32, PACK), last_copy), stride)
+    places, *batches = (r.reserve(kind, BATCH) for kind in (I32, *(p.type.pointee for p in rows)))
+    position = r.variable(start)
+    with r.while_below(position, stop):
+        first = position.value
+        with r.packs(position, r.least(r.plus(first, BATCH), stop)) as (index, count):
+            r.prefetch(r.plus(index, ELEMENTS_AHEAD), PACK, level=1)
+            bins, *words = r.load(index, PACK, count)
+            present = r.present(Lanes(PACK, index, count))
+            words = [builder.select(present, word, word.type(None)) for word in words]
+            pack = (builder.add(builder.trunc(bins, row_starts.type), row_starts), *words)
+            for batch, lanes in zip((places, *batches), pack, strict=True):
+                builder.store(lanes, _pack_at(r, batch, builder.sub(index, first)), 1)
+        for row, batch in zip(rows, batches, strict=True):
+            _update(r, row, places, batch, builder.sub(position.value, first))
+
+
+def _update(r: Routine, row: Value, places: Value, batch: Value, count: Value) -> None:
+    """Combines a batch of words with a row. It skips each pack that is all zeros."""
+    builder = r.builder
+    with r.blocks(r.variable(I64(0)), r.plus(count, PACK - 1), PACK) as first:
+        words = builder.load(_pack_at(r, batch, first), align=1)
+        with builder.if_then(r.any(builder.icmp_unsigned("!=", words, words.type(None)))):
+            for k in (r.plus(first, lane) for lane in range(PACK)):
+                place = builder.zext(builder.load(builder.gep(places, [k])), I64)
+                total, word = builder.gep(row, [place]), builder.load(builder.gep(batch, [k]))
+                builder.store(_combined(r, builder.load(total), word), total)
+
+
+def _combine_rows(r: Routine, first: Value, slices: Value) -> None:
+    builder, header = r.builder, r.header
+    start, stop = (builder.mul(k, I64(SLICE)) for k in (first, builder.add(first, slices)))
+    for write, rows in zip(r.kernel.writes, _private_rows(r), strict=True):
+        with r.packs(r.variable(start), r.least(stop, header["bins"])) as (bin_, present):
+            lanes = Lanes(PACK, bin_, present)
+            totals = r.variable(r.read_contiguous(write.slot, lanes))
+            with r.each(I64(0), header["rows"]) as row:
+                place = _pack_at(r, rows, builder.add(builder.mul(row, header["stride"]), bin_))
+                totals.set(_combined(r, totals.value, builder.load(place, align=1)))
+            r.write_contiguous(write.slot, lanes, totals.value, None)
+
+
+def _pack_at(r: Routine, first: Value, index: Value) -> Value:
+    vector = ir.VectorType(first.type.pointee, PACK)
+    return r.builder.bitcast(r.builder.gep(first, [index]), vector.as_pointer())

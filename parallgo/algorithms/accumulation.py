@@ -1,0 +1,91 @@
+"""Launches of the keyed accumulate, which combines unsigned words in the bins of tables."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from parallgo.algorithms.select import counter
+from parallgo.base import dtypes
+from parallgo.base.dtypes import UINT32
+from parallgo.device.layout import View
+from parallgo.frontend.elements import from_nodes
+from parallgo.ir.effects import only_where
+from parallgo.ir.graph import Node, const, select
+from parallgo.ir.kernel import Extent, flat
+from parallgo.ir.primitives import Accumulate, Atomic
+from parallgo.lowering.expression import Source
+from parallgo.lowering.linking import inputs_of
+from parallgo.lowering.spec import KernelSpec, map_spec
+from parallgo.planning.call import Call
+
+# Kernels number the bins in 32 bits.
+MOST_TABLE_LENGTH = 2**31
+# Further words take further launches, which keeps kernels short and their bins in local memory.
+WORDS_PER_LAUNCH = 6
+
+
+class Binning(NamedTuple):
+    """Where each of a launch's elements goes."""
+
+    # An int64 that is in range, even where the element is not kept.
+    bin: Node
+    is_kept: Node
+    bins: int
+    length: int
+    # The views of all that the bin and the words are made of.
+    reads: list[View]
+
+
+def accumulate(
+    call: Call, operator: Atomic, binning: Binning, words: Sequence[Node], tables: Sequence[Source]
+) -> None:
+    """Combines each word with what its table has in the element's bin."""
+    kept = only_where(binning.is_kept, words, since=binning.is_kept)
+    load = (binning.bin, *(select(binning.is_kept, word, 0) for word in kept))
+    primitive = Accumulate(load, operator)
+    spec = KernelSpec(primitive, from_nodes(primitive.params()[1:]))
+    used = inputs_of(spec.nodes).union(spec.tables)
+    reads = [view for view in binning.reads if view.position in used]
+    call.launch(spec, Extent(1, binning.length, 1, binning.bins), reads, call.views(tuple(tables)))
+
+
+class Tables:
+    """Collects the words to accumulate, and then launches once for each stage and operator."""
+
+    def __init__(self, call: Call, binning: Binning) -> None:
+        self.call, self.binning = call, binning
+        self.sources: list[Source] = []
+        # A table that is nonzero just in the bins that have an element, if there is one yet.
+        self.marks: Source | None = None
+        self._words: dict[tuple[int, Atomic], list[tuple[Node, Source]]] = defaultdict(list)
+
+    def add(self, operator: Atomic, word: Node, is_late: bool = False) -> Source:
+        """The table of an unsigned word. One that `is_late` may read the tables of the others."""
+        word = word if word.dtype.itemsize == 8 else word.cast(UINT32)
+        self.sources.append(table := self.call.temporary((self.binning.bins,), word.dtype))
+        # Sums are always late, so that those of integers and floats share a launch.
+        self._words[is_late or operator is Atomic.ADD, operator].append((word, table))
+        return table
+
+    def count(self) -> Source:
+        return self.add(Atomic.ADD, const(1, dtypes.unsigned(counter(self.binning.length))))
+
+    def marked(self) -> Source:
+        self.marks = self.marks or self.add(Atomic.MAX, const(1, UINT32))
+        return self.marks
+
+    def launch(self) -> None:
+        call, binning = self.call, self.binning
+        zeros = from_nodes(const(0, table.dtype) for table in self.sources)
+        call.launch(map_spec(zeros), flat(binning.bins), [], call.views(tuple(self.sources)))
+        for (_, operator), pairs in sorted(self._words.items(), key=lambda item: item[0][0]):
+            for first in range(0, len(pairs), WORDS_PER_LAUNCH):
+                words, tables = zip(*pairs[first : first + WORDS_PER_LAUNCH], strict=True)
+                accumulate(call, operator, binning, words, tables)
+
+
+def counted(call: Call, binning: Binning) -> Source:
+    """How many elements each bin has."""
+    counts = (tables := Tables(call, binning)).count()
+    tables.launch()
+    return counts
