@@ -8,7 +8,7 @@ import pytest
 import parallgo as pg
 from conftest import available
 from parallgo.device import registry
-from reference import REAL_TYPES, assert_same_bits, edge_values, random_array
+from reference import REAL_TYPES, assert_same_bits, assert_same_results, edge_values, random_array
 from test_search import LENGTHS
 
 
@@ -111,6 +111,60 @@ def test_integer_edges_and_float32_need_no_float64(monkeypatch, rng):
     check(rng.random(999, "f4"), 7, range=(0.1, 0.9), backend="opencl")
 
 
+@pytest.mark.parametrize("bins", [7, 3000, [-9, -1, 0, 0.25, 30]], ids=str)
+def test_float_weights_are_summed_exactly(backend, rng, bins):
+    x, weights = random_array(rng, (2, 20_000), "f4")
+    totals, edges = pg.histogram(x, bins, (-2, 3), weights=weights, backend=backend)
+    assert_same_bits(edges, np.histogram_bin_edges(x, bins, (-2, 3)))
+    place = np.where(x == edges[-1], len(edges) - 1, np.searchsorted(edges, x, "right"))
+    # These sums are exact in float64.
+    assert_same_bits(totals, np.bincount(place, weights, len(edges) + 1)[1:-1].astype("f4"))
+
+
+@pytest.mark.parametrize("dtype", ["i4", "u8", "f2", "f8", "c8"])
+def test_weights_keep_their_type(quick_backend, rng, dtype):
+    x, weights = rng.random((30, 40)), rng.integers(0, 9, (40, 30)).astype(dtype).T
+    check(x, 50, (0.1, 2), weights=weights)
+    check(x[:0], weights=weights[:0])
+
+
+def test_weights_that_are_lazy_or_bool(quick_backend, rng):
+    x = rng.random(999)
+    counts = pg.histogram(x, 5, (0, 1), weights=pg.lazy(lambda v: v > 0.3, x))[0]
+    assert_same_bits(counts, np.histogram(x[x > 0.3], 5, (0, 1))[0])
+
+
+def test_density(quick_backend, rng):
+    x, weights = rng.normal(size=999), rng.integers(1, 9, 999)
+    for bins in (7, [-9, 0, 1, 2]):
+        check(x, bins, density=True)
+        check(x, bins, weights=weights, density=True)
+    out = pg.empty(3), np.empty(4)
+    assert pg.histogram(pg.to_device(x), 3, density=True, out=out) is out
+    assert_same_results(out, np.histogram(x, 3, density=True))
+
+
+@pytest.mark.parametrize(
+    ("types", "keywords"),
+    [
+        ("dd", {}),
+        ("ff", {"bins": (3, 50), "range": [(-1, 0.7), None]}),
+        ("fdl", {"bins": [4, [-9, 0, 1, 2], 3], "weights": True}),
+        ("df", {"bins": 5, "range": np.float32([[-1, 0.7], [0, 1]]), "density": True}),
+        ("b", {"bins": [[0, 2, 3]], "weights": True, "density": True}),
+    ],
+)
+def test_several_arrays(quick_backend, rng, types, keywords):
+    x = tuple((rng.normal(size=3000) * 3).astype(char) for char in types)
+    if "weights" in keywords:
+        keywords = keywords | {"weights": rng.integers(0, 9, 3000, "i1")}
+    totals, edges = np.histogramdd(x, **keywords)
+    for given in (x, pg.lazy(lambda *v: v, *map(pg.to_device, x))):
+        found, own_edges = pg.histogram(given, **keywords)
+        assert type(own_edges) is list
+        assert_same_results((found, *own_edges), (totals, *edges))
+
+
 def test_a_range_of_any_numbers():
     assert pg.histogram([1, 2], 2, range=(Fraction(1, 2), 10**30))[0].tolist() == [2, 0]
 
@@ -130,12 +184,22 @@ def test_a_range_of_any_numbers():
         ([1.0], {"bins": ([0, 1], [0, 1])}, TypeError, "bins must be an integer, or one array"),
         ([1.0], {"bins": 0}, ValueError, "bins must be positive"),
         ([1.0], {"bins": 2.5}, TypeError, "bins must be an integer, or the edges"),
-        ([1.0], {"bins": "auto"}, TypeError, "bins must be an integer, or the edges"),
+        ([1.0], {"bins": "auto"}, TypeError, "np.histogram_bin_edges"),
         ([1.0], {"bins": [2, 1]}, ValueError, "bins must not decrease"),
         ([1.0], {"bins": [0, np.nan]}, ValueError, "or be NaN"),
         ([1.0], {"bins": [[0, 1]]}, ValueError, "bins has shape"),
         ([1j], {}, TypeError, "x is complex128"),
-        (([1], [2]), {}, TypeError, "x must be one array"),
+        (None, {}, TypeError, "x must be an array"),
+        (([1], ([2], [3])), {}, TypeError, "nested tuples"),
+        (([1], [2, 3]), {}, ValueError, "member 1 of x has shape"),
+        (([1], [2]), {"bins": [2, 3, 4]}, ValueError, "bins has 3 entries"),
+        (([1], [2]), {"range": (0, 1)}, ValueError, "range must be two finite numbers"),
+        (([1], [2]), {"bins": 10**5}, ValueError, "bins gives 10000000000 bins"),
+        (([1], [2]), {"weights": [1j]}, TypeError, "weights must be real"),
+        ([1, 2], {"weights": [1]}, ValueError, "weights has shape"),
+        ([1], {"weights": ([1], [2])}, TypeError, "weights must be one array"),
+        ([1, 1], {"weights": np.uint8([200, 200])}, OverflowError, "more than uint8"),
+        ([1.0], {"density": True, "out": np.zeros(10)}, ValueError, "a tuple of 2"),
         (np.zeros(1, "M8[s]"), {}, TypeError, "the edges, for times"),
         ([1.0], {"out": np.zeros(10, int)}, ValueError, "a tuple of 2"),
     ],

@@ -113,4 +113,8 @@ class GpuProgram(BaseProgram):
 
 
 # The primitives that have programs of their own.
-PROGRAMS: dict[type, type[BaseProgram]] = {Accumulate: GpuAccumulateProgram, Bincount: GpuBincountProgram, Sort: GpuSortProgram}
+PROGRAMS: dict[type, type[BaseProgram]] = {
+    Accumulate: GpuAccumulateProgram,
+    Bincount: GpuBincountProgram,
+    Sort: GpuSortProgram,
+}

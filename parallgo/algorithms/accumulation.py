@@ -9,7 +9,6 @@ from parallgo.base import dtypes
 from parallgo.base.dtypes import UINT32
 from parallgo.device.layout import View
 from parallgo.frontend.elements import from_nodes
-from parallgo.ir.effects import only_where
 from parallgo.ir.graph import Node, const, select
 from parallgo.ir.kernel import Extent, flat
 from parallgo.ir.primitives import Accumulate, Atomic
@@ -40,8 +39,7 @@ def accumulate(
     call: Call, operator: Atomic, binning: Binning, words: Sequence[Node], tables: Sequence[Source]
 ) -> None:
     """Combines each word with what its table has in the element's bin."""
-    kept = only_where(binning.is_kept, words, since=binning.is_kept)
-    load = (binning.bin, *(select(binning.is_kept, word, 0) for word in kept))
+    load = (binning.bin, *(select(binning.is_kept, word, 0) for word in words))
     primitive = Accumulate(load, operator)
     spec = KernelSpec(primitive, from_nodes(primitive.params()[1:]))
     used = inputs_of(spec.nodes).union(spec.tables)

@@ -34,6 +34,7 @@ from parallgo.planning.operands import Composite
 from parallgo.planning.plan import Apply, Once, Value
 
 TRIPLES = 16
+SEARCHED_KEYS = 1 << 12
 MOST_REMEMBERED = 4096
 
 # Rows of two or three positions in the input's C order.
@@ -120,6 +121,24 @@ def within_runs(keys: Input, length: int, device: Device) -> Sampling:
         return np.asarray(rows[is_inside])
 
     return sampling
+
+
+def within_groups(keys: Input, length: int, device: Device) -> Sampling:
+    """Neighbours among those of the first elements that have one key, wherever they lie."""
+
+    def sampling(values: Sequence[Any], width: int) -> Neighbours:
+        first = _computed(keys, values, _first_elements, device)
+        own = [np.broadcast_to(key, min(length, SEARCHED_KEYS)) for key in trees.leaves(first)]
+        rows = np.lexsort(own)[np.arange(max(len(own[0]) - width + 1, 0))[:, None] + range(width)]
+        rows = rows[np.all([key[rows] == key[rows[:, :1]] for key in own], axis=(0, 2))]
+        return np.asarray(rows[spread(len(rows))])
+
+    return sampling
+
+
+def _first_elements(value: Any) -> Any:
+    array = inputs.adopted(value)
+    return array[:SEARCHED_KEYS] if getattr(array, "ndim", 1) else array
 
 
 def within_segments(offsets: Input, length: int, device: Device) -> Sampling:

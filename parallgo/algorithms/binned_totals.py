@@ -4,7 +4,6 @@ Each number becomes unsigned words, of which zero stands for the operator's iden
 """
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -14,7 +13,6 @@ from parallgo.algorithms.fold import Reduction
 from parallgo.base import dtypes
 from parallgo.base.dtypes import BOOL, UINT32, UINT64
 from parallgo.frontend.arithmetic import bits, convert
-from parallgo.frontend.values import Strong
 from parallgo.ir.graph import Node, Nodes, greatest, select
 from parallgo.ir.primitives import Atomic
 

@@ -22,6 +22,27 @@ class EqualBins(NamedTuple):
     numbers: tuple[Any, ...]
 
 
+class EqualAxis(NamedTuple):
+    """What a plan depends on, of equal bins whose edges a device computes."""
+
+    bins: int
+    dtype: DType
+
+
+def checked_count(bins: Any, dtype: DType) -> int:
+    if isinstance(bins, str):
+        raise TypeError(
+            f"bins must be an integer, or the edges; for an estimator, pass "
+            f"np.histogram_bin_edges(x, {bins!r})"
+        )
+    if not hasattr(bins, "__index__") or dtypes.is_time(dtype):
+        wanted = "the edges, for times" if dtypes.is_time(dtype) else "an integer, or the edges"
+        raise TypeError(f"bins must be {wanted}; it is {bins!r}")
+    if not 0 < bins < MOST_BINS:
+        raise ValueError(f"bins must be positive, and below {MOST_BINS}; it is {bins}")
+    return int(bins)
+
+
 def checked_range(ends: Any) -> tuple[Any, Any]:
     try:
         first, last = ends

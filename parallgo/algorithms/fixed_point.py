@@ -17,6 +17,8 @@ from parallgo.ir.primitives import Atomic
 
 # By the size of the float: the bits that are kept, from the leading bit of a bin's largest value.
 KEPT_BITS = {4: 64, 8: 96}
+# Wide enough that most values leave the last digit zero, which costs no atomic.
+WIDEST_DIGIT = 40
 # A value's rank is its biased exponent plus 1. These ranks lie below that of any other number.
 _ABSENT, _MINUS_ZERO, _LEAST_RANK = 0, 1, 2
 _INT32 = np.dtype(np.int32)
@@ -62,13 +64,11 @@ def exact_sum(tables: Tables, x: Node) -> Node:
 
 
 def _digits(tables: Tables, dtype: DType) -> list[_Digit]:
-    """They are as wide as the carries allow, so that most values leave the last one zero."""
-    kept = KEPT_BITS[dtype.itemsize]
-    widest = 63 - max(tables.binning.length.bit_length(), 2)
-    digits, end = [], 0
-    while end < kept or len(digits) < kept // 32:
-        width = min(widest, kept - end - 1 if len(digits) + 1 < kept // 32 else kept - end)
-        end += width
+    """The longer the input, the more room its carries need. The kept bits stay the same."""
+    kept, digits, end = KEPT_BITS[dtype.itemsize], [], 0
+    widest = min(63 - tables.binning.length.bit_length(), WIDEST_DIGIT)
+    while end < kept:
+        end += (width := min(widest, kept - end))
         digits.append(_Digit(*(tables.call.number(n).node().cast(_INT32) for n in (width, end))))
     return digits
 

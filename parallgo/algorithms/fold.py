@@ -57,6 +57,8 @@ class Reduction:
     operations: tuple[Operation, ...] = ()
     # For each member of its load, whether the built-in sum combines it, where that rounds.
     are_summed: tuple[bool, ...] = ()
+    # Each number of its load, with the ufunc that combines it apart from the others, if any.
+    terms: tuple[tuple[np.ufunc | None, Strong], ...] = ()
 
     def spot_check(self, call: Call, x: Input, sampling: Once) -> None:
         for operation in self.operations:
@@ -147,6 +149,7 @@ def _side_by_side(parts: Sequence[Reduction], model: tuple[Any, ...]) -> Reducti
         all(part.reduces_empty for part in parts),
         tuple(operation for part in parts for operation in part.operations),
         tuple(is_summed for part in parts for is_summed in part.are_summed),
+        tuple(term for part in parts for term in part.terms),
     )
 
 
@@ -205,7 +208,8 @@ def _of_elements(
     operations = () if ufunc else (Operation(spec, element, key, first),)
     empty_result = None if start is None else map_spec(start)
     are_summed = (order is Order.PREFIX_SUM,) * len(fold.load)
-    return Reduction(spec, empty_result, reduces_empty, operations, are_summed)
+    terms = tuple((None if is_whole else ufunc, number) for number in trees.leaves(element))
+    return Reduction(spec, empty_result, reduces_empty, operations, are_summed, terms)
 
 
 def dask_rule(kind: Callable[..., Fold]) -> AsReduction:

@@ -66,15 +66,24 @@ class Folding(NamedTuple):
     dtype: DType | None
     finish: Mapped | None
     outs: Sequence[View]
+    # Whether `init` is arrays with a row for each total, which then decide the shapes of the rows.
+    has_init_rows: bool = False
 
 
 def totals_of(
-    call: Call, name: str, values: Input, folding: Folding, exclusive: bool = False, **others: int
+    call: Call,
+    name: str,
+    values: Input,
+    folding: Folding,
+    exclusive: bool = False,
+    takes_numbers: bool = False,
+    **others: int,
 ) -> Totals:
     """`name` is the argument that gives the values. Their length is that of any `others`."""
-    if any(source.ndim for source in sources(folding.init)):
+    if any(source.ndim for source in sources(folding.init)) and not folding.has_init_rows:
         raise ValueError("init must be one element, which is applied to each run")
-    length = rows_of(call, name, values, isinstance(values, tuple), **others)[0].length
+    takes_numbers |= isinstance(values, tuple)
+    length = rows_of(call, name, values, takes_numbers, **others)[0].length
     totals = _totals(call, name, values, folding, length)
     if exclusive and not all(part.reduction.empty_result for part in totals.parts):
         raise ValueError("an exclusive scan with your own function needs init to start with")
@@ -83,10 +92,13 @@ def totals_of(
 
 def _totals(call: Call, name: str, x: Input, folding: Folding, length: int) -> Totals:
     """Members whose rows differ are folded apart, if the operator takes each by itself."""
-    rows, *more = rows_of(call, name, x, True, length=length)
+    if folding.init and folding.has_init_rows:
+        rows, *more = (Rows(x, length, own.row) for own in rows_of(call, "out", folding.init))
+    else:
+        rows, *more = rows_of(call, name, x, True, length=length)
     if not (more and isinstance(x, tuple)):
         call.spread(x, rows.shape)
-        reduction = reduction_of(Scan, x, *folding)
+        reduction = reduction_of(Scan, x, *folding[:-1])
         return Totals([FoldedRows(rows, folding.init, reduction)], reduction.spec.dtypes)
     if folding.finish or not isinstance(folding.op, np.ufunc | PerMember):
         shapes = " and ".join(dict.fromkeys(str(each.shape) for each in (rows, *more)))

@@ -115,23 +115,29 @@ def _reduce_by_key(
     folding = Folding(init, captured, op, dtype, finish, call.outs.views[key_count:])
     totals = totals_of(call, "values", values, folding, keys=length)
     totals.prepare(call, within_runs, keys, first=key_count)
+    reduce_runs(call, keys, totals)
+
+
+def reduce_runs(call: Call, keys: Input, totals: Totals) -> None:
+    """Declares and writes the first key and the total of each run."""
     if any(totals.row_shapes):
         _reduce_rows(call, keys, totals)
     else:
-        reads = call.broadcast((keys, values, init), (length,))
-        _reduce_runs(call, keys, totals.parts[0].reduction, length, reads)
+        ((rows, init, reduction),) = totals.parts
+        reads = call.broadcast((keys, rows.x, init), rows.shape)
+        _reduce_flat(call, keys, reduction, rows.length, reads)
 
 
 @algorithm()
 def _run_lengths(call: Call, x: Input, one: Source) -> None:
     length, reduction = length_of(call, x=x), reduction_of(Scan, one)
     call.outs.allow_counts(reduction.spec, first=len(trees.leaves(types_of(x))))
-    _reduce_runs(call, x, reduction, length, call.views(x))
+    _reduce_flat(call, x, reduction, length, call.views(x))
     for lengths in call.outs.views[-1:]:
         require_range(lengths, length, "a count")
 
 
-def _reduce_runs(
+def _reduce_flat(
     call: Call, keys: Input, reduction: Reduction, length: int, reads: list[View]
 ) -> None:
     spec = _reducing(keys, reduction.spec, counter(length))
@@ -152,8 +158,14 @@ def _reduce_rows(call: Call, keys: Input, totals: Totals) -> None:
     at = numbers.integer() - 1
     firsts = replace(copy_spec(keys), places=(Place(at, starts_run(numbers)),) * key_count)
     call.launch(firsts, flat(length), call.views((keys, numbers)), writes[:key_count])
-    for (part, init, reduction), own in totals.with_writes(writes[key_count:]):
-        (within, reads), (row, more) = columns(call, (length,), part.row), current_row(call, part)
+    store_totals(call, totals, numbers, at, writes[key_count:])
+
+
+def store_totals(call: Call, totals: Totals, numbers: Source, at: Node, writes: list[View]) -> None:
+    """Writes the total of each run of equal `numbers` to the row `at`, which is made of those."""
+    for (part, init, reduction), own in totals.with_writes(writes):
+        within, reads = columns(call, (part.length,), part.row)
+        row, more = current_row(call, part)
         runs = equal_runs(numbers, row)
         spec = _segmented(reduction.spec, runs.starts)
         places = (Place(at, runs.ends(), columns=within),) * len(own)

@@ -1,27 +1,36 @@
-"""`scatter`. The last of equal indices wins: the cpu writes in order, and other devices sort."""
+"""`scatter`. The last of equal indices wins: the cpu writes in order, and other devices sort.
+
+With an operator, the values of each index are totalled as in `group_reduce`.
+"""
 
 from dataclasses import replace
 from functools import cache, partial
 from operator import eq
 from typing import Any
 
+import numpy as np
+
 from parallgo.algorithms.arguments import Out, length_of, require_integers
+from parallgo.algorithms.associativity import within_groups
+from parallgo.algorithms.grouping import gathered, sorted_together, suits_bins, totals_by_bin
 from parallgo.algorithms.moves import signed_index
+from parallgo.algorithms.operators import Operator, describe
 from parallgo.algorithms.rows import (
     Rows,
     columns,
     current_row,
     is_flat,
     per_row,
-    row_shapes,
     rows_of,
     with_writes,
 )
-from parallgo.algorithms.runs import equal_runs
+from parallgo.algorithms.run_totals import Folding, totals_of
+from parallgo.algorithms.runs import equal_runs, store_totals
 from parallgo.algorithms.select import counter
-from parallgo.algorithms.sort import Sortable, sort_arrays
+from parallgo.algorithms.sorting import Sortable, sort_arrays
 from parallgo.base import trees
 from parallgo.base.dtypes import INT64, DType, is_time
+from parallgo.base.trees import Tree
 from parallgo.device.layout import View, windows
 from parallgo.device.registry import BackendName
 from parallgo.dispatch.run import run
@@ -30,6 +39,7 @@ from parallgo.frontend.elements import as_params, members
 from parallgo.frontend.tables import from_start
 from parallgo.frontend.values import cast, strong
 from parallgo.ir.effects import has_effects
+from parallgo.ir.failures import Failure, checked
 from parallgo.ir.graph import TRUE, Node, const, select
 from parallgo.ir.kernel import flat
 from parallgo.ir.primitives import Reduce, Scatter
@@ -51,50 +61,112 @@ from parallgo.planning.outs import storable
 from parallgo.planning.plan import Apply, Value
 
 # Verdicts on the indices. OR gives the worse of two. Ascending indices are all different.
-_ASCENDING, _UNORDERED, _OUTSIDE = 0, 1, 3
+_ASCENDING, _UNORDERED, _REFUSED = 0, 1, 3
+_OUTSIDE = Failure(IndexError, "indices has an index outside out")
 
 
-def scatter(values: Any, indices: Any, out: Out, *, backend: BackendName = None) -> Out:
+def scatter(
+    values: Any, indices: Any, out: Out, op: Operator | None = None, *, backend: BackendName = None
+) -> Out:
     """`out[indices] = values`, and returns `out`. The last of equal indices wins.
 
+    With `op`, `out[i]` becomes `op(out[i], total)` of the values whose index is `i`.
+
     Indices are as in `gather`. If one is out of range, nothing is written. `values` and `out` may
-    have rows.
+    have rows, and `values` may be one number.
 
     Examples:
         >>> pg.scatter([10, 20, 30], [2, 0, 2], np.zeros(4, int))
         array([20,  0, 30,  0])
+        >>> pg.scatter([10, 20, 30], [2, 0, 2], np.ones(4, int), op="sum")
+        array([21,  1, 41,  1])
     """
-    run(_scatter, (), [out, values, indices, out], backend)
+    operands = [out, values, indices, out]
+    run(_scatter, (None if op is None else describe(op, operands),), operands, backend)
     return out
 
 
 @algorithm(paired=("values", "indices"))
-def _scatter(call: Call, values: Input, indices: Input, old: Input) -> None:
+def _scatter(
+    call: Call, values: Input, indices: Input, old: Input, *captured: Source, op: Signature
+) -> None:
     count = length_of(call, indices=indices)
     if trees.form(values) == trees.form(old):
         values = trees.mapped(_typed, values, old)
     parts = rows_of(call, "values", values, takes_numbers=True, indices=count)
-    targets = rows_of(call, "out", old)
+    length = rows_of(call, "out", old)[0].length
     require_integers(call, "indices", indices)
-    length, shapes = targets[0].length, row_shapes(targets)
-    # An empty list is float64, but has nothing to cast.
-    types = types_of(values if count else old)
-    writes = call.results.declare_each([(length, *row) for row in shapes], types)
+    if not count:
+        # An empty list is float64, but has nothing to cast.
+        _declare(call, old, types_of(old))
+    elif not length:
+        _refuse(0, not is_flat(parts))
+    elif op is None:
+        writes = _declare(call, old, types_of(values))
+        _overwrite(call, _fitted(call, parts, writes), indices, writes)
+    else:
+        if trees.form(types_of(values)) != trees.form(old):
+            raise ValueError("out must have one array for each member of values, nested alike")
+        _fitted(call, parts, call.views(old))
+        folding = Folding(old, captured, op, _wrapping_type(op, values, old), None, (), True)
+        _combine(call, values, indices, folding, length)
+
+
+def _declare(call: Call, old: Input, types: Tree[DType]) -> list[View]:
+    writes = call.results.declare_each([view.shape for view in call.views(old)], types)
     for source, write in zip(sources(old), writes, strict=True):
         # Where the device works on a stand-in, the elements that are not written must survive.
         if call.builder.is_temporary(write):
             call.launch(copy_spec(source), flat(write.size), call.views(source), [write])
-    if not count:
+    return writes
+
+
+def _wrapping_type(op: Signature, values: Input, old: Input) -> DType | None:
+    """Integers are summed in the type of `out`, in which they would wrap anyway."""
+    given, own = types_of(values), types_of(old)
+    if op is not np.add or isinstance(given, tuple) or isinstance(own, tuple):
+        return None
+    return own if own.kind in "iu" and storable(given, own) else None
+
+
+def _combine(call: Call, values: Input, indices: Input, folding: Folding, length: int) -> None:
+    (count,), old = call.shape(indices), folding.init
+    assert old
+    totals = totals_of(call, "values", values, folding, takes_numbers=True, indices=count)
+    totals.prepare(call, within_groups, indices)
+    writes = _declare(call, old, totals.types)
+    call.schedule.messages.append((_OUTSIDE, Apply(_outside, length, any(totals.row_shapes))))
+    index, is_outside = from_start(signed_index(indices), call.number(length).integer())
+    place = checked(select(is_outside, 0, index), is_outside, _OUTSIDE)
+    if suits_bins(totals, length):
+        binned = totals_by_bin(call, totals, place, call.views(indices), length)
+        call.schedule.raise_failures(call.builder.body)
+        for ((_, own_old, _), own), part in zip(totals.with_writes(writes), binned, strict=True):
+            reads = call.views((own_old, *part.tables.sources))
+            call.launch(map_spec(part.results), flat(own[0].size), reads, own)
         return
-    parts = _fitted(call, parts, writes)
+    places = call.temporary((count,), counter(length))
+    call.launch(map_spec(strong(place)), flat(count), call.views(indices), call.views(places))
+    places, values = sorted_together(call, places, values)
+    # Each value gets a copy of its element of `out`, which the last of its run then uses.
+    starts = trees.mapped(lambda each: gathered(call, each, places), old)
+    totals = totals_of(
+        call, "values", values, folding._replace(init=starts), takes_numbers=True, indices=count
+    )
+    call.schedule.raise_failures(call.builder.body)
+    store_totals(call, totals, places, places.integer(), writes)
+
+
+def _overwrite(call: Call, parts: list[Rows], indices: Input, writes: list[View]) -> None:
+    count, length, values = parts[0].length, writes[0].shape[0], tuple(part.x for part in parts)
     if has_effects(members(element_of((values, indices)))):
         parts, indices = [p._replace(x=call.stored(p.x)) for p in parts], call.stored(indices)
     for part in parts:
         call.spread(part.x, part.shape)
     out_length = call.number(length).integer()
     verdict = _check_indices(call, indices, out_length)
-    with call.builder.branch(Apply(eq, verdict, _OUTSIDE)):
-        call.builder.run(_refuse, length, "elements" if is_flat(parts) else "rows")
+    with call.builder.branch(Apply(eq, verdict, _REFUSED)):
+        call.builder.run(_refuse, length, not is_flat(parts))
     # Another thread may write the indices between the check and this second reading.
     index, is_outside = from_start(signed_index(indices), out_length)
     place = select(is_outside, 0, index)
@@ -108,7 +180,7 @@ def _scatter(call: Call, values: Input, indices: Input, old: Input) -> None:
             call.launch(spec, flat(count * part.width), reads, own)
     with call.builder.branch(Apply(eq, verdict, _UNORDERED)):
         # A time that is overwritten must not be converted, since that can fail.
-        pairs = zip(trees.leaves(types), writes, strict=True)
+        pairs = zip(trees.leaves(types_of(values)), writes, strict=True)
         converts_times = any(is_time(out.dtype) and out.dtype != own for own, out in pairs)
         in_order = call.runtime.is_host and is_flat(parts) and not converts_times
         write_all = _write_in_order if in_order else _sort_and_write
@@ -155,7 +227,7 @@ def _check_indices(call: Call, indices: Input, length: Node) -> Value:
         from_start(signed_index(each), length) for each in (indices, following)
     )
     order = select(left < right, const(_ASCENDING, INT64), _UNORDERED)
-    verdict = select(is_left_outside | is_right_outside, _OUTSIDE, order)
+    verdict = select(is_left_outside | is_right_outside, _REFUSED, order)
     reads = windows(call.views(indices), 0, pairs)
     reads += windows(call.views(following), count - pairs, count)
     return call.reduced(fold_spec(Reduce, verdict, Node.__or__), pairs, reads)
@@ -197,5 +269,9 @@ def _sort_and_write(
         call.launch(writing, flat(part.length * part.width), reads, own)
 
 
-def _refuse(length: int, unit: str) -> None:
-    raise IndexError(f"indices has an index outside the {length} {unit} of out")
+def _outside(length: int, has_rows: bool) -> str:
+    return f"indices has an index outside the {length} {'rows' if has_rows else 'elements'} of out"
+
+
+def _refuse(length: int, has_rows: bool) -> None:
+    raise IndexError(_outside(length, has_rows))
