@@ -24,6 +24,7 @@ from processes import output_of
 
 ROOT = Path(__file__).parents[1]
 ALGORITHM_PAGES = ("core", "search", "select", "segments", "sort", "sorted")
+ALGORITHM_PAGES += ("order-statistics", "windows", "random")
 GRID = [algorithms.Reduce, algorithms.Scan, algorithms.Saxpy, algorithms.KernelCopy]
 
 
@@ -55,7 +56,15 @@ def test_every_algorithm_has_a_benchmark():
     elsewhere = {"reduce", "scan", "saxpy", "transform", "transform_reduce", "transform_scan"}
     # The everyday calls time these.
     elsewhere |= {"lazy", "Lazy"}
-    assert public == family.CALLS.keys() | elsewhere
+    # Every draw calls it.
+    elsewhere |= {"bits"}
+    assert public == {work.partition(",")[0] for work in family.Family.params[0]} | elsewhere
+
+
+@pytest.mark.slow
+def test_every_call_of_the_family_runs():
+    for work in family.Family.params[0]:
+        assert callable(family.Family().prepared(work, "cpu", common.SMALL))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from parallgo.cli.options import number
 from parallgo.device.registry import parse
 from parallgo_bench import grid
 from parallgo_bench.everyday import comparison as everyday
-from parallgo_bench.everyday.calls import CALLS
+from parallgo_bench.fixture import library_names
 from parallgo_bench.grid import DTYPES, OURS, PEERS, QUICK, SIZES, THOROUGH, Case, Result
 from parallgo_bench.report import markdown, pages, terminal
 from parallgo_bench.suite import RunConfig, new_run, run_suite
@@ -22,6 +22,7 @@ _LIBRARIES = {
     "family": grid.FAMILY_LIBRARIES,
     "functions": (OURS, "NumPy", "CuPy", "PyOpenCL"),
     "everyday": (OURS, "NumPy", "CuPy", "PyTorch", "oneTBB", "Thrust"),
+    "analytics": grid.ANALYTICS_LIBRARIES,
     "dask": (OURS,),
 }
 
@@ -49,10 +50,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--dtypes", nargs="+", choices=DTYPES, metavar="TYPE", help="of %(choices)s")
     size = number(int, SIZES[0], f"a whole number from {SIZES[0]} up")
     add_size = parser.add_mutually_exclusive_group().add_argument
-    text = "elements (default: 1e7, or 1e8 with --full, or 2^24 with --everyday)"
+    text = "elements (default: 1e7, or 1e8 with --full, or 2^24 with --everyday or --analytics)"
     add_size("--largest", type=size, metavar="N", help=text)
     add_size("--sizes", nargs="+", type=size, metavar="N", help="only these numbers of elements")
-    text = "with --everyday, only the calls whose names hold one of these"
+    text = "with --everyday or --analytics, only the calls whose names hold one of these"
     add("--calls", nargs="+", default=[], metavar="TEXT", help=text)
     waits = f"default: {QUICK.patience:g}, or {THOROUGH.patience:g} with --full"
     seconds = number(float, 1e-6, "a positive number")
@@ -70,11 +71,14 @@ def bench(arguments: Sequence[str]) -> int:
     options = parser.parse_args(arguments)
     if options.subject == "dask" and options.devices:
         parser.error("--dask runs on the cpu, and takes no --devices")
-    if options.calls and options.subject != "everyday":
-        parser.error("--calls chooses among the calls of --everyday")
+    if options.calls and options.subject not in everyday.SWEEPS:
+        parser.error("--calls chooses among the calls of --everyday or --analytics")
     for text in options.calls:
-        if not any(text in name for name in CALLS):
-            parser.error(f"no everyday call has {text!r} in its name")
+        if not any(everyday.batches(options.subject, SIZES, [text])):
+            parser.error(f"no {options.subject} call has {text!r} in its name")
+    for name in options.peers if options.subject != "analytics" else ():
+        if any(name in names for names in grid.SPECIALISTS.values()):
+            parser.error(f"{name} is a peer only with --analytics")
     files = [path.resolve() for path in (options.html, options.json, options.markdown) if path]
     if len(set(files)) < len(files):
         parser.error("two of --html, --json and --markdown name the same file")
@@ -89,6 +93,8 @@ def _sizes(options: argparse.Namespace) -> list[int]:
         return sorted(set(options.sizes))
     if options.subject == "everyday":
         usual, largest = list(grid.EVERYDAY_SIZES), grid.EVERYDAY_SIZES[-1]
+    elif options.subject == "analytics":
+        usual, largest = [], grid.EVERYDAY_SIZES[-1]
     else:
         usual, largest = list(SIZES), SIZES[-1 if options.full else -2]
     largest = options.largest or largest
@@ -142,8 +148,8 @@ def _left_out(config: RunConfig, peers: Sequence[str], every_backend: bool) -> I
         except pg.BackendUnavailableError as error:
             yield skipped(backend, "all", str(error))
     devices = config.devices
-    if config.subject == "everyday":
+    if config.subject in everyday.SWEEPS:
         devices = [*map(everyday.peers_device, devices)]
-    present = {name for device in devices for name in grid.LIBRARIES[device.backend]}
+    present = {name for device in devices for name in library_names(device, peers)}
     for name in set(peers) - present:
         yield skipped("", name, "it runs on none of these devices")

@@ -8,13 +8,15 @@ from typing import Any
 import parallgo as pg
 from parallgo_bench import libraries
 from parallgo_bench.drivers import DRIVERS
-from parallgo_bench.grid import LIBRARIES, Case, Effort, Missing, Result
+from parallgo_bench.grid import LIBRARIES, SPECIALISTS, Case, Effort, Missing, Result
 from parallgo_bench.libraries import Library
 from parallgo_bench.timing import Call, time_interleaved
 
 
 def library_names(device: pg.Device, wanted: Sequence[str]) -> list[str]:
-    return [name for name in LIBRARIES[device.backend] if not wanted or name in wanted]
+    """Those of the `wanted` that run on the device, or else all but the specialists."""
+    usual = LIBRARIES[device.backend]
+    return [name for name in usual + SPECIALISTS[device.backend] if name in (wanted or usual)]
 
 
 class Fixture:

@@ -10,6 +10,7 @@ SUBJECTS = {
     "family": "The other algorithms",
     "functions": "Functions and axes",
     "everyday": "Everyday calls",
+    "analytics": "Grouping, selection, windows and random numbers",
     "host": "Host data",
     "dask": "Dask",
 }
@@ -32,8 +33,21 @@ BUILT_IN, A_SUM, A_COPY, NO_AXIS = "the built-in", "a sum", "a copy", "no axis"
 EVERYDAY, SMALL_CALLS, DENSE = "everyday calls", "small calls", "the dense call"
 # Arrays of float32 that fit a processor's cache, and arrays that fit few.
 EVERYDAY_SIZES = (4 * 10**6, 2**24)
+# The measure of the calls of --analytics, and parallgo's own calls that they are compared with.
+ANALYTICS, A_SORT, A_SCATTER, SORTING_FIRST = "analytics", "a sort", "a scatter", "sorting first"
 # What parallgo is compared with, other than another library.
-BASELINES = (BARE, UNLIMITED, BUILT_IN, A_SUM, A_COPY, NO_AXIS, DENSE)
+BASELINES = (
+    BARE,
+    UNLIMITED,
+    BUILT_IN,
+    A_SUM,
+    A_COPY,
+    NO_AXIS,
+    DENSE,
+    A_SORT,
+    A_SCATTER,
+    SORTING_FIRST,
+)
 # The other measures.
 FIRST_CALL, LIMIT, ALLOCATION, MEMORY = "first call", "limit", "allocation", "peak memory"
 THREADS, IMPORT, COMPUTE = "threads", "import", "compute-bound"
@@ -47,7 +61,13 @@ LIBRARIES = {
     "opencl": (OURS, "PyOpenCL", "Boost.Compute"),
     "cuda": (OURS, "CuPy", "PyTorch", "cuda.compute", "CUB", "Thrust"),
 }
-PEERS = sorted({name for names in LIBRARIES.values() for name in names} - {OURS})
+DETERMINISTIC = "deterministic PyTorch"
+# The peers that only --analytics has.
+SPECIALISTS = {"cpu": ("Polars", "Bottleneck"), "opencl": (), "cuda": (DETERMINISTIC,)}
+PEERS = sorted(
+    {name for names in (*LIBRARIES.values(), *SPECIALISTS.values()) for name in names} - {OURS}
+)
+ANALYTICS_LIBRARIES = (OURS, "NumPy", "PyTorch", "CUB", *SPECIALISTS["cpu"], DETERMINISTIC)
 # In bytes, for the limits and allocation.
 LIMIT_SIZES = (*SIZES, 4 * 10**8)
 # Enough to show an error or a compute-bound speed, and quick to check.

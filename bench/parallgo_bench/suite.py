@@ -36,7 +36,7 @@ class RunConfig(NamedTuple):
     tracks_all: bool
     # One of SUBJECTS.
     subject: str
-    # Parts of the names of the everyday calls to time. Empty means all.
+    # Parts of the names of the calls to time, with --everyday or --analytics. Empty means all.
     calls: Sequence[str]
 
 
@@ -134,7 +134,7 @@ def _function_jobs(config: RunConfig, device: pg.Device) -> Iterator[_SuiteJob]:
 
 
 def _everyday_jobs(config: RunConfig, device: pg.Device) -> Iterator[_SuiteJob]:
-    for group, size, names in everyday.batches(config.sizes, config.calls):
+    for group, size, names in everyday.batches(config.subject, config.sizes, config.calls):
         arguments = (size, names, config.libraries)
         yield _SuiteJob(f"{group} x {size:,}", everyday.compare, arguments, size * len(names))
 
@@ -151,6 +151,7 @@ _SUBJECT_JOBS = {
     "family": _family_jobs,
     "functions": _function_jobs,
     "everyday": _everyday_jobs,
+    "analytics": _everyday_jobs,
     "host": _host_jobs,
     "dask": _dask_jobs,
 }

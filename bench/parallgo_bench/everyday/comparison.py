@@ -10,28 +10,43 @@ import numpy as np
 from numpy.typing import NDArray
 
 import parallgo as pg
-from parallgo_bench.everyday import heap
+from parallgo_bench.everyday import analytics, heap
 from parallgo_bench.everyday.calls import CALLS, GROUPS
+from parallgo_bench.everyday.checks import is_close
 from parallgo_bench.everyday.inputs import Inputs
-from parallgo_bench.everyday.lines import Line
+from parallgo_bench.everyday.lines import Everyday, Line
 from parallgo_bench.fixture import Fixture, attempt, wrong
-from parallgo_bench.grid import DENSE, DRIVER, EVERYDAY, OURS, SMALL_CALLS, Case, Result
+from parallgo_bench.grid import (
+    ANALYTICS,
+    DETERMINISTIC,
+    DRIVER,
+    EVERYDAY,
+    OURS,
+    SMALL_CALLS,
+    Case,
+    Result,
+)
 from parallgo_bench.timing import Call, waiting
 
 # About this many elements of a result are compared.
 SAMPLE = 1 << 16
-# Relative to a result's largest magnitude, and more for float16. The libraries' sums round apart.
-TOLERANCE = 1e-3
 MODULES = {
     "NumPy": {"xp": "numpy", "special": "scipy.special", "sparse": "scipy.sparse"},
     "CuPy": {"xp": "cupy", "special": "cupyx.scipy.special", "sparse": "cupyx.scipy.sparse"},
     "PyTorch": {"xp": "torch", "special": "torch.special"},
+    DETERMINISTIC: {"xp": "torch"},
+    "Polars": {"xp": "polars"},
+    "Bottleneck": {"xp": "bottleneck"},
 }
+# The groups of calls of each subject that is measured here.
+SWEEPS = {"everyday": GROUPS, "analytics": analytics.GROUPS}
 
 
-def batches(sizes: Sequence[int], patterns: Sequence[str]) -> Iterator[tuple[str, int, list[str]]]:
+def batches(
+    subject: str, sizes: Sequence[int], patterns: Sequence[str]
+) -> Iterator[tuple[str, int, list[str]]]:
     """Each group and size, with the calls whose names hold one of the patterns, if any is given."""
-    for group, calls in GROUPS.items():
+    for group, calls in SWEEPS[subject].items():
         by_size: dict[int, list[str]] = {}
         for name, call in calls.items():
             if not patterns or any(pattern in name for pattern in patterns):
@@ -70,27 +85,36 @@ class _Batch:
         self._sides: dict[str, tuple[Inputs, Call | None]] = {}
 
     def compare(self, name: str) -> list[Result]:
-        everyday, results = CALLS[name], list[Result]()
+        everyday, results = CALLS.get(name) or analytics.CALLS[name], list[Result]()
         if everyday.given not in (OURS, DRIVER) and not self._can_give(everyday.given):
             return []
-        measure = SMALL_CALLS if everyday.sizes else EVERYDAY
+        measure = SMALL_CALLS if everyday.sizes else EVERYDAY if name in CALLS else ANALYTICS
         case = partial(self._fixture.case, measure, name, dtype="", size=self._size)
+        if self._size < everyday.least:
+            reason = f"it needs {everyday.least:,} elements"
+            return [Result(case(OURS), status="skipped", reason=reason)]
         lines = [(OURS, everyday.given, everyday.ours)]
         lines += [(n, n, line) for n, line in everyday.peers.items() if n in self._peers.names]
-        lines += [(DENSE, OURS, everyday.dense)] if everyday.dense else []
+        lines += [(everyday.dense_name, OURS, everyday.dense)] if everyday.dense else []
         calls: dict[Case, Call] = {}
         samples: dict[str, list[NDArray[Any]]] = {}
         for library, owner, line in lines:
             with attempt(case(library), results):
-                call, samples[library] = self._prepared(line, owner, library in (OURS, DENSE))
+                call, samples[library] = self._prepared(everyday, line, owner, library)
                 calls[case(library)] = call
-        samples.pop(DENSE, None)
-        for library in _dissenters(samples):
+        samples.pop(everyday.dense_name, None)
+        for library in self._failing(everyday, samples):
             del calls[case(library)]
             results.append(wrong(case(library)))
         with attempt(case(OURS), results):
             results += self._fixture.time(calls)
         return results
+
+    def _failing(self, everyday: Everyday, samples: dict[str, list[NDArray[Any]]]) -> list[str]:
+        if not everyday.check:
+            return _dissenters(samples)
+        test = Inputs(self._size, np.asarray).bound(everyday.check, everyday.aliases)()
+        return [library for library, members in samples.items() if not test(*members)]
 
     def _can_give(self, peer: str) -> bool:
         """Whether the peer has arrays on parallgo's device."""
@@ -99,17 +123,21 @@ class _Batch:
         self._fixture.load(peer)
         return peer not in self._fixture.missing
 
-    def _prepared(self, line: Line, owner: str, is_ours: bool) -> tuple[Call, list[NDArray[Any]]]:
-        """The warm call on `owner`'s arrays, and a sample of each of its results."""
+    def _prepared(
+        self, everyday: Everyday, line: Line, owner: str, library: str
+    ) -> tuple[Call, list[NDArray[Any]]]:
+        """The warm call on `owner`'s arrays, and a sample of each result; for a check, all."""
+        is_ours = library in (OURS, everyday.dense_name)
         if owner not in self._sides:
             self._sides[owner] = self._side(owner)
         inputs, wait = self._sides[owner]
-        call = inputs.bound(line)
+        call = inputs.bound(line, everyday.aliases)
         members = _members(call())
         if wait:
             wait()
         to_host = pg.to_host if is_ours else _to_host
-        sample = [to_host(_sampled(member)) for member in members]
+        is_whole = everyday.check and library != everyday.dense_name
+        sample = [to_host(member if is_whole else _sampled(member)) for member in members]
         if wait and not is_ours and not _is_array(members[0]):
             # parallgo's totals end on the host, so a peer's must too. That is also its wait.
             return lambda: [member.item() for member in _members(call())], sample
@@ -162,11 +190,4 @@ def _dissenters(samples: dict[str, list[NDArray[Any]]]) -> list[str]:
 
 def agree(first: Sequence[NDArray[Any]], second: Sequence[NDArray[Any]]) -> bool:
     """Whether two calls' results are equal, or for floats close."""
-
-    def is_close(a: NDArray[Any], b: NDArray[Any]) -> bool:
-        if a.dtype.kind in "biu" or a.shape != b.shape:
-            return np.array_equal(a, b)
-        tolerance = max(TOLERANCE, math.sqrt(np.finfo(a.dtype).eps))
-        return np.allclose(a, b, rtol=0, atol=tolerance * float(abs(a).max(initial=0)))
-
     return len(first) == len(second) and all(map(is_close, first, second))

@@ -18,6 +18,14 @@ WIDTH, SIDE = 1000, 256
 MANY_BINS = 10**6
 # The columns of a sparse matrix.
 UNKNOWNS = 10**5
+KEY_COUNTS = (100, 10**4, 10**6)
+# Odd, so that its products with distinct keys stay distinct in 64 bits.
+SPREADER = 0x9E3779B97F4A7C15
+
+
+@lru_cache(maxsize=10)
+def _on_host(name: str, size: int) -> NDArray[Any]:
+    return _ARRAYS[name](np.random.default_rng(list(name.encode())), size)
 
 
 def _offsets(lengths: NDArray[Any], size: int) -> NDArray[np.int32]:
@@ -26,6 +34,21 @@ def _offsets(lengths: NDArray[Any], size: int) -> NDArray[np.int32]:
     return np.asarray(np.r_[0, ends[ends < size], size], np.int32)
 
 
+def _even_keys(count: int, rng: np.random.Generator, size: int) -> NDArray[np.int32]:
+    return rng.integers(0, count, size, np.int32)
+
+
+def _skewed_keys(count: int, rng: np.random.Generator, size: int) -> NDArray[np.int32]:
+    """By Zipf's law: a key is about as frequent as 1 over its rank."""
+    ranks = np.exp(rng.random(size) * math.log(count + 1)).astype(np.int32)
+    return np.asarray(np.minimum(ranks, count) - 1)
+
+
+def _row_offsets(length: int, _: object, size: int) -> NDArray[np.int32]:
+    return np.arange(0, size + 1, length, dtype=np.int32)
+
+
+SPREADS = {"even": _even_keys, "skewed": _skewed_keys}
 # Each takes a seeded generator and the size.
 _ARRAYS: dict[str, Callable[[np.random.Generator, int], NDArray[Any]]] = {
     "x": lambda rng, n: rng.standard_normal(n, np.float32),
@@ -54,6 +77,16 @@ _ARRAYS: dict[str, Callable[[np.random.Generator, int], NDArray[Any]]] = {
     "offsets_power_law": lambda rng, n: _offsets(np.minimum(rng.zipf(2, n // 2), n // 100 + 1), n),
     **{f"order_{k}": partial(lambda k, rng, n: rng.permutation(n // k), k) for k in (3, 16, 128)},
     "edges": lambda rng, n: np.linspace(-4, 4, 1000, dtype=np.float32),
+    "small": lambda rng, n: rng.integers(-15, 16, n, np.int32),
+    "positions": lambda rng, n: np.arange(n, dtype=np.int32),
+    **{f"{name}_{k}": partial(keys, k) for name, keys in SPREADS.items() for k in KEY_COUNTS},
+    "sparse_keys": lambda rng, n: (
+        _on_host(f"even_{10**6}", n).astype(np.uint64) * np.uint64(SPREADER)
+    ).view(np.int64),
+    **{f"row_offsets_{k}": partial(_row_offsets, k) for k in (8, 100, 1024, 10**5)},
+    # Each sums to about the size.
+    "even_counts": lambda rng, n: rng.integers(0, 9, n // 4, np.int32),
+    "power_law_counts": lambda rng, n: np.diff(_on_host("offsets_power_law", n)),
 }
 
 
@@ -79,11 +112,20 @@ _VIEWS: dict[str, Callable[..., Any]] = {
     "column": lambda y, m: y[: len(m)].reshape(-1, 1),
     "every_other": lambda x: x[::2],
     "rows_3": lambda x: _stacked(x, 3),
+    "rows_8": lambda x: _stacked(x, 8),
     "rows_16": lambda x: _stacked(x, 16),
     "rows_100": lambda x: _stacked(x, 100),
     "rows_128": lambda x: _stacked(x, 128),
     "rows_1024": lambda x: _stacked(x, 1024),
     "rows_50000": lambda x: _stacked(x, 50_000),
+    "rows_100000": lambda x: _stacked(x, 10**5),
+    "flat_rows": lambda rows: rows.reshape(-1),
+    "long_keys": lambda keys: keys.long(),
+    "counted": lambda x, counts: x[: len(counts)],
+    "generator": lambda: np.random.default_rng(1),
+    "cub_sort": lambda library, x, offsets, out: library.segmented_sort(
+        x.buffer, offsets.buffer, out.buffer
+    ),
     "nchw": lambda x: _stacked(x, 64, 28, 28),
     "coordinates": lambda rows_3: tuple(rows_3.T),
     "thirds": lambda rows_3: tuple(rows_3.reshape(3, -1)),
@@ -103,11 +145,6 @@ _VIEWS: dict[str, Callable[..., Any]] = {
 }
 
 
-@lru_cache(maxsize=8)
-def _on_host(name: str, size: int) -> NDArray[Any]:
-    return _ARRAYS[name](np.random.default_rng(list(name.encode())), size)
-
-
 class Inputs:
     """One library's arrays of one size. Each is uploaded when a function first names it.
 
@@ -124,17 +161,21 @@ class Inputs:
         self._size, self._upload, self._modules = size, upload, modules or {}
         self._values = {"library": library}
 
-    def bound(self, function: Callable[..., Any]) -> Callable[[], Any]:
-        return partial(function, *map(self._value, inspect.signature(function).parameters))
+    def bound(
+        self, function: Callable[..., Any], aliases: dict[str, str] | None = None
+    ) -> Callable[[], Any]:
+        names = inspect.signature(function).parameters
+        return partial(function, *(self._value(name, aliases or {}) for name in names))
 
-    def _value(self, name: str) -> Any:
+    def _value(self, name: str, aliases: dict[str, str]) -> Any:
+        name = aliases.get(name, name)
         if name in self._modules:
             try:
                 return importlib.import_module(self._modules[name])
             except ImportError as error:
                 raise Missing(str(error)) from None
         if name in _VIEWS:
-            return self.bound(_VIEWS[name])()
+            return self.bound(_VIEWS[name], aliases)()
         if name not in self._values:
             self._values[name] = self._upload(_on_host(name, self._size))
         return self._values[name]

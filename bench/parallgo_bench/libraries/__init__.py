@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from parallgo_bench.drivers import CpuDriver, Driver
-from parallgo_bench.grid import OURS, Missing
+from parallgo_bench.grid import DETERMINISTIC, OURS, Missing
 from parallgo_bench.timing import Call
 
 Kernel: TypeAlias = Callable[..., Any]
@@ -21,6 +21,9 @@ _TABLE = {
     "Numba": ("numba.Numba", ""),
     "CuPy": ("cupy.Cupy", "`pip install cupy-cuda13x`"),
     "PyTorch": ("torch.Pytorch", "`pip install torch`"),
+    DETERMINISTIC: ("torch.Pytorch", "`pip install torch`"),
+    "Polars": ("polars.Polars", "`pip install polars`"),
+    "Bottleneck": ("bottleneck.Bottleneck", "`pip install bottleneck`"),
     "cuda.compute": ("cuda_compute.CudaCompute", '`pip install "cuda-cccl[minimal-cu13]"`'),
     "PyOpenCL": ("pyopencl.Pyopencl", "`pip install pyopencl mako`"),
     "oneTBB": ("native.Tbb", "`pip install tbb tbb-devel`"),

@@ -18,6 +18,7 @@ from parallgo.base import kernel_cache
 from parallgo_bench.drivers import CpuDriver, CudaDriver, OpenclDriver
 from parallgo_bench.grid import Missing
 from parallgo_bench.libraries import Kernel, Library
+from parallgo_bench.timing import Call
 
 _SHIMS = Path(__file__).with_name("shims")
 _GXX = (os.environ.get("CXX", "g++"), "-std=c++17", "-O3", "-DNDEBUG", "-shared", "-fPIC")
@@ -91,13 +92,18 @@ class Native(Library):
         return pointer
 
     def family_call(
-        self, name: str, lengths: tuple[int, int], inputs: list[Any], outs: list[Any]
+        self,
+        name: str,
+        lengths: tuple[int, int],
+        inputs: list[Any],
+        outs: list[Any],
+        shim: Any = None,
     ) -> Kernel:
         """One of the other algorithms, in the form of shims/family.h."""
         scratch, nbytes = self.family_scratch()
         kind = ctypes.CFUNCTYPE(c_int, c_void_p, c_size_t, c_int, c_int, *[c_void_p] * 4)
         a, b = ([*map(self.view, arrays), None][:2] for arrays in (inputs, outs))
-        function = kind((f"family_{name}", self.family_shim(self.driver)))
+        function = kind((f"family_{name}", shim or self.family_shim(self.driver)))
         return partial(function, self.view(scratch), nbytes, *lengths, *a, *b)
 
     def family_shim(self, driver: Any) -> Any:
@@ -140,6 +146,14 @@ class Cub(Native):
 
     def family_shim(self, driver: CudaDriver) -> Any:
         return self.shim(driver, "_family")
+
+    def segmented_sort(self, x: Any, offsets: Any, out: Any) -> Call:
+        """A call that gives the part of `out` that it fills. Its shim is one of its own."""
+        out, shim = out[: int(offsets[-1])], self.shim(self.driver, "_segments")
+        sort = self.family_call(
+            "segmented_sort", (len(out), len(offsets)), [x, offsets], [out], shim
+        )
+        return lambda: (sort(), out)[1]
 
     def family_scratch(self) -> tuple[Any, int]:
         # More than a sort of pairs asks for.

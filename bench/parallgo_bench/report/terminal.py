@@ -1,4 +1,4 @@
-"""A report's answer, in 100 columns. All but the everyday calls fit one screen."""
+"""A report's answer, in 100 columns. All but the lists of calls fit one screen."""
 
 import textwrap
 from collections.abc import Iterator
