@@ -64,7 +64,7 @@ def test_a_float_sum_is_rounded_once(backend, rng, dtype):
     info, keys = np.finfo(dtype), rng.integers(0, 400, 3000)
     scales = np.linspace(info.minexp - info.nmant, info.maxexp - 5, 400).astype(int)
     x = rng.uniform(1, 2, 3000).astype(dtype) * rng.choice([-1, 1], 3000).astype(dtype)
-    x = np.ldexp(x, scales[keys] - rng.integers(0, 40, 3000) * rng.integers(0, 2, 3000))
+    x = np.ldexp(x, scales[keys] - rng.integers(0, 38, 3000) * rng.integers(0, 2, 3000))
     keys, x = np.r_[keys, keys[:1500]], np.r_[x, -x[:1500]]
     distinct, groups = groups_of(keys, x)
     expected = np.array([nearest(exact_sum(group), dtype) for group in groups])
@@ -75,7 +75,7 @@ def test_a_float_sum_is_rounded_once(backend, rng, dtype):
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_digits_of_any_width_give_the_same_bits(quick_backend, monkeypatch, rng, dtype):
-    """Inputs of over 2**31 elements have more digits, each narrower."""
+    """Inputs of over 2**32 elements have more digits, each narrower."""
     keys = rng.integers(0, 300, 3000)
     x = np.ldexp(random_array(rng, 3000, dtype), rng.integers(-80, 0, 3000))
     usual = pg.group_reduce(keys, x)

@@ -4,17 +4,21 @@ With many bins, the first chunk works in the tables themselves, which saves a ro
 """
 
 import struct
+from contextlib import AbstractContextManager
 from typing import Any
 
 from llvmlite import ir
 
 from parallgo.base.shielding import on_first_call
 from parallgo.device.protocol import Launch
+from parallgo.ir.graph import Node, toposort
+from parallgo.ir.ops import Op
 from parallgo.ir.kernel import Extent, Kernel
 from parallgo.ir.primitives import Accumulate, Atomic
 from parallgo.memory import host_memory
 from parallgo_cpu import entry, native, thread_pool
-from parallgo_cpu.memory import I1, I8, I32, I64, Lanes, Value, numbered
+from parallgo_cpu.compress import mask_of
+from parallgo_cpu.memory import I1, I8, I32, I64, Lanes, Value, numbered, register_type
 from parallgo_cpu.routine import ACCUMULATE_HEADER, BATCH, PACK, Routine, routine
 from parallgo_cpu.strided_copies import module_for
 from parallgo_cpu.vectors import polls
@@ -29,6 +33,7 @@ MOST_COPIED_BYTES = 1 << 11
 ELEMENTS_PER_BIN = 16
 # The bins that a thread combines at a time.
 SLICE = 1 << 13
+MOST_SPARSE_LANES = 4
 ELEMENTS_AHEAD = 32 * PACK
 
 
@@ -133,28 +138,86 @@ def _run_chunk(r: Routine, chunk: Value) -> None:
     position = r.variable(start)
     with r.while_below(position, stop):
         first = position.value
-        with r.packs(position, r.least(r.plus(first, BATCH), stop)) as (index, count):
+        end = r.least(r.plus(first, BATCH), stop)
+        known = _looked_up(r, first, end)
+        with r.packs(position, end) as (index, count):
             r.prefetch(r.plus(index, ELEMENTS_AHEAD), PACK, level=1)
-            bins, *words = r.load(index, PACK, count)
-            present = r.present(Lanes(PACK, index, count))
-            words = [builder.select(present, word, word.type(None)) for word in words]
+            lanes, offset = Lanes(PACK, index, count), builder.sub(index, first)
+            given = {node: _read_pack(r, batch, offset, node) for node, batch in known.items()}
+            bins, *words = r.evaluate(r.kernel.load, lanes, [], given=given)
+            words = [builder.select(r.present(lanes), word, word.type(None)) for word in words]
             pack = (builder.add(builder.trunc(bins, row_starts.type), row_starts), *words)
-            for batch, lanes in zip((places, *batches), pack, strict=True):
-                builder.store(lanes, _pack_at(r, batch, builder.sub(index, first)), 1)
+            for batch, vector in zip((places, *batches), pack, strict=True):
+                builder.store(vector, _pack_at(r, batch, offset), 1)
         for row, batch in zip(rows, batches, strict=True):
-            _update(r, row, places, batch, builder.sub(position.value, first))
+            _update(r, row, places, batch, builder.sub(end, first))
+
+
+def _looked_up(r: Routine, first: Value, end: Value) -> dict[Node, Value]:
+    """A batch of the bin, and of each lookup by the bin, if the words have any.
+
+    In a loop of their own, many more of those reads are in flight than among the arithmetic.
+    """
+    builder, bin_ = r.builder, r.kernel.load[0]
+    lookups = [node for node in toposort(r.kernel.load) if _is_lookup_at(bin_, node)]
+    if not lookups:
+        return {}
+    bins = r.reserve(I32, BATCH)
+    batches = {node: r.reserve(r.slot_type(node.literal), BATCH) for node in lookups}
+    with r.packs(r.variable(first), end) as (index, count):
+        (vector,) = r.evaluate([bin_], Lanes(PACK, index, count), [])
+        place = _pack_at(r, bins, builder.sub(index, first))
+        builder.store(builder.trunc(vector, place.type.pointee), place, 1)
+    for node, batch in batches.items():
+        table = r.pointer(r.addresses[node.literal], batch.type.pointee)
+        with _each_pack(r, builder.sub(end, first)) as start:
+            for k in (r.plus(start, lane) for lane in range(PACK)):
+                word = builder.load(_at_place(r, table, bins, k), align=1)
+                builder.store(word, builder.gep(batch, [k]))
+    return {bin_: bins, **batches}
+
+
+def _is_lookup_at(index: Node, node: Node) -> bool:
+    """Whether it reads a dense array of unsigned words there."""
+    if node.op is not Op.GATHER or node.dtype.kind != "u" or node.args[0].op is not Op.MUL:
+        return False
+    own, stride = node.args[0].args
+    return own is index and stride.op is Op.CONST and stride.literal == 1
+
+
+def _read_pack(r: Routine, batch: Value, offset: Value, node: Node) -> Value:
+    vector = r.builder.load(_pack_at(r, batch, offset), align=1)
+    return r.builder.zext(vector, ir.VectorType(register_type(node.dtype), PACK))
+
+
+def _each_pack(r: Routine, count: Value) -> AbstractContextManager[Value]:
+    """Over a batch. The last pack is taken whole."""
+    return r.blocks(r.variable(I64(0)), r.plus(count, PACK - 1), PACK)
+
+
+def _at_place(r: Routine, table: Value, places: Value, k: Value) -> Value:
+    return r.builder.gep(table, [r.builder.zext(r.builder.load(r.builder.gep(places, [k])), I64)])
 
 
 def _update(r: Routine, row: Value, places: Value, batch: Value, count: Value) -> None:
-    """Combines a batch of words with a row. It skips each pack that is all zeros."""
+    """Combines a batch of words with a row. In a pack that is mostly zeros, it skips those."""
     builder = r.builder
-    with r.blocks(r.variable(I64(0)), r.plus(count, PACK - 1), PACK) as first:
+
+    def update(k: Value) -> None:
+        total, word = _at_place(r, row, places, k), builder.load(builder.gep(batch, [k]))
+        builder.store(_combined(r, builder.load(total), word), total)
+
+    with _each_pack(r, count) as first:
         words = builder.load(_pack_at(r, batch, first), align=1)
-        with builder.if_then(r.any(builder.icmp_unsigned("!=", words, words.type(None)))):
-            for k in (r.plus(first, lane) for lane in range(PACK)):
-                place = builder.zext(builder.load(builder.gep(places, [k])), I64)
-                total, word = builder.gep(row, [place]), builder.load(builder.gep(batch, [k]))
-                builder.store(_combined(r, builder.load(total), word), total)
+        left = r.variable(mask_of(r, builder.icmp_unsigned("!=", words, words.type(None)), None))
+        is_dense = builder.icmp_signed(">", builder.ctpop(left.value), I64(MOST_SPARSE_LANES))
+        with builder.if_else(is_dense) as (dense, sparse):
+            with dense:
+                for lane in range(PACK):
+                    update(r.plus(first, lane))
+            with sparse, r.loop(lambda: r.nonzero(left.value)):
+                update(builder.add(first, builder.cttz(left.value, I1(1))))
+                left.set(builder.and_(left.value, r.plus(left.value, -1)))
 
 
 def _combine_rows(r: Routine, first: Value, slices: Value) -> None:

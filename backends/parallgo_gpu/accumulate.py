@@ -61,7 +61,8 @@ def _cached_bins(kernel: Kernel, threads: int) -> TuningPolicy:
 
 
 def _policy(kernel: Kernel, threads: int, slots: int, is_cache: bool) -> TuningPolicy:
-    assert isinstance(primitive := kernel.primitive, Accumulate)
+    primitive = kernel.primitive
+    assert isinstance(primitive, Accumulate)
     tables = (
         f"DO(s{write.slot}, m{member}, {memory_type(write.value.dtype)})"
         for member, write in enumerate(kernel.writes, 1)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from parallgo.algorithms.select import counter
 from parallgo.base import dtypes
-from parallgo.base.dtypes import UINT32
+from parallgo.base.dtypes import UINT32, DType
 from parallgo.device.layout import View
 from parallgo.frontend.elements import from_nodes
 from parallgo.ir.graph import Node, const, select
@@ -14,13 +14,14 @@ from parallgo.ir.kernel import Extent, flat
 from parallgo.ir.primitives import Accumulate, Atomic
 from parallgo.lowering.expression import Source
 from parallgo.lowering.linking import inputs_of
-from parallgo.lowering.spec import KernelSpec, map_spec
+from parallgo.lowering.spec import KernelSpec, copy_spec, map_spec
 from parallgo.planning.call import Call
 
 # Kernels number the bins in 32 bits.
 MOST_TABLE_LENGTH = 2**31
 # Further words take further launches, which keeps kernels short and their bins in local memory.
 WORDS_PER_LAUNCH = 6
+LONG_TABLE = 1 << 16
 
 
 class Binning(NamedTuple):
@@ -56,6 +57,7 @@ class Tables:
         # A table that is nonzero just in the bins that have an element, if there is one yet.
         self.marks: Source | None = None
         self._words: dict[tuple[int, Atomic], list[tuple[Node, Source]]] = defaultdict(list)
+        self._copies: list[tuple[Source, Source]] = []
 
     def add(self, operator: Atomic, word: Node, is_late: bool = False) -> Source:
         """The table of an unsigned word. One that `is_late` may read the tables of the others."""
@@ -64,6 +66,13 @@ class Tables:
         # Sums are always late, so that those of integers and floats share a launch.
         self._words[is_late or operator is Atomic.ADD, operator].append((word, table))
         return table
+
+    def narrowed(self, table: Source, dtype: DType) -> Source:
+        """For late words to read: the table, or if that is long a copy that takes less cache."""
+        if self.binning.bins < LONG_TABLE:
+            return table
+        self._copies.append((table, copy := self.call.temporary((self.binning.bins,), dtype)))
+        return copy
 
     def count(self) -> Source:
         return self.add(Atomic.ADD, const(1, dtypes.unsigned(counter(self.binning.length))))
@@ -76,10 +85,17 @@ class Tables:
         call, binning = self.call, self.binning
         zeros = from_nodes(const(0, table.dtype) for table in self.sources)
         call.launch(map_spec(zeros), flat(binning.bins), [], call.views(tuple(self.sources)))
-        for (_, operator), pairs in sorted(self._words.items(), key=lambda item: item[0][0]):
+        self._accumulate(is_late=False)
+        for table, copy in self._copies:
+            call.launch(copy_spec(table), flat(binning.bins), call.views(table), call.views(copy))
+        self._accumulate(is_late=True)
+
+    def _accumulate(self, is_late: bool) -> None:
+        for operator in Atomic:
+            pairs = self._words[is_late, operator]
             for first in range(0, len(pairs), WORDS_PER_LAUNCH):
                 words, tables = zip(*pairs[first : first + WORDS_PER_LAUNCH], strict=True)
-                accumulate(call, operator, binning, words, tables)
+                accumulate(self.call, operator, self.binning, words, tables)
 
 
 def counted(call: Call, binning: Binning) -> Source:

@@ -62,7 +62,7 @@ def totals_by_bin(
 
 
 def sorted_together(call: Call, keys: _Keys, values: Input) -> tuple[_Keys, Input]:
-    """Copies of both, in the stable order of the keys. Numbers among the values stay as they are."""
+    """Copies of both, in the stable order of the keys. A number among the values stays one."""
     shape, arrays = call.shape(keys), list[Sortable]()
 
     def moved(source: Source) -> Source:

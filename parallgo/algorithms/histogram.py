@@ -1,4 +1,4 @@
-"""`histogram`, of one array or of several. A keyed accumulate counts each bin, or sums its weights."""
+"""`histogram`, of one array or of several. A keyed accumulate gives its counts or sums."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -88,7 +88,8 @@ def histogram(
             options = {"weights": weights, "density": density, "out": out, "backend": backend}
             return histogram(x, bins, range, **options)
     if density:
-        return _density(*histogram(x, bins, range, weights=weights, backend=backend), out, backend)
+        totals, edges = histogram(x, bins, range, weights=weights, backend=backend)
+        return _density(totals, edges, out, backend)
     if type(x) is Lazy:
         x = copy(x) if x._description.is_on_dask or not x.ndim else unzipped(x)
     arrays = x if (is_zipped := inputs.is_zipped(x)) else (x,)
@@ -102,7 +103,7 @@ def histogram(
     if is_zipped:
         common = np.result_type(*(s.dtype for s in samples if not dtypes.is_time(s.dtype)), bool)
         each = zip(samples, *_for_each_axis(bins, range, len(x)), strict=True)
-        axes = [_axis(*own, backend, common) for own in each]
+        axes = [_axis(sample, own, ends, backend, common) for sample, own, ends in each]
         x = tuple(sample.operand for sample in samples)
     else:
         axes, x = [_axis(samples[0], bins, range, backend)], samples[0].operand
@@ -154,7 +155,8 @@ def _axis(
         is_held = np.can_cast(x.dtype, edge_type)
         if is_held and (equal := equal_bins(edge_type, bins, *ends, math.copysign(1, ends[1]))):
             return EqualAxis(bins, equal.dtype), [*ends, *equal.numbers]
-        table = edges = laid_out(edge_type, bins, *ends)
+        edges: Any = laid_out(edge_type, bins, *ends)
+        table = edges
         outer = edges[::bins]
         ends = ends if ends[0] < ends[1] else tuple(outer)
     else:
