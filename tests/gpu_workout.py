@@ -41,6 +41,12 @@ def count_and_sort(backend, lengths):
             for bins in (7, 4097, 12289):
                 expected = np.histogram(x, bins, (-1, 2))[0]
                 assert_same_bits(pg.histogram(x, bins, range=(-1, 2))[0], expected)
+                places, words = rng.integers(0, bins, length), random_array(rng, length, "i8")
+                for ufunc in (np.add, np.maximum):
+                    ufunc.at(expected := np.zeros(bins, "i8"), places, words)
+                    assert_same_bits(
+                        pg.scatter(words, places, np.zeros(bins, "i8"), ufunc), expected
+                    )
             a, b = np.sort(x[::2]), np.sort(x[1::2])
             assert_same_bits(pg.merge(a, b), np.sort(x))
             if backend == "cuda":

@@ -19,9 +19,9 @@ from parallgo.device import registry
 from parallgo.ir.graph import INDEX, Node
 from parallgo.ir.kernel import Kernel, flat
 from parallgo.ir.ops import Op
-from parallgo.ir.primitives import Bincount, Map, Merge, Reduce, Scan, Sort
+from parallgo.ir.primitives import Accumulate, Map, Merge, Reduce, Scan, Sort
 from parallgo.lowering import linking, lower
-from parallgo_gpu import tuning
+from parallgo_gpu import accumulate, tuning
 from parallgo_gpu.program import PROGRAMS, GpuProgram
 from processes import output_of
 from reference import assert_same_bits, random_array
@@ -102,6 +102,7 @@ def test_nvrtc_compiles_every_tuning_policy(monkeypatch):
     pg.explain(pg.copy_if, x, bool, stencil=table)
     pg.explain(pg.sort_by_key, x.astype("u2"), (x, x > 0))
     pg.explain(pg.histogram, x.astype("i2")[::2])
+    pg.explain(pg.scatter, (x, table), table, (x.copy(), table.copy()), ("sum", "max"))
     cpu = registry.for_new_arrays("cpu")
     monkeypatch.setattr(cpu, "merge_partition", lambda *_: 100)
     monkeypatch.setattr(cpu, "compile", lambda kernel: GpuProgram(device, kernel))
@@ -114,7 +115,10 @@ def test_nvrtc_compiles_every_tuning_policy(monkeypatch):
             tuning.onesweep,
             lambda kernel: tuning.radix_sort(kernel, 256, True),
         ],
-        Bincount: [lambda kernel: tuning.bincount(kernel, 256)],
+        Accumulate: [
+            lambda kernel: accumulate.all_bins(kernel, 256),
+            lambda kernel: accumulate.cached_bins(kernel, 256),
+        ],
         Merge: [tuning.merge],
     }
     assert {type(kernel.primitive) for kernel in kernels} == {*policies, Map, Reduce}

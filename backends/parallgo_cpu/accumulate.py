@@ -12,8 +12,8 @@ from llvmlite import ir
 from parallgo.base.shielding import on_first_call
 from parallgo.device.protocol import Launch
 from parallgo.ir.graph import Node, toposort
-from parallgo.ir.ops import Op
 from parallgo.ir.kernel import Extent, Kernel
+from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Accumulate, Atomic
 from parallgo.memory import host_memory
 from parallgo_cpu import entry, native, thread_pool

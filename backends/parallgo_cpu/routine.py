@@ -9,7 +9,7 @@ from llvmlite import ir
 from parallgo.base.dtypes import INT64, DType
 from parallgo.ir.graph import AT_AN_END
 from parallgo.ir.kernel import Kernel
-from parallgo.ir.primitives import Accumulate, Bincount, Sort
+from parallgo.ir.primitives import Accumulate, Sort
 from parallgo_cpu import entry, memory
 from parallgo_cpu.memory import (
     I1,
@@ -27,9 +27,8 @@ from parallgo_cpu.vectors import Vectors, polls
 # A launch's record is the words of a header, then its addresses and scalars.
 _FOR_ENTRY = ("stopped", "function")
 HEADER = (*_FOR_ENTRY, "units", "length", "columns", "node_size", "nontemporal", "in_dram")
-BINCOUNT_HEADER = (*_FOR_ENTRY, "chunks", "length", "bins", "copies", "scratch")
 ACCUMULATE_HEADER = (*_FOR_ENTRY, "chunks", "length", "bins", "copies", "rows", "stride", "scratch")
-_HEADERS = {Accumulate: ACCUMULATE_HEADER, Bincount: BINCOUNT_HEADER, Sort: ()}
+_HEADERS = {Accumulate: ACCUMULATE_HEADER, Sort: ()}
 # The lanes of a pack: the narrowest vector, which unlike a block may be partly filled.
 PACK = 16
 # How many lanes `one_by_one` computes as vectors before it loops over them.
@@ -190,7 +189,7 @@ class Routine(Vectors):
                         yield each, builder.zext(builder.load(place(each)), I64)
 
     def next_keys(self, index: Value, count: Value) -> Value:
-        """Loads a pack of a sort's keys or a bincount's bins, and prefetches a later one."""
+        """Loads a pack of a sort's keys, and prefetches a later one."""
         self.prefetch(self.plus(index, 32 * PACK), PACK, level=1)
         return self.load(index, PACK, count)[0]
 

@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 
 from parallgo.device.protocol import Copy, Device, Layout, Loan, Program, Runtime, Wait
 from parallgo.ir.kernel import Kernel
-from parallgo.ir.primitives import Accumulate, Bincount, Scatter, Sort
+from parallgo.ir.primitives import Accumulate, Scatter, Sort
 from parallgo.memory import host_memory
 from parallgo.memory.host_memory import HostReadback, address_of
 from parallgo.memory.pooling import Allocation
 from parallgo_cpu.accumulate import CpuAccumulate
-from parallgo_cpu.bincount import CpuBincount
 from parallgo_cpu.program import CpuProgram
 from parallgo_cpu.scatter import CpuScatter
 from parallgo_cpu.selection import CpuSelection, is_selection
@@ -23,7 +22,6 @@ from parallgo_cpu.sorting.program import CpuSort
 _PROGRAMS: dict[type, Callable[[Kernel], Program]] = {
     Sort: CpuSort,
     Accumulate: CpuAccumulate,
-    Bincount: CpuBincount,
     Scatter: CpuScatter,
 }
 

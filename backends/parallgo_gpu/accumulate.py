@@ -33,11 +33,11 @@ class GpuAccumulateProgram(BaseProgram):
         runtime, bin_size = self.runtime, self.kernel.bytes_per_index(True)
         threads, slots = 1 if runtime.has_cores else tuning.THREADS, extent.bins
         if extent.bins * bin_size <= LOCAL_BYTES:
-            policy = self.fitted(_all_bins, threads)
+            policy = self.fitted(all_bins, threads)
         elif extent.bins * bin_size <= MOST_LOCAL_BYTES and runtime.has_warps:
-            policy = self.policy(_more_bins)
+            policy = self.policy(more_bins)
         else:
-            policy, slots = self.fitted(_cached_bins, threads), LONG_PART
+            policy, slots = self.fitted(cached_bins, threads), LONG_PART
         wanted = CORE_GROUPS_WANTED if runtime.has_cores else GROUPS_WANTED
         least = max(policy.tile, min(ELEMENTS_PER_SLOT * slots, LONG_PART), LEAST_PART)
         part = power_above(max(ceiling(extent.length, wanted), least))
@@ -45,17 +45,17 @@ class GpuAccumulateProgram(BaseProgram):
         return partial(self.launcher(policy, "accumulate", groups, extent, part, extent.bins), 0, 0)
 
 
-def _all_bins(kernel: Kernel, threads: int) -> TuningPolicy:
+def all_bins(kernel: Kernel, threads: int) -> TuningPolicy:
     return _policy(kernel, threads, LOCAL_BYTES // kernel.bytes_per_index(True), False)
 
 
-def _more_bins(kernel: Kernel) -> TuningPolicy:
+def more_bins(kernel: Kernel) -> TuningPolicy:
     """Fewer such groups fit in a multiprocessor, so they are larger."""
     slots = MOST_LOCAL_BYTES // kernel.bytes_per_index(True)
     return _policy(kernel, 2 * tuning.THREADS, slots, False)
 
 
-def _cached_bins(kernel: Kernel, threads: int) -> TuningPolicy:
+def cached_bins(kernel: Kernel, threads: int) -> TuningPolicy:
     slots = power_below(CACHE_BYTES // (kernel.bytes_per_index(True) + TAG_BYTES))
     return _policy(kernel, threads, slots, True)
 

@@ -2,11 +2,10 @@
 
 from parallgo.device.protocol import Launch
 from parallgo.ir.kernel import Extent
-from parallgo.ir.primitives import Accumulate, Bincount, Map, Merge, Reduce, Scan, Sort
+from parallgo.ir.primitives import Accumulate, Map, Merge, Reduce, Scan, Sort
 from parallgo_gpu import tuning
 from parallgo_gpu.accumulate import GpuAccumulateProgram
 from parallgo_gpu.base_program import BaseProgram, ceiling
-from parallgo_gpu.bincount import GpuBincountProgram
 from parallgo_gpu.sort import GpuSortProgram
 from parallgo_gpu.tuning import TuningPolicy, power_above
 
@@ -115,6 +114,5 @@ class GpuProgram(BaseProgram):
 # The primitives that have programs of their own.
 PROGRAMS: dict[type, type[BaseProgram]] = {
     Accumulate: GpuAccumulateProgram,
-    Bincount: GpuBincountProgram,
     Sort: GpuSortProgram,
 }

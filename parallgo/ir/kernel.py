@@ -31,7 +31,7 @@ class Extent(NamedTuple):
     rows: int
     length: int
     columns: int
-    # Only for a bincount.
+    # Only for an accumulate.
     bins: int = 0
 
     @property

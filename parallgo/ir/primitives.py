@@ -107,10 +107,6 @@ class Accumulate(Primitive):
     operator: Atomic
 
 
-class Bincount(Primitive):
-    """Loads a bin as int64, or the number of bins for none. Stores each bin's count."""
-
-
 class Sort(Primitive):
     """A stable radix sort, by the unsigned key that it loads. It has no scalars.
 

@@ -15,7 +15,7 @@ class Streaming(Enum):
 
     NEVER = "every array goes to the device whole"
     ON_HOST = "if the call has no device arrays"
-    ALWAYS = "each launch is a map, a reduce, a scan or a bincount, with no `places`"
+    ALWAYS = "each launch is a map, a reduce, a scan or an accumulate, with no `places`"
 
 
 class Blockwise(NamedTuple):

@@ -30,7 +30,7 @@ from parallgo.planning.plan import (
     Value,
 )
 from parallgo.transfer import line_stream, pace, pipeline, stream
-from parallgo.transfer.bincount_stream import BincountStream
+from parallgo.transfer.accumulate_stream import AccumulateStream
 from parallgo.transfer.selection_stream import SelectionStream
 
 
@@ -80,7 +80,7 @@ class Schedule:
         task = self._task(spec, extent, reads, writes)
         task.check()
         if not (spec.places or part) and self.runs_in_chunks(task):
-            self._stream(BincountStream if extent.bins else line_stream.LineStream, task)
+            self._stream(AccumulateStream if extent.bins else line_stream.LineStream, task)
         else:
             self._builder.body.append(LaunchKernel(task, link(self._runtime, task), None, part))
         places = spec.places or [None] * len(writes)

@@ -1,4 +1,4 @@
-"""A bincount in chunks. `histogram` gives it a spec that adds each chunk's counts to the rest."""
+"""An accumulate in chunks, each of which goes on with the same tables."""
 
 from functools import partial
 
@@ -8,7 +8,7 @@ from parallgo.transfer.pipeline import Pipeline, exclusive_if_short
 from parallgo.transfer.stream import Stream
 
 
-class BincountStream(Stream):
+class AccumulateStream(Stream):
     def __call__(self, values: Values, addresses: Addresses) -> None:
         transfers, size = self.transfers(self.task.reads, addresses, False), self.task.extent.size
         with exclusive_if_short(self.runtime):
