@@ -56,5 +56,6 @@ from parallgo.base.errors import BackendUnavailableError, OperatorError
 from parallgo.device.array import Array
 from parallgo.device.protocol import Device
 from parallgo.device.registry import backends, devices, pool, synchronize, use
+from parallgo.dispatch.record import record
 from parallgo.planning.lazy import Lazy
 from parallgo.transfer.pace import progress

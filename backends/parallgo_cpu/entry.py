@@ -10,13 +10,16 @@ stopped, each of its threads returns, and the caller raises that exception.
 
 import ctypes
 import os
+import sys
 import threading
 from collections.abc import Callable
 from functools import partial
 from importlib.resources import files
 from string import Template
+from typing import Any, NamedTuple
 
 from parallgo.base import system
+from parallgo.base.recording import PENDING, recorded
 from parallgo.base.shielding import on_first_call
 from parallgo.base.system.machine_code import LLVM_FUNCTIONS
 from parallgo_cpu import native
@@ -28,6 +31,27 @@ GUARD_BYTES = 1 << 16
 NANOSECONDS_PER_CHECK = 10**8
 # The name by which kernels call `poll_from_loop`.
 POLL = "parallgo_poll_signals"
+
+
+class NativeCall(NamedTuple):
+    """A step of a recorded program: a C function of up to three words. Bytes go by address."""
+
+    function: int
+    arguments: tuple[int | bytes, ...]
+    # Which argument is the record that a signal may mark as stopped.
+    stopping: int | None = None
+    # For a job of the thread pool: the same work on the caller's thread.
+    alone: "NativeCall | None" = None
+
+
+def serial_call(record: bytes) -> NativeCall:
+    return NativeCall(int.from_bytes(record[8:16], sys.byteorder), (record,), 0)
+
+
+def on_host(function: Callable[..., object], *arguments: Any) -> None:
+    """Calls Python that looks at the data between launches: now, or if recorded, in each run."""
+    if not (PENDING and recorded(partial(function, *arguments))):
+        function(*arguments)
 
 
 def source() -> str:
@@ -46,7 +70,8 @@ class Trampoline:
     """Switches to the library's stack and calls a function there.
 
     `run` takes a launch's record: its arguments as bytes, after a word that is 0 and a word that
-    holds the function's address. If it returns anything but 0, call `raise_error`.
+    holds the function's address. If it returns anything but 0, call `raise_error`. In a `record`
+    block it only keeps the record.
     """
 
     def __init__(self) -> None:
@@ -54,7 +79,7 @@ class Trampoline:
         if error := ctypes.CFUNCTYPE(ctypes.c_int)(code["initialize"])():
             raise OSError(error, os.strerror(error))
         # With no argument types, ctypes passes bytes as a pointer, and is quicker.
-        self.run: Callable[[bytes], int] = ctypes.CFUNCTYPE(ctypes.c_int)(code["run"])
+        self.run_now: Callable[[bytes], int] = ctypes.CFUNCTYPE(ctypes.c_int)(code["run"])
         self.raise_error: Callable[[], None] = ctypes.PYFUNCTYPE(None)(code["raise_error"])
         self.poll = code["poll_signals"]
         native.define(POLL, code["poll_from_loop"])
@@ -63,8 +88,11 @@ class Trampoline:
         main.value = threading.main_thread().ident or 0
         system.after_fork(self._become_main_thread)
 
+    def run(self, record: bytes) -> int:
+        return 0 if PENDING and recorded(serial_call(record)) else self.run_now(record)
+
     def function(self, address: int, count: int) -> Callable[..., int]:
-        """Like `run`, for a function of up to 7 arguments. Each is an integer, bytes or None."""
+        """Like `run_now`, for a function of up to 7 arguments: integers, bytes or None."""
         enter = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * (1 + count))
         return partial(enter(self._code["enter"]), address)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+from parallgo.base.recording import PENDING, current, recorded
 from parallgo.base.shielding import shielded_once
 from parallgo.device.protocol import INPUT_PER_NODE, Launch
 from parallgo.ir.kernel import Extent, Kernel
@@ -114,9 +115,12 @@ class CpuProgram:
     def _serial(self, code: native.Code, *header: int) -> tuple[Launch, Callable[..., bytes]]:
         """A launch on the calling thread, and the function that packs its record."""
         pack = partial(self._record.pack, _HEADER.pack(0, code["run_all"], *header))
-        run = entry.trampoline().run
+        run = entry.trampoline().run_now
 
         def launch(*arguments: Any) -> None:
+            # This is `Trampoline.run`, without the cost of a call.
+            if PENDING and recorded(entry.serial_call(pack(*arguments))):
+                return
             if run(pack(*arguments)):
                 entry.trampoline().raise_error()
 
@@ -130,6 +134,10 @@ def _threaded(job: bytes, pack: Callable[..., bytes], scratch: int, serial: Laun
     allocate = host_memory.allocator(scratch) if scratch > thread_pool.SCRATCH_BYTES else None
 
     def launch(*arguments: Any) -> None:
+        if PENDING and current():
+            allocation = allocate and allocate()
+            pool.record(job, pack(*arguments), allocation.address if allocation else 0)
+            return
         if works_alone():
             serial(*arguments)
             return

@@ -7,18 +7,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from parallgo.base.recording import PENDING, recorded
 from parallgo.device.protocol import Copy, Device, Layout, Loan, Program, Runtime, Wait
 from parallgo.ir.kernel import Kernel
 from parallgo.ir.primitives import Accumulate, Scatter, Sort
 from parallgo.memory import host_memory
 from parallgo.memory.host_memory import HostReadback, address_of
 from parallgo.memory.pooling import Allocation
+from parallgo_cpu import replay
 from parallgo_cpu.accumulate import CpuAccumulate
+from parallgo_cpu.entry import NativeCall
 from parallgo_cpu.program import CpuProgram
 from parallgo_cpu.scatter import CpuScatter
 from parallgo_cpu.selection import CpuSelection, is_selection
 from parallgo_cpu.sorting.program import CpuSort
 
+_MEMMOVE = ctypes.cast(ctypes.memmove, ctypes.c_void_p).value or 0
 _PROGRAMS: dict[type, Callable[[Kernel], Program]] = {
     Sort: CpuSort,
     Accumulate: CpuAccumulate,
@@ -44,10 +48,11 @@ class _HostCopyQueue:
 
 
 class CpuRuntime(Runtime):
-    is_host = borrows = True
+    is_host = borrows = can_record = True
     copy_queue = _HostCopyQueue()
     pool = host_memory.POOL
     new_block = staticmethod(host_memory.new_block)
+    replayer = staticmethod(replay.replayer)
     dlpack_device = (1, 0)
 
     def __init__(self, device: Device) -> None:
@@ -73,7 +78,8 @@ class CpuRuntime(Runtime):
             return HostReadback(self._readbacks, memory, address_of(memory))
 
     def copy(self, target: int, source: int, nbytes: int) -> None:
-        ctypes.memmove(target, source, nbytes)
+        if not (PENDING and recorded(NativeCall(_MEMMOVE, (target, source, nbytes)))):
+            ctypes.memmove(target, source, nbytes)
 
     def synchronize(self) -> None:
         pass

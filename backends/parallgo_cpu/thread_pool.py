@@ -18,6 +18,7 @@ import numba
 import numpy as np
 
 from parallgo.base.locks import PAUSES, exclusively, once
+from parallgo.base.recording import PENDING, current, recorded
 from parallgo.base.shielding import on_first_call, shielded
 from parallgo.base.system import machine_code
 from parallgo.device.protocol import HAS_ONE_CORE
@@ -69,6 +70,7 @@ class ThreadPool:
     def __init__(self) -> None:
         together = (driver.run_job, driver.run_worker, driver.stop_workers)
         self.run_job = entered(driver.run_job, together)
+        self._job_function = compiled(driver.run_job, together)
         self._run_worker = entered(driver.run_worker, together)
         stop_workers = compiled(driver.stop_workers, together)
         self._stop_workers = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(stop_workers)
@@ -90,12 +92,26 @@ class ThreadPool:
 
     def parallel_for(self, function: int, record: bytes, count: int, poll: int = 0) -> None:
         """Calls the function at that address with `(record, k, 1)` for each `k` below `count`."""
-        threads = 1 if works_alone() else min(count, THREADS)
+        is_recorded = PENDING and current()
+        threads = 1 if works_alone() and not is_recorded else min(count, THREADS)
+        words = (self.address, driver.INDEPENDENT, threads, count, count, count, 1, 0)
+        job = JOB.pack(*words, 0, function, 0, 0, poll)
+        if is_recorded:
+            self.record(job, record, 0)
+            return
         if threads > 1 and not self.workers:
             self.start()
-        words = (self.address, driver.INDEPENDENT, threads, count, count, count, 1, 0)
-        if self.run_job(JOB.pack(*words, 0, function, 0, 0, poll), record, None):
+        if self.run_job(job, record, None):
             entry.trampoline().raise_error()
+
+    def record(self, job: bytes, record: bytes, scratch: int) -> None:
+        """Makes a step of `run_job` with these arguments."""
+        words = list(JOB.unpack(job))
+        stopping = 1 if words[driver.POLL // 8] else None
+        threads, words[driver.THREADS // 8] = words[driver.THREADS // 8], 1
+        alone = entry.NativeCall(self._job_function, (JOB.pack(*words), record, scratch), stopping)
+        shared = alone._replace(arguments=(job, record, scratch), alone=alone)
+        recorded(shared if threads > 1 else alone)
 
     def start(self) -> None:
         shielded(exclusively, self, self._start)

@@ -27,6 +27,6 @@ def refuse_capture(handle: int, device: int) -> None:
     if is_capturing:
         raise RuntimeError(
             "parallgo cannot run under another library's CUDA graph capture, since a replay would "
-            "use memory that has been given to other arrays; make the call before or after the "
-            "capture"
+            "use memory that has been given to other arrays; to replay its calls, use "
+            "parallgo.record, or make them before or after the capture"
         )

@@ -9,10 +9,13 @@ import cupy
 from cupy.cuda import driver, get_current_stream
 from cupy.cuda.runtime import getDevice
 
+from parallgo.base.recording import PENDING, recorded
 from parallgo.device.protocol import Launch
 from parallgo_cuda.capture import refuse_capture
-from parallgo_cuda.streams import Streams
+from parallgo_cuda.graph import KernelNode
+from parallgo_cuda.streams import Streams, require_context
 from parallgo_gpu.source import KernelParams
+from parallgo_gpu.steps import Start
 
 
 class CudaModule:
@@ -40,7 +43,13 @@ class CudaModule:
         shape = (groups, 1, 1, threads, 1, 1, 0)
         start = partial(driver.launchKernel, self._functions[name].ptr, *shape)
 
+        def node(*arguments: Any) -> KernelNode:
+            function = self._functions[name].ptr
+            return KernelNode(function, groups, threads, header + tail.pack(*arguments))
+
         def launch(*arguments: Any) -> None:
+            if PENDING and recorded(Start(node, arguments)):
+                return
             with lock:
                 write(*arguments)
                 # A fast path for an unchanged stream and device, at a third of `with streams`.
@@ -54,8 +63,7 @@ class CudaModule:
                         # A new thread has no context until it has called CUDA's runtime.
                         pass
                 with streams as stream:
-                    if not driver.ctxGetCurrent():
-                        cupy.cuda.runtime.free(0)
+                    require_context()
                     start(stream.ptr, ctypes.addressof(parameters), 0)
 
         return launch

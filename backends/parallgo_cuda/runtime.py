@@ -1,6 +1,6 @@
 """A started CUDA device."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,19 +10,22 @@ from cupy.cuda import MemoryPointer, UnownedMemory, get_current_stream
 from cupy.cuda import runtime as cuda
 
 from parallgo.base import dtypes
+from parallgo.base.recording import PENDING, recorded
 from parallgo.device.layout import View
-from parallgo.device.protocol import Device, Layout, Program, Readback
+from parallgo.device.protocol import Device, Layout, Program, Readback, Replay
 from parallgo.ir.kernel import Kernel
 from parallgo.memory.host_memory import HostReadback
 from parallgo.memory.pooling import Allocation
 from parallgo_cuda import compiler
 from parallgo_cuda.capture import pytorch_stream
 from parallgo_cuda.copy_queue import StreamCopyQueue
+from parallgo_cuda.graph import GraphReplay
 from parallgo_cuda.module import CudaModule
 from parallgo_cuda.readback import PolledReadback
 from parallgo_cuda.streams import Streams, event_after
 from parallgo_gpu.program import PROGRAMS, GpuProgram
 from parallgo_gpu.runtime import CompilingRuntime
+from parallgo_gpu.steps import Clear, Move
 from parallgo_gpu.tuning import prefetch_bytes
 
 _DLPACK_CUDA = 2
@@ -79,15 +82,22 @@ class CudaRuntime(CompilingRuntime):
             return PolledReadback(self._readbacks, memory, address, self.synchronize)
 
     def copy(self, target: int, source: int, nbytes: int) -> None:
+        if PENDING and recorded(Move(target, source, nbytes)):
+            return
         with self._streams as stream:
             cuda.memcpyAsync(target, source, nbytes, cuda.memcpyDefault, stream.ptr)
 
     def clear(self, address: int, nbytes: int) -> None:
+        if PENDING and recorded(Clear(address, nbytes)):
+            return
         with self._streams as stream:
             cuda.memsetAsync(address, 0, nbytes, stream.ptr)
 
     def synchronize(self) -> None:
         self._streams.wait()
+
+    def replayer(self, steps: Sequence[Any]) -> Replay:
+        return GraphReplay(self._streams, steps, *self.look_back_scratch(steps))
 
     def follow_pytorch(self) -> int:
         handle = pytorch_stream(self._number)
@@ -112,7 +122,7 @@ class CudaRuntime(CompilingRuntime):
         layout = _exportable(layout)
         low, high = View(0, layout.dtype, layout.shape, layout.strides).span()
         memory = UnownedMemory(address + low, high - low, owner, self._number)
-        if type(owner) is Allocation:
+        if isinstance(owner, Allocation):
             # The consumer may use any stream.
             owner.block.fences[None] = self._streams.wait_for_all_streams
         # This orders the current stream after our work. CuPy orders the consumer after that.

@@ -93,6 +93,12 @@ class Streams:
             later.wait_event(event_after(earlier))
 
 
+def require_context() -> None:
+    """A new thread has none for the driver's calls, until it has called CUDA's runtime."""
+    if not cupy.cuda.driver.ctxGetCurrent():
+        cupy.cuda.runtime.free(0)
+
+
 def event_after(stream: Any) -> Any:
     return stream.record(cupy.cuda.Event(disable_timing=True))
 

@@ -7,11 +7,12 @@ from typing import Any, Protocol
 
 from parallgo.base.dtypes import DType
 from parallgo.base.locks import once
+from parallgo.base.recording import PENDING, current
 from parallgo.base.system import MEMORY_BYTES
 from parallgo.device.protocol import Device, Launch, Readback, Runtime
 from parallgo.ir.kernel import struct_size
 from parallgo.memory.pooling import Allocation, Block, Pool
-from parallgo_gpu import tuning
+from parallgo_gpu import steps, tuning
 from parallgo_gpu.source import KernelParams
 
 SMALL_SCRATCH = 1 << 18
@@ -41,6 +42,7 @@ class CompilingRuntime(Runtime):
     prefetch_bytes = 0
     # Whether it is a CPU that runs groups of one work-item, each on a core.
     has_cores = False
+    can_record = True
 
     def __init__(self, device: Device, capacity: int) -> None:
         """A subclass calls this last, since it allocates."""
@@ -78,6 +80,9 @@ class CompilingRuntime(Runtime):
         take = self.pool.allocator(nbytes, self._new_epoch_block) if nbytes > small.size else None
 
         def launch(*arguments: Any) -> None:
+            if PENDING and current():
+                start(steps.LookBack(nbytes), 0, *arguments)
+                return
             allocation = take and take()
             block = allocation.block if allocation else small
             with lock:
@@ -88,6 +93,13 @@ class CompilingRuntime(Runtime):
                 start(block.epoch, block.address, *arguments)
 
         return launch
+
+    def look_back_scratch(self, recorded: Sequence[steps.Step]) -> tuple[object, steps.Clear]:
+        """A program's own, which its launches share. Keep the first part while it may run."""
+        if not (nbytes := steps.look_back_bytes(recorded)):
+            return None, steps.Clear(0, 0)
+        allocation = self.allocate(nbytes)
+        return allocation, steps.Clear(allocation.address, nbytes)
 
     def _new_epoch_block(self, nbytes: int) -> tuple[Any, int]:
         # The pool keeps each allocator's blocks apart, so these never hold data.

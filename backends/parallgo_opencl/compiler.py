@@ -1,5 +1,7 @@
 """OpenCL source to kernels that can be launched, by way of the kernel cache."""
 
+from collections.abc import Callable
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
@@ -8,8 +10,10 @@ import pyopencl as cl
 
 from parallgo.base import kernel_cache
 from parallgo.base.locks import exclusively
+from parallgo.base.recording import PENDING, recorded
 from parallgo.device.protocol import Launch
 from parallgo_gpu.source import KernelParams
+from parallgo_gpu.steps import Start
 from parallgo_opencl import drivers
 from parallgo_opencl.addresses import OFFSET_BITS, OFFSET_MASK
 from parallgo_opencl.queues import Queues
@@ -52,7 +56,7 @@ class OpenclModule:
         binary = kernel_cache.fetch((source, options, *versions), build)
         if not built:
             built.append(_built(cl._cl._Program(context, [device], [binary]), device, options))
-        self._queues = queues
+        self._queues, self._program = queues, built[0]
         # PyOpenCL generates Python code for each kernel, which is not thread-safe.
         self._kernels = exclusively(_kernels_of, _kernels_of, built[0])
         most = cl.kernel_work_group_info.WORK_GROUP_SIZE
@@ -64,7 +68,18 @@ class OpenclModule:
         items, group, buffer_of = (groups * threads,), (threads,), cl.Buffer.from_int_ptr
         pack, set_args = tail.pack, kernel.set_args
 
+        def bound(*arguments: Any) -> Callable[[], None]:
+            """A kernel object of its own keeps the arguments."""
+            own, fields = cl.Kernel(self._program, name), list(arguments)
+            for k in range(1, 1 + pointers):
+                own.set_arg(k, buffer_of(fields[k] >> OFFSET_BITS) if fields[k] else None)
+                fields[k] &= OFFSET_MASK
+            own.set_arg(0, header + pack(*fields))
+            return partial(queues.start, own, items, group)
+
         def launch(*arguments: Any) -> None:
+            if PENDING and recorded(Start(bound, arguments)):
+                return
             fields, buffers = list(arguments), []
             for k in range(1, 1 + pointers):
                 place = fields[k]

@@ -1,7 +1,7 @@
 """A started OpenCL device, in the library's own context or as a guest in a caller's."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -10,13 +10,15 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from parallgo.base.dtypes import DType
-from parallgo.device.protocol import Device, Layout, Loan, Program, Readback
+from parallgo.base.recording import PENDING, recorded
+from parallgo.device.protocol import Device, Layout, Loan, Program, Readback, Replay
 from parallgo.ir.kernel import Kernel
 from parallgo.memory import host_memory
 from parallgo.memory.host_memory import HostReadback, address_of
 from parallgo.memory.pooling import Allocation, Allocator
 from parallgo_gpu.program import PROGRAMS, GpuProgram
 from parallgo_gpu.runtime import CompilingRuntime
+from parallgo_gpu.steps import Clear, Move, Start, Step, with_epochs
 from parallgo_gpu.tuning import prefetch_bytes
 from parallgo_opencl import addresses, drivers
 from parallgo_opencl.compiler import OpenclModule
@@ -147,15 +149,34 @@ class OpenclRuntime(CompilingRuntime):
         self._enqueue_copy(_bytes_of(target), buffer, src_offset=offset, is_blocking=False).wait()
 
     def copy(self, target: int, source: int, nbytes: int) -> None:
+        if PENDING and recorded(Move(target, source, nbytes)):
+            return
         (to, dst_offset), (of, src_offset) = addresses.split(target), addresses.split(source)
         self._enqueue_copy(to, of, byte_count=nbytes, dst_offset=dst_offset, src_offset=src_offset)
 
     def clear(self, address: int, nbytes: int) -> None:
+        if PENDING and recorded(Clear(address, nbytes)):
+            return
         buffer, offset = addresses.split(address)
         self.queues.submit(cl.enqueue_fill_buffer, buffer, np.uint8(0), offset, nbytes)
 
     def synchronize(self) -> None:
         self.queues.finish()
+
+    def replayer(self, steps: Sequence[Any]) -> Replay:
+        kept, scratch = self.look_back_scratch(steps)
+        return partial(self._replay, [*map(self._bound, with_epochs(steps, scratch))], kept)
+
+    def _bound(self, step: Step) -> Any:
+        if isinstance(step, Start):
+            return step.bind(*step.arguments)
+        return partial(self.clear if isinstance(step, Clear) else self.copy, *step)
+
+    def _replay(self, commands: list[Callable[[], None]], kept: object, times: int) -> None:
+        for _ in range(times):
+            with self.queues.lock:
+                for enqueue in commands:
+                    enqueue()
 
     def native_result(self, layout: Layout) -> Callable[[Allocation, Any], Any]:
         from pyopencl.array import Array as NativeArray

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from parallgo.base.errors import BackendUnavailableError
+from parallgo.base.recording import NotRunError
 from parallgo.device.array import Array
 from parallgo.device.protocol import layout_of
 
@@ -16,8 +17,8 @@ def representation(array: Array) -> str:
     details = f"dtype={array.dtype}, device={array.device.id!r})"
     try:
         values = _formatted(array, separator=", ", prefix=_PREFIX, suffix=",")
-    except BackendUnavailableError:
-        # A fork has cut this process off from the device.
+    except (BackendUnavailableError, NotRunError):
+        # A fork has cut this process off from the device, or its values are only recorded.
         values = "..."
     if "..." in values or (not array.size and array.ndim > 1):
         details = f"shape={array.shape}, {details}"

@@ -31,7 +31,7 @@ from parallgo.lowering.spec import KernelSpec, map_spec
 from parallgo.planning.algorithm import algorithm
 from parallgo.planning.call import Call
 from parallgo.planning.operands import Composite
-from parallgo.planning.plan import Apply, Once, Value
+from parallgo.planning.plan import Once
 
 TRIPLES = 16
 SEARCHED_KEYS = 1 << 12
@@ -60,10 +60,9 @@ class Operation:
 def spot_check(call: Call, operation: Operation, x: Input, sampling: Once) -> None:
     """Makes the call check the operator first. `sampling` gives the `Sampling` for its sizes."""
     if operation.key not in _passed:
-        arrays, builder = tuple(view.position for view in call.views(x)), call.builder
+        arrays = tuple(view.position for view in call.views(x))
         check = Once(_checker, operation, arrays, call.shape(x), call.runtime.device, sampling)
-        operands = map(Value, range(builder.operands))
-        builder.preparations.insert(0, builder.assign(Apply(check, *operands)))
+        call.builder.check_operands(check)
 
 
 def _checker(

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from parallgo.algorithms.moves import fill
 from parallgo.algorithms.transform import copy, transform
-from parallgo.base import dtypes, float_mode
+from parallgo.base import dtypes, float_mode, recording
 from parallgo.base.dtypes import DType
 from parallgo.device import inputs, placement, registry
 from parallgo.device.array import Array, new_array, usable_runtime
@@ -193,7 +193,9 @@ def empty_pinned(
         array([7, 7, 7])
     """
     shape, dtype = _checked(shape), dtypes.checked(dtype)
-    allocation = registry.for_new_arrays(backend).allocate_pinned(math.prod(shape) * dtype.itemsize)
+    runtime = registry.for_new_arrays(backend)
+    with recording.paused():
+        allocation = runtime.allocate_pinned(math.prod(shape) * dtype.itemsize)
     return host_memory.view(allocation, allocation.address, shape, dtype)
 
 

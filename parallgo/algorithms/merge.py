@@ -20,7 +20,6 @@ from parallgo.algorithms.select import filled
 from parallgo.base import dtypes, trees
 from parallgo.base.dtypes import INT64, UINT32, DType
 from parallgo.base.trees import Tree
-from parallgo.device.layout import View
 from parallgo.device.registry import BackendName
 from parallgo.dispatch.run import run
 from parallgo.frontend.capture import Signature
@@ -28,12 +27,12 @@ from parallgo.frontend.elements import members
 from parallgo.frontend.tracer import trace
 from parallgo.ir.effects import has_effects
 from parallgo.ir.failures import Failure
-from parallgo.ir.graph import INDEX, Node, const, greatest, select
+from parallgo.ir.graph import INDEX, Node, const, select
 from parallgo.ir.kernel import flat
-from parallgo.ir.primitives import Kept, Reduce
+from parallgo.ir.primitives import Kept
 from parallgo.ir.weights import total_weight
 from parallgo.lowering.expression import Input, Source, as_captured, element_of, types_of
-from parallgo.lowering.spec import KernelSpec, fold_spec
+from parallgo.lowering.spec import KernelSpec
 from parallgo.planning.algorithm import algorithm
 from parallgo.planning.call import Call
 
@@ -200,7 +199,7 @@ def _merge(
         return
     if has_exact:
         finding, failures = _finding_kept_changes(sides, tiles)
-        _refuse(call, finding, steps, [], failures)
+        call.refuse(finding, failures, steps, [])
     offsets = call.temporary((count,), INT64)
     counts = [*call.views(offsets), writes.pop()]
     call.launch(
@@ -275,20 +274,7 @@ def _check_conversion(call: Call, side: merge_path.Side) -> None:
         if promotion.may_change(number.dtype, common) and not is_exact:
             is_changed = promotion.is_changed(promotion.key(number, common)).cast(UINT32)
             failure = promotion.change(number.dtype, common)
-            _refuse(call, is_changed, call.shape(side.x)[0], call.views(side.x), [failure])
-
-
-def _refuse(
-    call: Call, finding: Node, length: int, reads: list[View], failures: Sequence[Failure]
-) -> None:
-    """Raises before anything is written, if `finding` is ever the number of a failure, from 1."""
-    number = call.reduced(fold_spec(Reduce, finding, greatest), length, reads)
-    with call.builder.branch(number):
-        call.builder.run(_raise, failures, number)
-
-
-def _raise(failures: Sequence[Failure], number: int) -> None:
-    raise failures[number - 1].exception()
+            call.refuse(is_changed, [failure], call.shape(side.x)[0], call.views(side.x))
 
 
 def _finding_kept_changes(sides: Sides, tiles: tuple[Source, ...]) -> tuple[Node, list[Failure]]:

@@ -20,9 +20,10 @@ from parallgo.frontend.capture import Signature, direct
 from parallgo.frontend.elements import WeakElement, stored
 from parallgo.frontend.values import Strong, strong
 from parallgo.ir.graph import Node
+from parallgo.ir.kernel import flat
 from parallgo.ir.primitives import Reduce
 from parallgo.lowering.expression import Input, Source, weak_element_of
-from parallgo.lowering.spec import KernelSpec, fold_spec
+from parallgo.lowering.spec import KernelSpec, copy_spec, fold_spec
 from parallgo.planning.algorithm import AsReduction, Streaming, algorithm
 from parallgo.planning.call import Call
 
@@ -177,8 +178,10 @@ def _counting_if(x: Input, *captured: Source, pred: Signature) -> Reduction:
 @algorithm(Streaming.ALWAYS, dask=AsReduction(_counting_if))
 def _count_if(call: Call, x: Input, *captured: Source, pred: Signature) -> None:
     spec = _counting_if(x, *captured, pred=pred).spec
-    lines = lines_for(call, spec, x, None)
-    call.results.returned = call.reduced(spec, lines.extent.size, lines.of_elements(call.views(x)))
+    lines, count = lines_for(call, spec, x, None), call.results.declare((), INT64, scalar=True)
+    call.launch(spec, flat(lines.extent.size), lines.of_elements(call.views(x)), count)
+    if not lines.extent.size:
+        call.launch(copy_spec(call.number(0)), flat(1), [], count)
 
 
 def counting(condition: Node) -> KernelSpec:

@@ -14,16 +14,18 @@ from parallgo.algorithms.rows import columns, current_row
 from parallgo.algorithms.run_totals import Folding, Totals, totals_of
 from parallgo.algorithms.runs import Runs, scan_runs
 from parallgo.base.dtypes import BOOL, UINT32, DType
+from parallgo.device.layout import View
 from parallgo.device.registry import BackendName
 from parallgo.dispatch.run import run
 from parallgo.frontend.capture import Signature
 from parallgo.frontend.values import strong
 from parallgo.ir.effects import has_effects
-from parallgo.ir.graph import FALSE, INDEX, IS_LAST, TRUE, Node, select
+from parallgo.ir.failures import NUMBER, Failure, checked_for
+from parallgo.ir.graph import FALSE, INDEX, IS_LAST, TRUE, Node, const, select
 from parallgo.ir.kernel import flat
-from parallgo.ir.primitives import Reduce, Scan
+from parallgo.ir.primitives import Fold, Reduce, Scan
 from parallgo.lowering.expression import Input, Mapped, Source, sources
-from parallgo.lowering.spec import Place, fold_spec, map_spec
+from parallgo.lowering.spec import KernelSpec, Place, fold_spec, map_spec
 from parallgo.planning.algorithm import algorithm
 from parallgo.planning.call import Call
 from parallgo.planning.plan import Apply
@@ -96,15 +98,16 @@ def _segmented_scan(
     totals = totals_of(call, "x", x, folding, exclusive)
     length, (count, edges) = totals.length, _edges(call, totals, offsets)
     # The last offset may mark the place past the end.
-    marks, findings = call.temporary((length + 1,), BOOL), call.builder.readback(UINT32)
+    marks = call.temporary((length + 1,), BOOL)
     call.launch(map_spec(strong(FALSE)), flat(length), [], call.views(marks))
     # A scan, so that one pass both marks the offsets and checks them.
     word, is_marked = _findings(edges, call.number(length))
-    scan = fold_spec(Scan, word, Node.__or__)
+    scan, findings = _checking(call, Scan, word, allows_empty=True)
     places = (Place(edges.integer(), is_marked), Place(INDEX, IS_LAST))
     marking = replace(scan, results=(strong(TRUE), scan.results), places=places)
     call.launch(marking, flat(count), call.views(edges), [*call.views(marks), findings])
-    call.builder.run(_refuse_faults, call.builder.wait(findings), True)
+    if not call.is_recorded:
+        call.builder.run(_refuse_faults, call.builder.wait(findings), True)
     scan_runs(call, totals, exclusive, marks, lambda at: Runs(at, marks.node(), marks.node))
 
 
@@ -121,16 +124,17 @@ def _segmented_reduce(
 ) -> None:
     totals = totals_of(call, "x", x, Folding(init, captured, op, dtype, finish, call.outs.views))
     length, (count, edges), parts = totals.length, _edges(call, totals, offsets), totals.parts
-    builder, segments, findings = call.builder, count - 1, call.builder.readback(UINT32)
-    checking = fold_spec(Reduce, _findings(edges, call.number(length))[0], Node.__or__)
+    builder, segments, word = call.builder, count - 1, _findings(edges, call.number(length))[0]
+    allows_empty = all(part.reduction.reduces_empty for part in parts)
+    checking, findings = _checking(call, Reduce, word, allows_empty)
     call.launch(checking, flat(count), call.views(edges), [findings])
     # Where blocks are likely, their totals start while the offsets are being checked.
     is_eager = length > segments * blocks.BLOCK > 0
     is_eager = is_eager and not any(has_effects(part.reduction.spec.fold.roots) for part in parts)
-    if is_eager:
+    if is_eager := is_eager or call.is_recorded:
         levels = [blocks.plan_levels(call, part, edges) for part in parts]
-    allows_empty = all(part.reduction.reduces_empty for part in parts)
-    builder.run(_refuse_faults, found := builder.wait(findings), allows_empty)
+    if not call.is_recorded:
+        builder.run(_refuse_faults, found := builder.wait(findings), allows_empty)
     if not is_eager:
         with builder.branch(Apply(lambda found: int(found) >> len(_FAULTS), found)):
             levels = [blocks.plan_levels(call, part, edges) for part in parts]
@@ -159,6 +163,23 @@ def _edges(call: Call, totals: Totals, offsets: Input) -> tuple[int, Source]:
     require_integers(call, "offsets", offsets)
     totals.prepare(call, within_segments, offsets)
     return count, sources(call.stored(offsets))[0]
+
+
+def _checking(
+    call: Call, kind: type[Fold], word: Node, allows_empty: bool
+) -> tuple[KernelSpec, View]:
+    """A fold of the findings, and where it puts them. If recorded, it reports a fault itself."""
+    spec = fold_spec(kind, word, Node.__or__)
+    if not call.is_recorded:
+        return spec, call.builder.readback(UINT32)
+    (found,), faults = spec.fold.params(), _FAULTS[: 2 if allows_empty else 3]
+    is_faulty = (found & (1 << len(faults)) - 1).ne(0) & (IS_LAST if kind is Scan else TRUE)
+    number = select(
+        (found & 1).ne(0), const(0, NUMBER), select((found & 2).ne(0), const(1, NUMBER), 2)
+    )
+    failures = tuple(Failure(ValueError, fault) for fault in faults)
+    result = strong(checked_for(found, is_faulty, number, failures))
+    return replace(spec, results=result), call.views(call.temporary((), UINT32))[0]
 
 
 def _refuse_faults(findings: int, allows_empty: bool) -> None:

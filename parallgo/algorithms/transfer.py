@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from parallgo.algorithms.transform import copy
-from parallgo.base import dtypes, float_mode, trees
+from parallgo.base import dtypes, float_mode, recording, trees
 from parallgo.device import inputs, placement, registry
 from parallgo.device.array import Array, new_array, usable_runtime
 from parallgo.device.array_calls import CALLS
 from parallgo.device.layout import View
 from parallgo.device.registry import BackendName
 from parallgo.memory import host_memory
+from parallgo.planning.call import HOST_ARRAY
 from parallgo.planning.lazy import Lazy
 from parallgo.transfer import staging
 
@@ -49,6 +50,8 @@ def to_device(x: Any, backend: BackendName = None) -> Any:
         runtime = registry.for_new_arrays(backend)
     if type(value) is range:
         return copy(value, out=new_array(runtime, (len(value),), dtypes.INT64))
+    if recording.PENDING and recording.current():
+        raise TypeError(HOST_ARRAY)
     array = np.asarray(value)
     result = new_array(runtime, array.shape, dtypes.checked(array.dtype))
     staging.upload_in_c_order(runtime, result._address, array)
@@ -76,6 +79,8 @@ def to_host(a: Any) -> Any:
     value = inputs.adopted(a)
     if type(value) is not Array:
         return np.asarray(value)
+    if recording.PENDING:
+        recording.require_values(value._owner)
     runtime = usable_runtime(value._layout)
     result = host_memory.empty(value.shape, value.dtype)
     if result.size:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from parallgo.base import dtypes
+from parallgo.base import dtypes, recording
 from parallgo.base.dtypes import DType
 from parallgo.device import dlpack, registry
 from parallgo.device.array_calls import CALLS
@@ -220,6 +220,8 @@ class Array(Operators):
         return interface | {"data": (interface["data"][0], not self._layout.writable)}
 
     def _exported(self) -> Any:
+        if recording.PENDING:
+            recording.require_values(self._owner)
         native = usable_runtime(self._layout).export(self._layout, self._address, self._owner)
         if type(native) is np.ndarray and not self._layout.writable:
             native.flags.writeable = False

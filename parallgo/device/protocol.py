@@ -28,6 +28,8 @@ INPUT_PER_NODE = 120
 # Takes the address for each of a kernel's slots, then the value of each of its scalars.
 Launch: TypeAlias = Callable[..., object]
 Wait: TypeAlias = Callable[[], object]
+# Runs a recorded program so many times.
+Replay: TypeAlias = Callable[[int], None]
 
 # Set in a task whose scheduler has given the other cores to other tasks.
 HAS_ONE_CORE = ContextVar("parallgo.has_one_core", default=False)
@@ -143,6 +145,8 @@ class Runtime(ABC):
     has_wide_maximum = True
     # Whether it works in a context that another library made.
     is_guest = False
+    # Whether its launches and copies become steps in a `record` block, for its `replayer`.
+    can_record = False
 
     @abstractmethod
     def compile(self, kernel: Kernel) -> Program: ...
@@ -187,6 +191,10 @@ class Runtime(ABC):
 
     @abstractmethod
     def synchronize(self) -> None: ...
+
+    def replayer(self, steps: Sequence[Any]) -> Replay:
+        """For the steps that its launches have passed to `recorded`. Its runs never overlap."""
+        raise NotImplementedError
 
     def export(self, layout: Layout, address: int, owner: Any) -> Any:
         """An array as the native library's own type, safe for work on it from anywhere."""

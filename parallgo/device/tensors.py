@@ -59,6 +59,11 @@ def resolved(tensor: Any) -> Any:
     return tensor.resolve_conj().resolve_neg() if _has_bit(tensor) else tensor
 
 
+def is_copied(value: Any) -> bool:
+    """Whether a call reads a resolved copy of it."""
+    return is_tensor(value) and _has_bit(value)
+
+
 def require_writable(tensor: Any) -> None:
     if _has_bit(tensor):
         raise ValueError(

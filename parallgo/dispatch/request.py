@@ -31,6 +31,7 @@ class Request(NamedTuple):
     algorithm: Algorithm
     options: tuple[Any, ...]
     backend: BackendName
+    is_recorded: bool = False
 
     def plan(self, values: Values, runtime: Runtime | None = None) -> PlanFunction:
         """From a template if one fits the sizes, which is some 20 times quicker than planning."""
@@ -76,7 +77,7 @@ class Request(NamedTuple):
 
     def _call(self, values: Values, runtime: Runtime | None, trace: Trace) -> Call:
         place = (lambda _: runtime) if runtime else partial(placement.place, backend=self.backend)
-        return Call(self.algorithm, self.options, values, place, trace)
+        return Call(self.algorithm, self.options, values, place, trace, self.is_recorded)
 
     def _template(self, values: Values, runtime: Runtime | None, trace: Trace) -> Template:
         return trace.template(self._lines(self._call(values, runtime, trace), trace, not runtime))

@@ -1,13 +1,15 @@
 """The one way through for every call: describe the operands, find their plan, and run it."""
 
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 from numpy import ndarray
 
 from parallgo.auto.explanation import Explained, Question
-from parallgo.base import float_mode
+from parallgo.base import float_mode, recording
 from parallgo.base.float_mode import ABOVE, BELOW, TINY
+from parallgo.base.recording import PENDING
 from parallgo.base.system import BACKEND_VARIABLE, DATA_POINTERS, environment
 from parallgo.device import inputs, registry
 from parallgo.device.array import Array
@@ -15,8 +17,9 @@ from parallgo.device.registry import BackendName, chosen
 from parallgo.dispatch import labels
 from parallgo.dispatch.adoption import LOCATORS, PLAIN, Adoption
 from parallgo.dispatch.cache import PLANS, remember
+from parallgo.dispatch.record import Recorded, record_call, require_filled
 from parallgo.dispatch.request import Request
-from parallgo.planning.algorithm import Algorithm
+from parallgo.planning.algorithm import Algorithm, Described
 from parallgo.planning.codegen import PlanFunction
 from parallgo.planning.lazy import Lazy
 from parallgo.planning.operands import NUMBERS, Composite
@@ -27,7 +30,7 @@ def run(
     algorithm: Algorithm,
     options: tuple[Any, ...],
     operands: list[Any],
-    backend: BackendName | Question,
+    backend: BackendName | Question | Recorded,
     are_adopted: bool = False,
 ) -> Any:
     """Runs an algorithm on `operands`, the first of which is `out`. It takes over the list.
@@ -38,6 +41,10 @@ def run(
     if TINY + TINY + BELOW + TINY != ABOVE:
         with float_mode.default():
             return run(algorithm, options, operands, backend, are_adopted)
+    if PENDING and not (type(backend) in (Recorded, Question) or type(algorithm.dask) is Described):
+        if block := recording.current():
+            return record_call(block, operands, backend, partial(run, algorithm, options, operands))
+        require_filled(operands)
     # Small calls spend most of their time in this loop, so it calls as little as it can.
     key = [algorithm, options, backend]
     addresses = []
@@ -105,7 +112,10 @@ def on_dask(module: str) -> Any:
 def _plan_anew(key: list[Any], values: list[Any]) -> PlanFunction:
     algorithm, options, backend = key[:3]
     if not isinstance(backend, Question):
-        plan = Request(algorithm, options, backend).plan(values)
+        if type(backend) is Recorded:
+            plan = Request(algorithm, options, None, True).plan(values, backend.runtime)
+        else:
+            plan = Request(algorithm, options, backend).plan(values)
         remember(tuple(key), plan)
         return plan
     key[2] = backend = backend.backend
@@ -120,7 +130,7 @@ def _adopt_and_run(
     algorithm: Algorithm,
     options: tuple[Any, ...],
     operands: list[Any],
-    backend: BackendName | Question,
+    backend: BackendName | Question | Recorded,
 ) -> Any:
     """`run`, for tuples and for the arrays that it cannot read as they are."""
     adoption, elements = Adoption(), algorithm.element_positions

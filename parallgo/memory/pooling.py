@@ -11,8 +11,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from parallgo.base import system
+from parallgo.base import recording, system
 from parallgo.base.locks import POOLS
+from parallgo.base.recording import PENDING
 
 # Gives (handle, address) for a size in bytes, or raises MemoryError. Dropping the handle frees it.
 BlockSource: TypeAlias = Callable[[int], tuple[Any, int]]
@@ -176,6 +177,9 @@ class Pool:
             sizes.append(size)
 
         def allocate() -> Allocation:
+            if PENDING and (recorded := recording.current()):
+                lease: Allocation = recorded.arena.take(self, nbytes, source)
+                return lease
             with POOLS:
                 # A loop mostly asks for the block that it has just freed. No byte count changes.
                 if returned and returned[0].free_list is idle and self._in_use <= self._limit:

@@ -8,7 +8,7 @@ from typing import Any
 from parallgo.base.dtypes import DType
 from parallgo.device.layout import Shape, View, dense_strides
 from parallgo.device.protocol import Runtime
-from parallgo.planning import plan
+from parallgo.planning import plan, recording
 from parallgo.planning.plan import Apply, Assign, Once, Step, Value
 
 
@@ -18,8 +18,8 @@ class Builder:
     So every buffer is allocated before anything is written.
     """
 
-    def __init__(self, runtime: Runtime, operands: int) -> None:
-        self.runtime, self.operands = runtime, operands
+    def __init__(self, runtime: Runtime, operands: int, is_recorded: bool) -> None:
+        self.runtime, self.operands, self.is_recorded = runtime, operands, is_recorded
         self.temporaries: list[object] = []
         self.preparations: list[Step] = []
         self.overlaps: list[Step] = []
@@ -42,6 +42,7 @@ class Builder:
 
     def readback(self, dtype: DType, is_cleared: bool = False) -> View:
         """Room for a number that a launch writes. Clear it if perhaps none will."""
+        self._require_host()
         self.body.append(plan.AllocateReadback(at := self.variable(), is_cleared))
         return View(at, dtype, (), ())
 
@@ -59,10 +60,25 @@ class Builder:
         """Calls a function on the host, between the launches."""
         self.body.append(self.assign(Apply(function, *arguments)))
 
+    def check_operands(self, check: Once) -> None:
+        """Calls a function of the operands before all else; if recorded, in the first run."""
+        operands = [*map(Value, range(self.operands))]
+        head = (recording.check_at_first_run, check) if self.is_recorded else (check,)
+        self.preparations.insert(0, self.assign(Apply(*head, *operands)))
+
     @contextmanager
     def branch(self, condition: object, repeats: bool = False) -> Iterator[None]:
         """The steps that are added inside run only if, or as long as, `condition` holds."""
+        self._require_host()
         outer, self.body = self.body, []
         yield
         outer.append(plan.Branch(condition, self.body, repeats))
         self.body = outer
+
+    def _require_host(self) -> None:
+        if self.is_recorded:
+            raise RuntimeError(
+                "this call cannot be recorded, since the host must see the data: its result's "
+                "length depends on them, or it stops early. Make it before or after the block, or "
+                "write it with a fixed shape: a mask from transform, or a count from count_if"
+            )

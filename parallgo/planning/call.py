@@ -12,13 +12,17 @@ from parallgo.base.dtypes import INT64, DType
 from parallgo.base.trees import Tree
 from parallgo.device import inputs, ownership
 from parallgo.device.array import Array
-from parallgo.device.layout import Shape, View, broadcast_shapes
+from parallgo.device.layout import Shape, View, broadcast_shapes, dense_strides
 from parallgo.device.protocol import Layout, Runtime
+from parallgo.frontend.values import strong
+from parallgo.ir.failures import NUMBER, Failure, checked_for
+from parallgo.ir.graph import Node, greatest
 from parallgo.ir.kernel import flat
+from parallgo.ir.primitives import Reduce
 from parallgo.lowering.expression import Input, Mapped, Source, sources
 from parallgo.lowering.linking import Values
-from parallgo.lowering.spec import KernelSpec, copy_spec
-from parallgo.planning import operands
+from parallgo.lowering.spec import KernelSpec, copy_spec, fold_spec
+from parallgo.planning import operands, recording
 from parallgo.planning.algorithm import Algorithm, Streaming
 from parallgo.planning.builder import Builder
 from parallgo.planning.input_staging import InputStaging
@@ -31,6 +35,11 @@ from parallgo.planning.symbolic import Trace
 # Chooses the runtime, given the layouts of the call's device arrays.
 Placing: TypeAlias = Callable[[Sequence[Layout]], Runtime]
 
+HOST_ARRAY = (
+    "a recorded program takes only device arrays; move a host array with to_device, before the "
+    "block"
+)
+
 
 class Call:
     """Making one runs the algorithm's planner on these flat `values`, and leaves its `plan`."""
@@ -42,17 +51,22 @@ class Call:
         values: Values,
         place: Placing,
         trace: Trace,
+        is_recorded: bool = False,
     ) -> None:
+        if is_recorded and np.ndarray in map(type, values):
+            raise TypeError(HOST_ARRAY)
         natives = [at for at, value in enumerate(values) if ownership.native_backend(value)]
         values = [inputs.adopted(v) if at in natives else v for at, v in enumerate(values)]
         self.resident = [value._layout for value in values if type(value) is Array]
-        self.runtime, self.is_on_host = place(self.resident), not self.resident
-        streams = algorithm.streams
+        self.runtime, self.is_on_host = place(self.resident), not (self.resident or is_recorded)
+        # A recorded call cannot wait for the device, so a planner takes its general branch.
+        self.is_recorded = is_recorded
+        streams = Streaming.NEVER if is_recorded else algorithm.streams
         can_stream = streams is Streaming.ALWAYS or (
             streams is Streaming.ON_HOST and not self.resident
         )
         self.has_optional_scratch = False
-        self.builder = builder = Builder(self.runtime, len(values))
+        self.builder = builder = Builder(self.runtime, len(values), is_recorded)
         self._inputs = InputStaging(builder, trace, can_stream)
 
         sizes, self._children = iter(trace.sizes), operands.children(values)
@@ -60,7 +74,7 @@ class Call:
         views = {at: operands.view_of(at, array, sizes) for at, array in arrays}
         self.outs = Outs(self.runtime, self._inputs, values, self._positions(0, values), views)
         self.operands = [self._input(at, values, views) for at in self._children[None][1:]]
-        like = natives[0] if 0 < len(natives) == len(self.resident) else None
+        like = natives[0] if 0 < len(natives) == len(self.resident) and not is_recorded else None
         self.results = Results(builder, self._inputs, self.outs, self.is_on_host, like)
         waits = self.is_on_host or self.runtime.is_host
         self.schedule = Schedule(builder, self._inputs, self.outs, waits)
@@ -70,7 +84,7 @@ class Call:
         self.schedule.raise_failures(builder.ending)
         result = self._handing_back([(at, values[at]._layout.runtime) for at in natives])
         steps = builder.preparations + builder.overlaps + builder.body + builder.ending
-        self.plan = Plan(self.runtime, builder.temporaries, steps, result, can_stream)
+        self.plan = Plan(self.runtime, builder.temporaries, steps, result, can_stream, is_recorded)
 
     def views(self, x: Tree[Source | Mapped | None]) -> list[View]:
         """Those of the arrays and ranges that an input reads, which is what a launch takes."""
@@ -142,6 +156,34 @@ class Call:
         total = self.builder.readback(dtype, is_cleared=not length)
         self.launch(spec, flat(length), reads, [total])
         return self.builder.wait(total)
+
+    def refuse(
+        self, finding: Node, failures: Sequence[Failure], length: int, reads: list[View]
+    ) -> None:
+        """Raises if `finding` is ever the number of a failure, from 1, before any later launch.
+
+        If the call is recorded its later launches do run, and must stay in bounds.
+        """
+        spec = fold_spec(Reduce, finding, greatest)
+        if not self.is_recorded:
+            by_number = dict(enumerate(failures, 1))
+            self.schedule.raise_for(self.reduced(spec, length, reads), by_number, self.builder.body)
+            return
+        (found,) = spec.fold.params()
+        checked = checked_for(found, found.ne(0), (found - 1).cast(NUMBER), tuple(failures))
+        unread = self.views(self.temporary((), finding.dtype))
+        self.launch(replace(spec, results=strong(checked)), flat(length), reads, unread)
+
+    def uploaded(self, shape: Shape, dtype: DType, on_host: Apply) -> Source:
+        """A table that the host computes from the call's numbers."""
+        if not self.is_recorded:
+            table = self.temporary(shape, dtype)
+            self.builder.run(self.runtime.upload, Address(table.position), on_host)
+            return table
+        view = View(self.builder.variable(), dtype, shape, dense_strides(shape, dtype))
+        address = Apply(recording.table_address, self.runtime, on_host)
+        self.builder.body.append(Assign(Address(view.position), address))
+        return self.readable(view)
 
     def has_room_for(self, nbytes: int) -> bool:
         """Whether it can well afford scratch that it could do without.

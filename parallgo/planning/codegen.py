@@ -9,7 +9,7 @@ from parallgo.ir.kernel import Extent
 from parallgo.lowering.linking import Addresses, Values
 from parallgo.memory import host_memory
 from parallgo.memory.pooling import needs, size_class
-from parallgo.planning import overlap
+from parallgo.planning import overlap, recording
 from parallgo.planning import plan as p
 from parallgo.planning.symbolic import Symbol, Trace
 from parallgo.transfer import staging
@@ -103,6 +103,7 @@ def _lines(trace: Trace, plan: p.Plan, steps: Sequence[p.Step]) -> Iterator[str]
                 arguments += [f"{code(n)}(values)" if callable(n) else code(n) for n in scalars]
                 bound: p.Apply = p.Once(program.bind, task.extent)
                 bound = p.Apply(program.bind, step.extent) if step.extent else bound
+                bound = p.Apply(recording.kept, bound) if plan.is_recorded else bound
                 yield f"{code(bound)}({', '.join(arguments)})"
             case p.WaitFor(at, dtype):
                 yield f"values[{at}] = values[{at}].collect({code(dtype)})"

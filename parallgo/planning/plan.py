@@ -138,6 +138,7 @@ class Plan(NamedTuple):
     # What the call returns: a stand-in, or any tuple that holds some.
     result: object
     can_stream: bool
+    is_recorded: bool = False
 
     def launches(self) -> list[LaunchKernel]:
         return [step for step in all_steps(self.steps) if isinstance(step, LaunchKernel)]

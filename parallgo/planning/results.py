@@ -61,6 +61,7 @@ class Results:
         scalar: bool = False,
     ) -> list[View]:
         """`out`, or else new arrays whose memory order is `axes`, or NumPy scalars."""
+        scalar = scalar and not self._builder.is_recorded
         order = list(range(len(shape)) if axes is None else axes)
         planned = [self._into(out, shape, order) for out in self._checked_outs(types)] or [
             self._scalar(dtype) if scalar else self._new(shape, order, dtype)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from itertools import product
 
 from parallgo.base import trees
@@ -14,13 +15,15 @@ from parallgo.ir.kernel import Extent, flat
 from parallgo.ir.primitives import Map, Scan, Sort
 from parallgo.lowering.linking import Task, link
 from parallgo.lowering.spec import KernelSpec, with_times_in
-from parallgo.planning import overlap, splitting
+from parallgo.planning import overlap, recording, splitting
 from parallgo.planning.builder import Builder
 from parallgo.planning.input_staging import InputStaging
 from parallgo.planning.outs import Outs
 from parallgo.planning.plan import (
+    Address,
     AllocateReadback,
     Apply,
+    Assign,
     Branch,
     Duplicate,
     LaunchKernel,
@@ -152,11 +155,18 @@ class Schedule:
         return line_stream.takes_columns(spec, extent, capacity, first)
 
     def raise_failures(self, steps: list[Step]) -> None:
-        """If a launch so far can fail, ends `steps` by waiting for its flag, and raising."""
-        if self._flag:
-            code, self._flag = self._builder.wait(self._flag, steps), None
-            raising = self._builder.assign(Apply(_raise, code, self._failures, self.messages))
-            steps.append(Branch(code, [raising]))
+        """If a launch so far can fail, ends `steps` by waiting for its flag, and raising.
+
+        A recorded call goes on, and leaves that to its program's `run`.
+        """
+        flag, self._flag = self._flag, None
+        if flag and not self._builder.is_recorded:
+            self.raise_for(self._builder.wait(flag, steps), self._failures, steps)
+
+    def raise_for(self, code: Value, failures: dict[int, Failure], steps: list[Step]) -> None:
+        """Ends `steps` by raising the failure that has this code, unless it is 0."""
+        raising = self._builder.assign(Apply(_raise, failures, self.messages, code))
+        steps.append(Branch(code, [raising]))
 
     def _task(
         self, spec: KernelSpec, extent: Extent, reads: list[View], writes: list[View]
@@ -167,10 +177,16 @@ class Schedule:
         self._failures |= spec.failures
         if spec.failures and not self._flag:
             self._flag = View(self._builder.variable(), INT64, (), ())
-            self._builder.preparations.append(AllocateReadback(self._flag.position, True))
+            self._builder.preparations.append(self._new_flag(self._flag.position))
         tables = tuple(inputs.views[at] for at in spec.tables)
         flag = self._flag.position if self._flag and spec.failures else None
         return Task(spec, extent, tuple(reads), tuple(writes), tables, flag)
+
+    def _new_flag(self, at: int) -> Step:
+        if not self._builder.is_recorded:
+            return AllocateReadback(at, True)
+        raising = Apply(partial, _raise, self._failures, self.messages)
+        return Assign(Address(at), Apply(recording.flag_address, self._runtime, raising))
 
     def _stream(self, kind: type[stream.Stream], task: Task, *options: int) -> None:
         runtime, streamed = self._runtime, self._inputs.streamed
@@ -207,6 +223,6 @@ def _first_rows(count: int, width: int) -> Extent:
     return flat(int(count) * width)
 
 
-def _raise(code: int, failures: dict[int, Failure], messages: list[tuple[Failure, str]]) -> None:
+def _raise(failures: dict[int, Failure], messages: list[tuple[Failure, str]], code: int) -> None:
     failure = failures[code]
     raise failure.kind(dict(messages).get(failure, failure.message))

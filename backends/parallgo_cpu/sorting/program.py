@@ -74,11 +74,14 @@ class _LoadedSort:
 def _sort_on_all_threads(
     code: _LoadedSort, length: int, sizes: list[int], allocators: list[Allocator], *addresses: int
 ) -> None:
-    allocations, count = [allocate() for allocate in allocators], len(sizes)
+    allocations = [allocate() for allocate in allocators]
+    entry.on_host(_sort_buffers, code, length, sizes, *addresses, *(a.address for a in allocations))
+
+
+def _sort_buffers(code: _LoadedSort, length: int, sizes: list[int], *addresses: int) -> None:
     # A loop may read two buffers from its record, hence the fourth.
-    buffers = np.array(
-        [*addresses, *(each.address for each in allocations), *[0] * count], np.int64
-    )
+    count = len(sizes)
+    buffers = np.array([*addresses, *[0] * count], np.int64)
     source, target, scratch = (address_of(buffers) + 8 * count * k for k in range(3))
     overlaps = _overlaps(addresses[:count], addresses[count:], sizes)
     _ThreadedSort(thread_pool.shared(), code, target, scratch, length, overlaps).sort(source)

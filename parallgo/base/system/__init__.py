@@ -11,6 +11,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 C_LIBRARY = ctypes.CDLL(None)
@@ -48,6 +49,17 @@ def around_fork(before: Callable[[], object], after: Callable[[], object]) -> No
 def holds(lock: Any) -> bool:
     """Whether this thread holds an RLock."""
     return bool(lock._is_owned())
+
+
+def is_only_in(table: dict[Any, Any], key: Any) -> bool:
+    """Whether nothing but the table refers to that value."""
+    alone = {key: object()}
+    return sys.getrefcount(table[key]) <= sys.getrefcount(alone[key])
+
+
+@cache
+def cuda_driver() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")
 
 
 def holds_import_lock() -> bool:

@@ -1,0 +1,123 @@
+"""A recorded program, and its runs."""
+
+import operator
+from typing import Any, NamedTuple
+
+from parallgo.base import float_mode
+from parallgo.base import recording as blocks
+from parallgo.base.locks import exclusively
+from parallgo.base.recording import PENDING
+from parallgo.device import inputs, ownership, registry, tensors
+from parallgo.device.protocol import Replay, Runtime
+from parallgo.planning.recording import Recording
+
+
+class Foreign(NamedTuple):
+    """How the block used another library's array."""
+
+    address: int
+    is_written: bool
+
+
+class RecordedProgram:
+    """What `record` gives. It keeps its calls' arrays and scratch, until it dies."""
+
+    _replay: Replay
+
+    def __init__(self) -> None:
+        self._recording: Recording | None = None
+        self._has_run = False
+
+    def run(self, times: int = 1) -> None:
+        """Makes the block's calls, in order, this many times.
+
+        It is asynchronous, unless a call can fail on its data. Then it waits, and raises for it.
+        """
+        if type(times) is not int:
+            if not hasattr(times, "__index__"):
+                raise TypeError(f"times must be an integer, not {type(times).__name__}")
+            times = operator.index(times)
+        if not 0 <= times < 2**63:
+            raise ValueError(f"times must not be negative, or pass 2**63 - 1; it is {times}")
+        if PENDING and blocks.current():
+            raise RuntimeError("a program cannot run in a record block; run it after the block")
+        if not (recording := self._recording):
+            raise RuntimeError("this program's record block has not ended, or ended in an error")
+        if float_mode.is_unusual():
+            with float_mode.default():
+                return self.run(times)
+        if times and recording.runtime:
+            exclusively(self, self._run, recording, recording.runtime, times)
+        elif times:
+            recording.arena.mark_filled()
+        return None
+
+    def _finish(self, recording: Recording, foreign: dict[int, Foreign], has_rebound: bool) -> None:
+        if recording.runtime:
+            self._replay = recording.runtime.replayer(recording.steps)
+        self._foreign = [(recording.kept[key], *use) for key, use in foreign.items()]
+        self._has_rebound, self._recording = has_rebound, recording
+
+    def _run(self, recording: Recording, runtime: Runtime, times: int) -> None:
+        registry.refuse_if_forked(runtime.device.backend)
+        if self._has_rebound and (self._has_run or times > 1):
+            raise RuntimeError(
+                "the record block reads an array that nothing else holds now, as after "
+                "x = x + d, so a second run would repeat the first step; write x[...] = x + d, or "
+                "x += d. If the array is a constant, keep a name for it until the block ends"
+            )
+        if not self._has_run:
+            for owner in recording.kept.values():
+                blocks.require_filled(owner)
+        for array, address, _ in self._foreign:
+            _follow(array, address)
+        try:
+            if not self._has_run:
+                times -= self._run_with_checks(recording, runtime)
+                recording.arena.mark_filled()
+                self._has_run = True
+            if times:
+                self._replay(times)
+        except BaseException:
+            if recording.flags.raisers:
+                # A failure explains a check's error, and must not be left for the next run.
+                recording.flags.raise_first(runtime)
+            raise
+        finally:
+            for array, _, is_written in self._foreign:
+                _hand_back(runtime, array, is_written)
+        if recording.flags.raisers:
+            recording.flags.raise_first(runtime)
+
+    @staticmethod
+    def _run_with_checks(recording: Recording, runtime: Runtime) -> int:
+        """Makes the first run in stretches, with each check between two. Gives 1 if it has."""
+        if not recording.checks:
+            return 0
+        done = 0
+        for steps, check in (*recording.checks, (len(recording.steps), lambda: None)):
+            if steps > done:
+                runtime.replayer(recording.steps[done:steps])(1)
+            check()
+            done = steps
+        recording.checks.clear()
+        return 1
+
+
+def _follow(array: Any, address: int) -> None:
+    """Orders the run after the other library's work on its array."""
+    if inputs.adopted(array)._address != address:
+        raise RuntimeError(
+            f"a {type(array).__name__} that the program uses has been given other memory since "
+            f"the block; write into it in place, or record the calls again"
+        )
+
+
+def _hand_back(runtime: Runtime, array: Any, is_written: bool) -> None:
+    if ownership.native_backend(array):
+        if runtime.is_guest:
+            runtime.hand_back(array, is_written)
+    elif owner := ownership.owner_of(array):
+        if is_written and tensors.is_tensor(array):
+            tensors.mark_written(array)
+        owner.hand_back(array)
