@@ -115,6 +115,15 @@ class Sort(Primitive):
     """
 
 
+class Select(Primitive):
+    """A radix select along rows. It finds the element that a stable sort would put at some rank.
+
+    It loads an unsigned key, whether the element takes part, its `INDEX`, and its row's rank. The
+    store is given the same of the element that is found, with the row's number as the index. The
+    rank that it is given counts only the elements that have the same key.
+    """
+
+
 class Scatter(Primitive):
     """Only for the host's runtime. It stores each element at the place in its first member.
 

@@ -13,7 +13,7 @@ from parallgo.frontend.values import Reader
 from parallgo.ir.graph import Node, walk
 from parallgo.ir.kernel import Extent, Kernel
 from parallgo.ir.ops import Op
-from parallgo.ir.primitives import Merge, Reduce
+from parallgo.ir.primitives import Merge, Reduce, Select
 from parallgo.lowering import lower
 from parallgo.lowering.spec import KernelSpec
 
@@ -43,7 +43,7 @@ class Task(NamedTuple):
         if len(self.writes) < len(trees.leaves(spec.results)):
             raise ValueError("writes needs a view for each of the spec's results")
         loaded = inputs_of(walk(spec.load))
-        stores = extent.lines if kind is Reduce else extent.bins or extent.size
+        stores = extent.lines if kind in (Reduce, Select) else extent.bins or extent.size
         needed = [(v, extent.size if v.position in loaded else stores) for v in self.reads]
         for view, place in zip_longest(self.writes if kind is not Merge else (), spec.places):
             needed.append((view, 0 if place else stores))
