@@ -68,9 +68,9 @@ def scan(
     """
     operands = [out, init, x, finish if finish is None else finishing(finish)]
     options = (describe(op, operands), one_type(dtype), exact(axis), exclusive, reverse)
-    if type(op) is not str and _has_two_orders(op):
+    if type(op) is not str and has_two_orders(op):
         each = partial(scan, exclusive=exclusive, reverse=reverse, axis=axis, dtype=dtype)
-        totals = _scanned_apart(partial(each, backend=backend), x, op, init)
+        totals = scanned_apart(partial(each, backend=backend), x, op, init)
         return (partial(transform, finish) if finish else copy)(totals, out=out, backend=backend)
     return run(_scan, options, operands, backend)
 
@@ -109,7 +109,7 @@ def transform_scan(
     )
 
 
-def _has_two_orders(op: Any) -> bool:
+def has_two_orders(op: Any) -> bool:
     """Whether it is a tuple with a sum, and an operator whose scan has the tree order."""
     if not isinstance(op, tuple):
         return False
@@ -117,7 +117,7 @@ def _has_two_orders(op: Any) -> bool:
     return np.add in ufuncs and not all(each in (np.add, *builtin.EXACT) for each in ufuncs)
 
 
-def _scanned_apart(scan_one: Callable[..., Any], x: Any, op: Any, init: Any) -> tuple[Any, ...]:
+def scanned_apart(scan_one: Callable[..., Any], x: Any, op: Any, init: Any) -> tuple[Any, ...]:
     """Each member's own scan, which has the bits that it would have alone."""
     require_one_each(op, types := described(x).types, trees.kind(op))
     if init is not None:

@@ -1,8 +1,190 @@
-"""`window_reduce`."""
+"""`window_reduce`: the total of each window that slides along an axis.
 
+A narrow window is reduced by itself. Wider ones share their work, as in the algorithm of van Herk,
+and of Gil and Werman. A line is cut into blocks of `width - 1`, so that each window is a suffix of
+one block and a prefix of the next. With a width of 5:
+
+    x        | 0  1  2  3 | 4  5  6  7 | 8  9
+    window 2         <---   ------>
+                   suffix   prefix
+
+One scan totals the suffixes. A second totals the prefixes, and its store joins the two.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
 from typing import Any
 
+from numpy.typing import DTypeLike
 
-def window_reduce(*arguments: Any) -> Any:
-    """Not built yet."""
-    raise NotImplementedError
+from parallgo.algorithms.arguments import Result, exact, one_type
+from parallgo.algorithms.fold import fold_lines, reduction_of
+from parallgo.algorithms.lines import Lines
+from parallgo.algorithms.operators import Finish, Operator, describe, finishing
+from parallgo.algorithms.rows import columns
+from parallgo.algorithms.scan import has_two_orders, scanned_apart
+from parallgo.algorithms.transform import copy, transform
+from parallgo.base.dtypes import DType
+from parallgo.device.layout import View
+from parallgo.device.registry import BackendName
+from parallgo.dispatch.run import run
+from parallgo.frontend.capture import Signature
+from parallgo.frontend.elements import from_nodes, members
+from parallgo.ir.effects import has_effects, only_where
+from parallgo.ir.graph import Node, Nodes, either, least
+from parallgo.ir.kernel import flat
+from parallgo.ir.primitives import Scan
+from parallgo.ir.weights import total_weight
+from parallgo.lowering.expression import Input, Mapped, Source, element_of, moved_to, sources
+from parallgo.lowering.spec import KernelSpec, map_spec
+from parallgo.planning.algorithm import algorithm
+from parallgo.planning.call import Call
+
+# A narrow window is padded to the first of these that holds it, so that few kernels are compiled.
+NARROW_WIDTHS = (1, 4, 8, 16)
+# A costlier element is stored, since narrow windows would each compute it again.
+MOST_REPEATED_WEIGHT = 4
+
+
+def window_reduce(
+    x: Any,
+    width: int,
+    op: Operator = "sum",
+    *,
+    dtype: DTypeLike | None = None,
+    finish: Finish = None,
+    axis: int = -1,
+    out: Any = None,
+    backend: BackendName = None,
+) -> Result:
+    """The total of each `x[i : i + width]` that is whole, under the associative `op`.
+
+    Nothing is subtracted, so an element affects only the windows that hold it.
+
+    Examples:
+        >>> pg.window_reduce([3, 1, 4, 1, 5], 3)
+        array([ 8,  6, 10])
+        >>> pg.window_reduce([3, 1, 4, 1, 5], 2, finish=lambda total: total / 2)
+        array([2. , 2.5, 2.5, 3. ])
+    """
+    if isinstance(width, bool) or not isinstance(width, Integral):
+        raise TypeError(f"width must be an integer, not {type(width).__name__}")
+    if not 1 <= int(width) < 2**63:
+        raise ValueError(f"width must be from 1 to the length of x, not {width}")
+    if axis is None or isinstance(axis, tuple):
+        raise TypeError("a window slides along one axis; give axis as an integer")
+    # As the length of a range, the width is symbolic.
+    operands = [out, x, range(width), finishing(finish)]
+    options = (describe(op, operands), one_type(dtype), exact(axis))
+    if width > NARROW_WIDTHS[-1] and has_two_orders(op):
+
+        def of_member(member: Any, own: Operator, init: None) -> Any:
+            return window_reduce(member, width, own, dtype=dtype, axis=axis, backend=backend)
+
+        totals = scanned_apart(of_member, x, op, None)
+        return (partial(transform, finish) if finish else copy)(totals, out=out, backend=backend)
+    return run(_window_reduce, options, operands, backend)
+
+
+@algorithm()
+def _window_reduce(
+    call: Call,
+    x: Input,
+    window: Source,
+    finish: Mapped | None,
+    *captured: Source,
+    op: Signature,
+    dtype: DType | None,
+    axis: int,
+) -> None:
+    reduction = reduction_of(Scan, x, None, captured, op, dtype, finish, call.outs.views)
+    if not call.shape(x):
+        raise ValueError("x must have at least one dimension")
+    (width,) = call.shape(window)
+    lines = fold_lines(call, reduction, x, None, axis)
+    if width > (length := lines.extent.length):
+        raise ValueError(f"width must be from 1 to the length of x, which is {length}, not {width}")
+    totals = _resized(lines, length - width + 1)
+    writes = call.results.declare(totals.shape, reduction.spec.dtypes, lines.layout or lines.order)
+    call.spread(x, lines.shape)
+    plan = _each_alone if width <= NARROW_WIDTHS[-1] else _by_blocks
+    plan(call, reduction.spec, x, width, totals, totals.of_elements(writes))
+
+
+def _resized(lines: Lines, length: int) -> Lines:
+    shape = (length if axis in lines.along else n for axis, n in enumerate(lines.shape))
+    return replace(lines, shape=tuple(shape))
+
+
+def _each_alone(
+    call: Call, spec: KernelSpec, x: Input, width: int, totals: Lines, writes: list[View]
+) -> None:
+    """A map that reduces each window in the balanced tree."""
+    fold, load = spec.fold, spec.load
+    if has_effects(load) or total_weight(load) > MOST_REPEATED_WEIGHT:
+        lines = replace(totals, shape=call.shape(x))
+        reads, x = lines.of_elements(call.views(x)), _temporaries(call, lines, load)
+        stored = lines.of_elements(call.views(x))
+        call.launch(map_spec(from_nodes(load)), flat(lines.extent.size), reads, stored)
+        load = members(element_of(x))
+    indices, reads = columns(call, (), totals.shape)
+    last = call.number(width - 1).integer()
+
+    def tree(start: int, size: int) -> Nodes:
+        if size == 1:
+            step = least(last, start)
+            at = (i + step if k in totals.along else i for k, i in enumerate(indices))
+            return moved_to(tuple(at), load, sources(x))
+        left, right = tree(start, size // 2), tree(middle := start + size // 2, size // 2)
+        has_right = last >= middle
+        both = only_where(has_right, fold.combined(left, right), since=has_right)
+        return either(has_right, both, left)
+
+    total = tree(0, next(size for size in NARROW_WIDTHS if width <= size))
+    reducing = map_spec(spec.results_for(total))
+    call.launch(reducing, flat(totals.extent.size), totals.of_elements(reads), writes)
+
+
+def _by_blocks(
+    call: Call, spec: KernelSpec, x: Input, width: int, totals: Lines, writes: list[View]
+) -> None:
+    """A backward scan of each block, and then a forward scan of the blocks that follow them."""
+    fold, along, (rows, count, *_) = spec.fold, len(totals.rows), totals.extent
+    block, reads = width - 1, [view.transposed(totals.order) for view in call.views(x)]
+    left, right = fold.params(), fold.params(len(fold.load))
+
+    def cut(views: list[View], start: int, blocks: int, size: int) -> list[View]:
+        return [_in_blocks(view, along, start, blocks, size) for view in views]
+
+    blocks = (count + block - 1) // block
+    suffixes = _temporaries(call, _resized(totals, blocks * block), fold.load)
+    stored = [view.transposed(totals.order) for view in call.views(suffixes)]
+    backwards = KernelSpec(replace(fold, combine=fold.combined(right, left)), from_nodes(left))
+    # Flipping the other axes too changes no block, and keeps a dense array contiguous.
+    sides = ([view.flipped() for view in cut(side, 0, blocks, block)] for side in (reads, stored))
+    call.launch(backwards, totals.extent._replace(rows=rows * blocks, length=block), *sides)
+
+    total = fold.combined(members(element_of(suffixes)), left)
+    joining, whole = replace(spec, results=spec.results_for(total)), count // block
+    for start, blocks, size in ((0, whole, block), (whole * block, 1, count % block)):
+        inputs = cut(reads, start + block, blocks, size) + cut(stored, start, blocks, size)
+        extent = totals.extent._replace(rows=rows * blocks, length=size)
+        call.launch(joining, extent, inputs, cut(writes, start, blocks, size))
+
+
+def _temporaries(call: Call, lines: Lines, element: Sequence[Node]) -> tuple[Source, ...]:
+    """An array for each member, laid out as the lines are taken."""
+    arrays = (call.builder.array(lines.shape, node.dtype, lines.order) for node in element)
+    return tuple(map(call.readable, arrays))
+
+
+def _in_blocks(view: View, axis: int, start: int, blocks: int, size: int) -> View:
+    """Splits an axis in two, from `start` on."""
+    shape, strides = view.shape, view.strides
+    return view._replace(
+        shape=(*shape[:axis], blocks, size, *shape[axis + 1 :]),
+        strides=(*strides[:axis], strides[axis] * size, *strides[axis:]),
+        offset=view.offset + start * strides[axis],
+    )
