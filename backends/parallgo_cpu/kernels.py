@@ -18,6 +18,7 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 
+from parallgo.ir.effects import has_effects
 from parallgo.ir.graph import walk
 from parallgo.ir.kernel import Indexing, Kernel
 from parallgo.ir.primitives import Map, Order, Reduce, RowMove, Scan
@@ -250,6 +251,9 @@ def _scan(module: Any, kernel: Kernel) -> None:
                 r.read_ahead(r.builder.add(index, ahead), near, lanes)
                 x = r.load(index, lanes, present, is_inner)
                 x = stack.scan(x, r.blocks_between(start, index, lanes))
+                if has_effects(kernel.store):
+                    # The lanes past the row's end hold totals that the row does not have.
+                    x = [r.padded(member, Lanes(lanes, None, present)) for member in x]
                 r.store(index, x, nontemporal if lanes == width else None, present, is_inner)
     with each_row(module, kernel) as (r, _, start):
         r.call("scan", start, r.header["length"], I64(0), I64(0), I64(BLOCKS_AHEAD * width))
