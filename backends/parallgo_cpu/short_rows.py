@@ -15,11 +15,12 @@ from parallgo.ir.effects import has_effects
 from parallgo.ir.kernel import Kernel
 from parallgo.ir.primitives import Reduce
 from parallgo_cpu import trees
-from parallgo_cpu.kernels import Loops
+from parallgo_cpu.kernels import Loops, block_width
 from parallgo_cpu.memory import I64, Elements, Lanes, Value, memory_type
 from parallgo_cpu.routine import PACK, Routine, routine
 
-# Rows of up to this many elements are read as one narrow piece, and longer ones in packs.
+# A reduce reads rows of up to this many elements as one narrow piece, and longer ones in packs.
+# A scan reads each row as one piece, which is at most a block.
 NARROW = 4
 LONGEST_REDUCED = 256
 TILE_BYTES = 1 << 12
@@ -29,9 +30,12 @@ GROUP_BYTES = 512
 
 def loops_for(kernel: Kernel, length: int) -> Loops | None:
     """None if the rows are too long."""
-    if length > (LONGEST_REDUCED if isinstance(kernel.primitive, Reduce) else PACK):
-        return None
-    return _NARROW_PIECES if length <= NARROW else _PACK_PIECES
+    if isinstance(kernel.primitive, Reduce):
+        return (
+            _IN_PIECES[NARROW if length <= NARROW else PACK] if length <= LONGEST_REDUCED else None
+        )
+    widths = (width for width in _IN_PIECES if length <= width <= block_width(kernel))
+    return _IN_PIECES.get(next(widths, 0))
 
 
 class _Buffer:
@@ -78,7 +82,7 @@ class _Tiles:
         self._r, self._group, self.length = r, group, r.header["length"]
         self.capacity = max(TILE_BYTES // r.kernel.element_size, group * longest)
         # A row's last piece may reach past the tile.
-        self._buffer = _Buffer(r, self.capacity + PACK)
+        self._buffer = _Buffer(r, self.capacity + max(longest, PACK))
 
     @contextmanager
     def each(self) -> Iterator[tuple[Value, Value]]:
@@ -115,7 +119,9 @@ def _short_rows(module: Any, kernel: Kernel, width: int) -> None:
         (_reduce if isinstance(kernel.primitive, Reduce) else _scan)(r, width)
 
 
-_NARROW_PIECES, _PACK_PIECES = partial(_short_rows, width=NARROW), partial(_short_rows, width=PACK)
+_IN_PIECES = {
+    width: partial(_short_rows, width=width) for width in (NARROW, PACK, 2 * PACK, 4 * PACK)
+}
 
 
 def _reduce(r: Routine, width: int) -> None:
@@ -150,7 +156,7 @@ def _reduce(r: Routine, width: int) -> None:
 def _scan(r: Routine, width: int) -> None:
     """Each row's piece is written whole to a second buffer, where the next overwrites its end."""
     builder, tiles = r.builder, _Tiles(r, PACK, width)
-    scanned, length = _Buffer(r, tiles.capacity + PACK), tiles.length
+    scanned, length = _Buffer(r, tiles.capacity + max(width, PACK)), tiles.length
     with (
         r.nontemporal(builder.mul(r.args[0], length), PACK) as nontemporal,
         tiles.each() as (first, rows),
