@@ -120,7 +120,9 @@ def test_types_are_those_of_reduce(quick_backend, rng, width):
         assert_same_bits(pg.window_reduce(x.astype(dtype), width, op), expected)
     assert_same_bits(pg.window_reduce(x, width, dtype="i1"), windows(x, width).sum(-1, "i1"))
     wide = tuple(x + k for k in range(20))
-    assert_same_results(pg.window_reduce(wide, width), tuple(windows(v, width).sum(-1) for v in wide))
+    assert_same_results(
+        pg.window_reduce(wide, width), tuple(windows(v, width).sum(-1) for v in wide)
+    )
 
 
 @pytest.mark.parametrize("width", NARROW_AND_WIDE)
@@ -207,3 +209,8 @@ def test_bad_arguments_are_named():
     with pytest.raises(pg.OperatorError, match="not associative"):
         pg.window_reduce(x, 3, lambda a, b: a + b * b, out=out[:3])
     assert not out.any()
+
+
+def test_a_scans_finish_sees_no_total_past_the_end():
+    table = np.arange(21)
+    assert_same_bits(pg.scan(np.ones(20, int), finish=lambda total: table[total]), table[1:])

@@ -5,7 +5,6 @@ marks. So the work is the same for each element of the result, however uneven th
 """
 
 import math
-import operator
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +13,6 @@ import numpy as np
 from parallgo.algorithms.arguments import Result, length_of, require_integers, shapes_of
 from parallgo.algorithms.rows import Rows, gathering, is_flat, row_shapes, rows_of, with_writes
 from parallgo.algorithms.select import counter, filled
-from parallgo.base import trees
 from parallgo.base.dtypes import BOOL, INT64, UINT64
 from parallgo.device.layout import View
 from parallgo.device.registry import BackendName
