@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from parallgo.base.recording import PENDING, recorded
 from parallgo.device.protocol import Copy, Device, Layout, Loan, Program, Runtime, Wait
 from parallgo.ir.kernel import Kernel
-from parallgo.ir.primitives import Accumulate, Scatter, Sort
+from parallgo.ir.primitives import Accumulate, Scatter, SegmentedSort, Sort
 from parallgo.memory import host_memory
 from parallgo.memory.host_memory import HostReadback, address_of
 from parallgo.memory.pooling import Allocation
@@ -21,10 +21,12 @@ from parallgo_cpu.program import CpuProgram
 from parallgo_cpu.scatter import CpuScatter
 from parallgo_cpu.selection import CpuSelection, is_selection
 from parallgo_cpu.sorting.program import CpuSort
+from parallgo_cpu.sorting.segments import CpuSegmentedSort
 
 _MEMMOVE = ctypes.cast(ctypes.memmove, ctypes.c_void_p).value or 0
 _PROGRAMS: dict[type, Callable[[Kernel], Program]] = {
     Sort: CpuSort,
+    SegmentedSort: CpuSegmentedSort,
     Accumulate: CpuAccumulate,
     Scatter: CpuScatter,
 }

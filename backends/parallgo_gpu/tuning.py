@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from parallgo.ir.effects import has_effects
 from parallgo.ir.graph import AT_AN_END, walk
 from parallgo.ir.kernel import Kernel
+from parallgo.ir.networks import odd_even_merge_sort
 from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Order, Reduce, Scan
 from parallgo.ir.weights import total_weight
@@ -26,6 +27,7 @@ REDUCE_TILE = (512, 128, 64)
 NARROW_SCAN_TILE = (256, 256, 128)
 WIDE_SCAN_TILE = (512, 128, 64)
 COLUMN_TEAMS_TILE = (256, 128, 64)
+SEGMENTS_TILE = (256, 128, 64)
 ROW_THREADS, WARP_PER_ROW_REGISTERS = 128, 96
 # With shorter tiles, their totals would take over 1% as much scratch as the input.
 LEAST_ROW_TILE = 512
@@ -247,6 +249,24 @@ def enumeration_sort(kernel: Kernel) -> TuningPolicy:
 def onesweep(kernel: Kernel) -> TuningPolicy:
     files = headers("radix.h", *_WARP_SUBGROUPS, "prefetch.h", "radix_tile.h", "warp_onesweep.h")
     return TuningPolicy(files, 2 * THREADS, 1, _radix_runs(kernel), registers=64)
+
+
+def segmented_sort(kernel: Kernel, has_warps: bool, has_cores: bool) -> TuningPolicy:
+    """The kernel's slots are the columns, their targets, as many spare ones, and the offsets."""
+    count = len(kernel.columns)
+    common = (
+        f"#define OFFSETS a->s{3 * count}",
+        "#define SPARE_OF(name) a->SPARE_OF_##name",
+        *(f"#define SPARE_OF_s{k} s{2 * count + k}" for k in range(count)),
+        *headers("segments.h"),
+    )
+    if has_cores:
+        return TuningPolicy((*common, *headers("serial_segmented_sort.h")), 1, STAGED_BYTES // 8)
+    threads, held, registers = SEGMENTS_TILE if has_warps else (THREADS, RUN_BYTES, 0)
+    width = held // (8 if kernel.element_size <= 4 else 16)
+    comparators = " ".join(f"DO{pair}" for pair in odd_even_merge_sort(width))
+    own = f"#define EACH_COMPARATOR(DO) {comparators}", *headers("tile_merge_sort.h")
+    return TuningPolicy((*common, *own, *headers("segmented_sort.h")), threads, width, 1, registers)
 
 
 def merge_steps(element_size: int) -> int:

@@ -28,7 +28,6 @@ from parallgo.planning.algorithm import algorithm
 from parallgo.planning.call import Call
 from parallgo.planning.outs import require_range
 
-__all__ = ["Sortable", "sort_arrays"]
 
 
 def sort(

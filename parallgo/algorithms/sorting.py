@@ -19,7 +19,7 @@ from parallgo.frontend.elements import Element, from_nodes, members
 from parallgo.frontend.values import Strong
 from parallgo.ir.graph import INDEX, Node
 from parallgo.ir.kernel import Extent, flat
-from parallgo.ir.primitives import Sort
+from parallgo.ir.primitives import SegmentedSort, Sort
 from parallgo.lowering.expression import Input, Mapped, Source, element_at, element_of, sources
 from parallgo.lowering.spec import KernelSpec, map_spec
 from parallgo.planning.call import Call
@@ -44,6 +44,12 @@ class Segments(NamedTuple):
     @property
     def extent(self) -> Extent:
         return self.lines.extent
+
+    def sort(self, radix_key: Node) -> Sort:
+        if self.offsets:
+            offsets = self.offsets.node(INDEX), self.offsets.table.length()
+            return SegmentedSort((radix_key,), offsets)
+        return Sort((radix_key,)) if self.extent.rows == 1 else SegmentedSort((radix_key,))
 
     def temporary(self, call: Call, dtype: DType) -> Source:
         """A new array in which each segment is contiguous."""
@@ -165,32 +171,13 @@ def sort_arrays(
     for key in reversed(range(keys)):
         for word in (1, 0) if buffers[key].dtype.kind == "c" else (0,):
             radix_key = ordering.radix_keys(columns[key].element(), reverse)[word]
-            _launch_sort(call, radix_key, _parts(columns), _parts(buffers), segments)
+            spec = KernelSpec(segments.sort(radix_key), element_of(_parts(columns)))
+            reads, writes = (call.views(_parts(each)) for each in (columns, buffers))
+            call.launch(spec, segments.extent, *map(segments.lines.of_elements, (reads, writes)))
             columns = buffers
     for (_, target), buffer in zip(arrays, buffers, strict=True):
         if target and target not in (views := call.views(buffer.parts)):
             segments.store(call, buffer.element(), views, [target])
-
-
-def _launch_sort(
-    call: Call,
-    radix_key: Node,
-    columns: tuple[Source, ...],
-    buffers: tuple[Source, ...],
-    segments: Segments,
-) -> None:
-    extent, arranged = flat(segments.extent.size), segments.lines.of_elements
-    if segments.extent.rows != 1:
-        rows = segments.temporary(call, counter(extent.length))
-        row = INDEX / call.number(segments.extent.length).integer()
-        segments.store(call, from_nodes([row.cast(rows.dtype)])[0], [], call.views(rows))
-        columns, buffers = (*columns, rows), (*buffers, rows)
-    writes = arranged(call.views(buffers))
-    spec = KernelSpec(Sort((radix_key,)), element_of(columns))
-    call.launch(spec, extent, arranged(call.views(columns)), writes)
-    if segments.extent.rows != 1:
-        key = ordering.radix_keys(element_of(rows))[0]  # type: ignore[arg-type]
-        call.launch(KernelSpec(Sort((key,)), element_of(buffers)), extent, writes, writes)
 
 
 def _parts(arrays: Sequence[_Columns]) -> tuple[Source, ...]:

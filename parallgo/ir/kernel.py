@@ -1,7 +1,7 @@
 """What a backend is asked to compile: a primitive, its arrays and its store."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -9,9 +9,9 @@ import numpy as np
 
 from parallgo.base.dtypes import INT64, UINT64, DType
 from parallgo.base.locks import cached_property
-from parallgo.ir.graph import INDEX, Node, Nodes, const, toposort, walk
+from parallgo.ir.graph import INDEX, Node, Nodes, const, substitute, toposort, walk
 from parallgo.ir.ops import Op
-from parallgo.ir.primitives import Fold, Primitive
+from parallgo.ir.primitives import Fold, Primitive, SegmentedSort, Sort
 
 # In a kernel with `check` nodes, this slot is the int64 that a failed check sets to its code.
 FAILURE_SLOT = 0
@@ -163,6 +163,23 @@ class Kernel:
         """The primitive of a reduce or a scan."""
         assert isinstance(self.primitive, Fold)
         return self.primitive
+
+    @property
+    def has_offsets(self) -> bool:
+        return isinstance(self.primitive, SegmentedSort) and bool(self.primitive.offsets)
+
+    @property
+    def plain_sort(self) -> "Kernel":
+        """For a sort of segments: the sort of all its elements, whose slots lack the offsets."""
+        skipped = int(self.has_offsets)
+
+        def moved(node: Node) -> Node:
+            return replace(node, literal=node.literal - skipped) if node.op is Op.ELEMENT else node
+
+        writes = tuple(
+            Write(write.slot - skipped, *substitute([write.value], moved)) for write in self.writes
+        )
+        return Kernel(Sort(substitute(self.load, moved)), self.slots[skipped:], writes)
 
     @cached_property
     def members(self) -> tuple[DType, ...]:

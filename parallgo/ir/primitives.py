@@ -115,6 +115,18 @@ class Sort(Primitive):
     """
 
 
+@dataclass(frozen=True, eq=False)
+class SegmentedSort(Sort):
+    """Sorts each row of the extent apart, or else each stretch of its one row between two offsets.
+
+    A column's target may be that column itself, but overlaps no other.
+    """
+
+    # An entry of the offsets, which are the first slot; and their number, which is the one scalar.
+    # They are dense int64, and neither decrease nor leave the row. Other elements are only copied.
+    offsets: Nodes = ()
+
+
 class Select(Primitive):
     """A radix select along rows. It finds the element that a stable sort would put at some rank.
 

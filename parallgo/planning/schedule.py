@@ -12,7 +12,7 @@ from parallgo.device import registry
 from parallgo.device.layout import View
 from parallgo.ir.failures import Failure
 from parallgo.ir.kernel import Extent, flat
-from parallgo.ir.primitives import Map, Scan, Sort
+from parallgo.ir.primitives import Map, Scan, SegmentedSort, Sort
 from parallgo.lowering.linking import Task, link
 from parallgo.lowering.spec import KernelSpec, with_times_in
 from parallgo.planning import overlap, recording, splitting
@@ -91,6 +91,10 @@ class Schedule:
         # A sort reads all of its input before it writes.
         guarded = () if isinstance(spec.primitive, Sort) else zip(writes, places, strict=True)
         pairs = [(r, w, same_index and not place) for r, (w, place) in product(reads, guarded)]
+        if isinstance(spec.primitive, SegmentedSort):
+            # Each column may only be its own target.
+            numbered = product(enumerate(reads), enumerate(writes))
+            pairs = [(r, w, j == k) for (j, r), (k, w) in numbered]
         self._guard(task, task.tables, pairs)
 
     def runs_in_chunks(self, task: Task) -> bool:

@@ -19,6 +19,8 @@ NAMES = ("bounds", "turn", "count", "scatter", "tag", "gather", "copy", "swap", 
 # The words of `loops`: the addresses of those generated loops and of `sort_range`. A word is named
 # by the offset of its first byte.
 BOUNDS, TURN, COUNT, SCATTER, TAG, GATHER, COPY, SWAP, INSERT, SORT_RANGE = range(0, 80, 8)
+# Then that of bitonic.py's function, or 0. Only a sort of many segments repays its compilation.
+BITONIC = 80
 # A digit's words, which loops.py explains.
 LOW, SHIFT, MASK, LAST, COUNTS = range(0, 40, 8)
 # The words of `run_phase`'s task. ROWS has STRIDE bytes for each chunk: its result or its digit.
@@ -38,6 +40,8 @@ MOST_SKEW = 8
 # Each bucket's weight is 1, and this much more for each sampled key.
 SAMPLE_WEIGHT = 8
 MOST_INSERTED = 32
+# A bitonic sort's tags have 32 bits, so longer indices would leave too many elements tied.
+MOST_BITONIC = 1 << 11
 # A longer range is split first. The tags, and as many spare, lie on the thread's stack.
 MOST_TAGS = 1 << 17
 KEY_BITS, INDEX_BITS = 64, 32
@@ -96,7 +100,8 @@ def sort_range(
     # The keys were out of order, so they differ, unless another thread has overwritten them.
     bits = min(max(bit_length(read(digit + 8) - read(digit)), 1), bits)
     widest = min(bit_length(count), LSD_BITS)
-    if bits <= 2 * widest:
+    is_bitonic = read(loops + BITONIC) != 0 and count <= MOST_BITONIC
+    if bits <= (widest if is_bitonic else 2 * widest):
         width = bits if bits <= widest else (bits + 1) // 2
         # If a copy is due, it comes first, to bring the other buffer into the cache in order.
         if (bits > width) != (source == target):
@@ -115,9 +120,13 @@ def sort_range(
             start = end
     else:
         width, own = min((bit_length(count) + EXTRA_BITS + 1) // 2, widest), tags + 8 * count
-        write(digit + SHIFT, max(bits - INDEX_BITS, 0))
+        index_bits = bit_length(count - 1) * is_bitonic
+        write(digit + SHIFT, max(bits - INDEX_BITS + index_bits, 0))
         call(read(loops + TAG), (source, start, stop, digit, own))
-        shift = _sort_tags(own, tags, count, min(bits, INDEX_BITS), width)
+        if is_bitonic:
+            shift = _sort_tags_in_vectors(loops, own, count, index_bits)
+        else:
+            shift = _sort_tags(own, tags, count, min(bits, INDEX_BITS), width)
         call(read(loops + GATHER), (source, start, stop, own, spare))
         call(read(loops + COPY), (spare, start, stop, target))
         _sort_ties(loops, tags, target, source + spare - target, start, stop, shift, bits - width)
@@ -199,6 +208,13 @@ def _sort_tags(tags: int, spare: int, count: int, bits: int, width: int) -> int:
     _scatter_tags(tags, count, low, shift, width, spare)
     _scatter_tags(spare, count, high, shift + width, width, tags)
     return shift
+
+
+@jitted
+def _sort_tags_in_vectors(loops: int, tags: int, count: int, index_bits: int) -> int:
+    """By all the bits that they have of their keys. Gives where in a tag those start."""
+    call(read(loops + BITONIC), (tags, count, index_bits))
+    return INDEX_BITS
 
 
 @jitted

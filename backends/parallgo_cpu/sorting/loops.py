@@ -10,20 +10,23 @@ gather(buffer, start, stop, tags, other)     moves the elements in the order of 
 copy(buffer, start, stop, other)             skips the columns that the two share
 swap(buffer, start, stop, mirror)            exchanges each element with that at `mirror - index`
 insert(buffer, start, stop)                  an insertion sort
+enumerate(buffer, start, stop, other)        an enumeration sort of a few elements, for segments
 
 A digit is `(key - low) >> shift & mask`. Its words are those three numbers, then the last place
 that a scatter may write, and then a count for each bucket.
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from llvmlite import ir
 
 from parallgo.ir.kernel import Kernel
 from parallgo_cpu.compress import mask_of
-from parallgo_cpu.memory import I1, I8, I32, I64, Value, memory_type, numbered
+from parallgo_cpu.memory import I1, I8, I32, I64, Lanes, Value, memory_type, numbered
 from parallgo_cpu.routine import PACK, Routine, routine
 from parallgo_cpu.sorting.driver import COUNTS, INDEX_BITS, LAST, LOW, LSD_BITS, MASK, SHIFT
+from parallgo_cpu.sorting.segment_driver import MOST_ENUMERATED
 
 # Mostly in the line that is being written, so that the prefetch costs nothing.
 PLACES_AHEAD = 4
@@ -37,6 +40,46 @@ def generate(kernel: Kernel) -> str:
         with routine(module, kernel, write.__name__[1:], write.__code__.co_argcount - 1) as r:
             write(r, *r.args)
     return str(module)
+
+
+def generate_enumeration(kernel: Kernel) -> str:
+    module = ir.Module()
+    with routine(module, kernel, "enumerate", 3) as r:
+        start, stop, other = r.args
+        count = r.builder.sub(stop, start)
+        cases = (
+            (r.builder.icmp_signed("<=", count, I64(width)), partial(_enumerate, r, start, count, other, width))
+            for width in (MOST_ENUMERATED // 4, MOST_ENUMERATED // 2)
+        )
+        with r.builder.if_then(r.nonzero(count)), r.unless(cases):
+            _enumerate(r, start, count, other, MOST_ENUMERATED)
+    return str(module)
+
+
+def _enumerate(r: Routine, start: Value, count: Value, other: Value, width: int) -> None:
+    """An element's place is the number that precede it, which two comparisons of vectors tell."""
+    builder, lanes, bits = r.builder, Lanes(width, start, count), ir.IntType(width)
+
+    def held(vector: Value) -> Value:
+        builder.store(vector, place := r.reserve(vector.type))
+        return builder.bitcast(place, vector.type.element.as_pointer())
+
+    def first(number: Value) -> Value:
+        return r.plus(builder.shl(I64(1), number), -1)
+
+    keys = _keys(r, start, width, count)
+    held_keys, targets = held(keys), [builder.gep(each, [start]) for each in _columns(r, other)]
+    sources = [held(r.read_contiguous(slot, lanes)) for slot in range(len(targets))]
+    with r.each(I64(0), count) as k:
+        key = r.splat(builder.load(builder.gep(held_keys, [k])), width)
+        less, equal = (
+            builder.zext(builder.bitcast(builder.icmp_unsigned(o, keys, key), bits), I64)
+            for o in ("<", "==")
+        )
+        before = builder.or_(builder.and_(less, first(count)), builder.and_(equal, first(k)))
+        place = builder.ctpop(before)
+        for source, target in zip(sources, targets, strict=True):
+            builder.store(builder.load(builder.gep(source, [k])), builder.gep(target, [place]))
 
 
 def _keys(r: Routine, index: Value, width: int = 1, count: Value = None) -> Value:

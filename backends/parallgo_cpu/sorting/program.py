@@ -31,13 +31,13 @@ LEAST_BUCKET = 1 << 13
 class CpuSort:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
-        self._code = on_first_call(partial(_LoadedSort, kernel))
+        self.code = on_first_call(partial(LoadedSort, kernel))
 
     def source(self, extent: Extent) -> str:
         return loops.generate(self.kernel)
 
     def bind(self, extent: Extent) -> Launch:
-        code, length = self._code(), extent.length
+        code, length = self.code(), extent.length
         sizes = [length * column.itemsize for column in self.kernel.columns]
         if length >= LEAST_THREADED:
             allocators = [*map(host_memory.allocator, sizes)]
@@ -58,7 +58,7 @@ class CpuSort:
         return launch
 
 
-class _LoadedSort:
+class LoadedSort:
     """A sort's machine code, and all else that does not depend on the length."""
 
     def __init__(self, kernel: Kernel) -> None:
@@ -66,13 +66,13 @@ class _LoadedSort:
         drivers = (driver.sort_all, driver.run_phase, driver.sort_range)
         entries = (thread_pool.compiled(function, drivers) for function in drivers)
         self.sort_all, self.run_phase, sort_range = entries
-        self._table = np.array([*(code[name] for name in driver.NAMES), sort_range], np.int64)
-        self.loops = address_of(self._table)
+        self.table = np.array([*(code[name] for name in driver.NAMES), sort_range, 0], np.int64)
+        self.loops = address_of(self.table)
         self.record = struct.Struct(f"{driver.BUFFERS // 8 + 3 * len(kernel.columns)}q")
 
 
 def _sort_on_all_threads(
-    code: _LoadedSort, length: int, sizes: list[int], allocators: list[Allocator], *addresses: int
+    code: LoadedSort, length: int, sizes: list[int], allocators: list[Allocator], *addresses: int
 ) -> None:
     allocations = [allocate() for allocate in allocators]
     entry.on_host(_sort_buffers, code, length, sizes, *addresses, *(a.address for a in allocations))
@@ -98,7 +98,7 @@ def _overlaps(sources: Sequence[int], targets: Sequence[int], sizes: list[int]) 
 @dataclass
 class _ThreadedSort:
     pool: thread_pool.ThreadPool
-    code: _LoadedSort
+    code: LoadedSort
     target: int
     scratch: int
     length: int
