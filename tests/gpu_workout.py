@@ -1,5 +1,7 @@
 """Runs every kind of GPU kernel, at sizes that an emulator can take."""
 
+from itertools import pairwise
+
 import numpy as np
 
 import parallgo as pg
@@ -54,6 +56,17 @@ def count_and_sort(backend, lengths):
             keys = random_array(rng, length, "i2") & ~0x0FF0
             order = np.argsort(keys, kind="stable")
             assert_same_bits(pg.sort_by_key(keys, x)[1], x[order])
+            sort_segments(keys[:9000])
+
+
+def sort_segments(keys):
+    rows = keys[: len(keys) // 70 * 7].astype("i8").reshape(-1, 7)
+    assert_same_bits(pg.argsort(rows), np.argsort(rows, kind="stable"))
+    expected, resident = keys.copy(), pg.to_device(keys)
+    offsets = [1, 3, 3, 9, len(keys) // 2, len(keys) // 2 + 4, len(keys) - 2]
+    for start, stop in pairwise(offsets):
+        expected[start:stop].sort()
+    assert_same_bits(pg.segmented_sort(resident, offsets, out=resident), expected)
 
 
 def stream(backend):

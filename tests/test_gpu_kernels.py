@@ -19,7 +19,7 @@ from parallgo.device import registry
 from parallgo.ir.graph import INDEX, Node
 from parallgo.ir.kernel import Kernel, flat
 from parallgo.ir.ops import Op
-from parallgo.ir.primitives import Accumulate, Map, Merge, Reduce, Scan, Sort
+from parallgo.ir.primitives import Accumulate, Map, Merge, Reduce, Scan, SegmentedSort, Sort
 from parallgo.lowering import linking, lower
 from parallgo_gpu import accumulate, tuning
 from parallgo_gpu.program import PROGRAMS, GpuProgram
@@ -100,6 +100,8 @@ def test_nvrtc_compiles_every_tuning_policy(monkeypatch):
     kernels.clear()
     pg.explain(pg.reduce_by_key, x, (x, x > 0))
     pg.explain(pg.copy_if, x, bool, stencil=table)
+    pg.explain(pg.argsort, np.ones((2, 9)))
+    pg.explain(pg.segmented_sort, x, [0, 9])
     pg.explain(pg.sort_by_key, x.astype("u2"), (x, x > 0))
     pg.explain(pg.histogram, x.astype("i2")[::2])
     pg.explain(pg.scatter, (x, table), table, (x.copy(), table.copy()), ("sum", "max"))
@@ -119,6 +121,7 @@ def test_nvrtc_compiles_every_tuning_policy(monkeypatch):
             lambda kernel: accumulate.all_bins(kernel, 256),
             lambda kernel: accumulate.cached_bins(kernel, 256),
         ],
+        SegmentedSort: [lambda kernel: tuning.segmented_sort(kernel, True, False)],
         Merge: [tuning.merge],
     }
     assert {type(kernel.primitive) for kernel in kernels} == {*policies, Map, Reduce}

@@ -43,6 +43,10 @@ for n in (N, 100_000):
     race(lambda x, out: pg.sort(x, out=out), wide[:n], top[:n])
     race(lambda x, out: pg.sort(x, out=out), wide[:n], top[:n], written="out")
     race(lambda x, out: pg.sort(out, out=out), wide[:n], wide[:n] >> steps[:n] % 63, written="out")
+for width in (20, 1000, 30_000):
+    in_rows = lambda x, out: pg.sort(rows := out.reshape(-1, width), out=rows)
+    race(in_rows, wide, wide >> steps % 63, turns=10, written="out")
+race(lambda x, out: pg.segmented_sort(wide, x[::9], out=out), steps, wide, turns=10)
 race(lambda x, out: pg.copy_if(x, bool, out=out), zeros, ones)
 race(lambda x, out: pg.partition(x, bool, out=out), zeros, ones)
 race(lambda x, out: pg.reduce_by_key(x, ones, out=(np.empty_like(x), out)), zeros, steps)

@@ -27,7 +27,9 @@ def offsets_of(rng, lengths):
 
 def test_rows_of_every_length(backend, rng):
     """Around each limit of a method, with ties, and with the last tile not full."""
-    for length in sorted({(1 << bit) + gap for bit in range(1, 15) for gap in (-1, 0, 1)} | {40_000}):
+    for length in sorted(
+        {(1 << bit) + gap for bit in range(1, 15) for gap in (-1, 0, 1)} | {40_000}
+    ):
         x = random_array(rng, (2 + 5000 // length, length), "f4")
         x[:, ::3] = rng.choice(np.float32([0.0, -0.0, 1, np.nan]), x[:, ::3].shape)
         order = np.argsort(x, kind="stable")

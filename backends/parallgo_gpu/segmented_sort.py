@@ -34,7 +34,9 @@ class GpuSegmentedSort(BaseProgram):
         runtime, count = self.runtime, len(self.kernel.columns)
         policy = self.fitted(tuning.segmented_sort, runtime.has_warps, runtime.has_cores)
         slots = self._slots(policy, extent)
-        sort_tiles = self.launcher(policy, "sort_tiles", slots << self._has_offsets, extent, 0, slots)
+        sort_tiles = self.launcher(
+            policy, "sort_tiles", slots << self._has_offsets, extent, 0, slots
+        )
         groups = min(slots, MOST_MERGING_GROUPS) if self._has_offsets else slots
         merge = self.launcher(policy, "merge", groups, extent, groups, slots)
         passes = (ceiling(extent.length, policy.tile) - 1).bit_length()

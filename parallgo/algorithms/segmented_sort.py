@@ -63,7 +63,9 @@ def _checked(call: Call, offsets: Input, length: int) -> Source:
     require_integers(call, "offsets", offsets)
     (given,), edges = sources(call.stored(offsets)), call.temporary((count,), INT64)
     # The copy is what is checked, since another thread may write the caller's array.
-    call.launch(map_spec(strong(given.integer())), flat(count), call.views(given), call.views(edges))
+    call.launch(
+        map_spec(strong(given.integer())), flat(count), call.views(given), call.views(edges)
+    )
     start, stop = edges.integer(), edges.integer(select(IS_LAST, INDEX, INDEX + 1))
     found = (stop < start, (start < 0) | (start > call.number(length).integer()))
     word = reduce(Node.__or__, (each.cast(UINT32) << bit for bit, each in enumerate(found)))

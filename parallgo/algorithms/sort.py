@@ -12,7 +12,6 @@ from parallgo.algorithms.sorting import (
     Sortable,
     along,
     places_along,
-    sort_arrays,
     sort_by,
     take_along,
 )
@@ -27,7 +26,6 @@ from parallgo.lowering.expression import Input, Source, input_leaves, sources, t
 from parallgo.planning.algorithm import algorithm
 from parallgo.planning.call import Call
 from parallgo.planning.outs import require_range
-
 
 
 def sort(

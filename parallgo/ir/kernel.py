@@ -177,7 +177,7 @@ class Kernel:
             return replace(node, literal=node.literal - skipped) if node.op is Op.ELEMENT else node
 
         writes = tuple(
-            Write(write.slot - skipped, *substitute([write.value], moved)) for write in self.writes
+            Write(each.slot - skipped, substitute([each.value], moved)[0]) for each in self.writes
         )
         return Kernel(Sort(substitute(self.load, moved)), self.slots[skipped:], writes)
 

@@ -80,7 +80,9 @@ def _exchange_blocks(
     """Orders each block whose number has `bit` with an earlier one, whose lanes it meets so."""
     builder, number = r.builder, r.variable(bit)
     with r.while_below(number, stop):
-        low, high = (builder.gep(blocks, [k]) for k in (builder.xor(number.value, flipped), number.value))
+        low, high = (
+            builder.gep(blocks, [k]) for k in (builder.xor(number.value, flipped), number.value)
+        )
         least, greatest = _ordered(r, builder.load(low), r.shuffle(builder.load(high), lanes))
         builder.store(least, low)
         builder.store(r.shuffle(greatest, lanes), high)

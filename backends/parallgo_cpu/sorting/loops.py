@@ -48,7 +48,10 @@ def generate_enumeration(kernel: Kernel) -> str:
         start, stop, other = r.args
         count = r.builder.sub(stop, start)
         cases = (
-            (r.builder.icmp_signed("<=", count, I64(width)), partial(_enumerate, r, start, count, other, width))
+            (
+                r.builder.icmp_signed("<=", count, I64(width)),
+                partial(_enumerate, r, start, count, other, width),
+            )
             for width in (MOST_ENUMERATED // 4, MOST_ENUMERATED // 2)
         )
         with r.builder.if_then(r.nonzero(count)), r.unless(cases):

@@ -31,7 +31,7 @@ LEAST_BUCKET = 1 << 13
 class CpuSort:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
-        self.code = on_first_call(partial(LoadedSort, kernel))
+        self.code = on_first_call(partial(_LoadedSort, kernel))
 
     def source(self, extent: Extent) -> str:
         return loops.generate(self.kernel)
@@ -58,7 +58,7 @@ class CpuSort:
         return launch
 
 
-class LoadedSort:
+class _LoadedSort:
     """A sort's machine code, and all else that does not depend on the length."""
 
     def __init__(self, kernel: Kernel) -> None:
@@ -72,7 +72,7 @@ class LoadedSort:
 
 
 def _sort_on_all_threads(
-    code: LoadedSort, length: int, sizes: list[int], allocators: list[Allocator], *addresses: int
+    code: _LoadedSort, length: int, sizes: list[int], allocators: list[Allocator], *addresses: int
 ) -> None:
     allocations = [allocate() for allocate in allocators]
     entry.on_host(_sort_buffers, code, length, sizes, *addresses, *(a.address for a in allocations))
@@ -98,7 +98,7 @@ def _overlaps(sources: Sequence[int], targets: Sequence[int], sizes: list[int]) 
 @dataclass
 class _ThreadedSort:
     pool: thread_pool.ThreadPool
-    code: LoadedSort
+    code: _LoadedSort
     target: int
     scratch: int
     length: int

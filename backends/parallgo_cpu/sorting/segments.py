@@ -13,7 +13,7 @@ from parallgo.memory import host_memory
 from parallgo.memory.host_memory import address_of
 from parallgo_cpu import native, thread_pool
 from parallgo_cpu.sorting import bitonic, driver, loops, segment_driver
-from parallgo_cpu.sorting.program import LEAST_THREADED, CpuSort, LoadedSort
+from parallgo_cpu.sorting.program import LEAST_THREADED, CpuSort
 
 LEAST_CHUNK = 1 << 13
 # Many, since segments may differ in length.
@@ -61,7 +61,7 @@ class _LoadedSegments:
     def __init__(self, whole: CpuSort) -> None:
         sources = loops.generate_enumeration(whole.kernel), bitonic.generate()
         self._code = enumeration, network = [*map(native.load_source, sources)]
-        self._whole: LoadedSort = whole.code()
+        self._whole = whole.code()
         self._table = self._whole.table.copy()
         self._table[driver.BITONIC // 8] = network["bitonic"]
         self.loops, self.enumerate = address_of(self._table), enumeration["enumerate"]
