@@ -184,3 +184,18 @@ def test_bad_input_leaves_out_alone(call, error, message):
     with pytest.raises(error, match=message):
         call(x)
     assert x.tolist() == [[4, 3], [2, 1]]
+
+
+def test_a_recorded_sort_follows_new_offsets(quick_backend, rng):
+    keys = random_array(rng, 300_000, "i8")
+    x, offsets, out = pg.to_device((keys, np.zeros(4, int), keys.copy()))
+    with pg.record() as program:
+        pg.segmented_sort(x, offsets, out=out)
+    for edges in ([0, 9, 2000, 299_000], [5, 200_000, 200_050, 300_000]):
+        offsets[:] = np.array(edges)
+        program.run()
+        assert_same_bits(out, keys[order_in_segments(keys, edges)])
+    offsets[:] = np.array([0, 2**40, 7, -3])
+    with pytest.raises(ValueError, match="offsets must not"):
+        program.run()
+    assert_same_bits(x, keys)

@@ -31,7 +31,7 @@ LEAST_BUCKET = 1 << 13
 class CpuSort:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
-        self.code = on_first_call(partial(_LoadedSort, kernel))
+        self.code = on_first_call(partial(LoadedSort, kernel))
 
     def source(self, extent: Extent) -> str:
         return loops.generate(self.kernel)
@@ -58,7 +58,7 @@ class CpuSort:
         return launch
 
 
-class _LoadedSort:
+class LoadedSort:
     """A sort's machine code, and all else that does not depend on the length."""
 
     def __init__(self, kernel: Kernel) -> None:
@@ -72,13 +72,14 @@ class _LoadedSort:
 
 
 def _sort_on_all_threads(
-    code: _LoadedSort, length: int, sizes: list[int], allocators: list[Allocator], *addresses: int
+    code: LoadedSort, length: int, sizes: list[int], allocators: list[Allocator], *addresses: int
 ) -> None:
     allocations = [allocate() for allocate in allocators]
-    entry.on_host(_sort_buffers, code, length, sizes, *addresses, *(a.address for a in allocations))
+    entry.on_host(sort_buffers, code, length, sizes, *addresses, *(a.address for a in allocations))
 
 
-def _sort_buffers(code: _LoadedSort, length: int, sizes: list[int], *addresses: int) -> None:
+def sort_buffers(code: LoadedSort, length: int, sizes: list[int], *addresses: int) -> None:
+    """`addresses` are those of the columns, of their targets, and of their scratch."""
     # A loop may read two buffers from its record, hence the fourth.
     count = len(sizes)
     buffers = np.array([*addresses, *[0] * count], np.int64)
@@ -98,7 +99,7 @@ def _overlaps(sources: Sequence[int], targets: Sequence[int], sizes: list[int]) 
 @dataclass
 class _ThreadedSort:
     pool: thread_pool.ThreadPool
-    code: _LoadedSort
+    code: LoadedSort
     target: int
     scratch: int
     length: int

@@ -12,7 +12,7 @@ LOOPS, ENUMERATE, ROWS, OFFSETS, COUNT, LENGTH, SIZE, GRAIN, LONGEST, COLUMNS = 
 # From here on, each column has its source; then each its target, its scratch and its itemsize.
 BUFFERS = 80
 # Each chunk has a row of words in ROWS: the start and the stop of a segment that it leaves unsorted
-# for having over LONGEST elements, and then room for two buffers.
+# for having over LONGEST elements, or a stop of 0 for none; and then room for two buffers.
 START, STOP, SPARE = range(0, 24, 8)
 MOST_ENUMERATED = 32
 _TAG_WORDS = 2 * MOST_TAGS
@@ -27,6 +27,8 @@ def sort_segments(task: int, first: int, count: int) -> None:
     call(read(loops + COPY), (source, min(max(_edge(task, last), low), high), high, target))
     tags, segment, stride = reserve(_TAG_WORDS), _first_from(task, low), SPARE + 2 * size
     scratch, spare = target + size, read(task + ROWS) + stride * first + SPARE
+    for chunk in range(first, first + count):
+        write(read(task + ROWS) + stride * chunk + STOP, 0)
     room = start = _edge(task, min(segment, last))
     while segment < last and start < high:
         segment += 1

@@ -1,19 +1,20 @@
 """A sort of segments. Threads take whole segments, and then sort each very long one together."""
 
+import math
 import struct
 from collections.abc import Sequence
 from functools import partial
+from itertools import cycle
 
-import numpy as np
-
+from parallgo.base.dtypes import INT64
 from parallgo.base.shielding import on_first_call
 from parallgo.device.protocol import Launch
-from parallgo.ir.kernel import Extent, Kernel, flat
+from parallgo.ir.kernel import Extent, Kernel
 from parallgo.memory import host_memory
 from parallgo.memory.host_memory import address_of
-from parallgo_cpu import native, thread_pool
+from parallgo_cpu import entry, native, thread_pool
 from parallgo_cpu.sorting import bitonic, driver, loops, segment_driver
-from parallgo_cpu.sorting.program import LEAST_THREADED, CpuSort
+from parallgo_cpu.sorting.program import LEAST_THREADED, CpuSort, sort_buffers
 
 LEAST_CHUNK = 1 << 13
 # Many, since segments may differ in length.
@@ -37,18 +38,23 @@ class CpuSegmentedSort:
         room = size if extent.length > segment_driver.MOST_ENUMERATED else 1
         allocators = [host_memory.allocator(room * itemsize) for itemsize in itemsizes]
         shape = -(-size // grain), segment_driver.SPARE // 8 + 2 * len(itemsizes)
+        allocators.append(host_memory.allocator(8 * math.prod(shape)))
         task = struct.Struct(f"{segment_driver.BUFFERS // 8 + 4 * len(itemsizes)}q")
 
+        def sort_longest(rows: int, *buffers: int) -> None:
+            for start, stop in host_memory.view(None, rows, shape, INT64)[:, :2].tolist():
+                if sizes := [(stop - start) * step for step in itemsizes if stop]:
+                    moved = (at + start * step for at, step in zip(buffers, cycle(itemsizes)))
+                    sort_buffers(code.whole, stop - start, sizes, *moved)
+
         def sort(offsets: int, count: int, addresses: Sequence[int]) -> None:
-            scratch, rows = [allocate() for allocate in allocators], np.zeros(shape, np.int64)
-            words = (code.loops, code.enumerate, address_of(rows), offsets, count, extent.length)
-            buffers = (*addresses, *(each.address for each in scratch), *itemsizes)
-            record = task.pack(*words, size, grain, longest, len(itemsizes), *buffers)
-            pool.parallel_for(code.sort_segments, record, len(rows))
-            del scratch
-            for start, stop in rows[rows[:, 1] > 0, :2].tolist() if size > longest else ():
-                pairs = zip(addresses, 2 * itemsizes, strict=True)
-                self._whole.bind(flat(stop - start))(*(at + start * step for at, step in pairs))
+            allocations = [allocate() for allocate in allocators]
+            *scratch, rows = (allocation.address for allocation in allocations)
+            words = (code.loops, code.enumerate, rows, offsets, count, extent.length, size, grain)
+            record = task.pack(*words, longest, len(scratch), *addresses, *scratch, *itemsizes)
+            pool.parallel_for(code.sort_segments, record, shape[0])
+            if extent.length > longest:
+                entry.on_host(sort_longest, rows, *addresses, *scratch)
 
         if self.kernel.has_offsets:
             return lambda offsets, *others: sort(offsets, others[-1], others[:-1])
@@ -61,8 +67,8 @@ class _LoadedSegments:
     def __init__(self, whole: CpuSort) -> None:
         sources = loops.generate_enumeration(whole.kernel), bitonic.generate()
         self._code = enumeration, network = [*map(native.load_source, sources)]
-        self._whole = whole.code()
-        self._table = self._whole.table.copy()
+        self.whole = whole.code()
+        self._table = self.whole.table.copy()
         self._table[driver.BITONIC // 8] = network["bitonic"]
         self.loops, self.enumerate = address_of(self._table), enumeration["enumerate"]
         self.sort_segments = thread_pool.compiled(segment_driver.sort_segments)
