@@ -268,6 +268,17 @@ def test_run_raises_the_earliest_failure_and_recovers(backend):
     assert (y.tolist(), z.tolist()) == ([0, 3, 3], [3, 0])
 
 
+def test_segments_may_grow_long_between_runs(backend, rng):
+    x, offsets = pg.to_device((rng.random(3000), np.arange(0, 3001, 100)), backend)
+    with pg.record() as program:
+        totals = pg.segmented_reduce(x, offsets)
+    for edges in (np.arange(0, 3001, 100), np.r_[:30, 3000], np.r_[0, 2970:3000]):
+        offsets[...] = edges
+        x *= 3
+        program.run()
+        same(totals, pg.segmented_reduce(x, offsets))
+
+
 def test_an_operator_is_checked_on_its_real_input(quick_backend, rng):
     x = pg.to_device(rng.random(100))
     with pg.record() as program:

@@ -10,7 +10,6 @@ stopped, each of its threads returns, and the caller raises that exception.
 
 import ctypes
 import os
-import sys
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -34,18 +33,14 @@ POLL = "parallgo_poll_signals"
 
 
 class NativeCall(NamedTuple):
-    """A step of a recorded program: a C function of up to three words. Bytes go by address."""
+    """A step of a recorded program: a C function of three words. Bytes go by address."""
 
     function: int
     arguments: tuple[int | bytes, ...]
     # Which argument is the record that a signal may mark as stopped.
-    stopping: int | None = None
+    stops: int | None = None
     # For a job of the thread pool: the same work on the caller's thread.
     alone: "NativeCall | None" = None
-
-
-def serial_call(record: bytes) -> NativeCall:
-    return NativeCall(int.from_bytes(record[8:16], sys.byteorder), (record,), 0)
 
 
 def on_host(function: Callable[..., object], *arguments: Any) -> None:
@@ -89,7 +84,7 @@ class Trampoline:
         system.after_fork(self._become_main_thread)
 
     def run(self, record: bytes) -> int:
-        return 0 if PENDING and recorded(serial_call(record)) else self.run_now(record)
+        return 0 if PENDING and recorded(record) else self.run_now(record)
 
     def function(self, address: int, count: int) -> Callable[..., int]:
         """Like `run_now`, for a function of up to 7 arguments: integers, bytes or None."""

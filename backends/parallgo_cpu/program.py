@@ -119,7 +119,7 @@ class CpuProgram:
 
         def launch(*arguments: Any) -> None:
             # This is `Trampoline.run`, without the cost of a call.
-            if PENDING and recorded(entry.serial_call(pack(*arguments))):
+            if PENDING and recorded(pack(*arguments)):
                 return
             if run(pack(*arguments)):
                 entry.trampoline().raise_error()

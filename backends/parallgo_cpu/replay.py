@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from parallgo.base.shielding import on_first_call
+from parallgo.base.system import bytes_address
 from parallgo.device.protocol import Replay
 from parallgo.memory.host_memory import address_of
 from parallgo_cpu import entry, thread_pool
@@ -16,8 +17,9 @@ from parallgo_cpu.atomics import call, exchange, read
 from parallgo_cpu.entry import NativeCall
 
 # A row of the table. STOP is the address of a word that is set if a signal has stopped the call.
+# A row with no FUNCTION skips the next SECOND rows, if the word at FIRST is 0.
 FUNCTION, FIRST, SECOND, THIRD, STOP, ROW = range(0, 48, 8)
-_ROW = struct.Struct(f"{ROW // 8}Q")
+_SECOND_WORD = struct.Struct("8xQ").unpack_from
 
 
 def run_table(first: int, end: int, times: int, poll: int, stop: int) -> None:
@@ -27,27 +29,33 @@ def run_table(first: int, end: int, times: int, poll: int, stop: int) -> None:
             call(poll, (stop,))
             if exchange(stop, 0):
                 return
-        for row in range(first, end, ROW):
-            call(read(row + FUNCTION), (read(row + FIRST), read(row + SECOND), read(row + THIRD)))
+        row = first
+        while row < end:
+            if function := read(row + FUNCTION):
+                call(function, (read(row + FIRST), read(row + SECOND), read(row + THIRD)))
             if read(read(row + STOP)):
                 exchange(read(row + STOP), 0)
                 return
+            is_skip = not function and not read(read(row + FIRST))
+            row += ROW + (ROW * read(row + SECOND) if is_skip else 0)
 
 
 _run_table = on_first_call(partial(thread_pool.entered, run_table))
 
 
 def replayer(steps: Sequence[Any]) -> Replay:
-    """A step is a `NativeCall`, or a function that the host calls between two tables."""
-    stretches: list[Replay] = []
-    for is_native, group in groupby(steps, lambda step: type(step) is NativeCall):
-        own = list(group)
-        stretches += [_native(own)] if is_native else [partial(_repeat, own)]
-    return (
-        stretches[0]
-        if len(stretches) == 1
-        else partial(_repeat, [partial(s, 1) for s in stretches])
-    )
+    """A step is a serial launch's record, a `NativeCall`, or a function for the host to call."""
+    stretches = [
+        partial(_repeat, [*group]) if is_on_host else _native([*group])
+        for is_on_host, group in groupby(steps, callable)
+    ]
+    if len(stretches) == 1:
+        return stretches[0]
+    return partial(_repeat, [partial(stretch, 1) for stretch in stretches])
+
+
+def skipping(address: int, steps: list[Any]) -> list[Any]:
+    return steps if any(map(callable, steps)) else [NativeCall(0, (address, len(steps), 0)), *steps]
 
 
 def _repeat(functions: list[Any], times: int) -> None:
@@ -56,35 +64,37 @@ def _repeat(functions: list[Any], times: int) -> None:
             function()
 
 
-def _native(calls: list[NativeCall]) -> Replay:
-    run, trampoline, shared = _run_table(), entry.trampoline(), _CallRows(calls)
-    has_threads = any(each.alone for each in calls)
-    pool = thread_pool.shared() if has_threads else None
-    serial = _CallRows([each.alone or each for each in calls]) if has_threads else shared
+def _native(steps: list[bytes | NativeCall]) -> Replay:
+    run, trampoline, shared = _run_table(), entry.trampoline(), _CallRows(steps)
+    alone = [getattr(step, "alone", None) or step for step in steps]
+    pool = None if alone == steps else thread_pool.shared()
+    serial = _CallRows(alone) if pool else shared
 
     def replay(times: int) -> None:
-        table = serial if not pool or thread_pool.works_alone() else shared
-        if pool and table is shared and not pool.workers:
+        rows = serial if not pool or thread_pool.works_alone() else shared
+        if pool and rows is shared and not pool.workers:
             pool.start()
-        if run(table.first, table.end, times, trampoline.poll, table.end):
+        if run(rows.first, rows.end, times, trampoline.poll, rows.end):
             trampoline.raise_error()
 
     return replay
 
 
 class _CallRows:
-    """The rows, from `first` to `end`; then a word of 0, and the bytes that the rows point to."""
+    """The table, from `first` to `end`, and then a word of 0.
 
-    def __init__(self, calls: list[NativeCall]) -> None:
-        given = [each for call in calls for each in call.arguments if type(each) is bytes]
-        self._memory = np.zeros(ROW * len(calls) + 8 + sum(map(len, given)) + 8 * len(given), "u1")
-        memory, self.first = self._memory.data, address_of(self._memory)
-        self.end, free = self.first + ROW * len(calls), ROW * len(calls) + 8
-        for number, (function, arguments, stopping, _) in enumerate(calls):
-            words: list[Any] = [*arguments, 0, 0][:3]
-            for k, argument in enumerate(arguments):
-                if type(argument) is bytes:
-                    memory[free : free + len(argument)] = argument
-                    words[k], free = self.first + free, free + (len(argument) + 7 & -8)
-            stop = self.end if stopping is None else words[stopping]
-            _ROW.pack_into(memory, ROW * number, function, *words, stop)
+    It points to the steps' own bytes, as a call through ctypes would, and so keeps the steps.
+    """
+
+    def __init__(self, steps: list[bytes | NativeCall]) -> None:
+        self._steps, self._memory = steps, np.zeros(ROW * len(steps) + 8, np.uint8)
+        self.first = address_of(self._memory)
+        self.end = self.first + ROW * len(steps)
+        words: list[int] = []
+        for step in steps:
+            if isinstance(step, bytes):
+                words += (_SECOND_WORD(step)[0], at := bytes_address(step), 0, 0, at)
+                continue
+            given = [bytes_address(a) if isinstance(a, bytes) else a for a in step.arguments]
+            words += (step.function, *given, self.end if step.stops is None else given[step.stops])
+        struct.pack_into(f"{len(words)}Q", self._memory.data, 0, *words)

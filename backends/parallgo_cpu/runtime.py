@@ -54,7 +54,7 @@ class CpuRuntime(Runtime):
     copy_queue = _HostCopyQueue()
     pool = host_memory.POOL
     new_block = staticmethod(host_memory.new_block)
-    replayer = staticmethod(replay.replayer)
+    replayer, skipping = staticmethod(replay.replayer), staticmethod(replay.skipping)
     dlpack_device = (1, 0)
 
     def __init__(self, device: Device) -> None:

@@ -1,7 +1,6 @@
 """OpenCL source to kernels that can be launched, by way of the kernel cache."""
 
 from collections.abc import Callable
-from functools import partial
 from importlib.resources import files
 from typing import Any
 
@@ -56,7 +55,7 @@ class OpenclModule:
         binary = kernel_cache.fetch((source, options, *versions), build)
         if not built:
             built.append(_built(cl._cl._Program(context, [device], [binary]), device, options))
-        self._queues, self._program = queues, built[0]
+        self._queues = queues
         # PyOpenCL generates Python code for each kernel, which is not thread-safe.
         self._kernels = exclusively(_kernels_of, _kernels_of, built[0])
         most = cl.kernel_work_group_info.WORK_GROUP_SIZE
@@ -69,13 +68,17 @@ class OpenclModule:
         pack, set_args = tail.pack, kernel.set_args
 
         def bound(*arguments: Any) -> Callable[[], None]:
-            """A kernel object of its own keeps the arguments."""
-            own, fields = cl.Kernel(self._program, name), list(arguments)
-            for k in range(1, 1 + pointers):
-                own.set_arg(k, buffer_of(fields[k] >> OFFSET_BITS) if fields[k] else None)
-                fields[k] &= OFFSET_MASK
-            own.set_arg(0, header + pack(*fields))
-            return partial(queues.start, own, items, group)
+            """The kernel object is shared, since PyOpenCL takes 150 microseconds to make one."""
+            fields, places = list(arguments), arguments[1 : 1 + pointers]
+            fields[1 : 1 + pointers] = (place & OFFSET_MASK for place in places)
+            buffers = (buffer_of(place >> OFFSET_BITS) if place else None for place in places)
+            given = (header + pack(*fields), *buffers)
+
+            def enqueue() -> None:
+                set_args(*given)
+                queues.start(kernel, items, group)
+
+            return enqueue
 
         def launch(*arguments: Any) -> None:
             if PENDING and recorded(Start(bound, arguments)):

@@ -13,7 +13,7 @@ from parallgo.algorithms.operators import Finish, Operator, describe, finishing
 from parallgo.algorithms.rows import columns, current_row
 from parallgo.algorithms.run_totals import Folding, Totals, totals_of
 from parallgo.algorithms.runs import Runs, scan_runs
-from parallgo.base.dtypes import BOOL, UINT32, DType
+from parallgo.base.dtypes import BOOL, INT64, UINT32, DType
 from parallgo.device.layout import View
 from parallgo.device.registry import BackendName
 from parallgo.dispatch.run import run
@@ -131,12 +131,13 @@ def _segmented_reduce(
     # Where blocks are likely, their totals start while the offsets are being checked.
     is_eager = length > segments * blocks.BLOCK > 0
     is_eager = is_eager and not any(has_effects(part.reduction.spec.fold.roots) for part in parts)
-    if is_eager := is_eager or call.is_recorded:
+    if is_eager:
         levels = [blocks.plan_levels(call, part, edges) for part in parts]
     if not call.is_recorded:
         builder.run(_refuse_faults, found := builder.wait(findings), allows_empty)
+        has_long = Apply(lambda found: int(found) >> len(_FAULTS), found)
     if not is_eager:
-        with builder.branch(Apply(lambda found: int(found) >> len(_FAULTS), found)):
+        with builder.optional(findings) if call.is_recorded else builder.branch(has_long):
             levels = [blocks.plan_levels(call, part, edges) for part in parts]
     results = call.results.declare_each(
         [(segments, *row) for row in totals.row_shapes], totals.types
@@ -168,7 +169,10 @@ def _edges(call: Call, totals: Totals, offsets: Input) -> tuple[int, Source]:
 def _checking(
     call: Call, kind: type[Fold], word: Node, allows_empty: bool
 ) -> tuple[KernelSpec, View]:
-    """A fold of the findings, and where it puts them. If recorded, it reports a fault itself."""
+    """A fold of the findings, and where it puts them.
+
+    If recorded, it reports a fault itself, and puts only whether any segment is long.
+    """
     spec = fold_spec(kind, word, Node.__or__)
     if not call.is_recorded:
         return spec, call.builder.readback(UINT32)
@@ -178,8 +182,8 @@ def _checking(
         (found & 1).ne(0), const(0, NUMBER), select((found & 2).ne(0), const(1, NUMBER), 2)
     )
     failures = tuple(Failure(ValueError, fault) for fault in faults)
-    result = strong(checked_for(found, is_faulty, number, failures))
-    return replace(spec, results=result), call.views(call.temporary((), UINT32))[0]
+    result = strong(checked_for((found >> len(_FAULTS)).cast(INT64), is_faulty, number, failures))
+    return replace(spec, results=result), call.views(call.temporary((), INT64))[0]
 
 
 def _refuse_faults(findings: int, allows_empty: bool) -> None:

@@ -11,7 +11,8 @@ from typing import Any
 # It is mostly empty, so a small call tests this and nothing more.
 PENDING: set[int] = set()
 
-_open: ContextVar[tuple[Any, object] | None] = ContextVar("parallgo.record", default=None)
+# The recording and its caller. It is emptied at the block's end, since copies of a context last.
+_open: ContextVar[list[Any] | None] = ContextVar("parallgo.record", default=None)
 
 
 class NotRunError(RuntimeError):
@@ -20,7 +21,7 @@ class NotRunError(RuntimeError):
 
 def current() -> Any:
     """The caller's `Recording`, or None. A thread or task that inherits its context is outside."""
-    if (block := _open.get()) and id(block[0]) in PENDING and block[1] == _caller():
+    if (block := _open.get()) and block[1] == _caller():
         return block[0]
     return None
 
@@ -34,11 +35,12 @@ def recorded(step: object) -> bool:
 
 @contextmanager
 def opened(recording: object) -> Iterator[None]:
-    token = _open.set((recording, _caller()))
+    token = _open.set(block := [recording, _caller()])
     try:
         PENDING.add(id(recording))
         yield
     finally:
+        block.clear()
         PENDING.discard(id(recording))
         _open.reset(token)
 
@@ -74,6 +76,7 @@ def require_values(owner: object) -> None:
 
 def _caller() -> object:
     """Its asyncio task, or else its thread."""
-    asyncio = sys.modules.get("asyncio.tasks")
-    loop = hasattr(asyncio, "current_task") and asyncio.events._get_running_loop()  # type: ignore[union-attr]
-    return (loop and asyncio.current_task(loop)) or get_ident()  # type: ignore[union-attr]
+    # Importing asyncio would take longer than a first call.
+    if (asyncio := sys.modules.get("asyncio")) and hasattr(asyncio, "current_task"):
+        return (asyncio._get_running_loop() and asyncio.current_task()) or get_ident()
+    return get_ident()

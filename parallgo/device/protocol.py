@@ -196,6 +196,10 @@ class Runtime(ABC):
         """For the steps that its launches have passed to `recorded`. Its runs never overlap."""
         raise NotImplementedError
 
+    def skipping(self, address: int, steps: list[Any]) -> list[Any]:
+        """The same recorded steps, which a run may skip if the int64 at that address is 0."""
+        return steps
+
     def export(self, layout: Layout, address: int, owner: Any) -> Any:
         """An array as the native library's own type, safe for work on it from anywhere."""
         raise BufferError(f"{self.device.backend} arrays cannot be exported; use to_host")

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from parallgo.base import recording as blocks
 from parallgo.base import system
-from parallgo.device import inputs, placement, registry, tensors
+from parallgo.device import inputs, ownership, placement, registry, tensors
 from parallgo.device.array import Array
-from parallgo.device.protocol import Runtime
+from parallgo.device.protocol import Layout, Runtime
 from parallgo.device.registry import BackendName
 from parallgo.dispatch.recorded_program import Foreign, RecordedProgram
 from parallgo.planning.call import HOST_ARRAY
@@ -35,35 +35,38 @@ class _OpenRecording(Recording):
         # By id, the library's own host tables that the next call may take.
         self.constants: dict[int, NDArray[Any]] = {}
 
-    def note(self, given: Any, is_out: bool) -> Any:
-        """Keeps an operand's memory, and gives its layout if it is a device array."""
-        array = given if type(given) is Array else self._adopted(given, is_out)
-        if type(array) is not Array:
-            return None
-        owner = array._owner if array is given else inputs.unsliced(given)
-        if not self.arena.has_leased(owner):
-            self.keep(owner)
-            if not (is_out or _is_view(owner)):
-                self.read.add(id(owner))
-        return array._layout
+    def note(self, operands: list[Any], is_out: bool, layouts: list[Layout]) -> None:
+        """Keeps the memory of the device arrays among them, and appends their layouts."""
+        for given in _arrays(operands):
+            if type(given) is Array:
+                layouts.append(given._layout)
+                if not self.arena.has_leased(owner := given._owner):
+                    self.kept[id(owner)] = owner
+                    if not is_out:
+                        self.read.add(id(owner))
+            elif inputs.is_dask(whole := inputs.unsliced(given)):
+                raise TypeError(HOST_ARRAY)
+            elif ownership.owner_of(whole):
+                layouts.append(self._note_foreign(whole, is_out))
 
-    def _adopted(self, given: Any, is_out: bool) -> Any:
-        if inputs.is_dask(whole := inputs.unsliced(given)):
-            raise TypeError(HOST_ARRAY)
-        if type(array := inputs.adopted(given)) is Array:
-            address = array._address if whole is given else inputs.adopted(whole)._address
-            is_out = is_out or (id(whole) in self.foreign and self.foreign[id(whole)].is_written)
-            self.foreign[id(whole)] = Foreign(address, is_out)
-            if array._owner is not whole and tensors.is_copied(whole):
-                raise ValueError(
-                    "a tensor with its negative or conjugate bit set cannot be recorded; pass "
-                    "tensor.resolve_conj().resolve_neg(), made before the block"
-                )
-        return array
+    def _note_foreign(self, given: Any, is_out: bool) -> Layout:
+        if tensors.is_copied(given):
+            raise ValueError(
+                "a tensor with its negative or conjugate bit set cannot be recorded; pass "
+                "tensor.resolve_conj().resolve_neg(), made before the block"
+            )
+        array: Array = inputs.adopted(given)
+        was_written = id(given) in self.foreign and self.foreign[id(given)].is_written
+        self.foreign[id(given)] = Foreign(array._address, is_out or was_written)
+        self.keep(given)
+        if not is_out:
+            self.read.add(id(given))
+        return array._layout
 
     def has_rebound(self) -> bool:
         """Whether it reads an older array that no one else holds."""
-        return any(system.is_only_in(self.kept, key) for key in self.read)
+        lone = (key for key in self.read if system.is_only_in(self.kept, key))
+        return not all(_is_view(self.kept[key]) for key in lone)
 
 
 @contextmanager
@@ -110,9 +113,10 @@ def record_call(
 ) -> Any:
     """Calls `run`, whose launches become steps. If it raises, it leaves none."""
     counts = len(block.steps), len(block.checks)
-    layouts = [block.note(given, True) for given in _arrays(operands[:1])]
-    layouts += [block.note(given, False) for given in _arrays(operands[1:])]
-    runtime = _place(block, [layout for layout in layouts if layout], backend)
+    layouts: list[Layout] = []
+    block.note(operands[:1], True, layouts)
+    block.note(operands[1:], False, layouts)
+    runtime = _place(block, layouts, backend)
     while block.constants:
         _, table = block.constants.popitem()
         operands[:] = [uploaded(runtime, table) if each is table else each for each in operands]
@@ -125,10 +129,9 @@ def record_call(
     return result
 
 
-def _place(block: _OpenRecording, layouts: list[Any], backend: BackendName) -> Runtime:
-    own = block.runtime
-    is_there = all(layout.runtime is own for layout in layouts)
-    if own and is_there and (backend is None or placement.allows(backend, own)):
+def _place(block: _OpenRecording, layouts: list[Layout], backend: BackendName) -> Runtime:
+    own, homes = block.runtime, {layout.runtime for layout in layouts}
+    if own and homes <= {own} and (backend is None or placement.allows(backend, own)):
         return own
     runtime = placement.place(layouts, backend) if layouts else registry.for_new_arrays(backend)
     if own and own.device != runtime.device:
@@ -136,7 +139,7 @@ def _place(block: _OpenRecording, layouts: list[Any], backend: BackendName) -> R
             f"a program runs on one device, but this call is on {runtime.device.id} and the "
             f"earlier ones are on {own.device.id}; move the arrays with to_device"
         )
-    if any(each is not runtime for each in (own or runtime, *(each.runtime for each in layouts))):
+    if not homes | {own} <= {runtime, None}:
         raise ValueError(
             f"the arrays are in different contexts of {runtime.device.id}, but a program runs in "
             f"one; make them all with one library"
@@ -150,7 +153,9 @@ def _arrays(operands: Iterable[Any]) -> list[Any]:
     """All that may be arrays, with those in tuples, functions and lazies."""
     found, rest = [], list(operands)
     for given in rest:
-        if (kind := type(given)) is Composite:
+        if (kind := type(given)) is Array:
+            found.append(given)
+        elif kind is Composite:
             rest += given.operands
         elif kind is Lazy:
             rest += given._operand.operands

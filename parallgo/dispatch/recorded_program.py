@@ -71,6 +71,7 @@ class RecordedProgram:
                 blocks.require_filled(owner)
         for array, address, _ in self._foreign:
             _follow(array, address)
+        recording.flags.clear(runtime)
         try:
             if not self._has_run:
                 times -= self._run_with_checks(recording, runtime)
@@ -78,16 +79,10 @@ class RecordedProgram:
                 self._has_run = True
             if times:
                 self._replay(times)
-        except BaseException:
-            if recording.flags.raisers:
-                # A failure explains a check's error, and must not be left for the next run.
-                recording.flags.raise_first(runtime)
-            raise
         finally:
             for array, _, is_written in self._foreign:
                 _hand_back(runtime, array, is_written)
-        if recording.flags.raisers:
-            recording.flags.raise_first(runtime)
+        recording.flags.raise_first(runtime)
 
     @staticmethod
     def _run_with_checks(recording: Recording, runtime: Runtime) -> int:
@@ -98,7 +93,12 @@ class RecordedProgram:
         for steps, check in (*recording.checks, (len(recording.steps), lambda: None)):
             if steps > done:
                 runtime.replayer(recording.steps[done:steps])(1)
-            check()
+            try:
+                check()
+            except Exception:
+                # An earlier call's failure comes first, and may be the cause.
+                recording.flags.raise_first(runtime)
+                raise
             done = steps
         recording.checks.clear()
         return 1

@@ -9,7 +9,7 @@ from parallgo.base.dtypes import DType
 from parallgo.device.layout import Shape, View, dense_strides
 from parallgo.device.protocol import Runtime
 from parallgo.planning import plan, recording
-from parallgo.planning.plan import Apply, Assign, Once, Step, Value
+from parallgo.planning.plan import Address, Apply, Assign, Once, Step, Value
 
 
 class Builder:
@@ -74,6 +74,13 @@ class Builder:
         yield
         outer.append(plan.Branch(condition, self.body, repeats))
         self.body = outer
+
+    @contextmanager
+    def optional(self, is_needed: View) -> Iterator[None]:
+        """For a recorded call: a device may skip these launches where that int64 is 0."""
+        self.body.append(first := self.assign(Apply(recording.steps_so_far)))
+        yield
+        self.run(recording.allow_skipping, self.runtime, first.target, Address(is_needed.position))
 
     def _require_host(self) -> None:
         if self.is_recorded:

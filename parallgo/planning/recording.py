@@ -30,26 +30,35 @@ class Flags:
     """A word on the device for each call that can fail. It stays 0 until a launch writes a code."""
 
     def __init__(self) -> None:
-        self.raisers: list[Callable[[int], None]] = []
+        self._raisers: list[Callable[[int], None]] = []
         self._blocks: list[Array] = []
+        self._are_zero = True
 
     def add(self, runtime: Runtime, raise_for: Callable[[int], None]) -> int:
         """The address of a new flag."""
-        if not (number := len(self.raisers) % FLAGS_PER_BLOCK):
+        if not (number := len(self._raisers) % FLAGS_PER_BLOCK):
             self._blocks.append(uploaded(runtime, np.zeros(FLAGS_PER_BLOCK, np.int64)))
-        self.raisers.append(raise_for)
+        self._raisers.append(raise_for)
         return self._blocks[-1]._address + 8 * number
 
+    def clear(self, runtime: Runtime) -> None:
+        """Before a run. The last one may have failed, or been interrupted before they were read."""
+        if not self._are_zero:
+            for block in self._blocks:
+                runtime.upload(block._address, np.zeros(FLAGS_PER_BLOCK, np.int64))
+        self._are_zero = False
+
     def raise_first(self, runtime: Runtime) -> None:
-        """Waits, and raises for the earliest call that has failed. Clears them all."""
+        """If there are any flags, waits, and raises for the earliest call that has failed."""
+        if not self._blocks:
+            return
         codes = np.empty((len(self._blocks), FLAGS_PER_BLOCK), np.int64)
         for row, block in zip(codes, self._blocks, strict=True):
             runtime.download(row, block._address)
         if np.count_nonzero(codes):
-            for block in self._blocks:
-                runtime.upload(block._address, np.zeros(FLAGS_PER_BLOCK, np.int64))
             first = np.flatnonzero(codes)[0]
-            self.raisers[first](codes.flat[first])
+            self._raisers[first](codes.flat[first])
+        self._are_zero = True
 
 
 class Recording:
@@ -90,6 +99,15 @@ def table_address(runtime: Runtime, table: NDArray[Any]) -> int:
 
 def flag_address(runtime: Runtime, raise_for: Callable[[int], None]) -> int:
     return int(current().flags.add(runtime, raise_for))
+
+
+def steps_so_far() -> int:
+    return len(current().steps)
+
+
+def allow_skipping(runtime: Runtime, first: int, address: int) -> None:
+    steps = current().steps
+    steps[first:] = runtime.skipping(address, steps[first:])
 
 
 def check_at_first_run(check: Callable[..., object], *values: Any) -> None:

@@ -51,6 +51,11 @@ def holds(lock: Any) -> bool:
     return bool(lock._is_owned())
 
 
+def bytes_address(data: bytes) -> int:
+    """They follow the object's header, whose size counts a closing zero."""
+    return id(data) + bytes.__basicsize__ - 1
+
+
 def is_only_in(table: dict[Any, Any], key: Any) -> bool:
     """Whether nothing but the table refers to that value."""
     alone = {key: object()}
