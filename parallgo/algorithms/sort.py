@@ -92,16 +92,23 @@ def sort_by_key(
 
 
 def _options(key: Key, reverse: bool, axis: Any, operands: list[Any]) -> tuple[Any, ...]:
+    return key_signature(key, operands), bool(reverse), one_axis(axis)
+
+
+def one_axis(axis: Any) -> Any:
+    """`axis` as an integer or None."""
+    if type(axis) is int:
+        return axis
     if isinstance(axis, tuple):
         raise TypeError("axis must be one integer or None, not a tuple")
-    return key_signature(key, operands), bool(reverse), axis if type(axis) is int else exact(axis)
+    return exact(axis)
 
 
 @algorithm()
 def _sort(
     call: Call, x: Input, *captured: Source, key: Signature, reverse: bool, axis: int | None
 ) -> None:
-    segments = along(call, x, _one_shape(call, "x", x), axis)
+    segments = along(call, x, one_shape(call, "x", x), axis)
     targets = _declare(call, segments, types_of(x))
     x = call.stored(x)
     sort_by(call, [*map(Sortable, sources(x), targets)], x, captured, key, reverse, segments)
@@ -111,7 +118,7 @@ def _sort(
 def _argsort(
     call: Call, x: Input, *captured: Source, key: Signature, reverse: bool, axis: int | None
 ) -> None:
-    segments = along(call, x, _one_shape(call, "x", x), axis)
+    segments = along(call, x, one_shape(call, "x", x), axis)
     (indices,) = _declare(call, segments, INT64)
     require_range(indices, segments.extent.length - 1, "an index")
     x = x if key else call.stored(x)
@@ -130,7 +137,7 @@ def _sort_by_key(
     reverse: bool,
     axis: int | None,
 ) -> None:
-    shape = _one_shape(call, "keys", keys)
+    shape = one_shape(call, "keys", keys)
     segments, parts = along(call, keys, shape, axis), _parts(call, keys, values, shape)
     rows = [part.row for part in parts for _ in leaves(types_of(part.x))]
     pairs = [*with_writes(parts, _declare(call, segments, types_of((keys, values)), rows))]
@@ -151,7 +158,7 @@ def _sort_by_key(
         call.launch(spec, flat(targets[0].size), reads, targets)
 
 
-def _one_shape(call: Call, argument: str, x: Input) -> Shape:
+def one_shape(call: Call, argument: str, x: Input) -> Shape:
     """That of each member of `x`."""
     shapes = list(shapes_of(call, argument, x))
     for name, shape in shapes:
