@@ -31,13 +31,16 @@ def run_table(first: int, end: int, times: int, poll: int, stop: int) -> None:
                 return
         row = first
         while row < end:
-            if function := read(row + FUNCTION):
+            function = read(row + FUNCTION)
+            if function:
                 call(function, (read(row + FIRST), read(row + SECOND), read(row + THIRD)))
+            elif not read(read(row + FIRST)):
+                row += ROW * (1 + read(row + SECOND))
+                continue
             if read(read(row + STOP)):
                 exchange(read(row + STOP), 0)
                 return
-            is_skip = not function and not read(read(row + FIRST))
-            row += ROW + (ROW * read(row + SECOND) if is_skip else 0)
+            row += ROW
 
 
 _run_table = on_first_call(partial(thread_pool.entered, run_table))
