@@ -55,6 +55,9 @@ race(lambda x, out: pg.segmented_scan(ones, x, out=out), steps, wide)
 race(lambda x, out: pg.segmented_reduce(ones, x), steps[:9999], wide[:9999], turns=400)
 race(lambda x, out: pg.histogram(x, 9, range=(0, 9)), steps % 9, wide)
 race(lambda x, out: pg.set_union(x[::2], x[1::2], out=out), steps, wide, turns=10)
+for k in (100, 20_000):
+    race(lambda x, out: pg.top_k(x, k, out=(out[:k], out[-k:])), steps, steps[::-1] * N)
+race(lambda x, out: pg.kth_value(x, [N // 2], out=out[:1]), wide, top)
 print("done")
 """
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from parallgo.base.recording import PENDING, recorded
 from parallgo.device.protocol import Copy, Device, Layout, Loan, Program, Runtime, Wait
 from parallgo.ir.kernel import Kernel
-from parallgo.ir.primitives import Accumulate, Scatter, SegmentedSort, Sort
+from parallgo.ir.primitives import Accumulate, Scatter, SegmentedSort, Select, Sort
 from parallgo.memory import host_memory
 from parallgo.memory.host_memory import HostReadback, address_of
 from parallgo.memory.pooling import Allocation
@@ -18,6 +18,7 @@ from parallgo_cpu import replay
 from parallgo_cpu.accumulate import CpuAccumulate
 from parallgo_cpu.entry import NativeCall
 from parallgo_cpu.program import CpuProgram
+from parallgo_cpu.radix_select import CpuSelect
 from parallgo_cpu.scatter import CpuScatter
 from parallgo_cpu.selection import CpuSelection, is_selection
 from parallgo_cpu.sorting.program import CpuSort
@@ -25,6 +26,7 @@ from parallgo_cpu.sorting.segments import CpuSegmentedSort
 
 _MEMMOVE = ctypes.cast(ctypes.memmove, ctypes.c_void_p).value or 0
 _PROGRAMS: dict[type, Callable[[Kernel], Program]] = {
+    Select: CpuSelect,
     Sort: CpuSort,
     SegmentedSort: CpuSegmentedSort,
     Accumulate: CpuAccumulate,

@@ -2,10 +2,11 @@
 
 from parallgo.device.protocol import Launch
 from parallgo.ir.kernel import Extent
-from parallgo.ir.primitives import Accumulate, Map, Merge, Reduce, Scan, SegmentedSort, Sort
+from parallgo.ir.primitives import Accumulate, Map, Merge, Reduce, Scan, SegmentedSort, Select, Sort
 from parallgo_gpu import tuning
 from parallgo_gpu.accumulate import GpuAccumulateProgram
 from parallgo_gpu.base_program import BaseProgram, ceiling
+from parallgo_gpu.radix_select import GpuSelectProgram
 from parallgo_gpu.segmented_sort import GpuSegmentedSort
 from parallgo_gpu.sort import GpuSortProgram
 from parallgo_gpu.tuning import TuningPolicy, power_above
@@ -115,6 +116,7 @@ class GpuProgram(BaseProgram):
 # The primitives that have programs of their own.
 PROGRAMS: dict[type, type[BaseProgram]] = {
     Accumulate: GpuAccumulateProgram,
+    Select: GpuSelectProgram,
     Sort: GpuSortProgram,
     SegmentedSort: GpuSegmentedSort,
 }

@@ -16,11 +16,12 @@ from parallgo.dask.graph import Graph
 from parallgo.dask.job import Arrays, Job, pickled, whole_block
 from parallgo.dask.launches import Recipe
 from parallgo.dask.operands import Operands, block_indices
+from parallgo.dask.top_k import top_k_graph
 from parallgo.device import registry
 from parallgo.device.registry import BackendName
 from parallgo.lowering.expression import types_of
 from parallgo.lowering.linking import Values
-from parallgo.planning.algorithm import Algorithm, AsReduction, Blockwise, Described
+from parallgo.planning.algorithm import Algorithm, AsReduction, Blockwise, Described, Tournament
 from parallgo.planning.call import Call
 from parallgo.planning.lazy import Description
 from parallgo.planning.results import Counted
@@ -38,6 +39,8 @@ def graph_of(
             "this call takes no Dask array, and does not compute one silently; call .compute() "
             "first, or use map_blocks to work on each block"
         )
+    if isinstance(rule, Tournament):
+        return top_k_graph(new_job(given[0], backend), algorithm, options, given[1:])
     if (named := algorithm.named(options)).get("keepdims"):
         plain = tuple((named | {"keepdims": False}).values())
         reduced = graph_of(algorithm, plain, given, backend)

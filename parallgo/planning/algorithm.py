@@ -34,6 +34,10 @@ class AsReduction(NamedTuple):
     is_indexed: bool = False
 
 
+class Tournament:
+    """A Dask rule: the first `k` of each block, and then the first `k` of several of those."""
+
+
 class Described:
     """A Dask rule: it reads nothing, and gives the `Description` of its input."""
 
@@ -47,7 +51,7 @@ class Algorithm:
 
     planner: Callable[..., None]
     streams: Streaming = Streaming.NEVER
-    dask: Blockwise | AsReduction | Described | None = None
+    dask: Blockwise | AsReduction | Tournament | Described | None = None
     # The operands that it pairs element by element, so that their pandas labels must agree.
     paired: tuple[str, ...] = ()
     # The operands for which a tuple of numbers is one element, and not an array.
