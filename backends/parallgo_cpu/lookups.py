@@ -25,6 +25,7 @@ _MOST_OPERATIONS = 1000
 # Each time that no stretch is found lengthens what the ordinary loop takes, up to this.
 _LONGEST_BACKOFF = 1 << 15
 _NO_LIMIT = I64(-1)
+_ALWAYS_LINEAR = (Op.ADD, Op.SUB, Op.NEG, Op.BITCAST, Op.SELECT)
 
 
 class _LinearLookups(NamedTuple):
@@ -55,10 +56,25 @@ def linear_lookups(kernel: Kernel) -> _LinearLookups | None:
             simple.add(node)
     gathers = (node for node in order if node.op is Op.GATHER and not is_input(node))
     lookups = [node for node in gathers if node.args[0] in simple]
-    nodes = toposort((node.args[0] for node in lookups), is_input)
+    offsets = (node.args[0] for node in lookups)
+    nodes = toposort(offsets, lambda node: is_input(node) or _is_quotient(node))
     if not any(node.op is Op.MUL for node in nodes):
         return None
     return _LinearLookups(lookups, nodes, [*filter(is_input, nodes)])
+
+
+def _is_quotient(node: Node) -> bool:
+    """Whether it is an `InnerAxis.quotient`, which a range with several axes has."""
+    return _nests(node, Op.CAST, Op.SHR, Op.MULHI) and node.args[0].args[1].op is Op.SCALAR
+
+
+def _is_within_axis(node: Node) -> bool:
+    """Whether it is the remainder of such a quotient: `index - quotient * length`."""
+    return node.op is Op.SUB and node.args[1].op is Op.MUL and _is_quotient(node.args[1].args[0])
+
+
+def _nests(node: Node, op: Op, *inner: Op) -> bool:
+    return node.op is op and (not inner or _nests(node.args[0], *inner))
 
 
 class _LinearStretch:
@@ -126,7 +142,11 @@ class _LinearStretch:
     def _limits(self, node: Node) -> Iterator[Value]:
         """For how many elements the node is linear, given that its arguments are."""
         builder, integers = self._r.builder, [arg for arg in node.args if arg.dtype != BOOL]
-        if not integers or node.op in (Op.ADD, Op.SUB, Op.NEG, Op.BITCAST, Op.SELECT):
+        if _is_within_axis(node):
+            # This keeps the quotient constant too.
+            left = builder.sub(self._first[node.args[1].args[1]], self._first[node])
+            yield self._unless_constant(node.args[0], left)
+        if not integers or node.op in _ALWAYS_LINEAR or _is_quotient(node):
             return
         if node.op is Op.MUL:
             yield _only_if(builder, builder.or_(*map(self._is_constant, integers)))

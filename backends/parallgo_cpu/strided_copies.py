@@ -79,6 +79,7 @@ class _Run:
         cases = [
             (steps_by(0), self._repeat),
             (long_and(steps_by(1)), by_vectors(partial(self._read, self._strided))),
+            (long_and(steps_by(-1)), by_vectors(self._backwards)),
             (long_and(steps_by(2)), by_vectors(lambda k: r.every(2, self._at(k), self._width))),
             (self._is_long, by_vectors(self._lane_by_lane)),
         ]
@@ -109,6 +110,10 @@ class _Run:
 
     def _read(self, first: Value, k: Value) -> Value:
         return self._r.builder.load(self._whole(first, k), align=1)
+
+    def _backwards(self, k: Value) -> Value:
+        lowest = self._r.builder.sub(I64(1 - self._width), k)
+        return self._r.shuffle(self._read(self._strided, lowest), reversed(range(self._width)))
 
     def _lane_by_lane(self, k: Value) -> Value:
         r, lanes = self._r, self._vector(ir.Undefined)
