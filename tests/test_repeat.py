@@ -19,11 +19,17 @@ def kinds_of_counts(rng, length):
     return [0, 1, 2, 3, 37, np.ones(length, int), skewed, *uneven]
 
 
-@pytest.mark.parametrize("length", [0, 1, 2, 20_001])
-def test_it_is_numpys(backend, rng, length):
+def test_it_is_numpys(backend, rng):
+    x = random_array(rng, 20_001, "f4")
+    for counts in kinds_of_counts(rng, len(x)):
+        assert_same_bits(pg.repeat(x, counts, backend=backend), np.repeat(x, counts))
+
+
+@pytest.mark.parametrize("length", [0, 1, 2])
+def test_the_shortest_inputs(quick_backend, rng, length):
     x = random_array(rng, length, "f4")
     for counts in kinds_of_counts(rng, length):
-        assert_same_bits(pg.repeat(x, counts, backend=backend), np.repeat(x, counts))
+        assert_same_bits(pg.repeat(x, counts), np.repeat(x, counts))
 
 
 @pytest.mark.slow_on_pocl
@@ -50,6 +56,7 @@ def test_values_of_every_kind(quick_backend, rng, is_even):
     assert_same_bits(pg.to_host(pg.repeat(pg.to_device(m), counts)), expected(m))
 
 
+@pytest.mark.slow
 def test_counts_of_every_kind(quick_backend, rng):
     x, counts = random_array(rng, 300, "f4"), rng.integers(0, 256, 300)
     lazy = pg.lazy(lambda n: n % 3, counts)

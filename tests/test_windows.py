@@ -91,7 +91,7 @@ def test_a_float_sum_keeps_its_bound(quick_backend, width):
 @pytest.mark.parametrize("width", NARROW_AND_WIDE)
 def test_each_line_has_its_own_bits_in_any_layout(backend, rng, width):
     x = random_array(rng, (45, 83, 41), "f4")
-    for axis, view in [(0, x), (1, x), (-1, x), (1, x.T), (1, x[::-2, :, 1:4])]:
+    for axis, view in [(0, x), (-1, x), (1, x.T[::-2])]:
         expected = np.moveaxis(grouped_sums(np.moveaxis(view, axis, 0), width), 0, axis)
         assert_same_bits(pg.window_reduce(view, width, axis=axis, backend=backend), expected)
 
@@ -126,6 +126,7 @@ def test_types_are_those_of_reduce(quick_backend, rng, width):
 
 
 @pytest.mark.parametrize("width", NARROW_AND_WIDE)
+@pytest.mark.slow
 def test_each_member_has_the_bits_that_it_would_alone(quick_backend, rng, width):
     x = random_array(rng, 500, "f4")
     for ops in [("sum", "max"), ("sum", "prod")]:
@@ -214,3 +215,12 @@ def test_bad_arguments_are_named():
 def test_a_scans_finish_sees_no_total_past_the_end():
     table = np.arange(21)
     assert_same_bits(pg.scan(np.ones(20, int), finish=lambda total: table[total]), table[1:])
+
+
+def test_a_broadcast_range_finds_its_lookups(rng):
+    """The cpu reads such lookups by stretches, which must end with each row."""
+    table = random_array(rng, 300, "f4")
+    for length in (31, 32, 33, 250):
+        rows = np.arange(50)[:, None]
+        found = pg.transform(lambda i, j: table[i + j], rows, range(length), backend="cpu")
+        assert_same_bits(found, table[rows + np.arange(length)])

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from numpy.typing import DTypeLike
 
@@ -23,9 +23,9 @@ from parallgo.algorithms.arguments import Result, exact, one_type
 from parallgo.algorithms.fold import fold_lines, reduction_of
 from parallgo.algorithms.lines import Lines
 from parallgo.algorithms.operators import Finish, Operator, describe, finishing
-from parallgo.algorithms.rows import columns
 from parallgo.algorithms.scan import has_two_orders, scanned_apart
 from parallgo.algorithms.transform import copy, transform
+from parallgo.base import dtypes
 from parallgo.base.dtypes import DType
 from parallgo.device.layout import View
 from parallgo.device.registry import BackendName
@@ -33,11 +33,12 @@ from parallgo.dispatch.run import run
 from parallgo.frontend.capture import Signature
 from parallgo.frontend.elements import from_nodes, members
 from parallgo.ir.effects import has_effects, only_where
-from parallgo.ir.graph import Node, Nodes, either, least
+from parallgo.ir.graph import Node, Nodes, either, least, substitute
 from parallgo.ir.kernel import flat
+from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Scan
 from parallgo.ir.weights import total_weight
-from parallgo.lowering.expression import Input, Mapped, Source, element_of, moved_to, sources
+from parallgo.lowering.expression import Input, Mapped, Source, element_of
 from parallgo.lowering.spec import KernelSpec, map_spec
 from parallgo.planning.algorithm import algorithm
 from parallgo.planning.call import Call
@@ -118,6 +119,24 @@ def _resized(lines: Lines, length: int) -> Lines:
     return replace(lines, shape=tuple(shape))
 
 
+class _Sliding(NamedTuple):
+    """Where each window starts in one array, and its stride there, both in machine numbers."""
+
+    start: Source
+    stride: Source
+
+    @classmethod
+    def over(cls, call: Call, view: View, totals: Lines) -> Self:
+        # One range with the array's strides, so that adjacent axes merge as they do in the array.
+        unit = 1 if view.is_range else dtypes.storage(view.dtype)[0].itemsize
+        strides, (indices,) = tuple(n // unit for n in view.strides), call.views(call.indices(1))
+        start = call.readable(indices._replace(shape=totals.shape, strides=strides))
+        return cls(start, call.number(strides[totals.along[0]]))
+
+    def offset(self, step: Node) -> Node:
+        return self.start.node() + step * self.stride.integer()
+
+
 def _each_alone(
     call: Call, spec: KernelSpec, x: Input, width: int, totals: Lines, writes: list[View]
 ) -> None:
@@ -129,14 +148,17 @@ def _each_alone(
         stored = lines.of_elements(call.views(x))
         call.launch(map_spec(from_nodes(load)), flat(lines.extent.size), reads, stored)
         load = members(element_of(x))
-    indices, reads = columns(call, (), totals.shape)
+    arrays = {view.position: _Sliding.over(call, view, totals) for view in call.views(x)}
     last = call.number(width - 1).integer()
+
+    def looked_up(step: Node, node: Node) -> Node:
+        if node.op is not Op.INPUT:
+            return node
+        return replace(node, op=Op.LOOKUP, args=(arrays[node.literal[0]].offset(step),))
 
     def tree(start: int, size: int) -> Nodes:
         if size == 1:
-            step = least(last, start)
-            at = (i + step if k in totals.along else i for k, i in enumerate(indices))
-            return moved_to(tuple(at), load, sources(x))
+            return substitute(load, partial(looked_up, least(last, start)))
         left, right = tree(start, size // 2), tree(middle := start + size // 2, size // 2)
         has_right = last >= middle
         both = only_where(has_right, fold.combined(left, right), since=has_right)
@@ -144,6 +166,7 @@ def _each_alone(
 
     total = tree(0, next(size for size in NARROW_WIDTHS if width <= size))
     reducing = map_spec(spec.results_for(total))
+    reads = call.views(tuple(array.start for array in arrays.values()))
     call.launch(reducing, flat(totals.extent.size), totals.of_elements(reads), writes)
 
 
