@@ -62,8 +62,8 @@ def test_every_algorithm_has_a_benchmark():
 
 
 @pytest.mark.slow
-def test_every_call_of_the_family_runs():
-    for work in family.Family.params[0]:
+def test_the_calls_with_keywords_run():
+    for work in family.LINES:
         assert callable(family.Family().prepared(work, "cpu", common.SMALL))
 
 

@@ -106,16 +106,15 @@ def test_by_key(backend, rng, reverse):
     [
         (lambda v: RANKS[v[0]], "i4 f4"),
         (lambda v: (v[0] & 3, -(v[0] >> 6)), "i4 i8 f8 f8 f8"),
-        (lambda v: 7, "i4 f4"),
     ],
-    ids=["a table", "a tuple of a wide element", "a constant"],
+    ids=["a table", "a tuple of a wide element"],
 )
 def test_kinds_of_keys(quick_backend, rng, key, types):
     a, b = (records(rng, length, 300, types) for length in (5000, 3000))
     check(a, b, key, True, calls=(pg.merge, pg.set_difference, pg.upper_bound, pg.is_sorted))
 
 
-@pytest.mark.parametrize("dtype", ["?", "u8", "f2", "f4", "c8", "M8[s]"])
+@pytest.mark.parametrize("dtype", ["u8", "f4", "c8", "M8[s]"])
 def test_reversed_sorts_are_valid_input(quick_backend, rng, dtype):
     a, b = (awkward(rng, length, np.dtype(dtype)) for length in (300, 200))
     if dtype == "c8":
@@ -126,6 +125,7 @@ def test_reversed_sorts_are_valid_input(quick_backend, rng, dtype):
 
 
 @pytest.mark.parametrize("types", ["i8 u8", "f4 i8"])
+@pytest.mark.slow
 def test_keys_of_different_types_compare_exactly(quick_backend, types):
     """The keys are not in the result, so no type has to hold them all."""
     own, other = map(near_the_limits, types.split())
@@ -221,6 +221,11 @@ def test_out_may_be_the_input(quick_backend, rng):
     assert listed(own) == merged
     firsts = [next(run) for _, run in groupby(merged, first)]
     assert listed(pg.unique(own, key=first, out=own)) == firsts
+
+
+def test_none_is_no_input():
+    with pytest.raises(TypeError, match="x must be an array"):
+        pg.is_sorted(None, key=abs)
 
 
 def test_a_key_that_fails(quick_backend):

@@ -22,7 +22,7 @@ from parallgo.frontend.values import Strong, strong
 from parallgo.ir.graph import Node
 from parallgo.ir.kernel import flat
 from parallgo.ir.primitives import Reduce
-from parallgo.lowering.expression import Input, Source, weak_element_of
+from parallgo.lowering.expression import Input, Source, input_leaves, weak_element_of
 from parallgo.lowering.spec import KernelSpec, copy_spec, fold_spec
 from parallgo.planning.algorithm import AsReduction, Streaming, algorithm
 from parallgo.planning.call import Call
@@ -153,6 +153,8 @@ def _mismatch(call: Call, a: Input, b: Input, *, needs_one_shape: bool) -> None:
 
 @algorithm(Streaming.ALWAYS)
 def _first_fall(call: Call, x: Input, *captured: Source, key: Signature, reverse: bool) -> None:
+    if None in input_leaves(x):
+        raise TypeError("x must be an array, not None")
     progress, keys = call.builder.variable(), keys_of(x, key, captured)
     (size, views), following = _elements(call, x), call.again(keys)
     # As one predicate, so that a key that fails past the first fall has no effect.
