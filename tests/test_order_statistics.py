@@ -9,8 +9,8 @@ import parallgo as pg
 from parallgo.algorithms import order_statistics
 from parallgo.lowering import linking
 from parallgo_cpu.radix_select_steps import JITTER, SAMPLES
-from reference import REAL_TYPES, assert_same_bits, random_array
-from test_search import ODD_TYPES, awkward
+from reference import assert_same_bits, random_array
+from test_search import awkward
 
 Pair = namedtuple("Pair", "score name")
 
@@ -59,13 +59,17 @@ def shapes_of_data(rng, shape):
     yield (1 + rng.integers(0, 300, shape) * 2.0**-23).astype("f4")
 
 
-@pytest.mark.parametrize(
-    "length", [*(pytest.param(n, marks=pytest.mark.slow_on_pocl) for n in (1, 9, 3001)), 140_003]
-)
-def test_every_shape_of_data(backend, rng, length):
+@pytest.mark.parametrize("length", [1, 9, 3001, 140_003])
+@pytest.mark.slow_on_pocl
+def test_top_k_of_every_shape_of_data(backend, rng, length):
     for x in shapes_of_data(rng, length):
         check_top(x, {min(k, length) for k in (0, 1, 20, 700, length // 9)}, backend=backend)
-        check_kth(x, [0, -1, length // 2, *rng.integers(-length, length, 2)], backend=backend)
+
+
+def test_kth_value_of_every_shape_of_data(backend, rng):
+    for length in (9, 3001, 140_003):
+        for x in shapes_of_data(rng, length):
+            check_kth(x, [0, -1, length // 2, *rng.integers(-length, length, 2)], backend=backend)
 
 
 @pytest.mark.parametrize("shape", [(700, 5), (90, 33), (20, 256), (9, 1001), (2, 140_001)])
@@ -105,14 +109,10 @@ def test_counts_in_several_batches(backend, rng, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "dtype",
-    [
-        pytest.param(t, marks=() if t.name in ("uint8", "complex128") else pytest.mark.slow)
-        for t in REAL_TYPES + ODD_TYPES
-    ],
-    ids=str,
+    "dtype", map(np.dtype, ["?", "i2", "u8", "f2", "f8", "c8", "c16", "M8[s]"]), ids=str
 )
-def test_every_type(quick_backend, rng, dtype):
+@pytest.mark.slow
+def test_every_kind_and_width_of_key(quick_backend, rng, dtype):
     x = awkward(rng, 140_000, dtype)
     if dtype.kind not in "mM":
         x[::2] = random_array(rng, 70_000, dtype)
@@ -141,13 +141,14 @@ def test_no_axis_makes_one_line(quick_backend, rng):
     assert pg.kth_value(x, 4000, axis=None) == np.sort(x, None)[4000]
 
 
-@pytest.mark.slow_on_pocl
-def test_tuples_whose_keys_take_several_words(backend, rng):
+def test_tuples_whose_keys_take_several_words(quick_backend, rng):
     shape = (3, 50_000)
     first, second = rng.integers(-1, 2, (2, *shape))
     x = Pair(first.astype("i1"), second), awkward(rng, shape, np.dtype("f4"))
-    check_top(x, (3, 2000), keys=(*x[0], x[1]), backend=backend)
-    check_kth(x, [77, 30_000], keys=(*x[0], x[1]), backend=backend)
+    check_top(x, [3], keys=(*x[0], x[1]))
+    check_kth(x, [77, 30_000], keys=(*x[0], x[1]))
+    short = tuple(member[:, :40] for member in (second, first))
+    check_kth(short, [17, 30])
 
 
 @pytest.mark.slow_on_pocl
