@@ -61,6 +61,7 @@ def overloads(
     }
     plain |= {
         "out": "None",
+        "weights": "_Input[_Kind] | None",
         "init": "_Number | None",
         "range": "Any",
         "seed": "Any",

@@ -165,6 +165,7 @@ KEYS = {
     "all of int8": lambda k: (k * 3).astype("i1"),
     "large unsigned": lambda k: k.astype("u8") + np.uint64(2**63 - 50),
     "sparse": lambda k: k * 0x1234567_89ABCDEF,
+    "within 32 bits": lambda k: k * (2**32 // 299) - 2**40,
     "floats": lambda k: np.where(k % 9 == 0, np.nan, k / 7).astype("f4"),
     "complex": lambda k: k % 7 + 1j * (k % 5),
     "days": lambda k: np.datetime64("2026-01-01") + k,
@@ -180,9 +181,9 @@ def test_keys_of_every_kind(quick_backend, rng, kind):
     assert_same_results(pg.group_reduce(keys, x), (distinct, np.array([*map(sum, groups)])))
 
 
-@pytest.mark.parametrize("step", [1, 10**12])
+@pytest.mark.parametrize("step", [1, 10**6, 10**12, 2**60])
 def test_keys_of_several_columns(quick_backend, rng, step):
-    keys = rng.integers(-3, 4, 999, "i1"), rng.random(999) < 0.5, rng.integers(5, 9, 999) * step
+    keys = rng.integers(-3, 4, 999, "i1"), rng.random(999) < 0.5, rng.integers(-3, 4, 999) * step
     distinct, counts = np.unique(np.array(keys).T, axis=0, return_counts=True)
     expected = tuple(own.astype(key.dtype) for own, key in zip(distinct.T, keys, strict=True))
     assert_same_results(pg.group_reduce(keys, 1), (expected, counts))

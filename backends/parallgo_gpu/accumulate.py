@@ -15,19 +15,18 @@ from parallgo_gpu.tuning import TuningPolicy, power_above, power_below
 LOCAL_BYTES, MOST_LOCAL_BYTES = 1 << 14, 47 << 10
 TAG_BYTES = 4
 # Enough that the last few groups do not leave a GPU, or a CPU's cores, idle for long.
-GROUPS_WANTED, CORE_GROUPS_WANTED = 4096, 128
+GROUPS_WANTED, CORE_GROUPS_WANTED = 1024, 128
 # A group clears and flushes each of its slots, so it takes this many elements for each.
 ELEMENTS_PER_SLOT = 8
 LEAST_PART, LONG_PART = 1 << 12, 1 << 15
 # What a thread holds, in bytes of elements.
-HELD_BYTES = 256
-FILTER = 1
+HELD_BYTES = 128
 CACHE_BYTES = LOCAL_BYTES
 
 
 class GpuAccumulateProgram(BaseProgram):
     def macros(self) -> dict[str, int]:
-        return super().macros() | {"HAS_WARPS": self.runtime.has_warps, "FILTER": FILTER}
+        return super().macros() | {"HAS_WARPS": self.runtime.has_warps}
 
     def bind(self, extent: Extent) -> Launch:
         runtime, bin_size = self.runtime, self.kernel.bytes_per_index(True)

@@ -87,8 +87,6 @@ DEVICE void accumulate_tile(const Args *a, LOCAL Slots *own, i64 first) {
     UNROLLED(r, RUNS) fetch_run(a, INDEX_OF(r * WIDTH), in + r * WIDTH);
     // All the reads come before the atomics, so that they are in flight together.
     UNROLLED(k, HELD) x[k] = element_of(a, INDEX_OF(k), in[k]);
-#define DROP_LESSER(table, member, type) if (x[k].member <= a->table[x[k].m0]) x[k].member = 0;
-    if (READS_FIRST && IS_CACHE && FILTER) UNROLLED(k, HELD) { EACH_TABLE(DROP_LESSER) }
     UNROLLED(k, HELD) to_slots(a, own, x[k]);
 }
 
