@@ -29,13 +29,14 @@ from parallgo.algorithms.reduce import reduce
 from parallgo.algorithms.transfer import to_host
 from parallgo.algorithms.transform import copy, transform
 from parallgo.auto.explanation import Question
-from parallgo.base import dtypes, float_mode, trees
+from parallgo.base import dtypes, float_mode, recording, trees
 from parallgo.base.dtypes import BOOL, FLOAT64, INT64, DType
 from parallgo.device import inputs, ownership
 from parallgo.device.array import Array
 from parallgo.device.layout import View
 from parallgo.device.registry import BackendName
 from parallgo.dispatch import labels
+from parallgo.dispatch.record import constant
 from parallgo.dispatch.run import on_dask, run
 from parallgo.frontend.values import Strong, cast, strong
 from parallgo.ir.failures import Failure, checked
@@ -156,7 +157,7 @@ def _axis(
         if is_held and (equal := equal_bins(edge_type, bins, *ends, math.copysign(1, ends[1]))):
             return EqualAxis(bins, equal.dtype), [*ends, *equal.numbers]
         edges: Any = laid_out(edge_type, bins, *ends)
-        table = edges
+        table = constant(edges)
         outer = edges[::bins]
         ends = ends if ends[0] < ends[1] else tuple(outer)
     else:
@@ -165,6 +166,10 @@ def _axis(
         check_edges(edges := adopted if type(adopted) is Array else np.asarray(adopted), dtype)
         # Edges that are on a device make the call run there, as any input does.
         table = bins if ownership.owner_of(bins) else edges
+        if recording.current():
+            # The edges may change between runs. With a scale of 0, every bin is found by a search.
+            origin, _ = origin_and_scale(np.zeros(2, edges.dtype), 1, x.dtype)
+            return None, [table, None, None, origin, type(origin)(0)]
         ends = tuple(outer := to_host(edges[:: len(edges) - 1]))
     return None, [table, *ends, *origin_and_scale(outer, len(edges) - 1, x.dtype)]
 

@@ -19,14 +19,14 @@ from parallgo.frontend import times
 from parallgo.frontend.arithmetic import bits
 from parallgo.frontend.values import Number, Strong, cast, stored, strong
 from parallgo.ir.failures import Failure, checked
-from parallgo.ir.graph import Node, greatest, least, select
+from parallgo.ir.graph import Node, const, greatest, least, select
 from parallgo.ir.kernel import flat
 from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Reduce
 from parallgo.lowering.expression import Source
 from parallgo.lowering.spec import fold_spec, map_spec
 from parallgo.planning.call import Call
-from parallgo.planning.plan import Address, Apply, Value
+from parallgo.planning.plan import Apply, Value
 
 _BIN = np.dtype(np.int32)
 _UNORDERED = Failure(ValueError, "the edges in bins must not decrease, or be NaN")
@@ -91,20 +91,24 @@ def equal_axis(call: Call, axis: EqualAxis, numbers: tuple[Source, ...]) -> Hist
 
     edge_at: Callable[[Node], Strong] = computed
     if step.dtype == FLOAT64 and not call.runtime.has_float64:
-        table = call.temporary((bins + 1,), dtype)
         on_host = Apply(laid_out, dtype, bins, Value(first.position), Value(last.position))
-        call.builder.run(call.runtime.upload, Address(table.position), on_host)
-        edge_at = table.at
+        edge_at = call.uploaded((bins + 1,), dtype, on_host).at
     ends = first.element(), last.element()
     return HistogramAxis(bins, dtype, edge_at, ends, _Estimator(dtype, origin, scale), error.node())
 
 
 def given_axis(call: Call, dtype: DType, operands: tuple[Source, ...]) -> HistogramAxis:
-    """For elements of this type. The operands are the edges, the ends, an origin and a scale."""
+    """For elements of this type. The operands are the edges, the ends, an origin and a scale.
+
+    The ends are None if the host does not know them.
+    """
     edges, first, last, origin, scale = operands
     estimator = _Estimator(np.result_type(dtype, edges.type), origin, scale)
-    bins, ends = call.shape(edges)[0] - 1, (first.element(), last.element())
-    error = _measured_error(call, edges, estimator)
+    if first:
+        ends = first.element(), last.element()
+    else:
+        ends = edges.at(const(0, INT64)), edges.at(edges.table.length() - 1)
+    bins, error = call.shape(edges)[0] - 1, _measured_error(call, edges, estimator)
     return HistogramAxis(bins, edges.dtype, edges.at, ends, estimator, error)
 
 

@@ -29,7 +29,7 @@ from parallgo.algorithms.runs import equal_runs, store_totals
 from parallgo.algorithms.select import counter
 from parallgo.algorithms.sorting import Sortable, sort_arrays
 from parallgo.base import trees
-from parallgo.base.dtypes import INT64, DType, is_time
+from parallgo.base.dtypes import INT64, UINT32, DType, is_time
 from parallgo.base.trees import Tree
 from parallgo.device.layout import View, windows
 from parallgo.device.registry import BackendName
@@ -164,12 +164,22 @@ def _overwrite(call: Call, parts: list[Rows], indices: Input, writes: list[View]
     for part in parts:
         call.spread(part.x, part.shape)
     out_length = call.number(length).integer()
+    # Another thread may write the indices between their check and this reading.
+    index, is_outside = from_start(signed_index(indices), out_length)
+    place = select(is_outside, 0, index)
+    # A time that is overwritten must not be converted, since that can fail.
+    pairs = zip(trees.leaves(types_of(values)), writes, strict=True)
+    converts_times = any(is_time(out.dtype) and out.dtype != own for own, out in pairs)
+    in_order = call.runtime.is_host and is_flat(parts) and not converts_times
+    write_all = _write_in_order if in_order else _sort_and_write
+    if call.is_recorded:
+        call.schedule.messages.append((_OUTSIDE, Apply(_outside, length, not is_flat(parts))))
+        call.refuse(is_outside.cast(UINT32), [_OUTSIDE], count, call.views(indices))
+        write_all(call, parts, indices, place.cast(counter(length)), writes)
+        return
     verdict = _check_indices(call, indices, out_length)
     with call.builder.branch(Apply(eq, verdict, _REFUSED)):
         call.builder.run(_refuse, length, not is_flat(parts))
-    # Another thread may write the indices between the check and this second reading.
-    index, is_outside = from_start(signed_index(indices), out_length)
-    place = select(is_outside, 0, index)
     with call.builder.branch(Apply(eq, verdict, _ASCENDING)):
         for part, own in with_writes(parts, writes):
             within, reads = columns(call, (count,), part.row)
@@ -179,11 +189,6 @@ def _overwrite(call: Call, parts: list[Rows], indices: Input, writes: list[View]
             reads += per_row(call.views(indices), part.row) + call.broadcast(part.x, part.shape)
             call.launch(spec, flat(count * part.width), reads, own)
     with call.builder.branch(Apply(eq, verdict, _UNORDERED)):
-        # A time that is overwritten must not be converted, since that can fail.
-        pairs = zip(trees.leaves(types_of(values)), writes, strict=True)
-        converts_times = any(is_time(out.dtype) and out.dtype != own for own, out in pairs)
-        in_order = call.runtime.is_host and is_flat(parts) and not converts_times
-        write_all = _write_in_order if in_order else _sort_and_write
         write_all(call, parts, indices, place.cast(counter(length)), writes)
 
 
