@@ -23,7 +23,7 @@ def windows(x, width, axis=-1):
 def grouped_sums(x, width):
     """The grouping of docs/numbers.md, along the first axis."""
     count, block = len(x) - width + 1, width - 1
-    if width <= 16:
+    if width <= 12:
         return reference.tree(np.moveaxis(windows(x, width, 0), -1, 0), np.add)[0]
     starts = range(0, count, block)
     suffixes = [reference.prefix_sum(x[k : k + block][::-1])[::-1] for k in starts]
@@ -37,8 +37,8 @@ def compose(f, g):
 
 @pytest.mark.parametrize(
     "widths",
-    [(5, 8), (17, 18, 33, 100, 300, 4098, 20_001)]
-    + [pytest.param(w, marks=pytest.mark.slow_on_pocl) for w in [(1, 2, 3, 4, 9, 13, 16)]],
+    [(5, 8), (13, 18, 33, 100, 300, 4098, 20_001)]
+    + [pytest.param(w, marks=pytest.mark.slow_on_pocl) for w in [(1, 2, 3, 4, 9, 11, 12)]],
 )
 def test_float_sums_have_the_specified_bits(backend, rng, widths):
     x = random_array(rng, 70_001, "f4")
@@ -48,7 +48,7 @@ def test_float_sums_have_the_specified_bits(backend, rng, widths):
 
 def test_any_width_fits_any_length(quick_backend, rng):
     x = random_array(rng, 3000, "i4")
-    pairs = [(w, w + extra) for w in (1, 2, 16, 17, 18) for extra in (0, 1, w - 2, w - 1, w, 99)]
+    pairs = [(w, w + extra) for w in (1, 2, 12, 13, 14) for extra in (0, 1, w - 2, w - 1, w, 99)]
     pairs += [(w, int(rng.integers(w, 3000))) for w in range(1, 300)]
     for width, length in pairs:
         if length >= width:
@@ -78,7 +78,7 @@ def test_an_element_affects_only_its_own_windows(quick_backend, rng, width):
     assert np.signbit(pg.window_reduce(np.full(99, -0.0, "f4"), width)).all()
 
 
-@pytest.mark.parametrize("width", [16, 1000, 100_000])
+@pytest.mark.parametrize("width", [12, 13, 1000, 100_000])
 def test_a_float_sum_keeps_its_bound(quick_backend, width):
     x = np.full(3 * width, 2.0**-24, "f4")
     x[::width] = 1
@@ -142,7 +142,7 @@ def test_a_rolling_argmin_takes_the_first_of_ties(quick_backend, rng):
 
 
 @pytest.mark.slow_on_pocl
-@pytest.mark.parametrize("widths", [(1,), (2, 3), (17, 20, 75, 301)])
+@pytest.mark.parametrize("widths", [(1,), (2, 3, 9), (13, 20, 75, 301)])
 def test_functions_see_only_what_a_window_holds(backend, widths):
     """The operator fails on spans that are not adjacent or too long, and `finish` on short ones."""
     starts, table = np.arange(2000, dtype="i4").reshape(2, -1), np.zeros(1, "i4")

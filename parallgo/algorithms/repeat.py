@@ -47,7 +47,7 @@ def repeat(values: Any, counts: Any, *, out: Any = None, backend: BackendName = 
         array([[1, 2],
                [1, 2]])
     """
-    if isinstance(counts, int | np.integer):
+    if isinstance(counts, int | np.integer) and not isinstance(counts, np.timedelta64):
         return run(_repeat_evenly, (), [out, values, _symbolic(counts)], backend)
     total = _symbolic(run(_total, (), [None, counts], backend))
     return filled(run(_repeat, (), [out, values, counts, total], backend), out)

@@ -11,10 +11,11 @@ one block and a prefix of the next. With a width of 5:
 One scan totals the suffixes. A second totals the prefixes, and its store joins the two.
 """
 
+import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from numbers import Integral
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 from numpy.typing import DTypeLike
@@ -26,25 +27,26 @@ from parallgo.algorithms.operators import Finish, Operator, describe, finishing
 from parallgo.algorithms.scan import has_two_orders, scanned_apart
 from parallgo.algorithms.transform import copy, transform
 from parallgo.base import dtypes
-from parallgo.base.dtypes import DType
+from parallgo.base.dtypes import INT64, DType
 from parallgo.device.layout import View
 from parallgo.device.registry import BackendName
 from parallgo.dispatch.run import run
 from parallgo.frontend.capture import Signature
 from parallgo.frontend.elements import from_nodes, members
 from parallgo.ir.effects import has_effects, only_where
-from parallgo.ir.graph import Node, Nodes, either, least, substitute
+from parallgo.ir.graph import Node, Nodes, const, either, least, substitute
 from parallgo.ir.kernel import flat
 from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Scan
 from parallgo.ir.weights import total_weight
 from parallgo.lowering.expression import Input, Mapped, Source, element_of
+from parallgo.lowering.partials import largest_subtree
 from parallgo.lowering.spec import KernelSpec, map_spec
 from parallgo.planning.algorithm import algorithm
 from parallgo.planning.call import Call
 
 # A narrow window is padded to the first of these that holds it, so that few kernels are compiled.
-NARROW_WIDTHS = (1, 4, 8, 16)
+NARROW_WIDTHS = (1, 4, 8, 12)
 # A costlier element is stored, since narrow windows would each compute it again.
 MOST_REPEATED_WEIGHT = 4
 
@@ -70,9 +72,9 @@ def window_reduce(
         >>> pg.window_reduce([3, 1, 4, 1, 5], 2, finish=lambda total: total / 2)
         array([2. , 2.5, 2.5, 3. ])
     """
-    if isinstance(width, bool) or not isinstance(width, Integral):
+    if isinstance(width, bool) or not hasattr(width, "__index__"):
         raise TypeError(f"width must be an integer, not {type(width).__name__}")
-    if not 1 <= int(width) < 2**63:
+    if not 1 <= (width := operator.index(width)) < 2**63:
         raise ValueError(f"width must be from 1 to the length of x, not {width}")
     if axis is None or isinstance(axis, tuple):
         raise TypeError("a window slides along one axis; give axis as an integer")
@@ -123,7 +125,7 @@ class _Sliding(NamedTuple):
     """Where each window starts in one array, and its stride there, both in machine numbers."""
 
     start: Source
-    stride: Source
+    stride: Node
 
     @classmethod
     def over(cls, call: Call, view: View, totals: Lines) -> Self:
@@ -131,10 +133,11 @@ class _Sliding(NamedTuple):
         unit = 1 if view.is_range else dtypes.storage(view.dtype)[0].itemsize
         strides, (indices,) = tuple(n // unit for n in view.strides), call.views(call.indices(1))
         start = call.readable(indices._replace(shape=totals.shape, strides=strides))
-        return cls(start, call.number(strides[totals.along[0]]))
+        stride = strides[totals.along[0]]
+        return cls(start, const(1, INT64) if stride == 1 else call.number(stride).integer())
 
     def offset(self, step: Node) -> Node:
-        return self.start.node() + step * self.stride.integer()
+        return self.start.node() + step * self.stride
 
 
 def _each_alone(
@@ -156,16 +159,22 @@ def _each_alone(
             return node
         return replace(node, op=Op.LOOKUP, args=(arrays[node.literal[0]].offset(step),))
 
-    def tree(start: int, size: int) -> Nodes:
-        if size == 1:
-            return substitute(load, partial(looked_up, least(last, start)))
-        left, right = tree(start, size // 2), tree(middle := start + size // 2, size // 2)
+    # Only the terms past the next narrower class can be padding.
+    fewest, most = next(pair for pair in pairwise((0, *NARROW_WIDTHS)) if width <= pair[1])
+
+    def tree(start: int, stop: int) -> Nodes:
+        if stop == start + 1:
+            step = const(start, INT64) if start <= fewest else least(last, start)
+            return substitute(load, partial(looked_up, step))
+        middle = start + largest_subtree(0, stop - start - 1)
+        left, right = tree(start, middle), tree(middle, stop)
+        if middle <= fewest:
+            return fold.combined(left, right)
         has_right = last >= middle
         both = only_where(has_right, fold.combined(left, right), since=has_right)
         return either(has_right, both, left)
 
-    total = tree(0, next(size for size in NARROW_WIDTHS if width <= size))
-    reducing = map_spec(spec.results_for(total))
+    reducing = map_spec(spec.results_for(tree(0, most)))
     reads = call.views(tuple(array.start for array in arrays.values()))
     call.launch(reducing, flat(totals.extent.size), totals.of_elements(reads), writes)
 
