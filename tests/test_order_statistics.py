@@ -85,9 +85,9 @@ def test_a_line_in_many_parts(backend, rng):
     x = rng.standard_normal(2**22 + 5, "f4")
     ranks = [0, 1234567, -100]
     assert_same_bits(pg.kth_value(x, ranks, backend=backend), np.sort(x)[ranks])
-    values, indices = pg.top_k(x, 1000, backend=backend)
-    assert_same_bits(values, np.sort(x)[:-1001:-1])
-    assert_same_bits(x[indices], values)
+    # A GPU sorts all that the pruning leaves for this k.
+    indices = pg.top_k(x := x.round(1), 1100, backend=backend)[1]
+    assert_same_bits(indices, np.argsort(-x, kind="stable")[:1100])
 
 
 @pytest.mark.parametrize("shape", [(2**18,), (40, 2**17)])
@@ -108,12 +108,10 @@ def test_counts_in_several_batches(backend, rng, monkeypatch):
     check_kth(awkward(rng, 140_003, np.dtype("f4")), [9, 70_000, -9], backend=backend)
 
 
-@pytest.mark.parametrize(
-    "dtype", map(np.dtype, ["?", "i2", "u8", "f2", "f8", "c8", "c16", "M8[s]"]), ids=str
-)
+@pytest.mark.parametrize("dtype", ["?", "i2", "u8", "f2", "f8", "c8", "c16", "M8[s]"])
 @pytest.mark.slow
 def test_every_kind_and_width_of_key(quick_backend, rng, dtype):
-    x = awkward(rng, 140_000, dtype)
+    x = awkward(rng, 140_000, dtype := np.dtype(dtype))
     if dtype.kind not in "mM":
         x[::2] = random_array(rng, 70_000, dtype)
     check_top(x, [30], smallest=dtype.kind in "uf")
@@ -230,12 +228,12 @@ def test_other_bad_arguments():
 @pytest.mark.slow_on_pocl
 def test_the_scratch_is_a_tenth_of_the_input(backend, rng):
     pool = pg.pool(backend)
-    for x in (rng.random(2**21, "f4"), np.ones(2**21, "f4")):
+    for x in (rng.random(2**22, "f4"), np.ones(2**22, "f4")):
         resident, limit = pg.to_device(x, backend), pool.limit
         pool.limit = pool.stats().in_use + x.nbytes // 10
         try:
             assert pg.kth_value(resident, 2**20) == np.partition(x, 2**20)[2**20]
-            assert_same_bits(pg.top_k(resident, 100)[0], np.sort(x)[:-101:-1])
+            assert_same_bits(pg.top_k(resident, 2500)[0], np.sort(x)[:-2501:-1])
         finally:
             pool.limit = limit
 

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 
 WORKOUT = """
 rng = np.random.default_rng(0)
-for shape in [(3, 20), (2, 200), (2, 1500), (33_000,)]:
+for shape in [(3, 20), (2, 200), (2, 1500), (66_000,)]:
     for x in (rng.standard_normal(shape, "f4"), rng.choice(np.float32([0.0, -0.0]), shape)):
         k = shape[-1] // 2
         found = pg.kth_value(x, k, backend="opencl")

@@ -14,8 +14,8 @@ SEARCH_BYTES = 56
 SHORT_TILE, MEDIUM_TILE, LONG_TILE = (32, 2, 6), (128, 4, 8), (512, 8, 11)
 LONGEST_SHORT, LONGEST_MEDIUM = 1 << 8, 1 << 13
 # One group searches a line of this length as soon as many groups could, in their several launches.
-LONGEST_UNSPLIT = 1 << 15
-GROUPS_WANTED, LEAST_PART = 512, 1 << 12
+LONGEST_UNSPLIT = 1 << 16
+GROUPS_WANTED, LEAST_PART = 384, 1 << 12
 # The counts of split lines may take this many bytes, or else this share of the keys' bytes.
 FREE_SCRATCH, SCRATCH_SHARE = 1 << 17, 16
 

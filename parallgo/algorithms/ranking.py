@@ -4,7 +4,7 @@ Both rest on the `Select` primitive, and see an element only as the words of its
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from parallgo.algorithms.select import counter, packed
 from parallgo.algorithms.sorting import Sortable, sort_arrays
 from parallgo.base import trees
 from parallgo.base.dtypes import INT64, UINT64
-from parallgo.device.layout import View
+from parallgo.device.layout import View, dense_strides
 from parallgo.frontend.elements import from_nodes
 from parallgo.ir import graph
 from parallgo.ir.graph import INDEX, IS_LAST, LENGTH, TRUE, Node, Nodes, select
@@ -32,6 +32,12 @@ LONGEST_SORTED, SORTED_PER_WANTED = 8, 4
 MOST_SORTED = 1 << 11
 # A line is first pruned by blocks if it has this many elements for each that is wanted.
 PRUNED_PER_WANTED = 32
+# A GPU sorts this many elements in fewer launches than it takes to select and then sort. It does so
+# for what pruning leaves, if that is at most this share of the line, which bounds the scratch.
+LEAST_SORTED_ON_GPU, SORTED_SHARE = 1 << 16, 50
+
+# A temporary for each word of some keys.
+Room: TypeAlias = tuple[Source, ...]
 
 
 class Keys(NamedTuple):
@@ -92,7 +98,7 @@ def _joined(keys: Sequence[Node]) -> Node:
     return word
 
 
-def is_sorted_whole(extent: Extent, wanted: int) -> bool:
+def _is_sorted_whole(extent: Extent, wanted: int) -> bool:
     """Whether sorting the lines is the quicker way to so many elements of each."""
     longest = max(LONGEST_SORTED, SORTED_PER_WANTED * wanted)
     return extent.length <= longest or extent.size <= MOST_SORTED
@@ -130,30 +136,42 @@ def _along(call: Call, of_lines: Sequence[Source], extent: Extent) -> list[View]
 
 def first_places(call: Call, keys: Keys, k: int) -> Source:
     """A row for each line, which starts with the places of its first `k` elements in order."""
-    if not is_sorted_whole(keys.extent, k) and keys.extent.length >= PRUNED_PER_WANTED * k:
+    rows, length = keys.extent[:2]
+    if not _is_sorted_whole(keys.extent, k) and length >= PRUNED_PER_WANTED * k:
         keys = _pruned(call, keys, k)
-    if not is_sorted_whole(keys.extent, k):
+    is_on_gpu = rows == 1 and call.runtime.device.kind == "gpu"
+    saves_launches = (
+        is_on_gpu and LEAST_SORTED_ON_GPU < keys.extent.length <= length // SORTED_SHARE
+    )
+    if not (saves_launches or _is_sorted_whole(keys.extent, k)):
         keys = _first(call, keys, k)
     elif not keys.are_private:
-        keys = _stored(call, keys.extent, keys.words, keys.place(call), keys.reads(call))
+        nodes = (*keys.words, keys.place(call))
+        keys = _stored(call, _room(call, keys, length), length, nodes, keys.reads(call))
     assert keys.places
     arrays = (*sources(keys.x), keys.places)
     sort_arrays(call, [*map(Sortable, arrays, call.views(arrays))], len(keys.words))
     return keys.places
 
 
-def _temporary(call: Call, rows: int, length: int, words: Nodes, place: Node | None) -> Keys:
-    """Room for keys like these."""
-    shape = (rows, length)
-    arrays = tuple(call.temporary(shape, word.dtype) for word in words)
+def _room(call: Call, keys: Keys, length: int) -> Room:
+    return tuple(call.temporary((keys.extent.rows, length), word.dtype) for word in keys.words)
+
+
+def _held(call: Call, room: Room, length: int, place: Node | None = None) -> Keys:
+    """Keys that lie densely at the start of the room, with their places if they have any."""
+    shape = (call.shape(room)[0], length)
+    for view in call.views(room):
+        call.readable(view._replace(shape=shape, strides=dense_strides(shape, view.dtype)))
     places = call.temporary(shape, place.dtype) if place else None
-    return Keys(arrays, tuple(a.node() for a in arrays), Lines(shape, [0], [1], []), places, True)
+    return Keys(room, tuple(a.node() for a in room), Lines(shape, [0], [1], []), places, True)
 
 
-def _stored(call: Call, extent: Extent, words: Nodes, place: Node, reads: list[View]) -> Keys:
-    stored = _temporary(call, extent.rows, extent.length, words, place)
-    call.launch(map_spec(from_nodes((*words, place))), flat(extent.size), reads, stored.reads(call))
-    return stored
+def _stored(call: Call, room: Room, length: int, nodes: Nodes, reads: list[View]) -> Keys:
+    """`nodes` are a key's words, and then its place."""
+    held = _held(call, room, length, nodes[-1])
+    call.launch(map_spec(from_nodes(nodes)), flat(held.extent.size), reads, held.reads(call))
+    return held
 
 
 def _first(call: Call, keys: Keys, k: int) -> Keys:
@@ -176,7 +194,7 @@ def _first(call: Call, keys: Keys, k: int) -> Keys:
     spec = KernelSpec(
         Scan((kept.cast(dtype),), (left + right,)), from_nodes((*moved, count)), places
     )
-    first = _temporary(call, extent.rows, k, keys.words, place)
+    first = _held(call, _room(call, keys, k), k, place)
     writes = [view.window(0, view.size) for view in first.reads(call)]
     reads = keys.reads(call) + _along(call, (*last.words, last.at), extent)
     call.launch(spec, flat(extent.size), reads, writes + call.views(call.temporary((), INT64)))
@@ -200,30 +218,34 @@ def _pruned(call: Call, keys: Keys, k: int) -> Keys:
     # About the square root makes the blocks as many as the elements that are kept.
     log_block = (length // k).bit_length() // 2
     blocks = length >> log_block
-    chosen = _first(call, _least_of_blocks(call, keys, blocks, 1 << log_block), k).places
+    kept = length - (blocks - k << log_block)
+    # The keys that are kept take the place of the least ones.
+    room = _room(call, keys, max(blocks, kept))
+    _least_of_blocks(call, keys, 1 << log_block, least := _held(call, room, blocks))
+    chosen = _first(call, least, k).places
     assert chosen
-    extent = Extent(rows, length - (blocks - k << log_block), 1)
-    leading, at, reads = indices_of_lines(call, keys.lines, extent.length)
+    leading, at, reads = indices_of_lines(call, keys.lines, kept)
     shift, count = (call.number(number).integer() for number in (log_block, k))
     line = call.indices(rows)
-    reads += per_row(call.views(line), (extent.length,))
+    reads += per_row(call.views(line), (kept,))
     number = at >> shift
     block = chosen.at(line.node(), graph.least(number, count - 1)).node.cast(INT64)
     place = at + (select(number < count, block, call.number(blocks).integer()) - number << shift)
     words = moved_to(indices_at(call, keys.lines, leading, place), keys.words, sources(keys.x))
-    return _stored(call, extent, words, place.cast(counter(length)), reads)
+    return _stored(call, room, kept, (*words, place.cast(counter(length))), reads)
 
 
-def _least_of_blocks(call: Call, keys: Keys, blocks: int, size: int) -> Keys:
-    lines, rows, types = keys.lines, keys.extent.rows, [word.dtype for word in keys.words]
+def _least_of_blocks(call: Call, keys: Keys, size: int, result: Keys) -> None:
+    types, reads = [word.dtype for word in keys.words], keys.reads(call)
     left, right = graph.params(types), graph.params(types, len(types))
     least = graph.either(_precedes(left, right), left, right)
-    spec = KernelSpec(Reduce(keys.words, least), from_nodes(left))
-    reads, result = keys.reads(call), _temporary(call, rows, blocks, keys.words, None)
+    spec, (rows, blocks, *_) = (
+        KernelSpec(Reduce(keys.words, least), from_nodes(left)),
+        result.extent,
+    )
     if rows != 1:
-        reads = [view.sliced(len(lines.rows), 0, blocks * size) for view in reads]
+        reads = [view.sliced(len(keys.lines.rows), 0, blocks * size) for view in reads]
     call.launch(spec, Extent(rows * blocks, size, 1), reads, result.reads(call))
-    return result
 
 
 def indices_of_lines(call: Call, lines: Lines, count: int) -> tuple[Nodes, Node, list[View]]:

@@ -9,13 +9,19 @@
 // of the line.
 
 #define BINS (1 << DIGIT_BITS)
-#define LOG_FAN (DIGIT_BITS / 2)
-#define FAN (1 << LOG_FAN)
+// The bins are the leaves of a tree of three levels.
+#define FAN (1 << (DIGIT_BITS + 2) / 3)
 // So few candidates are ranked by comparing all pairs.
 #define FEW 32
 #define PASS a->params.epoch
 // The launches of `count` that precede `search`.
 #define PASSES a->params.extra
+
+// One thread needs no barriers, and PoCL takes seconds to compile loops that have them.
+#if THREADS == 1
+#undef BARRIER
+#define BARRIER()
+#endif
 
 typedef struct {
     // The candidates are `count` of the `length` elements from `first` on: those whose keys have
@@ -33,8 +39,8 @@ typedef struct {
 typedef struct {
     Search search;
     u32 counts[BINS];
-    // The counts of a whole line, and their sums by FAN.
-    i64 totals[BINS], sums[BINS / FAN];
+    // The counts of a whole line, and their sums by FAN and by FAN again.
+    i64 totals[BINS], sums[BINS / FAN], tops[BINS / FAN / FAN];
     u32 gathered;
     i64 indices[FEW];
     KEY keys[FEW];
@@ -82,27 +88,39 @@ DEVICE void count_digit(const Args *a, LOCAL Shared *own, Search s, i64 start, i
     BARRIER();
 }
 
-// The first of the `count` numbers at which their sum passes `rank`, less those before it.
-DEVICE int passing(const LOCAL i64 *numbers, int count, i64 *rank) {
-    int k = 0;
-    for (; k < count - 1 && numbers[k] <= *rank; k++) *rank -= numbers[k];
-    return k;
+DEVICE void sum_by_fan(const LOCAL i64 *numbers, LOCAL i64 *sums, int count) {
+    BARRIER();
+    GROUP_STRIDED(k, count) {
+        i64 sum = 0;
+        // Each thread starts in another bank.
+        UNROLLED(j, FAN) sum += numbers[k * FAN + ((j ^ k) & (FAN - 1))];
+        sums[k] = sum;
+    }
+}
+
+// The first of `count` numbers at which their sum passes `rank`, which loses those before it.
+// It has no branch, so that no load waits for another.
+DEVICE int passing(const LOCAL i64 *numbers, const int count, i64 *rank) {
+    int passed = 0;
+    i64 left = *rank;
+    UNROLLED(k, count - 1) {
+        left -= numbers[k];
+        passed += left >= 0;
+        *rank = left >= 0 ? left : *rank;
+    }
+    return passed;
 }
 
 // Keeps the bin of `totals` that holds the rank.
 DEVICE Search narrowed(LOCAL Shared *own, Search s) {
-    BARRIER();
-    GROUP_STRIDED(k, BINS / FAN) {
-        i64 sum = 0;
-        // Each thread starts in another bank.
-        UNROLLED(j, FAN) sum += own->totals[k * FAN + ((j ^ k) & (FAN - 1))];
-        own->sums[k] = sum;
-    }
+    sum_by_fan(own->totals, own->sums, BINS / FAN);
+    sum_by_fan(own->sums, own->tops, BINS / FAN / FAN);
     BARRIER();
     if (THREAD == 0) {
         const Digit digit = next_digit(s);
         const i64 rank = s.rank;
-        i64 bin = FAN * passing(own->sums, BINS / FAN, &s.rank);
+        i64 bin = FAN * passing(own->tops, BINS / FAN / FAN, &s.rank);
+        bin = FAN * (bin + passing(own->sums + bin, FAN, &s.rank));
         bin += passing(own->totals + bin, FAN, &s.rank);
         s.count = own->totals[bin];
         if (digit.is_of_key) {
