@@ -16,6 +16,7 @@ import pytest
 import parallgo as pg
 from conftest import available
 from parallgo.auto.explanation import Explanation
+from parallgo.dispatch.recorded_program import RecordedProgram
 from parallgo.memory.pooling import Pool
 from test_public_api import CALLS, CLASSES
 
@@ -26,6 +27,7 @@ PAGES = sorted([README, *DOCS.glob("*.md"), *DOCS.glob("reference/*.md")])
 PUBLIC = {name: getattr(pg, name) for name in pg.__all__} | {
     "Explanation": Explanation,
     "Pool": Pool,
+    "RecordedProgram": RecordedProgram,
 }
 
 
@@ -94,7 +96,7 @@ def test_the_reference_has_every_released_name():
     for page in DOCS.glob("reference/*.md"):
         found = re.findall(r"^## (\w+)\n\n::: parallgo\.(?:\w+\.)*\1$", page.read_text(), re.M)
         entries |= {page.name: found} if found else {}
-    released = [*CALLS, *CLASSES, "Explanation", "Pool"]
+    released = [*CALLS, *CLASSES, "Explanation", "Pool", "RecordedProgram"]
     assert sorted(name for names in entries.values() for name in names) == sorted(released)
     index = rows(DOCS / "reference/index.md", r"\[.*\]\((.*)\) \| (.*)")
     assert {page: re.findall(r"\w+", names) for page, names in index} == entries

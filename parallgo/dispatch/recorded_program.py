@@ -20,7 +20,16 @@ class Foreign(NamedTuple):
 
 
 class RecordedProgram:
-    """What `record` gives. It keeps its calls' arrays and scratch, until it dies."""
+    """What `record` gives. It keeps its calls' arrays and scratch, until it dies.
+
+    Examples:
+        >>> x = pg.zeros(2, int)
+        >>> with pg.record() as program:
+        ...     x += 1
+        >>> program.run(times=3)
+        >>> x.tolist()
+        [3, 3]
+    """
 
     _replay: Replay
 
@@ -32,6 +41,13 @@ class RecordedProgram:
         """Makes the block's calls, in order, this many times.
 
         It is asynchronous, unless a call can fail on its data. Then it waits, and raises for it.
+
+        Examples:
+            >>> with pg.record() as program:
+            ...     total = pg.reduce(pg.arange(5))
+            >>> program.run()
+            >>> int(total)
+            10
         """
         if type(times) is not int:
             if not hasattr(times, "__index__"):
