@@ -154,6 +154,12 @@ def lazy():
     return pytest.importorskip("dask.array").from_array(X)
 
 
+def recorded(call):
+    x = pg.to_device(X)
+    with pg.record():
+        return call(x)
+
+
 # For a few words of each message in the troubleshooting page, the mistake that raises it.
 MISTAKES = {
     "there is no device": lambda: pg.reduce(X, backend="cpu:1"),
@@ -196,6 +202,10 @@ MISTAKES = {
     "do not broadcast": lambda: pg.saxpy(2, X, X[:2]),
     "on a pg.Array": lambda: np.subtract.reduce(pg.to_device(X)),
     "cannot cast": lambda: pg.saxpy(0.5, X, X, out=X.copy()),
+    "only device arrays": lambda: recorded(lambda x: x + X),
+    "runs nothing": lambda: recorded(np.asarray),
+    "cannot be recorded": lambda: recorded(pg.unique),
+    "no values yet": lambda: np.asarray(recorded(pg.scan)),
     "longest possible": lambda: pg.unique(X, out=X[:2].copy()),
 }
 # These need a machine that lacks something, so they are looked for in the source.

@@ -32,7 +32,7 @@ class _OpenRecording(Recording):
         # The ids of the owners of the older arrays that the calls read.
         self.read: set[int] = set()
         self.foreign: dict[int, Foreign] = {}
-        # By id, the library's own host tables that the next call may take.
+        # By id, the library's own host tables that its calls may take.
         self.constants: dict[int, NDArray[Any]] = {}
 
     def note(self, operands: list[Any], is_out: bool, layouts: list[Layout]) -> None:
@@ -117,9 +117,9 @@ def record_call(
     block.note(operands[:1], True, layouts)
     block.note(operands[1:], False, layouts)
     runtime = _place(block, layouts, backend)
-    while block.constants:
-        _, table = block.constants.popitem()
-        operands[:] = [uploaded(runtime, table) if each is table else each for each in operands]
+    for k, given in enumerate(operands) if block.constants else ():
+        if id(given) in block.constants:
+            operands[k] = uploaded(runtime, given)
     try:
         result = run(Recorded(runtime))
     except BaseException:
