@@ -10,6 +10,7 @@ import pytest
 
 import parallgo as pg
 from parallgo.algorithms import fixed_point
+from parallgo.dispatch.cache import PLANS
 from reference import assert_same_bits, assert_same_results, edge_values, random_array
 
 Affine = namedtuple("Affine", "scale shift")
@@ -82,7 +83,25 @@ def test_digits_of_any_width_give_the_same_bits(quick_backend, monkeypatch, rng,
     for group, total in zip(groups_of(keys, x)[1], usual[1], strict=True):
         assert abs(float(total) - math.fsum(group)) <= np.finfo(dtype).eps * abs(group).sum()
     monkeypatch.setattr(fixed_point, "WIDEST_DIGIT", 23)
-    assert_same_results(pg.group_reduce(keys.astype("i2"), x)[1], usual[1])
+    PLANS.clear()
+    assert_same_results(pg.group_reduce(keys, x), usual)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_long_table_gives_the_same_bits(backend, monkeypatch, rng, dtype):
+    """Its bins share one scale, as long as that loses nothing."""
+    keys, exact_span = rng.integers(0, 300, 900), {"f4": 38, "f8": 40}[dtype]
+    cases = [rng.uniform(1, 2, 900).astype(dtype) for _ in range(4)]
+    for x, largest in zip(
+        cases, (0, 2.0**exact_span, 2.0 ** (exact_span + 9), np.inf), strict=True
+    ):
+        x[0] = largest
+    usual = [pg.scatter(x, keys, np.full(301, -0.0, dtype), "sum", backend=backend) for x in cases]
+    monkeypatch.setattr(fixed_point, "LONG_TABLE", 1)
+    PLANS.clear()
+    for x, expected in zip(cases, usual, strict=True):
+        out = np.full(301, -0.0, dtype)
+        assert_same_bits(pg.scatter(x, keys, out, "sum", backend=backend), expected)
 
 
 def test_an_outlier_hides_no_small_values(quick_backend):

@@ -159,30 +159,24 @@ def _looked_up(r: Routine, first: Value, end: Value) -> dict[Node, Value]:
     In a loop of their own, many more of those reads are in flight than among the arithmetic.
     """
     builder, bin_ = r.builder, r.kernel.load[0]
-    lookups = [node for node in toposort(r.kernel.load) if _is_lookup_at(bin_, node)]
+    lookups = [n for n in toposort(r.kernel.load) if n.op is Op.GATHER and bin_ in toposort(n.args)]
     if not lookups:
         return {}
-    bins = r.reserve(I32, BATCH)
-    batches = {node: r.reserve(r.slot_type(node.literal), BATCH) for node in lookups}
+    # Such a lookup reads a table, whose offsets fit 32 bits.
+    indices = {node: r.reserve(I32, BATCH) for node in (bin_, *(each.args[0] for each in lookups))}
     with r.packs(r.variable(first), end) as (index, count):
-        (vector,) = r.evaluate([bin_], Lanes(PACK, index, count), [])
-        place = _pack_at(r, bins, builder.sub(index, first))
-        builder.store(builder.trunc(vector, place.type.pointee), place, 1)
+        vectors = r.evaluate([*indices], Lanes(PACK, index, count), [])
+        for batch, vector in zip(indices.values(), vectors, strict=True):
+            place = _pack_at(r, batch, builder.sub(index, first))
+            builder.store(builder.trunc(vector, place.type.pointee), place, 1)
+    batches = {node: r.reserve(r.slot_type(node.literal), BATCH) for node in lookups}
     for node, batch in batches.items():
         table = r.pointer(r.addresses[node.literal], batch.type.pointee)
         with _each_pack(r, builder.sub(end, first)) as start:
             for k in (r.plus(start, lane) for lane in range(PACK)):
-                word = builder.load(_at_place(r, table, bins, k), align=1)
+                word = builder.load(_at_place(r, table, indices[node.args[0]], k), align=1)
                 builder.store(word, builder.gep(batch, [k]))
-    return {bin_: bins, **batches}
-
-
-def _is_lookup_at(index: Node, node: Node) -> bool:
-    """Whether it reads a dense array of unsigned words there."""
-    if node.op is not Op.GATHER or node.dtype.kind != "u" or node.args[0].op is not Op.MUL:
-        return False
-    own, stride = node.args[0].args
-    return own is index and stride.op is Op.CONST and stride.literal == 1
+    return {bin_: indices[bin_], **batches}
 
 
 def _read_pack(r: Routine, batch: Value, offset: Value, node: Node) -> Value:

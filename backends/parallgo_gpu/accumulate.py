@@ -3,7 +3,9 @@
 from functools import partial
 
 from parallgo.device.protocol import Launch
+from parallgo.ir.graph import Node
 from parallgo.ir.kernel import Extent, Kernel
+from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Accumulate, Atomic
 from parallgo_gpu import tuning
 from parallgo_gpu.base_program import BaseProgram, ceiling
@@ -15,13 +17,12 @@ from parallgo_gpu.tuning import TuningPolicy, power_above, power_below
 LOCAL_BYTES, MOST_LOCAL_BYTES = 1 << 14, 47 << 10
 TAG_BYTES = 4
 # Enough that the last few groups do not leave a GPU, or a CPU's cores, idle for long.
-GROUPS_WANTED, CORE_GROUPS_WANTED = 1024, 128
+GROUPS_WANTED, CORE_GROUPS_WANTED = 512, 128
 # A group clears and flushes each of its slots, so it takes this many elements for each.
 ELEMENTS_PER_SLOT = 8
 LEAST_PART, LONG_PART = 1 << 12, 1 << 15
 # What a thread holds, in bytes of elements.
-HELD_BYTES = 128
-CACHE_BYTES = LOCAL_BYTES
+HELD_BYTES = 64
 
 
 class GpuAccumulateProgram(BaseProgram):
@@ -55,16 +56,22 @@ def more_bins(kernel: Kernel) -> TuningPolicy:
 
 
 def cached_bins(kernel: Kernel, threads: int) -> TuningPolicy:
-    slots = power_below(CACHE_BYTES // (kernel.bytes_per_index(True) + TAG_BYTES))
+    slots = power_below(LOCAL_BYTES // (kernel.bytes_per_index(True) + TAG_BYTES))
     return _policy(kernel, threads, slots, True)
+
+
+def _is_count(word: Node) -> bool:
+    """Whether it is 1 or 0."""
+    sides = word.args[1:] if word.op is Op.SELECT else (word,)
+    return all(side.op is Op.CONST and side.literal <= 1 for side in sides)
 
 
 def _policy(kernel: Kernel, threads: int, slots: int, is_cache: bool) -> TuningPolicy:
     primitive = kernel.primitive
     assert isinstance(primitive, Accumulate)
     tables = (
-        f"DO(s{write.slot}, m{member}, {memory_type(write.value.dtype)})"
-        for member, write in enumerate(kernel.writes, 1)
+        f"DO(s{write.slot}, m{k}, {memory_type(word.dtype)}, {_is_count(word):d})"
+        for k, (word, write) in enumerate(zip(kernel.load[1:], kernel.writes, strict=True), 1)
     )
     macros = {
         "EACH_TABLE(DO)": " ".join(tables),

@@ -238,7 +238,7 @@ def _histogram(
         require_range(totals, size, "a count")
     tables.launch()
     spec = map_spec(_fitted(total, totals) if weights else total)
-    call.launch(spec, flat(bins), call.views(tuple(tables.sources)), [totals])
+    call.launch(spec, flat(bins), tables.views, [totals])
     for axis, own_edges in zip(axes, edges, strict=True):
         axis.store_edges(call, own_edges)
 

@@ -101,7 +101,8 @@ class Accumulate(Primitive):
     """Loads a bin, as an int64 that is in range, and then a word for each array that it writes.
 
     Each word is combined with what its array has in that bin. The arrays are dense, and uint32 or
-    uint64. The latter are only for ADD, and for MAX on a runtime that `has_wide_maximum`.
+    uint64. The latter are only for ADD, and for MAX on a runtime that `has_wide_maximum`. A word
+    may look the bin up in other such arrays.
     """
 
     operator: Atomic

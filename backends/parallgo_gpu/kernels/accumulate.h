@@ -50,7 +50,7 @@ DEVICE void to_local_u64(LOCAL u64 *place, u64 word) {
 }
 
 typedef struct {
-#define DECLARE(table, member, type) type table[SLOTS];
+#define DECLARE(table, member, type, is_count) type table[SLOTS];
     EACH_TABLE(DECLARE)
     u32 tags[IS_CACHE ? SLOTS : 1];
 } Slots;
@@ -62,7 +62,7 @@ typedef struct {
 #define READS_FIRST (IS_MAX && HAS_WARPS)
 
 DEVICE void to_slots(const Args *a, LOCAL Slots *own, Element x) {
-#define IS_SET(table, member, type) || x.member
+#define IS_SET(table, member, type, is_count) || x.member
     if (!(false EACH_TABLE(IS_SET))) return;
     const u32 bin = x.m0, slot = IS_CACHE ? (bin ^ bin / SLOTS) % SLOTS : bin;
     u32 tag = IS_CACHE ? ATOMIC_READ(own->tags + slot) : bin;
@@ -70,9 +70,12 @@ DEVICE void to_slots(const Args *a, LOCAL Slots *own, Element x) {
         tag = ATOMIC_CAS(own->tags + slot, NO_BIN, bin);
         tag = tag == NO_BIN ? bin : tag;
     }
-#define TO_LOCAL(table, member, type) \
-    if (x.member > (READS_FIRST ? own->table[slot] : 0)) to_local_##type(own->table + slot, x.member);
-#define TO_GLOBAL(table, member, type) if (x.member) to_global_##type(a->table + bin, x.member);
+    // NVIDIA's hardware merges a warp's increments of one word, if it can see that they are 1.
+#define TO_LOCAL(table, member, type, is_count) \
+    if (x.member > (READS_FIRST ? own->table[slot] : 0)) \
+        to_local_##type(own->table + slot, is_count ? 1 : x.member);
+#define TO_GLOBAL(table, member, type, is_count) \
+    if (x.member) to_global_##type(a->table + bin, x.member);
     if (tag == bin) {
         EACH_TABLE(TO_LOCAL)
     } else {
@@ -95,7 +98,7 @@ KERNEL(accumulate) {
     SHARED Slots own;
     const int slots = IS_CACHE ? SLOTS : BINS;
     GROUP_STRIDED(slot, slots) {
-#define CLEAR(table, member, type) own.table[slot] = 0;
+#define CLEAR(table, member, type, is_count) own.table[slot] = 0;
         EACH_TABLE(CLEAR)
         if (IS_CACHE) own.tags[slot] = NO_BIN;
     }
@@ -108,7 +111,7 @@ KERNEL(accumulate) {
     BARRIER();
     GROUP_STRIDED(slot, slots) {
         const u32 bin = IS_CACHE ? own.tags[slot] : slot;
-#define FLUSH(table, member, type) \
+#define FLUSH(table, member, type, is_count) \
         if (own.table[slot]) to_global_##type(a->table + bin, own.table[slot]);
         EACH_TABLE(FLUSH)
     }
