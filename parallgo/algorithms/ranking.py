@@ -109,25 +109,23 @@ def find(call: Call, keys: Keys, rank: Node, place: View | None = None) -> Found
 
     Each word takes one select, among the elements that tie with it in the earlier words.
     """
-    extent, words, is_tied, known = keys.extent, list[Source](), TRUE, list[Source]()
-    for word in keys.words:
+    extent, is_tied = keys.extent, TRUE
+    words: list[Source] = []
+    ranks: list[Source] = []
+    for number, word in enumerate(keys.words, 1):
         primitive = Select((word, is_tied, INDEX, rank))
-        key, _, at, among_equals = primitive.params()
-        spec = KernelSpec(primitive, from_nodes((key, at, among_equals, at - INDEX * LENGTH)))
-        found = [call.temporary((extent.rows,), each) for each in (word.dtype, INT64, INT64)]
-        writes = call.views((*found,))
-        if place and word is keys.words[-1]:
+        key, _, index, among_equals = primitive.params()
+        results = [key, index, among_equals]
+        found, at, in_ties = (call.temporary((extent.rows,), each.dtype) for each in results)
+        writes = call.views((found, at, in_ties))
+        if place and number == len(keys.words):
+            results.append(index - INDEX * LENGTH)
             writes.append(place)
-        else:
-            spec = KernelSpec(primitive, from_nodes((key, at, among_equals)))
-        call.launch(spec, extent, keys.reads(call) + _along(call, known, extent), writes)
-        words.append(found[0])
-        is_tied, rank, known = (
-            is_tied & word.eq(found[0].node()),
-            found[2].node(),
-            [*words, found[2]],
-        )
-    return Found(tuple(words), found[1])
+        reads = keys.reads(call) + _along(call, words + ranks, extent)
+        call.launch(KernelSpec(primitive, from_nodes(results)), extent, reads, writes)
+        is_tied &= word.eq(found.node())
+        words, ranks, rank = [*words, found], [in_ties], in_ties.node()
+    return Found(tuple(words), at)
 
 
 def _along(call: Call, of_lines: Sequence[Source], extent: Extent) -> list[View]:
@@ -139,10 +137,8 @@ def first_places(call: Call, keys: Keys, k: int) -> Source:
     rows, length = keys.extent[:2]
     if not _is_sorted_whole(keys.extent, k) and length >= PRUNED_PER_WANTED * k:
         keys = _pruned(call, keys, k)
-    is_on_gpu = rows == 1 and call.runtime.device.kind == "gpu"
-    saves_launches = (
-        is_on_gpu and LEAST_SORTED_ON_GPU < keys.extent.length <= length // SORTED_SHARE
-    )
+    is_middling = rows == 1 and LEAST_SORTED_ON_GPU < keys.extent.length <= length // SORTED_SHARE
+    saves_launches = is_middling and call.runtime.device.kind == "gpu"
     if not (saves_launches or _is_sorted_whole(keys.extent, k)):
         keys = _first(call, keys, k)
     elif not keys.are_private:
