@@ -45,6 +45,8 @@ nav:
       - calls.md
       - functions.md
       - composition.md
+      - recording.md
+      - recipes.md
       - numbers.md
       - devices.md
       - memory.md
@@ -64,7 +66,10 @@ nav:
       - reference/select.md
       - reference/segments.md
       - reference/sort.md
+      - reference/order-statistics.md
       - reference/sorted.md
+      - reference/windows.md
+      - reference/random.md
       - reference/arrays.md
       - reference/devices.md
       - language.md
