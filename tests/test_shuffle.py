@@ -97,6 +97,20 @@ def test_the_seed_may_be_on_the_device(backend):
     assert_same_bits(pg.shuffle(range(99), seed), permutation(99, 2**64 - 3))
 
 
+@pytest.mark.slow_on_pocl
+def test_a_recorded_program_can_step_its_seed(backend):
+    seed, x = pg.to_device((np.array(5), np.zeros((99, 2))), backend)
+    with pg.record() as program:
+        x += pg.transform(lambda i: pg.random.normal(seed, i), range(99))[:, None]
+        pg.shuffle(x, seed, out=x)
+        seed += 1
+    program.run(times=3)
+    expected = np.zeros(99)
+    for k in (5, 6, 7):
+        expected = (expected + pg.random.normal(k, np.arange(99)))[permutation(99, k)]
+    assert_same_bits(x, np.c_[expected, expected])
+
+
 def test_a_new_seed_or_length_plans_and_compiles_nothing(quick_backend, monkeypatch):
     for n in (900, 901):
         pg.shuffle(np.ones(n), 0)
