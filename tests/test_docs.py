@@ -2,11 +2,13 @@
 
 import ast
 import doctest
+import importlib.util
 import inspect
 import re
 import subprocess
 import sys
 from functools import cache, partial
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +24,7 @@ from test_public_api import CALLS, CLASSES
 
 ROOT = Path(__file__).parent.parent
 DOCS = ROOT / "docs"
+INDEX = DOCS / "reference/index.md"
 README = ROOT / "README.md"
 PAGES = sorted([README, *DOCS.glob("*.md"), *DOCS.glob("reference/*.md")])
 PUBLIC = {name: getattr(pg, name) for name in pg.__all__} | {
@@ -98,8 +101,50 @@ def test_the_reference_has_every_released_name():
         entries |= {page.name: found} if found else {}
     released = [*CALLS, *CLASSES, "Explanation", "Pool", "RecordedProgram"]
     assert sorted(name for names in entries.values() for name in names) == sorted(released)
-    index = rows(DOCS / "reference/index.md", r"\[.*\]\((.*)\) \| (.*)")
-    assert {page: re.findall(r"\w+", names) for page, names in index} == entries
+    links = re.findall(r"\[`(?:random\.)?(\w+)`\]\(([\w-]+\.md)#(\w+)\)", INDEX.read_text())
+    sections = [(name, page, name.lower()) for page, names in entries.items() for name in names]
+    assert sorted(links) == sorted(sections)
+
+
+def table_of_calls():
+    """Each call's name, its arguments, and its names in Thrust, NumPy and PyTorch."""
+    return re.findall(r"^\| \[`(.*?)`\]\S*?`(.*?)` \|(.*)\|(.*)\|(.*)\|$", INDEX.read_text(), re.M)
+
+
+def counterparts(library):
+    column = 2 + ["thrust", "numpy", "torch"].index(library)
+    names = [name for row in table_of_calls() for name in re.findall(r"`(.*?)`", row[column])]
+    assert len(names) > 30
+    return names
+
+
+def test_the_table_has_every_call_with_its_signature():
+    names = [*CALLS, *(f"random.{name}" for name in pg.random.__all__)]
+    calls = [spelled(name, attrgetter(name)(pg)) for name in names]
+    expected = [call.replace(str(np.float64), "np.float64") for call in calls]
+    assert sorted(name + arguments for name, arguments, *_ in table_of_calls()) == sorted(expected)
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+def test_the_tables_python_names_exist(library):
+    module = pytest.importorskip(library)
+    assert [name for name in counterparts(library) if not callable(attrgetter(name)(module))] == []
+
+
+def test_the_tables_thrust_names_are_declared():
+    cupy = importlib.util.find_spec("cupy")
+    if cupy is None:
+        pytest.skip("Thrust's and CUB's headers come with CuPy")
+    cccl = Path(cupy.origin).parent / "_core/include/cupy/_cccl"
+
+    def declared(*patterns):
+        text = "".join(path.read_text("utf-8") for each in patterns for path in cccl.glob(each))
+        code = re.sub(r"/\*.*?\*/|//[^\n]*", "", text, flags=re.DOTALL)
+        return {a or b for a, b in re.findall(r"(?:class|struct|using) (\w+)|\s(\w+)\(", code)}
+
+    known = declared("thrust/thrust/*.h", "thrust/thrust/iterator/*.h", "thrust/thrust/random/*.h")
+    known |= {f"cub::{name}" for name in declared("cub/cub/*.cuh", "cub/cub/device/*.cuh")}
+    assert set(counterparts("thrust")) - known == set()
 
 
 def test_the_readme_lists_every_page():
