@@ -20,7 +20,7 @@ from conftest import available
 from parallgo.auto.explanation import Explanation
 from parallgo.dispatch.recorded_program import RecordedProgram
 from parallgo.memory.pooling import Pool
-from test_public_api import CALLS, CLASSES
+from test_public_api import CALLS, CLASSES, spelled
 
 ROOT = Path(__file__).parent.parent
 DOCS = ROOT / "docs"
@@ -99,7 +99,7 @@ def test_the_reference_has_every_released_name():
     for page in DOCS.glob("reference/*.md"):
         found = re.findall(r"^## (\w+)\n\n::: parallgo\.(?:\w+\.)*\1$", page.read_text(), re.M)
         entries |= {page.name: found} if found else {}
-    released = [*CALLS, *CLASSES, "Explanation", "Pool", "RecordedProgram"]
+    released = [*CALLS, *pg.random.__all__, *CLASSES, "Explanation", "Pool", "RecordedProgram"]
     assert sorted(name for names in entries.values() for name in names) == sorted(released)
     links = re.findall(r"\[`(?:random\.)?(\w+)`\]\(([\w-]+\.md)#(\w+)\)", INDEX.read_text())
     sections = [(name, page, name.lower()) for page, names in entries.items() for name in names]
