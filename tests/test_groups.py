@@ -270,6 +270,12 @@ def test_an_index_out_of_range_writes_nothing(backend, op, bad):
     assert out.tolist() == [1, 2, 3]
 
 
+def test_group_reduce_cannot_be_recorded():
+    keys = pg.to_device([1, 2], "cpu")
+    with pytest.raises(RuntimeError, match="cannot be recorded"), pg.record():
+        pg.group_reduce(keys, keys)
+
+
 def subtract(a, b):
     return a - b
 
@@ -279,7 +285,7 @@ def subtract(a, b):
     [
         (lambda: pg.group_reduce([1, 2], [1]), ValueError, "2 in keys and 1 in values"),
         (lambda: pg.group_reduce([[1]], [1]), ValueError, "keys must have one dimension"),
-        (lambda: pg.group_reduce([1], [1], "mean"), ValueError, "unknown op"),
+        (lambda: pg.group_reduce([1], [1], "mean"), ValueError, "For a mean"),
         (lambda: pg.group_reduce([1], [1], init=[1]), ValueError, "init must be one element"),
         (lambda: pg.group_reduce([1, 2] * 3, range(6), subtract), pg.OperatorError, "associative"),
         (lambda: pg.scatter(range(6), [1, 0] * 3, np.ones(2), subtract), pg.OperatorError, "assoc"),

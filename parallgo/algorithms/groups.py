@@ -16,7 +16,7 @@ from parallgo.algorithms.runs import reduce_runs
 from parallgo.algorithms.select import _keeping as keeping
 from parallgo.algorithms.select import filled
 from parallgo.auto.explanation import Question
-from parallgo.base import trees
+from parallgo.base import recording, trees
 from parallgo.base.dtypes import INT64, UINT32, DType
 from parallgo.device.registry import BackendName
 from parallgo.dispatch.run import run
@@ -66,7 +66,8 @@ def group_reduce(
     """
     operands = [out, init, keys, values, finishing(finish), None]
     signature, bins = describe(op, operands), None
-    if _is_built_in(signature) and not isinstance(backend, Question):
+    is_run = not (isinstance(backend, Question) or recording.current())
+    if is_run and _is_built_in(signature):
         bins, operands[5] = packing_of(keys, backend)
     return filled(run(_group_reduce, (signature, one_type(dtype), bins), operands, backend), out)
 

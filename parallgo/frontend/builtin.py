@@ -56,7 +56,11 @@ def check_custom(op: Any) -> None:
     if type(op) is FunctionType:
         return
     if isinstance(op, str):
-        raise ValueError(f"unknown op {op!r}; use one of {', '.join(_NAMES)}, or a function")
+        mean = ". For a mean, sum the pairs (1, x) with finish=lambda t: t[1] / t[0]"
+        raise ValueError(
+            f"unknown op {op!r}; use one of {', '.join(_NAMES)}, or a function"
+            + (mean if op == "mean" else "")
+        )
     if isinstance(op, np.ufunc):
         raise OperatorError(f"np.{op.__name__} is not an associative function of two values")
     if not callable(op):
