@@ -223,6 +223,11 @@ def test_out_may_be_the_input(quick_backend, rng):
     assert listed(pg.unique(own, key=first, out=own)) == firsts
 
 
+def test_values_are_elements_and_not_keys():
+    with pytest.raises(ValueError, match="key is applied to both"):
+        pg.lower_bound(([1, 2], [5, 6]), 1, key=first)
+
+
 def test_none_is_no_input():
     with pytest.raises(TypeError, match="x must be an array"):
         pg.is_sorted(None, key=abs)

@@ -117,6 +117,11 @@ def _bound(
     index = const(0, INT64)
     # An empty input is compared with nothing, so its type does not matter.
     if length and writes[0].size:
+        if key is not None and isinstance(sorted_, tuple) and not isinstance(values, tuple):
+            raise ValueError(
+                "sorted has tuples, so values must too: unlike in Python's bisect, key is applied "
+                "to both; to look for a key, search the array of keys"
+            )
         keys = keys_of(sorted_, key, captured)
         value = weak_element_of(keys_of(values, key, captured))
 

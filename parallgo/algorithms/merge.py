@@ -15,7 +15,7 @@ from parallgo.algorithms import lists, merge_path, promotion
 from parallgo.algorithms.arguments import Result, length_of
 from parallgo.algorithms.key_functions import Key, key_signature, keys_of
 from parallgo.algorithms.lazy import unzipped
-from parallgo.algorithms.merge_path import Side, Sides, Staged
+from parallgo.algorithms.merge_path import Moved, Side, Sides
 from parallgo.algorithms.select import filled
 from parallgo.base import dtypes, trees
 from parallgo.base.dtypes import INT64, UINT32, DType
@@ -173,23 +173,23 @@ def _merge(
         return
     drops = kept is not None and not all(kept)
     sides = keys = _sides(call, (a, b), lengths, drops, reverse)
-    has_exact, staged = any(trees.leaves(sides[0].are_exact)), Staged(sides)
+    has_exact, moved = any(trees.leaves(sides[0].are_exact)), Moved(sides)
     if key is not None:
-        keys, staged = _keyed(call, sides, lengths, key, captured)
+        keys, moved = _keyed(call, sides, lengths, key, captured)
 
     def stored(spec: KernelSpec, count: int) -> tuple[Source, ...]:
         results = tuple(call.temporary((count,), dtype) for dtype in trees.leaves(spec.dtypes))
         call.launch(spec, flat(count), [], call.views(results))
         return results
 
-    pairs, machine_types = kept is not None, [n.dtype for n in members(staged.sides[0].at(INDEX))]
+    pairs, machine_types = kept is not None, [n.dtype for n in members(moved.sides[0].at(INDEX))]
     own_partition = None if has_exact else call.runtime.merge_partition(machine_types, pairs)
     partition = own_partition or 1 << merge_path.LOG_PARTITION
     partitioning = merge_path.partition_spec(keys, call.number(partition), pairs)
     partitions = stored(partitioning, steps // partition + 2)
     room = call.number(writes[0].size)
     if own_partition:
-        spec = merge_path.merge_spec(staged, partitions, room, kept)
+        spec = merge_path.merge_spec(moved, partitions, room, kept)
         call.launch(spec, flat(-(-steps // partition)), [], writes)
         return
     count = (steps - 1 >> merge_path.LOG_TILE) + 1
@@ -225,7 +225,7 @@ def _sides(
 
 def _keyed(
     call: Call, sides: Sides, lengths: Sequence[int], key: Signature, captured: tuple[Source, ...]
-) -> tuple[Sides, Staged]:
+) -> tuple[Sides, Moved]:
     """The sides' keys, and what the merge primitive would move."""
     a, b = (side.x for side in sides)
     inputs = tuple(keys_of(x, key, captured) for x in (a, b))
@@ -235,12 +235,12 @@ def _keyed(
     read = [call.stored(x) if is_stored else x for x in inputs]
     keys = _sides(call, read, lengths, is_exact=True, reverse=sides[0].reverse)
     if not is_stored and types_of(a) == types_of(b) and not trees.clash(types_of(a), types_of(b)):
-        return keys, Staged(sides, lambda element: trace(key, as_captured(captured), [element]))
+        return keys, Moved(sides, lambda element: trace(key, as_captured(captured), [element]))
     zipped = tuple(
         replace(x, x=(k.x, x.x), types=(k.types, x.types), are_exact=(k.are_exact, x.are_exact))
         for k, x in zip(keys, sides, strict=True)
     )
-    return keys, Staged(zipped, itemgetter(0), itemgetter(1))
+    return keys, Moved(zipped, itemgetter(0), itemgetter(1))
 
 
 def _or_other(own: Input, length: int, other: Input, other_length: int) -> Input:

@@ -112,7 +112,7 @@ def partition_spec(sides: Sides, partition: Source, pairs: bool) -> KernelSpec:
     return map_spec(tuple(map(strong, point)))
 
 
-class Staged(NamedTuple):
+class Moved(NamedTuple):
     """What the merge primitive moves, and how to get a key and a result from one such element."""
 
     sides: Sides
@@ -121,19 +121,19 @@ class Staged(NamedTuple):
 
 
 def merge_spec(
-    staged: Staged, partitions: tuple[Source, ...], room: Source, kept: Kept | None
+    moved: Moved, partitions: tuple[Source, ...], room: Source, kept: Kept | None
 ) -> KernelSpec:
     """The whole merge as one primitive, for a backend that has it."""
-    sides = staged.sides
+    sides = moved.sides
     element, (in_a, in_b) = sides[0].at(INDEX), (side.length.integer() for side in sides)
     point = _Point(*members(element_at(partitions, INDEX)))
     i = least(point.i, in_a)
     j = least(point.i - i + point.j + point.is_paired.cast(INT64), in_b)
     left, right = as_params(element), as_params(element, len(members(element)))
     inputs = members(element), members(sides[1].at(INDEX))
-    precedes = sides[0].precedes(staged.key(left), staged.key(right))
+    precedes = sides[0].precedes(moved.key(left), moved.key(right))
     merge = Merge(*inputs, (precedes,), (i, j), (room.integer(),), kept)
-    return KernelSpec(merge, staged.result(left))
+    return KernelSpec(merge, moved.result(left))
 
 
 def decisions_spec(sides: Sides, partitions: tuple[Source, ...], kept: Kept | None) -> KernelSpec:
