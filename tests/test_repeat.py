@@ -112,7 +112,7 @@ def test_bad_counts_are_named(backend):
         pg.repeat(x, [1, 2], out=out, backend=backend)
     with pytest.raises(ValueError, match="counts must have one dimension"):
         pg.repeat(x, [[1, 2], [3, 4]], backend=backend)
-    for counts in (2.0, np.timedelta64(2), x, (x, x)):
+    for counts in (2.0, np.timedelta64(2, "s"), x, (x, x)):
         with pytest.raises(TypeError, match="counts must be integers"):
             pg.repeat(x, counts, backend=backend)
     for counts in (2, [1, 2, 3, 4]):

@@ -86,7 +86,8 @@ class GpuProgram(BaseProgram):
         longest = policy.tile // power_above(extent.columns)
         part = min(max(power_above(extent.length), policy.width), longest)
         parts = ceiling(extent.length, part)
-        slabs_per_group = 1 if parts > 1 else policy.tile // part // extent.columns
+        runs = ceiling(extent.length, policy.width) * extent.columns
+        slabs_per_group = 1 if parts > 1 else policy.threads // runs
         groups = ceiling(extent.rows * parts, slabs_per_group)
         return self.reduce_then_scan(policy, groups, groups, extent, part)
 

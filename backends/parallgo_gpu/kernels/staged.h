@@ -18,16 +18,16 @@ typedef struct {
 
 // Loads the thread's run into `x`. `subtree` gets the part's largest subtree ending at each run.
 DEVICE Run load_run(const Args *a, LOCAL Element *staged, LOCAL Element *subtree, Element *x) {
-    const int log_runs = LOG2(PART_LENGTH) - LOG_WIDTH;
-    const int columns = STAGED_COLUMNS, line = THREAD >> log_runs;
-    const int slabs = parts_per_line(a) > 1 ? 1 : (THREADS >> log_runs) / columns;
+    const u32 runs = ((min64(PART_LENGTH, LENGTH) - 1) >> LOG_WIDTH) + 1;
+    const int columns = STAGED_COLUMNS, line = THREAD / runs;
+    const int slabs = parts_per_line(a) > 1 ? 1 : THREADS / (runs * columns);
     Run run;
     run.own = part_at(a, (u64)GROUP * slabs * columns, columns);
     run.first = run.own.first;
     run.held = min64(slabs, ROWS - run.own.row) * run.own.count * columns;
     run.own.row += line / columns;
     run.own.column = line % columns;
-    run.number = THREAD - (line << log_runs);
+    run.number = THREAD - line * runs;
     const int along = line / columns * (int)run.own.count + run.number * WIDTH;
     run.at = along * columns + line % columns;
     run.left = run.at < run.held ? run.own.count - run.number * WIDTH : 0;
@@ -42,7 +42,7 @@ DEVICE Run load_run(const Args *a, LOCAL Element *staged, LOCAL Element *subtree
         UNROLLED(k, WIDTH) x[k] = staged[PADDED(run.at + (k < run.left ? k * columns : 0))];
         subtree[THREAD] = run_total(a, x, run.left);
     }
-    for (int level = 0; level < log_runs; level++) {
+    for (int level = 0; 2u << level <= runs; level++) {
         BARRIER();
         if (run.left > 0 && ((run.number + 1) & ((2 << level) - 1)) == 0)
             subtree[THREAD] = combine(a, subtree[THREAD - (1 << level)], subtree[THREAD]);
@@ -64,23 +64,53 @@ KERNEL(totals) {
 }
 
 #if SCAN
+// Scans a run after the earlier parts, and the earlier runs of its own part.
+DEVICE void scan_run(const Args *a, Run run, const LOCAL Element *subtree, Element *x) {
+#if PREFIX_SUM
+    run_prefix_sum(a, x);
+    for (int rest = run.number; rest; rest &= rest - 1) add_on_left(a, subtree[rest - 1], x);
+    for (i64 rest = run.own.part; rest; rest &= rest - 1)
+        add_on_left(a, EARLIER_PART(a, run.own, rest - 1), x);
+#else
+#if CARRIES
+    Prefix prefix = {carry(a), true};
+#else
+    Prefix prefix = {x[0], false};
+#endif
+    for (i64 covered = 0; covered < run.own.part;) {
+        covered = next_covered(covered, run.own.part);
+        prefix = append(a, prefix, EARLIER_PART(a, run.own, covered - 1));
+    }
+    for (int covered = 0; covered < run.number;) {
+        covered = next_covered(covered, run.number);
+        prefix = append(a, prefix, subtree[covered - 1]);
+    }
+    run_scan(a, prefix, x);
+#endif
+}
+
 KERNEL(scan) {
     UNPACK_ARGS;
     SHARED Element staged[STAGED_ELEMENTS], subtree[THREADS];
     Element x[WIDTH];
     const Run run = load_run(a, staged, subtree, x);
     if (run.left > 0) {
-        NEW_STACK(stack);
-        push_earlier_parts(a, &stack, run.own);
-        for (int covered = 0; covered < run.number;) {
-            covered = next_covered(covered, run.number);
-            push(a, &stack, subtree[THREAD - run.number + covered - 1], 0);
-        }
-        scan_after(a, &stack, x);
+        scan_run(a, run, subtree + THREAD - run.number, x);
         UNROLLED(k, WIDTH) if (k < run.left) staged[PADDED(run.at + k * STAGED_COLUMNS)] = x[k];
     }
     BARRIER();
-    for (int at = THREAD; at < run.held; at += THREADS)
-        store(a, run.first + at, staged[PADDED(at)]);
+    if (!CONTIGUOUS_WRITES || run.held < THREADS) {
+        GROUP_STRIDED(at, run.held) store(a, run.first + at, staged[PADDED(at)]);
+        return;
+    }
+    // All of the store's reads come before its writes, so that they are in flight together. Past
+    // the end, a thread repeats its own first element.
+    Outputs out[WIDTH];
+    UNROLLED(k, WIDTH) {
+        const int at = k * THREADS + THREAD < run.held ? k * THREADS + THREAD : THREAD;
+        out[k] = outputs_of(a, run.first + at, staged[PADDED(at)]);
+    }
+    UNROLLED(k, WIDTH)
+        if (k * THREADS + THREAD < run.held) put(a, run.first + k * THREADS + THREAD, out[k]);
 }
 #endif
