@@ -67,6 +67,8 @@ def sort_segments(keys):
     for start, stop in pairwise(offsets):
         expected[start:stop].sort()
     assert_same_bits(pg.segmented_sort(resident, offsets, out=resident), expected)
+    expected = np.r_[keys[:3], np.sort(keys[3:12]), keys[12:]]
+    assert_same_bits(pg.segmented_sort(keys, [3, 3, 12]), expected)
 
 
 def stream(backend):

@@ -121,7 +121,10 @@ def test_nvrtc_compiles_every_tuning_policy(monkeypatch):
             lambda kernel: accumulate.all_bins(kernel, 256),
             lambda kernel: accumulate.cached_bins(kernel, 256),
         ],
-        SegmentedSort: [lambda kernel: tuning.segmented_sort(kernel, True, False)],
+        SegmentedSort: [
+            tuning.short_segments,
+            lambda kernel: tuning.segmented_sort(kernel, True, False),
+        ],
         Merge: [tuning.merge],
     }
     assert {type(kernel.primitive) for kernel in kernels} == {*policies, Map, Reduce}

@@ -39,12 +39,13 @@ def test_rows_of_every_length(backend, rng):
 @pytest.mark.parametrize(
     "lengths",
     [
-        range(70),
+        [*range(49)] * 5,
+        range(170),
         [0] * 3000 + [1, 2] * 2000,
-        [1023, 1024, 1025, 2047, 2048, 2049, 4096, 4097, 8193, 0, 1] * 3,
+        [480, 960, 961, 1024, 1025, 1920, 1921, 2048, 2049, 4096, 4097, 8193, 0, 1] * 3,
         [300_000, 140_000, 70_000, 9000, *range(200)],
     ],
-    ids=["short", "mostly empty", "around a tile", "skewed"],
+    ids=["short", "middling", "mostly empty", "around a tile", "skewed"],
 )
 def test_segments_in_place_and_not(backend, rng, lengths):
     offsets = offsets_of(rng, lengths)
@@ -56,8 +57,17 @@ def test_segments_in_place_and_not(backend, rng, lengths):
     assert_same_bits(resident, keys[order])
 
 
+def test_segments_of_narrow_keys_with_values(quick_backend, rng):
+    for longest in (2, 48, 49, 300, 3000, 30_000):
+        offsets = offsets_of(rng, rng.integers(0, longest + 1, 3 + 50_000 // longest))
+        keys = rng.integers(-999, 999, offsets[-1] + 3, "i4")
+        both = pg.to_device((keys, np.arange(len(keys))))
+        pg.segmented_sort(both, offsets, key=lambda pair: pair[0], out=both)
+        assert_same_bits(both[1], order_in_segments(keys, offsets))
+
+
 def test_segments_of_every_shape_of_data(quick_backend, rng):
-    for length in (33, 100, 2000, 9000):
+    for length in (33, 100, 2000, 9000, 33_000):
         keys = np.array([*shapes_of_data(rng, length)])
         assert_same_bits(pg.argsort(keys), np.argsort(keys, kind="stable"))
 

@@ -1,6 +1,8 @@
-"""A merge sort of segments. Its launches depend on the extent alone, and never on the offsets."""
+"""Sorts segments: by enumeration if all are short, long rows by Onesweep, and others by merging."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 from parallgo.base.dtypes import INT64
 from parallgo.device.protocol import Launch
@@ -8,12 +10,15 @@ from parallgo.ir.kernel import Extent, Indexing, Kernel, Slot
 from parallgo_gpu import tuning
 from parallgo_gpu.base_program import BaseProgram, ceiling
 from parallgo_gpu.runtime import CompilingRuntime
+from parallgo_gpu.sort import GpuSortProgram
 from parallgo_gpu.tuning import TuningPolicy
 
-# Most passes between offsets find nothing to do, which few groups find out sooner.
-MOST_MERGING_GROUPS = 1024
-# The scratch has a word, and then three for each slot.
-WORD, SLOT_BYTES = 8, 24
+# An enumeration sort's work grows with the length, and passes a merge sort's here.
+MOST_ENUMERATED = 48
+SLOT_BYTES = 24
+
+# Takes the address of the offsets, their number, the longest length, and the columns and targets.
+_Method: TypeAlias = Callable[[int, int, int, Sequence[int]], object]
 
 
 class GpuSegmentedSort(BaseProgram):
@@ -21,6 +26,7 @@ class GpuSegmentedSort(BaseProgram):
 
     def __init__(self, runtime: CompilingRuntime, kernel: Kernel) -> None:
         self._has_offsets, sort = kernel.has_offsets, kernel.plain_sort
+        self._radix = GpuSortProgram(runtime, sort)
         more = (Slot(dtype, Indexing.COMPUTED) for dtype in (*sort.columns, INT64))
         super().__init__(runtime, replace(sort, slots=(*sort.slots, *more)))
 
@@ -31,43 +37,93 @@ class GpuSegmentedSort(BaseProgram):
         }
 
     def bind(self, extent: Extent) -> Launch:
-        runtime, count = self.runtime, len(self.kernel.columns)
-        policy = self.fitted(tuning.segmented_sort, runtime.has_warps, runtime.has_cores)
-        slots = self._slots(policy, extent)
-        sort_tiles = self.launcher(
-            policy, "sort_tiles", slots << self._has_offsets, extent, 0, slots
-        )
-        groups = min(slots, MOST_MERGING_GROUPS) if self._has_offsets else slots
-        merge = self.launcher(policy, "merge", groups, extent, groups, slots)
-        passes = (ceiling(extent.length, policy.tile) - 1).bit_length()
-        sizes = [extent.size * column.itemsize for column in self.kernel.columns if passes]
-        allocators = [*map(runtime.allocator, sizes)]
+        if not self._has_offsets:
+            return self._bind_rows(extent)
+        merging, most = self._merging(extent), self._most_enumerated()
+        enumerating = self._enumerating(extent) if most else merging
 
-        def sort(table: int, offsets: int, offset_count: int, *addresses: int) -> None:
-            allocations, target = [allocate() for allocate in allocators], addresses[count:]
-            spare = [allocation.address for allocation in allocations] or target
-            sort_tiles(offset_count, table, *addresses, *spare, offsets)
+        def launch(offsets: int, *arguments: int) -> None:
+            count, longest = map(int, arguments[-2:])
+            (enumerating if longest <= most else merging)(offsets, count, longest, arguments[:-2])
+
+        return launch
+
+    def _bind_rows(self, extent: Extent) -> Launch:
+        options, length = (self.runtime.has_warps, self.runtime.has_cores), extent.length
+        # With the sort of its tiles, a merge pass costs about as much as two bytes of the key.
+        is_long = (
+            2 * _passes(self.policy(tuning.segmented_sort, *options), length)
+            > self.kernel.element_size
+        )
+        if is_long and (launch := self._radix.bind_rows(extent)):
+            return launch
+        is_short = length <= MOST_ENUMERATED and length <= self._most_enumerated()
+        method = self._enumerating(extent) if is_short else self._merging(extent)
+        return lambda *addresses: method(0, 0, length, addresses)
+
+    def _most_enumerated(self) -> int:
+        if self.runtime.has_cores:
+            return 0
+        tile = self.fitted(tuning.short_segments).tile
+        return min(MOST_ENUMERATED, tile - tile * tuning.SHORT_STRIDE // 32)
+
+    def _enumerating(self, extent: Extent) -> _Method:
+        policy, columns = self.fitted(tuning.short_segments), len(self.kernel.columns)
+        slots = self._slots(policy, extent, tuning.SHORT_STRIDE)
+        sort_tiles = self.launcher(policy, "sort_tiles", slots, extent, 0, slots)
+
+        def sort(count: int, longest: int, table: int, *addresses: int) -> None:
+            sort_tiles(count, table, *addresses[:-1], *addresses[columns:])
+
+        return self._with_slots(policy, extent, slots, sort)
+
+    def _merging(self, extent: Extent) -> _Method:
+        runtime, columns = self.runtime, len(self.kernel.columns)
+        policy = self.fitted(tuning.segmented_sort, runtime.has_warps, runtime.has_cores)
+        groups = slots = self._slots(policy, extent, tuning.PAIRED_STRIDE)
+        if self._has_offsets:
+            slots = 2 * (groups := ceiling(slots, 2))
+        sort_tiles = self.launcher(policy, "sort_tiles", groups, extent, groups, slots)
+        merge = self.launcher(policy, "merge", groups, extent, groups, slots)
+        allocators = [runtime.allocator(extent.size * c.itemsize) for c in self.kernel.columns]
+
+        def sort(count: int, longest: int, table: int, *addresses: int) -> None:
+            passes, target, offsets = _passes(policy, longest), addresses[columns:-1], addresses[-1]
+            allocations = [allocate() for allocate in allocators if passes]
+            spare = tuple(allocation.address for allocation in allocations) or target
+            sort_tiles(count, table, *addresses[:-1], *spare, offsets)
             for later in reversed(range(passes)):
                 source, to = (target, spare) if later % 2 else (spare, target)
                 merge(later, table, *source, *to, *to, offsets)
 
+        return self._with_slots(policy, extent, slots, sort)
+
+    def _with_slots(
+        self, policy: TuningPolicy, extent: Extent, slots: int, sort: Launch
+    ) -> _Method:
+        """Finds each slot's segment, if there are offsets, and gives `sort` that table."""
         if not self._has_offsets:
-            return lambda *addresses: sort(0, 0, 0, *addresses)
+            return lambda _, count, longest, addresses: sort(count, longest, 0, *addresses, 0)
         locate = self.launcher(policy, "locate", slots // policy.threads + 1, extent, 0, slots)
-        allocate_table = runtime.allocator(WORD + SLOT_BYTES * (slots + 1))
+        allocate, columns = (
+            self.runtime.allocator(SLOT_BYTES * (slots + 1)),
+            len(self.kernel.columns),
+        )
 
-        def launch(offsets: int, *arguments: int) -> None:
-            *addresses, offset_count = arguments
-            table = allocate_table()
-            runtime.clear(table.address, WORD)
-            locate(offset_count, table.address, *addresses, *addresses[count:], offsets)
-            sort(table.address, offsets, offset_count, *addresses)
+        def method(offsets: int, count: int, longest: int, addresses: Sequence[int]) -> None:
+            table = allocate()
+            locate(count, table.address, *addresses, *addresses[columns:], offsets)
+            sort(count, longest, table.address, *addresses, offsets)
 
-        return launch
+        return method
 
-    def _slots(self, policy: TuningPolicy, extent: Extent) -> int:
+    def _slots(self, policy: TuningPolicy, extent: Extent, stride: int) -> int:
         if self._has_offsets:
-            return ceiling(extent.length, policy.tile // 2)
+            return ceiling(extent.length, policy.tile * stride // 32)
         if extent.length > policy.tile:
             return extent.rows * ceiling(extent.length, policy.tile)
         return ceiling(extent.rows, policy.tile // extent.length)
+
+
+def _passes(policy: TuningPolicy, length: int) -> int:
+    return (max(length - 1, 0) // policy.tile).bit_length()

@@ -7,7 +7,7 @@ from itertools import cycle
 from typing import NamedTuple
 
 from parallgo.device.protocol import Launch
-from parallgo.ir.kernel import Extent
+from parallgo.ir.kernel import Extent, flat
 from parallgo_gpu import tuning
 from parallgo_gpu.base_program import ceiling
 from parallgo_gpu.bincount import CountingProgram
@@ -40,7 +40,14 @@ class GpuSortProgram(CountingProgram):
         }
 
     def bind(self, extent: Extent) -> Launch:
-        return self._enumeration_sort(extent) or self._radix_sort(extent)
+        return self._enumeration_sort(extent) or self._radix_sort(
+            extent, self._onesweep(extent) or self._reduce_then_scan(extent)
+        )
+
+    def bind_rows(self, extent: Extent) -> Launch | None:
+        """A radix sort of each row, if the device can run Onesweep on them."""
+        launches = self._onesweep(extent)
+        return self._radix_sort(extent, launches) if launches else None
 
     def _enumeration_sort(self, extent: Extent) -> Launch | None:
         def suits(policy: TuningPolicy) -> bool:
@@ -65,10 +72,10 @@ class GpuSortProgram(CountingProgram):
 
         return launch
 
-    def _radix_sort(self, extent: Extent) -> Launch:
+    def _radix_sort(self, extent: Extent, launches: _SortLaunches) -> Launch:
         runtime, shifts = self.runtime, range(0, 8 * self.kernel.element_size, DIGIT_BITS)
-        first, each_pass, counts_size = self._onesweep(extent) or self._reduce_then_scan(extent)
-        sizes = [extent.length * column.itemsize for column in self.kernel.columns]
+        first, each_pass, counts_size = launches
+        sizes = [extent.size * column.itemsize for column in self.kernel.columns]
         allocators = [*map(runtime.allocator, (counts_size, *sizes))]
 
         def launch(*addresses: int) -> None:
@@ -94,14 +101,15 @@ class GpuSortProgram(CountingProgram):
         policy, passes = self.policy(tuning.onesweep), self.kernel.element_size
         is_lean = policy.tile * self.kernel.bytes_per_index(True) >= PART_PER_COUNTS * 4 * DIGITS
         # The last tile's padding is counted too.
-        fits = extent.length + policy.tile < 1 << COUNT_BITS
+        fits = extent.size + policy.tile < 1 << COUNT_BITS
         if not (self.runtime.has_warps and is_lean and fits):
             return None
-        tiles, part = ceiling(extent.length, policy.tile), self.counted_part(extent, policy.tile)
-        count = self.launcher(policy, "count", ceiling(extent.length, part), extent, part)
-        scan_counts = self.launcher(policy, "scan_counts", passes, extent, policy.tile)
+        rows, part = extent.rows, self.counted_part(flat(extent.size), policy.tile)
+        parts, tiles = (rows * ceiling(extent.length, each) for each in (part, policy.tile))
+        count = self.launcher(policy, "count", parts, extent, part)
+        scan_counts = self.launcher(policy, "scan_counts", rows * passes, extent, policy.tile)
         scatter = self.launcher(policy, "scatter", tiles, extent, policy.tile)
-        return _SortLaunches([count, scan_counts], [scatter], 4 * DIGITS * (passes + tiles))
+        return _SortLaunches([count, scan_counts], [scatter], 4 * DIGITS * (rows * passes + tiles))
 
     def _reduce_then_scan(self, extent: Extent) -> _SortLaunches:
         policy = self.fitted(tuning.radix_sort, self.threads, self.runtime.has_warps)

@@ -28,6 +28,11 @@ NARROW_SCAN_TILE = (256, 256, 128)
 WIDE_SCAN_TILE = (512, 128, 64)
 COLUMN_TEAMS_TILE = (256, 128, 64)
 SEGMENTS_TILE = (256, 128, 64)
+# (threads in a group, elements for each)
+SHORT_SEGMENTS_TILE = (256, 8)
+# The distance between two slots of segments.h, in 32nds of a tile: where all segments are short,
+# and otherwise. It leaves room for segments that cross a slot.
+SHORT_STRIDE, PAIRED_STRIDE = 31, 15
 ROW_THREADS, WARP_PER_ROW_REGISTERS = 128, 96
 # With shorter tiles, their totals would take over 1% as much scratch as the input.
 LEAST_ROW_TILE = 512
@@ -251,22 +256,34 @@ def onesweep(kernel: Kernel) -> TuningPolicy:
     return TuningPolicy(files, 2 * THREADS, 1, _radix_runs(kernel), registers=64)
 
 
-def segmented_sort(kernel: Kernel, has_warps: bool, has_cores: bool) -> TuningPolicy:
+def _segments(kernel: Kernel, stride: int) -> tuple[str, ...]:
     """The kernel's slots are the columns, their targets, as many spare ones, and the offsets."""
     count = len(kernel.columns)
-    common = (
-        f"#define OFFSETS a->s{3 * count}",
-        "#define SPARE_OF(name) a->SPARE_OF_##name",
-        *(f"#define SPARE_OF_s{k} s{2 * count + k}" for k in range(count)),
-        *headers("segments.h"),
-    )
+    spares = (f"#define SPARE_OF_s{k} s{2 * count + k}" for k in range(count))
+    macros = (f"#define OFFSETS a->s{3 * count}", "#define SPARE_OF(name) a->SPARE_OF_##name")
+    return *macros, *spares, f"#define STRIDE_32NDS {stride}", *headers("segments.h")
+
+
+def segmented_sort(kernel: Kernel, has_warps: bool, has_cores: bool) -> TuningPolicy:
     if has_cores:
-        return TuningPolicy((*common, *headers("serial_segmented_sort.h")), 1, STAGED_BYTES // 8)
+        files = headers("serial_segmented_sort.h")
+        return TuningPolicy((*_segments(kernel, PAIRED_STRIDE), *files), 1, STAGED_BYTES // 8)
     threads, held, registers = SEGMENTS_TILE if has_warps else (THREADS, RUN_BYTES, 0)
     width = held // (8 if kernel.element_size <= 4 else 16)
     comparators = " ".join(f"DO{pair}" for pair in odd_even_merge_sort(width))
-    own = f"#define EACH_COMPARATOR(DO) {comparators}", *headers("tile_merge_sort.h")
-    return TuningPolicy((*common, *own, *headers("segmented_sort.h")), threads, width, 1, registers)
+    files = headers("tile_merge_sort.h", "segmented_sort.h")
+    sources = (
+        *_segments(kernel, PAIRED_STRIDE),
+        f"#define EACH_COMPARATOR(DO) {comparators}",
+        *files,
+    )
+    return TuningPolicy(sources, threads, width, registers=registers)
+
+
+def short_segments(kernel: Kernel) -> TuningPolicy:
+    return TuningPolicy(
+        (*_segments(kernel, SHORT_STRIDE), *headers("short_segments.h")), *SHORT_SEGMENTS_TILE
+    )
 
 
 def merge_steps(element_size: int) -> int:

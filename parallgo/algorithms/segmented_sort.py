@@ -1,18 +1,17 @@
 """`segmented_sort`. Its offsets are checked and copied first, so the kernels can trust them."""
 
-from functools import reduce
 from typing import Any
 
 from parallgo.algorithms.arguments import Result, length_of, require_integers
 from parallgo.algorithms.key_functions import Key, key_signature
-from parallgo.algorithms.sorting import Sortable, along, sort_by
-from parallgo.base.dtypes import INT64, UINT32
+from parallgo.algorithms.sorting import Offsets, Sortable, along, sort_by
+from parallgo.base.dtypes import INT64
 from parallgo.device.registry import BackendName
 from parallgo.dispatch.run import run
 from parallgo.frontend.capture import Signature
 from parallgo.frontend.values import strong
 from parallgo.ir.failures import NUMBER, Failure, checked_for
-from parallgo.ir.graph import INDEX, IS_LAST, Node, select
+from parallgo.ir.graph import INDEX, IS_LAST, greatest, least, select
 from parallgo.ir.kernel import flat
 from parallgo.ir.primitives import Reduce
 from parallgo.lowering.expression import Input, Source, sources, types_of
@@ -20,6 +19,8 @@ from parallgo.lowering.spec import fold_spec, map_spec
 from parallgo.planning.algorithm import algorithm
 from parallgo.planning.call import Call
 
+# The check finds the longest length of a segment, or else a failure, numbered from this on.
+_FIRST_FAILURE = 1 << 62
 _FAILURES = (
     Failure(ValueError, "offsets must not decrease"),
     Failure(ValueError, "offsets must not be negative, or pass the end of x"),
@@ -56,24 +57,30 @@ def _segmented_sort(
     sort_by(call, [*map(Sortable, sources(x), targets)], x, captured, key, reverse, segments)
 
 
-def _checked(call: Call, offsets: Input, length: int) -> Source:
-    """The offsets as int64. If any is bad the call fails, and they are all 0."""
+def _checked(call: Call, offsets: Input, length: int) -> Offsets:
     if not (count := length_of(call, offsets=offsets)):
         raise ValueError("offsets is empty, but needs one more entry than there are segments")
     require_integers(call, "offsets", offsets)
     (given,), edges = sources(call.stored(offsets)), call.temporary((count,), INT64)
     # The copy is what is checked, since another thread may write the caller's array.
-    call.launch(
-        map_spec(strong(given.integer())), flat(count), call.views(given), call.views(edges)
-    )
+    views, size = call.views(edges), call.number(length)
+    call.launch(map_spec(strong(given.integer())), flat(count), call.views(given), views)
     start, stop = edges.integer(), edges.integer(select(IS_LAST, INDEX, INDEX + 1))
-    found = (stop < start, (start < 0) | (start > call.number(length).integer()))
-    word = reduce(Node.__or__, (each.cast(UINT32) << bit for bit, each in enumerate(found)))
-    faults = call.temporary((), UINT32)
-    checking = fold_spec(Reduce, word, Node.__or__)
-    call.launch(checking, flat(count), call.views(edges), call.views(faults))
-    is_bad, number = faults.node().ne(0), (faults.node() >> 1).cast(NUMBER)
-    kept = checked_for(select(is_bad, 0, start), is_bad, number, _FAILURES)
-    reads = call.views(edges) + call.broadcast(faults, (count,))
-    call.launch(map_spec(strong(kept)), flat(count), reads, call.views(edges))
-    return edges
+    finding = select(stop < start, _FIRST_FAILURE, least(stop - start, size.integer()))
+    finding = select((start < 0) | (start > size.integer()), _FIRST_FAILURE + 1, finding)
+    checking = fold_spec(Reduce, finding, greatest)
+    if not call.is_recorded:
+        call.builder.run(_refuse, longest := call.reduced(checking, count, views))
+        return Offsets(edges, Source(longest.position, INT64))
+    # A recorded program goes on after a failure, so bad offsets all become 0.
+    found = call.temporary((), INT64)
+    call.launch(checking, flat(count), views, call.views(found))
+    number = found.node() - _FIRST_FAILURE
+    kept = checked_for(select(number < 0, start, 0), number >= 0, number.cast(NUMBER), _FAILURES)
+    call.launch(map_spec(strong(kept)), flat(count), views + call.broadcast(found, (count,)), views)
+    return Offsets(edges, size)
+
+
+def _refuse(found: int) -> None:
+    if found >= _FIRST_FAILURE:
+        raise _FAILURES[found - _FIRST_FAILURE].exception()

@@ -32,14 +32,18 @@ class Sortable(NamedTuple):
     target: View | None
 
 
-class Segments(NamedTuple):
-    """The stretches that are sorted apart: the `lines`, or else the parts of one between `offsets`.
+class Offsets(NamedTuple):
+    # A dense int64 array, whose entries never decrease or leave the line.
+    edges: Source
+    # A number that no segment's length exceeds.
+    longest: Source
 
-    The offsets are a dense int64 array, whose entries never decrease or leave the line.
-    """
+
+class Segments(NamedTuple):
+    """The stretches that are sorted apart: the `lines`, or the parts of one between `offsets`."""
 
     lines: Lines
-    offsets: Source | None = None
+    offsets: Offsets | None = None
 
     @property
     def extent(self) -> Extent:
@@ -47,7 +51,8 @@ class Segments(NamedTuple):
 
     def sort(self, radix_key: Node) -> Sort:
         if self.offsets:
-            offsets = self.offsets.node(INDEX), self.offsets.table.length()
+            edges, longest = self.offsets
+            offsets = edges.node(INDEX), edges.table.length(), longest.node()
             return SegmentedSort((radix_key,), offsets)
         return Sort((radix_key,)) if self.extent.rows == 1 else SegmentedSort((radix_key,))
 

@@ -123,8 +123,9 @@ class SegmentedSort(Sort):
     A column's target may be that column itself, but overlaps no other.
     """
 
-    # An entry of the offsets, which are the first slot; and their number, which is the one scalar.
-    # They are dense int64, and neither decrease nor leave the row. Other elements are only copied.
+    # An entry of the offsets, which are the first slot. Then the two scalars: how many there are,
+    # and a length that no segment exceeds. The offsets are dense int64, and neither decrease nor
+    # leave the row. Elements outside them are only copied.
     offsets: Nodes = ()
 
 

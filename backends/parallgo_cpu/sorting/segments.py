@@ -57,7 +57,7 @@ class CpuSegmentedSort:
                 entry.on_host(sort_longest, rows, *addresses, *scratch)
 
         if self.kernel.has_offsets:
-            return lambda offsets, *others: sort(offsets, others[-1], others[:-1])
+            return lambda offsets, *others: sort(offsets, others[-2], others[:-2])
         return lambda *addresses: sort(0, extent.rows + 1, addresses)
 
 

@@ -80,7 +80,7 @@ DEVICE int set_offsets(LOCAL TempStorage *temp, int digit, int start) {
 // Keeps a digit's keys, staged up to `end`, inside the target. The offset comes from an earlier
 // read of the keys, which a host thread may have overwritten since.
 DEVICE i64 clamped_offset(const Args *a, const Tile *tile, i64 offset, int end) {
-    return min64(offset, LENGTH - (end < tile->count ? end : tile->count));
+    return min64(offset, ROWS * LENGTH - (end < tile->count ? end : tile->count));
 }
 
 DEVICE void stage_keys(LOCAL TempStorage *temp, Tile *tile) {

@@ -16,28 +16,30 @@ DEVICE void take_items(const LOCAL Stage *stage, const LOCAL u32 *heads, bool an
     }
 }
 
+DEVICE void sort_window(const Args *a, LOCAL Stage *stage, LOCAL u32 *heads, Window w) {
+    const int count = w.stop - w.start;
+    const Tile tile = {w.start, w.start, w.start, count, count};
+    GROUP_STRIDED(k, CEILING(TILE, 32)) heads[k] = 0;
+    // Elements outside all segments have equal keys, and so stay where they are.
+    const int first = within(FIRST_EDGE - w.start, count);
+    stage_items(a, stage, &tile, first, within(LAST_EDGE - w.start, count));
+    mark_heads(a, heads, w);
+    BARRIER();
+    Item items[WIDTH];
+    take_items(stage, heads, w.edge < w.last_edge, items);
+    BARRIER();
+    sort_tile(stage, count, items);
+    move_columns(a, stage, &tile, items, w.to_spare);
+}
+
 KERNEL(sort_tiles) {
     UNPACK_ARGS;
     SHARED Stage stage;
-    SHARED u32 heads[(TILE + 31) / 32];
-    const Window w = own_window(a);
-    if (w.stop <= w.start) return;
-    const int count = w.stop - w.start;
-    const Tile tile = {w.start, w.start, w.start, count, count};
-    GROUP_STRIDED(k, (TILE + 31) / 32) heads[k] = 0;
-    // Elements outside all segments have equal keys, and so stay where they are.
-    const int first = within(FIRST_EDGE - w.start, count);
-    stage_items(a, &stage, &tile, first, within(LAST_EDGE - w.start, count));
-    for (i64 edge = w.edge + THREAD; edge < w.last_edge; edge += THREADS) {
-        const i64 at = EDGE(edge) - w.start;
-        if (at < count) ATOMIC_OR(heads + (at >> 5), 1U << (at & 31));
+    SHARED u32 heads[CEILING(TILE, 32)];
+    _Pragma("unroll 1") for (int k = 0; k < WINDOWS; k++) {
+        const Window w = own_window(a, k);
+        if (w.start < w.stop) sort_window(a, &stage, heads, w);
     }
-    BARRIER();
-    Item items[WIDTH];
-    take_items(&stage, heads, w.edge < w.last_edge, items);
-    BARRIER();
-    sort_tile(&stage, count, items);
-    move_columns(a, &stage, &tile, items, w.to_spare);
 }
 
 DEVICE i64 probe_step(Crossing c) { return (u64)(c.high - c.low) / PROBES + 1; }
@@ -75,7 +77,6 @@ KERNEL(merge) {
     UNPACK_ARGS;
     SHARED Stage stage;
     SHARED u32 passed[PROBES];
-    if (!is_needed(a)) return;
     for (i64 slot = GROUP; slot < SLOTS; slot += GROUPS) {
         const Piece p = piece_at(a, slot);
         if (!is_merged(a, p)) continue;

@@ -8,7 +8,9 @@
 #define OFFSET_COUNT a->params.epoch
 #define LATER_PASSES ((int)a->params.epoch)
 #define SLOTS a->params.extra
+#define STRIDE (TILE * STRIDE_32NDS / 32)
 #define GROUPS PART_LENGTH
+#define CEILING(count, size) (((count) + (size) - 1) / (size))
 #define LOG_TILE (LOG_THREADS + LOG_WIDTH)
 
 // A slot's work: tile `number` of the segment [start, stop), if it has so many.
@@ -33,81 +35,92 @@ DEVICE Window window_of(Piece p) {
 }
 
 #if HAS_OFFSETS
-// There is a slot for every HALF elements, and a long segment is one of over HALF. So it covers at
-// least as many slots as it has tiles, and the short ones between two slots fit a tile together.
-#define HALF (TILE / 2)
+// There is a slot for every STRIDE elements, and a long segment is one of over STRIDE. Those cover
+// at least as many slots as they have tiles, and the short ones between two slots share a tile.
 #define EDGE(k) OFFSETS[k]
 #define FIRST_EDGE OFFSETS[0]
 #define LAST_EDGE OFFSETS[OFFSET_COUNT - 1]
+// Those of a pair of slots, which one group takes.
+#define WINDOWS 4
 
 // The segment around a slot's element, which is empty if there is none; and its end's number.
 typedef struct {
     i64 start, stop, edge;
 } Found;
 
-// The scratch starts with a cleared word, which gets a bit for each pass that any segment needs.
-#define NEEDED_PASSES ((GLOBAL u32 *)a->scratch)
-#define FOUND ((GLOBAL Found *)(a->scratch + 8))
+#define FOUND ((GLOBAL Found *)a->scratch)
 
 KERNEL(locate) {
     UNPACK_ARGS;
     if (GLOBAL_THREAD > SLOTS) return;
-    const i64 position = min64(GLOBAL_THREAD * HALF, LENGTH);
+    const i64 position = min64(GLOBAL_THREAD * STRIDE, LENGTH);
     i64 edge = 0;
     for (i64 high = OFFSET_COUNT; edge < high;) {
         const i64 probe = (edge + high) >> 1;
         if (EDGE(probe) <= position) edge = probe + 1;
         else high = probe;
     }
-    const bool is_inside = 0 < edge && edge < OFFSET_COUNT;
-    const Piece p = {is_inside ? EDGE(edge - 1) : position, is_inside ? EDGE(edge) : position};
-    const Found found = {p.start, p.stop, edge};
+    const bool is_in = 0 < edge && edge < OFFSET_COUNT;
+    const Found found = {is_in ? EDGE(edge - 1) : position, is_in ? EDGE(edge) : position, edge};
     FOUND[GLOBAL_THREAD] = found;
-    if (position - p.start < HALF && passes_of(p))
-        ATOMIC_OR(NEEDED_PASSES, ((u64)1 << passes_of(p)) - 1);
 }
 
-DEVICE bool is_needed(const Args *a) { return LATER_PASSES > 31 || *NEEDED_PASSES >> LATER_PASSES; }
-
+// It is empty unless the slot lies in a long segment.
 DEVICE Piece piece_at(const Args *a, i64 slot) {
     const i64 start = FOUND[slot].start, stop = FOUND[slot].stop;
-    const Piece p = {start, stop - start > HALF ? stop : start, slot - (start + HALF - 1) / HALF};
+    const Piece p = {start, stop - start > STRIDE ? stop : start, slot - CEILING(start, STRIDE)};
     return p;
 }
 
-// There are two groups for each slot: one for a long segment's tile, and one for short segments.
-DEVICE Window own_window(const Args *a) {
-    if (GROUP < SLOTS) {
-        const Piece p = piece_at(a, GROUP);
-        return window_of(p);
-    }
-    const i64 slot = GROUP - SLOTS;
-    const Window w = {piece_at(a, slot).stop, FOUND[slot + 1].start, FOUND[slot].edge,
-                      FOUND[slot + 1].edge, false};
+// The short segments from one slot up to another.
+DEVICE Window short_window(const Args *a, i64 slot, i64 last) {
+    const i64 start = piece_at(a, slot).stop;
+    const Window w = {start, FOUND[last].start, FOUND[slot].edge, FOUND[last].edge, false};
     return w;
+}
+
+// A tile of a long segment for each slot; and then the short ones, in one window if they fit.
+DEVICE Window own_window(const Args *a, int k) {
+    const i64 pair = 2 * (i64)GROUP, slot = pair + k % 2;
+    if (k < 2) return window_of(piece_at(a, slot));
+    const Piece between = piece_at(a, pair + 1);
+    const Window both = short_window(a, pair, pair + 2), none = {0};
+    if (between.stop > between.start || both.stop - both.start > TILE)
+        return short_window(a, slot, slot + 1);
+    return k == 2 ? both : none;
 }
 #else
 #define EDGE(k) ((k) * LENGTH)
 #define FIRST_EDGE 0
 #define LAST_EDGE (ROWS * LENGTH)
-
-DEVICE bool is_needed(const Args *a) { return true; }
+#define WINDOWS 1
 
 DEVICE Piece piece_at(const Args *a, i64 slot) {
-    const i64 tiles = (LENGTH - 1) / TILE + 1, row = slot / tiles;
+    const i64 tiles = CEILING(LENGTH, TILE), row = slot / tiles;
     const Piece p = {EDGE(row), EDGE(row + 1), slot - row * tiles};
     return p;
 }
 
-DEVICE Window own_window(const Args *a) {
-    if (LENGTH > TILE) return window_of(piece_at(a, GROUP));
-    const i64 rows = TILE / (int)LENGTH, row = GROUP * rows, stop = min64(row + rows, ROWS);
+DEVICE Window short_window(const Args *a, i64 slot, i64 last) {
+    const i64 rows = TILE / (int)LENGTH, row = slot * rows, stop = min64(last * rows, ROWS);
     const Window w = {EDGE(row), EDGE(stop), row + 1, stop, false};
     return w;
+}
+
+DEVICE Window own_window(const Args *a, int k) {
+    return LENGTH > TILE ? window_of(piece_at(a, GROUP)) : short_window(a, GROUP, GROUP + 1);
 }
 #endif
 
 DEVICE int within(i64 at, int count) { return at < 0 ? 0 : min64(at, count); }
+
+// Sets a bit for each element of the window that starts a segment, other than the first.
+DEVICE void mark_heads(const Args *a, LOCAL u32 *heads, Window w) {
+    for (i64 edge = w.edge + THREAD; edge < w.last_edge; edge += THREADS) {
+        const i64 at = EDGE(edge) - w.start;
+        if (at < w.stop - w.start) ATOMIC_OR(heads + (at >> 5), 1U << (at & 31));
+    }
+}
 
 // What is known of where the Merge Path crosses a diagonal. The indices of the two runs add up to
 // `sum` there, and the left one is in [low, high].

@@ -23,12 +23,7 @@ DEVICE void sort_indices(const LOCAL u64 *keys, LOCAL u16 *order, int start, int
     for (int at = start; at < stop; at++) order[at] = from[at];
 }
 
-KERNEL(sort_tiles) {
-    UNPACK_ARGS;
-    SHARED u64 stage[TILE];
-    SHARED u16 order[2 * TILE];
-    const Window w = own_window(a);
-    if (w.stop <= w.start) return;
+DEVICE void sort_window(const Args *a, LOCAL u64 *stage, LOCAL u16 *order, Window w) {
     const int count = w.stop - w.start, stop = within(LAST_EDGE - w.start, count);
     for (int at = 0; at < count; at++) {
         stage[at] = load(a, w.start + at).m0;
@@ -48,6 +43,16 @@ KERNEL(sort_tiles) {
     }
     EACH_INPUT(MOVE)
     EACH_PAYLOAD(MOVE)
+}
+
+KERNEL(sort_tiles) {
+    UNPACK_ARGS;
+    SHARED u64 stage[TILE];
+    SHARED u16 order[2 * TILE];
+    for (int k = 0; k < WINDOWS; k++) {
+        const Window w = own_window(a, k);
+        if (w.start < w.stop) sort_window(a, stage, order, w);
+    }
 }
 
 DEVICE void merge_tile(const Args *a, Runs runs) {
@@ -70,7 +75,6 @@ DEVICE void merge_tile(const Args *a, Runs runs) {
 
 KERNEL(merge) {
     UNPACK_ARGS;
-    if (!is_needed(a)) return;
     for (i64 slot = GROUP; slot < SLOTS; slot += GROUPS)
         if (is_merged(a, piece_at(a, slot))) merge_tile(a, runs_of(a, piece_at(a, slot)));
 }

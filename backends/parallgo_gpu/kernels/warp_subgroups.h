@@ -10,8 +10,8 @@ DEVICE void clear_peers(LOCAL u32 *peers) {}
 
 DEVICE u32 match_any(const Args *a, LOCAL u32 *peers, int digit) {
     // A ballot is inverted by a multiply-add (~x = -x - 1), since the logic unit is the busiest.
-    // ROWS is 1 in a sort, which the compiler cannot know.
-    const int minus_one = -ROWS;
+    // COLUMNS is 1 in a sort, which the compiler cannot know.
+    const int minus_one = -COLUMNS;
     u32 ballots[DIGIT_BITS];
     UNROLLED(bit, DIGIT_BITS) asm volatile(
         "{.reg .pred p; and.b32 %0, %1, %2; setp.ne.u32 p, %0, 0;"
