@@ -57,7 +57,7 @@ def top_k(
         >>> pg.top_k([3, -1, 4, 1], 2, smallest=True, key=abs)
         (array([-1,  1]), array([1, 3]))
     """
-    if not 0 <= (count := _integer(k, "an integer")) <= LONGEST:
+    if not 0 <= (count := _integer(k, "be an integer")) <= LONGEST:
         raise ValueError(f"k must be from 0 to the length of x, not {count}")
     # As a length, a new `k` is planned as quickly as a new size of `x`.
     operands = [out, x, range(count)]
@@ -87,21 +87,21 @@ def kth_value(
     return run(_kth_value, (key_signature(key, operands), one_axis(axis)), operands, backend)
 
 
-def _integer(k: Any, what: str) -> int:
+def _integer(k: Any, demand: str) -> int:
     try:
         if not isinstance(k, bool | np.bool_):
             return operator.index(k)
     except TypeError:
         pass
-    raise TypeError(f"k must be {what}, not {getattr(k, 'dtype', type(k).__name__)}")
+    raise TypeError(f"k must {demand}, not {getattr(k, 'dtype', type(k).__name__)}")
 
 
 def _ranks(k: Any) -> tuple[Any, int | None]:
     """`k` as a number, a tuple of numbers or an array; and the rank that needs the longest line."""
-    what = "an integer or a sequence of integers"
     is_sequence = type(k) is not int and (isinstance(k, list | tuple | range) or np.ndim(k) > 0)
     given = k.tolist() if is_sequence and hasattr(k, "tolist") else k
-    ranks = [_integer(each, what) for each in (given if is_sequence else [given])]
+    demand = "hold only integers" if is_sequence else "be an integer or a sequence of integers"
+    ranks = [_integer(each, demand) for each in (given if is_sequence else [given])]
     farthest = max(ranks, key=lambda rank: max(rank, ~rank), default=None)
     if farthest is not None and max(farthest, ~farthest) > LONGEST:
         raise IndexError(f"k is {farthest}, which is out of range for any array")
