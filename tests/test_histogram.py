@@ -66,6 +66,14 @@ def test_every_type(quick_backend, rng, dtype):
     check(np.r_[x, edge_values(dtype)], 100, range=(-50, 50))
 
 
+def test_integers_on_the_edges(quick_backend, rng):
+    for low in (0, -7, 2**51, 2**52 - 9, 0.5):
+        x = int(low) + rng.integers(-3, 70, 999)
+        for bins in (1, 3, 16, 64) if low < 2**50 else (1, 2, 4):
+            check(x, bins, (low, low + 64))
+        check(x, 128, (0, 64))
+
+
 def test_given_edges(backend, rng):
     x = np.r_[random_array(rng, 5000, "f8"), edge_values("f8")]
     uneven = np.sort(rng.choice(x[:50], 99))
@@ -111,7 +119,7 @@ def test_integer_edges_and_float32_need_no_float64(monkeypatch, rng):
     check(rng.random(999, "f4"), 7, range=(0.1, 0.9), backend="opencl")
 
 
-@pytest.mark.parametrize("bins", [7, 3000, [-9, -1, 0, 0.25, 30]], ids=str)
+@pytest.mark.parametrize("bins", [7, 3000, 140_000, [-9, -1, 0, 0.25, 30]], ids=str)
 def test_float_weights_are_summed_exactly(backend, rng, bins):
     x, weights = random_array(rng, (2, 20_000), "f4")
     totals, edges = pg.histogram(x, bins, (-2, 3), weights=weights, backend=backend)

@@ -97,7 +97,13 @@ def equal_bins(dtype: DType, bins: int, first: Any, last: Any, _sign: float) -> 
 
     if (of_edges := error_in(computed, 3) + error_in(stored, 0)) > 0.45:
         return None
-    estimator = start, 1 / float(step), 1.1 * (of_edges + error_in(stored, 4))
+    # Integers often lie on the edges. If nothing is rounded, that leaves no doubt.
+    is_dyadic = math.frexp(step)[0] == 0.5 and start.is_integer() and start + bins * step == stop
+    is_exact = (
+        dtype.kind in "iu" and computed == FLOAT64 and is_dyadic and size < 2**52 * min(step, 1)
+    )
+    error = 0 if is_exact else 1.1 * (of_edges + error_in(stored, 4))
+    estimator = start, 1 / float(step), error
     return EqualBins(stored, (start, step, stop, *map(stored.type, estimator)))
 
 

@@ -8,14 +8,13 @@ rounded once. Only the bits of a value that lie below the last digit are lost.
 import numpy as np
 
 from parallgo.algorithms.accumulation import Tables, used_by
-from parallgo.base.dtypes import FLOAT32, INT64, UINT16, UINT32, UINT64, DType, unsigned
+from parallgo.base.dtypes import FLOAT32, INT64, UINT32, UINT64, DType, unsigned
 from parallgo.frontend.arithmetic import bits
 from parallgo.frontend.values import strong
-from parallgo.ir.graph import FALSE, Node, greatest, least, params, select
+from parallgo.ir.graph import FALSE, Node, const, greatest, least, params, select
 from parallgo.ir.kernel import flat
 from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Atomic, Reduce
-from parallgo.lowering.expression import Source
 from parallgo.lowering.spec import KernelSpec
 
 # By the size of the float: the bits that are kept, from the leading bit of a bin's largest value.
@@ -32,9 +31,13 @@ def exact_sum(tables: Tables, x: Node) -> Node:
     """Adds the tables for the sum of `x`, and gives a bin's total. That of no values is -0.0."""
     info, widths = np.finfo(x.dtype), _digit_widths(tables, x.dtype)
     infinite, bias = 2 * info.maxexp, info.maxexp
-    tables.marks = ranks = tables.add(Atomic.MAX, _rank(x))
+    rank, shared = _rank(x), _shared_rank(tables, x)
+    is_shared = FALSE if shared.op is Op.CONST else shared.ne(0)
+    ranks = tables.add(Atomic.MAX, rank if tables.tells_empty_bins else select(is_shared, 0, rank))
+    tables.marks = ranks
 
-    top, scale = (each.cast(_INT32) for each in _scale_of_bin(tables, x, ranks))
+    looked_up = ranks.node(select(is_shared, 0, tables.binning.bin))
+    top = select(is_shared, shared, looked_up).cast(_INT32)
     rest = _scaled(x, widths[0] - 1 - (top - bias))
     # Beside an infinity or a NaN, the first digit only counts the positive infinities.
     is_usual = (top < infinite) & (rest.apply(Op.ABS) < 2.0**WIDEST_DIGIT)
@@ -46,30 +49,30 @@ def exact_sum(tables: Tables, x: Node) -> Node:
     words = (tables.add(Atomic.ADD, bits(digit.cast(INT64))) for digit in digits)
     sums = [table.node().cast(INT64) for table in words]
 
-    top, total = ranks.node(), _rounded(sums, widths, scale - bias, x.dtype)
+    top = select(is_shared, shared, ranks.node()).cast(_INT32)
+    total = _rounded(sums, widths, top - bias, x.dtype)
     is_minus_infinity = top.eq(infinite + 1) & sums[0].eq(0)
     special = select(top.eq(infinite), np.inf, select(is_minus_infinity, x.like(-np.inf), np.nan))
-    return select(top < _LEAST_RANK, -0.0, select(top < infinite, total, special))
+    is_minus_zero = (ranks.node() if tables.tells_empty_bins else bits(top)) < _LEAST_RANK
+    return select(is_minus_zero, -0.0, select(top < infinite, total, special))
 
 
-def _scale_of_bin(tables: Tables, x: Node, ranks: Source) -> tuple[Node, Node]:
-    """The rank of a bin's leading bit: as an element looks it up, and as the bin's own entry.
+def _shared_rank(tables: Tables, x: Node) -> Node:
+    """The largest rank of all, if every bin is to use that in place of its own. Otherwise 0.
 
-    Lookups in a long table miss the cache. They are spared if no value loses a bit even at the
-    scale of the largest of all, since the sums are then exact at either scale.
+    That spares the lookups in a long table, which miss the cache. It is done only if no value then
+    loses a bit, so that the sums are exact at either scale.
     """
     call, binning, info = tables.call, tables.binning, np.finfo(x.dtype)
     if binning.bins < LONG_TABLE or not binning.length:
-        return ranks.node(binning.bin), ranks.node()
+        return const(0, UINT32)
     load = _rank(x), select(x.eq(0), 2 * info.maxexp, _rank(x))
     high, low, other_high, other_low = params([UINT32] * 4)
     is_exact = (high < 2 * info.maxexp) & (high <= low + KEPT_BITS[info.bits // 8] - 1 - info.nmant)
     ends = Reduce(load, (greatest(high, other_high), least(low, other_low)))
     spec, shared = KernelSpec(ends, strong(select(is_exact, high, 0))), call.temporary((), UINT32)
     call.launch(spec, flat(binning.length), used_by(spec, binning.reads), call.views(shared))
-    is_shared = (top := shared.at().node).ne(0)
-    scales = tables.derived(select(is_shared, top, ranks.node()).cast(UINT16))
-    return scales.node(select(is_shared, 0, binning.bin)), select(is_shared, top, ranks.node())
+    return shared.at().node
 
 
 def _rank(x: Node) -> Node:

@@ -228,7 +228,11 @@ def _histogram(
     shape, size = tuple(axis.bins for axis in axes), math.prod(shapes[0][1])
     if (bins := math.prod(shape)) > MOST_BINS:
         raise ValueError(f"bins gives {bins} bins in all, but the limit is {MOST_BINS}")
-    tables = Tables(call, Binning(place, is_inside, bins, size, call.views((x, weights))))
+    tables = Tables(
+        call,
+        Binning(place, is_inside, bins, size, call.views((x, weights))),
+        tells_empty_bins=False,
+    )
     total = _total(tables, weights, FLOAT64 if isinstance(x, tuple) else None)
     edge_types = trees.rebuilt(trees.form(x), [axis.edge_type for axis in axes])
     shapes_of_results = [shape, *((length + 1,) for length in shape)]
