@@ -3,16 +3,19 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 
 from llvmlite import ir
 
-from parallgo.base.dtypes import BOOL
+from parallgo.base.dtypes import BOOL, UINT64
 from parallgo.ir.graph import AT_AN_END, Body, Node, toposort
 from parallgo.ir.kernel import Kernel
 from parallgo.ir.ops import Op
+from parallgo_cpu import wrapping
 from parallgo_cpu.indexed import Scattered
 from parallgo_cpu.memory import I1, I8, I64, Elements, Lanes, Value, Variable, numbered
 from parallgo_cpu.strided import Strided
+from parallgo_cpu.uniformity import Uniformity
 
 
 def may_never_end(body: Body) -> bool:
@@ -80,18 +83,41 @@ class Vectors(Strided, ABC):
         results: Sequence[Node],
         lanes: Lanes,
         params: Elements,
-        variables: dict[Node, Value] | None = None,
         given: dict[Node, Value] | None = None,
     ) -> Elements:
-        """A loop's body has `variables`. The nodes that are `given` are not computed."""
-        known, width = (variables or {}) | (given or {}), lanes.width
+        """The nodes that are `given` are not computed."""
+        values = self._evaluate(results, lanes, params, dict(given or {}), is_in_loop=False)
+        return [self._widened(value, lanes.width) for value in values]
+
+    @cached_property
+    def _uniformity(self) -> Uniformity:
+        return Uniformity(self.kernel)
+
+    def _widened(self, value: Value, width: int) -> Value:
+        return value if value.type.count == width else self.shuffle(value, [0] * width)
+
+    def _evaluate(
+        self,
+        results: Sequence[Node],
+        lanes: Lanes,
+        params: Elements,
+        known: dict[Node, Value],
+        is_in_loop: bool,
+    ) -> Elements:
+        """A value that is uniform may have a single lane."""
+        width = lanes.width
+        least = 1 if width == 1 or self._uniformity.pays else width
         needed = toposort(results, lambda node: node in known or self.kernel.is_strided_read(node))
         order = [node for node in needed if node not in known]
         # These may branch and call, so they come before any vector is in a register.
         strided = filter(self.kernel.is_strided_read, order)
         sources = {node: self.strided_source(node.literal, lanes) for node in strided}
+        indices: dict[Node | None, wrapping.WrappedIndex] = {}
         for node in order:
             args = [] if node in sources else [known[arg] for arg in node.args]
+            if node.op not in (Op.LOOP, Op.RESULT):
+                own = max((arg.type.count for arg in args), default=least)
+                args = [self._widened(arg, own) for arg in args]
             match node.op:
                 case Op.LOOP:
                     known[node] = self._loop(node.literal, args, width)
@@ -112,22 +138,30 @@ class Vectors(Strided, ABC):
                 case Op.GATHER if lanes.are_inner and (shift := _shift(node.args[0])) is not None:
                     stored = self.read_from(node.literal, self.plus(lanes.index, shift), width)
                     known[node] = self.from_memory(stored, node.dtype)
-                case Op.SELECT if variables and node.args[1].op == node.args[2].op is Op.GATHER:
+                case Op.SELECT if is_in_loop and node.args[1].op == node.args[2].op is Op.GATHER:
                     reads = node.args[1:]
-                    offsets = [known[read.args[0]] for read in reads]
+                    offsets = [self._widened(known[read.args[0]], own) for read in reads]
                     stored = self.gather_either(args[0], [read.literal for read in reads], offsets)
                     known[node] = self.from_memory(stored, node.dtype)
+                case Op.SELECT if width == 1 and (length := wrapping.length_added_by(node)):
+                    indices[node] = wrapping.wrapped(self, args[2], known[length])
+                    known[node] = indices[node].value
+                case Op.LE if (signed := _signed(node.args[1])) in indices:
+                    known[node] = wrapping.is_at_least(self, indices[signed], args[0])
                 case Op.GATHER:
-                    stored = self.gather(node.literal, args[0], is_in_loop=variables is not None)
+                    stored = self.gather(node.literal, args[0], is_in_loop)
                     known[node] = self.from_memory(stored, node.dtype)
                 case _:
-                    known[node] = self.operation(node, args, width)
+                    known[node] = self.operation(node, args, own)
         return [known[result] for result in results]
 
     def _loop(self, body: Body, args: list[Value], width: int) -> Elements:
         """Runs until every lane has finished. A finished lane keeps its values."""
         builder, count = self.builder, len(body.updates)
-        state = Variable(self, args[:count])
+        if width > 1:
+            flags = self._uniformity.of_leaves(body, tuple(arg.type.count == 1 for arg in args))
+            args = [a if f else self._widened(a, width) for a, f in zip(args, flags, strict=True)]
+        state, in_step = Variable(self, args[:count]), args[0].type.count == 1
         test, iteration, end = (builder.append_basic_block() for _ in range(3))
         builder.branch(test)
         builder.position_at_end(test)
@@ -140,11 +174,11 @@ class Vectors(Strided, ABC):
         if may_never_end(body):
             self.poll()
         variables = dict(zip(body.leaves, current + args[count:], strict=True))
-        if width == 1:
+        if in_step:
             variables[body.leaves[0]] = self.splat(I1(1), 1)
-        updated = self.evaluate(body.updates, Lanes(width), [], variables)
-        pairs = zip(updated, current, strict=True)
-        state.set(*(updated if width == 1 else [builder.select(current[0], *p) for p in pairs]))
+        updated = self._evaluate(body.updates, Lanes(width), [], variables, is_in_loop=True)
+        pairs = [(self._widened(a, b.type.count), b) for a, b in zip(updated, current, strict=True)]
+        state.set(*(new if in_step else builder.select(current[0], new, old) for new, old in pairs))
         builder.branch(test)
         builder.position_at_end(end)
         return current
@@ -152,6 +186,10 @@ class Vectors(Strided, ABC):
     @abstractmethod
     def poll(self) -> None:
         """Counts a loop's iteration, and returns from the function if the launch is stopped."""
+
+
+def _signed(node: Node) -> Node | None:
+    return node.args[0] if node.op is Op.BITCAST and node.dtype == UINT64 else None
 
 
 def _shift(offset: Node) -> int | None:
