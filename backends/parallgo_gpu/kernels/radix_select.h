@@ -60,31 +60,34 @@ DEVICE bool is_candidate(Search s, Element x) {
 }
 
 // Runs `body` for each candidate `x`, at `index` from `start` to `stop`, with RUNS loads in flight.
+// Odd passes go backward, and so begin with what the pass before has left in the cache.
 #define EACH_CANDIDATE(s, start, stop, body) { \
-        i64 next = (start) + THREAD; \
-        for (; next + (RUNS - 1) * THREADS < (stop); next += RUNS * THREADS) { \
+        const i64 tiles = (stop) > (start) ? ((stop) - (start)) / TILE : 0; \
+        for (i64 tile = 0; tile < tiles; tile++) { \
+            const i64 first = (start) + (PASS & 1 ? tiles - 1 - tile : tile) * TILE + THREAD; \
             Inputs in[RUNS]; \
-            UNROLLED(r, RUNS) in[r] = fetch(a, next + r * THREADS); \
+            UNROLLED(r, RUNS) in[r] = fetch(a, first + r * THREADS); \
             UNROLLED(r, RUNS) { \
-                const i64 index = next + r * THREADS; \
+                const i64 index = first + r * THREADS; \
                 const Element x = element_of(a, index, in[r]); \
                 if (is_candidate(s, x)) body \
             } \
         } \
-        for (i64 index = next; index < (stop); index += THREADS) { \
+        for (i64 index = (start) + tiles * TILE + THREAD; index < (stop); index += THREADS) { \
             const Element x = load(a, index); \
             if (is_candidate(s, x)) body \
         } \
     }
 
+DEVICE void count_one(LOCAL Shared *own, u32 bits) {
+    if (THREADS > 1) ATOMIC_ADD(own->counts + (bits & (BINS - 1)), 1);
+    else own->counts[bits & (BINS - 1)]++;
+}
+
 DEVICE void count_digit(const Args *a, LOCAL Shared *own, Search s, i64 start, i64 stop) {
     const Digit digit = next_digit(s);
-    EACH_CANDIDATE(s, start, stop, {
-        const u32 bits = digit.is_of_key ? (u32)(x.m0 >> digit.shift)
-                                         : (u32)((index - s.first) >> digit.shift);
-        if (THREADS > 1) ATOMIC_ADD(own->counts + (bits & (BINS - 1)), 1);
-        else own->counts[bits & (BINS - 1)]++;
-    })
+    if (digit.is_of_key) EACH_CANDIDATE(s, start, stop, count_one(own, x.m0 >> digit.shift);)
+    else EACH_CANDIDATE(s, start, stop, count_one(own, (index - s.first) >> digit.shift);)
     BARRIER();
 }
 
