@@ -16,7 +16,7 @@ def kinds_of_counts(rng, length):
     skewed = (rng.random(length) < 0.01).astype(int)
     skewed[length // 2 :][:1] = 300_001
     uneven = [rng.integers(0, most, length) for most in (1, 2, 3, 9, 70)]
-    return [0, 1, 2, 3, 37, np.ones(length, int), skewed, *uneven]
+    return [0, 1, 2, 3, 37, np.ones(length, int), skewed, skewed.clip(0, 7), *uneven]
 
 
 def test_it_is_numpys(backend, rng):
@@ -73,6 +73,7 @@ def test_an_element_with_no_count_is_not_read(backend):
     table, indices = np.arange(3), np.array([9, 9, 1, 9, 2, 9])
     values = pg.lazy(lambda i: table[i], indices)
     assert pg.repeat(values, [0, 0, 2, 0, 1, 0], backend=backend).tolist() == [1, 1, 2]
+    assert pg.repeat(values, [0, 0, 0, 0, 1, 0], backend=backend).tolist() == [2]
     with pytest.raises(IndexError):
         pg.repeat(values, [0, 0, 2, 0, 1, 1], backend=backend)
 
@@ -86,6 +87,13 @@ def test_out_may_have_spare_room_and_overlap_the_inputs(quick_backend, rng):
         assert_same_bits(out, np.r_[expected, np.full(27_000 - len(expected), -1)])
         assert pg.repeat(out[:9000], 3, out=out) is out
         assert_same_bits(out, np.repeat(expected[:9000], 3))
+
+
+def test_out_is_cast_and_may_be_strided(quick_backend):
+    days, out = np.array([3, 2**62, 4, 2**62], "M8[D]"), np.zeros(12, "M8[s]")[::-2]
+    assert_same_bits(pg.repeat(days, [2, 0, 3, 0], out=out), days[[0, 0, 2, 2, 2]].astype("M8[s]"))
+    with pytest.raises(OverflowError):
+        pg.repeat(days, [2, 0, 3, 1], out=out)
 
 
 def test_new_counts_compile_nothing(quick_backend, rng):

@@ -21,7 +21,7 @@ from llvmlite import ir
 from parallgo.ir.effects import has_effects
 from parallgo.ir.graph import walk
 from parallgo.ir.kernel import Indexing, Kernel
-from parallgo.ir.primitives import Map, Order, Reduce, RowMove, Scan
+from parallgo.ir.primitives import Expand, Map, Order, Reduce, RowMove, Scan
 from parallgo_cpu import native, shortcuts, trees
 from parallgo_cpu.memory import (
     CACHE_LINE,
@@ -40,7 +40,7 @@ from parallgo_cpu.trees import Stack
 Loops: TypeAlias = Callable[[Any, Kernel], None]
 
 # The bytes of elements in one block, about what the vector registers hold.
-BLOCK_BYTES = {Map: 256, RowMove: 256, Reduce: 512, Scan: 512}
+BLOCK_BYTES = {Map: 256, Expand: 256, RowMove: 256, Reduce: 512, Scan: 512}
 # A graph with more nodes than this is bound by arithmetic, and a wide block only slows compiling.
 LIGHT_NODES = 24
 # A scan with at most this many mostly waits for its own shuffles, which a wide block overlaps.

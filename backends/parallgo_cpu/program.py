@@ -9,10 +9,11 @@ from parallgo.base.recording import PENDING, current, recorded
 from parallgo.base.shielding import shielded_once
 from parallgo.device.protocol import INPUT_PER_NODE, Launch
 from parallgo.ir.kernel import Extent, Kernel
-from parallgo.ir.primitives import Map, Reduce, RowMove, Scan
+from parallgo.ir.primitives import Expand, Map, Reduce, RowMove, Scan
 from parallgo.memory import host_memory
 from parallgo_cpu import driver, entry, kernels, lookups, native, row_moves, short_rows, thread_pool
 from parallgo_cpu.columns import down_columns, node_bytes, panel_packs
+from parallgo_cpu.expansion import by_runs
 from parallgo_cpu.routine import HEADER, PACK
 from parallgo_cpu.vectors import polls
 
@@ -52,6 +53,8 @@ class CpuProgram:
             self._map_loops = kernels.one_at_a_time if primitive.diverges else kernels.elementwise
             if isinstance(primitive, RowMove):
                 self._map_loops = row_moves.by_rows
+            elif isinstance(primitive, Expand):
+                self._map_loops = by_runs
             elif not primitive.diverges and lookups.linear_lookups(kernel):
                 self._map_loops = lookups.along_lookups
         # These three are in bytes for each index.

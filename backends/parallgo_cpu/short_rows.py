@@ -38,7 +38,7 @@ def loops_for(kernel: Kernel, length: int) -> Loops | None:
     return _IN_PIECES.get(next(widths, 0))
 
 
-class _Buffer:
+class Buffer:
     """Stack memory for elements, with an array for each member."""
 
     def __init__(self, r: Routine, length: int) -> None:
@@ -66,7 +66,7 @@ class _Stacks(trees.Stack):
 
     def __init__(self, r: Routine, rows: int) -> None:
         super().__init__(r)
-        self._rows, self._buffer = rows, _Buffer(r, rows * LONGEST_REDUCED.bit_length())
+        self._rows, self._buffer = rows, Buffer(r, rows * LONGEST_REDUCED.bit_length())
 
     def at(self, level: Value, width: int = 1) -> Elements:
         return self._buffer.read(self.r.builder.mul(level, I64(self._rows)), self._rows)
@@ -82,7 +82,7 @@ class _Tiles:
         self._r, self._group, self.length = r, group, r.header["length"]
         self.capacity = max(TILE_BYTES // r.kernel.element_size, group * longest)
         # A row's last piece may reach past the tile.
-        self._buffer = _Buffer(r, self.capacity + max(longest, PACK))
+        self._buffer = Buffer(r, self.capacity + max(longest, PACK))
 
     @contextmanager
     def each(self) -> Iterator[tuple[Value, Value]]:
@@ -156,7 +156,7 @@ def _reduce(r: Routine, width: int) -> None:
 def _scan(r: Routine, width: int) -> None:
     """Each row's piece is written whole to a second buffer, where the next overwrites its end."""
     builder, tiles = r.builder, _Tiles(r, PACK, width)
-    scanned, length = _Buffer(r, tiles.capacity + max(width, PACK)), tiles.length
+    scanned, length = Buffer(r, tiles.capacity + max(width, PACK)), tiles.length
     with (
         r.nontemporal(builder.mul(r.args[0], length), PACK) as nontemporal,
         tiles.each() as (first, rows),

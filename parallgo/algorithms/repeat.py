@@ -1,7 +1,8 @@
 """`repeat`, which is run-length decoding.
 
 A scan of the counts marks the start of each run with its number, and a scan by `max` spreads those
-marks. So the work is the same for each element of the result, however uneven the counts are.
+marks. The host's cores instead search for a chunk's first run, and fill each run in turn. Either
+way the work is shared out by the result's elements, however uneven the counts are.
 """
 
 import math
@@ -23,7 +24,7 @@ from parallgo.frontend.values import strong
 from parallgo.ir.failures import Failure, checked
 from parallgo.ir.graph import INDEX, Node, const, greatest, least
 from parallgo.ir.kernel import flat
-from parallgo.ir.primitives import Reduce, Scan
+from parallgo.ir.primitives import Expand, Reduce, Scan
 from parallgo.lowering.expression import Input, Source, element_at, integer_of, types_of
 from parallgo.lowering.spec import Place, copy_spec, fold_spec, map_spec
 from parallgo.planning.algorithm import Streaming, algorithm
@@ -91,7 +92,7 @@ def _repeat(call: Call, values: Input, counts: Input, times: Source) -> None:
     if length == 1:
         _copy_evenly(call, parts, count, writes)
     elif any(view.size for view in writes):
-        _copy_runs(call, parts, _marks(call, counts, length, total), writes)
+        _copy_runs(call, parts, counts, total, writes)
 
 
 def _parts(call: Call, values: Input, length: int | None = None) -> list[Rows]:
@@ -120,29 +121,50 @@ def _copy_evenly(call: Call, parts: list[Rows], count: int, writes: list[View]) 
         call.launch(copy_spec(part.x), flat(own[0].size), reads, own)
 
 
-def _copy_runs(call: Call, parts: list[Rows], marks: Source, writes: list[View]) -> None:
-    spreading, extent = fold_spec(Scan, marks.node(), greatest), flat(*call.shape(marks))
+def _copy_runs(
+    call: Call, parts: list[Rows], counts: Input, total: int, writes: list[View]
+) -> None:
+    """Rows are gathered, once their numbers have been repeated."""
+    length = parts[0].length
+    # A core steps through the empty runs too, so they must not be most of the work.
+    decode = _fill_runs if call.runtime.is_host and length <= 2 * total else _spread_marks
     if is_flat(parts):
-        run_number = members(spreading.results)[0].cast(INT64)
-        copying = replace(spreading, results=element_at(parts[0].x, run_number))
-        call.launch(copying, extent, call.views(marks), writes)
+        decode(call, parts[0].x, counts, total, writes)
         return
-    call.launch(spreading, extent, call.views(marks), call.views(marks))
+    numbers = call.temporary((total,), counter(length))
+    decode(call, call.indices(length), counts, total, call.views(numbers))
     for part, own in with_writes(parts, writes):
-        spec, reads = gathering(call, part, marks.integer(), call.views(marks), own)
+        spec, reads = gathering(call, part, numbers.integer(), call.views(numbers), own)
         call.launch(spec, flat(own[0].size), reads, own)
 
 
-def _marks(call: Call, counts: Input, length: int, total: int) -> Source:
-    """For each element of the result, the number of the run that starts there, or else 0."""
-    marks, dtype = call.temporary((total,), counter(length)), counter(total)
+def _fill_runs(call: Call, x: Input, counts: Input, total: int, writes: list[View]) -> None:
+    (length,) = call.shape(counts)
+    ends = call.temporary((length,), counter(total))
+    adding = fold_spec(Scan, integer_of(counts).cast(ends.dtype), Node.__add__)
+    call.launch(adding, flat(length), call.views(counts), call.views(ends))
+    copying, last = map_spec(element_at(x, INDEX)), call.number(length - 1).integer()
+    expand = Expand(copying.load, end=(ends.integer(INDEX),), last=(last,))
+    call.launch(replace(copying, primitive=expand), flat(total), [], writes)
+
+
+def _spread_marks(call: Call, x: Input, counts: Input, total: int, writes: list[View]) -> None:
+    (length,) = call.shape(counts)
+    marks, count = (
+        call.temporary((total,), counter(length)),
+        integer_of(counts).cast(counter(total)),
+    )
     call.launch(map_spec(strong(const(0, marks.dtype))), flat(total), [], call.views(marks))
-    count = integer_of(counts).cast(dtype)
+
     adding = fold_spec(Scan, count, Node.__add__)
-    start = members(adding.results)[0] - count
+    start = (members(adding.results)[0] - count).cast(INT64)
     # Another thread may have changed the counts since they were totalled.
-    is_marked = count.ne(0) & (bits(start) < bits(call.number(total).integer().cast(dtype)))
-    place = Place(start.cast(INT64), is_marked)
-    marking = replace(adding, results=strong(INDEX.cast(marks.dtype)), places=(place,))
+    is_marked = count.ne(0) & (bits(start) < bits(call.number(total).integer()))
+    marking = replace(
+        adding, results=strong(INDEX.cast(marks.dtype)), places=(Place(start, is_marked),)
+    )
     call.launch(marking, flat(length), call.views(counts), call.views(marks))
-    return marks
+
+    spreading = fold_spec(Scan, marks.node(), greatest)
+    element = element_at(x, members(spreading.results)[0].cast(INT64))
+    call.launch(replace(spreading, results=element), flat(total), call.views(marks), writes)

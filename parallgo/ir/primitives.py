@@ -63,6 +63,18 @@ class RowMove(Map):
     left: tuple[Node]
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Expand(Map):
+    """Only for the host's runtime. Run-length decoding, whose graphs are indexed by run.
+
+    It stores each run's element, and reads memory only by lookups.
+    """
+
+    # The index at which a run ends. The last run takes all that is left.
+    end: tuple[Node]
+    last: tuple[Node]
+
+
 @dataclass(frozen=True, eq=False)
 class Fold(Primitive):
     """A reduce or a scan. The params of `combine` are the left element's and then the right's."""
