@@ -26,6 +26,8 @@ THREADS, SEARCHING_THREADS = 256, 64
 REDUCE_TILE = (512, 128, 64)
 NARROW_SCAN_TILE = (256, 256, 128)
 WIDE_SCAN_TILE = (512, 128, 64)
+# A scan whose store reads memory waits for that too, so it needs more threads to be resident.
+READING_SCAN_TILE = (256, 128, 64)
 COLUMN_TEAMS_TILE = (256, 128, 64)
 SEGMENTS_TILE = (256, 128, 64)
 # (threads in a group, elements for each)
@@ -129,7 +131,7 @@ def gpu_map(kernel: Kernel) -> TuningPolicy:
 
 
 def single_pass(kernel: Kernel) -> TuningPolicy:
-    size, width = kernel.element_size, _vector_width(kernel)
+    size, width, store_reads = kernel.element_size, _vector_width(kernel), _store_reads(kernel)
     if _is_irregular(kernel):
         return _staged_scan(kernel)
     if isinstance(kernel.primitive, Reduce):
@@ -141,13 +143,21 @@ def single_pass(kernel: Kernel) -> TuningPolicy:
         if total_weight(kernel.fold.combine) >= 2 * COSTLY_WEIGHT:
             # Each run costs ten more combines across the warp, so one long run does the least work.
             width = max(width, unrolled(kernel, RUN_BYTES // max(size, 4), cost=0.125))
-        threads, held, registers = NARROW_SCAN_TILE if width >= 4 else WIDE_SCAN_TILE
+        narrow = READING_SCAN_TILE if store_reads else NARROW_SCAN_TILE
+        threads, held, registers = narrow if width >= 4 else WIDE_SCAN_TILE
         # Its stores are staged through shared memory.
         threads = max(min(threads, power_below(2 * STAGED_BYTES // max(size, RUN_BYTES))), 32)
     runs = min(max(unrolled(kernel, held // max(size, 4)) // width, 1), 32)
     if kernel.element_size > WIDEST_ACCESS:
         registers = 0
-    return TuningPolicy(headers(*_SINGLE_PASS, *own), threads, width, runs, registers)
+    sources = (f"#define STORE_READS {store_reads:d}", *headers(*_SINGLE_PASS, *own))
+    return TuningPolicy(sources, threads, width, runs, registers)
+
+
+def _store_reads(kernel: Kernel) -> bool:
+    """Whether the store reads memory at a place that changes from element to element."""
+    reads = (node for node in walk(kernel.store) if node.op in (Op.ELEMENT, Op.GATHER))
+    return any(not node.args or node.args[0].op is not Op.CONST for node in reads)
 
 
 def long_rows(kernel: Kernel) -> TuningPolicy:

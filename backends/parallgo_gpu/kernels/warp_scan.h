@@ -87,21 +87,34 @@ DEVICE void scan_tile(const Args *a, Part tile, Element x[RUNS][WIDTH], LOCAL El
 
 #endif
 
+// A store that reads memory takes several runs at once, so that its reads are in flight together.
+#define BATCH (!STORE_READS ? 1 : RUNS < 4 ? RUNS : 4)
+
 DEVICE void store_tile(const Args *a, Part tile, Element x[RUNS][WIDTH], LOCAL Element *staged) {
-    if (CONTIGUOUS_WRITES && warp_is_full(tile.count) && outputs_aligned(a, tile.first)) {
+    if (CONTIGUOUS_WRITES && !STORE_READS && warp_is_full(tile.count) &&
+        outputs_aligned(a, tile.first)) {
         UNROLLED(r, RUNS) store_run(a, tile.first + run_start(r), x[r]);
         return;
     }
     // Transposed, so that narrow stores still fill whole sectors. Every exclusive scan comes here.
-    UNROLLED(r, RUNS) {
-        UNROLLED(k, WIDTH) staged[THREAD * WIDTH + k] = x[r][k];
-        warp_barrier();
-        UNROLLED(k, WIDTH) {
-            const int at = WARP * WARP_TILE + (r * WIDTH + k) * 32 + LANE;
-            const Element result = staged[(WARP * WIDTH + k) * 32 + LANE];
-            if (at < (int)tile.count) store(a, tile.first + at, result);
+    UNROLLED(batch, RUNS / BATCH) {
+        Element striped[BATCH * WIDTH];
+        UNROLLED(r, BATCH) {
+            UNROLLED(k, WIDTH) staged[THREAD * WIDTH + k] = x[batch * BATCH + r][k];
+            warp_barrier();
+            UNROLLED(k, WIDTH) striped[r * WIDTH + k] = staged[(WARP * WIDTH + k) * 32 + LANE];
+            warp_barrier();
         }
-        warp_barrier();
+        const int at = WARP * WARP_TILE + batch * BATCH * WIDTH * 32 + LANE;
+        const i64 index = tile.first + at;
+        if (STORE_READS && warp_is_full(tile.count)) {
+            Outputs out[BATCH * WIDTH];
+            UNROLLED(k, BATCH * WIDTH) out[k] = outputs_of(a, index + k * 32, striped[k]);
+            UNROLLED(k, BATCH * WIDTH) put(a, index + k * 32, out[k]);
+        } else {
+            UNROLLED(k, BATCH * WIDTH)
+                if (at + k * 32 < (int)tile.count) store(a, index + k * 32, striped[k]);
+        }
     }
 }
 
