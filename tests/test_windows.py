@@ -78,6 +78,15 @@ def test_an_element_affects_only_its_own_windows(quick_backend, rng, width):
     assert np.signbit(pg.window_reduce(np.full(99, -0.0, "f4"), width)).all()
 
 
+@pytest.mark.slow_on_pocl
+@pytest.mark.parametrize(("dtype", "op"), [("f4", "min"), ("f4", "max"), ("f8", "min")])
+def test_min_and_max_treat_nan_and_zeros_as_reduce_does(backend, rng, dtype, op):
+    edges = np.r_[reference.edge_values(dtype), -np.full(1, np.nan, dtype)]
+    x = np.repeat(rng.choice(edges, 3000), rng.integers(1, 20, 3000))[: 28 * 900]
+    expected = pg.reduce(windows(x, 29).copy(), op, axis=1, backend="cpu")
+    assert_same_bits(pg.window_reduce(x, 29, op, backend=backend), expected)
+
+
 @pytest.mark.parametrize("width", [12, 13, 1000, 100_000])
 def test_a_float_sum_keeps_its_bound(quick_backend, width):
     x = np.full(3 * width, 2.0**-24, "f4")
@@ -115,7 +124,14 @@ def test_inputs_of_every_kind(quick_backend, rng, width):
 @pytest.mark.parametrize("width", NARROW_AND_WIDE)
 def test_types_are_those_of_reduce(quick_backend, rng, width):
     x = rng.integers(0, 9, 200)
-    for dtype, op in [("?", "sum"), ("u1", "min"), ("f2", "sum"), ("c8", "sum"), ("M8[s]", "max")]:
+    for dtype, op in [
+        ("?", "sum"),
+        ("u1", "min"),
+        ("f2", "sum"),
+        ("f2", "max"),
+        ("c8", "sum"),
+        ("M8[s]", "max"),
+    ]:
         expected = pg.reduce(windows(x.astype(dtype), width).copy(), op, axis=1)
         assert_same_bits(pg.window_reduce(x.astype(dtype), width, op), expected)
     assert_same_bits(pg.window_reduce(x, width, dtype="i1"), windows(x, width).sum(-1, "i1"))

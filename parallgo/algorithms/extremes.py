@@ -129,10 +129,10 @@ def _signed_key(element: Strong, better: np.ufunc) -> Node:
         return key.cast(dtypes.unsigned(signed)).bitcast(signed) ^ lowest
     # Either sum turns -0.0 into 0.0.
     x = cast(element, real).node
-    return select(x.ne(x), lowest, _in_order(x + 0 if better is np.less else x.like(0) - x))
+    return select(x.ne(x), lowest, ordered_bits(x + 0 if better is np.less else x.like(0) - x))
 
 
-def _in_order(x: Node) -> Node:
+def ordered_bits(x: Node) -> Node:
     """A float as a signed integer of the same order, or such an integer as the float's bits."""
     word = x.bitcast(np.dtype(f"i{x.dtype.itemsize}"))
     return word ^ (word >> 8 * x.dtype.itemsize - 1) & np.iinfo(word.dtype).max
@@ -158,9 +158,9 @@ def _minmax(call: Call, x: Input, *, axis: Any, keepdims: bool) -> None:
 
 def _float_ends(x: Node) -> KernelSpec:
     """Compares the floats as integers, in one operation. A NaN then lies beyond one of the ends."""
-    load = (_in_order(x),) * 2
+    load = (ordered_bits(x),) * 2
     low, high, other_low, other_high = params([load[0].dtype] * 4)
-    first, last = (_in_order(end).bitcast(x.dtype) for end in (low, high))
+    first, last = (ordered_bits(end).bitcast(x.dtype) for end in (low, high))
     ends = (select(last.ne(last), last, first), select(first.ne(first), first, last))
     combine = (least(low, other_low), greatest(high, other_high))
     return KernelSpec(Reduce(load, combine), tuple(map(strong, ends)))

@@ -18,9 +18,11 @@ from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from parallgo.algorithms.arguments import Result, exact, one_type
+from parallgo.algorithms.extremes import ordered_bits
 from parallgo.algorithms.fold import fold_lines, reduction_of
 from parallgo.algorithms.lines import Lines
 from parallgo.algorithms.operators import Finish, Operator, describe, finishing
@@ -34,14 +36,14 @@ from parallgo.dispatch.run import run
 from parallgo.frontend.capture import Signature
 from parallgo.frontend.elements import from_nodes, members
 from parallgo.ir.effects import has_effects, only_where
-from parallgo.ir.graph import Node, Nodes, const, either, least, substitute
+from parallgo.ir.graph import Node, Nodes, const, either, greatest, least, select, substitute
 from parallgo.ir.kernel import flat
 from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Scan
 from parallgo.ir.weights import total_weight
 from parallgo.lowering.expression import Input, Mapped, Source, element_of
 from parallgo.lowering.partials import largest_subtree
-from parallgo.lowering.spec import KernelSpec, map_spec
+from parallgo.lowering.spec import KernelSpec, fold_spec, map_spec
 from parallgo.planning.algorithm import algorithm
 from parallgo.planning.call import Call
 
@@ -112,8 +114,11 @@ def _window_reduce(
     totals = _resized(lines, length - width + 1)
     writes = call.results.declare(totals.shape, reduction.spec.dtypes, lines.layout or lines.order)
     call.spread(x, lines.shape)
-    plan = _each_alone if width <= NARROW_WIDTHS[-1] else _by_blocks
-    plan(call, reduction.spec, x, width, totals, totals.of_elements(writes))
+    if width <= NARROW_WIDTHS[-1]:
+        _each_alone(call, reduction.spec, x, width, totals, totals.of_elements(writes))
+    else:
+        spec = _with_integer_keys(reduction.spec, op)
+        _by_blocks(call, spec, x, width, totals, totals.of_elements(writes))
 
 
 def _resized(lines: Lines, length: int) -> Lines:
@@ -204,6 +209,19 @@ def _by_blocks(
         inputs = cut(reads, start + block, blocks, size) + cut(stored, start, blocks, size)
         extent = totals.extent._replace(rows=rows * blocks, length=size)
         call.launch(joining, extent, inputs, cut(writes, start, blocks, size))
+
+
+def _with_integer_keys(spec: KernelSpec, op: Signature) -> KernelSpec:
+    """Compares the floats of "min" or "max" as integers, which takes one operation and not seven."""
+    x, *others = spec.load
+    if op not in (np.minimum, np.maximum) or others or x.dtype.kind != "f":
+        return spec
+    key, limits = ordered_bits(x), np.iinfo(f"i{x.dtype.itemsize}")
+    # Either end of the integers is a NaN's key.
+    better, of_nan = (least, limits.min) if op is np.minimum else (greatest, limits.max)
+    scan = fold_spec(Scan, select(x.ne(x), of_nan, key), better)
+    (total,) = scan.fold.params()
+    return replace(scan, results=spec.results_for([ordered_bits(total).bitcast(x.dtype)]))
 
 
 def _temporaries(call: Call, lines: Lines, element: Sequence[Node]) -> tuple[Source, ...]:
