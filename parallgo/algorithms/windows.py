@@ -212,7 +212,7 @@ def _by_blocks(
 
 
 def _with_integer_keys(spec: KernelSpec, op: Signature) -> KernelSpec:
-    """Compares the floats of "min" or "max" as integers, which takes one operation and not seven."""
+    """Compares the floats of "min" or "max" as integers, in one operation and not seven."""
     x, *others = spec.load
     if op not in (np.minimum, np.maximum) or others or x.dtype.kind != "f":
         return spec
