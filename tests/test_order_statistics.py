@@ -131,6 +131,7 @@ def test_any_axis_of_any_layout(quick_backend, rng, axis):
         )
 
 
+@pytest.mark.slow
 def test_no_axis_makes_one_line(quick_backend, rng):
     x = rng.integers(0, 500, (30, 50, 7), "i2").transpose(1, 0, 2)
     values, indices = pg.top_k(x, 9, axis=None)
@@ -139,6 +140,7 @@ def test_no_axis_makes_one_line(quick_backend, rng):
     assert pg.kth_value(x, 4000, axis=None) == np.sort(x, None)[4000]
 
 
+@pytest.mark.slow
 def test_tuples_whose_keys_take_several_words(quick_backend, rng):
     shape = (3, 50_000)
     first, second = rng.integers(-1, 2, (2, *shape))
