@@ -96,7 +96,7 @@ def test_a_float_sum_keeps_its_bound(quick_backend, width):
     assert error <= 2 * math.log2(width) * np.finfo("f4").eps * exact
 
 
-@pytest.mark.slow_on_pocl
+@pytest.mark.slow
 @pytest.mark.parametrize("width", NARROW_AND_WIDE)
 def test_each_line_has_its_own_bits_in_any_layout(backend, rng, width):
     x = random_array(rng, (45, 83, 41), "f4")
@@ -151,6 +151,7 @@ def test_each_member_has_the_bits_that_it_would_alone(quick_backend, rng, width)
         assert_same_results(found, Pair(*alone[::-1]))
 
 
+@pytest.mark.slow
 def test_a_rolling_argmin_takes_the_first_of_ties(quick_backend, rng):
     x = rng.integers(0, 30, 700)
     found = pg.window_reduce((x, range(700)), 25, min, finish=lambda best: best[1])
@@ -175,6 +176,7 @@ def test_functions_see_only_what_a_window_holds(backend, widths):
 
 
 @pytest.mark.parametrize("width", NARROW_AND_WIDE)
+@pytest.mark.slow
 def test_a_failure_in_a_window_is_raised(quick_backend, width):
     x, table = np.zeros(200, int), np.zeros(1, int)
     x[-1] = 1
