@@ -92,6 +92,7 @@ def test_nvrtc_compiles_every_tuning_policy(monkeypatch):
     for kernel in kernels:
         program = GpuProgram(device, kernel)
         folds = [tuning.single_pass, tuning.staged, tuning.columns, tuning.staged_columns]
+        folds.append(tuning.small_tiles)
         if type(kernel.primitive) is Reduce:
             folds += [tuning.short_rows, tuning.warp_per_row, tuning.column_teams]
         for policy in [tuning.gpu_map] if type(kernel.primitive) is Map else folds:

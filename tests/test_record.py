@@ -2,14 +2,17 @@
 
 import asyncio
 import gc
+import re
 import signal
 import threading
 from contextvars import copy_context
+from importlib.resources import files
 
 import numpy as np
 import pytest
 
 import parallgo as pg
+from conftest import available
 from parallgo.dispatch.cache import PLANS
 
 
@@ -234,10 +237,8 @@ def test_a_refusal_runs_nothing(quick_backend, error, words, call):
     assert (x + 0).tolist() == [1, 2, 3]
 
 
-def test_a_program_has_one_device(backend):
-    if backend == "cpu":
-        return
-    x, y = pg.zeros(2, backend=backend), pg.zeros(2, backend="cpu")
+def test_a_program_has_one_device():
+    x, y = pg.zeros(2, backend=available("opencl")), pg.zeros(2, backend="cpu")
     with pytest.raises(ValueError, match="one device"), pg.record():
         x += 1
         y += 1
@@ -338,9 +339,15 @@ def test_a_signal_stops_a_run_on_the_cpu(f, length):
     assert not pg.to_host(y).any()
 
 
-def test_cupy_arrays_and_tensors(backend):
-    if backend != "cuda":
-        return
+def test_every_gpu_kernel_first_waits_for_the_one_before():
+    """In a CUDA graph it may start early."""
+    sources = "".join(h.read_text() for h in (files("parallgo_gpu") / "kernels").iterdir())
+    starts = re.findall(r"^KERNEL\(\w+\) \{\s*(\w+)", sources, re.MULTILINE)
+    assert starts == ["UNPACK_ARGS"] * sources.count("KERNEL(")
+
+
+def test_cupy_arrays_and_tensors_on_cuda():
+    available("cuda")
     cupy, torch = pytest.importorskip("cupy"), pytest.importorskip("torch")
     x, t = cupy.zeros(10**6), torch.zeros(10**6, dtype=torch.float64, device="cuda")
     with pg.record() as program:
@@ -353,9 +360,8 @@ def test_cupy_arrays_and_tensors(backend):
     side.synchronize()
 
 
-def test_pyopencl_arrays(backend):
-    if backend != "opencl":
-        return
+def test_pyopencl_arrays():
+    available("opencl")
     import pyopencl as cl
     import pyopencl.array
 

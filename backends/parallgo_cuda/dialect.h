@@ -27,6 +27,12 @@ typedef double f64;
 #define GROUP blockIdx.x
 #define BARRIER() __syncthreads()
 
+// Programmatic dependent launch: in a graph, a kernel starts as the groups of the one before it end,
+// and waits here for their writes. In any other launch it does nothing.
+#if __CUDA_ARCH__ >= 900
+#define AWAIT_EARLIER_KERNEL asm volatile("griddepcontrol.wait;" ::: "memory")
+#endif
+
 #define ATOMIC_ADD atomicAdd
 #define ATOMIC_MAX atomicMax
 #define ATOMIC_OR atomicOr

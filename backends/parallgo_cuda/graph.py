@@ -4,14 +4,13 @@ It is built node by node through the driver. A stream capture would fail if anot
 synchronised the device meanwhile, and would make that thread's call fail too.
 """
 
-import os
-import weakref
 from collections.abc import Iterable, Sequence
 from ctypes import addressof, byref, c_char_p, c_size_t, c_uint64, c_void_p
+from functools import cache
 from struct import pack
 from typing import Any, NamedTuple
 
-from cupy.cuda import driver
+from cupy.cuda import Device, driver, runtime
 
 from parallgo.base import system
 from parallgo_cuda.streams import Streams, require_context
@@ -21,6 +20,8 @@ UNROLLED_NODES = 128
 # Building the unrolled graph costs about as much as this many of its launches save.
 LAUNCHES_TO_PAY = 8
 _DEVICE_MEMORY = 2
+# The CUgraphEdgeData of a programmatic dependent launch, for which dialect.h makes kernels wait.
+_PROGRAMMATIC = bytes([1, 0, 1, 0, 0, 0, 0, 0])
 
 
 class KernelNode(NamedTuple):
@@ -64,21 +65,35 @@ class _CudaGraph:
             require_context()
             _call("cuGraphCreate", byref(graph := c_void_p()), 0)
             try:
-                last = c_void_p()
-                for step in steps:
-                    name, *arguments = _node(step)
-                    before = byref(last) if last else None, c_size_t(bool(last))
-                    _call(name, byref(node := c_void_p()), graph, *before, *arguments)
-                    last = node
+                _add_chain(graph, steps, _overlaps_launches(streams.number))
                 _call("cuGraphInstantiateWithFlags", byref(self._handle), graph, c_uint64(0))
             finally:
                 _call("cuGraphDestroy", graph)
-        weakref.finalize(self, _destroy, self._handle, os.getpid()).atexit = False
+        # The driver lets a running graph finish.
+        system.finalize(self, system.cuda_driver().cuGraphExecDestroy, self._handle)
 
     def launch(self) -> None:
         with self._streams as stream:
             require_context()
             _call("cuGraphLaunch", self._handle, c_void_p(stream.ptr))
+
+
+@cache
+def _overlaps_launches(number: int) -> bool:
+    """It takes compute capability 9.0, and a driver for CUDA 12.3."""
+    return int(Device(number).compute_capability) >= 90 and runtime.driverGetVersion() >= 12030
+
+
+def _add_chain(graph: c_void_p, steps: Iterable[Step], overlaps_launches: bool) -> None:
+    last, follows_kernel, one = c_void_p(), False, c_size_t(1)
+    for step in steps:
+        (name, *arguments), node = _node(step), c_void_p()
+        is_early = overlaps_launches and follows_kernel and isinstance(step, Start)
+        before = (byref(last), one) if last and not is_early else (None, c_size_t(0))
+        _call(name, byref(node), graph, *before, *arguments)
+        if is_early:
+            _call("cuGraphAddDependencies_v2", graph, byref(last), byref(node), _PROGRAMMATIC, one)
+        last, follows_kernel = node, isinstance(step, Start)
 
 
 def _node(step: Step) -> tuple[Any, ...]:
@@ -110,9 +125,3 @@ class _KernelNodeParams:
 
 def _call(name: str, *arguments: Any) -> None:
     driver.check_status(getattr(system.cuda_driver(), name)(*arguments))
-
-
-def _destroy(handle: c_void_p, process: int) -> None:
-    """The driver lets a running graph finish. A forked child must not call it at all."""
-    if process == os.getpid():
-        system.cuda_driver().cuGraphExecDestroy(handle)

@@ -18,6 +18,8 @@ LEAST_PART = 128
 MOST_PIECES = 16
 # With more tiles in a row, the idle warps of the last one hardly matter.
 FEW_TILES = 16
+# Past these, the usual tiles are as quick on an H100.
+MOST_SMALL_SCAN_TILES, MOST_SMALL_REDUCE_TILES = 256, 64
 
 
 class GpuProgram(BaseProgram):
@@ -36,7 +38,7 @@ class GpuProgram(BaseProgram):
         if not has_warps or self.kernel.element_size > tuning.LARGEST_SINGLE_PASS_ELEMENT:
             return self._staged_rows(extent)
         if extent.rows == 1:
-            return self._single_pass(self.policy(tuning.single_pass), extent)
+            return self._single_pass(self._for_one_row(extent.length), extent)
         if isinstance(primitive, Reduce) and (launch := self._rows_by_warps(extent)):
             return launch
         if isinstance(primitive, Scan) and extent.length <= self.policy(tuning.staged).tile:
@@ -44,6 +46,13 @@ class GpuProgram(BaseProgram):
         has_few_tiles = extent.length <= FEW_TILES * self.policy(tuning.single_pass).tile
         tune = tuning.long_rows if has_few_tiles else tuning.single_pass
         return self._single_pass(self.policy(tune), extent)
+
+    def _for_one_row(self, length: int) -> TuningPolicy:
+        usual, small = self.policy(tuning.single_pass), self.policy(tuning.small_tiles)
+        if isinstance(self.kernel.primitive, Scan):
+            return small if length <= MOST_SMALL_SCAN_TILES * small.tile else usual
+        # One tile of a reduce is quicker than several that wait for each other.
+        return small if usual.tile < length <= MOST_SMALL_REDUCE_TILES * small.tile else usual
 
     def _rows_by_warps(self, extent: Extent) -> Launch | None:
         """A reduce in which each warp takes whole rows, if they are short enough."""

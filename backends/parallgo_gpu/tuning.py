@@ -167,6 +167,15 @@ def long_rows(kernel: Kernel) -> TuningPolicy:
     return replace(policy, threads=min(policy.threads, threads))
 
 
+def small_tiles(kernel: Kernel) -> TuningPolicy:
+    """For an input that cannot fill the device, and so takes as long as one tile does."""
+    policy = single_pass(kernel)
+    if _is_irregular(kernel):
+        return policy
+    runs = min(policy.runs, 4 if isinstance(kernel.primitive, Reduce) else 2)
+    return replace(policy, threads=min(policy.threads, THREADS), runs=runs)
+
+
 def short_rows(kernel: Kernel) -> TuningPolicy:
     return replace(long_rows(kernel), sources=headers(*_STRIPES, "warp_short_rows.h"))
 

@@ -1,6 +1,5 @@
 """OpenCL source to kernels that can be launched, by way of the kernel cache."""
 
-from collections.abc import Callable
 from importlib.resources import files
 from typing import Any
 
@@ -15,6 +14,7 @@ from parallgo_gpu.source import KernelParams
 from parallgo_gpu.steps import Start
 from parallgo_opencl import drivers
 from parallgo_opencl.addresses import OFFSET_BITS, OFFSET_MASK
+from parallgo_opencl.bound_kernel import BoundKernel
 from parallgo_opencl.queues import Queues
 
 _DIALECT = (files("parallgo_opencl") / "dialect.h").read_text()
@@ -67,18 +67,11 @@ class OpenclModule:
         items, group, buffer_of = (groups * threads,), (threads,), cl.Buffer.from_int_ptr
         pack, set_args = tail.pack, kernel.set_args
 
-        def bound(*arguments: Any) -> Callable[[], None]:
-            """The kernel object is shared, since PyOpenCL takes 150 microseconds to make one."""
+        def bound(*arguments: Any) -> BoundKernel:
             fields, places = list(arguments), arguments[1 : 1 + pointers]
             fields[1 : 1 + pointers] = (place & OFFSET_MASK for place in places)
-            buffers = (buffer_of(place >> OFFSET_BITS) if place else None for place in places)
-            given = (header + pack(*fields), *buffers)
-
-            def enqueue() -> None:
-                set_args(*given)
-                queues.start(kernel, items, group)
-
-            return enqueue
+            buffers = [place >> OFFSET_BITS for place in places]
+            return BoundKernel(kernel, header + pack(*fields), buffers, groups, threads)
 
         def launch(*arguments: Any) -> None:
             if PENDING and recorded(Start(bound, arguments)):

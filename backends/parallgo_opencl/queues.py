@@ -1,6 +1,7 @@
 """Keeps a device's work in the order of the calls, on its own queue or on a caller's."""
 
 from collections.abc import Callable, Sequence
+from ctypes import c_void_p
 from threading import RLock
 from typing import Any
 
@@ -39,6 +40,17 @@ class Queues:
         """A quicker `submit` for a kernel whose arguments are set, under the lock."""
         self._latest = _enqueue_kernel(self._current, kernel, items, group, None, self._awaited)
         self._awaited = []
+
+    def submit_plainly(self, commands: list[Callable[[c_void_p], None]], needs_event: bool) -> None:
+        """Calls each with the queue's handle. They need not wait for events, or give any."""
+        with self.lock:
+            if self._awaited:
+                self.submit(cl.enqueue_marker)
+            queue = c_void_p(self._current.int_ptr)
+            for enqueue in commands:
+                enqueue(queue)
+            if needs_event:
+                self.submit(cl.enqueue_marker)
 
     def finish(self) -> None:
         self._current.finish()

@@ -170,13 +170,12 @@ class OpenclRuntime(CompilingRuntime):
     def _bound(self, step: Step) -> Any:
         if isinstance(step, Start):
             return step.bind(*step.arguments)
-        return partial(self.clear if isinstance(step, Clear) else self.copy, *step)
+        enqueue = partial(self.clear if isinstance(step, Clear) else self.copy, *step)
+        return lambda queue: enqueue()
 
-    def _replay(self, commands: list[Callable[[], None]], kept: object, times: int) -> None:
+    def _replay(self, commands: list[Callable[[Any], None]], kept: object, times: int) -> None:
         for _ in range(times):
-            with self.queues.lock:
-                for enqueue in commands:
-                    enqueue()
+            self.queues.submit_plainly(commands, needs_event=self.is_guest)
 
     def native_result(self, layout: Layout) -> Callable[[Allocation, Any], Any]:
         from pyopencl.array import Array as NativeArray

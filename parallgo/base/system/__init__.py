@@ -9,6 +9,7 @@ import _thread
 import ctypes
 import os
 import sys
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -65,6 +66,17 @@ def is_only_in(table: dict[Any, Any], key: Any) -> bool:
 @cache
 def cuda_driver() -> ctypes.CDLL:
     return ctypes.CDLL("libcuda.so.1")
+
+
+def function_used_by(library: str, name: str) -> Any:
+    """The C function that a loaded library calls by this name. A preloaded one comes first."""
+    return (C_LIBRARY if hasattr(C_LIBRARY, name) else ctypes.CDLL(library))[name]
+
+
+def finalize(owner: object, release: Callable[[Any], object], handle: Any) -> None:
+    """Releases a driver's handle when its owner dies, but not in a forked child or at exit."""
+    process = os.getpid()
+    weakref.finalize(owner, lambda: process == os.getpid() and release(handle)).atexit = False
 
 
 def holds_import_lock() -> bool:
