@@ -23,6 +23,7 @@ _LIBRARIES = {
     "functions": (OURS, "NumPy", "CuPy", "PyOpenCL"),
     "everyday": (OURS, "NumPy", "CuPy", "PyTorch", "oneTBB", "Thrust"),
     "analytics": grid.ANALYTICS_LIBRARIES,
+    "recorded": (OURS, "oneTBB", "CUB", "JAX"),
     "dask": (OURS,),
 }
 
@@ -76,9 +77,10 @@ def bench(arguments: Sequence[str]) -> int:
     for text in options.calls:
         if not any(everyday.batches(options.subject, SIZES, [text])):
             parser.error(f"no {options.subject} call has {text!r} in its name")
-    for name in options.peers if options.subject != "analytics" else ():
-        if any(name in names for names in grid.SPECIALISTS.values()):
-            parser.error(f"{name} is a peer only with --analytics")
+    for name in {name for names in grid.SPECIALISTS.values() for name in names} & {*options.peers}:
+        (subject,) = (subject for subject, names in _LIBRARIES.items() if name in names)
+        if subject != options.subject:
+            parser.error(f"{name} is a peer only with --{subject}")
     files = [path.resolve() for path in (options.html, options.json, options.markdown) if path]
     if len(set(files)) < len(files):
         parser.error("two of --html, --json and --markdown name the same file")
@@ -95,6 +97,8 @@ def _sizes(options: argparse.Namespace) -> list[int]:
         usual, largest = list(grid.EVERYDAY_SIZES), grid.EVERYDAY_SIZES[-1]
     elif options.subject == "analytics":
         usual, largest = [], grid.EVERYDAY_SIZES[-1]
+    elif options.subject == "recorded":
+        usual, largest = list(grid.CHAIN_SIZES), grid.GRADIENT_SIZES[-1]
     else:
         usual, largest = list(SIZES), SIZES[-1 if options.full else -2]
     largest = options.largest or largest

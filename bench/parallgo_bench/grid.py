@@ -11,6 +11,7 @@ SUBJECTS = {
     "functions": "Functions and axes",
     "everyday": "Everyday calls",
     "analytics": "Grouping, selection, windows and random numbers",
+    "recorded": "Recorded programs",
     "host": "Host data",
     "dask": "Dask",
 }
@@ -35,6 +36,10 @@ EVERYDAY, SMALL_CALLS, DENSE = "everyday calls", "small calls", "the dense call"
 EVERYDAY_SIZES = (4 * 10**6, 2**24)
 # The measure of the calls of --analytics, and parallgo's own calls that they are compared with.
 ANALYTICS, A_SORT, A_SCATTER, SORTING_FIRST = "analytics", "a sort", "a scatter", "sorting first"
+# The measures of --recorded: a program, a graph or a compiled loop; plain calls; and recording.
+RECORDED, LOOPED, RECORDING = "recorded", "in a loop", "recording"
+CHAIN_LENGTH, CHAIN_SIZES = 50, (10**3, 10**4, 10**5)
+GRADIENTS, GRADIENT_STEPS, GRADIENT_SIZES = "conjugate gradients", 200, (10**4, 10**6)
 # What parallgo is compared with, other than another library.
 BASELINES = (
     BARE,
@@ -62,12 +67,12 @@ LIBRARIES = {
     "cuda": (OURS, "CuPy", "PyTorch", "cuda.compute", "CUB", "Thrust"),
 }
 DETERMINISTIC = "deterministic PyTorch"
-# The peers that only --analytics has.
-SPECIALISTS = {"cpu": ("Polars", "Bottleneck"), "opencl": (), "cuda": (DETERMINISTIC,)}
+# The peers that only one subject has.
+SPECIALISTS = {"cpu": ("Polars", "Bottleneck", "JAX"), "opencl": (), "cuda": (DETERMINISTIC, "JAX")}
 PEERS = sorted(
     {name for names in (*LIBRARIES.values(), *SPECIALISTS.values()) for name in names} - {OURS}
 )
-ANALYTICS_LIBRARIES = (OURS, "NumPy", "PyTorch", "CUB", *SPECIALISTS["cpu"], DETERMINISTIC)
+ANALYTICS_LIBRARIES = (OURS, "NumPy", "PyTorch", "CUB", "Polars", "Bottleneck", DETERMINISTIC)
 # In bytes, for the limits and allocation.
 LIMIT_SIZES = (*SIZES, 4 * 10**8)
 # Enough to show an error or a compute-bound speed, and quick to check.

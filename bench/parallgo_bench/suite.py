@@ -19,6 +19,7 @@ from parallgo_bench.family import comparison as family
 from parallgo_bench.fixture import Fixture, attempt, library_names
 from parallgo_bench.functions import comparison as functions
 from parallgo_bench.grid import NUMERICS_SIZE, Effort, Result
+from parallgo_bench.recorded import comparison as recorded
 
 # A job on this many elements takes about twice as long as one on none.
 ELEMENTS_PER_STEP = 3 * 10**6
@@ -139,6 +140,13 @@ def _everyday_jobs(config: RunConfig, device: pg.Device) -> Iterator[_SuiteJob]:
         yield _SuiteJob(f"{group} x {size:,}", everyday.compare, arguments, size * len(names))
 
 
+def _recorded_jobs(config: RunConfig, device: pg.Device) -> Iterator[_SuiteJob]:
+    cases = [*product(grid.ALGORITHMS, config.sizes)]
+    cases += [(grid.GRADIENTS, size) for size in config.sizes if size in grid.GRADIENT_SIZES]
+    for work, size in cases:
+        yield _SuiteJob(f"{work} x {size:,}", recorded.compare, (work, size), 20 * size)
+
+
 def _dask_jobs(config: RunConfig, device: pg.Device) -> Iterator[_SuiteJob]:
     sizes = config.sizes
     yield _SuiteJob("on a cluster", cluster.measure_cluster, (sizes[-1],), sizes[-1])
@@ -152,6 +160,7 @@ _SUBJECT_JOBS = {
     "functions": _function_jobs,
     "everyday": _everyday_jobs,
     "analytics": _everyday_jobs,
+    "recorded": _recorded_jobs,
     "host": _host_jobs,
     "dask": _dask_jobs,
 }

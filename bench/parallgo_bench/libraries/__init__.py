@@ -24,6 +24,7 @@ _TABLE = {
     DETERMINISTIC: ("torch.Pytorch", "`pip install torch`"),
     "Polars": ("polars.Polars", "`pip install polars`"),
     "Bottleneck": ("bottleneck.Bottleneck", "`pip install bottleneck`"),
+    "JAX": ("jax.Jax", '`pip install jax`, or `pip install "jax[cuda13]"`'),
     "cuda.compute": ("cuda_compute.CudaCompute", '`pip install "cuda-cccl[minimal-cu13]"`'),
     "PyOpenCL": ("pyopencl.Pyopencl", "`pip install pyopencl mako`"),
     "oneTBB": ("native.Tbb", "`pip install tbb tbb-devel`"),

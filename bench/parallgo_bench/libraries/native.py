@@ -6,7 +6,7 @@ import os
 import subprocess
 import tempfile
 from abc import abstractmethod
-from ctypes import c_int, c_size_t, c_void_p
+from ctypes import c_float, c_int, c_size_t, c_void_p
 from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
@@ -91,6 +91,14 @@ class Native(Library):
         pointer.buffer = buffer
         return pointer
 
+    def loop(self, *arguments: Any, name: str = "loop") -> Kernel:
+        """The shim's loop in C++. It takes the algorithm's number, a count, a factor, x and y."""
+        kind = ctypes.CFUNCTYPE(c_void_p, c_void_p, *[c_int] * 3, c_float, c_void_p, c_void_p)
+        function, (*numbers, x, y) = kind((name, self.shim(self.driver))), arguments
+        return partial(
+            function, self.view(self._scratch), self.size, *numbers, *map(self.view, (x, y))
+        )
+
     def family_call(
         self,
         name: str,
@@ -143,6 +151,12 @@ class Cub(Native):
     def shim(cls, driver: CudaDriver, part: str = "") -> Any:
         options = (f"-arch=sm_{driver.gpu.compute_capability}",)
         return _shim(f"{cls.source}{part}.cu", _NVCC, options, "")
+
+    def graph(self, *arguments: Any) -> Kernel:
+        """`loop`, as a CUDA graph."""
+        graph: Any = c_void_p((capture := self.loop(*arguments, name="capture"))())
+        graph.buffers = capture
+        return partial(self.shim(self.driver).replay, graph)
 
     def family_shim(self, driver: CudaDriver) -> Any:
         return self.shim(driver, "_family")

@@ -38,18 +38,18 @@ def _table(title: str, results: list[Result], under_cuda: list[Result]) -> Repor
         row = {"call": work, "time": cells.value(ours)}
         for other in group:
             if (name := other.case.library) in BASELINES:
-                row[OWN] = (ratio := _ratio(ours, other)) and f"{ratio} {name}"
+                row[OWN] = (cell := ratio(ours, other)) and f"{cell} {name}"
             else:
-                row[name] = _ratio(ours, other)
-        rows.append(row | ({"cuda": _ratio(ours, twins[work])} if work in twins else {}))
+                row[name] = ratio(ours, other)
+        rows.append(row | ({"cuda": ratio(ours, twins[work])} if work in twins else {}))
     columns = ("call", "time", *PEERS, OWN, "cuda")
     headings = [name for name in columns if any(row.get(name) for row in rows)]
     return ReportTable(title, NOTE, headings, [[row.get(h, "") for h in headings] for row in rows])
 
 
-def _ratio(ours: Result, other: Result) -> str:
+def ratio(ours: Result, other: Result) -> str:
     if other.value is None:
         return cells.value(other)
     if ours.value is None:
         return ""
-    return f"{(ratio := ours.value / other.value):.{2 if ratio >= 0.02 else 4}f}"
+    return f"{(share := ours.value / other.value):.{2 if share >= 0.02 else 4}f}"

@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from parallgo_bench import grid
 from parallgo_bench.grid import ALGORITHMS, END_TO_END, OURS, RESIDENT, Result
-from parallgo_bench.report import analytics, cells, everyday
+from parallgo_bench.report import analytics, cells, everyday, recorded
 from parallgo_bench.report.best import Best, best_of
 from parallgo_bench.report.plots import BANDWIDTH, BEST_PEER, Figure, Row, figure
 from parallgo_bench.report.tables import ReportTable, chosen, grouped, winners_by_size
@@ -53,6 +53,8 @@ def tables(run: BenchmarkRun) -> list[ReportTable]:
         found = everyday.tables(run)
     elif run.subject == "analytics":
         found = analytics.tables(run)
+    elif run.subject == "recorded":
+        found = recorded.tables(run)
     else:
         found = [_devices(run)] if fastest(run) else _summaries(run)
     return [table for table in found if table.rows]

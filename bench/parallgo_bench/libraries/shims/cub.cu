@@ -27,3 +27,34 @@ template <class T> void saxpy(Scratch, int n, T a, T *x, T *y, T *out) {
 #include "exports.h"
 
 extern "C" int version() { return CUB_VERSION; }
+
+// So many calls of sum, scan or saxpy in a row, from x to y. None waits.
+static void enqueue(cudaStream_t stream, Scratch s, int n, int work, int times, float a, float *x,
+                    float *y) {
+    for (int k = 0; k < times; k++) {
+        size_t bytes = scratch_bytes(n);
+        const auto both = cuda::std::make_tuple(x, y);
+        if (work == 0) cub::DeviceReduce::Sum(s, bytes, x, y, n, stream);
+        if (work == 1) cub::DeviceScan::InclusiveSum(s, bytes, x, y, n, stream);
+        if (work == 2) cub::DeviceTransform::Transform(both, y, n, multiply_add(a), stream);
+    }
+}
+
+extern "C" void loop(Scratch s, int n, int work, int times, float a, float *x, float *y) {
+    enqueue(0, s, n, work, times, a, x, y);
+}
+
+// The same calls, as a CUDA graph.
+extern "C" cudaGraphExec_t capture(Scratch s, int n, int work, int times, float a, float *x,
+                                   float *y) {
+    cudaGraph_t graph;
+    cudaGraphExec_t ready = nullptr;
+    cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeRelaxed);
+    enqueue(cudaStreamPerThread, s, n, work, times, a, x, y);
+    cudaStreamEndCapture(cudaStreamPerThread, &graph);
+    cudaGraphInstantiateWithFlags(&ready, graph, 0);
+    cudaGraphDestroy(graph);
+    return ready;
+}
+
+extern "C" void replay(cudaGraphExec_t graph) { cudaGraphLaunch(graph, 0); }

@@ -73,3 +73,14 @@ extern "C" void use_threads(int threads) {
 }
 
 extern "C" int version() { return TBB_VERSION_MAJOR * 100000 + TBB_VERSION_MINOR * 100; }
+
+// So many calls of sum, scan or saxpy in a row, from x to y.
+extern "C" void loop(Scratch s, int n, int work, int times, float a, float *x, float *y) {
+    for (int k = 0; k < times; k++) {
+        if (work == 0) *y = sum(s, n, x);
+        if (work == 1) scan(s, n, x, y);
+        if (work == 2) saxpy(s, n, a, x, y, y);
+        // Keeps the compiler from merging the calls.
+        asm volatile("" ::: "memory");
+    }
+}

@@ -1,0 +1,1 @@
+"""`parallgo bench --recorded`: loops of small calls, against the peers' own loops and graphs."""
