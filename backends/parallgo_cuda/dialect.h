@@ -17,7 +17,8 @@ typedef double f64;
 
 #define RESIDENT_GROUPS (REGISTERS ? 65536 / (THREADS * REGISTERS) : 0)
 #define KERNEL(name) \
-    extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_GROUPS) name(const Params params)
+    extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_GROUPS) \
+    name(const Params params, const i64 *launch_guard)
 #define POINTER(k) params.at[k]
 #define DEVICE static __device__ __forceinline__
 #define GLOBAL
@@ -31,7 +32,11 @@ typedef double f64;
 // and waits here for their writes. In any other launch it does nothing.
 #if __CUDA_ARCH__ >= 900
 #define AWAIT_EARLIER_KERNEL asm volatile("griddepcontrol.wait;" ::: "memory")
+#else
+#define AWAIT_EARLIER_KERNEL
 #endif
+// A recorded launch may be given a word that says whether it is needed.
+#define ENTER_KERNEL AWAIT_EARLIER_KERNEL; if (launch_guard && !*launch_guard) return
 
 #define ATOMIC_ADD atomicAdd
 #define ATOMIC_MAX atomicMax

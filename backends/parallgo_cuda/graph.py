@@ -28,7 +28,7 @@ class KernelNode(NamedTuple):
     function: int
     groups: int
     threads: int
-    # The kernel's only parameter.
+    # The kernel's `Params`.
     by_value: bytes
 
 
@@ -99,8 +99,7 @@ def _add_chain(graph: c_void_p, steps: Iterable[Step], overlaps_launches: bool) 
 def _node(step: Step) -> tuple[Any, ...]:
     """The driver's function that adds it, and the arguments that follow its dependencies."""
     if isinstance(step, Start):
-        function, groups, threads, by_value = step.bind(*step.arguments)
-        return "cuGraphAddKernelNode", _KernelNodeParams(function, groups, threads, by_value)
+        return "cuGraphAddKernelNode", _KernelNodeParams(step.bind(*step.arguments), step.guard)
     context = c_void_p(driver.ctxGetCurrent())
     if isinstance(step, Clear):
         # CUDA_MEMSET_NODE_PARAMS: one row of bytes.
@@ -117,8 +116,9 @@ def _node(step: Step) -> tuple[Any, ...]:
 class _KernelNodeParams:
     """CUDA_KERNEL_NODE_PARAMS, as ctypes passes it, with the memory that it points to."""
 
-    def __init__(self, function: int, groups: int, threads: int, by_value: bytes) -> None:
-        self._pointers = (c_char_p * 1)(by_value)
+    def __init__(self, node: KernelNode, guard: int) -> None:
+        function, groups, threads, by_value = node
+        self._pointers = (c_char_p * 2)(by_value, pack("Q", guard))
         shape = (groups, 1, 1, threads, 1, 1, 0)
         self._as_parameter_ = pack("Q7I2Q", function, *shape, addressof(self._pointers), 0)
 

@@ -17,6 +17,8 @@ from parallgo_cuda.streams import Streams, require_context
 from parallgo_gpu.source import KernelParams
 from parallgo_gpu.steps import Start
 
+_NO_GUARD = c_void_p()
+
 
 class CudaModule:
     # Launch bounds make every kernel fit the group that it was compiled for.
@@ -39,7 +41,7 @@ class CudaModule:
                 self._functions[name] = self._module.get_function(name)
         by_value = ctypes.create_string_buffer(header, len(header) + tail.size)
         write = partial(tail.pack_into, by_value, len(header))
-        parameters = (c_void_p * 1)(ctypes.addressof(by_value))
+        parameters = (c_void_p * 2)(ctypes.addressof(by_value), ctypes.addressof(_NO_GUARD))
         shape = (groups, 1, 1, threads, 1, 1, 0)
         start = partial(driver.launchKernel, self._functions[name].ptr, *shape)
 

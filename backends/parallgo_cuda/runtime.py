@@ -25,7 +25,7 @@ from parallgo_cuda.readback import PolledReadback
 from parallgo_cuda.streams import Streams, event_after
 from parallgo_gpu.program import PROGRAMS, GpuProgram
 from parallgo_gpu.runtime import CompilingRuntime
-from parallgo_gpu.steps import Clear, Move
+from parallgo_gpu.steps import Clear, Move, Start
 from parallgo_gpu.tuning import prefetch_bytes
 
 _DLPACK_CUDA = 2
@@ -98,6 +98,9 @@ class CudaRuntime(CompilingRuntime):
 
     def replayer(self, steps: Sequence[Any]) -> Replay:
         return GraphReplay(self._streams, steps, *self.look_back_scratch(steps))
+
+    def skipping(self, address: int, steps: list[Any]) -> list[Any]:
+        return [step._replace(guard=address) if type(step) is Start else step for step in steps]
 
     def follow_pytorch(self) -> int:
         handle = pytorch_stream(self._number)

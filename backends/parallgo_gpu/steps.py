@@ -10,6 +10,8 @@ class Start(NamedTuple):
 
     bind: Callable[..., Any]
     arguments: tuple[Any, ...]
+    # The address of an int64, if the kernel need not run where that is 0.
+    guard: int = 0
 
 
 class Clear(NamedTuple):
@@ -43,7 +45,7 @@ def with_epochs(steps: Sequence[Step], scratch: Clear) -> Iterator[Step]:
         yield scratch
     for step in steps:
         if _looks_back(step):
-            yield Start(step.bind, (next(epochs), scratch.address, *step.arguments[2:]))
+            yield step._replace(arguments=(next(epochs), scratch.address, *step.arguments[2:]))
         else:
             yield step
 

@@ -9,13 +9,13 @@
 #define COLUMNS a->params.columns
 #define PART_LENGTH a->params.part_length
 
-#ifndef AWAIT_EARLIER_KERNEL
-#define AWAIT_EARLIER_KERNEL
+#ifndef ENTER_KERNEL
+#define ENTER_KERNEL
 #endif
 
 #define UNROLLED(k, count) _Pragma("unroll") for (int k = 0; k < (count); k++)
 // Every kernel starts with this, before it touches memory.
-#define UNPACK_ARGS AWAIT_EARLIER_KERNEL; const Args args = ARGUMENTS, *a = &args
+#define UNPACK_ARGS ENTER_KERNEL; const Args args = ARGUMENTS, *a = &args
 #define LOG2(x) (63 - leading_zeros(x))
 #define WIDTH (1 << LOG_WIDTH)
 #define RUNS (1 << LOG_RUNS)
