@@ -31,7 +31,7 @@ RECORDED = {
     "argsort": lambda g: pg.argsort((g.k, g.x), reverse=True),
     "copy": lambda g: pg.copy((g.m.T, g.m.T)),
     "count_if": lambda g: (pg.count_if(g.x, lambda v: v > 0.5), pg.count_if(g.x[:0], bool)),
-    "fill": lambda g: pg.fill(pg.empty_like(g.k), g.x * 9),
+    "fill": lambda g: (pg.fill(pg.empty_like(g.k), g.x * 9), pg.full_like(g.m, g.x[0])),
     "gather": lambda g: pg.gather(g.m, g.k // 3),
     "histogram": lambda g: pg.histogram(g.x, 7, (0, 1), weights=g.s, density=True),
     "histogram of given edges": lambda g: pg.histogram(g.x, g.s[::9]),
@@ -43,6 +43,7 @@ RECORDED = {
     "lower_bound": lambda g: (pg.lower_bound(g.s, g.x), pg.lower_bound(g.s, 0.5)),
     "merge": lambda g: pg.merge(g.s, g.offsets),
     "minmax": lambda g: pg.minmax(g.x),
+    "partition": lambda g: (pg.partition(g.x, lambda v: v > 0.5), pg.partition(g.x[:0], bool)),
     "reduce": lambda g: (pg.reduce(g.m.T), pg.reduce(g.x[:0]), np.max(g.x)),
     "repeat": lambda g: pg.repeat(g.m, 2),
     "saxpy": lambda g: pg.saxpy(g.x[0], g.x, g.s),
@@ -66,7 +67,7 @@ RECORDED = {
     "window_reduce": lambda g: (pg.window_reduce(g.x, 3), pg.window_reduce(g.x, 70, "max")),
 }
 SETS = ("set_difference", "set_intersection", "set_symmetric_difference", "set_union")
-BY_PREDICATE = ("all_of", "any_of", "copy_if", "find_if", "none_of", "partition", "remove_if")
+BY_PREDICATE = ("all_of", "any_of", "copy_if", "find_if", "none_of", "remove_if")
 REFUSED = {
     **dict.fromkeys(BY_PREDICATE, lambda x: (x, bool)),
     **dict.fromkeys(("is_sorted", "run_length_encode", "unique"), lambda x: (x,)),

@@ -27,6 +27,7 @@ from parallgo_opencl.cores.program import CoreProgram
 from parallgo_opencl.queues import Queues
 
 _DLPACK_OPENCL = 4
+QUEUED_LAUNCHES = 1024
 
 
 def _kernels_for(native: Any) -> str:
@@ -174,8 +175,14 @@ class OpenclRuntime(CompilingRuntime):
         return lambda queue: enqueue()
 
     def _replay(self, commands: list[Callable[[Any], None]], kept: object, times: int) -> None:
-        for _ in range(times):
+        """A driver may queue without limit, so many runs wait for all but their last batches."""
+        batch, marks = max(QUEUED_LAUNCHES // max(len(commands), 1), 1), []
+        for run in range(1, times + 1):
             self.queues.submit_plainly(commands, needs_event=self.is_guest)
+            if run % batch == 0 and run < times:
+                marks.append(self.queues.mark())
+                if len(marks) > 1:
+                    marks.pop(0).wait()
 
     def native_result(self, layout: Layout) -> Callable[[Allocation, Any], Any]:
         from pyopencl.array import Array as NativeArray

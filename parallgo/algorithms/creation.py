@@ -120,6 +120,9 @@ def _full(runtime: Runtime, shape: Shape, fill_value: Any, dtype: DTypeLike | No
         with float_mode.default():
             return _full(runtime, shape, fill_value, dtype)
     given = inputs.adopted(fill_value)
+    if type(given) is Array and recording.PENDING and recording.current():
+        wanted = dtypes.checked(given.dtype if dtype is None else dtype)
+        return fill(new_array(runtime, shape, wanted), fill_value)
     own = np.asarray(given).dtype
     wanted = dtypes.checked(own if dtype is None else dtype)
     # NumPy would make up an integer for NaN, and wrap a time around. `fill` checks those.

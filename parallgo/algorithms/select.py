@@ -46,7 +46,7 @@ from parallgo.ir.graph import INDEX, IS_LAST, LENGTH, TRUE, Node, select
 from parallgo.ir.kernel import flat
 from parallgo.ir.primitives import Scan
 from parallgo.lowering.expression import Input, Source, element_at, element_of, types_of
-from parallgo.lowering.spec import KernelSpec, Place
+from parallgo.lowering.spec import KernelSpec, Place, copy_spec
 from parallgo.planning.algorithm import Blockwise, Streaming, algorithm
 from parallgo.planning.call import Call
 from parallgo.planning.outs import require_shape
@@ -206,7 +206,7 @@ def _partition(call: Call, x: Input, *captured: Source, pred: Signature) -> None
         (writes,) = call.results.declare_selection(length, types_of(x))
         call.schedule.select(passes, length, reads, writes)
         return
-    total, count = call.temporary((), INT64), call.builder.readback(INT64, is_cleared=not length)
+    total = call.temporary((), INT64)
 
     def inside(at: Node) -> Node:
         return graph.least(bits(at.cast(dtype)), bits((LENGTH - 1).cast(dtype))).cast(INT64)
@@ -220,10 +220,12 @@ def _partition(call: Call, x: Input, *captured: Source, pred: Signature) -> None
 
     spec = _placing(x, kept, dtype, places)
     writes = call.results.declare((length,), types_of(x))
+    count = call.results.declare_count()
     call.launch(counting(kept), flat(length), reads, call.views(total))
     sides = (len(spec.places) - 1) // len(writes)
     call.launch(spec, flat(length), reads, [*writes * sides, count])
-    call.results.returned = Counted(call.results.returned, call.builder.wait(count))
+    if not length:
+        call.launch(copy_spec(call.number(0)), flat(1), [], [count])
 
 
 def _placing(

@@ -97,6 +97,12 @@ class Results:
         self.returned = Counted(self.returned, count)
         return [*views, length]
 
+    def declare_count(self) -> View:
+        """Adds a count to the results that have been declared."""
+        view, count = self._new((), [], INT64) if self._builder.is_recorded else self._scalar(INT64)
+        self.returned = Counted(self.returned, count)
+        return view
+
     def declare_selection(
         self, longest: int, types: Tree[DType], parts: Sequence[tuple[Shape, int]] = ()
     ) -> list[list[View]]:
