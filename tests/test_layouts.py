@@ -166,6 +166,19 @@ def test_lookups_at_the_indices_of_a_range(rng):
             pg.transform(f, range(m.size + 1), backend="cpu")
 
 
+def test_lookups_under_tests_of_their_index(rng):
+    def f(i):
+        left = x[i - 1] if i > a and i != b else 0
+        right = x[i + 2] if i <= c or (i == a) != (b < c) else 1
+        return x[i] - left * 2 - right * 3
+
+    x = rng.integers(-99, 99, 502)
+    for _ in range(100):
+        a, b, c = map(int, rng.integers(0, 500, 3))
+        indices = range(int(rng.integers(-400, 400)), 500)
+        assert pg.transform(f, indices, backend="cpu").tolist() == [*map(f, indices)]
+
+
 @pytest.mark.parametrize(("dtype", "width"), [("f4", 3), ("f8", 7), ("?", 8), ("f2", 2), ("c8", 5)])
 def test_the_columns_of_a_narrow_array_as_a_tuple(quick_backend, rng, dtype, width):
     m = random_array(rng, (5003, width), dtype)

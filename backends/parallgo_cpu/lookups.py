@@ -25,6 +25,7 @@ _MOST_OPERATIONS = 1000
 # Each time that no stretch is found lengthens what the ordinary loop takes, up to this.
 _LONGEST_BACKOFF = 1 << 15
 _NO_LIMIT = I64(-1)
+_COMPARISONS = (Op.LT, Op.LE, Op.EQ, Op.NE)
 _ALWAYS_LINEAR = (Op.ADD, Op.SUB, Op.NEG, Op.BITCAST, Op.SELECT)
 
 
@@ -56,11 +57,30 @@ def linear_lookups(kernel: Kernel) -> _LinearLookups | None:
             simple.add(node)
     gathers = (node for node in order if node.op is Op.GATHER and not is_input(node))
     lookups = [node for node in gathers if node.args[0] in simple]
-    offsets = (node.args[0] for node in lookups)
-    nodes = toposort(offsets, lambda node: is_input(node) or _is_quotient(node))
+
+    def is_leaf(node: Node) -> bool:
+        return is_input(node) or _is_quotient(node)
+
+    nodes = toposort((node.args[0] for node in lookups), is_leaf)
     if not any(node.op is Op.MUL for node in nodes):
         return None
+    guards = _guards([node for node in order if node in simple], nodes)
+    nodes = toposort((*nodes, *guards), is_leaf)
     return _LinearLookups(lookups, nodes, [*filter(is_input, nodes)])
+
+
+def _guards(simple: list[Node], followed: list[Node]) -> list[Node]:
+    """Other tests of those nodes, as in `x[i - 1] if i > 0 else 0`. A stretch fixes them too."""
+    fixed, guards = set[Node](), list[Node]()
+    known = set(followed)
+    for node in simple:
+        if node.op in (Op.CONST, Op.SCALAR) or (node.args and fixed.issuperset(node.args)):
+            fixed.add(node)
+        is_test = node.op in _COMPARISONS or all(arg.dtype == BOOL for arg in node.args)
+        if node.dtype == BOOL and is_test and all(a in known or a in fixed for a in node.args):
+            known.add(node)
+            guards.append(node)
+    return guards
 
 
 def _is_quotient(node: Node) -> bool:
@@ -150,7 +170,7 @@ class _LinearStretch:
             return
         if node.op is Op.MUL:
             yield _only_if(builder, builder.or_(*map(self._is_constant, integers)))
-        elif node.op in (Op.CAST, Op.LT, Op.LE, Op.EQ, Op.NE):
+        elif node.op in (Op.CAST, *_COMPARISONS):
             yield from map(self._steps_before_wrap, integers)
             if node.op is not Op.CAST:
                 # Equal operands limit the stretch only if the next step changes the result.
