@@ -82,9 +82,9 @@ class GpuSegmentedSort(BaseProgram):
         policy = self.fitted(tuning.segmented_sort, runtime.has_warps, runtime.has_cores)
         groups = slots = self._slots(policy, extent, tuning.PAIRED_STRIDE)
         if self._has_offsets:
-            slots = 2 * (groups := ceiling(slots, 2))
-        sort_tiles = self.launcher(policy, "sort_tiles", groups, extent, groups, slots)
-        merge = self.launcher(policy, "merge", groups, extent, groups, slots)
+            groups = 2 * (slots := slots + slots % 2)
+        sort_tiles = self.launcher(policy, "sort_tiles", groups, extent, 0, slots)
+        merge = self.launcher(policy, "merge", slots, extent, 0, slots)
         allocators = [runtime.allocator(extent.size * c.itemsize) for c in self.kernel.columns]
 
         def sort(count: int, longest: int, table: int, *addresses: int) -> None:

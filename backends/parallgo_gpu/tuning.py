@@ -29,9 +29,9 @@ WIDE_SCAN_TILE = (512, 128, 64)
 # A scan whose store reads memory waits for that too, so it needs more threads to be resident.
 READING_SCAN_TILE = (256, 128, 64)
 COLUMN_TEAMS_TILE = (256, 128, 64)
-SEGMENTS_TILE = (256, 128, 64)
-# (threads in a group, elements for each)
-SHORT_SEGMENTS_TILE = (256, 8)
+SEGMENTS_TILE = (256, 128, 48)
+# The bytes of items for each thread, where all segments are short.
+SHORT_BYTES = 64
 # The distance between two slots of segments.h, in 32nds of a tile: where all segments are short,
 # and otherwise. It leaves room for segments that cross a slot.
 SHORT_STRIDE, PAIRED_STRIDE = 31, 15
@@ -288,9 +288,9 @@ def segmented_sort(kernel: Kernel, has_warps: bool, has_cores: bool) -> TuningPo
         files = headers("serial_segmented_sort.h")
         return TuningPolicy((*_segments(kernel, PAIRED_STRIDE), *files), 1, STAGED_BYTES // 8)
     threads, held, registers = SEGMENTS_TILE if has_warps else (THREADS, RUN_BYTES, 0)
-    width = held // (8 if kernel.element_size <= 4 else 16)
+    width = held // _item_size(kernel)
     comparators = " ".join(f"DO{pair}" for pair in odd_even_merge_sort(width))
-    files = headers("tile_merge_sort.h", "segmented_sort.h")
+    files = headers("sort_items.h", "tile_merge_sort.h", "segmented_sort.h")
     sources = (
         *_segments(kernel, PAIRED_STRIDE),
         f"#define EACH_COMPARATOR(DO) {comparators}",
@@ -300,9 +300,12 @@ def segmented_sort(kernel: Kernel, has_warps: bool, has_cores: bool) -> TuningPo
 
 
 def short_segments(kernel: Kernel) -> TuningPolicy:
-    return TuningPolicy(
-        (*_segments(kernel, SHORT_STRIDE), *headers("short_segments.h")), *SHORT_SEGMENTS_TILE
-    )
+    sources = *_segments(kernel, SHORT_STRIDE), *headers("sort_items.h", "short_segments.h")
+    return TuningPolicy(sources, THREADS, SHORT_BYTES // _item_size(kernel))
+
+
+def _item_size(kernel: Kernel) -> int:
+    return 8 if kernel.element_size <= 4 else 16
 
 
 def merge_steps(element_size: int) -> int:

@@ -11,35 +11,30 @@ DEVICE void take_items(const LOCAL Stage *stage, const LOCAL u32 *heads, bool an
     u64 head = earlier ? 32 * word + LOG2(earlier) : 0;
     UNROLLED(r, WIDTH) {
         head = own >> r & 1 ? OWN + r : head;
-        items[r] = get_item(stage, OWN + r);
-        items[r].high |= head << 48;
+        items[r] = get_item(stage, PADDED_OWN(r));
+        items[r].high |= head << HEAD_SHIFT;
     }
-}
-
-DEVICE void sort_window(const Args *a, LOCAL Stage *stage, LOCAL u32 *heads, Window w) {
-    const int count = w.stop - w.start;
-    const Tile tile = {w.start, w.start, w.start, count, count};
-    GROUP_STRIDED(k, CEILING(TILE, 32)) heads[k] = 0;
-    // Elements outside all segments have equal keys, and so stay where they are.
-    const int first = within(FIRST_EDGE - w.start, count);
-    stage_items(a, stage, &tile, first, within(LAST_EDGE - w.start, count));
-    mark_heads(a, heads, w);
-    BARRIER();
-    Item items[WIDTH];
-    take_items(stage, heads, w.edge < w.last_edge, items);
-    BARRIER();
-    sort_tile(stage, count, items);
-    move_columns(a, stage, &tile, items, w.to_spare);
 }
 
 KERNEL(sort_tiles) {
     UNPACK_ARGS;
     SHARED Stage stage;
     SHARED u32 heads[CEILING(TILE, 32)];
-    _Pragma("unroll 1") for (int k = 0; k < WINDOWS; k++) {
-        const Window w = own_window(a, k);
-        if (w.start < w.stop) sort_window(a, &stage, heads, w);
-    }
+    const Window w = own_window(a);
+    if (w.stop <= w.start) return;
+    const int count = w.stop - w.start;
+    const Tile tile = {w.start, w.start, w.start, count, count};
+    GROUP_STRIDED(k, CEILING(TILE, 32)) heads[k] = 0;
+    // Elements outside all segments have equal keys, and so stay where they are.
+    const int first = within(FIRST_EDGE - w.start, count);
+    stage_items(a, &stage, &tile, first, within(LAST_EDGE - w.start, count));
+    mark_heads(a, heads, w);
+    BARRIER();
+    Item items[WIDTH];
+    take_items(&stage, heads, w.edge < w.last_edge, items);
+    BARRIER();
+    sort_tile(&stage, count, items);
+    move_columns(a, &stage, &tile, items, w.to_spare);
 }
 
 DEVICE i64 probe_step(Crossing c) { return (u64)(c.high - c.low) / PROBES + 1; }
@@ -69,7 +64,8 @@ DEVICE Tile merged_tile(const Args *a, LOCAL u32 *passed, Runs runs) {
     }
     // The ends may disagree if a host thread has overwritten the keys.
     const int split = within(last.low - first.low, runs.count);
-    const Tile tile = {first.low, first.sum - first.low, runs.target, split, runs.count};
+    const i64 right = first.sum - first.low;
+    const Tile tile = {first.low, right - split, runs.target, split, runs.count};
     return tile;
 }
 
@@ -77,14 +73,12 @@ KERNEL(merge) {
     UNPACK_ARGS;
     SHARED Stage stage;
     SHARED u32 passed[PROBES];
-    for (i64 slot = GROUP; slot < SLOTS; slot += GROUPS) {
-        const Piece p = piece_at(a, slot);
-        if (!is_merged(a, p)) continue;
-        const Tile tile = merged_tile(a, passed, runs_of(a, p));
-        Item items[WIDTH] = {0};
-        stage_items(a, &stage, &tile, 0, TILE);
-        if (OWN < tile.count) merge_own(&stage, 0, tile.split, tile.count, items);
-        BARRIER();
-        move_columns(a, &stage, &tile, items, false);
-    }
+    const Piece p = piece_at(a, GROUP);
+    if (!is_merged(a, p)) return;
+    const Tile tile = merged_tile(a, passed, runs_of(a, p));
+    Item items[WIDTH] = {0};
+    stage_items(a, &stage, &tile, 0, TILE);
+    if (OWN < tile.count) merge_own(&stage, 0, tile.split, tile.count, items);
+    BARRIER();
+    move_columns(a, &stage, &tile, items, false);
 }

@@ -1,5 +1,5 @@
-// A merge sort of segments. Short ones share a tile. A long one is cut into tiles, whose sorted
-// runs are then merged in pairs, with a launch for each pass.
+// How a sort of segments shares out its work. Short segments share a tile. A long one is cut into
+// tiles, whose sorted runs are then merged in pairs, with a launch for each pass.
 //
 // The passes go to the spare columns and back by turns. A segment takes part in only as many as it
 // needs, and those are the last ones, so that every segment ends in the target.
@@ -9,7 +9,6 @@
 #define LATER_PASSES ((int)a->params.epoch)
 #define SLOTS a->params.extra
 #define STRIDE (TILE * STRIDE_32NDS / 32)
-#define GROUPS PART_LENGTH
 #define CEILING(count, size) (((count) + (size) - 1) / (size))
 #define LOG_TILE (LOG_THREADS + LOG_WIDTH)
 
@@ -40,8 +39,6 @@ DEVICE Window window_of(Piece p) {
 #define EDGE(k) OFFSETS[k]
 #define FIRST_EDGE OFFSETS[0]
 #define LAST_EDGE OFFSETS[OFFSET_COUNT - 1]
-// Those of a pair of slots, which one group takes.
-#define WINDOWS 4
 
 // The segment around a slot's element, which is empty if there is none; and its end's number.
 typedef struct {
@@ -79,21 +76,21 @@ DEVICE Window short_window(const Args *a, i64 slot, i64 last) {
     return w;
 }
 
-// A tile of a long segment for each slot; and then the short ones, in one window if they fit.
-DEVICE Window own_window(const Args *a, int k) {
-    const i64 pair = 2 * (i64)GROUP, slot = pair + k % 2;
-    if (k < 2) return window_of(piece_at(a, slot));
+// Each slot has two groups: for a tile of a long segment, and for short segments. If the short ones
+// of a pair of slots fit one tile, the first slot takes them all. The number of slots is even.
+DEVICE Window own_window(const Args *a) {
+    if (GROUP < SLOTS) return window_of(piece_at(a, GROUP));
+    const i64 slot = GROUP - SLOTS, pair = slot & -2;
     const Piece between = piece_at(a, pair + 1);
     const Window both = short_window(a, pair, pair + 2), none = {0};
     if (between.stop > between.start || both.stop - both.start > TILE)
         return short_window(a, slot, slot + 1);
-    return k == 2 ? both : none;
+    return slot == pair ? both : none;
 }
 #else
 #define EDGE(k) ((k) * LENGTH)
 #define FIRST_EDGE 0
 #define LAST_EDGE (ROWS * LENGTH)
-#define WINDOWS 1
 
 DEVICE Piece piece_at(const Args *a, i64 slot) {
     const i64 tiles = CEILING(LENGTH, TILE), row = slot / tiles;
@@ -107,7 +104,7 @@ DEVICE Window short_window(const Args *a, i64 slot, i64 last) {
     return w;
 }
 
-DEVICE Window own_window(const Args *a, int k) {
+DEVICE Window own_window(const Args *a) {
     return LENGTH > TILE ? window_of(piece_at(a, GROUP)) : short_window(a, GROUP, GROUP + 1);
 }
 #endif

@@ -23,7 +23,12 @@ DEVICE void sort_indices(const LOCAL u64 *keys, LOCAL u16 *order, int start, int
     for (int at = start; at < stop; at++) order[at] = from[at];
 }
 
-DEVICE void sort_window(const Args *a, LOCAL u64 *stage, LOCAL u16 *order, Window w) {
+KERNEL(sort_tiles) {
+    UNPACK_ARGS;
+    SHARED u64 stage[TILE];
+    SHARED u16 order[2 * TILE];
+    const Window w = own_window(a);
+    if (w.stop <= w.start) return;
     const int count = w.stop - w.start, stop = within(LAST_EDGE - w.start, count);
     for (int at = 0; at < count; at++) {
         stage[at] = load(a, w.start + at).m0;
@@ -45,17 +50,11 @@ DEVICE void sort_window(const Args *a, LOCAL u64 *stage, LOCAL u16 *order, Windo
     EACH_PAYLOAD(MOVE)
 }
 
-KERNEL(sort_tiles) {
+KERNEL(merge) {
     UNPACK_ARGS;
-    SHARED u64 stage[TILE];
-    SHARED u16 order[2 * TILE];
-    for (int k = 0; k < WINDOWS; k++) {
-        const Window w = own_window(a, k);
-        if (w.start < w.stop) sort_window(a, stage, order, w);
-    }
-}
-
-DEVICE void merge_tile(const Args *a, Runs runs) {
+    const Piece p = piece_at(a, GROUP);
+    if (!is_merged(a, p)) return;
+    const Runs runs = runs_of(a, p);
     Crossing c = crossing(runs, runs.target);
     while (c.low < c.high) {
         const i64 probe = (c.low + c.high) >> 1;
@@ -71,10 +70,4 @@ DEVICE void merge_tile(const Args *a, Runs runs) {
         i += 1 - is_right;
         j += is_right;
     }
-}
-
-KERNEL(merge) {
-    UNPACK_ARGS;
-    for (i64 slot = GROUP; slot < SLOTS; slot += GROUPS)
-        if (is_merged(a, piece_at(a, slot))) merge_tile(a, runs_of(a, piece_at(a, slot)));
 }

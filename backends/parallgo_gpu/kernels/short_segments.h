@@ -1,49 +1,63 @@
 // Enumeration sort, where all segments are short: an element's place is the number of elements of
 // its segment that precede it. A group takes the segments of one slot.
 
-#define STRIPED(r) (THREAD + r * THREADS)
+// Items are compared so many at a time. Those of later segments are greater, and so do no harm.
+#define STEP 4
 
-// The first head and the end of the window must be marked.
-DEVICE int place_of(const LOCAL Element *keys, const LOCAL u32 *heads, int at) {
-    int low = at >> 5, high = low;
-    u32 earlier = heads[low] & ~0U >> (31 - (at & 31)), later = heads[low] ^ earlier;
-    while (!earlier) earlier = heads[--low];
-    while (!later) later = heads[++high];
-    const int start = 32 * low + LOG2(earlier), stop = 32 * high + POPCOUNT(~later & (later - 1));
-    const Element own = keys[at];
-    int place = start;
-    _Pragma("unroll 4") for (int k = start; k < stop; k++) {
-        // Equal keys keep their order.
-#if KEY_BYTES > 4
-        place += k < at ? keys[k].m0 <= own.m0 : keys[k].m0 < own.m0;
-#else
-        place += ((u64)keys[k].m0 << 32 | (u32)k) < ((u64)own.m0 << 32 | (u32)at);
-#endif
+// The first element must be marked as a head.
+DEVICE int head_of(const LOCAL u32 *heads, int at) {
+    int word = at >> 5;
+    u32 earlier = heads[word] << (31 - (at & 31));
+    while (!earlier) {
+        earlier = heads[--word];
+        at = 32 * word + 31;
     }
+    return at - 31 + LOG2(earlier);
+}
+
+DEVICE int place_of(const LOCAL Item *items, int at) {
+    const Item own = items[at];
+    const int head = own.high >> HEAD_SHIFT;
+    int place = head;
+    items += head;
+    Item next = items[0];
+    do {
+        UNROLLED(k, STEP) {
+            place += is_less(next, own);
+            next = *++items;
+        }
+    } while (next.high >> HEAD_SHIFT == head);
     return place;
 }
 
 KERNEL(sort_tiles) {
     UNPACK_ARGS;
-    SHARED Element keys[TILE];
-    SHARED u32 heads[TILE / 32 + 1];
+    SHARED Item items[TILE + STEP];
+    SHARED u32 heads[CEILING(TILE, 32)];
     const Window w = short_window(a, GROUP, GROUP + 1);
     const int count = w.stop - w.start;
     Inputs inputs[WIDTH];
     UNROLLED(r, WIDTH) if (STRIPED(r) < count) inputs[r] = fetch(a, w.start + STRIPED(r));
-    GROUP_STRIDED(k, TILE / 32 + 1) heads[k] = (u32)!k | (u32)(k == count >> 5) << (count & 31);
+    GROUP_STRIDED(k, CEILING(TILE, 32)) heads[k] = !k;
+    GROUP_STRIDED(k, STEP) items[count + k] = last_item();
     BARRIER();
     mark_heads(a, heads, w);
-    UNROLLED(r, WIDTH) if (STRIPED(r) < count) keys[STRIPED(r)] = element_of(a, 0, inputs[r]);
     BARRIER();
     const int first = within(FIRST_EDGE - w.start, count);
     const int stop = within(LAST_EDGE - w.start, count);
-    int places[WIDTH];
-    UNROLLED(r, WIDTH) {
+    UNROLLED(r, WIDTH) if (STRIPED(r) < count) {
         const int at = STRIPED(r);
-        places[r] = first <= at && at < stop ? place_of(keys, heads, at) : at;
+        Item item = item_of(element_of(a, 0, inputs[r]).m0, at);
+        // An element outside all segments is a segment of its own.
+        item.high |= (u64)(first <= at && at < stop ? head_of(heads, at) : at) << HEAD_SHIFT;
+        items[at] = item;
+    }
+    BARRIER();
+    int places[WIDTH];
+    UNROLLED(r, WIDTH) if (STRIPED(r) < count) {
+        places[r] = place_of(items, STRIPED(r));
 #define PUT_KEY(name, type, step) (TARGET_OF(name) + w.start)[places[r]] = inputs[r].name;
-        if (at < count) { EACH_INPUT(PUT_KEY) }
+        EACH_INPUT(PUT_KEY)
     }
 #define MOVE(name, type, step) { \
         type held[WIDTH]; \

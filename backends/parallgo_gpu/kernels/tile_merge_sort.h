@@ -1,82 +1,48 @@
 // Merge sort of a tile in local memory. Each thread sorts WIDTH items with a network, and then
 // pairs of runs are merged along their Merge Path. Only items move, until the columns follow them.
 
-// An item is a number with three fields: 16 bits of segment, the key, and 16 bits of index. So no
-// two are equal, and any method is stable.
-#if KEY_BYTES > 4
-typedef struct { u64 high, low; } Item;
-#define IF_WIDE(code) code
-#else
-typedef struct { u64 high; } Item;
-#define IF_WIDE(code)
-#endif
-
 // A word of padding after each thread's items spreads those over the banks.
 #define PADDED(at) ((at) + ((at) >> LOG_WIDTH))
-#define STRIPED(r) (THREAD + r * THREADS)
+#define PADDED_STRIPE(r) (THREADS % WIDTH ? PADDED(STRIPED(r)) : PADDED(THREAD) + PADDED(r * THREADS))
 #define OWN (THREAD * WIDTH)
+#define PADDED_OWN(r) (THREAD * (WIDTH + 1) + r)
 
 typedef struct {
     u64 high[TILE + THREADS];
     IF_WIDE(u32 low[TILE + THREADS];)
 } Stage;
 
-// Its first `split` elements come from `left` on, and the others from `right` on.
+// The element at a place comes from `left + place` if that place is before `split`, and otherwise
+// from `right + place`.
 typedef struct {
     i64 left, right, target;
     int split, count;
 } Tile;
 
-DEVICE Item item_of(u64 key, int index) {
-#if KEY_BYTES > 4
-    const Item item = {key >> 16, (u32)key << 16 | index};
-#else
-    const Item item = {key << 16 | index};
-#endif
-    return item;
-}
-
-DEVICE Item last_item(void) {
-    const Item item = {~(u64)0};
-    return item;
-}
-
-DEVICE bool is_less(Item x, Item y) {
-    IF_WIDE(if (x.high == y.high) return (u32)x.low < (u32)y.low;)
-    return x.high < y.high;
-}
-
-DEVICE Item either(bool is_first, Item x, Item y) {
-    x.high = is_first ? x.high : y.high;
-    IF_WIDE(x.low = is_first ? x.low : y.low;)
-    return x;
-}
-
+// These two take a padded place.
 DEVICE Item get_item(const LOCAL Stage *stage, int at) {
-    Item item = {stage->high[PADDED(at)]};
-    IF_WIDE(item.low = stage->low[PADDED(at)];)
+    Item item = {stage->high[at]};
+    IF_WIDE(item.low = stage->low[at];)
     return item;
 }
 
 DEVICE void set_item(LOCAL Stage *stage, int at, Item item) {
-    stage->high[PADDED(at)] = item.high;
-    IF_WIDE(stage->low[PADDED(at)] = item.low;)
+    stage->high[at] = item.high;
+    IF_WIDE(stage->low[at] = item.low;)
 }
 
-// Places past the end repeat the last element.
-DEVICE i64 source_of(const Tile *tile, int at) {
-    at = at < tile->count ? at : tile->count - 1;
-    return at < tile->split ? tile->left + at : tile->right + (at - tile->split);
+DEVICE i64 source_of(const Tile *tile, int r) {
+    return (STRIPED(r) < tile->split ? tile->left : tile->right) + THREAD + r * THREADS;
 }
 
 // Keys count only from `first` up to `stop`. The others are 0.
 DEVICE void stage_items(const Args *a, LOCAL Stage *stage, const Tile *tile, int first, int stop) {
-    Element keys[WIDTH];
-    UNROLLED(r, WIDTH) keys[r] = load(a, source_of(tile, STRIPED(r)));
+    Inputs inputs[WIDTH] = {0};
+    UNROLLED(r, WIDTH) if (STRIPED(r) < tile->count) inputs[r] = fetch(a, source_of(tile, r));
     UNROLLED(r, WIDTH) {
         const int at = STRIPED(r);
-        const Item item = item_of(first <= at && at < stop ? keys[r].m0 : 0, at);
-        set_item(stage, at, either(at < tile->count, item, last_item()));
+        const Item item = item_of(first <= at && at < stop ? element_of(a, 0, inputs[r]).m0 : 0, at);
+        set_item(stage, PADDED_STRIPE(r), either(at < tile->count, item, last_item()));
     }
     BARRIER();
 }
@@ -97,17 +63,17 @@ DEVICE void merge_own(const LOCAL Stage *stage, int start, int middle, int stop,
     int i = sum - stop > start ? sum - stop : start, high = OWN < middle ? OWN : middle;
     while (i < high) {
         const int probe = (i + high) >> 1;
-        if (is_less(get_item(stage, probe), get_item(stage, sum - 1 - probe))) i = probe + 1;
+        if (is_less(get_item(stage, PADDED(probe)), get_item(stage, PADDED(sum - 1 - probe)))) i = probe + 1;
         else high = probe;
     }
     int j = sum - i;
-    Item x = i < middle ? get_item(stage, i) : last_item();
-    Item y = j < stop ? get_item(stage, j) : last_item();
+    Item x = i < middle ? get_item(stage, PADDED(i)) : last_item();
+    Item y = j < stop ? get_item(stage, PADDED(j)) : last_item();
     UNROLLED(r, WIDTH) {
         const bool is_left = is_less(x, y);
         items[r] = either(is_left, x, y);
         const int at = (is_left ? i : j) + 1;
-        const Item next = at < (is_left ? middle : stop) ? get_item(stage, at) : last_item();
+        const Item next = at < (is_left ? middle : stop) ? get_item(stage, PADDED(at)) : last_item();
         x = either(is_left, next, x);
         y = either(is_left, y, next);
         i = is_left ? at : i;
@@ -119,13 +85,15 @@ DEVICE void sort_tile(LOCAL Stage *stage, int count, Item *items) {
     bool have_moved = OWN < count;
     if (have_moved) sort_own(items);
     for (int run = WIDTH; run < count; run *= 2) {
-        if (have_moved) UNROLLED(r, WIDTH) set_item(stage, OWN + r, items[r]);
+        if (have_moved) UNROLLED(r, WIDTH) set_item(stage, PADDED_OWN(r), items[r]);
         BARRIER();
         const int start = OWN & -2 * run, middle = start + run;
         // Only a segment that lies in both runs has anything to merge.
-        have_moved = OWN < count && middle < count &&
-                     (OWN < middle ? is_less(get_item(stage, middle), items[WIDTH - 1])
-                                   : is_less(items[0], get_item(stage, middle - 1)));
+        have_moved = OWN < count && middle < count;
+        if (have_moved) {
+            const Item other = get_item(stage, PADDED(OWN < middle ? middle : middle - 1));
+            have_moved = OWN < middle ? is_less(other, items[WIDTH - 1]) : is_less(items[0], other);
+        }
         const int stop = middle + run < count ? middle + run : count;
         if (have_moved) merge_own(stage, start, middle, stop, items);
         BARRIER();
@@ -142,15 +110,15 @@ DEVICE void move_columns(
     UNROLLED(r, WIDTH) {
         u32 word = items[r].high;
         IF_WIDE(word = items[r].low;)
-        words[PADDED(OWN + r)] = word & (TILE - 1);
+        words[PADDED_OWN(r)] = word & (TILE - 1);
     }
     BARRIER();
-    UNROLLED(r, WIDTH) indices[r] = words[PADDED(STRIPED(r))];
+    UNROLLED(r, WIDTH) indices[r] = words[PADDED_STRIPE(r)];
 #define MOVE(name, type, step) { \
-        type held[WIDTH]; \
+        type held[WIDTH] = {0}; \
         LOCAL type *staged = (LOCAL type *)stage->high; \
         GLOBAL type *target = (to_spare ? SPARE_OF(name) : TARGET_OF(name)) + tile->target; \
-        UNROLLED(r, WIDTH) held[r] = a->name[source_of(tile, STRIPED(r))]; \
+        UNROLLED(r, WIDTH) if (STRIPED(r) < tile->count) held[r] = a->name[source_of(tile, r)]; \
         BARRIER(); \
         UNROLLED(r, WIDTH) staged[STRIPED(r)] = held[r]; \
         BARRIER(); \
