@@ -3,7 +3,8 @@
 
 // A word of padding after each thread's items spreads those over the banks.
 #define PADDED(at) ((at) + ((at) >> LOG_WIDTH))
-#define PADDED_STRIPE(r) (THREADS % WIDTH ? PADDED(STRIPED(r)) : PADDED(THREAD) + PADDED(r * THREADS))
+#define PADDED_STRIPE(r) \
+    (THREADS % WIDTH ? PADDED(STRIPED(r)) : PADDED(THREAD) + PADDED(r * THREADS))
 #define OWN (THREAD * WIDTH)
 #define PADDED_OWN(r) (THREAD * (WIDTH + 1) + r)
 
@@ -41,8 +42,8 @@ DEVICE void stage_items(const Args *a, LOCAL Stage *stage, const Tile *tile, int
     UNROLLED(r, WIDTH) if (STRIPED(r) < tile->count) inputs[r] = fetch(a, source_of(tile, r));
     UNROLLED(r, WIDTH) {
         const int at = STRIPED(r);
-        const Item item = item_of(first <= at && at < stop ? element_of(a, 0, inputs[r]).m0 : 0, at);
-        set_item(stage, PADDED_STRIPE(r), either(at < tile->count, item, last_item()));
+        const u64 key = first <= at && at < stop ? element_of(a, 0, inputs[r]).m0 : 0;
+        set_item(stage, PADDED_STRIPE(r), either(at < tile->count, item_of(key, at), last_item()));
     }
     BARRIER();
 }
@@ -63,7 +64,8 @@ DEVICE void merge_own(const LOCAL Stage *stage, int start, int middle, int stop,
     int i = sum - stop > start ? sum - stop : start, high = OWN < middle ? OWN : middle;
     while (i < high) {
         const int probe = (i + high) >> 1;
-        if (is_less(get_item(stage, PADDED(probe)), get_item(stage, PADDED(sum - 1 - probe)))) i = probe + 1;
+        const Item left = get_item(stage, PADDED(probe));
+        if (is_less(left, get_item(stage, PADDED(sum - 1 - probe)))) i = probe + 1;
         else high = probe;
     }
     int j = sum - i;
@@ -73,7 +75,8 @@ DEVICE void merge_own(const LOCAL Stage *stage, int start, int middle, int stop,
         const bool is_left = is_less(x, y);
         items[r] = either(is_left, x, y);
         const int at = (is_left ? i : j) + 1;
-        const Item next = at < (is_left ? middle : stop) ? get_item(stage, PADDED(at)) : last_item();
+        const bool has_next = at < (is_left ? middle : stop);
+        const Item next = has_next ? get_item(stage, PADDED(at)) : last_item();
         x = either(is_left, next, x);
         y = either(is_left, y, next);
         i = is_left ? at : i;
