@@ -21,7 +21,7 @@ from parallgo.ir.kernel import Kernel, flat
 from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Accumulate, Map, Merge, Reduce, Scan, SegmentedSort, Sort
 from parallgo.lowering import linking, lower
-from parallgo_gpu import accumulate, tuning
+from parallgo_gpu import accumulate, segment_tuning, tuning
 from parallgo_gpu.program import PROGRAMS, GpuProgram
 from processes import output_of
 from reference import assert_same_bits, random_array
@@ -123,8 +123,8 @@ def test_nvrtc_compiles_every_tuning_policy(monkeypatch):
             lambda kernel: accumulate.cached_bins(kernel, 256),
         ],
         SegmentedSort: [
-            tuning.short_segments,
-            lambda kernel: tuning.segmented_sort(kernel, True, False),
+            segment_tuning.short_segments,
+            lambda kernel: segment_tuning.segmented_sort(kernel, True, False),
         ],
         Merge: [tuning.merge],
     }

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from parallgo.base.dtypes import INT64
 from parallgo.device.protocol import Launch
 from parallgo.ir.kernel import Extent, Indexing, Kernel, Slot
-from parallgo_gpu import tuning
+from parallgo_gpu import segment_tuning
 from parallgo_gpu.base_program import BaseProgram, ceiling
 from parallgo_gpu.runtime import CompilingRuntime
 from parallgo_gpu.sort import GpuSortProgram
@@ -49,12 +49,10 @@ class GpuSegmentedSort(BaseProgram):
         return launch
 
     def _bind_rows(self, extent: Extent) -> Launch:
-        options, length = (self.runtime.has_warps, self.runtime.has_cores), extent.length
+        runtime, length = self.runtime, extent.length
+        merging = self.policy(segment_tuning.segmented_sort, runtime.has_warps, runtime.has_cores)
         # With the sort of its tiles, a merge pass costs about as much as two bytes of the key.
-        is_long = (
-            2 * _passes(self.policy(tuning.segmented_sort, *options), length)
-            > self.kernel.element_size
-        )
+        is_long = 2 * _passes(merging, length) > self.kernel.element_size
         if is_long and (launch := self._radix.bind_rows(extent)):
             return launch
         is_short = length <= MOST_ENUMERATED and length <= self._most_enumerated()
@@ -64,12 +62,12 @@ class GpuSegmentedSort(BaseProgram):
     def _most_enumerated(self) -> int:
         if self.runtime.has_cores:
             return 0
-        tile = self.fitted(tuning.short_segments).tile
-        return min(MOST_ENUMERATED, tile - tile * tuning.SHORT_STRIDE // 32)
+        tile = self.fitted(segment_tuning.short_segments).tile
+        return min(MOST_ENUMERATED, tile - tile * segment_tuning.SHORT_STRIDE // 32)
 
     def _enumerating(self, extent: Extent) -> _Method:
-        policy, columns = self.fitted(tuning.short_segments), len(self.kernel.columns)
-        slots = self._slots(policy, extent, tuning.SHORT_STRIDE)
+        policy, columns = self.fitted(segment_tuning.short_segments), len(self.kernel.columns)
+        slots = self._slots(policy, extent, segment_tuning.SHORT_STRIDE)
         sort_tiles = self.launcher(policy, "sort_tiles", slots, extent, 0, slots)
 
         def sort(count: int, longest: int, table: int, *addresses: int) -> None:
@@ -79,8 +77,8 @@ class GpuSegmentedSort(BaseProgram):
 
     def _merging(self, extent: Extent) -> _Method:
         runtime, columns = self.runtime, len(self.kernel.columns)
-        policy = self.fitted(tuning.segmented_sort, runtime.has_warps, runtime.has_cores)
-        groups = slots = self._slots(policy, extent, tuning.PAIRED_STRIDE)
+        policy = self.fitted(segment_tuning.segmented_sort, runtime.has_warps, runtime.has_cores)
+        groups = slots = self._slots(policy, extent, segment_tuning.PAIRED_STRIDE)
         if self._has_offsets:
             groups = 2 * (slots := slots + slots % 2)
         sort_tiles = self.launcher(policy, "sort_tiles", groups, extent, 0, slots)
@@ -105,10 +103,8 @@ class GpuSegmentedSort(BaseProgram):
         if not self._has_offsets:
             return lambda _, count, longest, addresses: sort(count, longest, 0, *addresses, 0)
         locate = self.launcher(policy, "locate", slots // policy.threads + 1, extent, 0, slots)
-        allocate, columns = (
-            self.runtime.allocator(SLOT_BYTES * (slots + 1)),
-            len(self.kernel.columns),
-        )
+        allocate = self.runtime.allocator(SLOT_BYTES * (slots + 1))
+        columns = len(self.kernel.columns)
 
         def method(offsets: int, count: int, longest: int, addresses: Sequence[int]) -> None:
             table = allocate()
