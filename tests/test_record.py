@@ -52,6 +52,7 @@ HEAVY = [
     lambda x, y, z, k: assign(x[:8], pg.histogram(y, 8, range=(0, 1))[0] % 2),
     lambda x, y, z, k: pg.segmented_reduce(y, pg.sort(k), "max", init=np.float32(0), out=x[1:]),
     lambda x, y, z, k: pg.segmented_scan(y, pg.sort(k[:5]), "max", out=x),
+    lambda x, y, z, k: pg.scatter(y, k, x),
     lambda x, y, z, k: pg.scan_by_key(k, y, "min", out=x),
     lambda x, y, z, k: pg.lower_bound(pg.sort(y[1:]), z, out=k),
     lambda x, y, z, k: pg.adjacent_difference(pg.lazy(np.tanh, y), out=x),

@@ -25,7 +25,6 @@ from parallgo.ir.primitives import Expand, Map, Order, Reduce, RowMove, Scan
 from parallgo_cpu import native, shortcuts, trees
 from parallgo_cpu.memory import (
     CACHE_LINE,
-    I32,
     I64,
     Elements,
     Lanes,
@@ -55,6 +54,8 @@ IS_AMD = native.CPU.startswith("znver")
 PAGES_AT_ONCE, PAGE_BLOCKS_AHEAD = (1, 16) if IS_AMD else (8, 2)
 # A reduce totals a tile of many blocks before it touches the stack.
 BLOCKS_PER_TILE = 256
+# On AMD's cores a tile of this many elements is as quick from DRAM, and quicker from a cache.
+SHORT_TILE = 1024
 TILE_BYTES = 1 << 17
 
 
@@ -157,14 +158,16 @@ def _total(module: Any, kernel: Kernel) -> None:
                 stack.push(_unordered_total(r, index, tile, width), I64(0))
         elif has_tiles and not is_heavy(kernel) and IS_AMD:
             # These cores read a sixth faster in blocks of half the width, from a cache or not.
-            with r.blocks(position, stop, tile := width // 2 * BLOCKS_PER_TILE) as index:
-                stack.push(_tile_total(r, index, tile, True), r.blocks_between(start, index, tile))
+            with r.blocks(position, stop, tile := SHORT_TILE) as index:
+                total = _tile_total(r, index, tile, tile // (width // 2), kept=width // 16 or 1)
+                stack.push(total, r.blocks_between(start, index, tile))
         elif has_tiles and not is_heavy(kernel):
             tile = width * BLOCKS_PER_TILE
             with r.builder.if_else(r.nonzero(r.header["in_dram"])) as branches:
-                for branch, in_dram in zip(branches, (True, False), strict=True):
+                ways = (BLOCKS_PER_TILE, PAGES_AT_ONCE), (BLOCKS_PER_TILE // 2, 1)
+                for branch, way in zip(branches, ways, strict=True):
                     with branch, r.blocks(position, stop, tile) as index:
-                        total = _tile_total(r, index, tile, in_dram)
+                        total = _tile_total(r, index, tile, *way)
                         stack.push(total, r.blocks_between(start, index, tile))
         for index, lanes, count, is_inner in r.blocks_and_packs(position, stop, width):
             if count is None:
@@ -199,26 +202,28 @@ def _unordered_total(r: Routine, first: Value, length: int, width: int) -> Eleme
     return trees.block_total(r, totals.values)
 
 
-def _tile_total(r: Routine, first: Value, length: int, in_dram: bool) -> Elements:
+def _tile_total(
+    r: Routine, first: Value, length: int, blocks: int, pages: int = 1, kept: int = 1
+) -> Elements:
     """The tree over many blocks.
 
     Memory is read from several pages in turn. In a cache the shuffles are the limit, and wider
-    blocks need fewer.
+    blocks need fewer. A block that stops at `kept` subtrees saves the levels that fill few lanes.
     """
     builder = r.builder
-    blocks, pages = (BLOCKS_PER_TILE, PAGES_AT_ONCE) if in_dram else (BLOCKS_PER_TILE // 2, 1)
     width = length // blocks
-    totals = [r.reserve(memory_type(member), blocks) for member in r.kernel.members]
+    totals = [r.reserve(memory_type(member), blocks * kept) for member in r.kernel.members]
     with r.each(I64(0), I64(blocks)) as step:
         block = _interleaved(r, step, blocks, pages)
         index = builder.add(first, builder.mul(block, I64(width)))
         ahead = r.plus(index, PAGE_BLOCKS_AHEAD * width)
         r.prefetch(ahead, width, level=2 if pages > 1 else 1)
-        total = trees.block_total(r, r.load(index, width))
-        for place, member in zip(totals, total, strict=True):
-            stored = builder.extract_element(member, I32(0))
-            builder.store(builder.zext(stored, place.type.pointee), builder.gep(place, [block]))
-    vectors = (ir.VectorType(place.type.pointee, blocks) for place in totals)
+        subtrees = trees.block_totals(r, r.load(index, width), kept)
+        for place, member in zip(totals, subtrees, strict=True):
+            vector = ir.VectorType(place.type.pointee, kept)
+            target = builder.gep(builder.bitcast(place, vector.as_pointer()), [block])
+            builder.store(builder.zext(member, vector), target, align=1)
+    vectors = (ir.VectorType(place.type.pointee, blocks * kept) for place in totals)
     places = (builder.bitcast(p, v.as_pointer()) for p, v in zip(totals, vectors, strict=True))
     stored = zip(places, r.kernel.members, strict=True)
     return trees.block_total(r, [r.from_memory(builder.load(p, align=1), m) for p, m in stored])
