@@ -386,6 +386,8 @@ def test_min_and_max_of_generators_of_any_length():
         "min((abs(x - row[0]), k) for k, row in enumerate(KNOTS))",
         "max((k for k in range(LIMIT) if k % 3), key=lambda k: -abs(k - x))",
         "max(v for v in (x, -x, x - 9) if v <= 0)",
+        "min(range(LIMIT), key=lambda k: abs(k - x)), sum(range(int(x))), any(range(int(x)))",
+        "sum(KNOTS[int(x) % 4]), max(KNOTS[2][1:]), max(enumerate(KNOTS[1]))",
     ]
     functions = expressions("x", *sources, **globals())
     check(functions, np.array([-2.5, 1.25, 6, 99]), backend="cpu")

@@ -11,7 +11,7 @@ import numpy as np
 
 from parallgo.base.errors import OperatorError
 from parallgo.frontend import checks, refusals
-from parallgo.frontend.host import constant
+from parallgo.frontend.host import constant, is_constant
 from parallgo.frontend.library import (
     math_functions,
     math_integers,
@@ -69,6 +69,17 @@ def call(
             f"plain Python functions, or compute the value outside and capture it"
         )
     return checked_call(name, handler, args, keywords)
+
+
+def needs_loop(function: Any, args: Sequence[Any]) -> bool:
+    """Whether the call folds a range, a slice or a row whose length is not a constant."""
+    is_extreme = (function is min or function is max) and len(args) == 1
+    if not (args and (is_extreme or any(function is fold for fold in python_functions.FOLDS))):
+        return False
+    if isinstance(items := args[0], sequences.CapturedArray):
+        # A whole array's total is the same for every element, and belongs outside the function.
+        return bool(items.indices)
+    return isinstance(items, sequences.LazySequence) and not is_constant(items.length)
 
 
 def _plain_form(function: Any) -> str | None:

@@ -2,14 +2,14 @@
 
 import inspect
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 from parallgo.base import trees
 from parallgo.base.errors import OperatorError
 from parallgo.frontend import checks, library
-from parallgo.frontend.capture import Signature
+from parallgo.frontend.capture import Signature, capture
 from parallgo.frontend.elements import members, stored, with_members
 from parallgo.frontend.library import named_tuples
 from parallgo.frontend.library.sequences import Generator, bounded
@@ -25,6 +25,12 @@ from parallgo.ir.pruning import pruned
 _INNER_CALLS_SHOWN = 2
 # These pass a tuple's items through, so the items must keep their attributes.
 _PASSING_ON = (operator.getitem, zip, enumerate, reversed)
+
+
+def _each(items: Any) -> Iterator[Any]:
+    """It is traced, which makes a loop of a sequence that cannot be unrolled."""
+    for item in items:  # noqa: UP028 (`yield from` is not in the language)
+        yield item
 
 
 def trace(
@@ -126,6 +132,8 @@ class _Calls:
             return bounded(tuple(items)) if len(items) > 1 else items[0]
         if isinstance(function, partial):
             return function(*args, **keywords)
+        if library.needs_loop(function, args):
+            args[0] = self.invoke(rebuild(capture(_each, []), iter(()), []), args[:1], {})
         return library.call(function, args, keywords, self.invoke)
 
     def _run(
