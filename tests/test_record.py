@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import parallgo as pg
-from conftest import available
+from conftest import available, spare_a_slow_compiler
 from parallgo.dispatch.cache import PLANS
 
 
@@ -88,12 +88,14 @@ def test_runs_have_the_bits_of_the_calls(backend, rng, length):
     check_sequence(rng, backend, LIGHT, length, 10, [1, 1, 3, 20])
 
 
-@pytest.mark.slow_on_pocl
+@pytest.mark.slow
 @pytest.mark.parametrize("length", [9, 3000, 140_000])
 def test_random_sequences_of_all_kinds_of_calls(backend, rng, length):
+    spare_a_slow_compiler(backend, True)
     check_sequence(rng, backend, LIGHT + HEAVY, length, 2 * len(HEAVY) + 10, [1, 2])
 
 
+@pytest.mark.slow_on_pocl
 def test_many_runs_of_a_short_program(backend):
     x, sums = pg.zeros(50_000, np.int32, backend=backend), pg.zeros((), int, backend=backend)
     with pg.record() as program:
@@ -104,6 +106,7 @@ def test_many_runs_of_a_short_program(backend):
     assert int(sums) == 50_000 * sum(range(701))
 
 
+@pytest.mark.slow_on_pocl
 def test_other_threads_use_the_pool_and_run_the_program(backend, rng):
     data = rng.integers(0, 9, 70_001)
     x, sums = pg.to_device(data, backend), pg.zeros(len(data), int, backend=backend)
@@ -132,6 +135,7 @@ def test_other_threads_use_the_pool_and_run_the_program(backend, rng):
     same(sums, 60 * (data.cumsum() + 1))
 
 
+@pytest.mark.slow_on_pocl
 def test_memory_is_shared_between_calls_and_returned(backend):
     before = in_use(backend)
     x = pg.arange(100_000, backend=backend)
@@ -255,6 +259,7 @@ def test_times_is_checked():
         program.run(1.0)
 
 
+@pytest.mark.slow_on_pocl
 def test_run_raises_the_earliest_failure_and_recovers(backend):
     x, k = pg.to_device((np.arange(4.0), np.array([0, 3, 2**40])), backend)
     with pg.record() as program:
@@ -270,6 +275,7 @@ def test_run_raises_the_earliest_failure_and_recovers(backend):
     assert (y.tolist(), z.tolist()) == ([0, 3, 3], [3, 0])
 
 
+@pytest.mark.slow_on_pocl
 def test_segments_may_grow_long_between_runs(backend, rng):
     x, offsets = pg.to_device((rng.random(3000), np.arange(0, 3001, 100)), backend)
     with pg.record() as program:
@@ -373,3 +379,20 @@ def test_pyopencl_arrays():
     x += 1
     program.run(times=2)
     assert (x.get().tolist(), float(total)) == ([4, 8, 12, 16, 20], 60)
+
+
+def test_a_call_that_raises_in_the_block_leaves_no_steps():
+    x = pg.to_device([1, 0, 2], "cpu")
+    with pg.record() as program:
+        with pytest.raises(RuntimeError, match="fixed shape"):
+            pg.copy_if(pg.lazy(abs, x), bool, out=x)
+        assert pg.explain(pg.reduce, x).device == x.device
+        x += 1
+    program.run()
+    assert x.tolist() == [2, 1, 3]
+
+
+def test_a_dask_array_is_a_host_array():
+    x = pytest.importorskip("dask.array").ones(3)
+    with pytest.raises(TypeError, match="to_device"), pg.record():
+        pg.reduce(x)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import parallgo as pg
+from conftest import spare_a_slow_compiler
 from parallgo.base import trees
 
 
@@ -83,9 +84,9 @@ def inputs(rng, length):
     return Given(x, k, offsets, x.reshape(-1, 3), np.sort(rng.random(length)))
 
 
-@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("name", RECORDED)
 def test_each_run_follows_the_inputs(backend, rng, name):
+    spare_a_slow_compiler(backend, True)
     for length in (300, 600_000):
         given = pg.to_device(inputs(rng, length), backend)
         with pg.record() as program:
@@ -134,9 +135,9 @@ BAD_DATA = {
 }
 
 
-@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("name", BAD_DATA)
 def test_bad_data_is_raised_by_run_and_stays_in_bounds(backend, rng, name):
+    spare_a_slow_compiler(backend, True)
     error, call = BAD_DATA[name]
     wild = rng.integers(-(2**62), 2**62, 300) >> rng.integers(0, 62, 300)
     given = pg.to_device(inputs(rng, 300)._replace(k=wild), backend)
