@@ -84,6 +84,7 @@ def inputs(rng, length):
     return Given(x, k, offsets, x.reshape(-1, 3), np.sort(rng.random(length)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RECORDED)
 def test_each_run_follows_the_inputs(backend, rng, name):
     spare_a_slow_compiler(backend, True)
