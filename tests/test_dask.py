@@ -147,6 +147,7 @@ def test_histograms(cut, rng):
     check(pg.histogram(lazy := cut(x, 7), 7), np.histogram(x, 7))
     check(pg.histogram(lazy, 7, range=pg.minmax(lazy)), np.histogram(x, 7))
     check(pg.histogram(lazy, 5, range=iter((0, 2))), np.histogram(x, 5, (0, 2)))
+    check(pg.histogram(lazy, 7, density=True), np.histogram(x, 7, density=True))
     check(pg.histogram(lazy, [-1, 0, 0.5, 9]), np.histogram(x, [-1, 0, 0.5, 9]))
     x[3, 4] = np.inf
     with pytest.raises(ValueError, match="no finite range"):

@@ -254,6 +254,18 @@ def test_the_sum_is_in_the_wider_of_the_types(quick_backend):
     assert pg.scatter([0, 3], [1, 2], np.array([5, 5, 0]), "any").tolist() == [5, 1, 1]
 
 
+def test_integers_of_the_other_signedness_stay_integers(quick_backend):
+    pixels, out = np.full((3, 3), 200, "u1"), (np.zeros((2, 3), int), np.zeros(2, "u4"))
+    pg.scatter((pixels, np.ones(3, bool)), [0, 1, 1], out, "sum")
+    assert (out[0].tolist(), out[1].tolist()) == ([[200] * 3, [400] * 3], [1, 2])
+    pairs, out = pg.lazy(lambda v: (v, v), pixels[0]), (np.full(1, 3), np.full(1, 3))
+    assert np.array(pg.scatter(pairs, [0] * 3, out, ("prod", "sum"))).tolist() == [[24e6], [603]]
+    assert np.array(pg.scatter((1, 2), [0, 0], (np.ones(1), np.ones(1)), "sum")).tolist() == [
+        [3],
+        [5],
+    ]
+
+
 def test_out_may_be_the_values_or_the_indices(backend, rng):
     for op in ("sum", lambda a, b: a + b):
         x = pg.to_device(start := rng.integers(0, 3000, 3000), backend)

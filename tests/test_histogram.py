@@ -152,6 +152,25 @@ def test_density(quick_backend, rng):
     assert_same_results(out, np.histogram(x, 3, density=True))
 
 
+def test_a_density_neither_wraps_nor_overflows(quick_backend):
+    check(np.array([1, 2, 5], "M8[D]"), np.array([0, 3, 9], "M8[D]"), density=True)
+    assert pg.histogram([0, 1], np.int8([-100, 100]), density=True)[0].tolist() == [1 / 200]
+    for weights in (np.ones(70_000, "u1"), np.ones(70_000, "f2")):
+        assert pg.histogram(weights, 1, (0, 2), weights=weights, density=True)[0].tolist() == [0.5]
+    with pytest.raises(ValueError, match="out has shape"):
+        pg.histogram([0.0, 1], 2, density=True, out=(kept := np.full(2, 7.0), np.zeros(4)))
+    assert kept.tolist() == [7, 7]
+
+
+def test_many_weighted_bins_stream_within_a_limit(rng):
+    x, pool = rng.random(3 * 10**6).astype(">f8"), pg.pool("cpu")
+    pool.limit = pool.stats().in_use + 12 * 2**20
+    try:
+        check(x, 2**17, (0, 1), weights=np.round(x * 99), backend="cpu")
+    finally:
+        pool.limit = None
+
+
 @pytest.mark.parametrize(
     ("types", "keywords"),
     [
@@ -171,6 +190,14 @@ def test_several_arrays(quick_backend, rng, types, keywords):
         found, own_edges = pg.histogram(given, **keywords)
         assert type(own_edges) is list
         assert_same_results((found, *own_edges), (totals, *edges))
+
+
+def test_edges_that_only_the_host_can_compute_are_recorded():
+    x = pg.to_device(np.float16([0.1, 0.5, 0.6]), "cpu")
+    with pg.record() as program:
+        found = pg.histogram(x, 3, (0, 1), density=True)
+    program.run(2)
+    assert_same_results(found, np.histogram(np.asarray(x), 3, (0, 1), density=True))
 
 
 def test_a_range_of_any_numbers():
@@ -203,7 +230,6 @@ def test_a_range_of_any_numbers():
         (([1], [2]), {"bins": [2, 3, 4]}, ValueError, "bins has 3 entries"),
         (([1], [2]), {"range": (0, 1)}, ValueError, "range must be two finite numbers"),
         (([1], [2]), {"bins": 10**5}, ValueError, "bins gives 10000000000 bins"),
-        (([1], [2]), {"weights": [1j]}, TypeError, "weights must be real"),
         ([1, 2], {"weights": [1]}, ValueError, "weights has shape"),
         ([1], {"weights": ([1], [2])}, TypeError, "weights must be one array"),
         ([1, 1], {"weights": np.uint8([200, 200])}, OverflowError, "more than uint8"),

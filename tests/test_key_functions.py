@@ -136,9 +136,7 @@ def test_keys_of_different_types_compare_exactly(quick_backend, types):
     check(*small, first, True, calls=[pg.merge, pg.set_intersection])
 
 
-def test_a_key_sees_each_inputs_own_type(quick_backend):
-    narrow, wide = np.uint8([0, 255, 1]), np.int16([3, -2, -256])
-    assert pg.merge(narrow, wide, key=lambda v: -v).tolist() == [3, 0, 255, -2, 1, -256]
+def test_a_key_that_only_picks_is_compared_exactly(quick_backend):
     large = np.int64([B, B + 1, B + 2]), np.uint64([B + 1, B + 2])
     assert pg.set_difference(*large, key=lambda v: v).tolist() == [B]
     with pytest.raises(ValueError, match="would round"):
@@ -268,3 +266,15 @@ def test_a_key_must_be_a_function_of_one_element(call):
         call(*inputs, key=0)
     with pytest.raises(pg.OperatorError, match="key is a comparison"):
         call(*inputs, key=lambda a, b: a < b)
+
+
+def test_a_key_gives_equal_elements_of_two_types_equal_keys(quick_backend):
+    small, negated = np.uint8([3, 2, 1]), lambda v: -v
+    assert pg.set_intersection(small, np.array([3, 1]), key=negated).tolist() == [3, 1]
+    assert pg.merge(small, np.array([4, 2]), key=negated).tolist() == [4, 3, 2, 2, 1]
+    assert pg.lower_bound(small, [2, 300], key=negated).tolist() == [1, 0]
+    assert pg.lower_bound(small, 300, key=negated) == 0
+    x = np.float32([0.1, 0.3, 0.7])
+    assert pg.set_intersection(x, x.astype("f8"), key=lambda v: v * v).tolist() == x.tolist()
+    with pytest.raises(ValueError, match="would round"):
+        pg.lower_bound(np.array([2**62 + 1]), np.array([0.5]), key=abs)

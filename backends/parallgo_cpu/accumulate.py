@@ -64,11 +64,18 @@ class CpuAccumulate:
         combine_rows, slices = code["combine_rows"], -(-bins // SLICE)
 
         def launch(*arguments: Any) -> None:
-            allocation = allocate and allocate()
-            record = pack(*header, allocation.address if allocation else 0, *arguments)
-            pool.parallel_for(run_chunk, record, chunks, poll)
-            if rows:
+            try:
+                allocation = allocate and allocate()
+            except MemoryError:
+                allocation = None
+            if allocation:
+                record = pack(*header, allocation.address, *arguments)
+                pool.parallel_for(run_chunk, record, chunks, poll)
                 pool.parallel_for(combine_rows, record, slices)
+            else:
+                # One chunk needs no scratch.
+                record = pack(0, 0, 1, length, bins, 1, 0, stride, 0, *arguments)
+                pool.parallel_for(run_chunk, record, 1, poll)
 
         code.keep_for(launch)
         return launch

@@ -45,7 +45,7 @@ class Tables:
         self.sources: list[Source] = []
         # A table that is nonzero just in the bins that have an element, if there is one yet.
         self.marks: Source | None = None
-        self._words: dict[tuple[int, Atomic], list[tuple[Node, Source]]] = defaultdict(list)
+        self._words: dict[tuple[bool, Atomic], list[tuple[Node, Source]]] = defaultdict(list)
 
     @property
     def views(self) -> list[View]:

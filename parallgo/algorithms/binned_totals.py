@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from parallgo.algorithms.accumulation import Tables
-from parallgo.algorithms.fixed_point import exact_sum
+from parallgo.algorithms.fixed_point import fixed_point_sum
 from parallgo.algorithms.fold import Reduction
 from parallgo.base import dtypes
 from parallgo.base.dtypes import BOOL, UINT32, UINT64
@@ -32,7 +32,7 @@ def accumulated(tables: Tables, reduction: Reduction) -> Nodes:
 
 def _total(tables: Tables, ufunc: np.ufunc | None, x: Node, is_time: bool) -> Node:
     if ufunc is np.add and x.dtype.kind == "f":
-        return exact_sum(tables, x)
+        return fixed_point_sum(tables, x)
     if ufunc in _EXTREMES and x.dtype != BOOL:
         return _extreme(tables, x, is_time, *_EXTREMES[ufunc])
     if ufunc in _CONJUNCTIONS:

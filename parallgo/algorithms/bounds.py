@@ -6,7 +6,7 @@ from typing import Any
 
 from parallgo.algorithms import lists
 from parallgo.algorithms.arguments import Result, length_of
-from parallgo.algorithms.key_functions import Key, key_signature, keys_of
+from parallgo.algorithms.key_functions import Key, key_signature, keys_of_both
 from parallgo.algorithms.lazy import unzipped
 from parallgo.algorithms.ordering import precedes
 from parallgo.base.dtypes import INT64
@@ -95,7 +95,6 @@ def _run(
         sorted_, values = lists.typed(sorted_, values)
     if key is None:
         return run(search, (is_upper, None, bool(reverse)), [out, sorted_, values], backend)
-    # A key can round or wrap in its argument's type, and must give equal values equal keys.
     operands = [out, sorted_, lists.numbers_like(sorted_, values)]
     return run(search, (is_upper, key_signature(key, operands), bool(reverse)), operands, backend)
 
@@ -122,8 +121,8 @@ def _bound(
                 "sorted has tuples, so values must too: unlike in Python's bisect, key is applied "
                 "to both; to look for a key, search the array of keys"
             )
-        keys = keys_of(sorted_, key, captured)
-        value = weak_element_of(keys_of(values, key, captured))
+        keys, wanted = keys_of_both(sorted_, values, key, captured)
+        value = weak_element_of(wanted)
 
         def is_left(index: Node) -> Node:
             probe = element_at(keys, index)

@@ -23,11 +23,12 @@ KEPT_BITS = {4: 62, 8: 93}
 WIDEST_DIGIT = 31
 # A value's rank is its biased exponent plus 1, and at least 2. An empty bin has rank 0.
 _MINUS_ZERO, _LEAST_RANK = 1, 2
+# From this many bins, their ranks no longer fit the nearest cache.
 LONG_TABLE = 1 << 17
 _INT32 = np.dtype(np.int32)
 
 
-def exact_sum(tables: Tables, x: Node) -> Node:
+def fixed_point_sum(tables: Tables, x: Node) -> Node:
     """Adds the tables for the sum of `x`, and gives a bin's total. That of no values is -0.0."""
     info, widths = np.finfo(x.dtype), _digit_widths(tables, x.dtype)
     infinite, bias = 2 * info.maxexp, info.maxexp

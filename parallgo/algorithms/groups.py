@@ -13,8 +13,7 @@ from parallgo.algorithms.packed_keys import packed, packing_of, unpacked
 from parallgo.algorithms.rows import per_row
 from parallgo.algorithms.run_totals import Folding, Totals, totals_of
 from parallgo.algorithms.runs import reduce_runs
-from parallgo.algorithms.select import _keeping as keeping
-from parallgo.algorithms.select import filled
+from parallgo.algorithms.select import filled, keeping
 from parallgo.auto.explanation import Question
 from parallgo.base import recording, trees
 from parallgo.base.dtypes import INT64, UINT32, DType
@@ -64,11 +63,12 @@ def group_reduce(
         >>> pg.group_reduce([7, 2, 7], (1, [1.0, 2.0, 4.0]), finish=lambda t: t[1] / t[0])
         (array([2, 7]), array([2. , 2.5]))
     """
-    operands = [out, init, keys, values, finishing(finish), None]
-    signature, bins = describe(op, operands), None
+    captured: list[Any] = []
+    signature, bins, spans = describe(op, captured), None, None
     is_run = not (isinstance(backend, Question) or recording.current())
     if is_run and _is_built_in(signature):
-        bins, operands[5] = packing_of(keys, backend)
+        bins, spans = packing_of(keys, backend)
+    operands = [out, init, keys, values, finishing(finish), spans, *captured]
     return filled(run(_group_reduce, (signature, one_type(dtype), bins), operands, backend), out)
 
 
@@ -102,6 +102,7 @@ def _group_reduce(
         sorted_keys = unpacked(sources(sorted_numbers)[0], spans, keys)
     else:
         sorted_keys, values = sorted_together(call, keys, values)
+    # The same totals, of the sorted copies.
     totals = totals_of(call, "values", values, folding, takes_numbers=True, keys=length)
     reduce_runs(call, sorted_keys, totals)
 

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import islice
-from typing import Any, NamedTuple
+from functools import partial, reduce
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -23,11 +23,11 @@ from parallgo.algorithms.bins import (
 )
 from parallgo.algorithms.extremes import minmax
 from parallgo.algorithms.fold import reduction_of
-from parallgo.algorithms.histogram_axes import equal_axis, given_axis
+from parallgo.algorithms.histogram_axes import HistogramAxis, equal_axis, given_axis
 from parallgo.algorithms.lazy import unzipped
-from parallgo.algorithms.reduce import reduce
+from parallgo.algorithms.rows import columns
 from parallgo.algorithms.transfer import to_host
-from parallgo.algorithms.transform import copy, transform
+from parallgo.algorithms.transform import copy
 from parallgo.auto.explanation import Question
 from parallgo.base import dtypes, float_mode, recording, trees
 from parallgo.base.dtypes import BOOL, FLOAT64, INT64, DType
@@ -38,9 +38,10 @@ from parallgo.device.registry import BackendName
 from parallgo.dispatch import labels
 from parallgo.dispatch.record import constant
 from parallgo.dispatch.run import on_dask, run
-from parallgo.frontend.values import Strong, cast, strong
+from parallgo.frontend import ufuncs
+from parallgo.frontend.values import Strong, cast, stored, strong
 from parallgo.ir.failures import Failure, checked
-from parallgo.ir.graph import TRUE, const
+from parallgo.ir.graph import Node
 from parallgo.ir.kernel import flat
 from parallgo.ir.primitives import Reduce
 from parallgo.lowering.expression import Input, Source, element_of, types_of
@@ -48,7 +49,11 @@ from parallgo.lowering.spec import map_spec
 from parallgo.planning.algorithm import Streaming, algorithm
 from parallgo.planning.call import Call
 from parallgo.planning.lazy import Lazy
+from parallgo.planning.operands import Composite
 from parallgo.planning.outs import require_range
+
+# The option and the operands for one axis.
+_Axis: TypeAlias = tuple[EqualAxis | None, list[Any]]
 
 
 class _Sample(NamedTuple):
@@ -88,16 +93,13 @@ def histogram(
         with float_mode.default():
             options = {"weights": weights, "density": density, "out": out, "backend": backend}
             return histogram(x, bins, range, **options)
-    if density:
-        totals, edges = histogram(x, bins, range, weights=weights, backend=backend)
-        return _density(totals, edges, out, backend)
     if type(x) is Lazy:
         x = copy(x) if x._description.is_on_dask or not x.ndim else unzipped(x)
     arrays = x if (is_zipped := inputs.is_zipped(x)) else (x,)
     if any(map(inputs.holds_dask, ((*arrays, weights), bins, range))):
         if is_zipped or weights is not None:
             raise TypeError("on Dask, histogram takes one array and no weights; call .compute()")
-        return on_dask("histogram").histogram_graph(x, bins, range, out, backend)
+        return on_dask("histogram").histogram_graph(x, bins, range, bool(density), out, backend)
     if is_zipped or weights is not None:
         labels.require_agreement(_histogram, (), [None, x, weights])
     samples = [*map(_sample, arrays)]
@@ -108,8 +110,8 @@ def histogram(
         x = tuple(sample.operand for sample in samples)
     else:
         axes, x = [_axis(samples[0], bins, range, backend)], samples[0].operand
-    operands = [out, x, weights, *(operand for _, own in axes for operand in own)]
-    result = run(_histogram, (tuple(kind for kind, _ in axes),), operands, backend)
+    operands = [out, x, weights, *(Composite(tuple, len(own), own) for _, own in axes)]
+    result = run(_histogram, (tuple(kind for kind, _ in axes), bool(density)), operands, backend)
     return (result[0], list(result[1])) if is_zipped and out is None else result
 
 
@@ -139,39 +141,46 @@ def _for_each_axis(bins: Any, ends: Any, count: int) -> Iterator[Sequence[Any]]:
 
 def _axis(
     x: _Sample, bins: Any, ends: Any, backend: BackendName, common: DType | None = None
-) -> tuple[EqualAxis | None, list[Any]]:
-    """The option and the operands for one axis. Among several, `x` counts as of a `common` type."""
-    bins, dtype = copy(bins) if type(bins) is Lazy else bins, x.dtype
+) -> _Axis:
+    """Among several arrays, `x` counts as of their `common` type."""
     if inputs.is_zipped(bins):
         raise TypeError("bins must be an integer, or one array of edges; it is a tuple of arrays")
-    if type(bins) is int or not np.ndim(bins):
-        bins, dtype = checked_count(bins, dtype), dtype if common is None else common
-        dtype = np.dtype(np.uint8) if dtype.kind == "b" else dtype
-        ends = _range_of(x.array, dtype, backend) if ends is None else checked_range(ends)
-        edge_type = dtype
-        if common is not None:
-            # There, NumPy takes the type of the edges from the ends alone.
-            edge_type = np.result_type(*ends, 0.0)
-            ends = tuple(map(edge_type.type, ends))
-        is_held = np.can_cast(x.dtype, edge_type)
-        if is_held and (equal := equal_bins(edge_type, bins, *ends, math.copysign(1, ends[1]))):
-            return EqualAxis(bins, equal.dtype), [*ends, *equal.numbers]
-        edges: Any = laid_out(edge_type, bins, *ends)
-        table = constant(edges)
-        outer = edges[::bins]
-        ends = ends if ends[0] < ends[1] else tuple(outer)
-    else:
-        labels.require_same_zoning(x.given, bins)
-        adopted = inputs.adopted(bins)
-        check_edges(edges := adopted if type(adopted) is Array else np.asarray(adopted), dtype)
-        # Edges that are on a device make the call run there, as any input does.
-        table = bins if ownership.owner_of(bins) else edges
-        if recording.current():
-            # The edges may change between runs. With a scale of 0, every bin is found by a search.
-            origin, _ = origin_and_scale(np.zeros(2, edges.dtype), 1, x.dtype)
-            return None, [table, None, None, origin, type(origin)(0)]
-        ends = tuple(outer := to_host(edges[:: len(edges) - 1]))
-    return None, [table, *ends, *origin_and_scale(outer, len(edges) - 1, x.dtype)]
+    if type(bins) is Lazy:
+        return _axis(x, copy(bins), ends, backend, common)
+    if type(bins) is not int and np.ndim(bins):
+        return _given_edges(x, bins)
+    count, dtype = checked_count(bins, x.dtype), x.dtype if common is None else common
+    dtype = np.dtype(np.uint8) if dtype.kind == "b" else dtype
+    first, last = _range_of(x.array, dtype, backend) if ends is None else checked_range(ends)
+    if common is None:
+        return _equal_edges(x, count, dtype, first, last)
+    # There, NumPy takes the type of the edges from the ends alone.
+    edge_type = np.result_type(first, last, 0.0)
+    return _equal_edges(x, count, edge_type, edge_type.type(first), edge_type.type(last))
+
+
+def _equal_edges(x: _Sample, count: int, dtype: DType, first: Any, last: Any) -> _Axis:
+    """The edges that NumPy gives data of this type."""
+    is_held = np.can_cast(x.dtype, dtype)
+    if is_held and (equal := equal_bins(dtype, count, first, last, math.copysign(1, last))):
+        return EqualAxis(count, equal.dtype), [first, last, *equal.numbers]
+    edges = laid_out(dtype, count, first, last)
+    ends = (first, last) if first < last else edges[::count]
+    return None, [constant(edges), *ends, *origin_and_scale(edges[::count], count, x.dtype)]
+
+
+def _given_edges(x: _Sample, bins: Any) -> _Axis:
+    labels.require_same_zoning(x.given, bins)
+    adopted = inputs.adopted(bins)
+    check_edges(edges := adopted if type(adopted) is Array else np.asarray(adopted), x.dtype)
+    # Edges that are on a device make the call run there, as any input does.
+    table = bins if ownership.owner_of(bins) else edges
+    if recording.current():
+        # The edges may change between runs. With a scale of 0, every bin is found by a search.
+        origin, _ = origin_and_scale(np.zeros(2, edges.dtype), 1, x.dtype)
+        return None, [table, None, None, origin, type(origin)(0)]
+    ends = to_host(edges[:: len(edges) - 1])
+    return None, [table, *ends, *origin_and_scale(ends, len(edges) - 1, x.dtype)]
 
 
 def _range_of(x: Any, dtype: DType, backend: BackendName) -> tuple[Any, Any]:
@@ -180,71 +189,76 @@ def _range_of(x: Any, dtype: DType, backend: BackendName) -> tuple[Any, Any]:
     return finite_ends(*map(dtype.type, minmax(x, backend=backend)))
 
 
-def _density(totals: Any, edges: Any, out: Any, backend: BackendName) -> Any:
-    """Divides by each bin's width along each axis, and then by the sum."""
-    axes, sides = edges if type(edges) is list else [edges], []
-    if out is not None and trees.form(out) != trees.form((0, tuple(axes) if axes is edges else 0)):
-        raise ValueError("out must be a tuple of 2, to match the densities and the edges")
-    for k, own in enumerate(axes):
-        column = (-1, *[1] * (len(axes) - 1 - k))
-        sides.append((own[:-1].reshape(column), own[1:].reshape(column)))
-    whole = reduce(totals, backend=backend)
-    found = transform(_divided, totals, tuple(sides), whole, out=out and out[0], backend=backend)
-    if out is None:
-        return found, edges
-    for own, target in zip(axes, trees.leaves(out[1]), strict=True):
-        copy(own, out=target, backend=backend)
-    return out
-
-
-def _divided(total: Any, sides: Any, whole: Any) -> Any:
-    for left, right in sides:
-        total = total / np.float64(right - left)
-    return total / whole
-
-
 @algorithm(Streaming.ALWAYS, paired=("x", "weights"), compares=False)
 def _histogram(
     call: Call,
     x: Input,
     weights: Input | None,
-    *numbers: Source,
+    *operands: tuple[Source, ...],
     kinds: tuple[EqualAxis | None, ...],
+    density: bool,
 ) -> None:
-    """The `numbers` are the operands of each axis in turn."""
-    shapes = [*shapes_of(call, "x", x), *(shapes_of(call, "weights", weights) if weights else ())]
-    for name, shape in shapes:
-        if shape != shapes[0][1]:
-            raise ValueError(f"{name} has shape {shape}, but {shapes[0][0]} has {shapes[0][1]}")
-    supply, axes, place, is_inside = iter(numbers), [], const(0, INT64), TRUE
-    for kind, element in zip(kinds, trees.leaves(element_of(x)), strict=True):
-        if kind:
-            axes.append(axis := equal_axis(call, kind, tuple(islice(supply, 8))))
-        else:
-            axes.append(axis := given_axis(call, element.dtype, tuple(islice(supply, 5))))
-        own, is_within = axis.bin_of(call, element)
-        place = place * call.number(axis.bins).integer() + own if len(axes) > 1 else own
-        is_inside &= is_within
-    shape, size = tuple(axis.bins for axis in axes), math.prod(shapes[0][1])
+    """There are `operands` and a kind for each axis."""
+    size, elements = _one_size(call, x, weights), trees.leaves(element_of(x))
+    axes = [
+        equal_axis(call, kind, own) if kind else given_axis(call, element.dtype, own)
+        for kind, own, element in zip(kinds, operands, elements, strict=True)
+    ]
+    shape = tuple(axis.bins for axis in axes)
     if (bins := math.prod(shape)) > MOST_BINS:
         raise ValueError(f"bins gives {bins} bins in all, but the limit is {MOST_BINS}")
-    tables = Tables(
-        call,
-        Binning(place, is_inside, bins, size, call.views((x, weights))),
-        tells_empty_bins=False,
+    binning = Binning(*_bin_of(call, axes, elements), bins, size, call.views((x, weights)))
+    tables, is_float = (
+        Tables(call, binning, tells_empty_bins=False),
+        density or isinstance(x, tuple),
     )
-    total = _total(tables, weights, FLOAT64 if isinstance(x, tuple) else None)
+    total = _total(tables, weights, is_float)
+    dtype = _weight_type(weights) if weights and not is_float else total.dtype
     edge_types = trees.rebuilt(trees.form(x), [axis.edge_type for axis in axes])
-    shapes_of_results = [shape, *((length + 1,) for length in shape)]
-    dtype = total.dtype if not weights or isinstance(x, tuple) else _weight_type(weights)
-    totals, *edges = call.results.declare_each(shapes_of_results, (dtype, edge_types))
-    if not weights:
+    shapes = [shape, *((length + 1,) for length in shape)]
+    totals, *edges = call.results.declare_each(shapes, (dtype, edge_types))
+    if not (weights or density):
         require_range(totals, size, "a count")
     tables.launch()
-    spec = map_spec(_fitted(total, totals) if weights else total)
-    call.launch(spec, flat(bins), tables.views, [totals])
+    reads = tables.views
+    if density:
+        total, reads = _density(call, total, reads, axes)
+    call.launch(map_spec(_fitted(total, totals) if weights else total), flat(bins), reads, [totals])
     for axis, own_edges in zip(axes, edges, strict=True):
         axis.store_edges(call, own_edges)
+
+
+def _one_size(call: Call, x: Input, weights: Input | None) -> int:
+    (first, expected), *others = shapes_of(call, "x", x)
+    for name, shape in [*others, *(shapes_of(call, "weights", weights) if weights else ())]:
+        if shape != expected:
+            raise ValueError(f"{name} has shape {shape}, but {first} has {expected}")
+    return math.prod(expected)
+
+
+def _bin_of(call: Call, axes: list[HistogramAxis], elements: list[Strong]) -> tuple[Node, Node]:
+    """The bin's number in C order, and whether the element lies inside on every axis."""
+    place, is_inside = axes[0].bin_of(call, elements[0])
+    for axis, element in zip(axes[1:], elements[1:], strict=True):
+        own, is_within = axis.bin_of(call, element)
+        place, is_inside = place * call.number(axis.bins).integer() + own, is_inside & is_within
+    return place, is_inside
+
+
+def _density(
+    call: Call, total: Strong, reads: list[View], axes: list[HistogramAxis]
+) -> tuple[Strong, list[View]]:
+    """A total over its bin's width on each axis, and over the sum of all; and the views to read."""
+    shape = tuple(axis.bins for axis in axes)
+    totals, whole = call.temporary(shape, total.dtype), call.temporary((), total.dtype)
+    extent, views = flat(math.prod(shape)), call.views(totals)
+    call.launch(map_spec(total), extent, reads, views)
+    call.launch(reduction_of(Reduce, totals).spec, extent, views, call.views(whole))
+    indices, more = columns(call, (), shape)
+    divisors = [*map(HistogramAxis.width_at, axes, indices), whole.at()]
+    return reduce(
+        partial(ufuncs.apply, np.divide), divisors, stored(totals.element())
+    ), views + more
 
 
 def _weight_type(weights: Input) -> DType:
@@ -254,13 +268,12 @@ def _weight_type(weights: Input) -> DType:
     return INT64 if dtype == BOOL else dtype
 
 
-def _total(tables: Tables, weights: Input | None, dtype: DType | None) -> Strong:
-    """A bin's count, or the sum of its weights: in `dtype`, or else in the type of a sum."""
+def _total(tables: Tables, weights: Input | None, is_float: bool) -> Strong:
+    """A bin's count, or the sum of its weights: in float64, or else in the type of a sum."""
     if weights is None:
-        return cast(strong(tables.count().node()), dtype or INT64)
-    if _weight_type(weights).kind == "c" and dtype:
-        raise TypeError("weights must be real if x is a tuple of arrays")
-    reduction = reduction_of(Reduce, weights, dtype=dtype)
+        return cast(strong(tables.count().node()), FLOAT64 if is_float else INT64)
+    dtype = np.result_type(_weight_type(weights), FLOAT64)
+    reduction = reduction_of(Reduce, weights, dtype=dtype if is_float else None)
     (total,) = trees.leaves(reduction.spec.results_for(accumulated(tables, reduction)))
     # The sum of no floats is -0.0.
     return Strong(total.dtype, tuple(part + 0 for part in total.parts))

@@ -13,9 +13,9 @@ from parallgo.algorithms import ordering
 from parallgo.algorithms.bins import MOST_BINS, EqualAxis, laid_out
 from parallgo.algorithms.bounds import bisect
 from parallgo.base import dtypes
-from parallgo.base.dtypes import FLOAT64, INT64, DType
+from parallgo.base.dtypes import FLOAT64, INT64, UINT64, DType
 from parallgo.device.layout import View
-from parallgo.frontend import times
+from parallgo.frontend import times, ufuncs
 from parallgo.frontend.arithmetic import bits
 from parallgo.frontend.values import Number, Strong, cast, stored, strong
 from parallgo.ir.failures import Failure, checked
@@ -73,6 +73,13 @@ class HistogramAxis(NamedTuple):
 
         found = bisect(least(low, highest), select(is_inside, least(high, highest), 0), is_past)
         return found.cast(INT64), is_inside
+
+    def width_at(self, index: Node) -> Strong:
+        """As a float64. Integers are subtracted as unsigned ones, so that none wraps."""
+        left, right = self.edge_at(index), self.edge_at(index + 1)
+        if self.edge_type.kind == "f":
+            return cast(ufuncs.apply(np.subtract, right, left), FLOAT64)
+        return cast(strong(right.node.cast(UINT64) - left.node.cast(UINT64)), FLOAT64)
 
     def store_edges(self, call: Call, edges: View) -> None:
         indices = call.indices(self.bins + 1)

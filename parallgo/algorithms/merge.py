@@ -3,7 +3,7 @@
 The inputs are converted to their common type. If that could change a value, a reduce first looks
 for such a value in the result. A set operation that drops values compares exact keys instead.
 
-The path is found from the keys alone, which are computed in each input's own types.
+The path is found from the keys alone.
 """
 
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from typing import Any
 
 from parallgo.algorithms import lists, merge_path, promotion
 from parallgo.algorithms.arguments import Result, length_of
-from parallgo.algorithms.key_functions import Key, key_signature, keys_of
+from parallgo.algorithms.key_functions import Key, key_signature, keys_of_both
 from parallgo.algorithms.lazy import unzipped
 from parallgo.algorithms.merge_path import Moved, Side, Sides
 from parallgo.algorithms.select import filled
@@ -228,7 +228,7 @@ def _keyed(
 ) -> tuple[Sides, Moved]:
     """The sides' keys, and what the merge primitive would move."""
     a, b = (side.x for side in sides)
-    inputs = tuple(keys_of(x, key, captured) for x in (a, b))
+    inputs = tuple(keys_of_both(a, b, key, captured))
     nodes = members(element_of(inputs))
     extra_weight = total_weight(nodes) - total_weight(members(element_of((a, b))))
     is_stored = has_effects(nodes) or extra_weight > 2 * HEAVIEST_RECOMPUTED

@@ -4,7 +4,7 @@ With an operator, the values of each index are totalled as in `group_reduce`.
 """
 
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from operator import eq
 from typing import Any
 
@@ -82,7 +82,8 @@ def scatter(
         array([21,  1, 41,  1])
     """
     operands = [out, values, indices, out]
-    run(_scatter, (None if op is None else describe(op, operands),), operands, backend)
+    scattering = _scatter_tuple if isinstance(out, tuple) else _scatter
+    run(scattering, (None if op is None else describe(op, operands),), operands, backend)
     return out
 
 
@@ -108,8 +109,12 @@ def _scatter(
         if trees.form(types_of(values)) != trees.form(old):
             raise ValueError("out must have one array for each member of values, nested alike")
         _fitted(call, parts, call.views(old))
+        values = trees.mapped(_signed_alike, values, types_of(old))
         folding = Folding(old, captured, op, _wrapping_type(op, values, old), None, (), True)
         _combine(call, values, indices, folding, length)
+
+
+_scatter_tuple = replace(_scatter, elements=("values",))
 
 
 def _declare(call: Call, old: Input, types: Tree[DType]) -> list[View]:
@@ -119,6 +124,20 @@ def _declare(call: Call, old: Input, types: Tree[DType]) -> list[View]:
         if call.builder.is_temporary(write):
             call.launch(copy_spec(source), flat(write.size), call.views(source), [write])
     return writes
+
+
+def _signed_alike(x: Source | Mapped, out_types: Tree[DType]) -> Source | Mapped:
+    """Integers take the types of `out`, if those hold them and have the other signedness.
+
+    Otherwise their sum would be uint64 beside int64, and so become a float.
+    """
+
+    def target(own: DType, out: DType) -> DType:
+        is_other = own.kind in "biu" and out.kind in "iu" and own.kind != out.kind
+        return out if is_other and np.can_cast(own, out) else own
+
+    types = trees.mapped(target, types_of(x), out_types)
+    return x if types == types_of(x) else Mapped(_casting(types), (x,))
 
 
 def _wrapping_type(op: Signature, values: Input, old: Input) -> DType | None:
@@ -206,8 +225,10 @@ def _typed(value: Source | Mapped, out: Source) -> Source | Mapped:
 
 
 @cache
-def _casting(dtype: DType) -> Signature:
-    return direct(partial(cast, dtype=dtype))
+def _casting(types: Tree[DType]) -> Signature:
+    return direct(
+        lambda element: trees.mapped(cast, element, trees.rebuilt(element, trees.leaves(types)))
+    )
 
 
 def _fitted(call: Call, parts: list[Rows], writes: list[View]) -> list[Rows]:

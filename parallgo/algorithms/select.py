@@ -147,7 +147,7 @@ def _copy_if(
         parts = rows_of(call, "x", x, stencil=length_of(call, stencil=stencil))
     length, kept = parts[0].length, tested(pred, stencil or x, captured, wanted)
     if is_flat(parts):
-        _select(call, _keeping(x, kept, counter(length)), x, length, call.views((x, stencil)))
+        _select(call, keeping(x, kept, counter(length)), x, length, call.views((x, stencil)))
     elif stencil:
         _select_rows(call, x, parts, stencil, kept)
 
@@ -160,14 +160,14 @@ def _select_rows(call: Call, x: Input, parts: list[Rows], stencil: Input, kept: 
         sizes = [(part.row, len(trees.leaves(types_of(part.x)))) for part in parts]
         streams = call.results.declare_selection(length, types, sizes)
         for part, width, writes in zip(parts, widths, streams, strict=True):
-            spec = _keeping(part.x, kept, counter(length * width))
+            spec = keeping(part.x, kept, counter(length * width))
             reads = call.views(part.x) + per_row(call.views(stencil), part.row)
             call.schedule.select([spec], length * width, reads, writes)
         return
     call.upload_whole((x, stencil))
     indices, numbers = call.indices(length), call.temporary((length,), counter(length))
     found = call.builder.readback(INT64, is_cleared=not length)
-    spec = _keeping(indices, kept, numbers.dtype)
+    spec = keeping(indices, kept, numbers.dtype)
     call.launch(spec, flat(length), call.views((indices, stencil)), [*call.views(numbers), found])
     count = call.builder.wait(found)
     writes = call.results.declare_counted(count, length, row_shapes(parts), types)
@@ -199,10 +199,10 @@ def _select(
 def _partition(call: Call, x: Input, *captured: Source, pred: Signature) -> None:
     length, reads, kept = length_of(call, x=x), call.views(x), tested(pred, x, captured)
     dtype = counter(length)
-    if call.schedule.selects_in_chunks(first := _keeping(x, kept, dtype), length, reads):
+    if call.schedule.selects_in_chunks(first := keeping(x, kept, dtype), length, reads):
         for out in call.outs.views:
             require_shape(out, (length,))
-        passes = [first, _keeping(x, tested(pred, x, captured, False), dtype)]
+        passes = [first, keeping(x, tested(pred, x, captured, False), dtype)]
         (writes,) = call.results.declare_selection(length, types_of(x))
         call.schedule.select(passes, length, reads, writes)
         return
@@ -246,7 +246,7 @@ def _placing(
     return KernelSpec(scan, (*results, strong(count)), (*of_members, Place(INDEX, IS_LAST)))
 
 
-def _keeping(x: Input, kept: Node, dtype: DType) -> KernelSpec:
+def keeping(x: Input, kept: Node, dtype: DType) -> KernelSpec:
     return _placing(x, kept, dtype, lambda count: [_kept_place(count, kept, dtype)])
 
 

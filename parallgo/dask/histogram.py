@@ -25,7 +25,9 @@ from parallgo.device.registry import BackendName
 from parallgo.lowering.linking import Values
 
 
-def histogram_graph(x: Any, bins: Any, ends: Any, out: Any, backend: BackendName) -> Arrays:
+def histogram_graph(
+    x: Any, bins: Any, ends: Any, density: bool, out: Any, backend: BackendName
+) -> Arrays:
     job, ends = new_job(out, backend), tuple(ends) if isinstance(ends, Iterator) else ends
     if inputs.holds_dask(bins) or inputs.is_dask(ends) or not inputs.is_dask(x):
         raise TypeError(
@@ -52,7 +54,13 @@ def histogram_graph(x: Any, bins: Any, ends: Any, out: Any, backend: BackendName
     parts = [graph.step("counts", _counted, block, arguments) for block in blocks]
     graph.block((0,), _added, merged("counts", _added, parts))
     lengths = (((count,),), ((count + 1,),))
-    return tuple(graph.members([*zip(lengths, types, strict=True)], operands.like))
+    counts, edges = graph.members([*zip(lengths, types, strict=True)], operands.like)
+    return counts.map_blocks(_density, edges, dtype=float) if density else counts, edges
+
+
+def _density(counts: Any, edges: Any) -> Any:
+    """A histogram of the left edges, with the counts as their weights."""
+    return histogram(edges[:-1], edges, weights=counts, density=True)[0]
 
 
 def _dry_run(dtype: Any, bins: Any, ends: Any) -> Arrays:

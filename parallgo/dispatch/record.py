@@ -117,9 +117,8 @@ def record_call(
     block.note(operands[:1], True, layouts)
     block.note(operands[1:], False, layouts)
     runtime = _place(block, layouts, backend)
-    for k, given in enumerate(operands) if block.constants else ():
-        if id(given) in block.constants:
-            operands[k] = uploaded(runtime, given)
+    if block.constants:
+        _upload_constants(block, runtime, operands)
     try:
         result = run(Recorded(runtime))
     except BaseException:
@@ -127,6 +126,14 @@ def record_call(
         raise
     block.runtime = runtime
     return result
+
+
+def _upload_constants(block: _OpenRecording, runtime: Runtime, operands: list[Any]) -> None:
+    for k, given in enumerate(operands):
+        if id(given) in block.constants:
+            operands[k] = uploaded(runtime, given)
+        elif type(given) is Composite:
+            _upload_constants(block, runtime, given.operands)
 
 
 def _place(block: _OpenRecording, layouts: list[Layout], backend: BackendName) -> Runtime:
