@@ -1,11 +1,13 @@
 """`record`: a program has the bits of its calls, and refuses what it could not replay."""
 
 import asyncio
+import copy
 import gc
 import re
 import signal
 import threading
 from contextvars import copy_context
+from functools import partial
 from importlib.resources import files
 
 import numpy as np
@@ -14,6 +16,9 @@ import pytest
 import parallgo as pg
 from conftest import available, spare_a_slow_compiler
 from parallgo.dispatch.cache import PLANS
+from processes import output_of
+
+TABLE = np.ones(3)
 
 
 def same(a, b):
@@ -221,11 +226,14 @@ def test_rebinding_is_refused_at_the_second_run(quick_backend):
     [
         (TypeError, "to_device", lambda x: x + np.ones(3)),
         (TypeError, "to_device", lambda x: pg.reduce([1, 2])),
-        (TypeError, "to_device", lambda x: pg.copy(x, out=np.ones(3))),
+        (TypeError, "^out is on the host", lambda x: pg.copy(x, out=np.ones(3))),
         (TypeError, "to_device", lambda x: pg.to_device([1])),
         (RuntimeError, "after the program's run", lambda x: float(pg.reduce(x))),
         (RuntimeError, "after the program's run", np.asarray),
-        (RuntimeError, "after the program's run", lambda x: pg.histogram(x, 3)),
+        (RuntimeError, "give range", lambda x: pg.histogram(x, 3)),
+        (TypeError, "^bins is on the host", lambda x: pg.histogram(x, [0, 1])),
+        (TypeError, "captures is on the host", lambda x: pg.transform(lambda v: TABLE[0], x)),
+        (TypeError, "^values is on the host", lambda x: pg.scan_by_key(x, (x, TABLE))),
         (RuntimeError, "fixed shape", lambda x: pg.copy_if(x, bool)),
         (RuntimeError, "fixed shape", pg.unique),
         (RuntimeError, "fixed shape", lambda x: pg.any_of(x, bool)),
@@ -396,3 +404,123 @@ def test_a_dask_array_is_a_host_array():
     x = pytest.importorskip("dask.array").ones(3)
     with pytest.raises(TypeError, match="to_device"), pg.record():
         pg.reduce(x)
+
+
+def is_refused_again(program):
+    program.run()
+    try:
+        program.run()
+    except RuntimeError as error:
+        return "x[...] =" in str(error)
+    return False
+
+
+def test_rebinding_is_seen_past_other_programs(quick_backend):
+    x = pg.to_device([1, 2])
+    with pg.record() as first:
+        pg.reduce(x)
+    with pg.record() as second:
+        x = x + 1
+    assert is_refused_again(second) and not is_refused_again(first)
+
+
+def test_rebinding_an_older_total_is_refused(backend):
+    x = pg.to_device([1.0, 2.0], backend)
+    total, kept = pg.reduce(x), pg.reduce(x)
+    with pg.record() as program:
+        total += pg.reduce(x)
+    with pg.record() as constants:
+        for number in np.arange(3.0):
+            x += number
+        x += kept
+    assert is_refused_again(program) and not is_refused_again(constants)
+
+
+@pytest.mark.parametrize("name", ["opencl", "cuda"])
+def test_rebinding_another_librarys_array_is_refused(name):
+    if available(name) == "cuda":
+        make = pytest.importorskip("cupy").asarray
+    else:
+        cl, arrays = map(pytest.importorskip, ("pyopencl", "pyopencl.array"))
+        queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+        make = partial(arrays.to_device, queue)
+    x, y, z = make(np.ones(4)), make(np.ones((2, 2))).reshape(4), make(np.ones(5))[1:]
+    with pg.record() as whole:
+        x = pg.saxpy(2.0, x, x[:])
+    with pg.record() as of_a_view:
+        y = pg.saxpy(2.0, y, y)
+    with pg.record() as in_place:
+        pg.saxpy(2.0, z[:], pg.copy(z) + pg.zeros(4), out=z)
+    assert [*map(is_refused_again, (whole, of_a_view, in_place))] == [True, True, False]
+
+
+def test_an_empty_array_is_the_users_to_fill(quick_backend):
+    x, out = pg.zeros(2), pg.zeros(2)
+    with pg.record() as program:
+        x += x + 1
+        given = pg.empty(2)
+        out[...] = given
+        x += pg.copy(x, out=pg.empty_like(x))
+    for number in (5, 7):
+        given[...] = number
+        program.run()
+        assert out.tolist() == [number] * 2
+
+
+def test_new_arrays_are_made_on_the_programs_device():
+    x = pg.zeros(4, backend=available("opencl"))
+    with pg.use("cpu"), pg.record() as program:
+        x[...] = 1.0
+        made = [pg.zeros(4), pg.empty(4), pg.full(4, 2.0), pg.zeros_like(range(4))]
+    program.run()
+    assert {array.device for array in made} == {x.device}
+
+
+def test_a_program_is_not_copied_and_record_is_no_decorator():
+    with pg.record() as program:
+        pg.zeros(2, backend="cpu")
+    with pytest.raises(TypeError, match="cannot be copied"):
+        copy.deepcopy(program)
+    with pytest.raises(TypeError, match="not callable"):
+        pg.record()(abs)
+
+
+@pytest.mark.slow_on_pocl
+def test_ctrl_c_comes_between_two_runs(backend, rng):
+    x = pg.to_device(rng.random(400_000 if backend == "cpu" else 1000), backend)
+    a, b = (pg.zeros(1, int, backend=backend) for _ in "ab")
+    with pg.record() as program:
+        a += 1
+        (pg.sort if backend == "cpu" else pg.scan)(x)
+        b += 1
+    program.run()
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        for _ in range(5):
+            with pytest.raises(KeyboardInterrupt):
+                threading.Timer(0.02, signal.raise_signal, [signal.SIGINT]).start()
+                program.run(times=10**15)
+            assert a.item() == b.item()
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, usual)
+
+
+def test_a_fork_does_not_wait_for_a_run():
+    program = """
+        import os, threading, time
+        x = pg.zeros(200_000, backend="cpu")
+        with pg.record() as program:
+            x += 1
+        threading.Thread(target=program.run, args=[10**15], daemon=True).start()
+        while not np.asarray(x)[0]:
+            time.sleep(0.01)
+        if not os.fork():
+            x[...] = 0
+            program.run(times=2)
+            print(np.asarray(x).max(), flush=True)
+        else:
+            os.wait()
+        os._exit(0)
+    """
+    assert output_of(program) == "2.0"

@@ -1,14 +1,14 @@
 """Replays a recorded program's native calls in one loop, which holds no GIL."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 
-from parallgo.base.shielding import on_first_call
+from parallgo.base.shielding import on_first_call, repeat_whole
 from parallgo.base.system import bytes_address
 from parallgo.device.protocol import Replay
 from parallgo.memory.host_memory import address_of
@@ -19,7 +19,7 @@ from parallgo_cpu.entry import NativeCall
 # A row of the table. STOP is the address of a word that is set if a signal has stopped the call.
 # A row with no FUNCTION skips the next SECOND rows, if the word at FIRST is 0.
 FUNCTION, FIRST, SECOND, THIRD, STOP, ROW = range(0, 48, 8)
-_SECOND_WORD = struct.Struct("8xQ").unpack_from
+_function_of_record = struct.Struct("8xQ").unpack_from
 
 
 def run_table(first: int, end: int, times: int, poll: int, stop: int) -> None:
@@ -48,23 +48,17 @@ _run_table = on_first_call(partial(thread_pool.entered, run_table))
 
 def replayer(steps: Sequence[Any]) -> Replay:
     """A step is a serial launch's record, a `NativeCall`, or a function for the host to call."""
-    stretches = [
-        partial(_repeat, [*group]) if is_on_host else _native([*group])
-        for is_on_host, group in groupby(steps, callable)
-    ]
-    if len(stretches) == 1:
-        return stretches[0]
-    return partial(_repeat, [partial(stretch, 1) for stretch in stretches])
+    if not any(map(callable, steps)):
+        return _native(list(steps))
+    stretches: list[Callable[[], object]] = []
+    for is_on_host, group in groupby(steps, callable):
+        own = list(group)
+        stretches += own if is_on_host else [partial(_native(own), 1)]
+    return partial(repeat_whole, lambda: [stretch() for stretch in stretches])
 
 
 def skipping(address: int, steps: list[Any]) -> list[Any]:
     return steps if any(map(callable, steps)) else [NativeCall(0, (address, len(steps), 0)), *steps]
-
-
-def _repeat(functions: list[Any], times: int) -> None:
-    for _ in range(times if functions else 0):
-        for function in functions:
-            function()
 
 
 def _native(steps: list[bytes | NativeCall]) -> Replay:
@@ -93,11 +87,13 @@ class _CallRows:
         self._steps, self._memory = steps, np.zeros(ROW * len(steps) + 8, np.uint8)
         self.first = address_of(self._memory)
         self.end = self.first + ROW * len(steps)
-        words: list[int] = []
-        for step in steps:
-            if isinstance(step, bytes):
-                words += (_SECOND_WORD(step)[0], at := bytes_address(step), 0, 0, at)
-                continue
-            given = [bytes_address(a) if isinstance(a, bytes) else a for a in step.arguments]
-            words += (step.function, *given, self.end if step.stops is None else given[step.stops])
+        words = [word for step in steps for word in self._row(step)]
         struct.pack_into(f"{len(words)}Q", self._memory.data, 0, *words)
+
+    def _row(self, step: bytes | NativeCall) -> tuple[int, ...]:
+        """Its FUNCTION, three arguments and STOP."""
+        if isinstance(step, bytes):
+            (function,), record = _function_of_record(step), bytes_address(step)
+            return function, record, 0, 0, record
+        arguments = [bytes_address(a) if isinstance(a, bytes) else a for a in step.arguments]
+        return step.function, *arguments, self.end if step.stops is None else arguments[step.stops]

@@ -52,7 +52,7 @@ class _HostCopyQueue:
 
 
 class CpuRuntime(Runtime):
-    is_host = borrows = can_record = True
+    is_host = borrows = True
     copy_queue = _HostCopyQueue()
     pool = host_memory.POOL
     new_block = staticmethod(host_memory.new_block)

@@ -42,7 +42,6 @@ class CompilingRuntime(Runtime):
     prefetch_bytes = 0
     # Whether it is a CPU that runs groups of one work-item, each on a core.
     has_cores = False
-    can_record = True
 
     def __init__(self, device: Device, capacity: int) -> None:
         """A subclass calls this last, since it allocates."""

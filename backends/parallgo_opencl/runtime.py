@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import count
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from parallgo.base.dtypes import DType
 from parallgo.base.recording import PENDING, recorded
+from parallgo.base.shielding import repeat_whole
 from parallgo.device.protocol import Device, Layout, Loan, Program, Readback, Replay
 from parallgo.ir.kernel import Kernel
 from parallgo.memory import host_memory
@@ -176,13 +178,16 @@ class OpenclRuntime(CompilingRuntime):
 
     def _replay(self, commands: list[Callable[[Any], None]], kept: object, times: int) -> None:
         """A driver may queue without limit, so many runs wait for all but their last batches."""
-        batch, marks = max(QUEUED_LAUNCHES // max(len(commands), 1), 1), []
-        for run in range(1, times + 1):
-            self.queues.submit_plainly(commands, needs_event=self.is_guest)
-            if run % batch == 0 and run < times:
+        batch, runs, marks = max(QUEUED_LAUNCHES // max(len(commands), 1), 1), count(), []
+
+        def enqueue_run() -> None:
+            if (run := next(runs)) and run % batch == 0:
                 marks.append(self.queues.mark())
                 if len(marks) > 1:
                     marks.pop(0).wait()
+            self.queues.submit_plainly(commands, needs_event=self.is_guest)
+
+        repeat_whole(enqueue_run, times)
 
     def native_result(self, layout: Layout) -> Callable[[Allocation, Any], Any]:
         from pyopencl.array import Array as NativeArray

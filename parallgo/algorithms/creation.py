@@ -12,7 +12,7 @@ from parallgo.algorithms.moves import fill
 from parallgo.algorithms.transform import copy, transform
 from parallgo.base import dtypes, float_mode, recording
 from parallgo.base.dtypes import DType
-from parallgo.device import inputs, placement, registry
+from parallgo.device import inputs, registry
 from parallgo.device.array import Array, new_array, usable_runtime
 from parallgo.device.layout import Shape
 from parallgo.device.protocol import Runtime
@@ -31,7 +31,7 @@ def empty(
         >>> pg.empty((2, 3), np.float32).nbytes
         24
     """
-    return new_array(registry.for_new_arrays(backend), _checked(shape), dtypes.checked(dtype))
+    return _unset(registry.for_new_arrays(backend), _checked(shape), dtypes.checked(dtype))
 
 
 def zeros(
@@ -43,7 +43,7 @@ def zeros(
         >>> pg.to_host(pg.zeros(3, int))
         array([0, 0, 0])
     """
-    return _zeroed(empty(shape, dtype, backend=backend))
+    return _zeroed(registry.for_new_arrays(backend), _checked(shape), dtypes.checked(dtype))
 
 
 def full(
@@ -69,7 +69,7 @@ def empty_like(x: Any, dtype: DTypeLike | None = None, *, backend: BackendName =
         >>> pg.empty_like([[3, 1, 4], [1, 5, 9]]).shape
         (2, 3)
     """
-    return new_array(*_like(x, dtype, backend))
+    return _unset(*_like(x, dtype, backend))
 
 
 def zeros_like(x: Any, dtype: DTypeLike | None = None, *, backend: BackendName = None) -> Array:
@@ -79,7 +79,7 @@ def zeros_like(x: Any, dtype: DTypeLike | None = None, *, backend: BackendName =
         >>> pg.to_host(pg.zeros_like([3, 1, 4]))
         array([0, 0, 0])
     """
-    return _zeroed(empty_like(x, dtype, backend=backend))
+    return _zeroed(*_like(x, dtype, backend))
 
 
 def full_like(
@@ -102,7 +102,7 @@ def _like(x: Any, dtype: DTypeLike | None, backend: BackendName) -> tuple[Runtim
     if type(x) is Lazy and not (x._description.is_on_host or x._description.is_on_dask):
         # Storing none of its elements shows its device.
         home = inputs.adopted(copy(x[:0] if x.ndim else x))
-    if type(home) is Array and placement.allows(backend, home._layout.runtime):
+    if type(home) is Array and registry.allows(backend, home._layout.runtime):
         runtime = usable_runtime(home._layout)
     else:
         runtime = registry.for_new_arrays(backend)
@@ -110,7 +110,15 @@ def _like(x: Any, dtype: DTypeLike | None, backend: BackendName) -> tuple[Runtim
     return runtime, _checked(x.shape), dtypes.checked(x.dtype if dtype is None else dtype)
 
 
-def _zeroed(array: Array) -> Array:
+def _unset(runtime: Runtime, shape: Shape, dtype: DType) -> Array:
+    if recording.PENDING and (block := recording.current()):
+        with block.arena.for_user():
+            return new_array(runtime, shape, dtype)
+    return new_array(runtime, shape, dtype)
+
+
+def _zeroed(runtime: Runtime, shape: Shape, dtype: DType) -> Array:
+    array = new_array(runtime, shape, dtype)
     copy(np.zeros((), array.dtype)[()], out=array)
     return array
 
@@ -170,7 +178,7 @@ def arange(
     # A quotient that underflows to 0.0 still has the first element.
     has_first = stop > start if step > 0 else stop < start
     length = max(math.ceil(steps), 1 if has_first else 0)
-    result = empty(length, dtype, backend=backend)
+    result = new_array(registry.for_new_arrays(backend), (length,), dtypes.checked(dtype))
     if not length:
         return result
     # NumPy stores the first two elements, and goes on by their difference in the same type, or

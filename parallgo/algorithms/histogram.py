@@ -47,7 +47,7 @@ from parallgo.ir.primitives import Reduce
 from parallgo.lowering.expression import Input, Source, element_of, types_of
 from parallgo.lowering.spec import map_spec
 from parallgo.planning.algorithm import Streaming, algorithm
-from parallgo.planning.call import Call
+from parallgo.planning.call import HOST_ARRAY, Call
 from parallgo.planning.lazy import Lazy
 from parallgo.planning.operands import Composite
 from parallgo.planning.outs import require_range
@@ -176,6 +176,8 @@ def _given_edges(x: _Sample, bins: Any) -> _Axis:
     # Edges that are on a device make the call run there, as any input does.
     table = bins if ownership.owner_of(bins) else edges
     if recording.current():
+        if type(edges) is not Array:
+            raise TypeError(f"bins is on the host, but {HOST_ARRAY}")
         # The edges may change between runs. With a scale of 0, every bin is found by a search.
         origin, _ = origin_and_scale(np.zeros(2, edges.dtype), 1, x.dtype)
         return None, [table, None, None, origin, type(origin)(0)]
@@ -186,6 +188,8 @@ def _given_edges(x: _Sample, bins: Any) -> _Axis:
 def _range_of(x: Any, dtype: DType, backend: BackendName) -> tuple[Any, Any]:
     if isinstance(backend, Question) or not (x.size if hasattr(x, "size") else len(x)):
         return 0, 1
+    if recording.current():
+        raise RuntimeError("a recorded histogram cannot find its own ends; give range=(low, high)")
     return finite_ends(*map(dtype.type, minmax(x, backend=backend)))
 
 

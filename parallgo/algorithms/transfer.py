@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from parallgo.algorithms.transform import copy
 from parallgo.base import dtypes, float_mode, recording, trees
-from parallgo.device import inputs, placement, registry
+from parallgo.device import inputs, registry
 from parallgo.device.array import Array, new_array, usable_runtime
 from parallgo.device.array_calls import CALLS
 from parallgo.device.layout import View
@@ -42,7 +42,7 @@ def to_device(x: Any, backend: BackendName = None) -> Any:
         return copy(x, out=trees.mapped(new, x.dtype))
     value = inputs.adopted(x)
     if type(value) is Array:
-        if placement.allows(backend, usable_runtime(value._layout)):
+        if registry.allows(backend, usable_runtime(value._layout)):
             return value
         runtime = registry.for_new_arrays(backend)
         value = to_host(value)

@@ -1,6 +1,7 @@
 """Which `record` block the caller is in. Every layer asks, from the pool to the launches."""
 
 import sys
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -10,6 +11,8 @@ from typing import Any
 # The ids of the open recordings, and of the owners of the results that no run has filled yet.
 # It is mostly empty, so a small call tests this and nothing more.
 PENDING: set[int] = set()
+# The latest numbers that calls have waited for. A block that rebinds one has lost its state.
+LATEST_TOTALS: deque[object] = deque(maxlen=64)
 
 # The recording and its caller. It is emptied at the block's end, since copies of a context last.
 _open: ContextVar[list[Any] | None] = ContextVar("parallgo.record", default=None)
@@ -59,7 +62,7 @@ def require_filled(owner: object) -> None:
     if id(owner) in PENDING:
         raise NotRunError(
             "this array is a result of a record block, and has no values yet; call the "
-            "program's run() first"
+            "program's run() first. If the block ended in an error, it will never have any"
         )
 
 

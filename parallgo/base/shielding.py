@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import signal
 import threading
 from collections.abc import Callable, MutableMapping
 from functools import cache
@@ -43,6 +44,28 @@ def on_first_call(make: Callable[[], _Result]) -> Callable[[], _Result]:
     """A function that gives the result of `make`, which runs once, shielded."""
     results: dict[None, _Result] = {}
     return cache(lambda: shielded_once(results, None, make))
+
+
+def repeat_whole(work: Callable[[], object], times: int) -> None:
+    """Ctrl-C takes effect between two calls of `work`; or if it comes again, at once."""
+    usual, held = signal.getsignal(signal.SIGINT), list[tuple[Any, Any]]()
+    if not callable(usual) or threading.current_thread() is not threading.main_thread():
+        for _ in range(times):
+            work()
+        return
+
+    def release() -> None:
+        if held:
+            usual(*held.pop())
+
+    try:
+        signal.signal(signal.SIGINT, lambda *caught: release() if held else held.append(caught))
+        for _ in range(times):
+            work()
+            release()
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        release()
 
 
 def _is_logging() -> bool:

@@ -18,7 +18,7 @@ def place(resident: Sequence[Layout], backend: BackendName) -> Runtime:
         raise ValueError(
             f"the arrays are on {' and '.join(homes)}; move them to one device with to_device"
         )
-    if not allows(backend, runtimes[0]):
+    if not registry.allows(backend, runtimes[0]):
         raise ValueError(
             f"the arrays are on {homes[0]}, but backend is {backend!r}; move them with to_device"
         )
@@ -35,10 +35,3 @@ def reason(resident: Sequence[Layout], backend: BackendName) -> str:
     if backend is not None:
         return "backend= names it"
     return "parallgo.use names it" if registry.chosen() else "PARALLGO_BACKEND names it"
-
-
-def allows(backend: BackendName, runtime: Runtime) -> bool:
-    name, number = registry.parse("auto" if backend is None else backend)
-    if number is None:
-        return name in ("auto", runtime.device.backend)
-    return runtime.device.id == f"{name}:{number}"

@@ -145,8 +145,6 @@ class Runtime(ABC):
     has_wide_maximum = True
     # Whether it works in a context that another library made.
     is_guest = False
-    # Whether its launches and copies become steps in a `record` block, for its `replayer`.
-    can_record = False
 
     @abstractmethod
     def compile(self, kernel: Kernel) -> Program: ...

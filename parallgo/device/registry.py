@@ -8,9 +8,10 @@ from contextvars import ContextVar
 from functools import cache, lru_cache, partial
 from typing import Any, TypeAlias
 
-from parallgo.base import float_mode, system
+from parallgo.base import float_mode, recording, system
 from parallgo.base.errors import BackendUnavailableError
 from parallgo.base.locks import exclusively, once
+from parallgo.base.recording import PENDING
 from parallgo.base.shielding import shielded
 from parallgo.device.protocol import Backend, Device, Runtime
 from parallgo.memory.pooling import Pool
@@ -165,6 +166,13 @@ def is_auto(backend: BackendName) -> bool:
     return parse(default() if backend is None else backend)[0] == "auto"
 
 
+def allows(backend: BackendName, runtime: Runtime) -> bool:
+    name, number = parse("auto" if backend is None else backend)
+    if number is None:
+        return name in ("auto", runtime.device.backend)
+    return runtime.device.id == f"{name}:{number}"
+
+
 def for_host_inputs(backend: BackendName) -> Runtime:
     name, number = parse(default() if backend is None else backend)
     return runtime(_find(HOST if name == "auto" else name, number))
@@ -177,6 +185,10 @@ def follower(backend: BackendName) -> Callable[[], Runtime] | None:
 
 
 def for_new_arrays(backend: BackendName) -> Runtime:
+    """In a `record` block it is the program's, unless `backend` names another device."""
+    own: Runtime | None = block.runtime if PENDING and (block := recording.current()) else None
+    if own and allows(backend, own):
+        return own
     name, number = parse(default() if backend is None else backend)
     return _runtime_for_new_arrays(name, number)()
 

@@ -1,10 +1,10 @@
 """`record`: the block, and the way that a call takes through it."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
-from numpy import ndarray
+from numpy import generic, ndarray
 from numpy.typing import NDArray
 
 from parallgo.base import recording as blocks
@@ -13,11 +13,14 @@ from parallgo.device import inputs, ownership, placement, registry, tensors
 from parallgo.device.array import Array
 from parallgo.device.protocol import Layout, Runtime
 from parallgo.device.registry import BackendName
+from parallgo.dispatch.rebinding import Holder, holder_of
 from parallgo.dispatch.recorded_program import Foreign, RecordedProgram
 from parallgo.planning.call import HOST_ARRAY
 from parallgo.planning.lazy import Lazy
-from parallgo.planning.operands import NUMBERS, Composite
-from parallgo.planning.recording import Recording, uploaded
+from parallgo.planning.operands import Composite
+from parallgo.planning.recorded_calls import Recording, uploaded
+
+_INERT = {type(None), bool, int, float, complex, ndarray, range}
 
 
 class Recorded(NamedTuple):
@@ -29,9 +32,12 @@ class Recorded(NamedTuple):
 class _OpenRecording(Recording):
     def __init__(self) -> None:
         super().__init__()
-        # The ids of the owners of the older arrays that the calls read.
+        # By the ids of their owners: the older arrays that the calls use, and those that they read.
+        self.held: dict[int, Holder] = {}
         self.read: set[int] = set()
         self.foreign: dict[int, Foreign] = {}
+        # By id, the NumPy scalars that the calls read.
+        self.numbers: dict[int, object] = {}
         # By id, the library's own host tables that its calls may take.
         self.constants: dict[int, NDArray[Any]] = {}
 
@@ -40,10 +46,10 @@ class _OpenRecording(Recording):
         for given in _arrays(operands):
             if type(given) is Array:
                 layouts.append(given._layout)
-                if not self.arena.has_leased(owner := given._owner):
-                    self.kept[id(owner)] = owner
-                    if not is_out:
-                        self.read.add(id(owner))
+                if not self.arena.has_leased(given._owner):
+                    self._hold(given._owner, is_out)
+            elif isinstance(given, generic):
+                self.numbers[id(given)] = given
             elif inputs.is_dask(whole := inputs.unsliced(given)):
                 raise TypeError(HOST_ARRAY)
             elif ownership.owner_of(whole):
@@ -57,20 +63,50 @@ class _OpenRecording(Recording):
             )
         array: Array = inputs.adopted(given)
         was_written = id(given) in self.foreign and self.foreign[id(given)].is_written
-        self.foreign[id(given)] = Foreign(array._address, is_out or was_written)
-        self.keep(given)
-        if not is_out:
-            self.read.add(id(given))
+        self._hold(given, is_out)
+        self.foreign[id(given)] = Foreign(
+            self.held[id(given)], array._address, is_out or was_written
+        )
         return array._layout
 
+    def _hold(self, owner: Any, is_out: bool) -> None:
+        if id(owner) not in self.held:
+            self.held[id(owner)] = holder_of(owner)
+        if not is_out:
+            self.read.add(id(owner))
+
     def has_rebound(self) -> bool:
-        """Whether it reads an older array that no one else holds."""
-        lone = (key for key in self.read if system.is_only_in(self.kept, key))
-        return not all(_is_view(self.kept[key]) for key in lone)
+        """Whether it reads an older array, or an older call's total, that the user has let go."""
+        numbers, self.numbers = self.numbers, {}
+        totals = numbers.keys() & map(id, tuple(blocks.LATEST_TOTALS)) if numbers else ()
+        # The list of the latest totals has one reference to each.
+        if any(system.other_references(numbers, key) == 1 for key in totals):
+            return True
+        return any(self.held[key].is_abandoned() for key in self.read)
 
 
-@contextmanager
-def record() -> Iterator[RecordedProgram]:
+class _RecordBlock(AbstractContextManager[RecordedProgram]):
+    """Not a generator's, which would also be a decorator that drops the program."""
+
+    def __enter__(self) -> RecordedProgram:
+        if blocks.current():
+            raise RuntimeError(
+                "record blocks cannot be nested; make these calls in the outer block"
+            )
+        block, program = _OpenRecording(), RecordedProgram()
+        self._open = block, program, (scope := blocks.opened(block))
+        scope.__enter__()
+        return program
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        block, program, scope = vars(self).pop("_open")
+        scope.__exit__(None, None, None)
+        if kind is None:
+            foreign = [*block.foreign.values()]
+            program._finish(block, [*block.held.values()], foreign, block.has_rebound())
+
+
+def record() -> AbstractContextManager[RecordedProgram]:
     """Checks, compiles and records the block's calls, for the program's `run` to make.
 
     Examples:
@@ -82,16 +118,7 @@ def record() -> Iterator[RecordedProgram]:
         >>> float(total)
         64.0
     """
-    if blocks.current():
-        raise RuntimeError("record blocks cannot be nested; make these calls in the outer block")
-    block, program = _OpenRecording(), RecordedProgram()
-    try:
-        with blocks.opened(block):
-            yield program
-        program._finish(block, block.foreign, block.has_rebound())
-    finally:
-        # A traceback keeps this frame.
-        del block
+    return _RecordBlock()
 
 
 def constant(table: NDArray[Any]) -> NDArray[Any]:
@@ -138,7 +165,7 @@ def _upload_constants(block: _OpenRecording, runtime: Runtime, operands: list[An
 
 def _place(block: _OpenRecording, layouts: list[Layout], backend: BackendName) -> Runtime:
     own, homes = block.runtime, {layout.runtime for layout in layouts}
-    if own and homes <= {own} and (backend is None or placement.allows(backend, own)):
+    if own and homes <= {own} and (backend is None or registry.allows(backend, own)):
         return own
     runtime = placement.place(layouts, backend) if layouts else registry.for_new_arrays(backend)
     if own and own.device != runtime.device:
@@ -151,13 +178,13 @@ def _place(block: _OpenRecording, layouts: list[Layout], backend: BackendName) -
             f"the arrays are in different contexts of {runtime.device.id}, but a program runs in "
             f"one; make them all with one library"
         )
-    if not runtime.can_record:
+    if type(runtime).replayer is Runtime.replayer:
         raise RuntimeError(f"the {runtime.device.backend} backend cannot record programs")
     return runtime
 
 
 def _arrays(operands: Iterable[Any]) -> list[Any]:
-    """All that may be arrays, with those in tuples, functions and lazies."""
+    """All that may be device arrays or NumPy scalars, even in tuples, functions and lazies."""
     found, rest = [], list(operands)
     for given in rest:
         if (kind := type(given)) is Array:
@@ -166,15 +193,10 @@ def _arrays(operands: Iterable[Any]) -> list[Any]:
             rest += given.operands
         elif kind is Lazy:
             rest += given._operand.operands
-        elif kind in NUMBERS or kind is ndarray or kind is range:
+        elif kind in _INERT:
             pass
         elif isinstance(given, tuple):
             rest += given
         else:
             found.append(given)
     return found
-
-
-def _is_view(owner: Any) -> bool:
-    """Whether it is another library's view, which may be dropped while its array lives on."""
-    return any(getattr(owner, name, None) is not None for name in ("base", "_base", "base_data"))

@@ -1,20 +1,29 @@
 """A recorded program, and its runs."""
 
 import operator
-from typing import Any, NamedTuple
+from functools import partial
+from threading import RLock
+from typing import Any, NamedTuple, NoReturn
+from weakref import WeakKeyDictionary
 
-from parallgo.base import float_mode
+from parallgo.base import float_mode, system
 from parallgo.base import recording as blocks
-from parallgo.base.locks import exclusively
 from parallgo.base.recording import PENDING
+from parallgo.base.shielding import repeat_whole
 from parallgo.device import inputs, ownership, registry, tensors
 from parallgo.device.protocol import Replay, Runtime
-from parallgo.planning.recording import Recording
+from parallgo.dispatch.rebinding import Holder
+from parallgo.planning.recorded_calls import Recording
+
+# A program's runs take turns. A forked child has none of the threads that held these.
+_LOCKS: WeakKeyDictionary["RecordedProgram", RLock] = WeakKeyDictionary()
+system.after_fork(_LOCKS.clear)
 
 
 class Foreign(NamedTuple):
     """How the block used another library's array."""
 
+    holder: Holder
     address: int
     is_written: bool
 
@@ -63,61 +72,71 @@ class RecordedProgram:
             with float_mode.default():
                 return self.run(times)
         if times and recording.runtime:
-            exclusively(self, self._run, recording, recording.runtime, times)
+            with _LOCKS.setdefault(self, RLock()):
+                self._run(recording, recording.runtime, times)
         elif times:
             recording.arena.mark_filled()
         return None
 
-    def _finish(self, recording: Recording, foreign: dict[int, Foreign], has_rebound: bool) -> None:
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a recorded program is bound to its arrays' memory, and cannot be copied or pickled; "
+            "record the calls again"
+        )
+
+    def _finish(
+        self, recording: Recording, held: list[Holder], foreign: list[Foreign], has_rebound: bool
+    ) -> None:
         if recording.runtime:
             self._replay = recording.runtime.replayer(recording.steps)
-        self._foreign = [(recording.kept[key], *use) for key, use in foreign.items()]
+        self._held, self._foreign = held, foreign
         self._has_rebound, self._recording = has_rebound, recording
 
     def _run(self, recording: Recording, runtime: Runtime, times: int) -> None:
         registry.refuse_if_forked(runtime.device.backend)
         if self._has_rebound and (self._has_run or times > 1):
             raise RuntimeError(
-                "the record block reads an array that nothing else holds now, as after "
+                "the record block reads an array or total that nothing else holds now, as after "
                 "x = x + d, so a second run would repeat the first step; write x[...] = x + d, or "
-                "x += d. If the array is a constant, keep a name for it until the block ends"
+                "x += d. A total from before the block is a fixed number: make it an array, with "
+                "full((), total). If it is a constant, keep a name for it until the block ends"
             )
         if not self._has_run:
-            for owner in recording.kept.values():
-                blocks.require_filled(owner)
-        for array, address, _ in self._foreign:
-            _follow(array, address)
+            for holder in self._held:
+                blocks.require_filled(holder.owner)
+        for holder, address, _ in self._foreign:
+            _follow(holder.owner, address)
         recording.flags.clear(runtime)
         try:
+            if recording.checks:
+                repeat_whole(partial(_run_with_checks, recording, runtime), 1)
+                times -= 1
             if not self._has_run:
-                times -= self._run_with_checks(recording, runtime)
                 recording.arena.mark_filled()
                 self._has_run = True
             if times:
                 self._replay(times)
         finally:
-            for array, _, is_written in self._foreign:
-                _hand_back(runtime, array, is_written)
+            for holder, _, is_written in self._foreign:
+                _hand_back(runtime, holder.owner, is_written)
         recording.flags.raise_first(runtime)
 
-    @staticmethod
-    def _run_with_checks(recording: Recording, runtime: Runtime) -> int:
-        """Makes the first run in stretches, with each check between two. Gives 1 if it has."""
-        if not recording.checks:
-            return 0
-        done = 0
-        for steps, check in (*recording.checks, (len(recording.steps), lambda: None)):
-            if steps > done:
-                runtime.replayer(recording.steps[done:steps])(1)
-            try:
-                check()
-            except Exception:
-                # An earlier call's failure comes first, and may be the cause.
-                recording.flags.raise_first(runtime)
-                raise
-            done = steps
-        recording.checks.clear()
-        return 1
+
+def _run_with_checks(recording: Recording, runtime: Runtime) -> None:
+    """Makes the first run in stretches, with each check between two."""
+    done = 0
+    for steps, check in (*recording.checks, (len(recording.steps), lambda: None)):
+        if steps > done:
+            runtime.replayer(recording.steps[done:steps])(1)
+        try:
+            check()
+        except Exception:
+            # An earlier call's failure comes first, and may be the cause.
+            recording.flags.raise_first(runtime)
+            raise
+        done = steps
+    recording.checks.clear()
+    recording.arena.mark_filled()
 
 
 def _follow(array: Any, address: int) -> None:

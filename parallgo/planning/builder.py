@@ -8,7 +8,7 @@ from typing import Any
 from parallgo.base.dtypes import DType
 from parallgo.device.layout import Shape, View, dense_strides
 from parallgo.device.protocol import Runtime
-from parallgo.planning import plan, recording
+from parallgo.planning import plan, recorded_calls
 from parallgo.planning.plan import Address, Apply, Assign, Once, Step, Value
 
 
@@ -63,7 +63,7 @@ class Builder:
     def check_operands(self, check: Once) -> None:
         """Calls a function of the operands before all else; if recorded, in the first run."""
         operands = [*map(Value, range(self.operands))]
-        head = (recording.check_at_first_run, check) if self.is_recorded else (check,)
+        head = (recorded_calls.check_at_first_run, check) if self.is_recorded else (check,)
         self.preparations.insert(0, self.assign(Apply(*head, *operands)))
 
     @contextmanager
@@ -78,9 +78,11 @@ class Builder:
     @contextmanager
     def optional(self, is_needed: View) -> Iterator[None]:
         """For a recorded call: a device may skip these launches where that int64 is 0."""
-        self.body.append(first := self.assign(Apply(recording.steps_so_far)))
+        self.body.append(first := self.assign(Apply(recorded_calls.steps_so_far)))
         yield
-        self.run(recording.allow_skipping, self.runtime, first.target, Address(is_needed.position))
+        self.run(
+            recorded_calls.allow_skipping, self.runtime, first.target, Address(is_needed.position)
+        )
 
     def _require_host(self) -> None:
         if self.is_recorded:

@@ -22,7 +22,7 @@ from parallgo.ir.primitives import Reduce
 from parallgo.lowering.expression import Input, Mapped, Source, sources
 from parallgo.lowering.linking import Values
 from parallgo.lowering.spec import KernelSpec, copy_spec, fold_spec
-from parallgo.planning import operands, recording
+from parallgo.planning import operands, recorded_calls
 from parallgo.planning.algorithm import Algorithm, Streaming
 from parallgo.planning.builder import Builder
 from parallgo.planning.input_staging import InputStaging
@@ -53,8 +53,8 @@ class Call:
         trace: Trace,
         is_recorded: bool = False,
     ) -> None:
-        if is_recorded and np.ndarray in map(type, values):
-            raise TypeError(HOST_ARRAY)
+        if is_recorded:
+            _refuse_host_arrays(algorithm, values)
         natives = [at for at, value in enumerate(values) if ownership.native_backend(value)]
         values = [inputs.adopted(v) if at in natives else v for at, v in enumerate(values)]
         self.resident = [value._layout for value in values if type(value) is Array]
@@ -68,6 +68,10 @@ class Call:
         self.has_optional_scratch = False
         self.builder = builder = Builder(self.runtime, len(values), is_recorded)
         self._inputs = InputStaging(builder, trace, can_stream)
+        for at, value in enumerate(values) if is_recorded else ():
+            if isinstance(value, np.generic):
+                # A step that kept the caller's own number would hide that it has been rebound.
+                builder.preparations.append(Assign(Value(at), Apply(np.generic.copy, Value(at))))
 
         sizes, self._children = iter(trace.sizes), operands.children(values)
         arrays = [(at, v) for at, v in enumerate(values) if type(v) in (np.ndarray, Array, range)]
@@ -181,7 +185,7 @@ class Call:
             self.builder.run(self.runtime.upload, Address(table.position), on_host)
             return table
         view = View(self.builder.variable(), dtype, shape, dense_strides(shape, dtype))
-        address = Apply(recording.table_address, self.runtime, on_host)
+        address = Apply(recorded_calls.table_address, self.runtime, on_host)
         self.builder.body.append(Assign(Address(view.position), address))
         return self.readable(view)
 
@@ -245,6 +249,16 @@ class Call:
         result = Value(builder.variable())
         builder.ending += [Assign(result, self.results.returned), *map(builder.assign, guests)]
         return result
+
+
+def _refuse_host_arrays(algorithm: Algorithm, values: Values) -> None:
+    children, captured = operands.children(values), "an array that a function captures"
+    names = dict(zip(children[None], algorithm.operands, strict=False))
+    for at, value in enumerate(values):
+        if type(value) is np.ndarray:
+            raise TypeError(f"{names.get(at, captured)} is on the host, but {HOST_ARRAY}")
+        if at in children and at in names:
+            names |= dict.fromkeys(children[at][: value.count], names[at])
 
 
 def _number(position: int, value: Any) -> Source:

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
+from parallgo.base.recording import LATEST_TOTALS
 from parallgo.base.system import DATA_POINTERS
 from parallgo.device.protocol import Program
 from parallgo.ir.kernel import Extent
 from parallgo.lowering.linking import Addresses, Values
 from parallgo.memory import host_memory
 from parallgo.memory.pooling import needs, size_class
-from parallgo.planning import overlap, recording
+from parallgo.planning import overlap, recorded_calls
 from parallgo.planning import plan as p
 from parallgo.planning.symbolic import Symbol, Trace
 from parallgo.transfer import staging
@@ -103,10 +104,11 @@ def _lines(trace: Trace, plan: p.Plan, steps: Sequence[p.Step]) -> Iterator[str]
                 arguments += [f"{code(n)}(values)" if callable(n) else code(n) for n in scalars]
                 bound: p.Apply = p.Once(program.bind, task.extent)
                 bound = p.Apply(program.bind, step.extent) if step.extent else bound
-                bound = p.Apply(recording.kept, bound) if plan.is_recorded else bound
+                bound = p.Apply(recorded_calls.kept, bound) if plan.is_recorded else bound
                 yield f"{code(bound)}({', '.join(arguments)})"
             case p.WaitFor(at, dtype):
-                yield f"values[{at}] = values[{at}].collect({code(dtype)})"
+                yield f"values[{at}] = new = values[{at}].collect({code(dtype)})"
+                yield f"{code(LATEST_TOTALS.append)}(new)"
             case p.Assign(target, source):
                 yield f"{code(target)} = {code(source)}"
             case p.Branch(condition, inner, repeats) if inner:

@@ -15,7 +15,7 @@ from parallgo.ir.kernel import Extent, flat
 from parallgo.ir.primitives import Map, Scan, SegmentedSort, Sort
 from parallgo.lowering.linking import Task, link
 from parallgo.lowering.spec import KernelSpec, with_times_in
-from parallgo.planning import overlap, recording, splitting
+from parallgo.planning import overlap, recorded_calls, splitting
 from parallgo.planning.builder import Builder
 from parallgo.planning.input_staging import InputStaging
 from parallgo.planning.outs import Outs
@@ -190,7 +190,7 @@ class Schedule:
         if not self._builder.is_recorded:
             return AllocateReadback(at, True)
         raising = Apply(partial, _raise, self._failures, self.messages)
-        return Assign(Address(at), Apply(recording.flag_address, self._runtime, raising))
+        return Assign(Address(at), Apply(recorded_calls.flag_address, self._runtime, raising))
 
     def _stream(self, kind: type[stream.Stream], task: Task, *options: int) -> None:
         runtime, streamed = self._runtime, self._inputs.streamed

@@ -57,10 +57,10 @@ def bytes_address(data: bytes) -> int:
     return id(data) + bytes.__basicsize__ - 1
 
 
-def is_only_in(table: dict[Any, Any], key: Any) -> bool:
-    """Whether nothing but the table refers to that value."""
+def other_references(table: dict[Any, Any], key: Any) -> int:
+    """How many there are to that value, besides the table's."""
     alone = {key: object()}
-    return sys.getrefcount(table[key]) <= sys.getrefcount(alone[key])
+    return sys.getrefcount(table[key]) - sys.getrefcount(alone[key])
 
 
 @cache

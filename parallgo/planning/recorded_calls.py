@@ -68,7 +68,7 @@ class Recording:
         self.arena, self.flags = Arena(), Flags()
         self.steps: list[Any] = []
         self.checks: list[Check] = []
-        # By id, whatever else the steps know only by its address: arrays' owners, and machine code.
+        # By id, the tables and the machine code that the steps know only by their addresses.
         self.kept: dict[int, object] = {}
 
     def keep(self, thing: object) -> None:
@@ -116,7 +116,9 @@ def check_at_first_run(check: Callable[..., object], *values: Any) -> None:
 
 
 def _unowned(value: Any) -> Any:
-    """The program keeps the memory. Holding its owner would stop its reuse in the block."""
+    """The program keeps the memory. Holding an operand would stop its reuse, and hide rebinding."""
     if type(value) is Array:
         return Array(value._layout, value._address, None)
+    if isinstance(value, np.generic):
+        return value.copy()
     return None if type(value) is Composite else value
