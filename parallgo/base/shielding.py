@@ -2,10 +2,10 @@
 
 import gc
 import logging
-import signal
 import threading
 from collections.abc import Callable, MutableMapping
 from functools import cache
+from signal import SIGINT
 from typing import Any, Generic, TypeVar
 
 from parallgo.base import system
@@ -48,7 +48,7 @@ def on_first_call(make: Callable[[], _Result]) -> Callable[[], _Result]:
 
 def repeat_whole(work: Callable[[], object], times: int) -> None:
     """Ctrl-C takes effect between two calls of `work`; or if it comes again, at once."""
-    usual, held = signal.getsignal(signal.SIGINT), list[tuple[Any, Any]]()
+    usual, held = system.get_handler(SIGINT), list[tuple[Any, Any]]()
     if not callable(usual) or threading.current_thread() is not threading.main_thread():
         for _ in range(times):
             work()
@@ -59,12 +59,12 @@ def repeat_whole(work: Callable[[], object], times: int) -> None:
             usual(*held.pop())
 
     try:
-        signal.signal(signal.SIGINT, lambda *caught: release() if held else held.append(caught))
+        system.set_handler(SIGINT, lambda *caught: release() if held else held.append(caught))
         for _ in range(times):
             work()
             release()
     finally:
-        signal.signal(signal.SIGINT, usual)
+        system.set_handler(SIGINT, usual)
         release()
 
 

@@ -41,19 +41,23 @@ class _OpenRecording(Recording):
         # By id, the library's own host tables that its calls may take.
         self.constants: dict[int, NDArray[Any]] = {}
 
-    def note(self, operands: list[Any], is_out: bool, layouts: list[Layout]) -> None:
-        """Keeps the memory of the device arrays among them, and appends their layouts."""
-        for given in _arrays(operands):
-            if type(given) is Array:
-                layouts.append(given._layout)
-                if not self.arena.has_leased(given._owner):
-                    self._hold(given._owner, is_out)
-            elif isinstance(given, generic):
-                self.numbers[id(given)] = given
-            elif inputs.is_dask(whole := inputs.unsliced(given)):
-                raise TypeError(HOST_ARRAY)
-            elif ownership.owner_of(whole):
-                layouts.append(self._note_foreign(whole, is_out))
+    def note(self, operands: list[Any]) -> list[Layout]:
+        """Keeps the memory of a call's device arrays, and gives their layouts."""
+        layouts, held, read = [], self.held, self.read
+        for is_out, part in ((True, operands[:1]), (False, operands[1:])):
+            for given in _arrays(part):
+                if type(given) is Array:
+                    layouts.append(given._layout)
+                    is_known = id(owner := given._owner) in (held if is_out else read)
+                    if not (is_known or self.arena.has_leased(owner)):
+                        self._hold(owner, is_out)
+                elif isinstance(given, generic):
+                    self.numbers[id(given)] = given
+                elif inputs.is_dask(whole := inputs.unsliced(given)):
+                    raise TypeError(HOST_ARRAY)
+                elif ownership.owner_of(whole):
+                    layouts.append(self._note_foreign(whole, is_out))
+        return layouts
 
     def _note_foreign(self, given: Any, is_out: bool) -> Layout:
         if tensors.is_copied(given):
@@ -140,10 +144,7 @@ def record_call(
 ) -> Any:
     """Calls `run`, whose launches become steps. If it raises, it leaves none."""
     counts = len(block.steps), len(block.checks)
-    layouts: list[Layout] = []
-    block.note(operands[:1], True, layouts)
-    block.note(operands[1:], False, layouts)
-    runtime = _place(block, layouts, backend)
+    runtime = _place(block, block.note(operands), backend)
     if block.constants:
         _upload_constants(block, runtime, operands)
     try:

@@ -71,7 +71,9 @@ class Call:
         for at, value in enumerate(values) if is_recorded else ():
             if isinstance(value, np.generic):
                 # A step that kept the caller's own number would hide that it has been rebound.
-                builder.preparations.append(Assign(Value(at), Apply(np.generic.copy, Value(at))))
+                builder.preparations.append(
+                    Assign(Value(at), Apply(recorded_calls.copied, Value(at)))
+                )
 
         sizes, self._children = iter(trace.sizes), operands.children(values)
         arrays = [(at, v) for at, v in enumerate(values) if type(v) in (np.ndarray, Array, range)]

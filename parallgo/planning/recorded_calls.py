@@ -93,6 +93,11 @@ def kept(launch: Launch) -> Launch:
     return launch
 
 
+def copied(number: np.generic) -> np.generic:
+    """Another object. This takes a quarter of the time of `copy`."""
+    return number[...][()]
+
+
 def table_address(runtime: Runtime, table: NDArray[Any]) -> int:
     return uploaded(runtime, table)._address
 
@@ -120,5 +125,5 @@ def _unowned(value: Any) -> Any:
     if type(value) is Array:
         return Array(value._layout, value._address, None)
     if isinstance(value, np.generic):
-        return value.copy()
+        return copied(value)
     return None if type(value) is Composite else value

@@ -5,6 +5,7 @@ A port to another system changes only this package. `files` keeps the kernel cac
 """
 
 import _imp
+import _signal
 import _thread
 import ctypes
 import os
@@ -35,6 +36,8 @@ capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_
 )
 # Unlike `Thread.start`, it does not wait for the thread, so Ctrl-C cannot leave it half done.
 start_bare_thread = _thread.start_new_thread
+# `signal`'s own wrappers take several microseconds to look for each handler in an enum.
+get_handler, set_handler = _signal.getsignal, _signal.signal
 
 
 def after_fork(callback: Callable[[], object]) -> None:
