@@ -243,7 +243,7 @@ MISTAKES = {
     "do not match": lambda: pg.saxpy(2, lazy()[lazy() > 1], lazy()[lazy() > 3]).compute(),
     "the length": lambda: pg.argmin(lazy().rechunk(2).map_blocks(np.repeat, 2)).compute(),
     "says that it is": lambda: pg.copy(lazy().map_blocks(np.sqrt, dtype=int)).compute(),
-    "must have one dimension": lambda: pg.sort(np.eye(2)),
+    "must have one dimension": lambda: pg.unique(np.eye(2)),
     "do not broadcast": lambda: pg.saxpy(2, X, X[:2]),
     "on a pg.Array": lambda: np.subtract.reduce(pg.to_device(X)),
     "cannot cast": lambda: pg.saxpy(0.5, X, X, out=X.copy()),

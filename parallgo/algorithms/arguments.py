@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, repeat, starmap
 from typing import Any, Self, TypeAlias, TypeVar
@@ -12,6 +13,7 @@ from numpy.typing import DTypeLike
 from parallgo.base import dtypes, trees
 from parallgo.base.dtypes import DType
 from parallgo.base.errors import OperatorError
+from parallgo.device.array import Array
 from parallgo.device.layout import Shape, View
 from parallgo.frontend import values
 from parallgo.frontend.capture import Signature, capture, direct
@@ -95,6 +97,21 @@ def _index(axis: Any) -> int:
     if isinstance(axis, bool) or not hasattr(axis, "__index__"):
         raise TypeError(f"axis must be an integer, not {type(axis).__name__}")
     return operator.index(axis)
+
+
+def integer(name: str, number: Any, demand: str = "be an integer") -> int:
+    """An argument that decides a result's shape, and so is needed on the host."""
+    if type(number) is Array and not number.shape:
+        number = number.item()
+    with suppress(TypeError):
+        if not isinstance(number, bool | np.bool_):
+            return operator.index(number)
+    given = (
+        "an array"
+        if getattr(number, "ndim", 0)
+        else getattr(number, "dtype", type(number).__name__)
+    )
+    raise TypeError(f"{name} must {demand}, not {given}")
 
 
 def predicate(pred: Any, operands: list[Any]) -> Signature:

@@ -1,13 +1,12 @@
 """`top_k` and `kth_value`: parts of what `sort` would give, without sorting."""
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from parallgo.algorithms import ranking
-from parallgo.algorithms.arguments import Result, ResultPair
+from parallgo.algorithms.arguments import Result, ResultPair, integer
 from parallgo.algorithms.key_functions import Key, key_signature, keys_of
 from parallgo.algorithms.lines import Lines
 from parallgo.algorithms.ranking import Keys
@@ -57,7 +56,7 @@ def top_k(
         >>> pg.top_k([3, -1, 4, 1], 2, smallest=True, key=abs)
         (array([-1,  1]), array([1, 3]))
     """
-    if not 0 <= (count := _integer(k, "be an integer")) <= LONGEST:
+    if not 0 <= (count := integer("k", k)) <= LONGEST:
         raise ValueError(f"k must be from 0 to the length of x, not {count}")
     # As a length, a new `k` is planned as quickly as a new size of `x`.
     operands = [out, x, range(count)]
@@ -87,21 +86,12 @@ def kth_value(
     return run(_kth_value, (key_signature(key, operands), one_axis(axis)), operands, backend)
 
 
-def _integer(k: Any, demand: str) -> int:
-    try:
-        if not isinstance(k, bool | np.bool_):
-            return operator.index(k)
-    except TypeError:
-        pass
-    raise TypeError(f"k must {demand}, not {getattr(k, 'dtype', type(k).__name__)}")
-
-
 def _ranks(k: Any) -> tuple[Any, int | None]:
     """`k` as a number, a tuple of numbers or an array; and the rank that needs the longest line."""
     is_sequence = type(k) is not int and (isinstance(k, list | tuple | range) or np.ndim(k) > 0)
     given = k.tolist() if is_sequence and hasattr(k, "tolist") else k
     demand = "hold only integers" if is_sequence else "be an integer or a sequence of integers"
-    ranks = [_integer(each, demand) for each in (given if is_sequence else [given])]
+    ranks = [integer("k", each, demand) for each in (given if is_sequence else [given])]
     farthest = max(ranks, key=lambda rank: max(rank, ~rank), default=None)
     if farthest is not None and max(farthest, ~farthest) > LONGEST:
         raise IndexError(f"k is {farthest}, which is out of range for any array")
@@ -114,7 +104,9 @@ def _ranks(k: Any) -> tuple[Any, int | None]:
 
 def require_count(k: int, length: int) -> None:
     if k > length:
-        raise ValueError(f"k must be from 0 to the length of x, {int(length)}, not {int(k)}")
+        raise ValueError(
+            f"k must be from 0 to the length of x along the axis, {int(length)}, not {int(k)}"
+        )
 
 
 def _require_rank(k: int, length: int) -> None:

@@ -157,6 +157,7 @@ def _room(call: Call, keys: Keys, length: int) -> Room:
 def _held(call: Call, room: Room, length: int, place: Node | None = None) -> Keys:
     """Keys that lie densely at the start of the room, with their places if they have any."""
     shape = (call.shape(room)[0], length)
+    # From here on, launches see the room in this shape.
     for view in call.views(room):
         call.readable(view._replace(shape=shape, strides=dense_strides(shape, view.dtype)))
     places = call.temporary(shape, place.dtype) if place else None
@@ -214,7 +215,7 @@ def _pruned(call: Call, keys: Keys, k: int) -> Keys:
     # About the square root makes the blocks as many as the elements that are kept.
     log_block = (length // k).bit_length() // 2
     blocks = length >> log_block
-    kept = length - (blocks - k << log_block)
+    kept = length - ((blocks - k) << log_block)
     # The keys that are kept take the place of the least ones.
     room = _room(call, keys, max(blocks, kept))
     _least_of_blocks(call, keys, 1 << log_block, least := _held(call, room, blocks))
@@ -226,7 +227,8 @@ def _pruned(call: Call, keys: Keys, k: int) -> Keys:
     reads += per_row(call.views(line), (kept,))
     number = at >> shift
     block = chosen.at(line.node(), graph.least(number, count - 1)).node.cast(INT64)
-    place = at + (select(number < count, block, call.number(blocks).integer()) - number << shift)
+    skipped = select(number < count, block, call.number(blocks).integer()) - number
+    place = at + (skipped << shift)
     words = moved_to(indices_at(call, keys.lines, leading, place), keys.words, sources(keys.x))
     return _stored(call, room, kept, (*words, place.cast(counter(length))), reads)
 
@@ -235,10 +237,8 @@ def _least_of_blocks(call: Call, keys: Keys, size: int, result: Keys) -> None:
     types, reads = [word.dtype for word in keys.words], keys.reads(call)
     left, right = graph.params(types), graph.params(types, len(types))
     least = graph.either(_precedes(left, right), left, right)
-    spec, (rows, blocks, *_) = (
-        KernelSpec(Reduce(keys.words, least), from_nodes(left)),
-        result.extent,
-    )
+    spec = KernelSpec(Reduce(keys.words, least), from_nodes(left))
+    rows, blocks = result.extent[:2]
     if rows != 1:
         reads = [view.sliced(len(keys.lines.rows), 0, blocks * size) for view in reads]
     call.launch(spec, Extent(rows * blocks, size, 1), reads, result.reads(call))

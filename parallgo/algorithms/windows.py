@@ -11,7 +11,6 @@ one block and a prefix of the next. With a width of 5:
 One scan totals the suffixes. A second totals the prefixes, and its store joins the two.
 """
 
-import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -21,7 +20,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from parallgo.algorithms.arguments import Result, exact, one_type
+from parallgo.algorithms.arguments import Result, exact, integer, one_type
 from parallgo.algorithms.extremes import ordered_bits
 from parallgo.algorithms.fold import fold_lines, reduction_of
 from parallgo.algorithms.lines import Lines
@@ -74,9 +73,7 @@ def window_reduce(
         >>> pg.window_reduce([3, 1, 4, 1, 5], 2, finish=lambda total: total / 2)
         array([2. , 2.5, 2.5, 3. ])
     """
-    if isinstance(width, bool) or not hasattr(width, "__index__"):
-        raise TypeError(f"width must be an integer, not {type(width).__name__}")
-    if not 1 <= (width := operator.index(width)) < 2**63:
+    if not 1 <= (width := integer("width", width)) < 2**63:
         raise ValueError(f"width must be from 1 to the length of x, not {width}")
     if axis is None or isinstance(axis, tuple):
         raise TypeError("a window slides along one axis; give axis as an integer")
