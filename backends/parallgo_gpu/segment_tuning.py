@@ -6,7 +6,7 @@ from parallgo_gpu.source import headers
 from parallgo_gpu.tuning import RUN_BYTES, STAGED_BYTES, THREADS, TuningPolicy
 
 # (threads in a group, bytes of items for each, registers for each), tuned on an H100.
-SEGMENTS_TILE = (256, 128, 48)
+SEGMENTS_TILE = (256, 128, 64)
 # The bytes of items for each thread, where all segments are short.
 SHORT_BYTES = 64
 # The distance between two slots of segments.h, in 32nds of a tile: where all segments are short,
