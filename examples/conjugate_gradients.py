@@ -1,46 +1,63 @@
-"""Conjugate gradients for heat on a square plate. The sparse matrix stays on the device."""
+"""Conjugate gradients for heat on a square plate, whose matrix is given in CSR form."""
 
 import math
-from typing import Any
+import warnings
 
 import numpy as np
-import scipy.sparse as sparse
 from compare import compare, size
-from scipy.sparse.linalg import cg
+from scipy import sparse
 
 import parallgo as pg
 
-TOLERANCE = 1e-8
+STEPS = 100
 
 
-def product(matrix: Any, x: Any) -> Any:
-    """`matrix @ x`, from the three arrays of a CSR matrix."""
-    values, columns, offsets = matrix
-    terms = pg.lazy(lambda value, column: value * x[column], values, columns)
-    return pg.segmented_reduce(terms, offsets)
+def with_parallgo(values, columns, offsets, b):
+    x, r, p = pg.zeros_like(b), b.copy(), b.copy()
+    rr = pg.inner_product(r, r, out=pg.empty(()))
+    with pg.record() as step:
+        q = pg.segmented_reduce(pg.lazy(lambda a, j: a * p[j], values, columns), offsets)
+        alpha = rr / pg.inner_product(p, q)
+        pg.transform(lambda x, r, p, q: (x + alpha * p, r - alpha * q), x, r, p, q, out=(x, r))
+        new = pg.inner_product(r, r)
+        pg.saxpy(new / rr, p, r, out=p)
+        rr[...] = new
+    step.run(STEPS)
+    return (x,)
 
 
-def with_parallgo(a: Any, b: Any) -> Any:
-    matrix = pg.to_device((a.data, a.indices, a.indptr))
-    residual, direction = pg.to_device(b), pg.to_device(b)
-    x = pg.zeros_like(residual)
-    error = first_error = pg.inner_product(residual, residual)
-    while error > TOLERANCE**2 * first_error:
-        image = product(matrix, direction)
-        step = error / pg.inner_product(direction, image)
-        pg.saxpy(step, direction, x, out=x)
-        pg.saxpy(-step, image, residual, out=residual)
-        error, last_error = pg.inner_product(residual, residual), error
-        pg.saxpy(error / last_error, direction, residual, out=direction)
-    return (pg.to_host(x),)
+def with_jax(values, columns, offsets, b):
+    from jax.experimental.sparse import CSR
+    from jax.scipy.sparse.linalg import cg
+
+    matrix = CSR((values, columns, offsets), shape=(len(b), len(b)))
+    return cg(lambda p: matrix @ p, b, tol=0, maxiter=STEPS)[:1]
 
 
-def with_scipy(a: Any, b: Any) -> Any:
-    return cg(a, b, rtol=TOLERANCE)[:1]
+def with_torch(values, columns, offsets, b):
+    import torch
+
+    matrix = torch.sparse_csr_tensor(offsets, columns, values, check_invariants=False)
+    x, r, p, rr = torch.zeros_like(b), b.clone(), b.clone(), b @ b
+    for _ in range(STEPS):
+        q = matrix @ p
+        alpha = rr / (p @ q)
+        x.addcmul_(alpha, p)
+        r.addcmul_(alpha, q, value=-1)
+        rr, old = r @ r, rr
+        torch.addcmul(r, rr / old, p, out=p)
+    return (x,)
+
+
+def with_scipy(values, columns, offsets, b):
+    matrix = sparse.csr_array((values, columns, offsets))
+    return sparse.linalg.cg(matrix, b, rtol=0, maxiter=STEPS)[:1]
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
     side = math.isqrt(size(10**6))
-    line = sparse.diags_array([-1, 2.05, -1], offsets=[-1, 0, 1], shape=(side, side))
-    job = sparse.kronsum(line, line, "csr"), np.random.default_rng(0).random(side * side)
-    compare(lambda: with_parallgo(*job), "SciPy", lambda: with_scipy(*job), rtol=1e-6)
+    line = sparse.diags_array([-1, 2.02, -1], offsets=[-1, 0, 1], shape=(side, side))
+    a, heat = sparse.kronsum(line, line, "csr"), np.random.default_rng(0).random(side * side)
+    system = a.data, a.indices, a.indptr, heat
+    compare(system, with_parallgo, with_jax, with_torch, with_scipy, rtol=1e-8)

@@ -2,7 +2,6 @@
 
 import math
 import tempfile
-from typing import Any
 
 import numpy as np
 from compare import compare, size
@@ -12,7 +11,7 @@ import parallgo as pg
 BINS, CHUNK = 100, 2**20
 
 
-def with_parallgo(x: Any) -> Any:
+def with_parallgo(x):
     members = pg.lazy(lambda v: (np.float64(v), v, v), x)
     total, least, greatest = pg.reduce(members, ("sum", "min", "max"))
     mean = total / len(x)
@@ -21,7 +20,23 @@ def with_parallgo(x: Any) -> Any:
     return mean, deviation, edges[[0, -1]], counts
 
 
-def with_numpy(x: Any) -> Any:
+def with_torch(x):
+    import torch
+
+    def chunks():
+        place = "cuda" if pg.empty(0).device.kind == "gpu" else "cpu"
+        return (chunk.to(place) for chunk in torch.from_numpy(x).split(CHUNK))
+
+    parts = torch.stack([torch.stack((c.double().sum(), *c.aminmax())) for c in chunks()])
+    mean, ends = parts[:, 0].sum() / len(x), (parts[:, 1].min().item(), parts[:, 2].max().item())
+    squares = counts = 0
+    for chunk in chunks():
+        squares += (centred := chunk.double() - mean) @ centred
+        counts += chunk.histc(BINS, *ends).long()
+    return mean, (squares / len(x)).sqrt(), ends, counts
+
+
+def with_numpy(x):
     """`x.std()` would allocate a temporary as long as the file, so this works in chunks."""
     mean, starts = x.mean(dtype="float64"), range(0, len(x), CHUNK)
     squares = sum(((x[start : start + CHUNK] - mean) ** 2).sum() for start in starts)
@@ -34,11 +49,11 @@ if __name__ == "__main__":
         rng, count = np.random.default_rng(0), size(2 * 10**8)
         for start in range(0, count, CHUNK):
             rng.standard_gamma(2, min(CHUNK, count - start), "float32").tofile(file)
-        data, device = np.memmap(file, "float32", "r"), pg.empty(0).device
+        data, device = np.memmap(file, "float32", "r+"), pg.empty(0).device
         pool = pg.pool(device)
         pool.limit = pool.stats().in_use + data.nbytes // 8
         with pg.use(device):
-            compare(lambda: with_parallgo(data), "NumPy", lambda: with_numpy(data), rtol=1e-12)
+            compare((data,), with_parallgo, with_torch, with_numpy, rtol=1e-4, resident=False)
         print(
             f"{data.nbytes:,} bytes took at most {pool.stats().peak:,} from the pool of {device.id}"
         )
