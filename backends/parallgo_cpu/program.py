@@ -62,7 +62,7 @@ class CpuProgram:
         self._moved = kernel.bytes_per_index(False) + self._written
         self._work = self._moved + BYTES_PER_NODE * kernel.operations
         # A scan's threads synchronize twice, and read everything twice.
-        self._least_threaded_work = BYTES_PER_THREAD * (4 if isinstance(primitive, Scan) else 2)
+        self._least_threaded_work = BYTES_PER_THREAD * (4 if isinstance(primitive, Scan) else 3)
 
     def source(self, extent: Extent) -> str:
         return kernels.generate(self.kernel, self._loops(*extent[:3]))

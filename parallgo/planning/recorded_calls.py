@@ -93,8 +93,8 @@ def kept(launch: Launch) -> Launch:
     return launch
 
 
-def copied(number: np.generic) -> np.generic:
-    """Another object. This takes a quarter of the time of `copy`."""
+def copied(number: Any) -> Any:
+    """An equal NumPy scalar. This takes a quarter of the time of `copy`."""
     return number[...][()]
 
 

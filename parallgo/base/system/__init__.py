@@ -5,7 +5,7 @@ A port to another system changes only this package. `files` keeps the kernel cac
 """
 
 import _imp
-import _signal
+import _signal  # type: ignore[import-not-found]
 import _thread
 import ctypes
 import os
