@@ -5,13 +5,14 @@ With many bins, the first chunk works in the tables themselves, which saves a ro
 
 import struct
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
 
 from parallgo.base.shielding import on_first_call
 from parallgo.device.protocol import Launch
-from parallgo.ir.graph import Node, toposort
+from parallgo.ir.graph import Node, is_zero_or_one, toposort
 from parallgo.ir.kernel import Extent, Kernel
 from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Accumulate, Atomic
@@ -141,7 +142,7 @@ def _run_chunk(r: Routine, chunk: Value) -> None:
         for number in (r.plus(header["copies"], -1), header["stride"])
     )
     row_starts = builder.mul(builder.and_(numbered(I32, PACK), last_copy), stride)
-    places, *batches = (r.reserve(kind, BATCH) for kind in (I32, *(p.type.pointee for p in rows)))
+    places, batches = r.reserve(I32, BATCH), [r.reserve(p.type.pointee, BATCH + PACK) for p in rows]
     position = r.variable(start)
     with r.while_below(position, stop):
         first = position.value
@@ -152,12 +153,14 @@ def _run_chunk(r: Routine, chunk: Value) -> None:
             lanes, offset = Lanes(PACK, index, count), builder.sub(index, first)
             given = {node: _read_pack(r, batch, offset, node) for node, batch in known.items()}
             bins, *words = r.evaluate(r.kernel.load, lanes, [], given=given)
-            words = [builder.select(r.present(lanes), word, word.type(None)) for word in words]
             pack = (builder.add(builder.trunc(bins, row_starts.type), row_starts), *words)
             for batch, vector in zip((places, *batches), pack, strict=True):
                 builder.store(vector, _pack_at(r, batch, offset), 1)
-        for row, batch in zip(rows, batches, strict=True):
-            _update(r, row, places, batch, builder.sub(end, first))
+        for row, batch, word in zip(rows, batches, r.kernel.load[1:], strict=True):
+            # The lanes past the end get the identity.
+            past_end = _pack_at(r, batch, builder.sub(end, first))
+            builder.store(past_end.type.pointee(None), past_end, 1)
+            _update(r, row, places, batch, builder.sub(end, first), is_zero_or_one(word))
 
 
 def _looked_up(r: Routine, first: Value, end: Value) -> dict[Node, Value]:
@@ -200,25 +203,35 @@ def _at_place(r: Routine, table: Value, places: Value, k: Value) -> Value:
     return r.builder.gep(table, [r.builder.zext(r.builder.load(r.builder.gep(places, [k])), I64)])
 
 
-def _update(r: Routine, row: Value, places: Value, batch: Value, count: Value) -> None:
+def _update(
+    r: Routine, row: Value, places: Value, batch: Value, count: Value, is_bit: bool
+) -> None:
     """Combines a batch of words with a row. In a pack that is mostly zeros, it skips those."""
     builder = r.builder
 
-    def update(k: Value) -> None:
-        total, word = _at_place(r, row, places, k), builder.load(builder.gep(batch, [k]))
+    def update(k: Value, word: Value = None) -> None:
+        total, word = _at_place(r, row, places, k), word or builder.load(builder.gep(batch, [k]))
         builder.store(_combined(r, builder.load(total), word), total)
+
+    def update_all(word: Value = None) -> None:
+        for lane in range(PACK):
+            update(r.plus(first, lane), word)
 
     with _each_pack(r, count) as first:
         words = builder.load(_pack_at(r, batch, first), align=1)
         left = r.variable(mask_of(r, builder.icmp_unsigned("!=", words, words.type(None)), None))
-        is_dense = builder.icmp_signed(">", builder.ctpop(left.value), I64(MOST_SPARSE_LANES))
-        with builder.if_else(is_dense) as (dense, sparse):
-            with dense:
-                for lane in range(PACK):
-                    update(r.plus(first, lane))
-            with sparse, r.loop(lambda: r.nonzero(left.value)):
-                update(builder.add(first, builder.cttz(left.value, I1(1))))
-                left.set(builder.and_(left.value, r.plus(left.value, -1)))
+        cases = [
+            (
+                builder.icmp_signed(">", builder.ctpop(left.value), I64(MOST_SPARSE_LANES)),
+                update_all,
+            )
+        ]
+        if is_bit:
+            are_ones = builder.icmp_signed("==", left.value, I64((1 << PACK) - 1))
+            cases.insert(0, (are_ones, partial(update_all, words.type.element(1))))
+        with r.unless(cases), r.loop(lambda: r.nonzero(left.value)):
+            update(builder.add(first, builder.cttz(left.value, I1(1))))
+            left.set(builder.and_(left.value, r.plus(left.value, -1)))
 
 
 def _combine_rows(r: Routine, first: Value, slices: Value) -> None:

@@ -3,9 +3,8 @@
 from functools import partial
 
 from parallgo.device.protocol import Launch
-from parallgo.ir.graph import Node
+from parallgo.ir.graph import is_zero_or_one
 from parallgo.ir.kernel import Extent, Kernel
-from parallgo.ir.ops import Op
 from parallgo.ir.primitives import Accumulate, Atomic
 from parallgo_gpu import tuning
 from parallgo_gpu.base_program import BaseProgram, ceiling
@@ -60,17 +59,11 @@ def cached_bins(kernel: Kernel, threads: int) -> TuningPolicy:
     return _policy(kernel, threads, slots, True)
 
 
-def _is_count(word: Node) -> bool:
-    """Whether it is 1 or 0."""
-    sides = word.args[1:] if word.op is Op.SELECT else (word,)
-    return all(side.op is Op.CONST and side.literal <= 1 for side in sides)
-
-
 def _policy(kernel: Kernel, threads: int, slots: int, is_cache: bool) -> TuningPolicy:
     primitive = kernel.primitive
     assert isinstance(primitive, Accumulate)
     tables = (
-        f"DO(s{write.slot}, m{k}, {memory_type(word.dtype)}, {_is_count(word):d})"
+        f"DO(s{write.slot}, m{k}, {memory_type(word.dtype)}, {is_zero_or_one(word):d})"
         for k, (word, write) in enumerate(zip(kernel.load[1:], kernel.writes, strict=True), 1)
     )
     macros = {

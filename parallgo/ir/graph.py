@@ -267,6 +267,12 @@ def _since(leaves: Sequence[Node], results: Iterable[Node]) -> list[Node]:
     return toposort(results, lambda node: node.serial < oldest)
 
 
+def is_zero_or_one(node: Node) -> bool:
+    """Whether it is such a constant, or a choice of two."""
+    sides = node.args[1:] if node.op is Op.SELECT else (node,)
+    return all(side.op is Op.CONST and side.literal in (0, 1) for side in sides)
+
+
 def bits_of(node: Node) -> int:
     """A constant's bit pattern, which is how it is written exactly in any language."""
     return int(np.array(node.literal).view(f"u{node.dtype.itemsize}"))
