@@ -209,3 +209,11 @@ def test_a_recorded_sort_follows_new_offsets(quick_backend, rng):
     with pytest.raises(ValueError, match="offsets must not"):
         program.run()
     assert_same_bits(x, keys)
+
+
+def test_a_key_cannot_fail_outside_every_segment(quick_backend):
+    x = np.array([0, 2, 3, 0])
+    assert pg.segmented_sort(x, [1, 3], key=lambda v: 6 // int(v)).tolist() == [0, 3, 2, 0]
+    with pytest.raises(ZeroDivisionError):
+        pg.segmented_sort(x, [1, 4], key=lambda v: 6 // int(v), out=x)
+    assert x.tolist() == [0, 2, 3, 0]

@@ -9,8 +9,7 @@ from typing import NamedTuple
 from parallgo.device.protocol import Launch
 from parallgo.ir.kernel import Extent, flat
 from parallgo_gpu import tuning
-from parallgo_gpu.base_program import ceiling
-from parallgo_gpu.bincount import CountingProgram
+from parallgo_gpu.base_program import BaseProgram, ceiling
 from parallgo_gpu.tuning import TuningPolicy
 
 DIGIT_BITS = 8
@@ -21,6 +20,10 @@ PART_PER_COUNTS = 16
 COUNT_BITS = 30
 # An enumeration sort's work is quadratic, so each thread of a group reads at most this many keys.
 MOST_KEYS_PER_THREAD = 32
+# Enough that the last few groups do not leave a GPU, or a CPU's cores, idle for long.
+GROUPS_WANTED, CORE_GROUPS_WANTED = 4096, 128
+# A part's counts fit in 32 bits.
+LONGEST_PART = 1 << 31
 
 
 class _SortLaunches(NamedTuple):
@@ -30,9 +33,10 @@ class _SortLaunches(NamedTuple):
     counts_size: int
 
 
-class GpuSortProgram(CountingProgram):
+class GpuSortProgram(BaseProgram):
     def macros(self) -> dict[str, int]:
         return super().macros() | {
+            "HAS_WARPS": self.runtime.has_warps,
             "DIGIT_BITS": DIGIT_BITS,
             "COUNT_BITS": COUNT_BITS,
             "SORTED_COLUMNS": len(self.kernel.columns),
@@ -48,6 +52,11 @@ class GpuSortProgram(CountingProgram):
         """A radix sort of each row, if the device can run Onesweep on them."""
         launches = self._onesweep(extent)
         return self._radix_sort(extent, launches) if launches else None
+
+    def _counted_part(self, extent: Extent, least: int) -> int:
+        """How many elements each group counts."""
+        wanted = CORE_GROUPS_WANTED if self.runtime.has_cores else GROUPS_WANTED
+        return min(tuning.power_above(max(ceiling(extent.length, wanted), least)), LONGEST_PART)
 
     def _enumeration_sort(self, extent: Extent) -> Launch | None:
         def suits(policy: TuningPolicy) -> bool:
@@ -104,7 +113,7 @@ class GpuSortProgram(CountingProgram):
         fits = extent.size + policy.tile < 1 << COUNT_BITS
         if not (self.runtime.has_warps and is_lean and fits):
             return None
-        rows, part = extent.rows, self.counted_part(flat(extent.size), policy.tile)
+        rows, part = extent.rows, self._counted_part(flat(extent.size), policy.tile)
         parts, tiles = (rows * ceiling(extent.length, each) for each in (part, policy.tile))
         count = self.launcher(policy, "count", parts, extent, part)
         scan_counts = self.launcher(policy, "scan_counts", rows * passes, extent, policy.tile)
@@ -112,9 +121,10 @@ class GpuSortProgram(CountingProgram):
         return _SortLaunches([count, scan_counts], [scatter], 4 * DIGITS * (rows * passes + tiles))
 
     def _reduce_then_scan(self, extent: Extent) -> _SortLaunches:
-        policy = self.fitted(tuning.radix_sort, self.threads, self.runtime.has_warps)
+        threads = 1 if self.runtime.has_cores else tuning.THREADS
+        policy = self.fitted(tuning.radix_sort, threads, self.runtime.has_warps)
         least = PART_PER_COUNTS * 8 * DIGITS // self.kernel.bytes_per_index(True)
-        part = self.counted_part(extent, max(least, policy.tile))
+        part = self._counted_part(extent, max(least, policy.tile))
         parts = ceiling(extent.length, part)
         each_pass = [
             self.launcher(policy, name, groups, extent, part)

@@ -42,12 +42,10 @@ MERGE_THREADS, MERGE_REGISTERS = 256, 64
 LARGEST_SINGLE_PASS_ELEMENT = 256
 # Half of the least local memory that OpenCL promises.
 STAGED_BYTES = 1 << 14
-# The bins that a group can keep in local memory: on any device, and on NVIDIA's GPUs.
-LOCAL_BINS, MOST_LOCAL_BINS = 1 << 12, 47 << 8
 
 _SINGLE_PASS = ("vector_access.h", "runs.h", "warp.h", "warp_tile.h")
 _STRIPES = (*_SINGLE_PASS, "warp_stripes.h")
-_COUNTING = ("vector_access.h", "count_bins.h")
+_COUNTING = ("vector_access.h", "radix.h", "count_digits.h")
 _WARP_SUBGROUPS = ("warp.h", "warp_subgroups.h")
 REDUCE_THEN_SCAN = ("runs.h", "reduce_then_scan.h", "subtree_stack.h")
 _LOOK_BACK = ("warp_look_back.h", "prefetch.h")
@@ -238,16 +236,6 @@ def tiny_columns(kernel: Kernel) -> TuningPolicy:
     return replace(policy := columns(kernel), width=min(policy.width, TINY_LINE))
 
 
-def bincount(kernel: Kernel, threads: int, local_bins: int = LOCAL_BINS) -> TuningPolicy:
-    sources = (f"#define MOST_LOCAL_BINS {local_bins}", *headers(*_COUNTING, "bincount.h"))
-    return TuningPolicy(sources, threads, _vector_width(kernel), 4 if threads == 1 else 8)
-
-
-def wide_bincount(kernel: Kernel) -> TuningPolicy:
-    """For NVIDIA's GPUs, which give a group 48 KB. Fewer such groups fit, so they are larger."""
-    return bincount(kernel, 2 * THREADS, MOST_LOCAL_BINS)
-
-
 def _radix_runs(kernel: Kernel) -> int:
     keys = sum(_sizes(kernel, kernel.contiguous_reads))
     return RUN_BYTES // max(4, keys, *(column.itemsize for column in kernel.columns))
@@ -255,7 +243,7 @@ def _radix_runs(kernel: Kernel) -> int:
 
 def radix_sort(kernel: Kernel, threads: int, has_warps: bool) -> TuningPolicy:
     subgroups = _WARP_SUBGROUPS if has_warps else ("subgroups.h",)
-    files = headers(*_COUNTING, "radix.h", *subgroups, "radix_tile.h", "radix_reduce_then_scan.h")
+    files = headers(*_COUNTING, *subgroups, "radix_tile.h", "radix_reduce_then_scan.h")
     return TuningPolicy(files, threads, 1, _radix_runs(kernel))
 
 

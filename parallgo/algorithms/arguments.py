@@ -1,7 +1,7 @@
 """Checks that many calls make of their arguments, and the forms in which plans take those."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, repeat, starmap
@@ -93,6 +93,15 @@ def exact(axis: Any) -> Any:
     return tuple(map(_index, axis)) if isinstance(axis, tuple) else _index(axis)
 
 
+def one_axis(axis: Any) -> Any:
+    """`axis` as an integer or None."""
+    if type(axis) is int:
+        return axis
+    if isinstance(axis, tuple):
+        raise TypeError("axis must be one integer or None, not a tuple")
+    return exact(axis)
+
+
 def _index(axis: Any) -> int:
     if isinstance(axis, bool) or not hasattr(axis, "__index__"):
         raise TypeError(f"axis must be an integer, not {type(axis).__name__}")
@@ -168,6 +177,25 @@ def one_length(lengths: Sequence[tuple[str, int]]) -> int:
         found = " and ".join(f"{length} in {name}" for length, name in names.items())
         raise ValueError(f"the lengths must be equal, but there are {found}")
     return lengths[0][1]
+
+
+def one_shape(call: Call, argument: str, x: Input) -> Shape:
+    """That of each member of `x`."""
+    shapes = list(shapes_of(call, argument, x))
+    for name, shape in shapes:
+        if not shape:
+            raise ValueError(f"{name} must have at least one dimension")
+    require_equal_shapes(shapes)
+    return shapes[0][1]
+
+
+def require_equal_shapes(named: Iterable[tuple[str, Shape]]) -> None:
+    (first, expected), *others = named
+    for name, shape in others:
+        if len(shape) == len(expected) == 1:
+            one_length([(first, expected[0]), (name, shape[0])])
+        elif shape != expected:
+            raise ValueError(f"{name} must match the shape {expected} of {first}, not {shape}")
 
 
 def require_integers(call: Call, name: str, x: Input) -> None:

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from parallgo.algorithms import ranking
-from parallgo.algorithms.arguments import Result, ResultPair, integer
+from parallgo.algorithms.arguments import Result, ResultPair, integer, one_axis, one_shape
 from parallgo.algorithms.key_functions import Key, key_signature, keys_of
 from parallgo.algorithms.lines import Lines
 from parallgo.algorithms.ranking import Keys
 from parallgo.algorithms.rows import per_row
-from parallgo.algorithms.sort import one_axis, one_shape
 from parallgo.algorithms.sorting import along
 from parallgo.base.dtypes import INT64
 from parallgo.device.layout import Shape, View

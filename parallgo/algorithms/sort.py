@@ -1,10 +1,16 @@
 """The stable sorts along an axis: their arguments and their results."""
 
 import math
-from collections.abc import Iterable
 from typing import Any
 
-from parallgo.algorithms.arguments import Result, ResultPair, exact, one_length, shapes_of
+from parallgo.algorithms.arguments import (
+    Result,
+    ResultPair,
+    one_axis,
+    one_shape,
+    require_equal_shapes,
+    shapes_of,
+)
 from parallgo.algorithms.key_functions import Key, key_signature
 from parallgo.algorithms.rows import Rows, gathering, with_writes
 from parallgo.algorithms.sorting import (
@@ -95,15 +101,6 @@ def _options(key: Key, reverse: bool, axis: Any, operands: list[Any]) -> tuple[A
     return key_signature(key, operands), bool(reverse), one_axis(axis)
 
 
-def one_axis(axis: Any) -> Any:
-    """`axis` as an integer or None."""
-    if type(axis) is int:
-        return axis
-    if isinstance(axis, tuple):
-        raise TypeError("axis must be one integer or None, not a tuple")
-    return exact(axis)
-
-
 @algorithm()
 def _sort(
     call: Call, x: Input, *captured: Source, key: Signature, reverse: bool, axis: int | None
@@ -158,29 +155,10 @@ def _sort_by_key(
         call.launch(spec, flat(targets[0].size), reads, targets)
 
 
-def one_shape(call: Call, argument: str, x: Input) -> Shape:
-    """That of each member of `x`."""
-    shapes = list(shapes_of(call, argument, x))
-    for name, shape in shapes:
-        if not shape:
-            raise ValueError(f"{name} must have at least one dimension")
-    _require_equal(shapes)
-    return shapes[0][1]
-
-
-def _require_equal(named: Iterable[tuple[str, Shape]]) -> None:
-    (first, expected), *others = named
-    for name, shape in others:
-        if len(shape) == len(expected) == 1:
-            one_length([(first, expected[0]), (name, shape[0])])
-        elif shape != expected:
-            raise ValueError(f"{name} must match the shape {expected} of {first}, not {shape}")
-
-
 def _parts(call: Call, keys: Input, values: Input, shape: Shape) -> list[Rows]:
     """The keys, and then the values: as one part, or one for each member if their rows differ."""
     shapes, rank = list(shapes_of(call, "values", values)), len(shape)
-    _require_equal([("keys", shape), *((name, own[:rank]) for name, own in shapes)])
+    require_equal_shapes([("keys", shape), *((name, own[:rank]) for name, own in shapes)])
     rows = [own[rank:] for _, own in shapes]
     members = [values] if all(row == rows[0] for row in rows) else input_leaves(values)
     return [Rows(x, shape[0], row) for x, row in zip([keys, *members], [(), *rows], strict=False)]

@@ -12,15 +12,25 @@ from parallgo.algorithms.lines import Lines, leading_strides
 from parallgo.algorithms.rows import per_row
 from parallgo.algorithms.select import counter
 from parallgo.base import dtypes
-from parallgo.base.dtypes import DType
+from parallgo.base.dtypes import INT64, DType
+from parallgo.base.trees import Tree
 from parallgo.device.layout import Shape, View, memory_order
 from parallgo.frontend.capture import Signature
-from parallgo.frontend.elements import Element, from_nodes, members
+from parallgo.frontend.elements import Element, from_nodes, members, with_members
 from parallgo.frontend.values import Strong
-from parallgo.ir.graph import INDEX, Node
+from parallgo.ir.effects import has_effects, only_where
+from parallgo.ir.graph import INDEX, Node, const
 from parallgo.ir.kernel import Extent, flat
 from parallgo.ir.primitives import SegmentedSort, Sort
-from parallgo.lowering.expression import Input, Mapped, Source, element_at, element_of, sources
+from parallgo.lowering.expression import (
+    Input,
+    Mapped,
+    Source,
+    element_at,
+    element_of,
+    sources,
+    types_of,
+)
 from parallgo.lowering.spec import KernelSpec, map_spec
 from parallgo.planning.call import Call
 
@@ -127,17 +137,30 @@ def sort_by(
     """Sorts by `key` of `x`. Without a `key`, the members of `x` are the first of the arrays."""
     keys, computed = sources(x), []
     if key is not None:
-        keys = sources(temporaries := call.stored(Mapped(key, (x,), captured)))
+        keys = sources(temporaries := _stored_keys(call, Mapped(key, (x,), captured), segments))
         computed = [
             Sortable(source, view if segments.is_dense(view) else None)
             for source, view in zip(keys, call.views(temporaries), strict=True)
         ]
     # Each key moves every array; or else it is gathered, and moves itself and a permutation.
-    columns = len(computed) + len(arrays)
-    if len(keys) * columns > 3 * len(keys) + columns:
+    columns, indirect_moves = len(computed) + len(arrays), 3
+    if len(keys) * columns > len(keys) * indirect_moves + columns:
         _sort_indirectly(call, arrays, keys, reverse, segments)
     else:
         sort_arrays(call, computed + arrays, len(keys), reverse, segments)
+
+
+def _stored_keys(call: Call, keys: Mapped, segments: Segments) -> Tree[Source]:
+    """The key of an element outside every segment is not needed, and so cannot fail."""
+    element = element_of(keys)
+    if not (segments.offsets and has_effects(members(element))):
+        return call.stored(keys)
+    edges, stored = segments.offsets.edges, call.temporaries(call.shape(keys), types_of(keys))
+    first, end = edges.integer(const(0, INT64)), edges.integer(edges.table.length() - 1)
+    guarded = with_members(element, only_where((first <= INDEX) & (end > INDEX), members(element)))
+    call.launch(map_spec(guarded), flat(segments.extent.size), call.views(keys), call.views(stored))
+    call.schedule.raise_failures(call.builder.body)
+    return stored
 
 
 def _sort_indirectly(

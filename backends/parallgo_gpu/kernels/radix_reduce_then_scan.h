@@ -9,7 +9,7 @@ DEVICE GLOBAL i64 *counts_of(const Args *a, int digit) {
 KERNEL(count) {
     UNPACK_ARGS;
     SHARED u32 own[DIGITS];
-    count_part(a, own, (GLOBAL u32 *)0, DIGITS);
+    count_part(a, own);
     GROUP_STRIDED(digit, DIGITS) counts_of(a, digit)[GROUP] = own[digit];
 }
 
