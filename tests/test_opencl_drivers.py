@@ -13,6 +13,7 @@ from parallgo.device import registry
 from reference import assert_same_bits, random_array
 
 cl = pytest.importorskip("pyopencl")
+POCL = "OpenCL 3.0 PoCL HSTR: pthread-{}-unknown-linux-gnu-{}"
 
 
 class Native:
@@ -28,7 +29,7 @@ class Native:
 @pytest.fixture
 def install(monkeypatch):
     """Replaces the machine's platforms with one that has the given devices, and an empty one."""
-    backend = registry.load(available("opencl"))
+    backend = registry.load("opencl")
 
     def forget():
         for answers in (backend._listed, backend._found):
@@ -65,6 +66,7 @@ def test_an_accelerator_is_never_the_default(install):
         (Native("small", profile="EMBEDDED_PROFILE"), "no 64-bit integers"),
         (Native("board", "ACCELERATOR", compiler_available=False), "no compiler"),
         (Native("busy", available=False), "not available"),
+        (Native("Zen 5", "CPU", version=POCL.format("x86_64", "generic")), "too old to compile"),
     ],
 )
 def test_a_device_that_cannot_work_is_left_out_with_its_reason(install, capsys, device, reason):
@@ -77,6 +79,12 @@ def test_a_device_that_cannot_work_is_left_out_with_its_reason(install, capsys, 
     install(device)
     with pytest.raises(pg.BackendUnavailableError, match=reason):
         pg.reduce([1], backend="opencl")
+
+
+@pytest.mark.parametrize("target", [("x86_64", "znver3"), ("aarch64", "generic")])
+def test_a_pocl_that_can_compile_is_kept(install, target):
+    install(Native("processor", "CPU", version=POCL.format(*target)))
+    assert [found.name for found in registry.devices_of("opencl")] == ["processor"]
 
 
 def test_intels_cpu_driver_is_the_one_under_test():

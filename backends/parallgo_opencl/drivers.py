@@ -29,6 +29,9 @@ def why_unusable(device: Any) -> str | None:
         return "it has no 64-bit integers"
     if "llvmpipe" in device.name:
         return "Mesa's software driver silently ends a loop after 65,535 turns"
+    # PoCL names its target here. On x86, LLVM refuses to compile for "generic".
+    if re.search(r"HSTR: \S*x86_64\S*-generic$", device.version):
+        return "this PoCL is too old to compile for this processor; conda-forge has a newer one"
     return None
 
 
