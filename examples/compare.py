@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from statistics import median
-from timeit import default_timer, repeat
+from timeit import default_timer, repeat, timeit
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,7 @@ def compare(data: tuple[Any, ...], *jobs: Job, rtol: float, resident: bool = Tru
         ours = ours or results
         for result, expected in zip(ours, results, strict=True):
             np.testing.assert_allclose(result, expected, rtol, rtol * np.nanmax(np.abs(expected)))
-        warm = median(repeat(run, number=1, repeat=3))
+        warm = median(repeat(run, number=1, repeat=3 if timeit(run, number=1) > 0.1 else 15))
         print(f"{library:8} {warm * 1e3:9.2f} ms  (the first run: {first:.1f} s)")
     print("The results agree.")
 
