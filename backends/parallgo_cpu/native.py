@@ -15,6 +15,7 @@ import llvmlite.binding as llvm
 
 from parallgo.base import kernel_cache
 from parallgo.base.locks import once
+from parallgo.base.miscompilation import may_be_miscompiled
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
@@ -55,11 +56,16 @@ _by_source: weakref.WeakValueDictionary[str, Code] = weakref.WeakValueDictionary
 
 def load(key: tuple[object, ...], make_ir: Callable[[], str], names: Iterable[str]) -> Code:
     """The module that `key` identifies."""
-    full_key = (*key, llvmlite.__version__, _TARGET, FEATURES, _OPTIMISATION)
+
+    def fetched(level: int) -> bytes:
+        full_key = (*key, llvmlite.__version__, _TARGET, FEATURES, level)
+        return kernel_cache.fetch(full_key, lambda: _compile(make_ir(), level))
+
     with suppress(IndexError):
         while True:
             _unused.pop().close()
-    return Code(kernel_cache.fetch(full_key, lambda: _compile(make_ir())), names)
+    machine_code = fetched(_OPTIMISATION)
+    return Code(fetched(0) if may_be_miscompiled(machine_code) else machine_code, names)
 
 
 def load_source(source: str) -> Code:
@@ -73,20 +79,21 @@ def define(name: str, address: int) -> None:
     llvm.add_symbol(name, address)
 
 
-def _machine() -> Any:
+def _machine(level: int = _OPTIMISATION) -> Any:
     triple, cpu = _TARGET
     return llvm.Target.from_triple(triple).create_target_machine(
-        cpu=cpu, features=FEATURES, opt=_OPTIMISATION, codemodel="jitdefault", jit=True
+        cpu=cpu, features=FEATURES, opt=level, codemodel="jitdefault", jit=True
     )
 
 
-def _compile(source: str) -> bytes:
-    """llvmlite holds one lock during each call into LLVM, so that callers can share a context.
+def _compile(source: str, level: int = _OPTIMISATION) -> bytes:
+    """`level` is the code generator's. The IR is always optimised.
 
-    This module has a context and a target machine of its own. So the two long calls go to the bare
-    C functions (`_cfn`), and other kernels compile and load meanwhile.
+    llvmlite holds one lock during each call into LLVM, so that callers can share a context. This
+    module has a context and a target machine of its own. So the two long calls go to the bare C
+    functions (`_cfn`), and other kernels compile and load meanwhile.
     """
-    machine = _machine()
+    machine = _machine(level)
     with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()

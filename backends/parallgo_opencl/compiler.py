@@ -8,6 +8,7 @@ import pyopencl as cl
 
 from parallgo.base import kernel_cache
 from parallgo.base.locks import exclusively
+from parallgo.base.miscompilation import may_be_miscompiled
 from parallgo.base.recording import PENDING, recorded
 from parallgo.device.protocol import Launch
 from parallgo_gpu.source import KernelParams
@@ -33,6 +34,21 @@ def _built(program: Any, device: Any, options: list[str]) -> Any:
     return cl.Program(program)
 
 
+def _fetched(context: Any, device: Any, source: str, options: list[str]) -> tuple[Any, bytes]:
+    """The built program, and its binary."""
+    built = []
+
+    def build() -> bytes:
+        built.append(_built(cl._cl._Program(context, source), device, options))
+        return bytes(built[0].binaries[built[0].devices.index(device)])
+
+    versions = (device.name, device.driver_version, device.platform.version)
+    binary = kernel_cache.fetch((source, options, *versions), build)
+    if not built:
+        built.append(_built(cl._cl._Program(context, [device], [binary]), device, options))
+    return built[0], binary
+
+
 def _kernels_of(program: Any) -> dict[str, Any]:
     kernels = {kernel.function_name: kernel for kernel in program.all_kernels()}
     for kernel in kernels.values():
@@ -45,19 +61,12 @@ class OpenclModule:
         self, context: Any, device: Any, queues: Queues, source: str, options: list[str]
     ) -> None:
         source, options = _DIALECT + source, [*drivers.build_options(device), *options]
-        built = []
-
-        def build() -> bytes:
-            built.append(_built(cl._cl._Program(context, source), device, options))
-            return bytes(built[0].binaries[built[0].devices.index(device)])
-
-        versions = (device.name, device.driver_version, device.platform.version)
-        binary = kernel_cache.fetch((source, options, *versions), build)
-        if not built:
-            built.append(_built(cl._cl._Program(context, [device], [binary]), device, options))
+        program, binary = _fetched(context, device, source, options)
+        if not drivers.is_gpu(device) and may_be_miscompiled(binary):
+            program, _ = _fetched(context, device, source, [*options, "-cl-opt-disable"])
         self._queues = queues
         # PyOpenCL generates Python code for each kernel, which is not thread-safe.
-        self._kernels = exclusively(_kernels_of, _kernels_of, built[0])
+        self._kernels = exclusively(_kernels_of, _kernels_of, program)
         most = cl.kernel_work_group_info.WORK_GROUP_SIZE
         limits = [kernel.get_work_group_info(most, device) for kernel in self._kernels.values()]
         self.most_threads: int = min(*limits, device.max_work_item_sizes[0])

@@ -44,7 +44,9 @@ def trunc(x: Node) -> Node:
 def rint(x: Node) -> Node:
     # From here up every float is whole, so adding it rounds to the even neighbour.
     whole, size = 2.0 ** np.finfo(x.dtype).nmant, absolute(x)
-    return select(size < whole, copysign(size + whole - whole, x), x)
+    rounded = select(size < whole, size + whole - whole, x)
+    # With `copysign` in the branch, this would be code that `may_be_miscompiled`.
+    return (bits(rounded) | bits(x) & bits(x.like(-0.0))).bitcast(x.dtype)
 
 
 def decimally_rounded(x: Node, scale: Node, is_coarse: Node) -> Node:
