@@ -55,12 +55,15 @@ def histogram_graph(
     graph.block((0,), _added, merged("counts", _added, parts))
     lengths = (((count,),), ((count + 1,),))
     counts, edges = graph.members([*zip(lengths, types, strict=True)], operands.like)
-    return counts.map_blocks(_density, edges, dtype=float) if density else counts, edges
+    if density:
+        backend = job.backend or job.default
+        counts = counts.map_blocks(_density, edges, backend, meta=counts._meta.astype(float))
+    return counts, edges
 
 
-def _density(counts: Any, edges: Any) -> Any:
+def _density(counts: Any, edges: Any, backend: BackendName) -> Any:
     """A histogram of the left edges, with the counts as their weights."""
-    return histogram(edges[:-1], edges, weights=counts, density=True)[0]
+    return histogram(edges[:-1], edges, weights=counts, density=True, backend=backend)[0]
 
 
 def _dry_run(dtype: Any, bins: Any, ends: Any) -> Arrays:
