@@ -110,8 +110,7 @@ def write_stub() -> None:
     public = ast.parse((ROOT / "parallgo/public.py").read_text()).body
     homes = {a.name: n.module or "" for n in public if type(n) is ast.ImportFrom for a in n.names}
     lines = [line for name, module in homes.items() for line in declarations(module, name)]
-    lines.append("from parallgo import random as random")
-    text = "\n".join([HEAD, *dict.fromkeys(lines), f"__all__ = {sorted([*homes, 'random'])}\n"])
+    text = "\n".join([HEAD, *dict.fromkeys(lines), f"__all__ = {sorted(homes)}\n"])
     (ROOT / "parallgo/public.pyi").write_text(text)
 
 

@@ -3,6 +3,7 @@
 import typing
 
 if typing.TYPE_CHECKING:
+    from parallgo import random as random
     from parallgo.public import *  # noqa: F403
     from parallgo.public import __all__ as __all__
 else:
@@ -17,7 +18,8 @@ else:
             with shielded(import_module, "parallgo.base.float_mode").default():
                 public = vars(shielded(import_module, "parallgo.public"))
             names = {name: value for name, value in public.items() if not name.startswith("_")}
-            globals().update(names, __all__=sorted(names))
+            # `from parallgo import *` must not hide Python's `random`.
+            globals().update(names, __all__=sorted(names.keys() - {"random"}))
 
     def __getattr__(name: str) -> object:
         if name == "__all__" or not name.startswith("_"):
@@ -28,4 +30,4 @@ else:
         raise AttributeError(f"module 'parallgo' has no attribute {name!r}{hint}")
 
     def __dir__() -> list[str]:
-        return __getattr__("__all__")
+        return [*__getattr__("__all__"), "random"]

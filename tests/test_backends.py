@@ -151,6 +151,6 @@ def test_the_api_loads_whatever_is_used_first(first):
         import sys
         assert "parallgo.public" not in sys.modules
         {first}
-        print(all(callable(getattr(pg, name)) for name in {{*pg.__all__}} - {{'random'}}))
+        print(all(callable(getattr(pg, name)) for name in pg.__all__))
     """
     assert output_of(program) == "True"

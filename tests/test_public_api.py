@@ -43,11 +43,12 @@ def test_all_has_the_calls_and_the_classes():
     names = {}
     exec("from parallgo import *", names)
     assert names.keys() - {"__builtins__"} == set(pg.__all__)
+    assert "random" not in names
 
 
 def test_completion_offers_the_public_names_alone():
-    assert dir(pg) == pg.__all__
-    assert all(callable(getattr(pg, name)) for name in dir(pg) if name != "random")
+    assert dir(pg) == sorted([*pg.__all__, "random"])
+    assert all(callable(getattr(pg, name)) for name in pg.__all__)
 
 
 @pytest.mark.parametrize("name", ["array", "asarray"])
