@@ -49,7 +49,9 @@ def test_unknown_chunk_sizes(rng):
 
 def test_what_is_refused_at_once():
     x = da.ones(9, chunks=4)
-    with pytest.raises(ValueError, match="k must be from 0 to the length of x, 9, not 10"):
+    with pytest.raises(
+        ValueError, match="k must be from 0 to the length of x along the axis, 9, not 10"
+    ):
         pg.top_k(x, 10)
     with pytest.raises(TypeError, match="takes no out"):
         pg.top_k(x, 1, out=(np.ones(1), np.ones(1, int)))

@@ -27,7 +27,7 @@ DOCS = ROOT / "docs"
 INDEX = DOCS / "reference/index.md"
 README = ROOT / "README.md"
 PAGES = sorted([README, *DOCS.glob("*.md"), *DOCS.glob("reference/*.md")])
-PUBLIC = {name: getattr(pg, name) for name in pg.__all__} | {
+PUBLIC = {name: getattr(pg, name) for name in dir(pg)} | {
     "Explanation": Explanation,
     "Pool": Pool,
     "RecordedProgram": RecordedProgram,
@@ -163,7 +163,7 @@ def test_calls_in_the_text_fit_their_signatures():
     for call in calls:
         keywords = dict.fromkeys(keyword.arg for keyword in call.keywords)
         inspect.signature(PUBLIC[call.func.attr]).bind(*call.args, **keywords)
-    assert set(re.findall(r"`pg\.(\w+)", text)) <= set(pg.__all__)
+    assert set(re.findall(r"`pg\.(\w+)", text)) <= set(dir(pg))
 
 
 @pytest.mark.parametrize(("theirs", "ours"), rows(DOCS / "from-numpy.md", r"`(.*)` \| `(pg\..*)`"))
@@ -203,6 +203,13 @@ def recorded(call):
     x = pg.to_device(X)
     with pg.record():
         return call(x)
+
+
+def rebinding():
+    x = pg.to_device(X)
+    with pg.record() as program:
+        x = x + 1
+    program.run(2)
 
 
 # For a few words of each message in the troubleshooting page, the mistake that raises it.
@@ -251,6 +258,9 @@ MISTAKES = {
     "runs nothing": lambda: recorded(np.asarray),
     "cannot be recorded": lambda: recorded(pg.unique),
     "no values yet": lambda: np.asarray(recorded(pg.scan)),
+    "nothing else holds": rebinding,
+    "its own ends": lambda: recorded(pg.histogram),
+    "generator with state": lambda: pg.transform(lambda v: v + np.random.random(), X),
     "longest possible": lambda: pg.unique(X, out=X[:2].copy()),
 }
 # These need a machine that lacks something, so they are looked for in the source.
