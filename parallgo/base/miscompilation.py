@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 
 def _byte(test: Callable[[int], bool]) -> bytes:
-    return b"[%b]" % re.escape(bytes(filter(test, range(256))))
+    return b"[%b]" % re.escape(bytes(b for b in range(256) if test(b)))
 
 
 _MASKED_VPTERNLOG = re.compile(
