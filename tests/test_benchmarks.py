@@ -18,7 +18,7 @@ from asv import _stats
 
 import parallgo as pg
 from asv_bench import install
-from asv_bench.benchmarks import algorithms, common, family, tracked
+from asv_bench.benchmarks import algorithms, common, family, recorded, tracked
 from asv_bench.plugins import significance
 from processes import output_of
 
@@ -77,6 +77,14 @@ def test_the_calls_with_keywords_run():
 )
 def test_no_search_ends_early(work, result):
     assert family.Family().prepared(work, "cpu", 1000)() is result
+
+
+def test_a_recorded_run_does_its_work(backend):
+    data = common.resident(backend, "float32", common.SMALL)
+    pg.fill(data.out, 0)
+    recorded.Recorded().setup(backend, "run")
+    x = pg.to_host(data.x)
+    np.testing.assert_array_equal(pg.to_host(data.out), 2 * x + x.cumsum())
 
 
 def test_peak_memory_sees_a_temporary():
