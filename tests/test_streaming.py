@@ -335,6 +335,8 @@ def test_ctrl_c_stops_a_long_call_under_a_bar(backend):
                     timer.start()
                 return super().write(text)
 
+        # A shell's background job starts with the signal ignored.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         timer = threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT))
         sys.stderr = screen = Screen()
         try:
