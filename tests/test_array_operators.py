@@ -120,6 +120,7 @@ def test_times_compare(quick_backend):
         pg.to_device(days) - moment
 
 
+@pytest.mark.slow
 def test_a_tensor_is_an_operand():
     torch = pytest.importorskip("torch")
     a, tensor = pg.to_device([3, 1, 4], "cpu"), torch.tensor([1, 1, 9])

@@ -109,6 +109,7 @@ def test_a_sequence_is_50_calls_that_each_need_the_last(work):
         assert np.array_equal(workload.host.spare, workload.sequence_answer) == (lost is None)
 
 
+@pytest.mark.slow
 def test_a_library_cannot_pass_on_another_ones_result(tamper):
     tamper(scan=lambda x, out: None)
     fixture = fixture_for("cpu", OURS, "NumPy", "Numba")

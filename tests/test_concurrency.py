@@ -63,6 +63,7 @@ def output_during_a_compile(program, cache):
     return output_of(HELD_COMPILE + textwrap.dedent(program), PYTHONWARNINGS="ignore", **settings)
 
 
+@pytest.mark.slow
 def test_a_compile_blocks_only_the_calls_that_need_its_kernel(tmp_path):
     program = """
         same = [callers.submit(pg.transform, triple, x[:n]) for n in (1000, 7)]
@@ -130,6 +131,7 @@ def library_path_with_tbb():
     return os.pathsep.join([*folders, os.environ.get("LD_LIBRARY_PATH", "")])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layer", ["omp", "tbb", "workqueue"])
 def test_callers_and_fork_beside_the_applications_own_prange(layer):
     program = """

@@ -84,6 +84,7 @@ def test_exclusive_and_reversed_scans(cut, rng, op):
             check(pg.scan(lazy, op, exclusive=True, reverse=step < 0, init=init), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("axis", [0, 1])
 def test_along_an_axis(cut, rng, axis):
     x, init = random_array(rng, (37, 21), "f4"), random_array(rng, (21, 37)[axis], "f4")
@@ -163,6 +164,7 @@ def test_no_elements(cut, rng):
             pg.reduce(lazy, "min").compute()
 
 
+@pytest.mark.slow
 def test_blocks_that_stream_through_a_device(backend, rng):
     x, pool = random_array(rng, 300_001, "f4").astype(">f4"), pg.pool(backend)
     lazy, native = da.from_array(x, ((131_072, 168_929),)), x.astype("f4")
@@ -298,6 +300,7 @@ def test_the_first_of_equal_extremes_wins_in_transposed_blocks():
     assert pg.argmin(da.from_array(m, 40).T).compute() == m.T.argmin()
 
 
+@pytest.mark.slow
 def test_lazy_inputs_finish_keepdims_and_rows(cut, rng):
     x, m = random_array(rng, 300, "f4"), random_array(rng, (300, 5), "f4")
     Pair = collections.namedtuple("Pair", "total most")

@@ -23,6 +23,7 @@ def client():
         yield client
 
 
+@pytest.mark.slow
 def test_a_cluster(client, rng):
     """One test, so that the workers start once."""
     closures_travel(client, rng)

@@ -209,6 +209,7 @@ def test_keys_of_several_columns(quick_backend, rng, step):
     assert_same_results(pg.group_reduce(pg.lazy(lambda *k: k, *keys), 1), (expected, counts))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("op", ["sum", lambda a, b: a + b], ids=["in bins", "sorted"])
 def test_rows_lazies_init_finish_and_out(quick_backend, rng, op):
     keys, x = rng.integers(3, 40, 500) * 2, rng.integers(-9, 9, (500, 2, 3))

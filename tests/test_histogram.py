@@ -162,6 +162,7 @@ def test_a_density_neither_wraps_nor_overflows(quick_backend):
     assert kept.tolist() == [7, 7]
 
 
+@pytest.mark.slow
 def test_many_weighted_bins_stream_within_a_limit(rng):
     x, pool = rng.random(3 * 10**6).astype(">f8"), pg.pool("cpu")
     pool.limit = pool.stats().in_use + 12 * 2**20

@@ -36,6 +36,7 @@ def test_a_cache_that_cannot_be_written(folder):
     assert kernel_cache.fetch(("key",), lambda: b"binary") == b"binary"
 
 
+@pytest.mark.slow
 def test_racing_processes_fill_it_and_a_later_one_builds_nothing(backend, folder):
     program = f'print(pg.transform(lambda v: v * 3, [1, 2], backend="{backend}"))'
     with ThreadPoolExecutor(2) as racers:
@@ -46,6 +47,7 @@ def test_racing_processes_fill_it_and_a_later_one_builds_nothing(backend, folder
     assert {path: path.stat().st_mtime_ns for path in folder.iterdir()} == stored
 
 
+@pytest.mark.slow
 def test_the_drivers_compile_without_numbas_numpy_and_leave_numba_as_it_was(folder):
     program = """
         import sys, numba

@@ -156,6 +156,7 @@ def chain(depth, body):
     return "\n".join(["def f0(x): return x + 1", *lines, f"f = f{depth}"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "message"),
     [

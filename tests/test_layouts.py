@@ -82,6 +82,7 @@ def test_a_transposed_matrix_of_any_shape_keeps_the_order(dtype, backend, rng):
     assert pg.reduce(x, lambda a, b: b) == x[-1, -1] and pg.reduce(x, lambda a, b: a + b) == x.sum()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [1000, 1024])
 def test_a_transposed_array_needs_no_room(rows, rng):
     m, pool = random_array(rng, rows * 4100, "f4").reshape(rows, 4100), pg.pool("cpu")

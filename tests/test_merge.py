@@ -59,6 +59,7 @@ def test_extremes_and_nans(quick_backend, rng, dtype):
     assert pg.merge(a, b).tobytes() == np.sort(np.r_[a, b], kind="stable").tobytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "columns"), [("cpu", 1), *(("cuda", n) for n in (1, 2, 4, 5))])
 def test_long_inputs_of_every_width(rng, name, columns):
     """Enough stretches for three levels of counts, with runs of every length across their cuts."""

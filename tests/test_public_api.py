@@ -104,6 +104,7 @@ def test_an_explanation_and_its_estimates_keep_their_attributes():
     assert attributes(explanation.estimates[0]) == {"device", "seconds", "setup", "remarks"}
 
 
+@pytest.mark.slow
 def test_a_type_checker_knows_the_results(tmp_path):
     pytest.importorskip("mypy", reason="mypy comes with the dev extra")
     importlib.import_module("hatch_build").write_stub()

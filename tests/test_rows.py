@@ -59,6 +59,7 @@ def test_rows_give_the_bits_of_each_column(backend, rng, data, name):
             assert_same_bits(CALLS[name](x, data), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CALLS)
 def test_members_align_on_their_first_axis(quick_backend, rng, data, name):
     """One is flat, one is strided with two trailing axes, and one is lazy and broadcast."""

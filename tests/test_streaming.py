@@ -82,6 +82,7 @@ def test_lengths_around_the_pieces(backend, rng):
             assert_same_bits(scanned.astype("f4"), reference.tree_scan(x, subtract))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(50_001, 3), (3, 20_001, 4)], ids=str)
 def test_every_axis(quick_backend, rng, shape):
     x = random_array(rng, shape, "f4")
@@ -101,6 +102,7 @@ def test_every_axis(quick_backend, rng, shape):
             assert_same_bits(result.astype(expected.dtype), expected)
 
 
+@pytest.mark.slow
 def test_arrays_as_users_hold_them(quick_backend, rng):
     x = random_array(rng, (700, 1100), "f8")
     unaligned = np.zeros(x.nbytes + 1, "u1")[1:].view("f8").reshape(x.shape)
@@ -248,6 +250,7 @@ def test_a_cpu_device_takes_no_memory_for_host_arrays(rng):
         assert_same_bits(pg.scan(x), reference.prefix_sum(x))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("length", [150_000, 10**6])
 def test_the_need_of_a_call_includes_its_new_result(length, rng):
     x = random_array(rng, length, "f4")
@@ -308,6 +311,7 @@ def test_a_host_array_past_four_billion_elements(backend):
     assert pg.reduce(x, "sum", backend=backend) == 2049 * int(pattern.sum())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["cpu", "opencl", "cuda"], indirect=True)
 def test_a_memory_map_takes_bounded_memory(backend, tmp_path):
     program = f"""

@@ -105,6 +105,7 @@ def test_templates_are_right_at_lengths_in_any_order(name, backend, rng):
     check(name, rng, map(int, lengths), backend, is_resident=True)
 
 
+@pytest.mark.slow
 def test_templates_are_right_for_any_shape_and_overlap(quick_backend, rng):
     for _ in range(150):
         shape, step = rng.integers(1, 7, 2), int(rng.integers(-2, 3))

@@ -59,6 +59,7 @@ def test_streamed_members(quick_backend, rng):
     assert_columns(sums, map(reference.prefix_sum, columns))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [6, 18])
 def test_members_that_depend_on_the_first(quick_backend, rng, width):
     keys, columns = np.arange(700) // 7, table(rng, width)
