@@ -108,6 +108,7 @@ def test_once_keeps_a_result_but_not_an_error():
     assert [once(results, "key", make) for make in (int, object)] == [0, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("threads", [1, 3, 13])
 def test_the_bits_do_not_depend_on_the_thread_count(threads):
     program = """

@@ -72,6 +72,7 @@ def test_own_operators_keep_their_order(cut, rng):
         check(pg.scan(cut(x, 90), mix), reference.tree_scan(x, mix))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("op", ["sum", mix, "max"], ids=["sum", "own", "exact"])
 def test_exclusive_and_reversed_scans(cut, rng, op):
     scan = {"sum": reference.prefix_sum, "max": np.maximum.accumulate}.get(op)

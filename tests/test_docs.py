@@ -125,6 +125,7 @@ def test_the_table_has_every_call_with_its_signature():
     assert sorted(name + arguments for name, arguments, *_ in table_of_calls()) == sorted(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("library", ["numpy", "torch"])
 def test_the_tables_python_names_exist(library):
     module = pytest.importorskip(library)

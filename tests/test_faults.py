@@ -25,7 +25,7 @@ def books(backend):
     return [pool.stats().in_use for pool in pools if pool]
 
 
-@pytest.mark.slow_on_pocl
+@pytest.mark.slow
 def test_a_failure_at_any_allocation_leaks_nothing(backend, monkeypatch, rng):
     x = random_array(rng, 700_001, "f4")
     swapped, resident, supplied = x.astype(">f4"), pg.to_device(x, backend), Pool._allocated
@@ -171,7 +171,7 @@ def test_an_exit_while_a_daemon_thread_streams(name):
     assert output_of(program) == "True"
 
 
-@pytest.mark.slow_on_pocl
+@pytest.mark.slow
 def test_a_kernel_lives_as_long_as_a_plan_that_uses_it_and_no_longer(backend, monkeypatch):
     def kernels():
         gc.collect()

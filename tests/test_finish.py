@@ -25,8 +25,8 @@ FOLDS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FOLDS)
-@pytest.mark.slow_on_pocl
 def test_each_member_has_the_bits_of_its_own_call_and_is_then_finished(backend, rng, name):
     x, init, scale = random_array(rng, LENGTH, "f4"), (np.float32(2), np.float32(-1), False), 3
 

@@ -45,6 +45,7 @@ def some_keys(rng, count, length, is_skewed=False):
     return (rng.zipf(1.3, length) if is_skewed else rng.permutation(length)) * 7919 % count
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("is_skewed", [False, True])
 @pytest.mark.parametrize("count", [1, 100, 2500, 10_000, 70_001])
 def test_any_number_of_keys(backend, rng, count, is_skewed):
@@ -162,6 +163,7 @@ def test_wide_and_bitwise_words_on_every_backend(backend, rng):
         assert_same_results(found, (distinct, totals))
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("count", [1, 50, 5000])
 def test_an_operator_that_does_not_commute(backend, rng, count):
     keys = some_keys(rng, count, 5000)

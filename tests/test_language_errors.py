@@ -156,7 +156,6 @@ def chain(depth, body):
     return "\n".join(["def f0(x): return x + 1", *lines, f"f = f{depth}"])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "message"),
     [

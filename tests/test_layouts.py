@@ -71,7 +71,7 @@ def test_a_transposed_array_keeps_the_order(length, backend, rng):
     assert pg.argmin(m.T) == m.T.argmin()
 
 
-@pytest.mark.slow_on_pocl
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["f4", "c16"])
 def test_a_transposed_matrix_of_any_shape_keeps_the_order(dtype, backend, rng):
     for rows in (33, 47, 513, 1002, 1004, 1015, 8200):

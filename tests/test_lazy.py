@@ -55,8 +55,8 @@ CALLS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CALLS)
-@pytest.mark.slow_on_pocl
 def test_every_algorithm_gives_the_bits_of_the_stored_array(backend, rng, name):
     """The inputs have a number, a broadcast array, a range, a lookup and a tuple among them."""
     x, scale = random_array(rng, LENGTH, "f4"), np.float32([0.3])

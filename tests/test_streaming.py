@@ -54,6 +54,7 @@ def room_for(x):
     return np.zeros_like(x, x.dtype.newbyteorder(">"))
 
 
+@pytest.mark.slow_on_pocl
 @pytest.mark.parametrize("limit", LIMITS)
 def test_streamed_equals_resident(backend, rng, limit):
     x, y = (random_array(rng, 1_500_001, "f4") for _ in "xy")
@@ -260,7 +261,7 @@ def test_the_need_of_a_call_includes_its_new_result(length, rng):
         assert_same_bits(pg.sort(x), np.sort(x))
 
 
-@pytest.mark.slow_on_pocl
+@pytest.mark.slow
 def test_an_algorithm_that_cannot_stream_says_what_it_needs(backend, rng):
     x = swapped(random_array(rng, 10**6, "f4"))
     with limited(backend, LIMITS[1]), pytest.raises(MemoryError, match="cannot stream") as error:

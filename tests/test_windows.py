@@ -158,7 +158,7 @@ def test_a_rolling_argmin_takes_the_first_of_ties(quick_backend, rng):
     assert_same_bits(found, windows(x, 25).argmin(-1) + np.arange(676))
 
 
-@pytest.mark.slow_on_pocl
+@pytest.mark.slow
 @pytest.mark.parametrize("widths", [(1,), (2, 3, 9), (13, 20, 75, 301)])
 def test_functions_see_only_what_a_window_holds(backend, widths):
     """The operator fails on spans that are not adjacent or too long, and `finish` on short ones."""
