@@ -81,6 +81,12 @@ nav:
       - Everyday calls:
           - An H100 and 16 cores: results/h100-everyday.md
           - Two cores: results/two-cores-everyday.md
+      - Grouping, selection, windows and random numbers:
+          - An H200: results/h200-analytics.md
+          - Two cores: results/two-cores-analytics.md
+      - Recorded programs:
+          - An H200: results/h200-recorded.md
+          - Two cores: results/two-cores-recorded.md
       - An H200 and 16 cores:
           - Sum, scan and saxpy: results/h200.md
           - The other algorithms: results/h200-family.md
