@@ -1,7 +1,7 @@
 """Finds the machine code that a known fault of LLVM may have made wrong.
 
 Up to LLVM 22, a masked `vpternlog` of AVX-512 with a constant operand can get the wrong truth table
-(llvm-project issue 157929). It comes from a bit merge or `copysign` in one branch of a condition.
+(llvm/llvm-project#157929). It comes from a bit merge or `copysign` in one branch of a condition.
 LLVM does not form that instruction when its code generator does not optimise.
 """
 
